@@ -1,0 +1,127 @@
+//! An event, and all that a backend can do with one.
+
+use super::{tt_bytes, tt_field, tt_probe, tt_value};
+use std::ffi::c_char;
+
+/// One firing of a probe. `collect`, `task_end` and `finish` get one too, without arguments, so
+/// that they can report.
+#[repr(C)]
+pub struct tt_event {
+    /// `sizeof(tt_event)`.
+    pub size: u32,
+    /// The operating system's number for the thread.
+    pub thread: u32,
+    /// The functions on an event.
+    pub core: *const tt_core,
+    /// What fired.
+    pub probe: *const tt_probe,
+    /// What the backend answered to the offer of this probe.
+    pub word: u64,
+    /// The task's number: never 0, and no other living task's.
+    pub task: u64,
+    /// How many events this one stands for: 1 unless it has been sampled.
+    pub weight: f64,
+    /// Given `TT_READS_CALLS`: on an entry, that the tracer will see the call end; on a return or
+    /// an exception, that the tracer has the entry probe too.
+    pub paired: bool,
+}
+
+/// The functions on an event. Call them only within the callback that was lent the event, on its
+/// thread. None blocks. None copies or formats anything but what it is asked for.
+#[repr(C)]
+pub struct tt_core {
+    /// `sizeof(tt_core)`.
+    pub size: u32,
+
+    /// The argument at this place in the probe's list, or `TT_NONE`.
+    pub argument: unsafe extern "C" fn(event: *const tt_event, index: u32) -> tt_value,
+    /// The task, as the language names it.
+    pub task: unsafe extern "C" fn(event: *const tt_event) -> tt_value,
+    /// Nanoseconds on `CLOCK_MONOTONIC`, read once for all tracers.
+    pub time: unsafe extern "C" fn(event: *const tt_event) -> u64,
+    /// A field that an earlier backend added; past the last one, its name is NULL.
+    pub field: unsafe extern "C" fn(event: *const tt_event, index: u32) -> tt_field,
+
+    /// Writes to `out` up to `capacity` elements of a list, tuple, map or function, after skipping
+    /// `skip`, and returns how many. `*cursor` becomes the rest, of use only to this function.
+    pub elements: unsafe extern "C" fn(
+        event: *const tt_event,
+        cursor: *mut tt_value,
+        skip: usize,
+        out: *mut tt_value,
+        capacity: usize,
+    ) -> usize,
+    /// The elements of a list or tuple, keys of a map or bytes of a text, counting up to `limit`.
+    pub length: unsafe extern "C" fn(event: *const tt_event, value: tt_value, limit: usize) -> usize,
+    /// What a map holds under a key, or `TT_NONE`.
+    pub lookup: unsafe extern "C" fn(event: *const tt_event, map: tt_value, key: tt_value) -> tt_value,
+    /// The contents of a text, bytes or symbol, or of a list that the language takes for a string.
+    /// They are lent in place if they can be; otherwise as much as fits is written to `buffer`, in
+    /// UTF-8. `start` is NULL for any other value.
+    pub text: unsafe extern "C" fn(
+        event: *const tt_event,
+        value: tt_value,
+        buffer: *mut u8,
+        capacity: usize,
+    ) -> tt_bytes,
+    /// Writes the value as the traced language would, in UTF-8 with no control characters, and
+    /// returns the length. What does not fit is cut, and ends in `...`.
+    pub format: unsafe extern "C" fn(
+        event: *const tt_event,
+        value: tt_value,
+        buffer: *mut u8,
+        capacity: usize,
+    ) -> usize,
+    /// The memory that the value takes, in the host's unit (words, in Erlang), or -1. It visits
+    /// the whole value.
+    pub memory: unsafe extern "C" fn(event: *const tt_event, value: tt_value) -> i64,
+
+    /// Adds a field for the backends further down. A plain text is copied. False if the event
+    /// already has 8 fields, or 2 KB of such text.
+    pub add_field: unsafe extern "C" fn(event: *const tt_event, name: *const c_char, value: tt_value) -> bool,
+    /// Multiplies the event's weight, for the backends further down.
+    pub weigh: unsafe extern "C" fn(event: *const tt_event, factor: f64),
+
+    /// This backend's `task_words` words for the event's task, zero at first and freed when the
+    /// task ends. NULL if the task has none yet and `create` is false; or if there is no room, which
+    /// is counted as a drop.
+    pub task_state: unsafe extern "C" fn(event: *const tt_event, create: bool) -> *mut u64,
+    /// On a paired entry, keeps a word until the call ends. False if there is no room, which is
+    /// counted as a drop.
+    pub remember: unsafe extern "C" fn(event: *const tt_event, word: u64) -> bool,
+    /// On a return or an exception, the word that this backend kept at the entry, or 0.
+    pub recall: unsafe extern "C" fn(event: *const tt_event) -> u64,
+
+    /// Adds `value`, `times` times, to a table's row. `keys` has a value for each of the table's
+    /// keys; one that is no number is keyed by its text. Returns 0 if there is no room, which is
+    /// counted as a drop; otherwise 1, or for `TT_RUNNING_COUNT` the key's count so far.
+    pub aggregate: unsafe extern "C" fn(
+        event: *const tt_event,
+        table: u32,
+        keys: *const tt_value,
+        key_count: u32,
+        value: i64,
+        times: i64,
+    ) -> u64,
+    /// Shows the event to the user, with these fields, each cut at `width` bytes. This and the next
+    /// two reach the client in the order of their events; false means a counted drop.
+    pub show:
+        unsafe extern "C" fn(event: *const tt_event, fields: *const tt_field, count: u32, width: u32) -> bool,
+    /// Writes text to the user's output. End lines yourself.
+    pub write: unsafe extern "C" fn(event: *const tt_event, text: tt_bytes) -> bool,
+    /// Sends bytes to this backend's presenter (see `tt_presenter`).
+    pub send: unsafe extern "C" fn(event: *const tt_event, data: tt_bytes) -> bool,
+
+    /// Tells the user something, on standard error.
+    pub warn: unsafe extern "C" fn(event: *const tt_event, message: tt_bytes),
+    /// Counts an error that the backend survives, and warns with the message unless it is empty.
+    pub error: unsafe extern "C" fn(event: *const tt_event, message: tt_bytes),
+    /// Counts events that the backend should have handled and could not.
+    pub lose: unsafe extern "C" fn(event: *const tt_event, count: u64),
+    /// How many events the whole tracer has dropped so far. Not for the event path.
+    pub dropped: unsafe extern "C" fn(event: *const tt_event) -> u64,
+    /// Stops the tracer. The `tracetap` command stops its others too, and exits with `status`.
+    pub stop: unsafe extern "C" fn(event: *const tt_event, status: i32),
+    /// Says why the callback is about to return `TT_FAIL`.
+    pub fail: unsafe extern "C" fn(event: *const tt_event, message: tt_bytes),
+}

@@ -1,0 +1,21 @@
+//! The C ABI, as C sees it.
+//!
+//! It is made to grow without breaking anyone. A struct that starts with `size` gains members only
+//! at its end, and its reader uses no member past `size`. Structs refer to each other by pointer.
+//! Anything optional is an extension, asked for by name.
+
+#![allow(non_camel_case_types, reason = "these are the C names")]
+
+mod backend;
+mod event;
+mod presenter;
+mod probe;
+mod setup;
+mod value;
+
+pub use backend::*;
+pub use event::*;
+pub use presenter::*;
+pub use probe::*;
+pub use setup::*;
+pub use value::*;

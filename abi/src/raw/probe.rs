@@ -1,0 +1,100 @@
+//! Probes, and how a backend answers when it is offered one.
+
+use super::tt_bytes;
+use std::ffi::c_char;
+
+/// What an argument holds, whatever the event.
+pub type tt_argument_type = u32;
+/// A whole number, or `TT_NONE` when it cannot be known.
+pub const TT_TYPE_INTEGER: tt_argument_type = 0;
+/// Something whose text names it: a string, a task or a function.
+pub const TT_TYPE_TEXT: tt_argument_type = 1;
+/// Any value of the traced language.
+pub const TT_TYPE_ANY: tt_argument_type = 2;
+
+/// One argument of a probe.
+#[repr(C)]
+pub struct tt_argument {
+    /// `sizeof(tt_argument)`.
+    pub size: u32,
+    /// What it holds.
+    pub holds: tt_argument_type,
+    /// Its name.
+    pub name: *const c_char,
+}
+
+/// A probe's part in a call.
+pub type tt_role = u32;
+/// It has none.
+pub const TT_INSTANT: tt_role = 0;
+/// A call begins.
+pub const TT_ENTRY: tt_role = 1;
+/// A call returns.
+pub const TT_RETURN: tt_role = 2;
+/// A call ends in an exception.
+pub const TT_EXCEPTION: tt_role = 3;
+
+/// A probe. It and its strings never change and are never freed.
+#[repr(C)]
+pub struct tt_probe {
+    /// `sizeof(tt_probe)`.
+    pub size: u32,
+    /// A small number, its own within this process.
+    pub id: u32,
+    /// `provider:module:function:name`, escaped so that it can be given back as a description.
+    pub full_name: *const c_char,
+    /// The length of `full_name`.
+    pub full_name_length: u32,
+    /// Its part in a call.
+    pub role: tt_role,
+    /// The first field, unescaped.
+    pub provider: *const c_char,
+    /// The second field.
+    pub module: *const c_char,
+    /// The third field.
+    pub function: *const c_char,
+    /// The fourth field.
+    pub name: *const c_char,
+    /// Its arguments.
+    pub arguments: *const *const tt_argument,
+    /// How many; at most 64.
+    pub argument_count: u32,
+}
+
+/// How often a backend wants a probe's events.
+pub type tt_interest = u32;
+/// Never. If nobody wants them, the probe is not armed.
+pub const TT_NEVER: tt_interest = 0;
+/// When `enabled` says so.
+pub const TT_SOMETIMES: tt_interest = 1;
+/// Always; `enabled` is not asked.
+pub const TT_ALWAYS: tt_interest = 2;
+
+/// The backend reads the time.
+pub const TT_READS_TIME: u32 = 1;
+/// The backend pairs returns with their entries, by `remember` and `recall`.
+pub const TT_READS_CALLS: u32 = 2;
+
+/// A probe offered to a backend, which writes its answer in the last four members. They start as
+/// "always, reading everything". What is not declared may read as `TT_NONE`.
+#[repr(C)]
+pub struct tt_offer {
+    /// `sizeof(tt_offer)`.
+    pub size: u32,
+    /// How many `selections` there are.
+    pub selection_count: u32,
+    /// The backend's own selections (see `select`) that match the probe, in rising order.
+    pub selections: *const u32,
+    /// The probe.
+    pub probe: *const tt_probe,
+    /// Says why the callback is about to return `TT_FAIL`.
+    pub fail: unsafe extern "C" fn(offer: *mut tt_offer, message: tt_bytes),
+    /// How often the backend wants the events.
+    pub interest: tt_interest,
+    /// `TT_READS_` flags.
+    pub reads: u32,
+    /// Bit N: the backend reads argument N.
+    pub arguments: u64,
+    /// Comes back as `event->word` with each of the probe's events.
+    pub word: u64,
+}

@@ -1,0 +1,79 @@
+//! What a backend is told, and may ask for, when it is created.
+
+use super::{tt_bytes, tt_status};
+use std::ffi::c_char;
+
+/// What a table keeps for each key. Every kind also counts.
+pub type tt_table_kind = u32;
+/// The count alone.
+pub const TT_COUNT: tt_table_kind = 0;
+/// A count that all threads share, so that `aggregate` can return it. Dearer than `TT_COUNT`.
+pub const TT_RUNNING_COUNT: tt_table_kind = 1;
+/// The sum.
+pub const TT_SUM: tt_table_kind = 2;
+/// The least value.
+pub const TT_MIN: tt_table_kind = 3;
+/// The greatest value.
+pub const TT_MAX: tt_table_kind = 4;
+/// The sum and the sum of squares, for a mean and a standard deviation.
+pub const TT_MEAN: tt_table_kind = 5;
+/// A count for each power of two; a value is rounded towards zero.
+pub const TT_HISTOGRAM: tt_table_kind = 6;
+/// A count for each value: a histogram whose buckets the backend has chosen.
+pub const TT_BUCKETS: tt_table_kind = 7;
+
+/// One `name=value` from the pipeline. Its layout never changes.
+#[repr(C)]
+pub struct tt_setting {
+    /// The option.
+    pub name: *const c_char,
+    /// Its value, in UTF-8, without quotes.
+    pub value: *const c_char,
+}
+
+/// Lent to `create`. Nothing in it may be kept.
+#[repr(C)]
+pub struct tt_setup {
+    /// `sizeof(tt_setup)`.
+    pub size: u32,
+    /// How many `settings` there are.
+    pub setting_count: u32,
+    /// The options given, in their order.
+    pub settings: *const tt_setting,
+    /// The whole pipeline, as the user wrote it.
+    pub pipeline: *const c_char,
+    /// The traced language: `erlang`, or `native`.
+    pub language: *const c_char,
+    /// The node's name, or the machine's.
+    pub node: *const c_char,
+    /// Where the user stands: relative paths start here.
+    pub directory: *const c_char,
+    /// When the tracer was attached, on the clock of `time`.
+    pub start_time: u64,
+    /// The same moment in nanoseconds since 1970.
+    pub start_wall_time: u64,
+    /// Says why the callback is about to return `TT_FAIL`.
+    pub fail: unsafe extern "C" fn(setup: *mut tt_setup, message: tt_bytes),
+    /// Declares a table of results with at most 16 keys, and returns its number for `aggregate`:
+    /// 0 for the backend's first, and so on. The core merges it across threads and nodes.
+    pub table: unsafe extern "C" fn(
+        setup: *mut tt_setup,
+        name: *const c_char,
+        kind: tt_table_kind,
+        key_names: *const *const c_char,
+        key_count: u32,
+    ) -> u32,
+    /// Selects probes by a description. Selections are numbered from 0, and `probe` is told which
+    /// match. `BEGIN`, `END` and `tick-N` so selected come straight to this backend, on the keeper:
+    /// they are its timers. Other selections choose the tracer's probes if its pipeline names none.
+    /// On `TT_FAIL` the core has recorded why.
+    pub select: unsafe extern "C" fn(setup: *mut tt_setup, description: *const c_char) -> tt_status,
+    /// Changes a setting of the tracer, as `-x name=value` does, unless the user has given it.
+    /// On `TT_FAIL` the core has recorded why.
+    pub configure:
+        unsafe extern "C" fn(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status,
+    /// Set this to the number of 64-bit words wanted from `task_state`.
+    pub task_words: u32,
+    /// Set this if `trace` never passes an event on, so that no `print` is implied after it.
+    pub keeps_events: bool,
+}

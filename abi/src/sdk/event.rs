@@ -1,0 +1,283 @@
+//! An event, and all that a backend can do with one.
+
+use crate::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_value};
+use crate::{Probe, Table, Value};
+use std::cell::Cell;
+use std::ffi::CStr;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+/// Calls one of the core's functions on the event.
+macro_rules! call {
+    ($event:ident.$function:ident($($argument:expr),*)) => {
+        // SAFETY: the event is lent to the running callback, on this thread. Each `Value` given is
+        // valid by its lifetime, and each pointer given outlives the call.
+        unsafe { ($event.core().$function)($event.raw, $($argument),*) }
+    };
+}
+
+/// One firing of a probe, borrowed with its values until the callback returns.
+///
+/// [`raw::tt_core`](crate::raw::tt_core) gives the limits of each function.
+pub struct Event<'e> {
+    raw: *const tt_event,
+    task_words: usize,
+    lent: PhantomData<&'e tt_event>,
+}
+
+impl<'e> Event<'e> {
+    /// # Safety
+    /// `raw` must be lent by the core for `'e`, to a backend that asked for `task_words`.
+    #[inline]
+    pub(crate) unsafe fn new(raw: *const tt_event, task_words: usize) -> Self {
+        Self { raw, task_words, lent: PhantomData }
+    }
+
+    #[inline]
+    fn get(&self) -> &tt_event {
+        // SAFETY: lent for `'e`. The reference is never held across a call into the core.
+        unsafe { &*self.raw }
+    }
+
+    #[inline]
+    fn core(&self) -> &'e tt_core {
+        // SAFETY: the core's table is static.
+        unsafe { &*self.get().core }
+    }
+
+    #[inline]
+    fn lend(&self, value: tt_value) -> Value<'e> {
+        // SAFETY: called only with values from the core, which last as long as the event.
+        unsafe { Value::from_raw(value) }
+    }
+
+    /// What fired.
+    #[inline]
+    pub fn probe(&self) -> Probe {
+        // SAFETY: probes are never freed.
+        Probe(unsafe { &*self.get().probe })
+    }
+
+    /// The word that the backend gave with its [`Interest`](crate::Interest) in the probe.
+    #[inline]
+    pub fn word(&self) -> u64 {
+        self.get().word
+    }
+
+    /// The task's number: never 0, and no other living task's.
+    #[inline]
+    pub fn task_id(&self) -> u64 {
+        self.get().task
+    }
+
+    /// The operating system's number for the thread.
+    #[inline]
+    pub fn thread_id(&self) -> u32 {
+        self.get().thread
+    }
+
+    /// How many events this one stands for.
+    #[inline]
+    pub fn weight(&self) -> f64 {
+        self.get().weight
+    }
+
+    /// On an entry, whether the tracer will see the call end; on a return or an exception, whether
+    /// it has the entry probe too.
+    #[inline]
+    pub fn is_paired(&self) -> bool {
+        self.get().paired
+    }
+
+    /// The argument at this place.
+    #[inline]
+    pub fn argument(&self, index: usize) -> Value<'e> {
+        self.lend(call!(self.argument(index as u32)))
+    }
+
+    /// The task, as the language names it.
+    #[inline]
+    pub fn task(&self) -> Value<'e> {
+        self.lend(call!(self.task()))
+    }
+
+    /// Nanoseconds on the monotonic clock.
+    #[inline]
+    pub fn time(&self) -> u64 {
+        call!(self.time())
+    }
+
+    /// The fields that earlier backends added.
+    #[inline]
+    pub fn fields(&self) -> impl Iterator<Item = (&'e CStr, Value<'e>)> {
+        (0..).map_while(|index| {
+            let field = call!(self.field(index));
+            // SAFETY: a field's name lasts as long as the tracer.
+            (!field.name.is_null()).then(|| (unsafe { CStr::from_ptr(field.name) }, self.lend(field.value)))
+        })
+    }
+
+    /// The elements of a list, tuple or function; a map's keys and values in turn.
+    #[inline]
+    pub fn elements(&self, value: Value<'e>) -> Elements<'_, 'e> {
+        let batch = [MaybeUninit::uninit(); BATCH];
+        Elements { event: self, cursor: value.raw(), batch, next: BATCH, end: BATCH }
+    }
+
+    /// One element, counted from 0.
+    #[inline]
+    pub fn element(&self, value: Value<'e>, index: usize) -> Value<'e> {
+        let (mut cursor, mut element) = (value.raw(), Value::NONE.raw());
+        call!(self.elements(&mut cursor, index, &mut element, 1));
+        self.lend(element)
+    }
+
+    /// The elements of a list or tuple, keys of a map or bytes of a text, counting up to `limit`.
+    #[inline]
+    pub fn length(&self, value: Value, limit: usize) -> usize {
+        call!(self.length(value.raw(), limit))
+    }
+
+    /// What a map holds under a key.
+    #[inline]
+    pub fn lookup(&self, map: Value<'e>, key: Value) -> Value<'e> {
+        self.lend(call!(self.lookup(map.raw(), key.raw())))
+    }
+
+    /// The contents of a text, bytes, symbol or string-like list: in place, or as much as fits in
+    /// `buffer`.
+    #[inline]
+    pub fn text<'b>(&self, value: Value<'b>, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+        let text = call!(self.text(value.raw(), buffer.as_mut_ptr(), buffer.len()));
+        // SAFETY: the bytes are in the value or the buffer, both borrowed for `'b`.
+        unsafe { text.get() }
+    }
+
+    /// The value as the traced language writes it, cut to fit.
+    #[inline]
+    pub fn format<'b>(&self, value: Value, buffer: &'b mut [u8]) -> &'b str {
+        let length = call!(self.format(value.raw(), buffer.as_mut_ptr(), buffer.len()));
+        str::from_utf8(&buffer[..length]).unwrap_or_default()
+    }
+
+    /// The memory that a value takes, in the host's unit. It visits the whole value.
+    pub fn memory(&self, value: Value) -> Option<u64> {
+        call!(self.memory(value.raw())).try_into().ok()
+    }
+
+    /// Adds a field for the backends further down; false if there is no room.
+    #[inline]
+    pub fn add_field(&self, name: &'static CStr, value: Value) -> bool {
+        call!(self.add_field(name.as_ptr(), value.raw()))
+    }
+
+    /// Multiplies the event's weight, for the backends further down.
+    #[inline]
+    pub fn weigh(&self, factor: f64) {
+        call!(self.weigh(factor));
+    }
+
+    /// The backend's [words](crate::Setup::task_words) for this task. `None` if there are none yet
+    /// and `create` is false, or if there is no room, which is counted as a drop.
+    #[inline]
+    pub fn task_state(&self, create: bool) -> Option<&'e [Cell<u64>]> {
+        let words = call!(self.task_state(create));
+        // SAFETY: the core gives this thread alone the words asked for, until the callback returns.
+        (!words.is_null()).then(|| unsafe { std::slice::from_raw_parts(words.cast(), self.task_words) })
+    }
+
+    /// On a paired entry, keeps a word until the call ends; false, and a drop, if there is no room.
+    #[inline]
+    pub fn remember(&self, word: u64) -> bool {
+        call!(self.remember(word))
+    }
+
+    /// On a return or an exception, the word kept at the entry, or 0.
+    #[inline]
+    pub fn recall(&self) -> u64 {
+        call!(self.recall())
+    }
+
+    /// Adds `value`, `times` times, to a row. Returns 0 after a counted drop; otherwise 1, or a
+    /// running count.
+    #[inline]
+    pub fn aggregate(&self, table: Table, keys: &[Value], value: i64, times: i64) -> u64 {
+        call!(self.aggregate(table.0, keys.as_ptr().cast(), keys.len() as u32, value, times))
+    }
+
+    /// Shows the event to the user with these fields, of which it takes 72, each cut at `width`
+    /// bytes. False after a counted drop.
+    pub fn show<'v>(&self, fields: impl IntoIterator<Item = (&'v CStr, Value<'v>)>, width: u32) -> bool {
+        let mut all = [MaybeUninit::uninit(); 72];
+        let mut count = 0;
+        for (slot, (name, value)) in all.iter_mut().zip(fields) {
+            slot.write(tt_field { name: name.as_ptr(), value: value.raw() });
+            count += 1;
+        }
+        call!(self.show(all.as_ptr().cast(), count, width))
+    }
+
+    /// Writes text to the user's output; false after a counted drop.
+    pub fn write(&self, text: &str) -> bool {
+        call!(self.write(tt_bytes::of(text.as_bytes())))
+    }
+
+    /// Sends bytes to the backend's [`Presenter`](crate::Presenter); false after a counted drop.
+    #[inline]
+    pub fn send(&self, data: &[u8]) -> bool {
+        call!(self.send(tt_bytes::of(data)))
+    }
+
+    /// Tells the user something, on standard error.
+    pub fn warn(&self, message: &str) {
+        call!(self.warn(tt_bytes::of(message.as_bytes())));
+    }
+
+    /// Counts an error that the backend survives, and warns with the message unless it is empty.
+    pub fn error(&self, message: &str) {
+        call!(self.error(tt_bytes::of(message.as_bytes())));
+    }
+
+    /// Counts events that the backend should have handled and could not.
+    pub fn lose(&self, count: u64) {
+        call!(self.lose(count));
+    }
+
+    /// How many events the whole tracer has dropped so far. Not for the event path.
+    pub fn dropped(&self) -> u64 {
+        call!(self.dropped())
+    }
+
+    /// Stops the tracer. The `tracetap` command stops its others too, and exits with `status`.
+    pub fn stop(&self, status: i32) {
+        call!(self.stop(status));
+    }
+}
+
+const BATCH: usize = 8;
+
+/// The elements of a value, fetched a few at a time.
+pub struct Elements<'a, 'e> {
+    event: &'a Event<'e>,
+    cursor: tt_value,
+    batch: [MaybeUninit<tt_value>; BATCH],
+    next: usize,
+    end: usize,
+}
+
+impl<'e> Iterator for Elements<'_, 'e> {
+    type Item = Value<'e>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Value<'e>> {
+        let event = self.event;
+        if self.next == BATCH {
+            self.end = call!(event.elements(&mut self.cursor, 0, self.batch.as_mut_ptr().cast(), BATCH));
+            self.next = 0;
+        }
+        let element = self.batch[..self.end].get(self.next)?;
+        self.next += 1;
+        // SAFETY: the core wrote the first `end` places.
+        Some(event.lend(unsafe { element.assume_init() }))
+    }
+}

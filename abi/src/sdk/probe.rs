@@ -1,0 +1,223 @@
+//! Probes, and a backend's answer to the offer of one.
+
+use super::core_str;
+use crate::Value;
+use crate::raw::{self, tt_argument, tt_bytes, tt_offer, tt_probe};
+use std::ffi::{CStr, c_char};
+
+/// What an argument holds; see [`raw::TT_TYPE_INTEGER`] and those after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is described once, in `raw`")]
+pub enum ArgumentType {
+    Integer = raw::TT_TYPE_INTEGER,
+    Text = raw::TT_TYPE_TEXT,
+    Any = raw::TT_TYPE_ANY,
+}
+
+impl ArgumentType {
+    /// Its name in listings and files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Integer => "integer",
+            Self::Text => "text",
+            Self::Any => "any",
+        }
+    }
+}
+
+/// A probe's part in a call; see [`raw::TT_INSTANT`] and those after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is described once, in `raw`")]
+pub enum Role {
+    Instant = raw::TT_INSTANT,
+    Entry = raw::TT_ENTRY,
+    Return = raw::TT_RETURN,
+    Exception = raw::TT_EXCEPTION,
+}
+
+/// One argument of a probe.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Argument(&'static tt_argument);
+
+// SAFETY: probes and their arguments never change and are never freed.
+unsafe impl Send for Argument {}
+// SAFETY: as above.
+unsafe impl Sync for Argument {}
+
+impl Argument {
+    /// Its name.
+    pub fn name(self) -> &'static CStr {
+        // SAFETY: a probe's strings are never freed.
+        unsafe { CStr::from_ptr(self.0.name) }
+    }
+
+    /// What it holds.
+    pub fn holds(self) -> ArgumentType {
+        match self.0.holds {
+            raw::TT_TYPE_INTEGER => ArgumentType::Integer,
+            raw::TT_TYPE_TEXT => ArgumentType::Text,
+            _ => ArgumentType::Any,
+        }
+    }
+}
+
+/// A probe. It may be kept.
+#[derive(Clone, Copy)]
+pub struct Probe(pub(crate) &'static tt_probe);
+
+// SAFETY: probes never change and are never freed.
+unsafe impl Send for Probe {}
+// SAFETY: as above.
+unsafe impl Sync for Probe {}
+
+impl Probe {
+    fn string(self, field: *const c_char) -> &'static str {
+        // SAFETY: called only with this probe's strings, which are never freed.
+        unsafe { core_str(field) }
+    }
+
+    /// A small number, its own within this process.
+    #[inline]
+    pub fn id(self) -> u32 {
+        self.0.id
+    }
+
+    /// `provider:module:function:name`.
+    pub fn full_name(self) -> &'static str {
+        self.string(self.0.full_name)
+    }
+
+    /// The full name as a value that is cheap to use as a key.
+    #[inline]
+    pub fn as_value(self) -> Value<'static> {
+        let name = tt_bytes { start: self.0.full_name.cast(), length: self.0.full_name_length as usize };
+        // SAFETY: a probe's strings are never freed.
+        Value::text(unsafe { name.get() }.unwrap_or_default()).stable()
+    }
+
+    /// The first field.
+    pub fn provider(self) -> &'static str {
+        self.string(self.0.provider)
+    }
+
+    /// The second field.
+    pub fn module(self) -> &'static str {
+        self.string(self.0.module)
+    }
+
+    /// The third field.
+    pub fn function(self) -> &'static str {
+        self.string(self.0.function)
+    }
+
+    /// The fourth field.
+    pub fn name(self) -> &'static str {
+        self.string(self.0.name)
+    }
+
+    /// Its part in a call.
+    #[inline]
+    pub fn role(self) -> Role {
+        match self.0.role {
+            raw::TT_ENTRY => Role::Entry,
+            raw::TT_RETURN => Role::Return,
+            raw::TT_EXCEPTION => Role::Exception,
+            _ => Role::Instant,
+        }
+    }
+
+    /// Its arguments.
+    #[inline]
+    pub fn arguments(self) -> &'static [Argument] {
+        // SAFETY: the core gives an array, never NULL and never freed, of pointers to arguments.
+        unsafe { std::slice::from_raw_parts(self.0.arguments.cast(), self.0.argument_count as usize) }
+    }
+
+    /// The place of the argument of this name.
+    pub fn argument_index(self, name: &str) -> Option<usize> {
+        self.arguments().iter().position(|argument| argument.name().to_bytes() == name.as_bytes())
+    }
+}
+
+/// A probe offered to a backend.
+pub struct Offer<'a>(pub(crate) &'a tt_offer);
+
+impl Offer<'_> {
+    /// The probe.
+    pub fn probe(&self) -> Probe {
+        // SAFETY: probes are never freed.
+        Probe(unsafe { &*self.0.probe })
+    }
+
+    /// The backend's own [selections](crate::Setup::select) that match it, in their order.
+    pub fn selections(&self) -> &[crate::Selection] {
+        // SAFETY: the core lends the array, never NULL, with the offer; a `Selection` is a `u32`.
+        unsafe { std::slice::from_raw_parts(self.0.selections.cast(), self.0.selection_count as usize) }
+    }
+}
+
+/// How often a backend wants a probe's events, and what it will read of them.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Interest {
+    pub(crate) when: raw::tt_interest,
+    pub(crate) reads: u32,
+    pub(crate) arguments: u64,
+    pub(crate) word: u64,
+}
+
+impl Interest {
+    const fn of(when: raw::tt_interest) -> Self {
+        Self { when, reads: 0, arguments: 0, word: 0 }
+    }
+
+    /// None of them.
+    pub const fn never() -> Self {
+        Self::of(raw::TT_NEVER)
+    }
+
+    /// Those that [`Backend::enabled`](crate::Backend::enabled) chooses.
+    pub const fn sometimes() -> Self {
+        Self::of(raw::TT_SOMETIMES)
+    }
+
+    /// All of them.
+    pub const fn always() -> Self {
+        Self::of(raw::TT_ALWAYS)
+    }
+
+    /// It will read the argument at this place.
+    pub const fn reading_argument(mut self, index: usize) -> Self {
+        self.arguments |= 1u64.unbounded_shl(index as u32);
+        self
+    }
+
+    /// It will read the time.
+    pub const fn reading_time(mut self) -> Self {
+        self.reads |= raw::TT_READS_TIME;
+        self
+    }
+
+    /// It will pair returns with their entries.
+    pub const fn reading_calls(mut self) -> Self {
+        self.reads |= raw::TT_READS_CALLS;
+        self
+    }
+
+    /// It may read every argument and the time, and pair calls.
+    pub const fn reading_everything(mut self) -> Self {
+        self.arguments = u64::MAX;
+        self.reading_time().reading_calls()
+    }
+
+    /// A word that comes back as [`Event::word`](crate::Event::word).
+    pub const fn with_word(mut self, word: u64) -> Self {
+        self.word = word;
+        self
+    }
+}
