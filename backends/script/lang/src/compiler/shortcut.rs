@@ -1,0 +1,145 @@
+//! Flat forms of the commonest clauses, which run without walking a tree.
+//!
+//! A shortcut has no meaning of its own. It handles the usual values, and leaves any other to the
+//! clause's general code before it has had any effect.
+
+use super::Arguments;
+use crate::program::{Action, ActionKind, Argument, Buckets, Data, Expr, Int};
+use crate::types::{Comparison, IntType};
+
+/// What can be said of a predicate from one argument.
+pub(crate) enum Guard {
+    /// It holds.
+    Open,
+    /// It holds if and only if the argument passes.
+    Decides(Test),
+    /// It cannot hold unless the argument passes.
+    Filters(Test),
+    Unknown,
+}
+
+/// Whether an integer argument is in a range, which may wrap round.
+pub(crate) struct Test {
+    pub argument: usize,
+    first: i64,
+    last: i64,
+}
+
+impl Test {
+    #[inline]
+    pub fn passes(&self, number: i64) -> bool {
+        number.wrapping_sub(self.first) as u64 <= self.last.wrapping_sub(self.first) as u64
+    }
+
+    fn new(argument: usize, comparison: Comparison, bound: i64) -> Option<Self> {
+        let (first, last) = match comparison {
+            Comparison::Equal => (bound, bound),
+            Comparison::NotEqual => (bound.wrapping_add(1), bound.wrapping_sub(1)),
+            Comparison::Less => (i64::MIN, bound.checked_sub(1)?),
+            Comparison::LessOrEqual => (i64::MIN, bound),
+            Comparison::Greater => (bound.checked_add(1)?, i64::MAX),
+            Comparison::GreaterOrEqual => (bound, i64::MAX),
+        };
+        Some(Self { argument, first, last })
+    }
+
+    /// The opposite test, unless nothing would pass it.
+    fn negated(self) -> Option<Self> {
+        let (first, last) = (self.last.wrapping_add(1), self.first.wrapping_sub(1));
+        (first != self.first).then_some(Self { first, last, ..self })
+    }
+
+    fn of(code: &Int, arguments: &Arguments) -> Option<Self> {
+        match code {
+            Int::Truth(value) => Self::new(arguments.place(value)?, Comparison::NotEqual, 0),
+            Int::IsNull(value) => Self::new(arguments.place(value)?, Comparison::Equal, 0),
+            Int::Same(pair) => match &pair[1] {
+                Data::Int(_, number) => {
+                    Self::new(arguments.place(&pair[0])?, Comparison::Equal, constant(number)?)
+                }
+                _ => None,
+            },
+            Int::Compare(comparison, IntType::LONG, pair) => {
+                match (&pair[0], *comparison, constant(&pair[1])?) {
+                    (Int::Number(value), _, bound) => Self::new(arguments.place(value)?, *comparison, bound),
+                    (test, Comparison::Equal, 0) => Self::of(test, arguments)?.negated(),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+}
+
+fn constant(code: &Int) -> Option<i64> {
+    if let Int::Constant(number) = code { Some(*number) } else { None }
+}
+
+impl Guard {
+    pub(super) fn of(predicate: &Int, arguments: &Arguments) -> Self {
+        match predicate {
+            // `a && b`
+            Int::Choose(parts) if constant(&parts[2]) == Some(0) => match Self::of(&parts[0], arguments) {
+                Self::Decides(test) => Self::Filters(test),
+                other => other,
+            },
+            _ => Test::of(predicate, arguments).map_or(Self::Unknown, Self::Decides),
+        }
+    }
+}
+
+impl Arguments {
+    /// Which of the probe's arguments this reads, if that is all it does.
+    fn place(&self, data: &Data) -> Option<usize> {
+        match *data {
+            Data::Argument(Argument::Numbered(index) | Argument::Indexed(index)) => {
+                (index < self.count).then_some(index)
+            }
+            Data::Argument(Argument::Named(name)) => self.named[name],
+            _ => None,
+        }
+    }
+}
+
+/// An aggregation whose keys and value are there for the taking.
+pub(crate) struct Tally {
+    pub table: usize,
+    pub keys: Box<[Key]>,
+    /// The argument that gives the value; without one, it is `constant`.
+    pub argument: Option<usize>,
+    pub constant: i64,
+    pub buckets: Option<Buckets>,
+}
+
+pub(crate) enum Key {
+    ProbeField(usize),
+    Task,
+    Argument(usize),
+    TextOfArgument(usize),
+    Literal(Box<[u8]>),
+}
+
+impl Tally {
+    pub const MOST_KEYS: usize = 4;
+
+    pub(super) fn of(body: &[Action], arguments: &Arguments) -> Option<Self> {
+        let [Action { kind: ActionKind::Aggregate(aggregate), .. }] = body else { return None };
+        if aggregate.keys.len() > Self::MOST_KEYS || constant(&aggregate.times) != Some(1) {
+            return None;
+        }
+        let (argument, constant) = match &aggregate.value {
+            Int::Number(value) => (Some(arguments.place(value)?), 0),
+            other => (None, constant(other)?),
+        };
+        let key = |key: &Expr| match key {
+            Expr::Data(Data::ProbeField(place)) => Some(Key::ProbeField(*place)),
+            Expr::Data(Data::Task) => Some(Key::Task),
+            Expr::Data(Data::Literal(bytes)) => Some(Key::Literal(bytes.clone())),
+            Expr::Data(Data::TextOf(value)) => arguments.place(value).map(Key::TextOfArgument),
+            Expr::Data(value) => arguments.place(value).map(Key::Argument),
+            Expr::Int(_) => None,
+        };
+        let keys = aggregate.keys.iter().map(key).collect::<Option<_>>()?;
+        Some(Self { table: aggregate.table, keys, argument, constant, buckets: aggregate.buckets.clone() })
+    }
+}

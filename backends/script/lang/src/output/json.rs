@@ -1,0 +1,62 @@
+//! The same data as JSON objects, one to a line.
+
+use super::Item;
+use super::aggregation::{Entry, Table};
+use crate::record::Header;
+use crate::types::Type;
+use serde_json::{Map, Number, Value, json};
+
+fn number(number: i128) -> Value {
+    Number::from_i128(number).map_or_else(|| json!(number as f64), Value::Number)
+}
+
+fn value((item, ty): (&Item, &Type)) -> Value {
+    match (item, ty) {
+        (Item::Unknown, _) => Value::Null,
+        (Item::Number(bits), Type::Int(ty)) => number(ty.read(*bits as i64)),
+        (Item::Number(whole), _) => number(*whole),
+        (Item::Text(frames), Type::Stack) => String::from_utf8_lossy(frames).lines().collect(),
+        (Item::Text(text), _) => String::from_utf8_lossy(text).into(),
+    }
+}
+
+/// What a `printf` printed, and of what.
+pub(super) fn text<'a>(
+    header: &Header,
+    text: &str,
+    items: impl Iterator<Item = (&'a Item, &'a Type)>,
+) -> String {
+    let (probe, values): (_, Value) = (header.fields.join(":"), items.map(value).collect());
+    json!({"type": "text", "text": text, "probe": probe, "values": values}).to_string()
+}
+
+/// What a clause gave to `trace`, which is nothing for the default action.
+pub(super) fn trace<'a>(header: &Header, items: impl Iterator<Item = (&'a Item, &'a Type)>) -> String {
+    let (probe, values): (_, Value) = (header.fields.join(":"), items.map(value).collect());
+    json!({"type": "trace", "probe": probe, "cpu": header.cpu, "values": values}).to_string()
+}
+
+pub(super) fn entry(table: &Table, key: &[Item], entry: &Entry) -> String {
+    let about = &table.about;
+    let mut named = Map::new();
+    for (place, (name, item)) in about.key_names.iter().zip(key.iter().zip(&about.key_types)).enumerate() {
+        named.insert(
+            if named.contains_key(name) { format!("{name}#{place}") } else { name.clone() },
+            value(item),
+        );
+    }
+    let function = about.function.name();
+    let mut object = json!({"type": function, "name": about.name, "key": named});
+    object["count"] = number(entry.count);
+    match &about.buckets {
+        None => object[function] = number(table.result(entry)),
+        Some(buckets) => {
+            let bucket = |(bucket, count): (&usize, &i128)| {
+                let (least, greatest) = buckets.range(*bucket);
+                json!({"min": least, "max": greatest, "count": number(count / table.divisor)})
+            };
+            object["buckets"] = entry.buckets.iter().map(bucket).collect();
+        }
+    }
+    object.to_string()
+}

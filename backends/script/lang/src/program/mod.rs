@@ -1,0 +1,155 @@
+//! A checked program: what the runtime runs and the output shows.
+//!
+//! Each target and the presenter compile the same script on their own. They agree on the numbers of
+//! clauses, aggregations and outputs, so a record carries those numbers and its values alone.
+
+mod buckets;
+pub(crate) mod format;
+mod tree;
+
+pub(crate) use buckets::Buckets;
+pub(crate) use tree::*;
+
+use crate::diagnostic::Span;
+use crate::options::Options;
+use crate::types::Type;
+use crate::{Process, Reads, Source};
+use format::Format;
+
+/// A script that has been accepted.
+pub struct Program {
+    pub(crate) clauses: Vec<Clause>,
+    pub(crate) descriptions: Vec<Description>,
+    pub(crate) aggregations: Vec<Aggregation>,
+    pub(crate) outputs: Vec<Output>,
+    /// The `NAME` of each `args.NAME`.
+    pub(crate) argument_names: Vec<String>,
+    pub(crate) layout: Layout,
+    pub(crate) passes: bool,
+    pub(crate) options: Options,
+    pub(crate) process: Process,
+    pub(crate) sources: Vec<Source>,
+}
+
+impl Program {
+    /// Every probe description, in order. The runtime knows one by its place here.
+    pub fn descriptions(&self) -> impl Iterator<Item = &str> {
+        self.descriptions.iter().map(|description| description.text.as_str())
+    }
+
+    /// Every aggregation, in order. The runtime and the output know one by its place here.
+    pub fn aggregations(&self) -> &[Aggregation] {
+        &self.aggregations
+    }
+
+    /// The options that the script asks of the tracer, as names and values.
+    pub fn tracer_options(&self) -> &[(String, String)] {
+        &self.options.for_tracer
+    }
+
+    /// The words that it keeps for each task.
+    pub fn task_words(&self) -> usize {
+        self.layout.task_words
+    }
+
+    /// Whether it calls `pass()`.
+    pub fn passes(&self) -> bool {
+        self.passes
+    }
+
+    /// What the `ERROR` clauses read of the event that faulted. Their arguments are their own.
+    pub(crate) fn error_reads(&self) -> Reads {
+        let of_error = self.descriptions.iter().filter(|description| description.text.ends_with("ERROR"));
+        let reads = of_error.map(|description| self.clauses[description.clause].reads);
+        Reads { arguments: 0, ..reads.fold(Reads::default(), Reads::and) }
+    }
+}
+
+pub(crate) struct Description {
+    pub text: String,
+    pub clause: usize,
+}
+
+pub(crate) struct Clause {
+    pub predicate: Option<Int>,
+    pub body: Vec<Action>,
+    /// Where the predicate stands, and then each action, by its number.
+    pub spans: Vec<Span>,
+    pub reads: Reads,
+    /// The places in [`Program::argument_names`] that it reads.
+    pub named_arguments: Vec<usize>,
+}
+
+/// How much storage of each kind the variables take.
+#[derive(Default)]
+pub(crate) struct Layout {
+    pub globals: usize,
+    pub task_words: usize,
+    pub local_ints: usize,
+    pub local_data: usize,
+    /// Arrays, and globals that are no integers.
+    pub dynamics: usize,
+    /// If there are `self->` arrays, the first of the task's two words about them.
+    pub task_arrays: Option<usize>,
+    pub speculates: bool,
+}
+
+/// An aggregation.
+#[derive(Clone)]
+pub struct Aggregation {
+    /// Its name, with the `@`.
+    pub name: String,
+    pub function: Function,
+    /// How each key was first written.
+    pub key_names: Vec<String>,
+    pub(crate) key_types: Vec<Type>,
+    pub(crate) buckets: Option<Buckets>,
+}
+
+/// An aggregating function. The value that a histogram aggregates is the number of a bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Function {
+    Count,
+    Sum,
+    Min,
+    Max,
+    Avg,
+    Stddev,
+    Quantize,
+    Lquantize,
+    Llquantize,
+}
+
+impl Function {
+    /// In the order of the variants.
+    pub(crate) const NAMES: [(&str, Self); 9] = [
+        ("count", Self::Count),
+        ("sum", Self::Sum),
+        ("min", Self::Min),
+        ("max", Self::Max),
+        ("avg", Self::Avg),
+        ("stddev", Self::Stddev),
+        ("quantize", Self::Quantize),
+        ("lquantize", Self::Lquantize),
+        ("llquantize", Self::Llquantize),
+    ];
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::NAMES.iter().find(|(known, _)| *known == name).map(|(_, function)| *function)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+}
+
+/// What the presenter does for an action, with the values that the action recorded.
+pub(crate) enum Output {
+    Printf(Format, Vec<Type>),
+    Trace(Type),
+    Printa(Option<Format>, Vec<usize>),
+    Trunc(usize),
+    Clear(usize),
+    Normalize(usize),
+    SetOption(String, String),
+}

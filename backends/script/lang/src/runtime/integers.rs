@@ -1,0 +1,119 @@
+//! Evaluates integer code.
+
+use super::Firing;
+use super::data::{Datum, Scalar};
+use super::frame::{Frame, Outcome};
+use crate::program::{Builtin, Data, Int};
+use crate::record::Fault;
+use tracetap_abi::{Kind, Value};
+
+/// A value as an integer, if it is one. An unknown number is -1.
+#[inline]
+pub(super) fn whole(value: Value) -> Option<i64> {
+    match value.kind() {
+        Kind::Int | Kind::Uint | Kind::Bool => Some(value.raw().bits as i64),
+        Kind::None => Some(-1),
+        _ => None,
+    }
+}
+
+impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
+    /// Half of all operands are constants, which so cost no call.
+    #[inline(always)]
+    pub fn int(&mut self, code: &'a Int) -> Outcome<i64> {
+        if let Int::Constant(number) = code { Ok(*number) } else { self.compute(code) }
+    }
+
+    fn compute(&mut self, code: &'a Int) -> Outcome<i64> {
+        Ok(match code {
+            Int::Constant(number) => *number,
+            Int::Builtin(builtin) => self.builtin(*builtin),
+            Int::Load(place) => self.load_int(place)?,
+            Int::Store(place, value) => {
+                let value = self.int(value)?;
+                self.store_int(place, value)?;
+                value
+            }
+            Int::Update(update) => self.update(update)?,
+            Int::Cast(ty, operand) => ty.wrap(self.int(operand)?),
+            Int::Arithmetic(operator, ty, pair) => {
+                match operator.apply(*ty, self.int(&pair[0])?, self.int(&pair[1])?) {
+                    Some(number) => number,
+                    None => return self.fault(Fault::DivideByZero, 0),
+                }
+            }
+            Int::Compare(comparison, ty, pair) => {
+                comparison.holds(*ty, self.int(&pair[0])?, self.int(&pair[1])?).into()
+            }
+            Int::CompareText(comparison, pair) => comparison.accepts(self.order(pair)?).into(),
+            Int::Same(pair) => self.same(pair)?.into(),
+            Int::Number(value) => {
+                let datum = self.data(value)?;
+                self.number(datum)?
+            }
+            Int::Truth(value) => (self.data(value)?.whole() != Some(0)).into(),
+            Int::IsNull(value) => self.data(value)?.is_null().into(),
+            Int::Choose(parts) => {
+                let branch = if self.int(&parts[0])? != 0 { &parts[1] } else { &parts[2] };
+                self.int(branch)?
+            }
+            Int::Then(first, last) => {
+                self.evaluate(first)?;
+                self.int(last)?
+            }
+            Int::Call(subroutine, arguments) => self.int_subroutine(*subroutine, arguments)?,
+        })
+    }
+
+    #[inline]
+    fn builtin(&mut self, builtin: Builtin) -> i64 {
+        match builtin {
+            Builtin::Timestamp => self.firing.time() as i64,
+            Builtin::WallTimestamp => {
+                self.runtime.program.process.wall_offset.wrapping_add_unsigned(self.firing.time())
+            }
+            Builtin::Thread => self.firing.thread_id().into(),
+            Builtin::Cpu => self.firing.cpu().into(),
+            Builtin::ProbeId => self.site.probe.id.into(),
+            Builtin::ClauseId => self.clause as i64 + 1,
+            Builtin::Weight => self.firing.weight().round() as i64,
+        }
+    }
+
+    /// A value as a number. A float is cut towards zero, as C does.
+    #[inline]
+    pub fn number(&mut self, datum: Datum<'a>) -> Outcome<i64> {
+        let float = || if let Datum::Value(value) = datum { value.as_float() } else { None };
+        let fitting = |float: f64| (float.abs() < i64::MAX as f64).then_some(float as i64);
+        match datum.whole().or_else(|| float().and_then(fitting)) {
+            Some(number) => Ok(number),
+            None => self.fault(Fault::NotANumber, 0),
+        }
+    }
+
+    #[inline(never)]
+    fn order(&mut self, [left, right]: &'a [Data; 2]) -> Outcome<std::cmp::Ordering> {
+        let (left, right) = (self.text_of(left)?, self.text_of(right)?);
+        Ok(left.bytes(&self.scratch.strings).cmp(right.bytes(&self.scratch.strings)))
+    }
+
+    /// Numbers are compared as numbers, and any other two values by their texts.
+    #[inline(never)]
+    fn same(&mut self, [left, right]: &'a [Data; 2]) -> Outcome<bool> {
+        let (left, right) = (self.data(left)?, self.data(right)?);
+        if left.whole().is_some() || right.whole().is_some() {
+            return Ok(left.whole() == right.whole());
+        }
+        if let (Datum::Value(one), Datum::Value(other)) = (left, right)
+            && one.identity().is_some_and(|identity| Some(identity) == other.identity())
+        {
+            return Ok(true);
+        }
+        Ok(match (self.scalar(left)?, self.scalar(right)?) {
+            (Scalar::Text(left), Scalar::Text(right)) => {
+                left.bytes(&self.scratch.strings) == right.bytes(&self.scratch.strings)
+            }
+            _ => false,
+        })
+    }
+}

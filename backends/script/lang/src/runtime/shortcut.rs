@@ -1,0 +1,42 @@
+//! Runs the compiler's flat forms of clauses.
+
+use super::data::is_key_as_it_is;
+use super::{Firing, Site};
+use crate::compiler::{Guard, Key, Step, Tally};
+use tracetap_abi::Value;
+
+/// Runs a clause; or returns false, having done nothing, if that takes its general code.
+#[inline(always)]
+pub(super) fn run<'a>(step: &'a Step, site: &Site, string_bytes: usize, firing: &impl Firing<'a>) -> bool {
+    match &step.guard {
+        Guard::Open => {}
+        Guard::Unknown => return false,
+        Guard::Decides(test) | Guard::Filters(test) => match firing.argument(test.argument).as_int() {
+            Some(number) if !test.passes(number) => return true,
+            Some(_) if matches!(step.guard, Guard::Decides(_)) => {}
+            _ => return false,
+        },
+    }
+    step.tally.as_ref().and_then(|tally| add(tally, site, string_bytes, firing)).is_some()
+}
+
+#[inline(always)]
+fn add<'a>(tally: &'a Tally, site: &Site, string_bytes: usize, firing: &impl Firing<'a>) -> Option<()> {
+    let mut keys = [Value::NONE; Tally::MOST_KEYS];
+    for (slot, key) in keys.iter_mut().zip(&tally.keys) {
+        let usable = |value: &Value| is_key_as_it_is(*value, string_bytes);
+        *slot = match key {
+            Key::ProbeField(place) => Value::text(site.fields[*place & 3]).stable(),
+            Key::Literal(bytes) => Value::text(bytes).stable(),
+            Key::Task => Some(firing.task()).filter(usable)?,
+            Key::Argument(index) => {
+                Some(firing.argument(*index)).filter(|it| it.as_int().is_some() || usable(it))?
+            }
+            Key::TextOfArgument(index) => Some(firing.argument(*index)).filter(usable)?,
+        };
+    }
+    let value = tally.argument.map_or(Some(tally.constant), |index| firing.argument(index).as_int())?;
+    let value = tally.buckets.as_ref().map_or(value, |buckets| buckets.of(value) as i64);
+    firing.aggregate(tally.table, keys.get(..tally.keys.len())?, value, 1);
+    Some(())
+}

@@ -1,0 +1,279 @@
+//! Reads and writes variables.
+//!
+//! What outlives its event is *held* in words: a tag, and then a number or the bytes of a text.
+//! Zero and the empty string are held as nothing at all, so assigning them frees an entry.
+
+use super::data::{Datum, Scalar, Text};
+use super::frame::{Frame, Outcome};
+use super::{Firing, Loss};
+use crate::program::{Dynamic, Place, Unset, Update};
+use crate::record::Fault;
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use tracetap_abi::Value;
+
+const NOTHING: u64 = 0;
+const SIGNED: u64 = 1;
+const UNSIGNED: u64 = 2;
+const UNKNOWN: u64 = 3;
+/// A text's tag is this plus its length.
+const TEXT: u64 = 4;
+
+/// Where a dynamic variable's key has its task; 0 in a global's.
+pub(super) const OWNER: usize = 1;
+
+/// The most words that a value is held in.
+pub(crate) fn held_words(string_bytes: usize) -> usize {
+    1 + string_bytes.div_ceil(8)
+}
+
+pub(super) fn pack(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.chunks(8).map(|chunk| {
+        let mut word = [0; 8];
+        word[..chunk.len()].copy_from_slice(chunk);
+        u64::from_ne_bytes(word)
+    })
+}
+
+pub(super) fn unpack(words: impl Iterator<Item = u64>, length: usize, out: &mut Vec<u8>) {
+    let end = out.len() + length;
+    words.take(length.div_ceil(8)).for_each(|word| out.extend(word.to_ne_bytes()));
+    out.truncate(end);
+}
+
+fn hold(scalar: &Scalar, strings: &[u8], words: &mut Vec<u64>) {
+    match *scalar {
+        Scalar::Signed(0) => {}
+        Scalar::Signed(number) => words.extend([SIGNED, number as u64]),
+        Scalar::Unsigned(number) => words.extend([UNSIGNED, number]),
+        Scalar::Unknown => words.push(UNKNOWN),
+        Scalar::Text(text) => {
+            let bytes = text.bytes(strings);
+            words.extend(
+                (!bytes.is_empty()).then_some(TEXT + bytes.len() as u64).into_iter().chain(pack(bytes)),
+            );
+        }
+    }
+}
+
+/// The value that some words hold, unless that is nothing.
+fn release<'a>(mut words: impl Iterator<Item = u64>, strings: &mut Vec<u8>) -> Option<Datum<'a>> {
+    Some(Datum::Value(match words.next()? {
+        NOTHING => return None,
+        SIGNED => (words.next()? as i64).into(),
+        UNSIGNED => words.next()?.into(),
+        UNKNOWN => Value::NONE,
+        tag => {
+            let start = strings.len();
+            unpack(words, (tag - TEXT) as usize, strings);
+            return Some(Datum::Made(start, strings.len()));
+        }
+    }))
+}
+
+impl Update {
+    /// The new value, or `None` for a division by zero.
+    #[inline]
+    fn apply(&self, old: i64, operand: i64) -> Option<i64> {
+        let ty = self.operation_type;
+        self.operator.apply(ty, ty.wrap(old), ty.wrap(operand)).map(|new| self.variable_type.wrap(new))
+    }
+}
+
+impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
+    /// The task's words from `first` on. A task gets them when it first has something to keep.
+    #[inline]
+    fn task_words(&mut self, first: usize, create: bool) -> Option<&'a [Cell<u64>]> {
+        if self.task_state.is_none() {
+            self.task_state = self.firing.task_state(create);
+        }
+        self.task_state?.get(first..)
+    }
+
+    #[inline]
+    pub fn load_int(&mut self, place: &'a Place) -> Outcome<i64> {
+        Ok(match *place {
+            Place::GlobalInt(slot) => self.runtime.globals[slot].load(Relaxed),
+            Place::LocalInt(slot) => self.scratch.local_ints[slot],
+            Place::TaskInt(slot) => self.task_words(slot, false).map_or(0, |words| words[0].get() as i64),
+            _ => {
+                let datum = self.load_data(place, Unset::Zero)?;
+                self.number(datum)?
+            }
+        })
+    }
+
+    #[inline]
+    pub fn store_int(&mut self, place: &'a Place, number: i64) -> Outcome<()> {
+        match *place {
+            // Relaxed: D promises no order between variables.
+            Place::GlobalInt(slot) => self.runtime.globals[slot].store(number, Relaxed),
+            Place::LocalInt(slot) => self.scratch.local_ints[slot] = number,
+            Place::TaskInt(slot) => {
+                if let Some(words) = self.task_words(slot, number != 0) {
+                    words[0].set(number as u64);
+                }
+            }
+            _ => self.store_data(place, Datum::Value(number.into()))?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub fn update(&mut self, update: &'a Update) -> Outcome<i64> {
+        let operand = self.int(&update.operand)?;
+        let Some(first) = update.apply(0, operand) else { return self.fault(Fault::DivideByZero, 0) };
+        // Whether it divides by zero depends on the operand alone.
+        let next = |old| update.apply(old, operand).unwrap_or(first);
+        let old = match &update.place {
+            Place::GlobalInt(slot) => {
+                let (Ok(old) | Err(old)) =
+                    self.runtime.globals[*slot].fetch_update(Relaxed, Relaxed, |old| Some(next(old)));
+                old
+            }
+            Place::Dynamic(dynamic) => self.update_dynamic(dynamic, first != 0, next)?,
+            place => {
+                let old = self.load_int(place)?;
+                self.store_int(place, next(old))?;
+                old
+            }
+        };
+        Ok(if update.gives_old { old } else { next(old) })
+    }
+
+    fn update_dynamic(
+        &mut self,
+        dynamic: &'a Dynamic,
+        creates: bool,
+        next: impl Fn(i64) -> i64,
+    ) -> Outcome<i64> {
+        let mut old = Some(0);
+        self.change(dynamic, creates, |held, _, new| {
+            old = match *held {
+                [] => Some(0),
+                [UNKNOWN] => Some(-1),
+                [SIGNED | UNSIGNED, number] => Some(number as i64),
+                _ => None,
+            };
+            match old {
+                Some(old) => hold(&Scalar::Signed(next(old)), &[], new),
+                None => new.extend(held),
+            }
+        })?;
+        old.map_or_else(|| self.fault(Fault::NotANumber, 0), Ok)
+    }
+
+    #[inline(never)]
+    pub fn load_data(&mut self, place: &'a Place, unset: Unset) -> Outcome<Datum<'a>> {
+        let datum = match place {
+            Place::LocalData(slot) => self.local_data[*slot],
+            Place::TaskData(first) => {
+                let words = self.task_words(*first, false).unwrap_or_default();
+                release(words.iter().map(Cell::get), &mut self.scratch.strings)
+            }
+            Place::Dynamic(dynamic) => self.push_key(dynamic, false)?.and_then(|start| {
+                let scratch = &mut *self.scratch;
+                let held = self.runtime.store.get(&scratch.words[start..], &mut scratch.store);
+                scratch.words.truncate(start);
+                release(held.iter().copied(), &mut scratch.strings)
+            }),
+            _ => None,
+        };
+        self.made_since(0)?;
+        Ok(datum.unwrap_or(match unset {
+            Unset::Zero => Datum::Value(0.into()),
+            Unset::Empty => Text::EMPTY.into(),
+        }))
+    }
+
+    #[inline(never)]
+    pub fn store_data(&mut self, place: &'a Place, datum: Datum<'a>) -> Outcome<()> {
+        if let Place::LocalData(slot) = place {
+            self.local_data[*slot] = Some(datum);
+            if let Datum::Made(_, end) = datum {
+                self.strings_kept = self.strings_kept.max(end);
+            }
+            return Ok(());
+        }
+        let (scalar, start) = (self.scalar(datum)?, self.scratch.words.len());
+        hold(&scalar, &self.scratch.strings, &mut self.scratch.words);
+        let creates = self.scratch.words.len() > start;
+        match place {
+            Place::TaskData(first) => {
+                let words = self.task_words(*first, creates).unwrap_or_default();
+                // The rest is zeroed, because the tracer frees a task's words when all are 0.
+                let held = self.scratch.words[start..].iter().chain(std::iter::repeat(&NOTHING));
+                let room = words.iter().take(held_words(self.string_bytes()));
+                room.zip(held).for_each(|(word, held)| word.set(*held));
+            }
+            Place::Dynamic(dynamic) => {
+                self.change(dynamic, creates, |_, stack, new| new.extend(&stack[start..]))?
+            }
+            _ => {}
+        }
+        self.scratch.words.truncate(start);
+        Ok(())
+    }
+
+    /// Pushes an entry's key on the stack of words, and says where it starts; or pushes nothing, if
+    /// the entry is a task's and the task has no entries.
+    fn push_key(&mut self, dynamic: &'a Dynamic, creates: bool) -> Outcome<Option<usize>> {
+        let start = self.scratch.words.len();
+        self.scratch.words.extend([dynamic.variable as u64, 0]);
+        for key in &dynamic.keys {
+            let (scalar, strings, words) =
+                (self.scalar_of(key)?, &self.scratch.strings, &mut self.scratch.words);
+            match scalar {
+                Scalar::Text(text) if text.bytes(strings).is_empty() => words.push(TEXT),
+                Scalar::Text(_) => hold(&scalar, strings, words),
+                // An integer key is its 64 bits, whatever its type.
+                Scalar::Signed(number) => words.extend([SIGNED, number as u64]),
+                Scalar::Unsigned(number) => words.extend([SIGNED, number]),
+                Scalar::Unknown => words.extend([SIGNED, u64::MAX]),
+            }
+        }
+        if dynamic.of_task {
+            let Some([owner, ..]) = self.task_arrays(creates) else {
+                self.scratch.words.truncate(start);
+                return Ok(None);
+            };
+            if owner.get() == 0 && creates {
+                owner.set(self.runtime.owners.fetch_add(1, Relaxed) + 1);
+            }
+            self.scratch.words[start + OWNER] = owner.get();
+        }
+        Ok(Some(start))
+    }
+
+    /// The task's number as an owner of entries, and how many words those take.
+    fn task_arrays(&mut self, create: bool) -> Option<&'a [Cell<u64>]> {
+        self.task_words(self.runtime.program.layout.task_arrays?, create)
+    }
+
+    /// Replaces an entry by what `make` writes. It is given the old value and the stack of words.
+    fn change(
+        &mut self,
+        dynamic: &'a Dynamic,
+        creates: bool,
+        mut make: impl FnMut(&[u64], &[u64], &mut Vec<u64>),
+    ) -> Outcome<()> {
+        let Some(start) = self.push_key(dynamic, creates)? else { return Ok(()) };
+        let (stack, key) = self.scratch.words.split_at(start);
+        let growth =
+            self.runtime.store.change(key, &mut self.scratch.store, |old, new| make(old, stack, new));
+        self.scratch.words.truncate(start);
+        match growth {
+            None => self.runtime.lose(Loss::Variable, self.firing),
+            Some(growth) if dynamic.of_task => {
+                if let Some([owner, words, ..]) = self.task_arrays(false) {
+                    words.set(words.get().wrapping_add_signed(growth));
+                    if words.get() == 0 {
+                        owner.set(0);
+                    }
+                }
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+}

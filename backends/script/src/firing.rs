@@ -1,0 +1,66 @@
+//! An event of the core, as the language's runtime sees one.
+
+use std::cell::Cell;
+use tracetap_abi::{Event, Table, Value};
+use tracetap_dlang::runtime::Firing;
+
+pub struct Live<'a>(pub &'a Event<'a>);
+
+/// Defines functions that are the event's own.
+macro_rules! forward {
+    ($(fn $name:ident $(<$lent:lifetime>)? ($($argument:ident: $ty:ty),*) -> $result:ty;)*) => {$(
+        #[inline]
+        fn $name $(<$lent>)? (&self, $($argument: $ty),*) -> $result {
+            self.0.$name($($argument),*)
+        }
+    )*};
+}
+
+impl<'a> Firing<'a> for Live<'a> {
+    forward! {
+        fn argument(index: usize) -> Value<'a>;
+        fn task() -> Value<'a>;
+        fn caller() -> Value<'a>;
+        fn task_id() -> u64;
+        fn thread_id() -> u32;
+        fn time() -> u64;
+        fn weight() -> f64;
+        fn element(value: Value<'a>, index: usize) -> Value<'a>;
+        fn lookup(map: Value<'a>, key: Value) -> Value<'a>;
+        fn length(value: Value, limit: usize) -> usize;
+        fn memory(value: Value) -> Option<u64>;
+        fn text<'b>(value: Value<'b>, buffer: &'b mut [u8]) -> Option<&'b [u8]>;
+        fn format<'b>(value: Value, buffer: &'b mut [u8]) -> &'b str;
+        fn task_state(create: bool) -> Option<&'a [Cell<u64>]>;
+        fn stop(status: i32) -> ();
+    }
+
+    fn field(&self, name: &str) -> Option<Value<'a>> {
+        self.0.fields().find(|(known, _)| known.to_bytes() == name.as_bytes()).map(|(_, value)| value)
+    }
+
+    fn stack(&self, frames: usize) -> Value<'a> {
+        self.0.stack(frames as u32)
+    }
+
+    fn cpu(&self) -> u32 {
+        rustix::thread::sched_getcpu() as u32
+    }
+
+    #[inline]
+    fn aggregate(&self, table: usize, keys: &[Value], value: i64, times: i64) {
+        self.0.aggregate(Table(table as u32), keys, value, times);
+    }
+
+    fn send(&self, message: &[u8]) {
+        self.0.send(message);
+    }
+
+    fn count_error(&self) {
+        self.0.error("");
+    }
+
+    fn count_drop(&self) {
+        self.0.lose(1);
+    }
+}

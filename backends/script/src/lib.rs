@@ -1,0 +1,82 @@
+//! The `script` backend: runs a D program at the source of the events.
+//!
+//! The language is [`tracetap_dlang`]. This crate only fits it to the ABI.
+
+mod firing;
+mod presenter;
+mod setup;
+
+use firing::Live;
+use std::ffi::CStr;
+use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
+use tracetap_dlang::ProbeInfo;
+use tracetap_dlang::runtime::{Runtime, Scratch};
+
+struct Script(Runtime);
+
+impl Backend for Script {
+    const NAME: &CStr = c"script";
+    const ABOUT: &CStr = c"runs a D program, and passes an event on when that calls pass()";
+    const OPTIONS: &[OptionInfo] = &[
+        OptionInfo::new(c"text", c"a D program; several texts and files form one").repeatable(),
+        OptionInfo::new(c"file", c"a file that holds a D program").repeatable(),
+        OptionInfo::new(c"name", c"what messages call the text that follows").repeatable(),
+        OptionInfo::new(c"arg", c"a macro argument: $1, then $2, and so on").repeatable(),
+        OptionInfo::new(c"x", c"an option of D, such as x=quiet or x=strsize=512").repeatable(),
+    ];
+    type Thread = Scratch;
+
+    fn create(setup: &mut Setup) -> Result<Self> {
+        Ok(Self(Runtime::new(setup::program(setup)?)))
+    }
+
+    fn probe(&self, offer: &Offer) -> Result<Interest> {
+        let probe = offer.probe();
+        let info = ProbeInfo {
+            id: probe.id(),
+            fields: [probe.provider(), probe.module(), probe.function(), probe.name()],
+            arguments: probe
+                .arguments()
+                .iter()
+                .map(|argument| argument.name().to_str().unwrap_or_default())
+                .collect(),
+        };
+        let descriptions: Vec<_> = offer.selections().iter().map(|selection| selection.0 as usize).collect();
+        let Some((word, reads)) = self.0.offer(info, &descriptions) else { return Ok(Interest::never()) };
+
+        let is_read = |index: &usize| reads.arguments.unbounded_shr(*index as u32) & 1 != 0;
+        let arguments = (0..probe.arguments().len()).filter(is_read);
+        let mut interest =
+            arguments.fold(Interest::always().with_word(word as u64), Interest::reading_argument);
+        if reads.time {
+            interest = interest.reading_time();
+        }
+        if reads.caller {
+            interest = interest.reading_caller();
+        }
+        if reads.stack {
+            interest = interest.reading_stack();
+        }
+        if probe.argument_index("depth").as_ref().is_some_and(is_read) {
+            interest = interest.reading_calls();
+        }
+        Ok(interest)
+    }
+
+    #[inline]
+    fn trace(&self, scratch: &mut Scratch, event: &Event) -> Verdict {
+        Verdict::pass_if(self.0.fire(scratch, event.word() as usize, &Live(event)))
+    }
+
+    fn task_end(&self, event: &Event) -> Result {
+        self.0.task_ended(event.task_state(false).unwrap_or_default());
+        Ok(())
+    }
+
+    fn finish(&self, event: &Event) -> Result {
+        self.0.losses().for_each(|loss| event.warn(&loss));
+        Ok(())
+    }
+}
+
+export_backend!(Script, presenter = presenter::ScriptPresenter);

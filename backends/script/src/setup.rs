@@ -1,0 +1,82 @@
+//! Compiles the backend's options to a program, and asks the core for what that needs.
+
+use std::io::Read;
+use std::path::Path;
+use tracetap_abi::{Result, Setup, TableKind};
+use tracetap_dlang::{Function, Process, Program, Script, Source, limits};
+
+/// The instances and the presenter all call this, and so number tables and selections alike.
+pub fn program(setup: &mut Setup) -> Result<Program> {
+    let script = script(setup)?;
+    let program = script.compile().map_err(|diagnostic| diagnostic.render(&script.sources))?;
+    for (name, value) in program.tracer_options() {
+        setup.configure(name, value)?;
+    }
+    for description in program.descriptions() {
+        setup.select(description)?;
+    }
+    for aggregation in program.aggregations() {
+        let keys: Vec<_> = aggregation.key_names.iter().map(String::as_str).collect();
+        setup.table(&aggregation.name, table_kind(aggregation.function), &keys)?;
+    }
+    setup.task_words(program.task_words() as u32);
+    if !program.passes() {
+        setup.keeps_events();
+    }
+    Ok(program)
+}
+
+fn table_kind(function: Function) -> TableKind {
+    match function {
+        Function::Count => TableKind::Count,
+        Function::Sum => TableKind::Sum,
+        Function::Min => TableKind::Min,
+        Function::Max => TableKind::Max,
+        Function::Avg | Function::Stddev => TableKind::Mean,
+        Function::Quantize | Function::Lquantize | Function::Llquantize => TableKind::Buckets,
+    }
+}
+
+fn script(setup: &Setup) -> Result<Script> {
+    let mut script = Script { process: process(setup), ..Script::default() };
+    let mut name = None;
+    for (option, value) in setup.options() {
+        match option {
+            "name" => name = Some(value),
+            "text" => script
+                .sources
+                .push(Source { name: name.take().unwrap_or(Script::UNNAMED).into(), text: value.into() }),
+            "file" => {
+                let text = read(&setup.directory().join(value))
+                    .map_err(|error| format!("cannot read {value}: {error}"))?;
+                script.sources.push(Source { name: value.into(), text });
+            }
+            "arg" => script.arguments.push(value.into()),
+            _ => script.options.push(value.into()),
+        }
+    }
+    if script.sources.is_empty() {
+        return Err("give a D program with text= or file=".into());
+    }
+    Ok(script)
+}
+
+/// Reads just enough of a file that is too long for the compiler to refuse it.
+fn read(path: &Path) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn process(setup: &Setup) -> Process {
+    use rustix::process::{getgid, getpid, getppid, getuid};
+    Process {
+        pid: getpid().as_raw_pid(),
+        ppid: getppid().map_or(0, |parent| parent.as_raw_pid()),
+        uid: getuid().as_raw(),
+        gid: getgid().as_raw(),
+        execname: read(Path::new("/proc/self/comm")).unwrap_or_default().trim_end().into(),
+        node: setup.node().into(),
+        wall_offset: setup.start_wall_time().wrapping_sub(setup.start_time()) as i64,
+    }
+}
