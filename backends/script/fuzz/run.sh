@@ -8,4 +8,4 @@ awk '/^=== /{ close(seed); seed = "corpus/script/case" ++n; next } /^--- /{ seed
     ../lang/tests/cases/*.txt
 awk '!/^ *\^/{ seed = "corpus/script/refusal" NR; print > seed; close(seed) }' ../lang/tests/cases/refusals.txt
 RUSTC_BOOTSTRAP=1 exec cargo fuzz run --fuzz-dir . --sanitizer none --debug-assertions script -- \
-    -max_total_time="${1:-180}" -max_len=1024 -timeout=5
+    -max_total_time="${1:-180}" -dict=words.dict -max_len=1024 -timeout=5

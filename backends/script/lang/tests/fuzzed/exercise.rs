@@ -13,7 +13,8 @@ pub fn exercise(text: &str) {
         Ok(standalone) => standalone,
         Err(diagnostic) => return assert!(diagnostic.render(&script.sources).contains("help: ")),
     };
-    let values = [0.into(), i64::MIN.into(), "/a/é".into(), Value::NONE, u64::MAX.into(), 2.5.into(), true.into()];
+    let values =
+        [0.into(), i64::MIN.into(), "/a/é".into(), Value::NONE, u64::MAX.into(), 2.5.into(), true.into()];
     for first in 0..values.len() {
         let arguments = [("size", values[first]), ("who", values[(first + 2) % values.len()])];
         let event = Occurrence { target: 0, task: 1, probe: ["demo", "m", "f", "go"], arguments: &arguments };
