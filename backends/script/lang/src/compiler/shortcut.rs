@@ -90,7 +90,8 @@ impl Guard {
 
 impl Arguments {
     /// Which of the probe's arguments this reads, if that is all it does.
-    fn place(&self, data: &Data) -> Option<usize> {
+    #[inline]
+    pub fn place(&self, data: &Data) -> Option<usize> {
         match *data {
             Data::Argument(Argument::Numbered(index) | Argument::Indexed(index)) => {
                 (index < self.count).then_some(index)

@@ -65,8 +65,10 @@ pub(super) fn run<'a>(
     firing: &impl Firing<'a>,
 ) -> bool {
     let layout = &runtime.program.layout;
-    scratch.local_ints.clear();
-    scratch.local_ints.resize(layout.local_ints, 0);
+    if layout.local_ints > 0 {
+        scratch.local_ints.clear();
+        scratch.local_ints.resize(layout.local_ints, 0);
+    }
     let mut run_with = |local_data: &mut [Option<Datum<'a>>]| {
         let mut frame = Frame {
             runtime,
@@ -97,6 +99,7 @@ pub(super) fn run<'a>(
 }
 
 impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
+    #[inline]
     fn steps(&mut self, steps: &'a [Step]) {
         for step in steps {
             if self.step(step).is_err() {
@@ -159,6 +162,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     #[cold]
+    #[inline(never)]
     fn report_fault(&mut self) {
         let ((fault, detail), clause, action) = (self.fault, self.clause, self.action);
         self.scratch.record.clear();

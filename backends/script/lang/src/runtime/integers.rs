@@ -5,6 +5,7 @@ use super::data::{Datum, Scalar};
 use super::frame::{Frame, Outcome};
 use crate::program::{Builtin, Data, Int};
 use crate::record::Fault;
+use crate::types::{Arithmetic, Comparison, IntType};
 use tracetap_abi::{Kind, Value};
 
 /// A value as an integer, if it is one. An unknown number is -1.
@@ -18,15 +19,33 @@ pub(super) fn whole(value: Value) -> Option<i64> {
 }
 
 impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
-    /// Half of all operands are constants, which so cost no call.
+    /// Most operands are constants or integer arguments, which so cost no call.
     #[inline(always)]
     pub fn int(&mut self, code: &'a Int) -> Outcome<i64> {
-        if let Int::Constant(number) = code { Ok(*number) } else { self.compute(code) }
+        match code {
+            Int::Constant(number) => Ok(*number),
+            Int::Number(value) => self.integer_argument(value).map_or_else(|| self.number_of(value), Ok),
+            Int::Arithmetic(operator, ty, pair) => self.arithmetic(*operator, *ty, pair),
+            Int::Compare(comparison, ty, pair) => self.compare(*comparison, *ty, pair),
+            _ => self.compute(code),
+        }
     }
 
+    #[inline(never)]
+    fn arithmetic(&mut self, operator: Arithmetic, ty: IntType, [left, right]: &'a [Int; 2]) -> Outcome<i64> {
+        let result = operator.apply(ty, self.int(left)?, self.int(right)?);
+        result.map_or_else(|| self.fault(Fault::DivideByZero, 0), Ok)
+    }
+
+    #[inline(never)]
+    fn compare(&mut self, comparison: Comparison, ty: IntType, [left, right]: &'a [Int; 2]) -> Outcome<i64> {
+        Ok(comparison.holds(ty, self.int(left)?, self.int(right)?).into())
+    }
+
+    #[inline(never)]
     fn compute(&mut self, code: &'a Int) -> Outcome<i64> {
         Ok(match code {
-            Int::Constant(number) => *number,
+            Int::Constant(_) | Int::Number(_) | Int::Arithmetic(..) | Int::Compare(..) => self.int(code)?,
             Int::Builtin(builtin) => self.builtin(*builtin),
             Int::Load(place) => self.load_int(place)?,
             Int::Store(place, value) => {
@@ -36,21 +55,11 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             }
             Int::Update(update) => self.update(update)?,
             Int::Cast(ty, operand) => ty.wrap(self.int(operand)?),
-            Int::Arithmetic(operator, ty, pair) => {
-                match operator.apply(*ty, self.int(&pair[0])?, self.int(&pair[1])?) {
-                    Some(number) => number,
-                    None => return self.fault(Fault::DivideByZero, 0),
-                }
-            }
-            Int::Compare(comparison, ty, pair) => {
-                comparison.holds(*ty, self.int(&pair[0])?, self.int(&pair[1])?).into()
-            }
             Int::CompareText(comparison, pair) => comparison.accepts(self.order(pair)?).into(),
-            Int::Same(pair) => self.same(pair)?.into(),
-            Int::Number(value) => {
-                let datum = self.data(value)?;
-                self.number(datum)?
-            }
+            Int::Same(pair) => match (&pair[1], self.integer_argument(&pair[0])) {
+                (Data::Int(_, right), Some(left)) => (left == self.int(right)?).into(),
+                _ => self.same(pair)?.into(),
+            },
             Int::Truth(value) => (self.data(value)?.whole() != Some(0)).into(),
             Int::IsNull(value) => self.data(value)?.is_null().into(),
             Int::Choose(parts) => {
@@ -78,6 +87,19 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             Builtin::ClauseId => self.clause as i64 + 1,
             Builtin::Weight => self.firing.weight().round() as i64,
         }
+    }
+
+    /// The commonest value by far, read with no detour. Reading an argument twice does no harm.
+    #[inline(always)]
+    fn integer_argument(&self, code: &Data) -> Option<i64> {
+        let index = self.site.plan.arguments.place(code)?;
+        self.firing.argument(index).as_int()
+    }
+
+    #[inline(never)]
+    fn number_of(&mut self, code: &'a Data) -> Outcome<i64> {
+        let datum = self.data(code)?;
+        self.number(datum)
     }
 
     /// A value as a number. A float is cut towards zero, as C does.

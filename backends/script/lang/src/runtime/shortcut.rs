@@ -25,13 +25,12 @@ fn add<'a>(tally: &'a Tally, site: &Site, string_bytes: usize, firing: &impl Fir
     let mut keys = [Value::NONE; Tally::MOST_KEYS];
     for (slot, key) in keys.iter_mut().zip(&tally.keys) {
         let usable = |value: &Value| is_key_as_it_is(*value, string_bytes);
+        let as_key = |value| Some(value).filter(|it: &Value| it.as_int().is_some() || usable(it));
         *slot = match key {
             Key::ProbeField(place) => Value::text(site.fields[*place & 3]).stable(),
             Key::Literal(bytes) => Value::text(bytes).stable(),
-            Key::Task => Some(firing.task()).filter(usable)?,
-            Key::Argument(index) => {
-                Some(firing.argument(*index)).filter(|it| it.as_int().is_some() || usable(it))?
-            }
+            Key::Task => as_key(firing.task())?,
+            Key::Argument(index) => as_key(firing.argument(*index))?,
             Key::TextOfArgument(index) => Some(firing.argument(*index)).filter(usable)?,
         };
     }

@@ -60,6 +60,11 @@ fn pointing(word: u64, block: usize) -> u64 {
     join(halves(word).0.wrapping_add(1), block)
 }
 
+/// For a few words this is quicker than the call of `memcmp` that `==` makes.
+fn same(one: &[u64], other: &[u64]) -> bool {
+    one.len() == other.len() && one.iter().zip(other).all(|(one, other)| one == other)
+}
+
 /// The first entry whose key is wanted, and its value. An entry is two lengths, a key and a value.
 fn find(bucket: &[u64], wanted: impl Fn(&[u64]) -> bool) -> Option<(Range<usize>, Range<usize>)> {
     let mut start = 0;
@@ -99,7 +104,7 @@ impl Store {
     /// The key's value, which is empty if it has none.
     pub fn get<'w>(&self, key: &[u64], workspace: &'w mut Workspace) -> &'w [u64] {
         self.copy(self.bucket(key), &mut workspace.bucket);
-        find(&workspace.bucket, |known| known == key).map_or(&[], |(_, value)| &workspace.bucket[value])
+        find(&workspace.bucket, |known| same(known, key)).map_or(&[], |(_, value)| &workspace.bucket[value])
     }
 
     /// Gives the key, in one atomic step, the value that `make` writes from its old one. An empty
@@ -113,10 +118,11 @@ impl Store {
         let (bucket, Workspace { bucket: words, value }) = (self.bucket(key), workspace);
         loop {
             let seen = self.copy(bucket, words);
-            let (before, (entry, old)) = (words.len(), find(words, |known| known == key).unwrap_or_default());
+            let (before, (entry, old)) =
+                (words.len(), find(words, |known| same(known, key)).unwrap_or_default());
             value.clear();
             make(&words[old.clone()], value);
-            if words[old] == value[..] {
+            if same(&words[old], value) {
                 return Some(0);
             }
             words.drain(entry);
