@@ -47,6 +47,8 @@ fn unknown_options_and_unused_arguments_are_refused() {
     assert!(refusal(&Script::of("/* nothing */")).contains("no clause"));
     let with_argument = Script { arguments: vec!["7".into()], ..Script::of("BEGIN") };
     assert!(refusal(&with_argument).contains("extraneous argument '7' ($1 is not referenced)"));
+    let as_a_name = Script { arguments: vec!["beam".into()], ..Script::of("BEGIN /execname == $1/ {}") };
+    assert!(refusal(&as_a_name).contains("write `$$1`"));
     assert!(with_argument.with_option("argref").compile().is_ok());
 }
 

@@ -119,6 +119,11 @@ impl<'t> Checker<'t> {
             };
             return name.span.refuse(format!("`{name}` needs the kernel, and is not supported"), hint);
         }
+        let written = name.span.text(&self.program.sources);
+        if written.starts_with('$') {
+            let hint = format!("write `${written}` to take the argument as a string");
+            return name.span.refuse(format!("`{written}` is `{name}`, which is no variable"), hint);
+        }
         let own = self.symbols.keys().filter(|(scope, _)| *scope == name.scope).map(|(_, word)| *word);
         let built_in = RESERVED.iter().chain(ADDED).copied().filter(|_| name.scope == Scope::Global);
         let scope = name.scope.prefix().replace("->", " ");

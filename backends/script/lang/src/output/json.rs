@@ -6,6 +6,15 @@ use crate::record::Header;
 use crate::types::Type;
 use serde_json::{Map, Number, Value, json};
 
+/// JSON lets the control characters above ASCII stand as they are, but a terminal obeys some.
+fn line(object: &Value) -> String {
+    let mut line = String::new();
+    for c in object.to_string().chars() {
+        if c.is_control() { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+    }
+    line
+}
+
 fn number(number: i128) -> Value {
     Number::from_i128(number).map_or_else(|| json!(number as f64), Value::Number)
 }
@@ -27,13 +36,13 @@ pub(super) fn text<'a>(
     items: impl Iterator<Item = (&'a Item, &'a Type)>,
 ) -> String {
     let (probe, values): (_, Value) = (header.fields.join(":"), items.map(value).collect());
-    json!({"type": "text", "text": text, "probe": probe, "values": values}).to_string()
+    line(&json!({"type": "text", "text": text, "probe": probe, "values": values}))
 }
 
 /// What a clause gave to `trace`, which is nothing for the default action.
 pub(super) fn trace<'a>(header: &Header, items: impl Iterator<Item = (&'a Item, &'a Type)>) -> String {
     let (probe, values): (_, Value) = (header.fields.join(":"), items.map(value).collect());
-    json!({"type": "trace", "probe": probe, "cpu": header.cpu, "values": values}).to_string()
+    line(&json!({"type": "trace", "probe": probe, "cpu": header.cpu, "values": values}))
 }
 
 pub(super) fn entry(table: &Table, key: &[Item], entry: &Entry) -> String {
@@ -58,5 +67,5 @@ pub(super) fn entry(table: &Table, key: &[Item], entry: &Entry) -> String {
             object["buckets"] = entry.buckets.iter().map(bucket).collect();
         }
     }
-    object.to_string()
+    line(&object)
 }
