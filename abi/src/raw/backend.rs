@@ -52,7 +52,7 @@ pub struct tt_backend {
     /// On the keeper, before anything else. After `TT_FAIL` nothing else is called.
     pub create: Option<unsafe extern "C" fn(setup: *mut tt_setup, instance: *mut *mut c_void) -> tt_status>,
     /// On any thread, at attach and when a probe appears later; perhaps twice for one probe.
-    /// Without it the backend gets every event and may read everything.
+    /// Without it the backend gets every event, and may read its arguments.
     pub probe: Option<unsafe extern "C" fn(instance: *mut c_void, offer: *mut tt_offer) -> tt_status>,
     /// On the event path, before `trace`, for the probes answered with `TT_SOMETIMES`.
     pub enabled: Option<

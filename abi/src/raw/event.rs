@@ -39,6 +39,10 @@ pub struct tt_core {
     pub task: unsafe extern "C" fn(event: *const tt_event) -> tt_value,
     /// Nanoseconds on `CLOCK_MONOTONIC`, read once for all tracers.
     pub time: unsafe extern "C" fn(event: *const tt_event) -> u64,
+    /// The function to which the traced call will return, or `TT_NONE`.
+    pub caller: unsafe extern "C" fn(event: *const tt_event) -> tt_value,
+    /// The task's stack, of at most `frames` frames (0 for all that the host has), or `TT_NONE`.
+    pub stack: unsafe extern "C" fn(event: *const tt_event, frames: u32) -> tt_value,
     /// A field that an earlier backend added; past the last one, its name is NULL.
     pub field: unsafe extern "C" fn(event: *const tt_event, index: u32) -> tt_field,
 
@@ -64,8 +68,8 @@ pub struct tt_core {
         buffer: *mut u8,
         capacity: usize,
     ) -> tt_bytes,
-    /// Writes the value as the traced language would, in UTF-8 with no control characters, and
-    /// returns the length. What does not fit is cut, and ends in `...`.
+    /// Writes the value as the traced language would, in UTF-8 with no control characters (but for
+    /// a stack's line ends), and returns the length. What does not fit is cut, and ends in `...`.
     pub format: unsafe extern "C" fn(
         event: *const tt_event,
         value: tt_value,
@@ -82,8 +86,9 @@ pub struct tt_core {
     /// Multiplies the event's weight, for the backends further down.
     pub weigh: unsafe extern "C" fn(event: *const tt_event, factor: f64),
 
-    /// This backend's `task_words` words for the event's task, zero at first and freed when the
-    /// task ends. NULL if the task has none yet and `create` is false; or if there is no room, which
+    /// This backend's `task_words` words for the event's task, zero at first. They are freed when
+    /// the task ends, or when a callback leaves them all zero.
+    /// NULL if the task has none yet and `create` is false; or if there is no room, which
     /// is counted as a drop.
     pub task_state: unsafe extern "C" fn(event: *const tt_event, create: bool) -> *mut u64,
     /// On a paired entry, keeps a word until the call ends. False if there is no room, which is

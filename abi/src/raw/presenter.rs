@@ -69,7 +69,7 @@ pub struct tt_view {
 /// What `extension("tracetap.presenter")` returns.
 ///
 /// A backend has an instance in each target, and one presenter for them all: in the `tracetap`
-/// command, or on the keeper when a program traces itself. The presenter gets what the instances
+/// command, or in a program that traces itself. The presenter gets what the instances
 /// `send`, and shows their tables itself. One thread calls it at a time, never the event path.
 #[repr(C)]
 #[derive(Clone, Copy)]

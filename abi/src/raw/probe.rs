@@ -74,9 +74,13 @@ pub const TT_ALWAYS: tt_interest = 2;
 pub const TT_READS_TIME: u32 = 1;
 /// The backend pairs returns with their entries, by `remember` and `recall`.
 pub const TT_READS_CALLS: u32 = 2;
+/// The backend reads the caller.
+pub const TT_READS_CALLER: u32 = 4;
+/// The backend reads the stack.
+pub const TT_READS_STACK: u32 = 8;
 
 /// A probe offered to a backend, which writes its answer in the last four members. They start as
-/// "always, reading everything". What is not declared may read as `TT_NONE`.
+/// "always, reading every argument, the time and calls". What is not declared may read as `TT_NONE`.
 #[repr(C)]
 pub struct tt_offer {
     /// `sizeof(tt_offer)`.

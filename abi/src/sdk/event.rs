@@ -107,6 +107,18 @@ impl<'e> Event<'e> {
         call!(self.time())
     }
 
+    /// The function to which the traced call will return.
+    #[inline]
+    pub fn caller(&self) -> Value<'e> {
+        self.lend(call!(self.caller()))
+    }
+
+    /// The task's stack, of at most `frames` frames; 0 for all that the host has.
+    #[inline]
+    pub fn stack(&self, frames: u32) -> Value<'e> {
+        self.lend(call!(self.stack(frames)))
+    }
+
     /// The fields that earlier backends added.
     #[inline]
     pub fn fields(&self) -> impl Iterator<Item = (&'e CStr, Value<'e>)> {

@@ -209,6 +209,18 @@ impl Interest {
         self
     }
 
+    /// It will read the caller.
+    pub const fn reading_caller(mut self) -> Self {
+        self.reads |= raw::TT_READS_CALLER;
+        self
+    }
+
+    /// It will read the stack.
+    pub const fn reading_stack(mut self) -> Self {
+        self.reads |= raw::TT_READS_STACK;
+        self
+    }
+
     /// It may read every argument and the time, and pair calls.
     pub const fn reading_everything(mut self) -> Self {
         self.arguments = u64::MAX;

@@ -22,6 +22,7 @@ pub enum Kind {
     Map = raw::TT_MAP,
     Task = raw::TT_TASK,
     Function = raw::TT_FUNCTION,
+    Stack = raw::TT_STACK,
     Other = raw::TT_OTHER,
 }
 

@@ -1,0 +1,45 @@
+# `make demo` and `make test` set up what they need. `make build` needs cargo, cc and erlc.
+
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+APP := $(RELEASE)/lib/tracetap
+STOCK := erlang counter file print sampler script
+BEAMS := $(patsubst hosts/erlang/src/%.erl,$(APP)/ebin/%.beam,$(wildcard hosts/erlang/src/*.erl))
+CFLAGS := -O2 -Wall -Wextra -Werror -fPIC -I abi/include
+
+.PHONY: build native demo test lint bench clean
+
+build: native $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
+
+# A running VM may have the old library mapped, so it is replaced and not overwritten.
+native:
+	@scripts/need build
+	cargo build --release --locked
+	@mkdir -p $(APP)/priv $(APP)/ebin
+	@cp -u --remove-destination $(STOCK:%=$(RELEASE)/libtracetap_%.so) $(APP)/priv
+
+$(APP)/ebin/%.beam: hosts/erlang/src/%.erl | native
+	erlc -Werror +debug_info +warn_missing_spec -o $(@D) $<
+
+$(APP)/ebin/tracetap.app: hosts/erlang/src/tracetap.app.src | native
+	cp $< $@
+
+$(RELEASE)/big_binaries.so: examples/big_binaries/big_binaries.c abi/include/tracetap_backend.h | native
+	$(CC) $(CFLAGS) -shared -o $@ $<
+
+demo: build
+	@scripts/need demo
+	scripts/demo $(RELEASE)
+
+test: build
+	@scripts/need test
+	$(MAKE) lint
+	cargo test --release --locked --workspace
+
+lint:
+	scripts/lint $(APP)
+
+bench: build
+	cargo run --release --locked -p tracetap-benches -- $(ONLY)
+
+clean:
+	cargo clean

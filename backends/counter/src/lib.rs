@@ -1,0 +1,156 @@
+//! `counter`: counts events by a key, and can pass on each key's every Nth.
+
+use std::ffi::CStr;
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tracetap_abi::{
+    Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Table, TableKind, Value, Verdict,
+    export_backend,
+};
+
+/// A probe's word holds a byte for each key: the place of its argument in that probe.
+const MOST_KEYS: usize = 8;
+const NO_ARGUMENT: u8 = u8::MAX;
+
+enum Key {
+    Probe,
+    Task,
+    Node,
+    /// An argument, or failing that a field that an earlier backend added.
+    Named(String),
+}
+
+struct Counter {
+    keys: Vec<Key>,
+    every: Option<NonZeroU64>,
+    table: Table,
+    node: String,
+    /// For each key, whether some probe or event has had it.
+    seen: [AtomicBool; MOST_KEYS],
+}
+
+impl Key {
+    fn parse(name: &str) -> Result<Self> {
+        Ok(match (name, name.strip_prefix("args.")) {
+            ("probe", _) => Self::Probe,
+            ("task", _) => Self::Task,
+            ("node", _) => Self::Node,
+            ("caller" | "stack", _) => return Err(format!("by={name}: no host gives the {name} yet").into()),
+            (_, Some(argument)) if !argument.is_empty() => Self::Named(argument.into()),
+            _ => {
+                return Err(
+                    format!("by={name}: expected a comma list of probe, task, node or args.NAME").into()
+                );
+            }
+        })
+    }
+}
+
+impl Counter {
+    #[inline]
+    fn key<'e>(&'e self, index: usize, event: &Event<'e>) -> Value<'e> {
+        match &self.keys[index] {
+            Key::Probe => event.probe().as_value(),
+            Key::Task => event.task(),
+            Key::Node => Value::text(&self.node).stable(),
+            Key::Named(name) => match event.word().to_le_bytes()[index] {
+                NO_ARGUMENT => self.field(index, name, event),
+                place => event.argument(place.into()),
+            },
+        }
+    }
+
+    fn field<'e>(&self, index: usize, name: &str, event: &Event<'e>) -> Value<'e> {
+        let field = event.fields().find(|(its_name, _)| its_name.to_bytes() == name.as_bytes());
+        field.inspect(|_| self.see(index)).map_or(Value::NONE, |(_, value)| value)
+    }
+
+    fn see(&self, index: usize) {
+        if !self.seen[index].load(Relaxed) {
+            self.seen[index].store(true, Relaxed);
+        }
+    }
+
+    #[inline(never)]
+    fn count_by_many(&self, event: &Event) -> u64 {
+        let mut keys = [Value::NONE; MOST_KEYS];
+        let keys = &mut keys[..self.keys.len()];
+        keys.iter_mut().enumerate().for_each(|(index, key)| *key = self.key(index, event));
+        event.aggregate(self.table, keys, 0, 1)
+    }
+}
+
+impl Backend for Counter {
+    const NAME: &CStr = c"counter";
+    const ABOUT: &CStr = c"counts events by a key";
+    const OPTIONS: &[OptionInfo] = &[
+        OptionInfo::new(c"by", c"a comma list of probe (the default), task, node or args.NAME"),
+        OptionInfo::new(
+            c"every",
+            c"pass an event on, with the count, each time a key's count reaches a multiple of this",
+        ),
+    ];
+    type Thread = ();
+
+    fn create(setup: &mut Setup) -> Result<Self> {
+        let names: Vec<_> = setup.option("by").unwrap_or("probe").split(',').map(str::trim).collect();
+        if names.len() > MOST_KEYS {
+            return Err(format!("by= takes at most {MOST_KEYS} keys").into());
+        }
+        if let Some((_, twice)) =
+            names.iter().enumerate().find(|(index, name)| names[..*index].contains(name))
+        {
+            return Err(format!("by= has {twice} twice").into());
+        }
+        let keys = names.iter().map(|name| Key::parse(name)).collect::<Result<_>>()?;
+        let every = setup.parse("every", "a whole number above 0")?;
+        if every.is_none() {
+            setup.keeps_events();
+        }
+        let table = setup.table(
+            "count",
+            if every.is_some() { TableKind::RunningCount } else { TableKind::Count },
+            &names,
+        )?;
+        Ok(Self { keys, every, table, node: setup.node().into(), seen: Default::default() })
+    }
+
+    fn probe(&self, offer: &Offer) -> Result<Interest> {
+        let (mut interest, mut places) = (Interest::always(), [NO_ARGUMENT; MOST_KEYS]);
+        for (index, key) in self.keys.iter().enumerate() {
+            if let Key::Named(name) = key
+                && let Some(place) = offer.probe().argument_index(name)
+            {
+                (interest, places[index]) = (interest.reading_argument(place), place as u8);
+                self.see(index);
+            }
+        }
+        Ok(interest.with_word(u64::from_le_bytes(places)))
+    }
+
+    #[inline]
+    fn trace(&self, (): &mut (), event: &Event) -> Verdict {
+        let count = match self.keys.len() {
+            1 => event.aggregate(self.table, &[self.key(0, event)], 0, 1),
+            _ => self.count_by_many(event),
+        };
+        let due = self.every.is_some_and(|every| count != 0 && count % every == 0);
+        if due && !event.add_field(c"count", count.into()) {
+            event.error("counter: the event has no room for another field");
+        }
+        Verdict::pass_if(due)
+    }
+
+    fn finish(&self, event: &Event) -> Result {
+        for (key, seen) in self.keys.iter().zip(&self.seen) {
+            if let (Key::Named(name), false) = (key, seen.load(Relaxed)) {
+                event.warn(&format!(
+                    "counter: no probe or event had an argument '{name}'; -l shows their arguments"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+export_backend!(Counter);

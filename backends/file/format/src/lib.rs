@@ -1,0 +1,56 @@
+//! The trace file format, for its writer and its readers alike. `docs/file-format.md` describes it.
+//!
+//! A file is a signature and then [chunks](chunk). Each chunk has a checksum, so a file that is cut
+//! off or damaged gives up every chunk that is whole.
+
+pub mod chunk;
+pub mod event;
+pub mod reader;
+pub mod value;
+
+use serde::{Deserialize, Serialize};
+
+/// The version that this crate writes, and the newest that it reads.
+pub const VERSION: u8 = 1;
+/// The MessagePack array `["tracetap", VERSION]`, but for its last byte.
+pub const SIGNATURE: &[u8] = b"\x92\xa8tracetap";
+
+/// The first chunk of each file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub pipeline: String,
+    pub language: String,
+    pub node: String,
+    pub pid: u32,
+    /// When the tracer was attached, in nanoseconds on the machine's monotonic clock.
+    pub start_time: u64,
+    /// The same moment in nanoseconds since 1970.
+    pub start_wall_time: u64,
+    /// 0 for the first file of a trace, and one more after each rotation.
+    pub part: u64,
+    /// Where values are cut: levels of nesting, and bytes of an event's arguments.
+    pub depth: u32,
+    pub size: u32,
+    /// The probes known when the file was begun. Later ones have chunks of their own.
+    pub probes: Vec<Schema>,
+}
+
+/// A probe.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Schema {
+    pub id: u32,
+    pub name: String,
+    /// `instant`, `entry`, `return` or `exception`.
+    pub role: String,
+    /// Each one's name and type.
+    pub arguments: Vec<(String, String)>,
+}
+
+/// The last chunk of a file that was closed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    /// The events in this file.
+    pub events: u64,
+    /// Whether the trace goes on in the next part.
+    pub continued: bool,
+}

@@ -1,0 +1,183 @@
+//! Where a trace goes: its files, their names as it rotates, and the care not to destroy another.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::num::NonZeroU64;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tracetap_abi::{Result, Setup};
+use tracetap_format::SIGNATURE;
+
+/// How long to wait before trying a pipe again.
+const RETRY: Duration = Duration::from_millis(2);
+
+/// What was at the path before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Before {
+    Nothing,
+    /// A file that is to be replaced, once the tracer has really started.
+    Replaceable,
+    /// A pipe or a device.
+    Special,
+}
+
+pub struct Destination {
+    path: PathBuf,
+    before: Before,
+    begun: bool,
+    rotate: Option<u64>,
+    keep: Option<NonZeroU64>,
+    file: Option<File>,
+    pub part: u64,
+    /// The whole chunks in the present file.
+    pub size: u64,
+}
+
+/// A trace holds the program's data, so only its owner may read it. Non-blocking matters to pipes.
+fn open(path: &Path, new: bool) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(new).mode(0o600).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+impl Destination {
+    /// Makes sure that the trace can be written, without yet changing any earlier file.
+    pub fn claim(setup: &Setup) -> Result<Self> {
+        let given = setup.option("path").filter(|path| !path.is_empty()).ok_or("give path=FILE")?;
+        let given = given.replace("{node}", setup.node()).replace("{pid}", &std::process::id().to_string());
+        let overwrite = setup.parse("overwrite", "true or false")?.unwrap_or(false);
+        let rotate = setup.parse_with("rotate", "a size, such as 100m", crate::size)?;
+        let keep = setup.parse("keep", "a whole number above 0")?;
+        if keep.is_some() && rotate.is_none() {
+            return Err("keep= goes only with rotate=".into());
+        }
+        let path = setup.directory().join(&given);
+        let before = match fs::metadata(&path) {
+            Ok(found) if found.is_dir() => return Err(format!("'{given}' is a folder").into()),
+            Ok(found) if found.is_file() => Before::Replaceable,
+            Ok(_) if rotate.is_some() => {
+                return Err(format!("'{given}' is no regular file, so it cannot rotate").into());
+            }
+            Ok(_) => Before::Special,
+            Err(_) => Before::Nothing,
+        };
+        let mut this = Self { path, before, begun: false, rotate, keep, file: None, part: 0, size: 0 };
+        let first = (before == Before::Replaceable).then(|| this.path.clone());
+        if let Some(earlier) = first.into_iter().chain(this.later_parts()).next().filter(|_| !overwrite) {
+            let name = earlier.strip_prefix(setup.directory()).unwrap_or(&earlier).display();
+            return Err(format!("'{name}' exists; choose another path, or add overwrite=true").into());
+        }
+        match open(&this.path, before == Before::Nothing) {
+            Ok(file)
+                if before != Before::Special
+                    && matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) =>
+            {
+                return Err(format!("another tracer is writing '{given}'").into());
+            }
+            Ok(file) => this.file = Some(file),
+            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {}
+            Err(error) => return Err(format!("cannot write '{given}': {error}").into()),
+        }
+        Ok(this)
+    }
+
+    /// `a.tap`, then `a.1.tap`, `a.2.tap` and so on.
+    fn path_of(&self, part: u64) -> PathBuf {
+        match self.path.extension() {
+            _ if part == 0 => self.path.clone(),
+            Some(extension) => self.path.with_extension(format!("{part}.{}", extension.display())),
+            None => self.path.with_extension(part.to_string()),
+        }
+    }
+
+    pub fn present_path(&self) -> PathBuf {
+        self.path_of(self.part)
+    }
+
+    /// The files that a rotating trace would come to, and that exist.
+    fn later_parts(&self) -> Vec<PathBuf> {
+        let folder = self.rotate.and(self.path.parent()).and_then(|folder| fs::read_dir(folder).ok());
+        let is_part = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            name.split('.')
+                .filter_map(|piece| piece.parse().ok())
+                .any(|part| part > 0 && self.path_of(part) == *path)
+        };
+        folder.into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_part).collect()
+    }
+
+    /// The tracer has started: an earlier trace that is to be overwritten goes now.
+    pub fn begin(&mut self) -> io::Result<()> {
+        self.begun = true;
+        for part in self.later_parts() {
+            let mut start = [0; SIGNATURE.len()];
+            if File::open(&part).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+                && start == SIGNATURE
+            {
+                fs::remove_file(part)?;
+            }
+        }
+        self.file
+            .as_ref()
+            .filter(|_| self.before == Before::Replaceable)
+            .map_or(Ok(()), |file| file.set_len(0))
+    }
+
+    /// Whether a file that has events must end before it takes this many more bytes.
+    pub fn is_full(&self, more: usize) -> bool {
+        self.rotate.is_some_and(|most| self.size + more as u64 > most)
+    }
+
+    pub fn rotate(&mut self) {
+        (self.file, self.part, self.size) = (None, self.part + 1, 0);
+        if let Some(old) = self.keep.and_then(|keep| self.part.checked_sub(keep.get())) {
+            // The user may have moved it away already.
+            let _ = fs::remove_file(self.path_of(old));
+        }
+    }
+
+    /// Writes all the pieces or, in a regular file, none. It waits for a pipe while `patient`.
+    pub fn write(&mut self, pieces: &[&[u8]], patient: impl Fn() -> bool) -> io::Result<()> {
+        let written = pieces.iter().try_for_each(|piece| self.write_piece(piece, &patient));
+        match (&written, &mut self.file) {
+            (Ok(()), _) => self.size += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>(),
+            // A reader passes over a broken chunk, should this fail too.
+            (Err(_), Some(file)) => {
+                drop(file.set_len(self.size).and_then(|()| file.seek(SeekFrom::Start(self.size))))
+            }
+            (Err(_), None) => {}
+        }
+        written
+    }
+
+    fn write_piece(&mut self, mut piece: &[u8], patient: impl Fn() -> bool) -> io::Result<()> {
+        while !piece.is_empty() {
+            let step = match &mut self.file {
+                Some(file) => file.write(piece),
+                None => open(&self.present_path(), self.before != Before::Special)
+                    .map(|file| self.file = Some(file))
+                    .map(|()| 0),
+            };
+            match step {
+                Ok(written) => piece = &piece[written..],
+                Err(error)
+                    if (error.kind() == ErrorKind::WouldBlock
+                        || error.raw_os_error() == Some(libc::ENXIO))
+                        && patient() =>
+                {
+                    std::thread::sleep(RETRY);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Destination {
+    /// An attach that was refused leaves no file behind.
+    fn drop(&mut self) {
+        if !self.begun && self.before == Before::Nothing && self.file.is_some() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}

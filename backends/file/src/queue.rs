@@ -1,0 +1,141 @@
+//! The way from the traced threads to the writer: a fixed number of buffers, going round.
+//!
+//! Nobody ever blocks on these channels, so sending on one takes no lock. The writer is woken by
+//! `unpark`.
+
+use bytes::BytesMut;
+use crossbeam_channel::{Receiver, Sender, bounded};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::thread::Thread;
+
+/// The largest event fits in a buffer.
+const BUFFER: usize = 96 << 10;
+const MOST_BUFFERS: usize = 128;
+/// Parts of buffers may fill this many places in the queue; the rest are for whole ones.
+const MOST_PARTS: usize = 4096;
+
+/// Some of one thread's events.
+pub struct Parcel {
+    pub bytes: BytesMut,
+    pub first_time: u64,
+    pub count: u32,
+    /// It is the end of its buffer, which can be used again when it has been written.
+    pub is_last: bool,
+}
+
+/// The buffer that a thread is filling.
+#[derive(Default)]
+pub struct Filling {
+    buffer: Option<BytesMut>,
+    first_time: u64,
+    count: u32,
+}
+
+/// The traced threads' end.
+pub struct Queue {
+    full: Sender<Parcel>,
+    empty: Receiver<BytesMut>,
+    writer: Thread,
+    made: AtomicUsize,
+    sent: AtomicU64,
+}
+
+/// The writer's end.
+pub struct Inbox {
+    pub full: Receiver<Parcel>,
+    empty: Sender<BytesMut>,
+}
+
+/// The writer's end, and a way to make the other once the writer's thread exists.
+pub fn new() -> (Inbox, impl FnOnce(Thread) -> Queue) {
+    let ((send_full, full), (empty, take_empty)) =
+        (bounded(MOST_PARTS + MOST_BUFFERS + 1), bounded(MOST_BUFFERS));
+    (Inbox { full, empty }, |writer| Queue {
+        full: send_full,
+        empty: take_empty,
+        writer,
+        made: 0.into(),
+        sent: 0.into(),
+    })
+}
+
+impl Inbox {
+    /// Sends a written parcel's buffer round again. Its earlier parts have come, and gone, before it.
+    pub fn recycle(&self, Parcel { mut bytes, is_last, .. }: Parcel) {
+        if is_last {
+            bytes.clear();
+            let _ = self.empty.try_send(if bytes.try_reclaim(BUFFER) {
+                bytes
+            } else {
+                BytesMut::with_capacity(BUFFER)
+            });
+        }
+    }
+}
+
+impl Queue {
+    /// Whether the thread has a buffer, or can get one: if not, an event is not worth encoding.
+    #[inline]
+    pub fn has_room(&self, filling: &mut Filling) -> bool {
+        if filling.buffer.is_none() {
+            filling.buffer = self.take_buffer();
+        }
+        filling.buffer.is_some()
+    }
+
+    #[cold]
+    fn take_buffer(&self) -> Option<BytesMut> {
+        let may_make = || {
+            self.made.fetch_update(Relaxed, Relaxed, |made| (made < MOST_BUFFERS).then_some(made + 1)).is_ok()
+        };
+        self.empty.try_recv().ok().or_else(|| may_make().then(|| BytesMut::with_capacity(BUFFER)))
+    }
+
+    /// Adds an event; false if there was no room.
+    #[inline]
+    pub fn append(&self, filling: &mut Filling, time: u64, event: &[u8]) -> bool {
+        let fits = |buffer: &BytesMut| buffer.capacity() - buffer.len() >= event.len();
+        if let Some(full) = filling.buffer.take_if(|buffer| !fits(buffer)) {
+            self.send(filling, full, true);
+            filling.buffer = self.take_buffer();
+        }
+        let Some(buffer) = filling.buffer.as_mut().filter(|buffer| fits(buffer)) else { return false };
+        buffer.extend_from_slice(event);
+        if filling.count == 0 {
+            filling.first_time = time;
+        }
+        filling.count += 1;
+        true
+    }
+
+    /// Sends what a thread has so far. The thread keeps the rest of its buffer unless the writer is
+    /// far behind, or buffers are short. So the queue always has room.
+    pub fn send_part(&self, filling: &mut Filling) {
+        let keeps = self.full.len() < MOST_PARTS
+            && (self.made.load(Relaxed) < MOST_BUFFERS || !self.empty.is_empty());
+        match filling.buffer.take() {
+            Some(mut buffer) if keeps => {
+                if filling.count > 0 {
+                    self.send(filling, buffer.split(), false);
+                }
+                filling.buffer = Some(buffer);
+            }
+            Some(buffer) => self.send(filling, buffer, true),
+            None => {}
+        }
+    }
+
+    #[cold]
+    fn send(&self, filling: &mut Filling, bytes: BytesMut, is_last: bool) {
+        let count = std::mem::take(&mut filling.count);
+        self.sent.fetch_add(count.into(), Relaxed);
+        // It fails only if the writer has gone, and what was sent but not written is counted at the end.
+        let _ = self.full.try_send(Parcel { bytes, first_time: filling.first_time, count, is_last });
+        self.writer.unpark();
+    }
+
+    /// How many events have been sent.
+    pub fn sent(&self) -> u64 {
+        self.sent.load(Relaxed)
+    }
+}

@@ -1,0 +1,178 @@
+//! The command line. Where dtrace has a flag for something, this has the same one.
+
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use std::path::PathBuf;
+use std::time::Duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  tracetap -c 'erlc big.erl' -t 'erlang:lists::function-entry | counter'
+  tracetap -c 'erlc big.erl' -t 'erlang:::message-send | sampler every=10 | file path=sends.tap'
+  tracetap -c 'erlc big.erl' -n 'erlang:::gc_minor-end { @ = quantize(args.reclaimed); }'
+  tracetap report sends.tap";
+
+/// Traces a program on a stock VM, until ^C, a limit, or the program's end.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true, arg_required_else_help = true, disable_help_subcommand = true, after_help = EXAMPLES)]
+struct Line {
+    #[command(subcommand)]
+    other: Option<Other>,
+    #[command(flatten)]
+    trace: Trace,
+}
+
+#[derive(Subcommand)]
+enum Other {
+    /// Print the events of trace files, in the order of their times
+    Report(Report),
+}
+
+#[derive(Args)]
+pub struct Trace {
+    /// Start this command, traced before its own code runs
+    #[arg(short = 'c', value_name = "COMMAND", value_parser = command, help_heading = "Target")]
+    pub commands: Vec<Words>,
+
+    /// A tracer: 'PROBES | BACKEND key=value ... | BACKEND ...'; repeatable
+    #[arg(short = 't', value_name = "PIPELINE", help_heading = "Tracers")]
+    pipelines: Vec<String>,
+    /// A D program; every -n and -s together form one
+    #[arg(short = 'n', value_name = "PROGRAM", help_heading = "Tracers")]
+    programs: Vec<String>,
+    /// A D program in a file
+    #[arg(short = 's', value_name = "FILE", help_heading = "Tracers")]
+    scripts: Vec<PathBuf>,
+    /// The D program's macro arguments: $1, $2 and so on
+    #[arg(value_name = "ARGUMENT", allow_negative_numbers = true)]
+    pub operands: Vec<String>,
+
+    /// Stop after this long, such as 10s or 500ms
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub duration: Option<Duration>,
+    /// Stop each tracer when this many events have reached its last backend
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub max_events: Option<u64>,
+    /// Write results as JSON Lines
+    #[arg(long)]
+    pub json: bool,
+    /// Add the results to this file, in place of standard output
+    #[arg(short = 'o', value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// List the probes that match, and do not trace
+    #[arg(short = 'l')]
+    pub list: bool,
+    /// Check the tracers, and do not trace
+    #[arg(short = 'e')]
+    pub check: bool,
+    /// Print only what the tracers print, and warnings
+    #[arg(short = 'q')]
+    quiet: bool,
+    /// Indent a D program's output by the flow of calls
+    #[arg(short = 'F')]
+    flow: bool,
+    /// Allow descriptions that match no probe yet
+    #[arg(short = 'Z')]
+    zero: bool,
+    /// Change a setting, such as aggsize=64m
+    #[arg(short = 'x', value_name = "NAME[=VALUE]")]
+    settings: Vec<String>,
+
+    /// Every -t, -n and -s, in the order given.
+    #[arg(skip)]
+    pub parts: Vec<Part>,
+}
+
+/// A command, split as a shell would.
+#[derive(Clone)]
+pub struct Words(pub Vec<String>);
+
+pub enum Part {
+    Pipeline(String),
+    Program(String),
+    Script(PathBuf),
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// Files written by the file backend
+    #[arg(value_name = "FILE", required = true)]
+    pub sources: Vec<PathBuf>,
+    /// How to write the events
+    #[arg(long, value_enum, default_value = "text", default_value_if("json", "true", "json"))]
+    pub format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Write to this file, in place of standard output
+    #[arg(short = 'o', value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Cut each value at this many bytes
+    #[arg(long, value_name = "N", default_value = "256", value_parser = clap::value_parser!(u32).range(8..=1 << 20))]
+    pub width: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub enum Command {
+    Trace(Box<Trace>),
+    Report(Report),
+}
+
+fn command(text: &str) -> Result<Words, String> {
+    let words = shell_words::split(text).map_err(|error| error.to_string())?;
+    if words.is_empty() { Err("the command is empty".into()) } else { Ok(Words(words)) }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| "expected a time above 0 with its unit, such as 10s or 500ms".into())
+}
+
+impl Trace {
+    /// Every -x, and the flags that stand for one.
+    pub fn settings(&self) -> Vec<(String, String)> {
+        let flags = [(self.quiet, "quiet"), (self.flow, "flowindent"), (self.zero, "zdefs")];
+        let all = flags
+            .into_iter()
+            .filter_map(|(given, name)| given.then_some(name))
+            .chain(self.settings.iter().map(String::as_str));
+        all.map(|setting| setting.split_once('=').unwrap_or((setting, "")))
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
+    }
+
+    pub fn has_program(&self) -> bool {
+        !self.programs.is_empty() || !self.scripts.is_empty()
+    }
+}
+
+/// Exits with status 2 if the line makes no sense.
+pub fn parse() -> Command {
+    let matches = Line::command().get_matches();
+    let Line { other, mut trace } = Line::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Some(Other::Report(report)) = other {
+        return Command::Report(report);
+    }
+    let places = |name| matches.indices_of(name).into_iter().flatten();
+    let mut parts: Vec<_> =
+        places("pipelines").zip(trace.pipelines.iter().cloned().map(Part::Pipeline)).collect();
+    parts.extend(places("programs").zip(trace.programs.iter().cloned().map(Part::Program)));
+    parts.extend(places("scripts").zip(trace.scripts.iter().cloned().map(Part::Script)));
+    parts.sort_by_key(|(place, _)| *place);
+    trace.parts = parts.into_iter().map(|(_, part)| part).collect();
+    let complaint = match trace.operands.first() {
+        Some(operand) if !trace.has_program() => {
+            format!("unexpected '{operand}'; quote a command or a pipeline as one word")
+        }
+        _ if trace.parts.is_empty() && !trace.list => {
+            "give a tracer: -t PIPELINE, -n PROGRAM or -s FILE".into()
+        }
+        _ => return Command::Trace(Box::new(trace)),
+    };
+    Line::command().error(ErrorKind::InvalidValue, complaint).exit()
+}

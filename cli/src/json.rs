@@ -1,0 +1,101 @@
+//! Results as JSON Lines. Objects may gain members, and never lose one.
+
+use serde_json::{Map, Value, json};
+use std::io::{self, Write};
+use std::time::{Duration, UNIX_EPOCH};
+use tracetap_core::probe::Listing;
+use tracetap_core::results::record::ShownEvent;
+use tracetap_core::text::printable;
+use tracetap_core::{Datum, Measure, Row, Stopped, Summary};
+
+/// Writes an object of a type, with its tracer's number if it has one.
+pub fn write(out: &mut impl Write, kind: &str, tracer: Option<usize>, members: Value) -> io::Result<()> {
+    let mut object = Map::from_iter([("type".into(), kind.into())]);
+    object.extend(tracer.map(|tracer| ("tracer".into(), tracer.into())));
+    if let Value::Object(members) = members {
+        object.extend(members);
+    }
+    let line = Value::Object(object).to_string();
+    // JSON leaves DEL and the C1 controls as they are, and a terminal acts on them.
+    if printable(&line, &[]).len() == line.len() {
+        return writeln!(out, "{line}");
+    }
+    line.chars().try_for_each(|c| {
+        if c.is_control() { write!(out, "\\u{:04x}", u32::from(c)) } else { write!(out, "{c}") }
+    })?;
+    writeln!(out)
+}
+
+fn object(members: &[(String, Datum)]) -> Value {
+    members.iter().map(|(name, value)| (name.as_str(), json!(value))).collect()
+}
+
+/// A sum past 64 bits is written as a float.
+fn wide(number: i128) -> Value {
+    serde_json::to_value(number).unwrap_or_else(|_| (number as f64).into())
+}
+
+pub fn time(wall_time: u64) -> String {
+    humantime::format_rfc3339_nanos(UNIX_EPOCH + Duration::from_nanos(wall_time)).to_string()
+}
+
+pub fn event(out: &mut impl Write, tracer: usize, event: &ShownEvent) -> io::Result<()> {
+    let ShownEvent { wall_time, elapsed, node, task, probe, weight, args } = event;
+    let mut members = json!({"time": time(*wall_time), "elapsed": elapsed, "node": node, "task": task, "probe": probe, "args": object(args)});
+    if *weight != 1.0 {
+        members["weight"] = if weight.fract() == 0.0 { (*weight as u64).into() } else { (*weight).into() };
+    }
+    write(out, "event", Some(tracer), members)
+}
+
+pub fn row(out: &mut impl Write, tracer: usize, row: &Row) -> io::Result<()> {
+    let mut members = json!({"key": object(&row.key), "count": row.count});
+    let (kind, measure) = match &row.measure {
+        Measure::Sum(sum) => ("sum", Some(("sum", wide(*sum)))),
+        Measure::Min(least) => ("min", Some(("min", wide(*least)))),
+        Measure::Max(greatest) => ("max", Some(("max", wide(*greatest)))),
+        Measure::Mean(mean) => ("mean", Some(("mean", json!(mean)))),
+        Measure::Histogram(buckets) => (
+            "histogram",
+            Some((
+                "buckets",
+                buckets.iter().map(|(value, count)| json!({"value": value, "count": count})).collect(),
+            )),
+        ),
+        _ => ("count", None),
+    };
+    let name = (row.table != "count").then(|| ("name", json!(row.table)));
+    for (member, value) in
+        row.estimate.map(|estimate| ("estimate", json!(estimate))).into_iter().chain(measure).chain(name)
+    {
+        members[member] = value;
+    }
+    write(out, kind, Some(tracer), members)
+}
+
+pub fn summary(out: &mut impl Write, tracer: usize, summary: &Summary) -> io::Result<()> {
+    let Summary { offered, dropped, errors, stopped, .. } = summary;
+    let mut members = json!({"offered": offered, "dropped": dropped, "errors": errors, "stopped": stopped.as_ref().map(Stopped::name)});
+    if !summary.warnings().is_empty() {
+        members["warnings"] = summary.warnings().into();
+    }
+    write(out, "summary", Some(tracer), members)
+}
+
+/// An object from a presenter.
+pub fn presented(out: &mut impl Write, tracer: usize, object: &str) -> io::Result<()> {
+    let members: Value =
+        serde_json::from_str(object).unwrap_or_else(|_| json!({"type": "text", "text": object}));
+    write(out, "text", Some(tracer), members)
+}
+
+pub fn probe(out: &mut impl Write, listing: &Listing) -> io::Result<()> {
+    let arguments: Vec<_> =
+        listing.arguments.iter().map(|(name, holds)| json!({"name": name, "type": holds})).collect();
+    write(
+        out,
+        "probe",
+        None,
+        json!({"probe": listing.probe, "args": arguments, "fidelity": listing.fidelity, "note": listing.note}),
+    )
+}

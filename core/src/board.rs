@@ -1,0 +1,136 @@
+//! The switchboard: every probe, every tracer, and the routes between them.
+//!
+//! Routes are published whole, through an `ArcSwap` of which each thread keeps a view. The board's
+//! mutex is the core's only shared lock. It is held to edit lists, never while a backend runs, and
+//! the event path takes it only to introduce a probe that has just appeared.
+
+use crate::event::route::{Route, Routes, Stop};
+use crate::os::lock;
+use crate::probe::{Family, Probe, ProbeId};
+use crate::tracer::live::Live;
+use arc_swap::ArcSwap;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, Mutex};
+
+/// The most tracers at once.
+pub(crate) const MOST_TRACERS: usize = 256;
+
+pub(crate) static ROUTES: LazyLock<ArcSwap<Routes>> = LazyLock::new(ArcSwap::default);
+static BOARD: Mutex<Board> =
+    Mutex::new(Board { families: BTreeMap::new(), tracers: Vec::new(), retired: Vec::new() });
+static SLOTS: Mutex<[bool; MOST_TRACERS]> = Mutex::new([false; MOST_TRACERS]);
+
+struct Board {
+    families: BTreeMap<ProbeId, Family>,
+    tracers: Vec<Arc<Live>>,
+    /// Routes that some thread still views, held so that it is not that thread which frees them.
+    retired: Vec<Arc<Routes>>,
+}
+
+impl Board {
+    fn edit(&mut self, change: impl FnOnce(&mut Routes)) {
+        let mut routes = Routes::clone(&ROUTES.load());
+        change(&mut routes);
+        self.retired.push(ROUTES.swap(Arc::new(routes)));
+        self.retired.retain(|routes| Arc::strong_count(routes) > 1);
+    }
+
+    fn has(&self, tracer: &Arc<Live>) -> bool {
+        self.tracers.iter().any(|enlisted| Arc::ptr_eq(enlisted, tracer))
+    }
+}
+
+/// A tracer's place in each thread's array of lanes, free again when this is dropped.
+pub(crate) struct Slot(pub u8);
+
+impl Slot {
+    pub fn take() -> Option<Self> {
+        let mut slots = lock(&SLOTS);
+        let free = slots.iter().position(|taken| !taken)?;
+        slots[free] = true;
+        Some(Self(free as u8))
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        lock(&SLOTS)[usize::from(self.0)] = false;
+    }
+}
+
+/// Offers the families to a tracer's backends, and publishes the routes that they ask for.
+fn connect(tracer: &Arc<Live>, families: &[Family]) {
+    let stops: Vec<(&'static Probe, Stop)> =
+        families.iter().flat_map(|family| tracer.offer(family)).collect();
+    let mut board = lock(&BOARD);
+    if !stops.is_empty() && board.has(tracer) {
+        board.edit(|routes| stops.into_iter().for_each(|(probe, stop)| routes.add(probe, stop)));
+    }
+}
+
+/// Makes probes known. When it returns, each tracer that wants one has its route, even if another
+/// thread was introducing the same probes.
+pub fn introduce(families: &[Family]) {
+    let tracers = {
+        let mut board = lock(&BOARD);
+        board.families.extend(families.iter().map(|family| (family[0].id(), *family)));
+        board.tracers.clone()
+    };
+    tracers.iter().for_each(|tracer| connect(tracer, families));
+}
+
+/// Gives a tracer its routes, to the probes of today and to those that come later.
+pub(crate) fn enlist(tracer: &Arc<Live>) {
+    lock(&BOARD).tracers.push(tracer.clone());
+    connect(tracer, &families());
+}
+
+/// Takes a tracer's routes away. Threads may follow them until a grace period has passed.
+pub(crate) fn dismiss(tracer: &Live) {
+    lock(&BOARD).edit(|routes| routes.remove(tracer));
+}
+
+/// Takes a tracer off the list, and with it any route that it has gained since it was dismissed.
+pub(crate) fn strike(tracer: &Arc<Live>) {
+    let mut board = lock(&BOARD);
+    board.tracers.retain(|enlisted| !Arc::ptr_eq(enlisted, tracer));
+    board.edit(|routes| routes.remove(tracer));
+}
+
+fn families() -> Vec<Family> {
+    lock(&BOARD).families.values().copied().collect()
+}
+
+pub(crate) fn probes() -> Vec<&'static Probe> {
+    families().into_iter().flatten().collect()
+}
+
+/// The tracers that have not yet delivered their last results.
+pub fn tracers() -> Vec<Arc<Live>> {
+    lock(&BOARD).tracers.clone()
+}
+
+/// What one tracer wants of one probe.
+pub struct Demand {
+    /// The probe.
+    pub probe: &'static Probe,
+    /// The tracer.
+    pub tracer: Arc<Live>,
+    /// `TT_READS_` flags.
+    pub reads: u32,
+    /// Bit N: it reads argument N.
+    pub arguments: u64,
+}
+
+/// All that the tracers want, in the order of the probes.
+pub fn demands() -> Vec<Demand> {
+    let (routes, tracers) = {
+        let board = lock(&BOARD);
+        (ROUTES.load_full(), board.tracers.clone())
+    };
+    let demand = |route: &Route, stop: &Stop| {
+        let tracer = tracers.iter().find(|tracer| stop.leads_to(tracer))?.clone();
+        Some(Demand { probe: route.probe, tracer, reads: stop.reads, arguments: stop.arguments })
+    };
+    routes.all().flat_map(|route| route.stops.iter().filter_map(move |stop| demand(route, stop))).collect()
+}

@@ -1,0 +1,62 @@
+//! The conversation between a client and a target, over a Unix socket: MessagePack values, one after
+//! another. The target speaks first, with [`Report::Hello`].
+
+mod serve;
+
+use crate::Options;
+use crate::probe::Listing;
+use crate::results::summary::Stopped;
+use crate::results::{Attached, Batch};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{self, BufReader, Read, Write};
+
+pub(crate) use serve::await_sent;
+pub use serve::{Parting, Start, serve};
+
+/// Tells a started program where its client listens.
+pub const SOCKET_VARIABLE: &str = "TRACETAP_CLIENT";
+/// Both ends must have the same.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// One tracer, as the client asks for it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub pipeline: String,
+    pub options: Options,
+}
+
+/// From the client. If it hangs up, its tracers are detached.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// Attach all of these, or none.
+    Attach(Vec<Request>),
+    /// Say what these would match.
+    List(Vec<Request>),
+    /// Stop every tracer.
+    Stop(Stopped),
+    /// Hang up, and end the program in its own orderly way.
+    Quit,
+    /// Start the tracers, and let the program run. If the client hangs up first, it never does.
+    Proceed,
+}
+
+/// From the target. Tracers are numbered from 0, as in the command.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Hello { version: String, pid: u32 },
+    Refused { tracer: usize, why: String },
+    Listed(Vec<Listing>),
+    Attached(Vec<Attached>),
+    Batch { tracer: usize, batch: Box<Batch> },
+}
+
+pub fn send(mut stream: impl Write, message: &impl Serialize) -> io::Result<()> {
+    stream.write_all(&rmp_serde::to_vec(message).map_err(io::Error::other)?)
+}
+
+/// The messages from the other end, until it hangs up or stops making sense.
+pub fn messages<T: DeserializeOwned>(stream: impl Read) -> impl Iterator<Item = T> {
+    let mut stream = BufReader::new(stream);
+    std::iter::from_fn(move || rmp_serde::from_read(&mut stream).ok())
+}

@@ -1,0 +1,98 @@
+//! A tracer's record of each task's open calls: it gives `depth`, pairs a return with its entry,
+//! and holds the words that backends remember in between.
+//!
+//! Calls are known by the host's *level*, so the record mends itself when the host's stack has
+//! lost frames with no event, as in hibernation.
+
+use super::firing::Firing;
+use crate::host::Source;
+use crate::results::summary::Loss;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// In place of a stage: the note is the call itself, and its word is the depth.
+const CALL: u8 = u8::MAX;
+
+/// An open call, or above it a word that some stage has remembered for it.
+#[derive(Clone, Copy)]
+pub struct Note {
+    level: u32,
+    stage: u8,
+    word: u64,
+}
+
+/// The call that an event opens or closes.
+#[derive(Clone, Copy)]
+pub enum Call {
+    Tracked {
+        level: u32,
+        depth: u64,
+    },
+    /// Its end will not be seen, so neither is its depth known.
+    GivenUp,
+}
+
+fn drop_from(notes: &mut Vec<Note>, level: u32) {
+    while notes.pop_if(|note| note.level >= level).is_some() {}
+}
+
+fn depth(notes: &[Note]) -> u64 {
+    notes.iter().rfind(|note| note.stage == CALL).map_or(0, |note| note.word)
+}
+
+impl<S: Source> Firing<'_, S> {
+    fn push_note(&mut self, note: Note) -> bool {
+        let tasks = &self.tracer().tasks;
+        let fits = self.task.as_mut().is_some_and(|task| tasks.push(task, note));
+        self.tally().lose(Loss::TaskState, u64::from(!fits));
+        fits
+    }
+
+    pub fn open_call(&mut self) {
+        (self.untidy, self.call) = (true, Some(Call::GivenUp));
+        let Some(level) = self.source.level() else { return };
+        let Some(notes) = self.hold_task(true).map(|task| task.notes()) else { return };
+        drop_from(notes, level);
+        let depth = depth(notes) + 1;
+        if self.push_note(Note { level, stage: CALL, word: depth }) {
+            (self.raw.paired, self.call) = (true, Some(Call::Tracked { level, depth }));
+        }
+    }
+
+    /// Finds the call that this event ends. False if the tracer did not see it begin.
+    pub fn find_call(&mut self, paired: bool) -> bool {
+        let Some(level) = self.source.level() else { return false };
+        let Some(notes) = self.hold_task(false).map(|task| task.notes()) else { return false };
+        drop_from(notes, level + 1);
+        let found = notes.last().is_some_and(|note| note.level == level);
+        self.call = found.then(|| Call::Tracked { level, depth: depth(notes) });
+        self.raw.paired = paired;
+        found
+    }
+
+    pub fn close_call(&mut self) {
+        if let (Some(Call::Tracked { level, .. }), Some(task)) = (self.call, &mut self.task) {
+            drop_from(task.notes(), level);
+        }
+    }
+
+    /// The tracer's calls that are open in the task, the event's own included.
+    pub fn depth(&mut self) -> Option<u64> {
+        match self.call {
+            Some(Call::Tracked { depth, .. }) => Some(depth),
+            Some(Call::GivenUp) => None,
+            None if !self.tracer().tracks_calls.load(Relaxed) => None,
+            None => Some(1 + self.hold_task(false).map_or(0, |task| depth(task.notes()))),
+        }
+    }
+
+    pub fn remember(&mut self, word: u64) -> bool {
+        let Some(Call::Tracked { level, .. }) = self.call else { return false };
+        self.push_note(Note { level, stage: self.stage, word })
+    }
+
+    pub fn recall(&mut self) -> u64 {
+        let (Some(Call::Tracked { level, .. }), Some(task)) = (self.call, &mut self.task) else { return 0 };
+        let mut its = task.notes().iter().rev().take_while(|note| note.level == level);
+        its.find(|note| note.stage == self.stage).map_or(0, |note| note.word)
+    }
+}

@@ -1,0 +1,129 @@
+//! Takes one event along its probe's route.
+
+use super::firing::Firing;
+use super::lane::{Half, Lane};
+use super::route::{Step, Stop, Tracking};
+use super::thread::Thread;
+use crate::board::ROUTES;
+use crate::host::Source;
+use crate::probe::Probe;
+use crate::results::summary::Loss;
+use crate::tracer::live::Live;
+use tracetap_abi::raw::{TT_KEEP, TT_PASS, tt_status};
+
+/// Offers an event to each tracer that wants its probe.
+#[inline]
+pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
+    let Some(thread) = Thread::current() else { return };
+    let Some(mut passage) = thread.enter() else { return reentered(probe) };
+    let mut firing = Firing::new(thread, probe, source);
+    for stop in passage.routes().stops(probe.id()) {
+        // SAFETY: the stop was found within this passage.
+        let Some((tracer, half)) = (unsafe { arrive(thread, stop) }) else { continue };
+        firing.turn_to(tracer, half);
+        match (stop.is_simple, &*stop.steps) {
+            (true, [step]) => {
+                firing.tally().offered += 1;
+                let status = firing.call(step.trace, step);
+                settle(&mut firing, step, status);
+            }
+            _ => visit(&mut firing, stop),
+        }
+    }
+}
+
+/// The stop's tracer and the half to write, if its gate is open.
+///
+/// # Safety
+/// The stop must have been found within the thread's present passage.
+#[inline]
+unsafe fn arrive<'a>(thread: &Thread, stop: &Stop) -> Option<(&'a Live, *mut Half)> {
+    // SAFETY: the tracer outlives the passage, and the thread is our own.
+    unsafe {
+        let tracer = &*stop.tracer;
+        Some((tracer, Lane::half(thread, stop.slot, tracer, tracer.gate.open_side()?)?))
+    }
+}
+
+fn visit<S: Source>(firing: &mut Firing<S>, stop: &Stop) {
+    if firing.tracer().filter.as_ref().is_some_and(|filter| !firing.source.passes(filter)) {
+        return;
+    }
+    let offered = match stop.tracking {
+        Tracking::None => true,
+        Tracking::Opens => {
+            firing.open_call();
+            true
+        }
+        Tracking::Closes => firing.find_call(stop.paired),
+    };
+    if offered && !stop.steps.is_empty() {
+        firing.tally().offered += 1;
+        run(firing, &stop.steps);
+    }
+    if stop.tracking == Tracking::Closes {
+        firing.close_call();
+    }
+    firing.tidy();
+}
+
+/// Calls each step in turn, for as long as the event is passed on.
+pub(crate) fn run<S: Source>(firing: &mut Firing<S>, steps: &[Step]) {
+    for step in steps {
+        let mut status = step.enabled.map_or(TT_PASS, |enabled| firing.call(enabled, step));
+        if status == TT_PASS {
+            if step.limited && !firing.tracer().spend_event() {
+                firing.tally().offered -= 1;
+                return;
+            }
+            status = firing.call(step.trace, step);
+        }
+        if status != TT_PASS {
+            return settle(firing, step, status);
+        }
+    }
+}
+
+/// Deals with the answer that ends an event's way through a tracer.
+#[inline]
+pub(crate) fn settle<S: Source>(firing: &mut Firing<S>, step: &Step, status: tt_status) {
+    if status != TT_KEEP && status != TT_PASS {
+        firing.tracer().fail(step.stage.into(), "it failed, and gave no reason");
+    }
+    firing.tidy();
+}
+
+/// Counts an event that the host has had to give up, once for each tracer of any of these probes.
+#[cold]
+pub fn forgo<S: Source>(probes: &[&'static Probe], source: &S, loss: Loss) {
+    let Some(thread) = Thread::current() else { return };
+    let Some(mut passage) = thread.enter() else { return };
+    let mut counted = [false; crate::board::MOST_TRACERS];
+    let routes = passage.routes();
+    for stop in probes.iter().flat_map(|probe| routes.stops(probe.id())) {
+        if stop.steps.is_empty() || std::mem::replace(&mut counted[usize::from(stop.slot)], true) {
+            continue;
+        }
+        // SAFETY: the stop was found within this passage, and the half is this thread's to write.
+        unsafe {
+            if let Some((tracer, half)) = arrive(thread, stop)
+                && tracer.filter.as_ref().is_none_or(|filter| source.passes(filter))
+            {
+                (*half).tally.offered += 1;
+                (*half).tally.lose(loss, 1);
+            }
+        }
+    }
+}
+
+/// A probe has fired within a backend's callback. Following it could loop for ever, so it is dropped.
+#[cold]
+fn reentered(probe: &Probe) {
+    for stop in ROUTES.load().stops(probe.id()) {
+        // SAFETY: the thread is within its outer passage.
+        let tracer = unsafe { &*stop.tracer };
+        if tracer.gate.open_side().is_some() && !stop.steps.is_empty() {
+            tracer.miss(Loss::Reentry, 1);
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The event that backends are lent: the ABI's struct, and behind it what the core needs to answer
+//! their questions. One is made for each event, on the stack, and serves every tracer.
+
+use super::lane::Half;
+use super::route::{Callback, Step};
+use super::services;
+use super::tasks::Held;
+use super::thread::Thread;
+use crate::host::Source;
+use crate::os;
+use crate::pipeline::MOST_STAGES;
+use crate::probe::Probe;
+use crate::results::summary::{Loss, Tally};
+use crate::tracer::live::Live;
+use std::ffi::c_void;
+use std::ptr;
+use tracetap_abi::raw::{tt_event, tt_field, tt_status, tt_value};
+
+/// A thread's working space, so that no event needs any of its own.
+pub struct Scratch {
+    pub fields: [tt_field; 8],
+    pub field_text: [u8; 2048],
+    /// A key, as [`super::keys`] spells it.
+    pub key: Vec<u64>,
+    /// A row's label or a record, before it is known to fit.
+    pub bytes: Vec<u8>,
+    /// One value's text.
+    pub text: Box<[u8]>,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self {
+            fields: [tt_field { name: ptr::null(), value: tt_value::default() }; 8],
+            field_text: [0; 2048],
+            key: Vec::with_capacity(64),
+            bytes: Vec::new(),
+            text: vec![0; 64 << 10].into(),
+        }
+    }
+}
+
+/// `raw` comes first, so a backend's pointer to that is a pointer to this.
+#[repr(C)]
+pub struct Firing<'a, S> {
+    pub raw: tt_event,
+    pub source: &'a S,
+    pub probe: &'static Probe,
+    thread: &'static Thread,
+    tracer: *const Live,
+    half: *mut Half,
+    /// 0 until someone asks.
+    time: u64,
+    pub stage: u8,
+    /// Whether any of the members below, the weight or the pairing needs putting back.
+    pub untidy: bool,
+    pub field_count: usize,
+    pub field_text_used: usize,
+    /// The task's entry in the present tracer's table, once it has been needed.
+    pub task: Option<Held<'a>>,
+    /// The call that this event opens or closes, if the tracer keeps track of it.
+    pub call: Option<super::calls::Call>,
+}
+
+impl<'a, S: Source> Firing<'a, S> {
+    #[inline]
+    pub fn new(thread: &'static Thread, probe: &'static Probe, source: &'a S) -> Self {
+        let raw = tt_event {
+            size: size_of::<tt_event>() as u32,
+            thread: thread.id.get(),
+            core: services::table::<S>(),
+            probe: &probe.raw,
+            word: 0,
+            task: source.task_id(),
+            weight: 1.0,
+            paired: false,
+        };
+        let (tracer, half) = (ptr::null(), ptr::null_mut());
+        Self {
+            raw,
+            source,
+            probe,
+            thread,
+            tracer,
+            half,
+            time: 0,
+            stage: 0,
+            untidy: false,
+            field_count: 0,
+            field_text_used: 0,
+            task: None,
+            call: None,
+        }
+    }
+
+    /// Turns to the next tracer. `half` must be this thread's to write, from `Lane::half`.
+    #[inline]
+    pub fn turn_to(&mut self, tracer: &'a Live, half: *mut Half) {
+        (self.tracer, self.half) = (tracer, half);
+    }
+
+    /// Undoes what one tracer did to the event, before the next sees it.
+    #[inline]
+    pub fn tidy(&mut self) {
+        if self.untidy {
+            self.untidy = false;
+            (self.raw.weight, self.raw.paired) = (1.0, false);
+            (self.field_count, self.field_text_used, self.task, self.call) = (0, 0, None, None);
+        }
+    }
+
+    /// Calls a backend with its state for this thread.
+    #[inline]
+    pub fn call(&mut self, callback: Callback, step: &Step) -> tt_status {
+        let state = self.half().states[usize::from(step.stage) % MOST_STAGES];
+        self.call_with(callback, step, state)
+    }
+
+    #[inline]
+    pub fn call_with(&mut self, callback: Callback, step: &Step, state: *mut c_void) -> tt_status {
+        (self.stage, self.raw.word) = (step.stage, step.word);
+        // SAFETY: the instance and the state are this backend's, and the event outlives the call.
+        unsafe { callback(step.instance, state, ptr::from_mut(self).cast()) }
+    }
+
+    #[inline]
+    pub fn tracer(&self) -> &'a Live {
+        // SAFETY: set by `turn_to`, before anything else is done.
+        unsafe { &*self.tracer }
+    }
+
+    #[inline]
+    pub fn half(&mut self) -> &mut Half {
+        self.buffers().0
+    }
+
+    #[inline]
+    pub fn buffers(&mut self) -> (&mut Half, &mut Scratch) {
+        // SAFETY: both are this thread's alone while it is in the event, and it is in only one.
+        unsafe { (&mut *self.half, &mut *self.thread.scratch.get()) }
+    }
+
+    #[inline]
+    pub fn tally(&mut self) -> &mut Tally {
+        &mut self.half().tally
+    }
+
+    #[inline]
+    pub fn time(&mut self) -> u64 {
+        if self.time == 0 {
+            self.time = os::now();
+        }
+        self.time
+    }
+
+    /// The task's entry in the tracer's table. A failure to create one is a counted drop.
+    pub fn hold_task(&mut self, create: bool) -> Option<&mut Held<'a>> {
+        if self.task.is_none() {
+            self.untidy = true;
+            self.task = self.tracer().tasks.hold(self.raw.task, create);
+            if create && self.task.is_none() {
+                self.tally().lose(Loss::TaskState, 1);
+                self.tracer().wake_keeper();
+            }
+        }
+        self.task.as_mut()
+    }
+}

@@ -1,0 +1,73 @@
+//! Keys of rows, spelt two ways. The *key* finds a row: a value that has an identity is two words,
+//! and is neither read nor formatted. The *label* is made once, for a new row: it is what the user
+//! sees, and what rows of different threads and nodes are merged by.
+
+use super::values;
+use crate::host::Values;
+use crate::results::encode;
+use crate::text::CUT;
+use tracetap_abi::{Kind, Value};
+
+/// Where the text of a key is cut, and that of a stack.
+const LONGEST: usize = 1024;
+const LONGEST_STACK: usize = 8192;
+
+/// Spells a key. A `canonical` one is the same for equal texts at different addresses.
+#[inline]
+pub fn spell(host: &impl Values, keys: &[Value], canonical: bool, text: &mut [u8], out: &mut Vec<u64>) {
+    out.clear();
+    for &key in keys {
+        match key.identity() {
+            Some(words) if !canonical || key.as_plain_bytes().is_none() => out.extend_from_slice(&words),
+            _ => spell_text(text_of(host, key, text), out),
+        }
+    }
+}
+
+fn spell_text(text: &[u8], out: &mut Vec<u64>) {
+    // No identity starts with this byte, which would be its kind.
+    out.push(0xff | (text.len() as u64) << 8);
+    let (words, rest) = text.as_chunks();
+    out.extend(words.iter().map(|word| u64::from_ne_bytes(*word)));
+    out.push(rest.iter().fold(0, |word, byte| word << 8 | u64::from(*byte)));
+}
+
+/// Writes the label: a MessagePack array of numbers and texts.
+pub fn label(host: &impl Values, keys: &[Value], text: &mut [u8], out: &mut Vec<u8>) {
+    out.clear();
+    encode::array(out, keys.len());
+    for &key in keys {
+        if !encode::scalar(out, key) {
+            encode::text(out, text_of(host, key, text));
+        }
+    }
+}
+
+fn text_of<'a>(host: &impl Values, key: Value<'a>, buffer: &'a mut [u8]) -> &'a [u8] {
+    match key.as_plain_bytes() {
+        Some(text) if text.len() <= LONGEST_STACK => text,
+        Some(text) => {
+            let (kept, mark) = buffer[..LONGEST_STACK].split_at_mut(LONGEST_STACK - CUT.len());
+            kept.copy_from_slice(&text[..kept.len()]);
+            mark.copy_from_slice(CUT.as_bytes());
+            &buffer[..LONGEST_STACK]
+        }
+        None => values::format(
+            host,
+            key,
+            &mut buffer[..if key.kind() == Kind::Stack { LONGEST_STACK } else { LONGEST }],
+        ),
+    }
+}
+
+/// A quick hash, from a seed that the traced program's data cannot know.
+#[inline]
+pub fn hash(seed: u64, key: &[u64]) -> u64 {
+    let fold = |a: u64, b: u64| {
+        let product = u128::from(a) * u128::from(b);
+        product as u64 ^ (product >> 64) as u64
+    };
+    let (pairs, rest) = key.as_chunks();
+    let hash = pairs.iter().fold(seed, |hash, [a, b]| fold(hash ^ a, seed.rotate_left(32) ^ b));
+    rest.iter().fold(hash, |hash, word| fold(hash ^ word, 0x9e37_79b9_7f4a_7c15))
+}

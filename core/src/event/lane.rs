@@ -1,0 +1,86 @@
+//! A lane: all that one thread writes for one tracer.
+
+use super::rows::Rows;
+use super::thread::Thread;
+use crate::pipeline::MOST_STAGES;
+use crate::results::record::Records;
+use crate::results::summary::Tally;
+use crate::tracer::live::Live;
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+#[repr(align(128))]
+pub struct Lane([UnsafeCell<Half>; 2]);
+
+/// What a thread has written since the gate last turned to this side.
+pub struct Half {
+    /// Each stage's state for the thread. The halves share it, unless the backend collects.
+    pub states: [*mut c_void; MOST_STAGES],
+    pub tally: Tally,
+    pub tables: Box<[Rows]>,
+    pub records: Records,
+}
+
+impl Lane {
+    /// The half that a thread is to write, made if need be. `None` if a backend has failed.
+    ///
+    /// # Safety
+    /// Only the record's own thread may call it: within a passage, or as the tracer's keeper.
+    #[inline]
+    pub unsafe fn half(thread: &Thread, slot: u8, tracer: &Live, side: usize) -> Option<*mut Half> {
+        let lane = thread.lanes[usize::from(slot)].load(Relaxed);
+        // SAFETY: a lane is freed only by `close`, after its tracer's last grace period.
+        let lane = unsafe { lane.as_ref() }.or_else(|| Self::open(thread, tracer))?;
+        Some(lane.0[side & 1].get())
+    }
+
+    #[cold]
+    fn open<'a>(thread: &Thread, tracer: &Live) -> Option<&'a Self> {
+        let mut states = [[ptr::null_mut(); MOST_STAGES]; 2];
+        for (index, stage) in tracer.stages.iter().enumerate() {
+            let Some(pair) = stage.thread_states() else {
+                tracer.fail(index, "it could not make its state for a thread");
+                return None;
+            };
+            [states[0][index], states[1][index]] = pair;
+        }
+        let half = |states| {
+            let tables = tracer.tables.iter().map(|_| Rows::default()).collect();
+            UnsafeCell::new(Half { states, tally: Tally::default(), tables, records: Records::default() })
+        };
+        let lane = Box::into_raw(Box::new(Self(states.map(half))));
+        // Release: the keeper sees the lane whole.
+        thread.lanes[usize::from(tracer.slot.0)].store(lane, Release);
+        // SAFETY: just made.
+        unsafe { lane.as_ref() }
+    }
+
+    /// A half for the keeper to read, if the thread has a lane.
+    ///
+    /// # Safety
+    /// Only the tracer's keeper may call it, when a grace period has passed since the gate closed or
+    /// turned away from this side.
+    pub unsafe fn idle_half<'a>(thread: &Thread, tracer: &Live, side: usize) -> Option<&'a mut Half> {
+        let lane = thread.lanes[usize::from(tracer.slot.0)].load(Acquire);
+        // SAFETY: the caller's promise.
+        unsafe { lane.as_ref().map(|lane| &mut *lane.0[side].get()) }
+    }
+
+    /// Frees a thread's lane.
+    ///
+    /// # Safety
+    /// Only the tracer's keeper may call it, when a grace period has passed since the gate closed.
+    pub unsafe fn close(thread: &Thread, tracer: &Live) {
+        let lane = thread.lanes[usize::from(tracer.slot.0)].swap(ptr::null_mut(), Acquire);
+        if !lane.is_null() {
+            // SAFETY: `open` boxed it, and no thread gets past a closed gate.
+            let [first, second] = unsafe { Box::from_raw(lane) }.0.map(|half| half.into_inner().states);
+            for (index, stage) in tracer.stages.iter().enumerate() {
+                // SAFETY: they are this stage's, and nothing else refers to them now.
+                unsafe { stage.destroy_thread_states([first[index], second[index]]) };
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! State for each task, wherever the task runs: a bounded table that needs no lock.
+//!
+//! A task's entry lies in a short window of one of a few tiers, each made when the last has filled.
+//! A thread holds an entry by swapping its key for `HELD`, and nobody waits for it: the events of
+//! one task do not overlap. An entry that is left empty is free at once.
+
+use crate::budget::Budget;
+use std::cell::UnsafeCell;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+const FREE: u64 = 0;
+const HELD: u64 = u64::MAX;
+const WINDOW: usize = 16;
+const FIRST_TIER: usize = 256;
+
+/// Each task has some words and a list of `N`.
+pub struct Tasks<N> {
+    tiers: [OnceLock<Option<Tier<N>>>; 10],
+    words: usize,
+    pub(crate) budget: Budget,
+}
+
+struct Tier<N> {
+    keys: Box<[AtomicU64]>,
+    notes: Box<[UnsafeCell<Vec<N>>]>,
+    words: Box<[UnsafeCell<u64>]>,
+}
+
+// SAFETY: an entry's cells are used only by the thread that holds it.
+unsafe impl<N: Send> Sync for Tier<N> {}
+
+/// One task's entry, the holder's alone until it is dropped.
+pub struct Held<'a, N = super::calls::Note> {
+    task: u64,
+    key: &'a AtomicU64,
+    notes: &'a mut Vec<N>,
+    words: &'a [UnsafeCell<u64>],
+}
+
+impl<N> Held<'_, N> {
+    #[inline]
+    pub fn notes(&mut self) -> &mut Vec<N> {
+        self.notes
+    }
+
+    /// The words, which stay valid for as long as this does.
+    #[inline]
+    pub fn words(&self) -> &[std::cell::Cell<u64>] {
+        // SAFETY: a `Cell` is an `UnsafeCell`, and these are the holder's alone.
+        unsafe { std::slice::from_raw_parts(self.words.as_ptr().cast(), self.words.len()) }
+    }
+
+    pub fn clear(&mut self) {
+        self.notes.clear();
+        self.words().iter().for_each(|word| word.set(0));
+    }
+}
+
+impl<N> Drop for Held<'_, N> {
+    #[inline]
+    fn drop(&mut self) {
+        let empty = self.notes.is_empty() && self.words().iter().all(|word| word.get() == 0);
+        // Release: the next holder, on any thread, sees the entry as it was left.
+        self.key.store(if empty { FREE } else { self.task }, Release);
+    }
+}
+
+impl<N> Tier<N> {
+    /// Holds the entry at `index` for `task`, if its key is the one `expected`.
+    #[inline]
+    fn hold(&self, index: usize, expected: u64, task: u64, words: usize) -> Option<Held<'_, N>> {
+        let key = &self.keys[index];
+        if key.load(Relaxed) != expected || key.compare_exchange(expected, HELD, Acquire, Relaxed).is_err() {
+            return None;
+        }
+        // SAFETY: the swap has made the entry ours.
+        let notes = unsafe { &mut *self.notes[index].get() };
+        Some(Held { task, key, notes, words: &self.words[index * words..][..words] })
+    }
+
+    #[inline]
+    fn search(&self, expected: u64, task: u64, words: usize) -> Option<Held<'_, N>> {
+        let start = (task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 36) as usize;
+        (0..WINDOW).find_map(|step| self.hold((start + step) & (self.keys.len() - 1), expected, task, words))
+    }
+}
+
+impl<N> Tasks<N> {
+    /// A table that takes at most this many bytes.
+    pub fn new(words: usize, bytes: usize) -> Self {
+        Self { tiers: Default::default(), words, budget: Budget::new(bytes) }
+    }
+
+    fn made(&self) -> impl Iterator<Item = &Tier<N>> {
+        self.tiers.iter().map_while(|tier| tier.get()?.as_ref())
+    }
+
+    /// Holds a task's entry. `None` if it has none and is not to have one, or there is no room.
+    #[inline]
+    pub fn hold(&self, task: u64, create: bool) -> Option<Held<'_, N>> {
+        let found = self.made().find_map(|tier| tier.search(task, task, self.words));
+        if found.is_some() || !create {
+            return found;
+        }
+        let tiers = self
+            .tiers
+            .iter()
+            .enumerate()
+            .map_while(|(rank, tier)| tier.get_or_init(|| self.make_tier(rank)).as_ref());
+        tiers.into_iter().find_map(|tier| tier.search(FREE, task, self.words))
+    }
+
+    /// A tier takes at most half of what is left, so that its lists have room to grow.
+    #[cold]
+    fn make_tier(&self, rank: usize) -> Option<Tier<N>> {
+        let entry = size_of::<u64>() * (1 + self.words) + size_of::<Vec<N>>();
+        let count = (FIRST_TIER << (2 * rank)).min(1 << (self.budget.left() / 2 / entry).checked_ilog2()?);
+        self.budget.take(count * entry).then(|| Tier {
+            keys: (0..count).map(|_| AtomicU64::new(FREE)).collect(),
+            notes: (0..count).map(|_| UnsafeCell::default()).collect(),
+            words: (0..count * self.words).map(|_| UnsafeCell::new(0)).collect(),
+        })
+    }
+
+    /// Adds to a held entry's list; false if there is no room.
+    #[inline]
+    pub fn push(&self, held: &mut Held<N>, note: N) -> bool {
+        self.budget.reserve(held.notes, 1).then(|| held.notes.push(note)).is_some()
+    }
+
+    /// The tasks that have an entry, but for those in an event just now.
+    pub fn tasks(&self) -> Vec<u64> {
+        let keys = self.made().flat_map(|tier| tier.keys.iter().map(|key| key.load(Relaxed)));
+        keys.filter(|key| ![FREE, HELD].contains(key)).collect()
+    }
+
+    /// If memory is short, frees the lists that free entries keep for their next task.
+    pub fn trim(&self) {
+        for tier in self.made().filter(|_| self.budget.is_tight()) {
+            for mut free in (0..tier.keys.len()).filter_map(|index| tier.hold(index, FREE, FREE, self.words))
+            {
+                self.budget.release(free.notes());
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! A record for each thread that fires probes, and the grace period.
+//!
+//! A thread marks its *passage* odd, then reads routes and gates; the keeper changes a route or a
+//! gate, then reads passages. One of them must see the other's write, which takes a full barrier on
+//! both sides. `membarrier` lets the keeper pay for both, so an event costs two plain stores.
+
+use super::firing::Scratch;
+use super::lane::Lane;
+use super::route::Routes;
+use crate::board::{MOST_TRACERS, ROUTES};
+use crate::os;
+use arc_swap::{ArcSwap, Cache};
+use std::cell::{Cell, UnsafeCell};
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, compiler_fence, fence};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// How many milliseconds of sleep a grace period gives one callback. Sleeps are counted, not timed,
+/// so that a process that was paused does not seem stuck.
+const PATIENCE: u32 = 5000;
+
+/// The records form a list that only grows. One whose thread has ended serves the next new thread,
+/// lanes and all, so a program that churns through threads uses no more than it has at once.
+static FIRST: OnceLock<&'static Thread> = OnceLock::new();
+
+thread_local! {
+    static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+    static TENANCY: Tenancy = const { Tenancy };
+}
+
+#[repr(align(128))]
+pub struct Thread {
+    /// Odd while the thread is in an event.
+    passage: AtomicU64,
+    needs_fence: bool,
+    pub id: Cell<u32>,
+    view: UnsafeCell<Cache<&'static ArcSwap<Routes>, Arc<Routes>>>,
+    /// By the tracers' slots. The thread makes a lane; the tracer's keeper takes it away.
+    pub lanes: [AtomicPtr<Lane>; MOST_TRACERS],
+    pub scratch: UnsafeCell<Scratch>,
+    taken: AtomicBool,
+    next: OnceLock<&'static Thread>,
+}
+
+// SAFETY: the cells are used only by the thread that has `taken` the record.
+unsafe impl Sync for Thread {}
+
+struct Tenancy;
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        if let Some(thread) = CURRENT.take() {
+            // Release: the next tenant sees the lanes as this one left them.
+            thread.taken.store(false, Release);
+        }
+    }
+}
+
+/// In the child of a `fork`, makes the one thread ask for a record again, and be refused.
+pub fn forget_in_child() {
+    CURRENT.set(None);
+}
+
+pub fn all() -> impl Iterator<Item = &'static Thread> {
+    std::iter::successors(FIRST.get().copied(), |thread| thread.next.get().copied())
+}
+
+impl Thread {
+    /// This thread's record; `None` in the child of a `fork`.
+    #[inline]
+    pub fn current() -> Option<&'static Self> {
+        CURRENT.get().or_else(Self::move_in)
+    }
+
+    #[cold]
+    fn move_in() -> Option<&'static Self> {
+        if os::is_forked() {
+            return None;
+        }
+        let vacant =
+            all().find(|thread| thread.taken.compare_exchange(false, true, Acquire, Relaxed).is_ok());
+        let thread = vacant.unwrap_or_else(Self::append);
+        thread.id.set(os::thread_id());
+        CURRENT.set(Some(thread));
+        // This fails only in a thread that is ending, which then keeps the record for good.
+        let _ = TENANCY.try_with(|_| {});
+        // A keeper that has not seen this record has made its change visible to us.
+        fence(SeqCst);
+        Some(thread)
+    }
+
+    fn append() -> &'static Self {
+        let thread: &'static Self = Box::leak(Box::new(Self {
+            passage: AtomicU64::new(0),
+            needs_fence: !*os::HAS_MEMBARRIER,
+            id: Cell::new(0),
+            view: UnsafeCell::new(Cache::new(&*ROUTES)),
+            lanes: [const { AtomicPtr::new(ptr::null_mut()) }; MOST_TRACERS],
+            scratch: UnsafeCell::default(),
+            taken: AtomicBool::new(true),
+            next: OnceLock::new(),
+        }));
+        let mut link = &FIRST;
+        while link.set(thread).is_err() {
+            link = &link.wait().next;
+        }
+        thread
+    }
+
+    /// Begins an event. `None` if the thread is already in one.
+    #[inline]
+    pub fn enter(&self) -> Option<Passage<'_>> {
+        let passage = self.passage.load(Relaxed);
+        if passage & 1 == 1 {
+            return None;
+        }
+        self.passage.store(passage + 1, Relaxed);
+        if self.needs_fence {
+            fence(SeqCst)
+        } else {
+            compiler_fence(SeqCst)
+        }
+        Some(Passage { thread: self, end: passage + 2 })
+    }
+}
+
+/// A thread's stay in one event. Whatever it finds through the routes lives until this is dropped.
+pub struct Passage<'a> {
+    thread: &'a Thread,
+    end: u64,
+}
+
+impl Passage<'_> {
+    #[inline]
+    pub fn routes(&mut self) -> &Routes {
+        // SAFETY: only the record's thread has a passage, and only one at a time.
+        unsafe { &mut *self.thread.view.get() }.load()
+    }
+}
+
+impl Drop for Passage<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // Release: a keeper that sees the thread gone sees all that it wrote.
+        self.thread.passage.store(self.end, Release);
+    }
+}
+
+/// The threads that a keeper has given up waiting for, each with the passage that it is stuck in.
+#[derive(Default)]
+pub struct Stuck(Vec<(&'static Thread, u64)>);
+
+impl Stuck {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has(&self, thread: &Thread) -> bool {
+        self.0.iter().any(|(stuck, _)| ptr::eq(*stuck, thread))
+    }
+
+    /// Waits until every thread has left the event that it was in, or is known to be stuck.
+    pub fn await_grace(&mut self) {
+        os::barrier_everywhere();
+        self.0.retain(|(thread, passage)| thread.passage.load(Acquire) == *passage);
+        for thread in all() {
+            let passage = thread.passage.load(Acquire);
+            let gone = || passage & 1 == 0 || thread.passage.load(Acquire) != passage;
+            let pause = |micros| gone() || (std::thread::sleep(Duration::from_micros(micros)), false).1;
+            if !self.has(thread)
+                && !(0..1000).any(|_| gone())
+                && !(0..10).any(|_| pause(50))
+                && !(0..PATIENCE).any(|_| pause(1000))
+            {
+                self.0.push((thread, passage));
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Reading any value: the core reads plain ones, and asks the host about live ones.
+
+use crate::host::Values;
+use crate::text::{Bounded, write_escaped};
+use std::fmt::Write;
+use tracetap_abi::{Kind, Value};
+
+#[inline]
+pub fn is_live(value: Value) -> bool {
+    value.raw().host != 0
+}
+
+/// The contents of a text, bytes, symbol or string-like list.
+#[inline]
+pub fn text<'a>(host: &'a impl Values, value: Value<'a>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    if is_live(value) { host.text(value, buffer) } else { value.as_plain_bytes() }
+}
+
+/// The value as UTF-8 that is safe on a terminal, cut to fit the buffer.
+pub fn format<'b>(host: &impl Values, value: Value, buffer: &'b mut [u8]) -> &'b [u8] {
+    let mut out = Bounded::new(buffer);
+    let bits = value.raw().bits;
+    // An error only says that the text has been cut.
+    let _ = match value.kind() {
+        _ if is_live(value) => host.format(value, &mut out),
+        Kind::Bool => write!(out, "{}", bits != 0),
+        Kind::Int => write!(out, "{}", bits as i64),
+        Kind::Uint => write!(out, "{bits}"),
+        Kind::Float => write!(out, "{:?}", f64::from_bits(bits)),
+        _ => write_escaped(&mut out, value.as_plain_bytes().unwrap_or_default()),
+    };
+    out.finish()
+}

@@ -1,0 +1,162 @@
+//! The door for hosts. A host lives in one kind of VM: it lists probes, arms them, and lends out
+//! values. A process has one.
+
+use crate::description::Description;
+use crate::error::Result;
+use crate::results::summary::Stopped;
+use crate::text::Bounded;
+use crate::{board, native, os};
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use tracetap_abi::Value;
+
+pub use crate::board::{Demand, demands, introduce, tracers};
+pub use crate::event::dispatch::{fire, forgo};
+pub use crate::event::tasks::Tasks;
+pub use crate::event::values::{format, text};
+pub use crate::os::{lock, now, spawn, wall_time};
+pub use crate::tracer::live::Live;
+
+static HOST: OnceLock<&'static dyn Host> = OnceLock::new();
+
+/// Whether more probes may yet come to match a description.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    /// None will.
+    Complete,
+    /// Code that is loaded later may match it.
+    MayGrow,
+    /// It names code that cannot be found. The text says so, and is the error if nothing matches.
+    Missing(String),
+}
+
+/// What the core asks of a host. None of it is called on the event path.
+pub trait Host: Send + Sync {
+    /// The traced language.
+    fn language(&self) -> &'static str;
+
+    /// The name that the user knows this program by.
+    fn node(&self) -> String {
+        rustix::system::uname().nodename().to_string_lossy().into()
+    }
+
+    /// Where the stock backends are.
+    fn backend_folder(&self) -> Option<PathBuf>;
+
+    /// [Introduces](introduce) the probes that may match.
+    fn discover(&self, description: &Description) -> Result<Outlook>;
+
+    /// The names of the probes that it makes only on demand, for suggestions.
+    fn probe_names(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// Makes the filter of a tracer that has `tasks=` or `match=`.
+    fn filter(&self, _tasks: Option<&str>, _match_spec: Option<&str>) -> Result<Filter> {
+        Err(format!("tasks= and match= are not available for {} probes", self.language()).into())
+    }
+
+    /// The [`demands`] have changed: start arming and disarming. It must not block.
+    fn rearm(&self) {}
+
+    /// Waits until the VM is armed as demanded.
+    fn settle(&self) -> Result {
+        Ok(())
+    }
+
+    /// Keeps those of the tasks that have ended.
+    fn retain_ended(&self, tasks: &mut Vec<u64>);
+}
+
+/// A host's own record of which events a tracer is to be offered.
+pub type Filter = std::sync::Arc<dyn std::any::Any + Send + Sync>;
+
+/// Makes this the process's host, unless it has one.
+pub fn install(host: &'static dyn Host) {
+    os::take_root();
+    let _ = HOST.set(host);
+}
+
+/// The process's host. A program that has installed none has Rust's probes.
+pub(crate) fn current() -> &'static dyn Host {
+    if HOST.get().is_none() {
+        install(&native::Native);
+    }
+    *HOST.wait()
+}
+
+/// The program is about to end: stops every tracer, and waits a little for their results to leave.
+pub fn program_ends() {
+    if os::is_forked() {
+        return;
+    }
+    let tracers = board::tracers();
+    tracers.iter().for_each(|tracer| tracer.stop(Stopped::TargetExit));
+    tracers.iter().for_each(|tracer| tracer.await_results());
+    crate::control::await_sent();
+}
+
+/// Reads a host's live values. The core deals with plain ones itself. Runs on the event path.
+pub trait Values {
+    /// See `tt_core::elements`.
+    fn elements<'a>(&'a self, _cursor: &mut Value<'a>, _skip: usize, _out: &mut [Value<'a>]) -> usize {
+        0
+    }
+
+    /// See `tt_core::length`.
+    fn length(&self, _value: Value, _limit: usize) -> usize {
+        0
+    }
+
+    /// See `tt_core::lookup`. The key may be plain.
+    fn lookup<'a>(&'a self, _map: Value<'a>, _key: Value) -> Value<'a> {
+        Value::NONE
+    }
+
+    /// See `tt_core::text`.
+    fn text<'a>(&'a self, _value: Value<'a>, _buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        None
+    }
+
+    /// Writes the value as its language would, stopping at the first error.
+    fn format<'a>(&'a self, _value: Value<'a>, _out: &mut Bounded) -> fmt::Result {
+        Ok(())
+    }
+
+    /// See `tt_core::memory`.
+    fn memory(&self, _value: Value) -> Option<u64> {
+        None
+    }
+}
+
+/// One event, as its host lends it. Runs on the event path.
+///
+/// The events of one task must not overlap in time.
+pub trait Source: Values {
+    /// The task's number: neither 0 nor `u64::MAX`.
+    fn task_id(&self) -> u64;
+
+    fn task(&self) -> Value<'_>;
+
+    fn argument(&self, index: usize) -> Value<'_>;
+
+    /// On the probes of a call: how many of the task's calls around this one have their ends
+    /// pending. `None` on an entry whose end will not fire.
+    fn level(&self) -> Option<u32> {
+        None
+    }
+
+    fn caller(&self) -> Value<'_> {
+        Value::NONE
+    }
+
+    fn stack(&self, _frames: u32) -> Value<'_> {
+        Value::NONE
+    }
+
+    /// Whether a tracer with this filter is offered the event.
+    fn passes(&self, _filter: &Filter) -> bool {
+        true
+    }
+}

@@ -1,0 +1,211 @@
+//! Finds and loads backends.
+//!
+//! A file is checked before any of its code runs, then loaded from a private copy in memory, once
+//! for each content. So a rebuilt plugin is new code, a plugin overwritten in place cannot crash the
+//! program, and a repeated attach leaks nothing. Nothing is ever unloaded.
+
+#![allow(unsafe_code, reason = "the boundary with the dynamic loader")]
+
+use crate::error::{Result, refuse};
+use crate::os::lock;
+use crate::text::suggestion;
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use object::{Object, ObjectKind, ObjectSegment, ObjectSymbol};
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char};
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use tracetap_abi::raw::{TT_ABI_VERSION, tt_backend, tt_option, tt_presenter};
+
+const ENTRY: &str = "tracetap_backend";
+const LARGEST: u64 = 512 << 20;
+/// A backend called `NAME` is in a file `PREFIX NAME .so`.
+const PREFIXES: [&str; 3] = ["libtracetap_", "lib", ""];
+
+/// A loaded backend.
+pub(crate) struct Backend {
+    pub name: String,
+    /// Each option's name, and whether it may be repeated.
+    options: Vec<(String, bool)>,
+    /// Our own copy, with NULL for whatever the backend's is too short to hold.
+    pub table: tt_backend,
+    pub presenter: Option<tt_presenter>,
+}
+
+// SAFETY: the table's pointers lead to a library that is never unloaded, and are only read.
+unsafe impl Send for Backend {}
+// SAFETY: as above.
+unsafe impl Sync for Backend {}
+
+impl Backend {
+    /// Loads the backend that a pipeline names, by its path or from the `search` folders.
+    pub fn find(word: &str, directory: &Path, search: &[PathBuf]) -> Result<&'static Self> {
+        let path = if word.contains('/') { directory.join(word) } else { locate(word, directory, search)? };
+        load(&path).map_err(|why| format!("cannot load backend '{word}': {why}").into())
+    }
+
+    pub fn check_options(&self, given: &[(String, String)]) -> Result {
+        let known = || self.options.iter().map(|(name, _)| name.as_str());
+        for (index, (name, _)) in given.iter().enumerate() {
+            match self.options.iter().find(|(known, _)| known == name) {
+                None if self.options.is_empty() => {
+                    refuse!("{} takes no options, but was given '{name}'", self.name)
+                }
+                None => {
+                    let all = known().collect::<Vec<_>>().join(", ");
+                    refuse!(
+                        "{} has no option '{name}' (it has {all}){}",
+                        self.name,
+                        suggestion(name, known())
+                    )
+                }
+                Some((_, false)) if given[..index].iter().any(|(earlier, _)| earlier == name) => {
+                    refuse!("{}: {name}= is given twice", self.name)
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn locate(name: &str, directory: &Path, search: &[PathBuf]) -> Result<PathBuf> {
+    let files = search
+        .iter()
+        .flat_map(|folder| PREFIXES.map(|prefix| directory.join(folder).join(format!("{prefix}{name}.so"))));
+    if let Some(path) = files.into_iter().find(|path| path.is_file()) {
+        return Ok(path);
+    }
+    if name.ends_with(".so") {
+        refuse!("no backend '{name}'; for a file, write './{name}'");
+    }
+    let entries =
+        search.iter().filter_map(|folder| fs::read_dir(directory.join(folder)).ok()).flatten().flatten();
+    let files: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let names = files
+        .iter()
+        .filter_map(|file| PREFIXES.iter().find_map(|prefix| file.strip_prefix(prefix))?.strip_suffix(".so"));
+    match suggestion(name, names) {
+        hint if hint.is_empty() => refuse!(
+            "no backend '{name}' among the stock ones or on TRACETAP_BACKEND_PATH; a path needs a '/'"
+        ),
+        hint => refuse!("no backend '{name}'{hint}"),
+    }
+}
+
+fn load(path: &Path) -> Result<&'static Backend> {
+    type Loaded = Arc<OnceLock<Result<&'static Backend>>>;
+    static LOADED: Mutex<BTreeMap<u128, Loaded>> = Mutex::new(BTreeMap::new());
+
+    let unreadable = |error| format!("{}: {error}", path.display());
+    let metadata = fs::metadata(path).map_err(unreadable)?;
+    if !metadata.is_file() || metadata.len() > LARGEST {
+        refuse!("it is not a regular file of at most {} MB", LARGEST >> 20);
+    }
+    let image = fs::read(path).map_err(unreadable)?;
+    check_image(&image)?;
+    let hash = xxhash_rust::xxh3::xxh3_128(&image);
+    let loaded = lock(&LOADED).entry(hash).or_default().clone();
+    if let Some(outcome) = loaded.get() {
+        return outcome.clone();
+    }
+    // A failure to open is not remembered: the library that it lacked may be installed by next time.
+    let entry = open(&image, path)?;
+    // SAFETY: a backend is trusted code, and this is the symbol that the ABI gives it.
+    loaded.get_or_init(|| unsafe { adopt(entry()) }).clone()
+}
+
+/// Refuses what is no backend before its constructors can run, and what is cut short before the
+/// dynamic loader can fault on it.
+fn check_image(image: &[u8]) -> Result {
+    if !image.starts_with(&object::elf::ELFMAG) {
+        refuse!("it is not a shared library");
+    }
+    let file =
+        object::File::parse(image).map_err(|error| format!("the file is damaged or cut short ({error})"))?;
+    if file.segments().any(|segment| segment.data().is_err()) {
+        refuse!("the file is cut short");
+    }
+    let built_for = format!("{:?}", file.architecture()).to_lowercase();
+    if built_for != std::env::consts::ARCH {
+        refuse!("it was built for {built_for}, and this machine is {}", std::env::consts::ARCH);
+    }
+    let exports = file.dynamic_symbols().any(|symbol| symbol.is_definition() && symbol.name() == Ok(ENTRY));
+    if file.kind() != ObjectKind::Dynamic || !exports {
+        refuse!("it is not a tracetap backend: it does not export {ENTRY}()");
+    }
+    Ok(())
+}
+
+fn open(image: &[u8], path: &Path) -> Result<unsafe extern "C" fn() -> *const tt_backend> {
+    let copy =
+        rustix::fs::memfd_create(path.file_name().unwrap_or_default(), rustix::fs::MemfdFlags::CLOEXEC);
+    let copy = copy
+        .map_err(std::io::Error::from)
+        .map(File::from)
+        .and_then(|mut copy| copy.write_all(image).map(|()| copy));
+    let copy = copy.map_err(|error| format!("cannot copy it into memory: {error}"))?;
+    let name = format!("/proc/self/fd/{}", copy.as_raw_fd());
+    let refused = |error: libloading::Error| error.to_string().replace(&format!("{name}: "), "");
+    // SAFETY: a backend is trusted code, and the ABI gives this symbol this type.
+    unsafe {
+        let library = Library::open(Some(&name), RTLD_NOW | RTLD_LOCAL).map_err(refused)?;
+        let entry = *library.get(ENTRY.as_bytes()).map_err(refused)?;
+        // The loader knows a library by its name, so that descriptor's number must stay taken.
+        std::mem::forget((library, copy));
+        Ok(entry)
+    }
+}
+
+/// Copies a struct that starts with its size. What the original is too short to hold is zero.
+///
+/// # Safety
+/// `original` must have as many bytes as it says, and zero must suit every member that it lacks.
+unsafe fn copy_sized<T>(original: *const T) -> T {
+    let mut copy = std::mem::MaybeUninit::<T>::zeroed();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let size = (*original.cast::<u32>() as usize).min(size_of::<T>());
+        std::ptr::copy_nonoverlapping(original.cast::<u8>(), copy.as_mut_ptr().cast(), size);
+        copy.assume_init()
+    }
+}
+
+/// # Safety
+/// `table` must be what a backend's entry returned.
+unsafe fn adopt(table: *const tt_backend) -> Result<&'static Backend> {
+    // SAFETY: every version of the table starts with its size and version. Past the version check,
+    // its pointers are NULL or as the ABI describes.
+    unsafe {
+        if table.is_null() {
+            refuse!("its {ENTRY}() returned NULL");
+        }
+        let version = *table.cast::<u32>().add(1);
+        if version != TT_ABI_VERSION {
+            refuse!("it was built for ABI version {version}, and this tracetap has version {TT_ABI_VERSION}");
+        }
+        let table = copy_sized(table);
+        if table.name.is_null() || table.trace.is_none() {
+            refuse!("its table lacks a size, a name or a trace function");
+        }
+        let text = |text: *const c_char| CStr::from_ptr(text).to_string_lossy().into_owned();
+        let options = (0..).map_while(|index| (!table.options.is_null()).then(|| *table.options.add(index)));
+        let options =
+            options.take_while(|option| !option.is_null()).map(|option| copy_sized::<tt_option>(option));
+        let options = options
+            .filter(|option| !option.name.is_null())
+            .map(|option| (text(option.name), option.repeatable));
+        let presenter =
+            table.extension.map(|extension| extension(c"tracetap.presenter".as_ptr()).cast::<tt_presenter>());
+        let presenter = presenter.and_then(|presenter| presenter.as_ref().copied());
+        Ok(Box::leak(Box::new(Backend {
+            name: text(table.name),
+            options: options.collect(),
+            table,
+            presenter,
+        })))
+    }
+}

@@ -1,0 +1,135 @@
+//! A program that traces itself: both halves of a tracer, in one process.
+
+use crate::error::Result;
+use crate::os::lock;
+use crate::results::row::Row;
+use crate::results::summary::{Stopped, Summary};
+use crate::results::{Batch, Output, Results};
+use crate::text::printable;
+use crate::{Options, tracer};
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+
+/// Shows the user what a tracer prints. Called on the tracer's keeper.
+pub trait Listener: Send + 'static {
+    /// Whether it has done with what it last heard. Until then output waits, within its limit.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    /// Shows it.
+    fn hear(&mut self, outputs: Vec<Output>);
+}
+
+/// The program's own standard output and standard error.
+struct Terminal;
+
+impl Listener for Terminal {
+    fn hear(&mut self, outputs: Vec<Output>) {
+        for output in outputs {
+            // A closed output is the program's affair, and no reason to panic in it.
+            let _ = match output {
+                Output::Warning(_) => std::io::stderr().write_all(output.to_text().as_bytes()),
+                _ => std::io::stdout().write_all(output.to_text().as_bytes()),
+            };
+        }
+    }
+}
+
+impl Output {
+    /// As it goes to a terminal, line ends and all.
+    pub fn to_text(&self) -> String {
+        match self {
+            Self::Event(event) => format!("{event}\n"),
+            Self::Text(text) => printable(text, &['\n', '\t']).into(),
+            Self::Presented(text) | Self::Json(text) => text.clone(),
+            Self::Warning(warning) => format!("tracetap: {warning}\n"),
+        }
+    }
+}
+
+struct LocalClient<L> {
+    results: Arc<Mutex<Results>>,
+    listener: L,
+}
+
+impl<L: Listener> tracer::Client for LocalClient<L> {
+    fn receive(&mut self, pending: &mut Batch) {
+        let mut batch = std::mem::take(pending);
+        let (is_last, mut outputs) = (batch.is_last(), Vec::new());
+        if !is_last && !self.listener.is_ready() {
+            pending.records = std::mem::take(&mut batch.records);
+        }
+        let mut results = lock(&self.results);
+        results.absorb(0, batch, &mut outputs);
+        if is_last {
+            results.finish(&mut outputs);
+            if let Some(Stopped::Failed(why)) = results.summary().stopped {
+                outputs.push(Output::Warning(format!("a tracer has stopped: {why}")));
+            }
+        }
+        drop(results);
+        if !outputs.is_empty() {
+            self.listener.hear(outputs);
+        }
+    }
+}
+
+/// A tracer attached to this program. Dropping it detaches it.
+pub struct Tracer {
+    handle: tracer::Handle,
+    results: Arc<Mutex<Results>>,
+}
+
+/// Attaches a tracer: `PROBES | BACKEND key=value ... | BACKEND ...`. What it prints goes to
+/// standard output.
+pub fn attach(pipeline: &str) -> Result<Tracer> {
+    attach_with(pipeline, &Options::default())
+}
+
+/// Attaches a tracer, with limits and settings.
+pub fn attach_with(pipeline: &str, options: &Options) -> Result<Tracer> {
+    Tracer::attach(pipeline, options, Terminal)
+}
+
+impl Tracer {
+    #[doc(hidden)]
+    pub fn attach(pipeline: &str, options: &Options, listener: impl Listener) -> Result<Self> {
+        let mut results = Results::new(pipeline, options, false, 1)?;
+        let handle = tracer::prepare(pipeline, options)?;
+        tracer::arm(std::slice::from_ref(&handle)).map_err(|(_, error)| error)?;
+        results.join(handle.describe());
+        let results = Arc::new(Mutex::new(results));
+        handle.start(LocalClient { results: results.clone(), listener });
+        Ok(Self { handle, results })
+    }
+
+    fn fresh_results(&self) -> std::sync::MutexGuard<'_, Results> {
+        self.handle.flush();
+        lock(&self.results)
+    }
+
+    /// The rows of its tables, with every event so far.
+    pub fn read(&self) -> Vec<Row> {
+        self.fresh_results().rows()
+    }
+
+    /// Reads the rows and starts them again. Each event is in exactly one such reading.
+    pub fn read_and_reset(&self) -> Vec<Row> {
+        let mut results = self.fresh_results();
+        let rows = results.rows();
+        results.reset_rows();
+        rows
+    }
+
+    /// Its account so far.
+    pub fn summary(&self) -> Summary {
+        self.fresh_results().summary()
+    }
+
+    /// Stops it, flushes its backends and disarms its probes. Its rows can still be read.
+    pub fn detach(&mut self) -> Summary {
+        self.handle.detach();
+        self.summary()
+    }
+}

@@ -1,0 +1,193 @@
+//! The host of Rust programs: probes declared with [`provider!`](crate::provider). A task is a thread.
+
+use crate::description::Description;
+use crate::error::Result;
+use crate::event::thread::Thread;
+use crate::host::{self, Host, Outlook, Source, Values};
+use crate::probe::{Place, Probe, Shape};
+use std::ffi::CStr;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Once, OnceLock};
+pub use tracetap_abi::{ArgumentType, Value};
+
+pub use inventory;
+
+/// Declares a provider and its probes, each as a function in a module of the provider's name.
+///
+/// An argument is an integer, an `f64`, a `bool`, a `&str` or a `&[u8]`. Beside each function `f`
+/// there is `f::enabled()`. Call the function through [`fire!`](crate::fire), which computes the
+/// arguments only while some tracer wants the probe.
+#[macro_export]
+macro_rules! provider {
+    ($(#[$about:meta])* $visibility:vis mod $provider:ident {
+        $($(#[$probe_about:meta])* fn $probe:ident($($argument:ident: $type:ty),* $(,)?);)*
+    }) => {
+        $(#[$about])*
+        $visibility mod $provider {$(
+            $(#[$probe_about])*
+            #[inline(never)]
+            pub fn $probe($($argument: $type),*) {
+                $probe::SITE.fire(&[$($crate::native::Value::from($argument)),*]);
+            }
+
+            #[doc = concat!("The state of the probe `", stringify!($probe), "`.")]
+            pub mod $probe {
+                pub(super) static SITE: $crate::native::Site = $crate::native::Site::new(
+                    stringify!($provider),
+                    stringify!($probe),
+                    &[$((concat!(stringify!($argument), "\0"), <$type as $crate::native::Argument>::TYPE)),*],
+                );
+                $crate::native::inventory::submit!($crate::native::Declared(&SITE));
+
+                /// Whether some tracer wants the probe.
+                #[inline(always)]
+                pub fn enabled() -> bool {
+                    SITE.is_enabled()
+                }
+            }
+        )*}
+    };
+}
+
+/// Fires a probe: `fire!(shop::order_placed(item, price))`. While it is off this costs one load, and
+/// the arguments are not computed.
+#[macro_export]
+macro_rules! fire {
+    ($($path:ident)::+($($argument:expr),* $(,)?)) => {
+        if $($path)::+::enabled() {
+            $($path)::+($($argument),*)
+        }
+    };
+}
+
+/// A type that a probe's argument may have.
+pub trait Argument {
+    const TYPE: ArgumentType;
+}
+
+macro_rules! arguments {
+    ($holds:ident: $($type:ty),*) => {$(
+        impl Argument for $type {
+            const TYPE: ArgumentType = ArgumentType::$holds;
+        }
+    )*};
+}
+arguments!(Integer: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+arguments!(Text: &str);
+arguments!(Any: bool, f64, &[u8]);
+
+/// A declared probe.
+pub struct Site {
+    /// True at first, so that the first probe to be reached sets them all up.
+    flag: AtomicBool,
+    probe: OnceLock<&'static Probe>,
+    provider: &'static str,
+    name: &'static str,
+    /// Each name ends in NUL.
+    arguments: &'static [(&'static str, ArgumentType)],
+}
+
+pub struct Declared(pub &'static Site);
+inventory::collect!(Declared);
+
+impl Site {
+    pub const fn new(
+        provider: &'static str,
+        name: &'static str,
+        arguments: &'static [(&'static str, ArgumentType)],
+    ) -> Self {
+        Self { flag: AtomicBool::new(true), probe: OnceLock::new(), provider, name, arguments }
+    }
+
+    #[inline(always)]
+    pub fn is_enabled(&self) -> bool {
+        self.flag.load(Relaxed) && (self.probe.get().is_some() || self.is_enabled_at_first())
+    }
+
+    #[cold]
+    fn is_enabled_at_first(&self) -> bool {
+        introduce_sites();
+        self.flag.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn fire(&self, arguments: &[Value]) {
+        if self.is_enabled()
+            && let Some(probe) = self.probe.get()
+        {
+            fire(probe, arguments);
+        }
+    }
+}
+
+fn fire(probe: &'static Probe, arguments: &[Value]) {
+    if let Some(thread) = Thread::current() {
+        host::fire(probe, &Plain { task: thread.id.get().into(), arguments });
+    }
+}
+
+fn introduce_sites() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        host::current();
+        let make = |Declared(site): &Declared| {
+            let named = |(name, holds): &(&'static str, _)| {
+                (CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default(), *holds)
+            };
+            let shape =
+                Shape::new(site.provider, site.name, &site.arguments.iter().map(named).collect::<Vec<_>>());
+            let family = Probe::flagged(Place::default(), [(shape.leak(), &site.flag)].into_iter());
+            site.flag.store(false, Relaxed);
+            site.probe.get_or_init(|| &family[0]);
+            family
+        };
+        host::introduce(&inventory::iter::<Declared>().map(make).collect::<Vec<_>>());
+    });
+}
+
+/// An event whose values are all plain.
+pub(crate) struct Plain<'a> {
+    pub task: u64,
+    pub arguments: &'a [Value<'a>],
+}
+
+impl Values for Plain<'_> {}
+
+impl Source for Plain<'_> {
+    #[inline]
+    fn task_id(&self) -> u64 {
+        self.task
+    }
+
+    #[inline]
+    fn task(&self) -> Value<'_> {
+        self.task.into()
+    }
+
+    #[inline]
+    fn argument(&self, index: usize) -> Value<'_> {
+        self.arguments.get(index).copied().unwrap_or_default()
+    }
+}
+
+pub(crate) struct Native;
+
+impl Host for Native {
+    fn language(&self) -> &'static str {
+        "native"
+    }
+
+    fn backend_folder(&self) -> Option<PathBuf> {
+        Some(std::env::current_exe().ok()?.parent()?.into())
+    }
+
+    fn discover(&self, _: &Description) -> Result<Outlook> {
+        introduce_sites();
+        Ok(Outlook::Complete)
+    }
+
+    fn retain_ended(&self, tasks: &mut Vec<u64>) {
+        tasks.retain(|thread| !Path::new(&format!("/proc/self/task/{thread}")).exists());
+    }
+}

@@ -1,0 +1,165 @@
+//! Pipelines: `PROBES [tasks=SELECTOR] [match="SPEC"] | BACKEND key=value ... | BACKEND ...`.
+
+use crate::description::Description;
+use crate::error::{Result, refuse};
+use std::iter::Peekable;
+use std::str::Chars;
+
+/// The most backends in one pipeline, an implied `print` included.
+pub const MOST_STAGES: usize = 8;
+const LONGEST: usize = 4 << 20;
+
+/// A tracer as the user wrote it.
+#[derive(Clone, Debug, Default)]
+pub struct Pipeline {
+    /// Empty if the first backend is to choose.
+    pub probes: Vec<Description>,
+    pub tasks: Option<String>,
+    pub match_spec: Option<String>,
+    pub stages: Vec<StageText>,
+}
+
+/// One backend and its options.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StageText {
+    pub backend: String,
+    pub options: Vec<(String, String)>,
+}
+
+impl Pipeline {
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.len() > LONGEST {
+            refuse!("a pipeline may be at most {} MB long", LONGEST >> 20);
+        }
+        if text.contains('\0') {
+            refuse!("the pipeline holds a NUL character");
+        }
+        let mut reader = Reader(text.trim_start_matches('\u{feff}').chars().peekable());
+        let mut pipeline = Self::default();
+        pipeline.read_probes(&mut reader)?;
+        while reader.0.next().is_some() {
+            if pipeline.stages.len() == MOST_STAGES - 1 {
+                refuse!("a pipeline may have at most {} backends", MOST_STAGES - 1);
+            }
+            pipeline.stages.push(read_stage(&mut reader)?);
+        }
+        if pipeline.probes.is_empty() && pipeline.stages.is_empty() {
+            refuse!("the pipeline names no probes; write 'PROBES | BACKEND'");
+        }
+        Ok(pipeline)
+    }
+
+    fn read_probes(&mut self, reader: &mut Reader) -> Result {
+        let mut expecting = true;
+        while reader.has_word() {
+            if reader.0.next_if_eq(&',').is_some() {
+                expecting = true;
+            } else if reader.skip("tasks=") {
+                set_once(&mut self.tasks, "tasks", reader.word()?)?;
+            } else if reader.skip("match=") {
+                set_once(&mut self.match_spec, "match", reader.word()?)?;
+            } else if std::mem::take(&mut expecting) {
+                self.probes.push(Description::parse(&reader.description())?);
+            } else {
+                let word = reader.description();
+                refuse!(
+                    "unexpected '{word}' after the probes; put '|' before a backend, or ',' between probes"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn set_once(slot: &mut Option<String>, name: &str, value: String) -> Result {
+    if slot.replace(value).is_some() {
+        refuse!("{name}= is given twice");
+    }
+    Ok(())
+}
+
+fn read_stage(reader: &mut Reader) -> Result<StageText> {
+    if !reader.has_word() {
+        refuse!("a '|' in the pipeline has no backend after it");
+    }
+    let mut stage = StageText { backend: reader.word()?, options: Vec::new() };
+    while reader.has_word() {
+        let word = reader.word()?;
+        match word.split_once('=') {
+            Some((name, value)) if !name.is_empty() => stage.options.push((name.into(), value.into())),
+            _ => refuse!(
+                "{}: '{word}' is not an option; write key=value, and quote a value that has spaces",
+                stage.backend
+            ),
+        }
+    }
+    Ok(stage)
+}
+
+struct Reader<'a>(Peekable<Chars<'a>>);
+
+impl Reader<'_> {
+    /// Skips blanks, and says whether this stage has another word.
+    fn has_word(&mut self) -> bool {
+        while self.0.next_if(|c| c.is_whitespace()).is_some() {}
+        self.0.peek().is_some_and(|c| *c != '|')
+    }
+
+    fn skip(&mut self, prefix: &str) -> bool {
+        let mut ahead = self.0.clone();
+        let found = prefix.chars().all(|c| ahead.next() == Some(c));
+        if found {
+            self.0 = ahead;
+        }
+        found
+    }
+
+    fn next_in_word(&mut self) -> Option<char> {
+        self.0.next_if(|c| !c.is_whitespace() && *c != '|')
+    }
+
+    /// A description, its backslashes left for [`Description`] to read.
+    fn description(&mut self) -> String {
+        let mut text = String::new();
+        while self.0.peek() != Some(&',')
+            && let Some(character) = self.next_in_word()
+        {
+            text.push(character);
+            if character == '\\' {
+                text.extend(self.0.next());
+            }
+        }
+        text
+    }
+
+    /// A word, quoted as in a shell.
+    fn word(&mut self) -> Result<String> {
+        let mut word = String::new();
+        while let Some(character) = self.next_in_word() {
+            match character {
+                '\\' => word.push(self.0.next().unwrap_or('\\')),
+                '"' | '\'' => self.quoted(character, &mut word)?,
+                _ => word.push(character),
+            }
+        }
+        Ok(word)
+    }
+
+    fn quoted(&mut self, quote: char, word: &mut String) -> Result {
+        loop {
+            match self.0.next() {
+                None => refuse!("the pipeline has a {quote} that is never closed"),
+                Some(character) if character == quote => return Ok(()),
+                Some('\\') if quote == '"' => {
+                    word.push(self.0.next_if(|c| "\"\\".contains(*c)).unwrap_or('\\'))
+                }
+                Some(character) => word.push(character),
+            }
+        }
+    }
+}
+
+/// A value, quoted for a pipeline.
+pub fn quote(value: &str) -> String {
+    format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\""))
+}

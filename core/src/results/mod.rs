@@ -1,0 +1,208 @@
+//! Results: what leaves a tracer in [`Batch`]es, and the client's half of a tracer, which merges the
+//! batches of any number of targets.
+
+pub(crate) mod encode;
+mod presenter;
+pub mod record;
+pub mod row;
+pub mod summary;
+pub(crate) mod totals;
+
+use crate::Options;
+use crate::error::Result;
+use crate::options::Settings;
+use crate::text::printable;
+use crate::tracer::setup::Blueprint;
+use presenter::Presenter;
+use record::{RecordKind, Records, ShownEvent};
+use row::{Row, TableInfo};
+use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
+use summary::{Ending, Loss, Stopped, Summary, Tally};
+use totals::Totals;
+
+/// Past this many different warnings, a tracer's are no longer shown.
+const MOST_WARNINGS: usize = 100;
+
+/// What a target says of a tracer that it has attached.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Attached {
+    pub node: String,
+    pub start_time: u64,
+    pub start_wall_time: u64,
+    /// How many probes it has, so far.
+    pub probes: u64,
+    pub tables: Vec<TableInfo>,
+}
+
+/// What has happened in a tracer since its last batch.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Batch {
+    pub(crate) tally: Tally,
+    pub(crate) totals: Totals,
+    pub(crate) records: Records,
+    pub(crate) warnings: Vec<String>,
+    /// Present in the last batch.
+    pub(crate) ending: Option<Ending>,
+}
+
+impl Batch {
+    pub fn is_last(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// In the last batch, why the tracer stopped.
+    pub fn stopped(&self) -> Option<&Stopped> {
+        self.ending.as_ref().map(|ending| &ending.stopped)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.tally == Tally::default()
+            && self.totals.is_empty()
+            && self.records.0.is_empty()
+            && self.warnings.is_empty()
+            && !self.is_last()
+    }
+}
+
+/// Something for the user to see.
+#[derive(Debug)]
+pub enum Output {
+    Event(ShownEvent),
+    /// From the event path, where it may hold the program's own text.
+    Text(String),
+    /// From a presenter, which answers for its control characters.
+    Presented(String),
+    /// A JSON object, from a presenter.
+    Json(String),
+    Warning(String),
+}
+
+/// The client's half of a tracer.
+pub struct Results {
+    pub settings: Settings,
+    presenters: Vec<Presenter>,
+    targets: Vec<Attached>,
+    totals: Totals,
+    table_limit: usize,
+    tally: Tally,
+    ending: Option<Ending>,
+    warned: HashSet<String>,
+    json: bool,
+}
+
+impl Results {
+    /// Checks all that can be checked of a pipeline without a target, and creates its presenters.
+    /// The merged rows may take `shares` times what a target's may.
+    pub fn new(pipeline: &str, options: &Options, json: bool, shares: usize) -> Result<Self> {
+        let mut blueprint = Blueprint::read(pipeline, options)?;
+        let presenters = Presenter::create_all(&mut blueprint)?;
+        Ok(Self {
+            table_limit: blueprint.settings.aggsize / 2 * shares,
+            settings: blueprint.settings,
+            presenters,
+            targets: Vec::new(),
+            totals: Totals::default(),
+            tally: Tally::default(),
+            ending: None,
+            warned: HashSet::new(),
+            json,
+        })
+    }
+
+    /// Targets are numbered from 0, in the order in which they join.
+    pub fn join(&mut self, attached: Attached) {
+        self.targets.push(attached);
+    }
+
+    fn tables(&self) -> &[TableInfo] {
+        self.targets.first().map_or(&[], |target| &target.tables)
+    }
+
+    pub fn absorb(&mut self, target: usize, batch: Batch, out: &mut Vec<Output>) {
+        self.tally.absorb(&batch.tally);
+        let tables = &self.targets[0].tables;
+        let lost = self.totals.absorb(batch.totals, tables, self.table_limit);
+        self.tally.lose(Loss::Table, lost);
+        for record in batch.records.iter() {
+            let text = || String::from_utf8_lossy(record.payload);
+            match record.kind {
+                RecordKind::Event => out.extend(record.event(&self.targets[target]).map(Output::Event)),
+                RecordKind::Text => out.push(Output::Text(text().into())),
+                RecordKind::Warning => self.warn(&text(), out),
+                RecordKind::Data => self.present(out, Some(record.stage), |presenter, view| {
+                    presenter.present(view, target as u32, record.payload)
+                }),
+            }
+        }
+        batch.warnings.iter().for_each(|warning| self.warn(warning, out));
+        if let Some(ending) = batch.ending {
+            self.end(ending);
+        }
+    }
+
+    fn warn(&mut self, warning: &str, out: &mut Vec<Output>) {
+        if self.warned.len() < MOST_WARNINGS && self.warned.insert(warning.into()) {
+            out.push(Output::Warning(printable(warning, &['\n']).into()));
+            if self.warned.len() == MOST_WARNINGS {
+                out.push(Output::Warning("further warnings are not shown".into()));
+            }
+        }
+    }
+
+    /// Calls the presenter of one stage, or of each. One that fails is not called again.
+    fn present(
+        &mut self,
+        out: &mut Vec<Output>,
+        stage: Option<u8>,
+        call: impl Fn(&mut Presenter, presenter::View) -> Result,
+    ) {
+        let tables = self.targets.first().map_or(&[][..], |target| &target.tables);
+        let mut failures = Vec::new();
+        self.presenters.retain_mut(|presenter| {
+            let view = presenter::View { totals: &mut self.totals, tables, out, json: self.json };
+            stage.is_some_and(|stage| stage != presenter.stage)
+                || call(presenter, view).map_err(|error| failures.push(error)).is_ok()
+        });
+        for failure in failures {
+            self.tally.errors += 1;
+            self.end(Ending { stopped: Stopped::Failed(failure.to_string()), unmatched: Vec::new() });
+        }
+    }
+
+    /// Records that a target's tracer has ended. Of several reasons, the gravest stands.
+    pub fn end(&mut self, mut ending: Ending) {
+        if let Some(earlier) = self.ending.take() {
+            ending.unmatched.retain(|description| earlier.unmatched.contains(description));
+            if earlier.stopped.gravity() >= ending.stopped.gravity() {
+                ending.stopped = earlier.stopped;
+            }
+        }
+        self.ending = Some(ending);
+    }
+
+    /// Every target has ended.
+    pub fn finish(&mut self, out: &mut Vec<Output>) {
+        if !self.targets.is_empty() {
+            self.present(out, None, Presenter::finish);
+        }
+    }
+
+    /// The rows of each table, the least first.
+    pub fn rows(&self) -> Vec<Row> {
+        self.totals.rows(self.tables(), |_| true)
+    }
+
+    /// The rows of the tables that no presenter shows.
+    pub fn unpresented_rows(&self) -> Vec<Row> {
+        self.totals.rows(self.tables(), |table| !table.presented)
+    }
+
+    pub fn reset_rows(&mut self) {
+        self.totals = Totals::default();
+    }
+
+    pub fn summary(&self) -> Summary {
+        Summary::new(&self.tally, self.ending.clone())
+    }
+}

@@ -1,0 +1,142 @@
+//! The core's side of the presenter extension.
+
+#![allow(unsafe_code, reason = "the boundary with backends")]
+
+use super::Output;
+use super::row::{Cell, Datum, TableInfo};
+use super::totals::Totals;
+use crate::error::Result;
+use crate::text::printable;
+use crate::tracer::setup::Blueprint;
+use std::ffi::c_void;
+use tracetap_abi::Value;
+use tracetap_abi::raw::{self, tt_bytes, tt_presenter, tt_row, tt_row_fate, tt_status, tt_view, tt_wide};
+
+pub struct Presenter {
+    pub stage: u8,
+    name: &'static str,
+    table: tt_presenter,
+    instance: *mut c_void,
+}
+
+// SAFETY: the ABI lets any one thread at a time call a presenter.
+unsafe impl Send for Presenter {}
+
+/// What a presenter may look at and write to.
+pub struct View<'a> {
+    pub totals: &'a mut Totals,
+    pub tables: &'a [TableInfo],
+    pub out: &'a mut Vec<Output>,
+    pub json: bool,
+}
+
+/// `raw` comes first, so a presenter's pointer to that is a pointer to this.
+#[repr(C)]
+struct Lent<'a> {
+    raw: tt_view,
+    view: View<'a>,
+    stage: u8,
+    failure: String,
+}
+
+impl Presenter {
+    pub fn create_all(blueprint: &mut Blueprint) -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for (stage, backend) in blueprint.backends.clone().into_iter().enumerate() {
+            if let Some(table) = backend.presenter {
+                let instance = blueprint.create(stage, Some(table.create))?.instance;
+                all.push(Self { stage: stage as u8, name: &backend.name, table, instance });
+            }
+        }
+        Ok(all)
+    }
+
+    fn call(&self, view: View, callback: impl FnOnce(*mut tt_view) -> tt_status) -> Result {
+        let raw = tt_view {
+            size: size_of::<tt_view>() as u32,
+            json: view.json,
+            rows,
+            write,
+            write_json,
+            warn,
+            fail,
+        };
+        let mut lent = Lent { raw, view, stage: self.stage, failure: "it failed, and gave no reason".into() };
+        match callback((&raw mut lent).cast()) {
+            raw::TT_OK => Ok(()),
+            _ => Err(format!("{}: {}", self.name, lent.failure).into()),
+        }
+    }
+
+    pub fn present(&mut self, view: View, target: u32, data: &[u8]) -> Result {
+        // SAFETY: the instance is this presenter's, and the view and data outlive the call.
+        self.call(view, |view| unsafe {
+            (self.table.present)(self.instance, view, target, tt_bytes::of(data))
+        })
+    }
+
+    pub fn finish(&mut self, view: View) -> Result {
+        // SAFETY: the instance is this presenter's, and the view outlives the call.
+        self.call(view, |view| unsafe { (self.table.finish)(self.instance, view) })
+    }
+}
+
+impl Drop for Presenter {
+    fn drop(&mut self) {
+        // SAFETY: the instance is this presenter's, and is not used again.
+        unsafe { (self.table.destroy)(self.instance) }
+    }
+}
+
+/// Defines a function of the view that takes a text.
+macro_rules! takes_text {
+    ($name:ident, |$lent:ident, $text:ident| $body:expr) => {
+        unsafe extern "C" fn $name(view: *mut tt_view, text: tt_bytes) {
+            // SAFETY: a presenter passes back the view that it was lent, and lends the text.
+            let ($lent, text) = unsafe { (&mut *view.cast::<Lent>(), text.get().unwrap_or_default()) };
+            let $text = String::from_utf8_lossy(text).into_owned();
+            $body
+        }
+    };
+}
+takes_text!(write, |lent, text| lent.view.out.push(Output::Presented(text)));
+takes_text!(write_json, |lent, text| lent.view.out.push(Output::Json(text)));
+takes_text!(warn, |lent, text| lent.view.out.push(Output::Warning(printable(&text, &['\n']).into())));
+takes_text!(fail, |lent, text| lent.failure = text);
+
+unsafe extern "C" fn rows(
+    view: *mut tt_view,
+    table: u32,
+    visit: unsafe extern "C" fn(*mut c_void, *const tt_row) -> tt_row_fate,
+    context: *mut c_void,
+) {
+    // SAFETY: a presenter passes back the view that it was lent.
+    let Lent { view, stage, .. } = unsafe { &mut *view.cast::<Lent>() };
+    let mut own = (0..).zip(view.tables).filter(|(_, info)| info.stage == *stage);
+    let Some((table, _)) = own.nth(table as usize) else { return };
+    view.totals.retain(table, |key, bucket, cell| {
+        let keys: Vec<_> = key.iter().map(|datum| lend(datum).raw()).collect();
+        let wide = |number: u128| tt_wide { low: number as u64, high: (number >> 64) as u64 };
+        let (size, key_count) = (size_of::<tt_row>() as u32, keys.len() as u32);
+        let (count, value, squares) = (cell.count, wide(cell.value as u128), wide(cell.squares));
+        // SAFETY: the visitor and its context belong together, and the row outlives the call.
+        let fate = unsafe {
+            visit(context, &tt_row { size, key_count, keys: keys.as_ptr(), bucket, count, value, squares })
+        };
+        if fate == raw::TT_ROW_CLEARED {
+            *cell = Cell::default();
+        }
+        fate != raw::TT_ROW_REMOVED
+    });
+}
+
+fn lend(datum: &Datum) -> Value<'_> {
+    match *datum {
+        Datum::Null => Value::NONE,
+        Datum::Bool(truth) => truth.into(),
+        Datum::Int(number) if number < 0 => (number as i64).into(),
+        Datum::Int(number) => (number as u64).into(),
+        Datum::Float(number) => number.into(),
+        Datum::Text(ref text) => Value::text(text),
+    }
+}

@@ -1,0 +1,138 @@
+//! Records: what backends show, write, send and warn of, in the order of their events.
+
+use super::row::Datum;
+use super::{Attached, encode};
+use crate::event::values;
+use crate::host::Values;
+use crate::probe::Probe;
+use crate::text::printable;
+use serde::{Deserialize, Serialize};
+use std::ffi::CStr;
+use std::fmt;
+use tracetap_abi::Value;
+
+/// The bytes before a record's payload: its time, length, kind and stage.
+pub(crate) const HEAD: usize = 14;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RecordKind {
+    Event,
+    Text,
+    Data,
+    Warning,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Record<'a> {
+    pub time: u64,
+    pub kind: RecordKind,
+    pub stage: u8,
+    pub payload: &'a [u8],
+}
+
+/// Records, end to end.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Records(#[serde(with = "serde_bytes")] pub Vec<u8>);
+
+impl Records {
+    pub fn push(&mut self, time: u64, kind: RecordKind, stage: u8, payload: &[u8]) {
+        self.0.extend_from_slice(&time.to_le_bytes());
+        self.0.extend_from_slice(&(payload.len() as u32).to_le_bytes());
+        self.0.extend_from_slice(&[kind as u8, stage]);
+        self.0.extend_from_slice(payload);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
+        use RecordKind::{Data, Event, Text, Warning};
+        let mut unread = &self.0[..];
+        std::iter::from_fn(move || {
+            let (time, rest) = unread.split_first_chunk()?;
+            let (length, rest) = rest.split_first_chunk()?;
+            let (&[kind, stage], rest) = rest.split_first_chunk()?;
+            let payload;
+            (payload, unread) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            let kind = *[Event, Text, Data, Warning].get(usize::from(kind))?;
+            Some(Record { time: u64::from_le_bytes(*time), kind, stage, payload })
+        })
+    }
+}
+
+/// Writes the payload of a shown event: probe, task, weight, and each field's name and value.
+pub(crate) fn encode_event<'a>(
+    out: &mut Vec<u8>,
+    source: &impl crate::host::Source,
+    probe: &Probe,
+    weight: f64,
+    fields: impl ExactSizeIterator<Item = (&'a CStr, Value<'a>)>,
+    buffer: &mut [u8],
+    width: usize,
+) {
+    fn put(out: &mut Vec<u8>, host: &impl Values, value: Value, buffer: &mut [u8]) {
+        match value.as_plain_bytes() {
+            _ if encode::scalar(out, value) => {}
+            Some(text) if text.len() <= buffer.len() => encode::text(out, text),
+            _ => encode::text(out, values::format(host, value, buffer)),
+        }
+    }
+    out.clear();
+    encode::array(out, 4);
+    encode::text(out, probe.full_name.as_bytes());
+    encode::text(out, values::format(source, source.task(), buffer));
+    encode::float(out, weight);
+    encode::array(out, fields.len());
+    for (name, value) in fields {
+        encode::array(out, 2);
+        encode::text(out, name.to_bytes());
+        put(out, source, value, &mut buffer[..width]);
+    }
+}
+
+impl Record<'_> {
+    pub fn event(&self, target: &Attached) -> Option<ShownEvent> {
+        let (probe, task, weight, args) = rmp_serde::from_slice(self.payload).ok()?;
+        let elapsed = self.time.saturating_sub(target.start_time);
+        Some(ShownEvent {
+            wall_time: target.start_wall_time + elapsed,
+            elapsed,
+            node: target.node.clone(),
+            task,
+            probe,
+            weight,
+            args,
+        })
+    }
+}
+
+/// An event as the user sees it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ShownEvent {
+    /// Nanoseconds since 1970.
+    pub wall_time: u64,
+    /// Nanoseconds since the attach.
+    pub elapsed: u64,
+    pub node: String,
+    pub task: String,
+    pub probe: String,
+    pub weight: f64,
+    pub args: Vec<(String, Datum)>,
+}
+
+/// One line: seconds since the attach, task, probe, and what is known of its arguments. An argument
+/// that only repeats the task is left out.
+impl fmt::Display for ShownEvent {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (seconds, micros) = (self.elapsed / 1_000_000_000, self.elapsed % 1_000_000_000 / 1000);
+        write!(f, "{seconds:3}.{micros:06} {} {}", printable(&self.task, &[]), printable(&self.probe, &[]))?;
+        for (name, value) in &self.args {
+            if *value != Datum::Null
+                && !(name == "task" && matches!(value, Datum::Text(task) if *task == self.task))
+            {
+                write!(f, " {}={value}", printable(name, &[]))?;
+            }
+        }
+        if self.weight != 1.0 {
+            write!(f, " weight={}", self.weight)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,329 @@
+//! The keeper: a tracer's own thread. It creates the backends, fires the timers, reads the lanes,
+//! feeds the client and takes the tracer down. A backend that blocks here holds up no other tracer.
+
+#![allow(unsafe_code, reason = "it reads the threads' buffers, and calls backends")]
+
+use super::Client;
+use super::live::Live;
+use super::offer::OwnRoute;
+use super::own_probes::{self, BEGIN, END, UPKEEP};
+use super::setup::Blueprint;
+use super::stage::Stage;
+use crate::error::Result;
+use crate::event::dispatch;
+use crate::event::firing::Firing;
+use crate::event::lane::{Half, Lane};
+use crate::event::thread::{self as threads, Stuck, Thread};
+use crate::native::Plain;
+use crate::probe::Probe;
+use crate::results::Batch;
+use crate::results::record::{self, RecordKind};
+use crate::results::summary::{Ending, Loss, Stopped, Tally};
+use crate::{board, host};
+use crossbeam_channel::{Receiver, Sender};
+use std::collections::HashSet;
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{mem, ptr, thread};
+use tracetap_abi::raw::{tt_event, tt_status};
+
+/// Lanes are read this often, and sooner when asked, but not within `SHORTEST_REST` of the last time.
+const READING_PERIOD: Duration = Duration::from_millis(250);
+const SHORTEST_REST: Duration = Duration::from_millis(5);
+const SWEEP_PERIOD: Duration = Duration::from_millis(100);
+
+/// The sender is dropped when the order has been carried out.
+pub enum Order {
+    Start(Box<dyn Client>, Sender<()>),
+    Flush(#[expect(dead_code, reason = "it is only to be dropped")] Sender<()>),
+}
+
+pub fn live_and_die(blueprint: Blueprint, created: &Sender<Result<Arc<Live>>>, orders: &Receiver<Order>) {
+    let duration = blueprint.options.duration;
+    let live = Live::create(blueprint).map(Arc::new);
+    let routes = live.as_ref().map(|live| live.own_routes()).unwrap_or_default();
+    let _ = created.send(live.clone());
+    let (Ok(live), Some(thread)) = (live, Thread::current()) else { return };
+    let mut keeper = Keeper {
+        live: &live,
+        thread,
+        routes,
+        batch: Batch::default(),
+        stuck: Stuck::default(),
+        ended: HashSet::new(),
+    };
+    if let Ok(Order::Start(mut client, done)) = orders.recv() {
+        keeper.fire_each(&BEGIN[0]);
+        live.gate.open();
+        drop(done);
+        keeper.serve(&mut *client, orders, duration);
+        keeper.finish(&mut *client);
+    }
+    live.announce_results();
+    board::strike(&live);
+    host::current().rearm();
+    let _ = host::current().settle();
+    keeper.stuck.await_grace();
+    if keeper.stuck.is_empty() {
+        // SAFETY: this is the keeper, and a grace period has passed since the gate closed.
+        threads::all().for_each(|thread| unsafe { Lane::close(thread, &live) });
+    } else {
+        // A thread that is stuck in a callback may yet come back for the tracer.
+        mem::forget(live.clone());
+    }
+}
+
+struct Keeper<'a> {
+    live: &'a Live,
+    thread: &'static Thread,
+    routes: Vec<OwnRoute>,
+    /// What the client has yet to take.
+    batch: Batch,
+    stuck: Stuck,
+    /// The tasks that the last sweep found to have ended.
+    ended: HashSet<u64>,
+}
+
+impl Keeper<'_> {
+    fn serve(&mut self, client: &mut dyn Client, orders: &Receiver<Order>, duration: Option<Duration>) {
+        let start = Instant::now();
+        let deadline = duration.and_then(|duration| start.checked_add(duration));
+        let period =
+            |(index, route): (usize, &OwnRoute)| Some((index, own_probes::period(route.probe.shape.name)?));
+        let mut ticks: Vec<_> = self
+            .routes
+            .iter()
+            .enumerate()
+            .filter_map(period)
+            .map(|(index, period)| (index, period, start + period))
+            .collect();
+        let (mut last_reading, mut last_sweep) = (start, start);
+        while self.live.stopped().is_none() {
+            let now = Instant::now();
+            let mut ticked = false;
+            for (route, period, due) in
+                ticks.iter_mut().filter(|(_, _, due)| *due <= now && deadline.is_none_or(|end| *due <= end))
+            {
+                if self.live.stopped().is_none() {
+                    self.fire(&self.routes[*route]);
+                }
+                (*due, ticked) = ((*due + *period).max(now.checked_sub(READING_PERIOD).unwrap_or(now)), true);
+            }
+            if deadline.is_some_and(|end| end <= now) {
+                return self.live.stop(Stopped::Duration);
+            }
+            if now >= last_sweep + SWEEP_PERIOD {
+                self.sweep();
+                last_sweep = now;
+            }
+            let flushes: Vec<_> = orders.try_iter().collect();
+            let hurried = || self.live.woken.load(Relaxed);
+            // What a tick has said of the tables is to be shown with the tables as they were then.
+            if !flushes.is_empty()
+                || ticked && hurried()
+                || now >= last_reading + if hurried() { SHORTEST_REST } else { READING_PERIOD }
+            {
+                self.read();
+                self.deliver(client);
+                last_reading = Instant::now();
+            }
+            drop(flushes);
+            let hurry = self.live.woken.load(Relaxed) || !self.batch.is_empty();
+            self.live.woken.fetch_or(hurry, Relaxed);
+            let next_reading = last_reading + if hurry { SHORTEST_REST } else { READING_PERIOD };
+            let next = ticks.iter().map(|(_, _, due)| *due).chain(deadline).fold(next_reading, Instant::min);
+            thread::park_timeout(next.saturating_duration_since(Instant::now()));
+        }
+    }
+
+    fn finish(&mut self, client: &mut dyn Client) {
+        board::dismiss(self.live);
+        host::current().rearm();
+        self.read();
+        self.deliver(client);
+        self.fire_each(&END[0]);
+        self.read();
+        for stage in &self.live.stages {
+            self.upkeep(stage, stage.backend.table.finish, None);
+        }
+        let side = self.turn();
+        self.drain(side);
+        if !self.stuck.is_empty() {
+            self.batch
+                .warnings
+                .push("a thread is stuck in a backend's callback; what it has counted is missing".into());
+        }
+        self.batch.ending =
+            self.live.stopped().map(|stopped| Ending { stopped, unmatched: self.live.unmatched() });
+        self.batch.tally.errors += u64::from(matches!(self.live.stopped(), Some(Stopped::Failed(_))));
+        self.deliver(client);
+    }
+
+    fn deliver(&mut self, client: &mut dyn Client) {
+        if !self.batch.is_empty() {
+            client.receive(&mut self.batch);
+        }
+    }
+
+    /// Lends backends an event of the keeper's own.
+    fn with_event(
+        &self,
+        side: usize,
+        probe: &'static Probe,
+        task: Option<u64>,
+        work: impl FnOnce(&mut Firing<Plain>),
+    ) {
+        let source = Plain { task: task.unwrap_or(self.thread.id.get().into()), arguments: &[] };
+        // SAFETY: this is the keeper, on its own record.
+        if let Some(half) = unsafe { Lane::half(self.thread, self.live.slot.0, self.live, side) } {
+            let mut firing = Firing::new(self.thread, probe, &source);
+            firing.turn_to(self.live, half);
+            work(&mut firing);
+        }
+    }
+
+    fn fire_each(&self, probe: &Probe) {
+        self.routes.iter().filter(|route| route.probe.id() == probe.id()).for_each(|route| self.fire(route));
+    }
+
+    fn fire(&self, route: &OwnRoute) {
+        let sound = route
+            .steps
+            .iter()
+            .take_while(|step| !self.live.has_failed(&self.live.stages[usize::from(step.stage)]));
+        self.with_event(self.live.gate.side(), route.probe, None, |firing| {
+            firing.tally().offered += u64::from(route.counted);
+            dispatch::run(firing, &route.steps[..sound.count()]);
+        });
+    }
+
+    /// Calls a backend's `finish` or `task_end`.
+    fn upkeep(
+        &self,
+        stage: &Stage,
+        callback: Option<unsafe extern "C" fn(*mut c_void, *const tt_event) -> tt_status>,
+        task: Option<u64>,
+    ) {
+        // SAFETY: the instance is this backend's, and the event outlives the call.
+        self.call(
+            self.live.gate.side(),
+            stage,
+            task,
+            callback.map(|callback| move |event| unsafe { callback(stage.instance, event) }),
+        );
+    }
+
+    fn call(
+        &self,
+        side: usize,
+        stage: &Stage,
+        task: Option<u64>,
+        callback: Option<impl FnOnce(*const tt_event) -> tt_status>,
+    ) {
+        let Some(callback) = callback.filter(|_| !self.live.has_failed(stage)) else { return };
+        self.with_event(side, &UPKEEP[0], task, |firing| {
+            firing.stage = stage.index;
+            let status = callback(ptr::from_mut(firing).cast());
+            dispatch::settle(firing, &stage.step(), status);
+        });
+    }
+
+    /// Moves what every thread has written into the batch.
+    fn read(&mut self) {
+        let side = self.turn();
+        let states: Vec<_> = self.idle_halves(side).iter().map(|half| half.states).collect();
+        for (stage, state) in states.into_iter().flat_map(|states| self.live.stages.iter().zip(states)) {
+            // SAFETY: the instance and the state are this backend's, and the event outlives the call.
+            let collect = stage
+                .backend
+                .table
+                .collect
+                .map(|collect| move |event| unsafe { collect(stage.instance, state, event) });
+            self.call(side, stage, None, collect);
+        }
+        self.drain(side);
+    }
+
+    /// Turns the gate, and returns the side that is now the keeper's.
+    fn turn(&mut self) -> usize {
+        self.live.woken.store(false, Relaxed);
+        let side = self.live.gate.turn();
+        self.stuck.await_grace();
+        side
+    }
+
+    fn idle_halves<'h>(&self, side: usize) -> Vec<&'h mut Half> {
+        let free = threads::all().filter(|thread| !self.stuck.has(thread));
+        // SAFETY: this is the keeper, `side` is from `turn`, and no caller keeps two such lists.
+        free.filter_map(|thread| unsafe { Lane::idle_half(thread, self.live, side) }).collect()
+    }
+
+    fn drain(&mut self, side: usize) {
+        let (live, mut halves) = (self.live, self.idle_halves(side));
+        let mut tally = Tally::default();
+        Loss::ALL
+            .into_iter()
+            .zip(&live.missed)
+            .for_each(|(loss, missed)| tally.lose(loss, missed.swap(0, Relaxed)));
+        tally.offered = tally.dropped();
+        for half in &mut halves {
+            tally.absorb(&mem::take(&mut half.tally));
+            self.take_rows(half, &mut tally);
+        }
+        self.take_records(&mut halves, &mut tally);
+        live.dropped.fetch_add(tally.dropped(), Relaxed);
+        self.batch.tally.absorb(&tally);
+        self.batch.warnings.append(&mut crate::os::lock(&live.warnings));
+    }
+
+    fn take_rows(&mut self, half: &mut Half, tally: &mut Tally) {
+        let limit = self.live.settings.aggsize / 2;
+        for ((number, table), rows) in (0..).zip(&self.live.tables).zip(&mut half.tables) {
+            rows.drain(&self.live.table_budget, |label, bucket, cell| {
+                let place = (number, label.to_vec().into(), bucket);
+                tally.lose(Loss::Table, self.batch.totals.add(place, table.info.kind, cell, limit));
+            });
+        }
+    }
+
+    fn take_records(&mut self, halves: &mut [&mut Half], tally: &mut Tally) {
+        // What a tracer says as it ends is heard even by a client that has fallen behind.
+        let limit = if self.live.stopped().is_some() { usize::MAX } else { self.live.settings.bufsize / 2 };
+        let mut records: Vec<_> = halves.iter().flat_map(|half| half.records.iter()).collect();
+        records.sort_by_key(|record| record.time);
+        for record in records {
+            if self.batch.records.0.len() + record::HEAD + record.payload.len() <= limit {
+                self.batch.records.push(record.time, record.kind, record.stage, record.payload);
+            } else if record.kind != RecordKind::Warning {
+                tally.lose(Loss::Output, 1);
+            }
+        }
+        for half in halves {
+            half.records.0.clear();
+            if self.live.record_budget.is_tight() {
+                self.live.record_budget.release(&mut half.records.0);
+            }
+        }
+    }
+
+    /// Frees the state of tasks that have ended. A task's last events may come after it has ceased to
+    /// count as alive, so it must be found so twice.
+    fn sweep(&mut self) {
+        let mut tasks = self.live.tasks.tasks();
+        tasks.retain(|task| *task != u64::from(self.thread.id.get()));
+        if !tasks.is_empty() {
+            host::current().retain_ended(&mut tasks);
+        }
+        for &task in tasks.iter().filter(|task| self.ended.contains(task)) {
+            self.live
+                .stages
+                .iter()
+                .for_each(|stage| self.upkeep(stage, stage.backend.table.task_end, Some(task)));
+            self.live.tasks.hold(task, false).iter_mut().for_each(|held| held.clear());
+        }
+        self.ended = tasks.into_iter().collect();
+        self.live.tasks.trim();
+    }
+}

@@ -1,0 +1,280 @@
+//! The state of a tracer that its keeper shares with the event path.
+
+use super::offer::Wish;
+use super::setup::Blueprint;
+use super::stage::Stage;
+use crate::board::{MOST_TRACERS, Slot};
+use crate::budget::Budget;
+use crate::error::{Result, refuse};
+use crate::event::calls::Note;
+use crate::event::rows::RunningCounts;
+use crate::event::tasks::Tasks;
+use crate::host::{self, Filter};
+use crate::options::Settings;
+use crate::os::lock;
+use crate::pipeline::StageText;
+use crate::results::Attached;
+use crate::results::row::TableInfo;
+use crate::results::summary::{Loss, Stopped};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::{Condvar, Mutex, OnceLock};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+/// What ends a pipeline that would otherwise pass its events on to nobody.
+const IMPLIED_BACKEND: &str = "print";
+/// How long an ending program waits for a tracer's last results.
+const LAST_WORDS: Duration = Duration::from_secs(10);
+
+/// Which half of each lane is being written, and whether events are let in at all.
+pub(crate) struct Gate(AtomicU8);
+
+impl Gate {
+    const SIDE: u8 = 1;
+    const UNOPENED: u8 = 2;
+    const CLOSED: u8 = 4;
+
+    /// Acquire: the thread sees the half as the keeper left it.
+    #[inline]
+    pub fn open_side(&self) -> Option<usize> {
+        Some(self.0.load(Acquire).into()).filter(|gate| *gate <= Self::SIDE.into())
+    }
+
+    pub fn side(&self) -> usize {
+        (self.0.load(Relaxed) & Self::SIDE).into()
+    }
+
+    pub fn open(&self) {
+        self.0.fetch_and(!Self::UNOPENED, Release);
+    }
+
+    /// Turns to the other side, and returns the one that was being written.
+    pub fn turn(&self) -> usize {
+        (self.0.fetch_xor(Self::SIDE, AcqRel) & Self::SIDE).into()
+    }
+}
+
+pub(crate) struct Table {
+    pub info: TableInfo,
+    pub running: Option<RunningCounts>,
+    /// A key alone finds its row: it has neither buckets nor running counts.
+    pub is_simple: bool,
+}
+
+/// Keeps a value that threads write away from the lines that they only read.
+#[repr(align(128))]
+struct Apart<T>(T);
+
+/// A tracer in this process.
+pub struct Live {
+    pub(crate) gate: Gate,
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) tables: Vec<Table>,
+    pub(crate) seed: u64,
+    pub filter: Option<Filter>,
+    pub settings: Settings,
+    pub(super) wishes: Vec<Wish>,
+    /// Whether the pipeline named the probes, and not its first backend.
+    pub(super) names_probes: bool,
+    pub(super) max_events: Option<u64>,
+    spent_events: Apart<AtomicU64>,
+    pub(crate) tasks: Tasks<Note>,
+    pub(crate) table_budget: Budget,
+    pub(crate) record_budget: Budget,
+    pub(crate) tracks_calls: AtomicBool,
+    /// For each kind of loss, the events that it missed where no lane could count them.
+    pub(super) missed: [AtomicU64; Loss::ALL.len()],
+    /// All that it has dropped, as of the keeper's last reading.
+    pub(crate) dropped: AtomicU64,
+    pub(super) keeper: Thread,
+    pub(super) woken: AtomicBool,
+    pub(super) warnings: Mutex<Vec<String>>,
+    stopped: OnceLock<Stopped>,
+    /// A failure outranks the reason for stopping, which may have come first.
+    failure: OnceLock<(usize, String)>,
+    delivered: (Mutex<bool>, Condvar),
+    start: (u64, u64),
+    pub(crate) slot: Slot,
+}
+
+impl Live {
+    /// Creates the backends, on the thread that is to be the keeper.
+    pub(super) fn create(mut blueprint: Blueprint) -> Result<Self> {
+        let host = host::current();
+        let slot = Slot::take().ok_or_else(|| format!("there are {MOST_TRACERS} tracers here already"))?;
+        let names_probes = !blueprint.pipeline.probes.is_empty();
+        let mut wishes = Wish::find_all(&blueprint.pipeline.probes, &blueprint.settings)?;
+        let filter = match (
+            blueprint.pipeline.tasks.as_ref().or(blueprint.options.tasks.as_ref()),
+            &blueprint.pipeline.match_spec,
+        ) {
+            (None, None) => None,
+            (tasks, spec) => Some(host.filter(tasks.map(String::as_str), spec.as_deref())?),
+        };
+        let (stages, tables, task_words) = create_stages(&mut blueprint)?;
+        if !names_probes {
+            wishes = Wish::find_all(&stages[0].selections, &blueprint.settings)?;
+            if wishes.is_empty() {
+                refuse!("the pipeline names no probes; write 'PROBES | {}'", stages[0].backend.name);
+            }
+        }
+        let settings = blueprint.settings;
+        let table = |(info, running): (TableInfo, bool)| Table {
+            is_simple: !running && !info.kind.has_buckets(),
+            running: running.then(|| RunningCounts::new(settings.aggsize / 6)),
+            info,
+        };
+        Ok(Self {
+            gate: Gate(AtomicU8::new(Gate::UNOPENED)),
+            stages,
+            tables: tables.into_iter().map(table).collect(),
+            seed: RandomState::new().hash_one(0),
+            filter,
+            wishes,
+            names_probes,
+            max_events: blueprint.options.max_events,
+            spent_events: Apart(AtomicU64::new(0)),
+            tasks: Tasks::new(task_words, settings.dynvarsize),
+            table_budget: Budget::new(settings.aggsize / 2),
+            record_budget: Budget::new(settings.bufsize / 2),
+            tracks_calls: AtomicBool::new(false),
+            missed: Default::default(),
+            dropped: AtomicU64::new(0),
+            keeper: thread::current(),
+            woken: AtomicBool::new(false),
+            warnings: Mutex::default(),
+            stopped: OnceLock::new(),
+            failure: OnceLock::new(),
+            delivered: Default::default(),
+            start: (blueprint.start_time, blueprint.start_wall_time),
+            slot,
+            settings,
+        })
+    }
+
+    pub(super) fn describe(&self) -> Attached {
+        let probes = crate::board::probes().into_iter().filter(|probe| self.lists(probe)).count() as u64;
+        let tables = self.tables.iter().map(|table| table.info.clone()).collect();
+        Attached {
+            node: host::current().node(),
+            start_time: self.start.0,
+            start_wall_time: self.start.1,
+            probes,
+            tables,
+        }
+    }
+
+    /// Uses up one of `max_events`; false if there was none left.
+    pub(crate) fn spend_event(&self) -> bool {
+        let (spent, most) =
+            (self.spent_events.0.fetch_add(1, Relaxed) + 1, self.max_events.unwrap_or(u64::MAX));
+        if spent >= most {
+            self.stop(Stopped::MaxEvents);
+        }
+        spent <= most
+    }
+
+    /// Counts events as offered and dropped. It may be called on any thread, and on the event path.
+    pub fn miss(&self, loss: Loss, count: u64) {
+        self.missed[loss as usize].fetch_add(count, Relaxed);
+    }
+
+    /// Asks for a reading soon. It costs a system call only once between two readings.
+    #[inline]
+    pub(crate) fn wake_keeper(&self) {
+        if !self.woken.load(Relaxed) {
+            self.woken.store(true, Relaxed);
+            self.keeper.unpark();
+        }
+    }
+
+    /// Closes the gate. The first reason stands. It may be called on the event path.
+    #[cold]
+    pub fn stop(&self, why: Stopped) {
+        if self.gate.0.fetch_or(Gate::CLOSED, AcqRel) & Gate::CLOSED == 0 {
+            let _ = self.stopped.set(why);
+        }
+        self.keeper.unpark();
+    }
+
+    /// Stops the tracer because of one of its backends, which is not called again.
+    #[cold]
+    pub(crate) fn fail(&self, stage: usize, why: &str) {
+        let (_, why) =
+            self.failure.get_or_init(|| (stage, format!("{}: {why}", self.stages[stage].backend.name)));
+        self.stop(Stopped::Failed(why.clone()));
+    }
+
+    pub(super) fn has_failed(&self, stage: &Stage) -> bool {
+        self.failure.get().is_some_and(|(failed, _)| *failed == usize::from(stage.index))
+    }
+
+    pub fn stopped(&self) -> Option<Stopped> {
+        self.failure
+            .get()
+            .map(|(_, why)| Stopped::Failed(why.clone()))
+            .or_else(|| self.stopped.get().cloned())
+    }
+
+    /// Tells the user something. Not for the event path.
+    pub fn warn(&self, warning: &str) {
+        let mut warnings = lock(&self.warnings);
+        if warnings.len() < 100 && warnings.iter().all(|earlier| earlier != warning) {
+            warnings.push(warning.into());
+        }
+        self.wake_keeper();
+    }
+
+    pub(super) fn announce_results(&self) {
+        *lock(&self.delivered.0) = true;
+        self.delivered.1.notify_all();
+    }
+
+    pub(crate) fn await_results(&self) {
+        drop(
+            self.delivered.1.wait_timeout_while(lock(&self.delivered.0), LAST_WORDS, |delivered| !*delivered),
+        );
+    }
+}
+
+type Stages = (Vec<Stage>, Vec<(TableInfo, bool)>, usize);
+
+/// Creates each stage; returns them with their tables, and the words that they keep for a task.
+fn create_stages(blueprint: &mut Blueprint) -> Result<Stages> {
+    let (mut stages, mut tables, mut task_words) = (Vec::<Stage>::new(), Vec::new(), 0);
+    loop {
+        let index = stages.len();
+        if index == blueprint.backends.len() {
+            blueprint.append(StageText { backend: IMPLIED_BACKEND.into(), options: Vec::new() })?;
+        }
+        let backend = blueprint.backends[index];
+        let created = blueprint.create(index, backend.table.create)?;
+        let own_tables = tables.len()..tables.len() + created.tables.len();
+        let (instance, selections) = (created.instance, created.selections);
+        stages.push(Stage {
+            backend,
+            instance,
+            index: index as u8,
+            tables: own_tables,
+            first_task_word: task_words,
+            selections,
+        });
+        tables.extend(created.tables);
+        task_words += created.task_words;
+        match blueprint.backends.get(index + 1) {
+            Some(next) if created.keeps_events => {
+                refuse!(
+                    "{} passes no events on, so {} would get none; give it a tracer of its own",
+                    backend.name,
+                    next.name
+                )
+            }
+            None if created.keeps_events || blueprint.pipeline.stages[index].backend == IMPLIED_BACKEND => {
+                return Ok((stages, tables, task_words));
+            }
+            _ => {}
+        }
+    }
+}

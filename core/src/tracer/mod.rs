@@ -1,0 +1,122 @@
+//! The half of a tracer that lives in the traced program.
+//!
+//! Attaching has two steps. [`prepare`] does all that can be refused, and changes nothing that
+//! another tracer could see. [`arm`] arms the probes of several tracers, and only then are their
+//! gates opened, so that each sees the same events and none sees the others being armed.
+
+mod keeper;
+pub(crate) mod live;
+mod offer;
+mod own_probes;
+pub(crate) mod setup;
+mod stage;
+
+use crate::error::Result;
+use crate::probe::Listing;
+use crate::results::summary::Stopped;
+use crate::results::{Attached, Batch};
+use crate::{Options, board, host, os};
+use crossbeam_channel::{Sender, bounded, unbounded};
+use keeper::Order;
+use live::Live;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+/// Where a tracer's batches go. Called on its keeper.
+pub trait Client: Send + 'static {
+    /// Takes what it has room for, and the last batch whole. What it leaves is offered again, merged
+    /// with what has come since.
+    fn receive(&mut self, batch: &mut Batch);
+}
+
+/// A tracer in this process. Dropping it detaches it.
+pub struct Handle {
+    live: Arc<Live>,
+    orders: Option<Sender<Order>>,
+    keeper: Option<JoinHandle<()>>,
+}
+
+/// Creates the backends and finds the probes.
+pub fn prepare(pipeline: &str, options: &Options) -> Result<Handle> {
+    if os::is_forked() {
+        return Err("the child of a fork cannot be traced".into());
+    }
+    let blueprint = setup::Blueprint::read(pipeline, options)?;
+    let ((orders, inbox), (created, outcome)) = (unbounded(), bounded(1));
+    let keeper = os::spawn("tracetap", move || keeper::live_and_die(blueprint, &created, &inbox));
+    let keeper = keeper.map_err(|error| format!("cannot start the tracer's thread: {error}"))?;
+    let live = outcome.recv().map_err(|_| "the tracer's thread has failed")??;
+    Ok(Handle { live, orders: Some(orders), keeper: Some(keeper) })
+}
+
+/// Arms the tracers' probes. If one is refused, none is to be started, and this says which.
+pub fn arm(tracers: &[Handle]) -> std::result::Result<(), (usize, crate::Error)> {
+    for (index, tracer) in tracers.iter().enumerate() {
+        board::enlist(&tracer.live);
+        if let Some(Stopped::Failed(why)) = tracer.live.stopped() {
+            return Err((index, why.into()));
+        }
+    }
+    host::current().rearm();
+    host::current().settle().map_err(|error| (0, error))
+}
+
+impl Handle {
+    /// The probes that its descriptions match.
+    pub fn list(&self) -> Vec<Listing> {
+        board::probes()
+            .into_iter()
+            .filter(|probe| self.live.lists(probe))
+            .map(|probe| probe.listing())
+            .collect()
+    }
+
+    pub fn describe(&self) -> Attached {
+        self.live.describe()
+    }
+
+    /// Gives the keeper an order, and waits until it has been carried out or the tracer has ended.
+    fn order(&self, order: impl FnOnce(Sender<()>) -> Order) {
+        let (done, waiting) = bounded(0);
+        if !os::is_forked() && self.orders.as_ref().is_some_and(|orders| orders.send(order(done)).is_ok()) {
+            self.live.keeper.unpark();
+            let _ = waiting.recv();
+        }
+    }
+
+    /// Fires `BEGIN` and opens the gate of an armed tracer.
+    pub fn start(&self, client: impl Client) {
+        self.order(|done| Order::Start(Box::new(client), done));
+    }
+
+    /// Offers the client all that has happened until now.
+    pub fn flush(&self) {
+        self.order(Order::Flush);
+    }
+
+    pub(crate) fn warn(&self, warning: &str) {
+        self.live.warn(warning);
+    }
+
+    /// Asks it to stop, without waiting.
+    pub fn stop(&self, why: Stopped) {
+        self.live.stop(why);
+    }
+
+    /// Waits until the client has had its last batch, and its probes are disarmed.
+    pub fn detach(&mut self) {
+        self.stop(Stopped::Detached);
+        self.orders = None;
+        match self.keeper.take() {
+            Some(keeper) if os::is_forked() => std::mem::forget((keeper, self.live.clone())),
+            Some(keeper) => drop(keeper.join()),
+            None => {}
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.detach();
+    }
+}

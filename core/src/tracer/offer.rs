@@ -1,0 +1,157 @@
+//! Which probes a tracer gets: its descriptions are matched, then its backends are asked.
+
+use super::live::Live;
+use super::own_probes;
+use super::stage::{Answer, Stage};
+use crate::board;
+use crate::description::Description;
+use crate::error::{Result, refuse};
+use crate::event::route::{Step, Stop, Tracking};
+use crate::host::{self, Outlook};
+use crate::options::Settings;
+use crate::probe::{Family, Probe};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tracetap_abi::Role;
+use tracetap_abi::raw::TT_READS_CALLS;
+
+/// One of a tracer's descriptions.
+pub struct Wish {
+    description: Description,
+    matched: AtomicBool,
+}
+
+impl Wish {
+    /// Has the host find the probes of each description, and refuses one that can match nothing.
+    pub fn find_all(descriptions: &[Description], settings: &Settings) -> Result<Vec<Self>> {
+        let find = |description: &Description| {
+            let is_own = own_probes::discover(description)?;
+            let outlook = if is_own { Outlook::Complete } else { host::current().discover(description)? };
+            board::introduce(&own_probes::all());
+            let probes = board::probes();
+            let matched = probes.iter().any(|probe| description.matches(probe));
+            match outlook {
+                _ if matched || settings.zdefs => {}
+                Outlook::MayGrow => {}
+                Outlook::Missing(why) => refuse!("{why}"),
+                Outlook::Complete => {
+                    refuse!("{}", description.explain_mismatch(probes, &host::current().probe_names()))
+                }
+            }
+            Ok(Self { description: description.clone(), matched: matched.into() })
+        };
+        descriptions.iter().map(find).collect()
+    }
+}
+
+/// What a run of stages has answered for one probe.
+#[derive(Default)]
+struct Answers {
+    steps: Vec<Step>,
+    reads: u32,
+    arguments: u64,
+}
+
+impl Live {
+    pub fn descriptions(&self) -> impl Iterator<Item = &Description> {
+        self.wishes.iter().map(|wish| &wish.description)
+    }
+
+    pub(super) fn unmatched(&self) -> Vec<String> {
+        let unmatched = self.wishes.iter().filter(|wish| !wish.matched.load(Relaxed));
+        unmatched.map(|wish| wish.description.to_string()).collect()
+    }
+
+    pub(super) fn lists(&self, probe: &Probe) -> bool {
+        let matching = self.wishes.iter().filter(|wish| wish.description.matches(probe));
+        matching.map(|wish| wish.matched.store(true, Relaxed)).count() > 0
+    }
+
+    /// Asks these stages in turn, until one does not want the probe.
+    fn ask(&self, probe: &'static Probe, stages: &[Stage], limited: bool) -> Answers {
+        let mut all = Answers::default();
+        for stage in stages {
+            let answer = stage.ask(probe).map_err(|why| self.fail(stage.index.into(), &why));
+            let Ok(Some(Answer { step, reads, arguments })) = answer else { break };
+            let is_last = usize::from(stage.index) + 1 == self.stages.len();
+            all.steps.push(Step { limited: limited && is_last && self.max_events.is_some(), ..step });
+            (all.reads, all.arguments) = (all.reads | reads, all.arguments | arguments);
+        }
+        all
+    }
+
+    /// The tracer's stops on a family of the host's probes.
+    pub(crate) fn offer(&self, family: Family) -> Vec<(&'static Probe, Stop)> {
+        if own_probes::is_own(&family[0])
+            || self.stopped().is_some()
+            || !family.iter().any(|probe| self.lists(probe))
+        {
+            return Vec::new();
+        }
+        let answer =
+            |probe| if self.lists(probe) { self.ask(probe, &self.stages, true) } else { Answers::default() };
+        let answers: Vec<_> = family.iter().map(|probe| (probe, answer(probe))).collect();
+        let wants = |roles: &[Role]| {
+            answers.iter().any(|(probe, its)| roles.contains(&probe.shape.role) && !its.steps.is_empty())
+        };
+        let pairs = |(probe, its): &(&Probe, Answers)| {
+            its.reads & TT_READS_CALLS != 0
+                || probe.shape.depth_argument.is_some_and(|depth| its.arguments >> depth & 1 == 1)
+        };
+        let (tracks, paired) =
+            (wants(&[Role::Return, Role::Exception]) && answers.iter().any(pairs), wants(&[Role::Entry]));
+        self.tracks_calls.fetch_or(tracks, Relaxed);
+        let stop = |(probe, its): (&'static Probe, Answers)| {
+            let tracking = match probe.shape.role {
+                Role::Entry if tracks => Tracking::Opens,
+                Role::Return | Role::Exception if tracks => Tracking::Closes,
+                _ if its.steps.is_empty() => return None,
+                _ => Tracking::None,
+            };
+            let plain = matches!(its.steps[..], [Step { enabled: None, limited: false, .. }]);
+            let is_simple = plain && tracking == Tracking::None && self.filter.is_none();
+            let Answers { steps, reads, arguments } = its;
+            Some((
+                probe,
+                Stop {
+                    tracer: self,
+                    steps: steps.into(),
+                    slot: self.slot.0,
+                    is_simple,
+                    tracking,
+                    paired,
+                    reads,
+                    arguments,
+                },
+            ))
+        };
+        answers.into_iter().filter_map(stop).collect()
+    }
+
+    /// Each way by which the core's own probes reach the backends: from the first, where the pipeline
+    /// names the probe; and straight to each that has selected it, which is not counted as an event.
+    pub(super) fn own_routes(&self) -> Vec<OwnRoute> {
+        let mut routes = Vec::new();
+        for probe in own_probes::all().into_iter().flatten() {
+            for (index, stage) in self.stages.iter().enumerate() {
+                let counted = index == 0 && self.names_probes && self.lists(probe);
+                if counted || stage.selects(probe) {
+                    let mut steps = self.ask(probe, &self.stages[index..], counted).steps;
+                    // A later stage that has selected the probe has a route of its own.
+                    let own = steps
+                        .iter()
+                        .skip(1)
+                        .position(|step| self.stages[usize::from(step.stage)].selects(probe));
+                    steps.truncate(own.map_or(steps.len(), |place| place + 1));
+                    routes.push(OwnRoute { probe, steps, counted });
+                }
+            }
+        }
+        routes
+    }
+}
+
+pub(super) struct OwnRoute {
+    pub probe: &'static Probe,
+    pub steps: Vec<Step>,
+    pub counted: bool,
+}

@@ -1,0 +1,228 @@
+//! From a pipeline's text to its backends' instances: the core's side of `tt_setup`.
+
+#![allow(unsafe_code, reason = "the boundary with backends")]
+
+use crate::description::Description;
+use crate::error::{Error, Result};
+use crate::loader::Backend;
+use crate::options::{Options, Settings};
+use crate::pipeline::{Pipeline, StageText};
+use crate::probe::c_string;
+use crate::results::row::{TableInfo, TableKind};
+use crate::{host, os};
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::{env, ptr};
+use tracetap_abi::raw::{self, TT_FAIL, TT_OK, tt_bytes, tt_setting, tt_setup, tt_status};
+
+const MOST_KEYS: u32 = 16;
+const MOST_TABLES: usize = 1024;
+const MOST_TASK_WORDS: u32 = 1 << 16;
+
+type Create = unsafe extern "C" fn(*mut tt_setup, *mut *mut c_void) -> tt_status;
+
+/// A pipeline whose backends have been loaded and whose options are known to them.
+pub struct Blueprint {
+    text: String,
+    pub pipeline: Pipeline,
+    pub backends: Vec<&'static Backend>,
+    pub options: Options,
+    pub settings: Settings,
+    pub start_time: u64,
+    pub start_wall_time: u64,
+    directory: PathBuf,
+    search: Vec<PathBuf>,
+}
+
+/// A backend's instance, and all that it asked for.
+pub struct Created {
+    pub instance: *mut c_void,
+    /// Each table, and whether its counts are running ones.
+    pub tables: Vec<(TableInfo, bool)>,
+    pub selections: Vec<Description>,
+    pub task_words: usize,
+    pub keeps_events: bool,
+}
+
+/// `raw` comes first, so a backend's pointer to that is a pointer to this.
+#[repr(C)]
+struct Lent<'a> {
+    raw: tt_setup,
+    blueprint: &'a mut Blueprint,
+    stage: usize,
+    created: Created,
+    failure: Option<Error>,
+    /// A request that could not be refused when it was made.
+    misuse: Option<&'static str>,
+}
+
+impl Blueprint {
+    pub fn read(text: &str, options: &Options) -> Result<Self> {
+        let mut pipeline = Pipeline::parse(text)?;
+        let stages = std::mem::take(&mut pipeline.stages);
+        let from_environment = env::var_os("TRACETAP_BACKEND_PATH").unwrap_or_default();
+        let from_environment =
+            env::split_paths(&from_environment).filter(|folder| !folder.as_os_str().is_empty());
+        let mut blueprint = Self {
+            text: text.into(),
+            pipeline,
+            backends: Vec::new(),
+            options: options.clone(),
+            settings: Settings::of(options)?,
+            start_time: os::now(),
+            start_wall_time: os::wall_time(),
+            directory: options.directory.clone().or_else(|| env::current_dir().ok()).unwrap_or_default(),
+            search: options
+                .backend_path
+                .iter()
+                .cloned()
+                .chain(from_environment)
+                .chain(host::current().backend_folder())
+                .collect(),
+        };
+        stages.into_iter().try_for_each(|stage| blueprint.append(stage))?;
+        Ok(blueprint)
+    }
+
+    pub fn append(&mut self, stage: StageText) -> Result {
+        let backend = Backend::find(&stage.backend, &self.directory, &self.search)?;
+        backend.check_options(&stage.options)?;
+        self.backends.push(backend);
+        self.pipeline.stages.push(stage);
+        Ok(())
+    }
+
+    /// Calls a stage's `create`, or that of its presenter.
+    pub fn create(&mut self, stage: usize, create: Option<Create>) -> Result<Created> {
+        let given = &self.pipeline.stages[stage].options;
+        let given: Vec<_> = given.iter().map(|(name, value)| (c_string(name), c_string(value))).collect();
+        let settings: Vec<_> = given
+            .iter()
+            .map(|(name, value)| tt_setting { name: name.as_ptr(), value: value.as_ptr() })
+            .collect();
+        let [pipeline, language, node] =
+            [&self.text, host::current().language(), &host::current().node()].map(c_string);
+        let directory = CString::new(self.directory.as_os_str().as_bytes()).unwrap_or_default();
+        let raw = tt_setup {
+            size: size_of::<tt_setup>() as u32,
+            setting_count: settings.len() as u32,
+            settings: settings.as_ptr(),
+            pipeline: pipeline.as_ptr(),
+            language: language.as_ptr(),
+            node: node.as_ptr(),
+            directory: directory.as_ptr(),
+            start_time: self.start_time,
+            start_wall_time: self.start_wall_time,
+            fail,
+            table,
+            select,
+            configure,
+            task_words: 0,
+            keeps_events: false,
+        };
+        let name = &self.backends[stage].name;
+        let created = Created {
+            instance: ptr::null_mut(),
+            tables: Vec::new(),
+            selections: Vec::new(),
+            task_words: 0,
+            keeps_events: false,
+        };
+        let mut lent = Lent { raw, blueprint: self, stage, created, failure: None, misuse: None };
+        let mut instance = ptr::null_mut();
+        // SAFETY: the setup, and all that it points to, outlives the call.
+        let status = create.map_or(TT_OK, |create| unsafe { create((&raw mut lent).cast(), &mut instance) });
+        let greedy =
+            (lent.raw.task_words > MOST_TASK_WORDS).then_some("it asked for too much state for each task");
+        match (status, lent.failure, lent.misuse.or(greedy)) {
+            (TT_OK, _, None) => Ok(Created {
+                instance,
+                task_words: lent.raw.task_words as usize,
+                keeps_events: lent.raw.keeps_events,
+                ..lent.created
+            }),
+            (TT_OK, _, Some(misuse)) => Err(format!("{name}: {misuse}").into()),
+            // A diagnostic of several lines says for itself where it is from.
+            (_, Some(why), _) if why.to_string().contains('\n') => Err(why),
+            (_, Some(why), _) => Err(format!("{name}: {why}").into()),
+            (_, None, _) => Err(format!("{name}: it refused to start, and gave no reason").into()),
+        }
+    }
+}
+
+impl Lent<'_> {
+    /// # Safety
+    /// `setup` must be the one that `Blueprint::create` is lending.
+    unsafe fn of<'a>(setup: *mut tt_setup) -> &'a mut Self {
+        // SAFETY: the caller's promise.
+        unsafe { &mut *setup.cast() }
+    }
+
+    fn status(&mut self, result: Result) -> tt_status {
+        result.map_err(|error| self.failure = Some(error)).map_or(TT_FAIL, |()| TT_OK)
+    }
+}
+
+/// # Safety
+/// `text` must be NULL or a C string.
+unsafe fn owned(text: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into() }
+}
+
+unsafe extern "C" fn fail(setup: *mut tt_setup, message: tt_bytes) {
+    // SAFETY: a backend passes back the setup that it was lent, and lends the message.
+    unsafe {
+        Lent::of(setup).failure =
+            Some(String::from_utf8_lossy(message.get().unwrap_or_default()).as_ref().into())
+    }
+}
+
+unsafe extern "C" fn table(
+    setup: *mut tt_setup,
+    name: *const c_char,
+    kind: u32,
+    keys: *const *const c_char,
+    count: u32,
+) -> u32 {
+    // SAFETY: a backend passes back the setup that it was lent, and lends the name and `count` keys.
+    let (lent, name, keys) = unsafe {
+        (
+            Lent::of(setup),
+            owned(name),
+            (0..count.min(MOST_KEYS) as usize).map(|index| owned(*keys.add(index))).collect(),
+        )
+    };
+    let (number, presented) =
+        (lent.created.tables.len(), lent.blueprint.backends[lent.stage].presenter.is_some());
+    match TableKind::of(kind) {
+        None => lent.misuse = Some("it declared a kind of table that this tracetap does not have"),
+        Some(_) if count > MOST_KEYS => lent.misuse = Some("a table may have at most 16 keys"),
+        Some(_) if number == MOST_TABLES => lent.misuse = Some("a backend may have at most 1024 tables"),
+        Some(known) => lent.created.tables.push((
+            TableInfo { name, kind: known, keys, stage: lent.stage as u8, presented },
+            kind == raw::TT_RUNNING_COUNT,
+        )),
+    }
+    number as u32
+}
+
+unsafe extern "C" fn select(setup: *mut tt_setup, description: *const c_char) -> tt_status {
+    // SAFETY: a backend passes back the setup that it was lent, and lends the string.
+    let (lent, text) = unsafe { (Lent::of(setup), owned(description)) };
+    let result = Description::parse(&text).and_then(|description| {
+        super::own_probes::discover(&description)?;
+        lent.created.selections.push(description);
+        Ok(())
+    });
+    lent.status(result)
+}
+
+unsafe extern "C" fn configure(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status {
+    // SAFETY: a backend passes back the setup that it was lent, and lends the strings.
+    let (lent, name, value) = unsafe { (Lent::of(setup), owned(name), owned(value)) };
+    let overruled = lent.blueprint.options.settings.iter().any(|(given, _)| *given == name);
+    let result = if overruled { Ok(()) } else { lent.blueprint.settings.set(&name, &value) };
+    lent.status(result)
+}

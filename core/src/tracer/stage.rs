@@ -1,0 +1,126 @@
+//! A stage: one backend's instance in one pipeline.
+
+#![allow(unsafe_code, reason = "the boundary with backends")]
+
+use crate::description::Description;
+use crate::event::route::Step;
+use crate::loader::Backend;
+use crate::probe::Probe;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr;
+use tracetap_abi::raw::{self, tt_bytes, tt_offer};
+
+pub struct Stage {
+    pub backend: &'static Backend,
+    pub instance: *mut c_void,
+    pub index: u8,
+    /// Its tables, among the tracer's.
+    pub tables: Range<usize>,
+    pub first_task_word: usize,
+    pub selections: Vec<Description>,
+}
+
+// SAFETY: the ABI lets any thread use an instance.
+unsafe impl Send for Stage {}
+// SAFETY: as above.
+unsafe impl Sync for Stage {}
+
+/// A backend's yes to a probe.
+pub struct Answer {
+    pub step: Step,
+    pub reads: u32,
+    pub arguments: u64,
+}
+
+/// `raw` comes first, so a backend's pointer to that is a pointer to this.
+#[repr(C)]
+struct Lent {
+    raw: tt_offer,
+    failure: String,
+}
+
+unsafe extern "C" fn fail(offer: *mut tt_offer, message: tt_bytes) {
+    // SAFETY: a backend passes back the offer that it was lent, and lends the message.
+    unsafe {
+        (*offer.cast::<Lent>()).failure = String::from_utf8_lossy(message.get().unwrap_or_default()).into()
+    }
+}
+
+impl Stage {
+    pub fn selects(&self, probe: &Probe) -> bool {
+        self.selections.iter().any(|selection| selection.matches(probe))
+    }
+
+    /// A step that calls this stage, with no word and no limit.
+    pub fn step(&self) -> Step {
+        let trace = self.backend.table.trace.expect("the loader refuses a table with no trace");
+        Step { trace, enabled: None, instance: self.instance, word: 0, stage: self.index, limited: false }
+    }
+
+    /// Offers the backend a probe.
+    pub fn ask(&self, probe: &'static Probe) -> Result<Option<Answer>, String> {
+        let selections: Vec<u32> = (0..)
+            .zip(&self.selections)
+            .filter(|(_, selection)| selection.matches(probe))
+            .map(|(number, _)| number)
+            .collect();
+        let raw = tt_offer {
+            size: size_of::<tt_offer>() as u32,
+            selection_count: selections.len() as u32,
+            selections: selections.as_ptr(),
+            probe: &probe.raw,
+            fail,
+            interest: raw::TT_ALWAYS,
+            reads: raw::TT_READS_TIME | raw::TT_READS_CALLS,
+            arguments: u64::MAX,
+            word: 0,
+        };
+        let mut lent = Lent { raw, failure: String::new() };
+        // SAFETY: the instance is this backend's, and the offer outlives the call.
+        let status =
+            self.backend.table.probe.map(|ask| unsafe { ask(self.instance, (&raw mut lent).cast()) });
+        if status.is_some_and(|status| status != raw::TT_OK) {
+            return Err(Some(lent.failure)
+                .filter(|why| !why.is_empty())
+                .unwrap_or_else(|| format!("it failed on {}", probe.full_name)));
+        }
+        let tt_offer { interest, reads, arguments, word, .. } = lent.raw;
+        let enabled = self.backend.table.enabled.filter(|_| interest == raw::TT_SOMETIMES);
+        Ok((interest != raw::TT_NEVER).then(|| Answer {
+            step: Step { enabled, word, ..self.step() },
+            reads,
+            arguments,
+        }))
+    }
+
+    /// The state for each half of a new lane.
+    pub fn thread_states(&self) -> Option<[*mut c_void; 2]> {
+        let Some(create) = self.backend.table.thread_create else { return Some([ptr::null_mut(); 2]) };
+        // SAFETY: the instance is this backend's.
+        let create = || Some(unsafe { create(self.instance) }).filter(|state| !state.is_null());
+        let first = create()?;
+        Some([first, if self.backend.table.collect.is_some() { create()? } else { first }])
+    }
+
+    /// # Safety
+    /// They must be from [`Self::thread_states`], and never be used again.
+    pub unsafe fn destroy_thread_states(&self, [first, second]: [*mut c_void; 2]) {
+        let states = [Some(first), (second != first).then_some(second)];
+        for (destroy, state) in
+            states.into_iter().filter_map(|state| self.backend.table.thread_destroy.zip(state))
+        {
+            // SAFETY: the caller's promise.
+            unsafe { destroy(self.instance, state) };
+        }
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        if let Some(destroy) = self.backend.table.destroy {
+            // SAFETY: the instance is this backend's, and is not used again.
+            unsafe { destroy(self.instance) };
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The NIF interface, as of OTP 25 (NIF 2.16), which later releases keep. It is declared here, and
+//! used raw, because wrappers cost a fifth of an event and headers would tie the build to an OTP.
+
+#![allow(unsafe_code, reason = "the boundary with the VM")]
+
+pub mod atoms;
+pub mod owned;
+pub mod sys;
+mod term;
+
+pub use term::{Env, Immediate, Term, Type};

@@ -1,0 +1,108 @@
+//! Terms that outlive a NIF call, for the threads that the VM does not know.
+
+use super::{Env, Immediate, Term, sys};
+use std::ptr;
+
+/// A term in an environment of its own.
+pub struct Owned {
+    env: *mut sys::Env,
+    term: sys::Term,
+}
+
+// SAFETY: such an environment may be used by any one thread at a time.
+unsafe impl Send for Owned {}
+
+impl Owned {
+    pub fn make(build: impl for<'e> FnOnce(Env<'e>) -> Term<'e>) -> Self {
+        // SAFETY: the environment is new, and lives until this is dropped.
+        unsafe {
+            let env = sys::enif_alloc_env();
+            Self { env, term: build(Env::new(env)).raw }
+        }
+    }
+
+    pub fn copy(term: Term) -> Self {
+        Self::make(|env| env.copy(term))
+    }
+
+    pub fn term(&self) -> Term<'_> {
+        // SAFETY: the term was made in this environment, which lives as long as `self`.
+        unsafe { Env::new(self.env).adopt(self.term) }
+    }
+
+    /// Only for a thread that is not one of the VM's. False if the process has ended.
+    pub fn send(self, to: Immediate) -> bool {
+        // SAFETY: the message is in this environment, which is only freed afterwards.
+        unsafe { sys::enif_send(ptr::null_mut(), &to.0, self.env, self.term) != 0 }
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: it is ours, and no term of it is borrowed.
+        unsafe { sys::enif_free_env(self.env) };
+    }
+}
+
+impl<'e> Env<'e> {
+    pub fn copy(self, term: Term) -> Term<'e> {
+        // SAFETY: both environments are valid on this thread.
+        self.made(unsafe { sys::enif_make_copy(self.0, term.raw) })
+    }
+
+    /// An atom with a short ASCII name.
+    pub fn name(self, name: &'static str) -> Term<'e> {
+        self.lend(self.atom(name))
+    }
+
+    pub fn text(self, text: &str) -> Term<'e> {
+        self.binary(text.as_bytes())
+    }
+
+    pub fn tuple<const N: usize>(self, elements: [Term<'e>; N]) -> Term<'e> {
+        // SAFETY: the elements are of this environment, and the array outlives the call.
+        self.made(unsafe {
+            sys::enif_make_tuple_from_array(self.0, elements.map(Term::raw).as_ptr(), N as u32)
+        })
+    }
+
+    pub fn list(self, elements: impl IntoIterator<Item = Term<'e>>) -> Term<'e> {
+        let elements: Vec<_> = elements.into_iter().map(Term::raw).collect();
+        // SAFETY: the elements are of this environment, and the array outlives the call.
+        self.made(unsafe { sys::enif_make_list_from_array(self.0, elements.as_ptr(), elements.len() as u32) })
+    }
+
+    pub fn map(self, pairs: impl IntoIterator<Item = (Term<'e>, Term<'e>)>) -> Term<'e> {
+        // SAFETY: the keys and values are of this environment, and `map` is always a map.
+        unsafe {
+            let mut map = sys::enif_make_new_map(self.0);
+            pairs.into_iter().for_each(|(key, value)| {
+                _ = sys::enif_make_map_put(self.0, map, key.raw, value.raw, &mut map)
+            });
+            self.made(map)
+        }
+    }
+}
+
+impl Term<'_> {
+    /// The text of an atom, an integer, or Unicode character data.
+    pub fn to_text(self) -> Option<String> {
+        if let Some(scalar) = self
+            .atom_name(&mut [0; 1024])
+            .map(String::from)
+            .or(self.as_i64().map(|number| number.to_string()))
+        {
+            return Some(scalar);
+        }
+        let (mut text, mut pending) = (String::new(), vec![self]);
+        while let Some(term) = pending.pop() {
+            match (term.cell(), term.as_bytes()) {
+                (Some((head, tail)), _) => pending.extend([tail, head]),
+                (_, Some(bytes)) => text += str::from_utf8(bytes).ok()?,
+                _ if term.is_empty_list() => {}
+                _ => text.push(char::from_u32(term.as_u64()?.try_into().ok()?)?),
+            }
+        }
+        Some(text)
+    }
+}

@@ -1,0 +1,385 @@
+//! Live terms, each with the environment that keeps it valid.
+//!
+//! Each `SAFETY` note here rests on that: a `Term<'e>` is valid in its environment for `'e`, on this
+//! thread, and the VM's readers answer 0 for a term of another type.
+
+use super::sys;
+use std::ffi::{CStr, c_void};
+use std::marker::PhantomData;
+use std::sync::LazyLock;
+use std::{ptr, slice};
+
+/// An atom, a local pid or a local port: one word, valid in every environment, for ever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Immediate(pub(super) sys::Term);
+
+impl Immediate {
+    #[inline]
+    pub fn bits(self) -> u64 {
+        self.0 as u64
+    }
+
+    /// A task's number is its pid's word. This is only for those that a `Source` has given.
+    pub fn of_task(task: u64) -> Self {
+        Self(task as sys::Term)
+    }
+
+    pub fn is_alive(self) -> bool {
+        // SAFETY: any thread may ask, with no environment; a word that is no pid is not found.
+        unsafe { sys::enif_is_process_alive(ptr::null_mut(), &self.0) != 0 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Atom,
+    Bitstring,
+    Float,
+    Integer,
+    List,
+    Map,
+    Pid,
+    Port,
+    Tuple,
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct Env<'e>(pub(super) *mut sys::Env, PhantomData<&'e ()>);
+
+#[derive(Clone, Copy)]
+pub struct Term<'e> {
+    pub env: Env<'e>,
+    pub(super) raw: sys::Term,
+}
+
+/// Calls a function of the VM that writes its answer through its last argument.
+macro_rules! answer {
+    ($function:ident($($argument:expr),*)) => {{
+        let mut out = Default::default();
+        // SAFETY: see the module's note; `out` outlives the call.
+        (unsafe { sys::$function($($argument,)* &mut out) } != 0).then_some(out)
+    }};
+}
+
+impl<'e> Env<'e> {
+    /// # Safety
+    /// `raw` must be valid on this thread for `'e`.
+    #[inline]
+    pub unsafe fn new(raw: *mut sys::Env) -> Self {
+        Self(raw, PhantomData)
+    }
+
+    /// # Safety
+    /// `raw` must be a term that is valid in this environment.
+    #[inline]
+    pub unsafe fn adopt(self, raw: sys::Term) -> Term<'e> {
+        Term { env: self, raw }
+    }
+
+    #[inline]
+    pub(super) fn made(self, raw: sys::Term) -> Term<'e> {
+        Term { env: self, raw }
+    }
+
+    #[inline]
+    pub fn lend(self, immediate: Immediate) -> Term<'e> {
+        self.made(immediate.0)
+    }
+
+    /// An atom with a short ASCII name.
+    pub fn atom(self, name: &'static str) -> Immediate {
+        // SAFETY: the name outlives the call.
+        Immediate(unsafe { sys::enif_make_atom_len(self.0, name.as_ptr(), name.len()) })
+    }
+
+    /// An atom of any name. `None` if that is too long, or if it is to exist already and does not.
+    pub fn any_atom(self, name: &[u8], existing: bool) -> Option<Term<'e>> {
+        const SAFE: u32 = 0x2000_0000;
+        // OTP 25 makes atoms beyond Latin-1 only from the external format.
+        let mut external = [0; 1028];
+        external[..2].copy_from_slice(&[131, 118]);
+        external[2..4].copy_from_slice(&(name.len() as u16).to_be_bytes());
+        external.get_mut(4..4 + name.len())?.copy_from_slice(name);
+        let mut atom = 0;
+        // SAFETY: both buffers outlive the call.
+        let read = unsafe {
+            sys::enif_binary_to_term(
+                self.0,
+                external.as_ptr(),
+                4 + name.len(),
+                &mut atom,
+                if existing { SAFE } else { 0 },
+            )
+        };
+        (read != 0).then(|| self.made(atom))
+    }
+
+    pub fn integer(self, number: i64) -> Term<'e> {
+        // SAFETY: see the module's note.
+        self.made(unsafe { sys::enif_make_long(self.0, number) })
+    }
+
+    pub fn unsigned(self, number: u64) -> Term<'e> {
+        // SAFETY: see the module's note.
+        self.made(unsafe { sys::enif_make_ulong(self.0, number) })
+    }
+
+    /// `None` for a number that Erlang does not have.
+    pub fn float(self, number: f64) -> Option<Term<'e>> {
+        // SAFETY: see the module's note.
+        number.is_finite().then(|| self.made(unsafe { sys::enif_make_double(self.0, number) }))
+    }
+
+    pub fn binary(self, bytes: &[u8]) -> Term<'e> {
+        let mut term = 0;
+        // SAFETY: the VM gives room for as many bytes as were asked for.
+        unsafe {
+            sys::enif_make_new_binary(self.0, bytes.len(), &mut term).copy_from(bytes.as_ptr(), bytes.len())
+        };
+        self.made(term)
+    }
+
+    /// The calling process, in the environment of a NIF call.
+    pub fn caller(self) -> Immediate {
+        let mut pid = 0;
+        // SAFETY: see the module's note.
+        unsafe { sys::enif_self(self.0, &mut pid) };
+        Immediate(pid)
+    }
+
+    /// Makes the running process yield soon. Only for a NIF call or the trace of a call.
+    pub fn end_timeslice(self) {
+        // SAFETY: both of those have the running process's own environment.
+        unsafe { sys::enif_consume_timeslice(self.0, 100) };
+    }
+}
+
+impl<'e> Term<'e> {
+    #[inline]
+    pub fn raw(self) -> sys::Term {
+        self.raw
+    }
+
+    #[inline]
+    pub fn is(self, immediate: Immediate) -> bool {
+        self.raw == immediate.0
+    }
+
+    /// The term's word, where the VM's protocol says that it is an atom, a local pid or a local port.
+    #[inline]
+    pub fn promised_immediate(self) -> Immediate {
+        Immediate(self.raw)
+    }
+
+    #[inline]
+    pub fn type_of(self) -> Type {
+        use Type::*;
+        const TYPES: [Type; 12] =
+            [Other, Atom, Bitstring, Float, Other, Integer, List, Map, Pid, Port, Other, Tuple];
+        // SAFETY: see the module's note.
+        TYPES.get(unsafe { sys::enif_term_type(self.env.0, self.raw) } as usize).copied().unwrap_or(Other)
+    }
+
+    #[inline]
+    pub fn as_i64(self) -> Option<i64> {
+        answer!(enif_get_long(self.env.0, self.raw))
+    }
+
+    pub fn as_u64(self) -> Option<u64> {
+        answer!(enif_get_ulong(self.env.0, self.raw))
+    }
+
+    pub fn as_f64(self) -> Option<f64> {
+        answer!(enif_get_double(self.env.0, self.raw))
+    }
+
+    /// A pid or a port of this node.
+    #[inline]
+    pub fn as_local_task(self) -> Option<Immediate> {
+        answer!(enif_get_local_pid(self.env.0, self.raw))
+            .or_else(|| answer!(enif_get_local_port(self.env.0, self.raw)))
+            .map(Immediate)
+    }
+
+    /// The elements of a tuple; none for anything else.
+    #[inline]
+    pub fn tuple(self) -> impl ExactSizeIterator<Item = Term<'e>> + use<'e> {
+        let (mut arity, mut start) = (0, ptr::null());
+        // SAFETY: see the module's note; the elements lie in the tuple.
+        let elements = unsafe {
+            let is_tuple = sys::enif_get_tuple(self.env.0, self.raw, &mut arity, &mut start) != 0;
+            if is_tuple && arity > 0 { slice::from_raw_parts(start, arity as usize) } else { &[] }
+        };
+        elements.iter().map(move |raw| self.env.made(*raw))
+    }
+
+    /// The elements of a tuple of this size.
+    #[inline]
+    pub fn as_tuple<const N: usize>(self) -> Option<[Term<'e>; N]> {
+        let mut elements = self.tuple();
+        (elements.len() == N).then(|| [(); N].map(|()| elements.next().unwrap_or(self)))
+    }
+
+    /// A list's head and tail.
+    #[inline]
+    pub fn cell(self) -> Option<(Term<'e>, Term<'e>)> {
+        let mut head = 0;
+        let tail = answer!(enif_get_list_cell(self.env.0, self.raw, &mut head))?;
+        Some((self.env.made(head), self.env.made(tail)))
+    }
+
+    /// A list's elements, but for an improper tail.
+    pub fn list(mut self) -> impl Iterator<Item = Term<'e>> + use<'e> {
+        std::iter::from_fn(move || self.cell().map(|(head, tail)| (self = tail, head).1))
+    }
+
+    #[inline]
+    pub fn list_length(self) -> Option<u32> {
+        answer!(enif_get_list_length(self.env.0, self.raw))
+    }
+
+    #[inline]
+    pub fn is_empty_list(self) -> bool {
+        // SAFETY: see the module's note.
+        unsafe { sys::enif_is_empty_list(self.env.0, self.raw) != 0 }
+    }
+
+    /// A binary's bytes, in place.
+    pub fn as_bytes(self) -> Option<&'e [u8]> {
+        let mut binary = sys::Binary::EMPTY;
+        // SAFETY: see the module's note; the bytes last as long as the environment.
+        unsafe {
+            (sys::enif_inspect_binary(self.env.0, self.raw, &mut binary) != 0)
+                .then(|| if binary.size == 0 { &[] } else { slice::from_raw_parts(binary.data, binary.size) })
+        }
+    }
+
+    pub fn map_size(self) -> Option<usize> {
+        answer!(enif_get_map_size(self.env.0, self.raw))
+    }
+
+    #[inline]
+    pub fn get(self, key: Term) -> Option<Term<'e>> {
+        answer!(enif_get_map_value(self.env.0, self.raw, key.raw)).map(|value| self.env.made(value))
+    }
+
+    /// A map's keys and values; none for anything else.
+    pub fn pairs(self) -> Pairs<'e> {
+        let mut iterator = sys::MapIterator::default();
+        // SAFETY: see the module's note; the iterator holds no pointer into itself.
+        let made = unsafe {
+            sys::enif_map_iterator_create(self.env.0, self.raw, &mut iterator, sys::MAP_ITERATOR_FIRST)
+        };
+        Pairs { env: self.env, iterator: (made != 0).then_some(iterator) }
+    }
+
+    /// An atom's name. The buffer has room for any.
+    pub fn atom_name(self, buffer: &mut [u8; 1024]) -> Option<&str> {
+        // SAFETY: see the module's note; the buffer is as long as stated.
+        let written =
+            unsafe { sys::enif_get_atom(self.env.0, self.raw, buffer.as_mut_ptr(), 256, sys::LATIN1) };
+        let length = match (written as usize).checked_sub(1) {
+            Some(length) if buffer[..length].is_ascii() => length,
+            Some(length) => {
+                let (text, latin1) = buffer.split_at_mut(512);
+                latin1[..length].copy_from_slice(&text[..length]);
+                latin1[..length]
+                    .iter()
+                    .fold(0, |end, byte| end + char::from(*byte).encode_utf8(&mut text[end..]).len())
+            }
+            None if self.type_of() == Type::Atom => self.wide_atom_name(buffer)?,
+            None => return None,
+        };
+        str::from_utf8(&buffer[..length]).ok()
+    }
+
+    /// OTP 25 gives a name beyond Latin-1 only in the external format.
+    #[cold]
+    fn wide_atom_name(self, buffer: &mut [u8; 1024]) -> Option<usize> {
+        let mut binary = sys::Binary::EMPTY;
+        // SAFETY: see the module's note; the binary is ours until it is released.
+        unsafe {
+            (sys::enif_term_to_binary(self.env.0, self.raw, &mut binary) != 0).then_some(())?;
+            let length = match slice::from_raw_parts(binary.data, binary.size) {
+                [131, 119, _, name @ ..] | [131, 118, _, _, name @ ..] => {
+                    buffer.get_mut(..name.len()).map(|room| room.copy_from_slice(name)).map(|()| name.len())
+                }
+                _ => None,
+            };
+            sys::enif_release_binary(&mut binary);
+            length
+        }
+    }
+
+    /// The VM's own text for a pid, reference, fun, bitstring or large integer.
+    pub fn written(self, buffer: &mut [u8; 1024]) -> &str {
+        // SAFETY: see the module's note.
+        let against =
+            |bound| self.env.float(bound).map(|bound| unsafe { sys::enif_compare(self.raw, bound.raw) });
+        // Printing a huge integer takes quadratic time.
+        if self.type_of() == Type::Integer && (against(1e300) > Some(0) || against(-1e300) < Some(0)) {
+            return "#Integer<...>";
+        }
+        // SAFETY: see the module's note; the buffer is as long as stated, and `%T` takes a term.
+        unsafe { sys::enif_snprintf(buffer.as_mut_ptr(), buffer.len(), c"%.500T".as_ptr(), self.raw) };
+        let text = CStr::from_bytes_until_nul(buffer).map_or(&[][..], CStr::to_bytes);
+        let text = text.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        if text.contains(char::is_control) { "#Term<...>" } else { text }
+    }
+
+    /// What `erts_debug:flat_size/1` says, if this VM exports a way to know.
+    pub fn words(self) -> Option<u64> {
+        (*MEASURE).map(|(measure, unit)| {
+            // SAFETY: both functions take a term; the older also takes a literal area, or NULL.
+            (unsafe { measure(self.raw, ptr::null()) } / unit) as u64
+        })
+    }
+
+    /// Looks up what [`Self::words`] needs, which the event path must not have to do.
+    pub fn prepare() {
+        LazyLock::force(&MEASURE);
+    }
+}
+
+type Measure = unsafe extern "C" fn(sys::Term, *const c_void) -> usize;
+
+/// The function that sizes a term, and its unit for a word: public from OTP 29, internal before.
+static MEASURE: LazyLock<Option<(Measure, usize)>> = LazyLock::new(|| {
+    [(c"enif_term_size", size_of::<usize>()), (c"size_object_x", 1)].into_iter().find_map(|(name, unit)| {
+        // SAFETY: these symbols are such functions, and a NULL is `None`.
+        let measure = unsafe {
+            std::mem::transmute::<*mut c_void, Option<Measure>>(libc::dlsym(
+                libc::RTLD_DEFAULT,
+                name.as_ptr(),
+            ))
+        };
+        Some((measure?, unit))
+    })
+});
+
+pub struct Pairs<'e> {
+    env: Env<'e>,
+    iterator: Option<sys::MapIterator>,
+}
+
+impl<'e> Iterator for Pairs<'e> {
+    type Item = [Term<'e>; 2];
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (iterator, mut key) = (self.iterator.as_mut()?, 0);
+        let value = answer!(enif_map_iterator_get_pair(self.env.0, iterator, &mut key))?;
+        // SAFETY: the iterator was made, and has not been destroyed.
+        unsafe { sys::enif_map_iterator_next(self.env.0, iterator) };
+        Some([key, value].map(|raw| self.env.made(raw)))
+    }
+}
+
+impl Drop for Pairs<'_> {
+    fn drop(&mut self) {
+        if let Some(iterator) = &mut self.iterator {
+            // SAFETY: the iterator was made, and is not used again.
+            unsafe { sys::enif_map_iterator_destroy(self.env.0, iterator) };
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! Lends live terms to backends as values, and reads them where they lie.
+
+#![allow(unsafe_code, reason = "the boundary between terms and the ABI's handles")]
+
+use super::source::Event;
+use crate::enif::{Term, Type};
+use crate::functions::{Function, write_mfa};
+use std::fmt::{self, Write};
+use tracetap_abi::raw::{TT_STABLE, tt_value};
+use tracetap_abi::{Kind, Value};
+use tracetap_core::host::Values;
+use tracetap_core::text::Bounded;
+use tracetap_erlang_notation::{self as notation, Buffer, View};
+
+/// What a handle's `bits` hold: a term; a `Function`'s address; or the term `{M, F, Arguments}`.
+/// In a cursor over a tuple, a map or a function, `length` is how many elements have gone by.
+const TERM: u16 = 1;
+const FUNCTION: u16 = 2;
+const INITIAL_CALL: u16 = 3;
+
+/// A map of up to this many keys is searched for an atom, which spares the atom table's lock.
+const SMALL_MAP: usize = 32;
+
+#[inline]
+fn handle<'e>(kind: Kind, host: u16, flags: u8, bits: usize) -> Value<'e> {
+    // SAFETY: called only with a term of the event's, or with a function, which is never freed.
+    unsafe { Value::from_raw(tt_value { kind: kind as u8, flags, host, length: 0, bits: bits as u64 }) }
+}
+
+#[inline]
+pub fn local_task(task: Term) -> Value {
+    handle(Kind::Task, TERM, TT_STABLE, task.raw())
+}
+
+#[inline]
+pub fn function(function: &'static Function) -> Value<'static> {
+    handle(Kind::Function, FUNCTION, TT_STABLE, std::ptr::from_ref(function).expose_provenance())
+}
+
+pub fn initial_call(call: Term) -> Value {
+    handle(Kind::Function, INITIAL_CALL, 0, call.raw())
+}
+
+#[inline]
+pub fn term(term: Term) -> Value {
+    let live = |kind| handle(kind, TERM, 0, term.raw());
+    match term.type_of() {
+        Type::Integer => term
+            .as_i64()
+            .map(Value::from)
+            .or_else(|| term.as_u64().map(Value::from))
+            .unwrap_or(live(Kind::Other)),
+        Type::Float => term.as_f64().into(),
+        Type::Atom => handle(Kind::Symbol, TERM, TT_STABLE, term.raw()),
+        Type::Pid | Type::Port if term.as_local_task().is_some() => local_task(term),
+        Type::Pid | Type::Port => live(Kind::Task),
+        Type::Bitstring => live(Kind::Bytes),
+        Type::List => live(Kind::List),
+        Type::Tuple => live(Kind::Tuple),
+        Type::Map => live(Kind::Map),
+        Type::Other => live(Kind::Other),
+    }
+}
+
+enum Live<'e> {
+    Term(Term<'e>),
+    Function(&'static Function),
+    InitialCall(Term<'e>),
+}
+
+impl<'e> Event<'e> {
+    #[inline]
+    fn open(&self, value: Value) -> Option<Live<'e>> {
+        let (tt_value { host, bits, .. }, env) = (value.raw(), self.task.env);
+        // SAFETY: the ABI lets a backend pass back only the handles that this event has lent.
+        unsafe {
+            match host {
+                TERM => Some(Live::Term(env.adopt(bits as usize))),
+                FUNCTION => Some(Live::Function(&*std::ptr::with_exposed_provenance(bits as usize))),
+                INITIAL_CALL => Some(Live::InitialCall(env.adopt(bits as usize))),
+                _ => None,
+            }
+        }
+    }
+
+    #[inline]
+    fn open_term(&self, value: Value) -> Option<Term<'e>> {
+        if let Live::Term(term) = self.open(value)? { Some(term) } else { None }
+    }
+
+    /// The module, name and arity of a function.
+    fn parts(&self, value: Value) -> Option<(Term<'e>, Term<'e>, u32)> {
+        let env = self.task.env;
+        match self.open(value)? {
+            Live::Function(Function { mfa, .. }) => {
+                Some((env.lend(mfa.module), env.lend(mfa.name), mfa.arity))
+            }
+            Live::InitialCall(call) => call
+                .as_tuple()
+                .and_then(|[module, name, arguments]| Some((module, name, arguments.list_length()?))),
+            Live::Term(_) => None,
+        }
+    }
+
+    /// The term that a plain value stands for as a key. An atom that does not exist is no key.
+    fn key(&self, key: Value) -> Option<Term<'e>> {
+        let (env, bits) = (self.task.env, key.raw().bits);
+        match (self.open_term(key), key.kind()) {
+            (Some(term), _) => Some(term),
+            (_, Kind::Int) => Some(env.integer(bits as i64)),
+            (_, Kind::Uint) => Some(env.unsigned(bits)),
+            (_, Kind::Float) => env.float(f64::from_bits(bits)),
+            (_, Kind::Bool) => env.any_atom(if bits == 0 { b"false" } else { b"true" }, true),
+            (_, Kind::Symbol) => env.any_atom(key.as_plain_bytes()?, true),
+            _ => key.as_plain_bytes().map(|bytes| env.binary(bytes)),
+        }
+    }
+}
+
+/// The next element of a list, and whether it is an improper tail. `rest` is `None` past the end.
+#[inline]
+fn step<'e>(rest: &mut Option<Term<'e>>) -> Option<(Term<'e>, bool)> {
+    let list = rest.take()?;
+    match list.cell() {
+        Some((head, tail)) => {
+            *rest = Some(tail);
+            Some((head, false))
+        }
+        None => (!list.is_empty_list()).then_some((list, true)),
+    }
+}
+
+#[inline]
+fn fill<'a>(out: &mut [Value<'a>], elements: impl Iterator<Item = Value<'a>>) -> usize {
+    out.iter_mut().zip(elements).map(|(slot, element)| *slot = element).count()
+}
+
+impl Values for Event<'_> {
+    #[inline]
+    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut [Value<'a>]) -> usize {
+        let mut raw = cursor.raw();
+        let start = skip.saturating_add(raw.length as usize);
+        let count = match (cursor.kind(), self.open_term(*cursor)) {
+            (Kind::List, mut rest) => {
+                let elements = std::iter::from_fn(|| step(&mut rest)).skip(skip);
+                let count = fill(
+                    out,
+                    elements
+                        .map(|(element, is_tail)| if is_tail { term(element).tail() } else { term(element) }),
+                );
+                *cursor = rest.map_or(Value::NONE, |rest| handle(Kind::List, TERM, 0, rest.raw()));
+                return count;
+            }
+            (Kind::Tuple, Some(tuple)) => fill(out, tuple.tuple().skip(start).map(term)),
+            (Kind::Map, Some(map)) => fill(out, map.pairs().flatten().skip(start).map(term)),
+            _ => self.parts(*cursor).map_or(0, |(module, name, arity)| {
+                fill(out, [term(module), term(name), arity.into()].into_iter().skip(start))
+            }),
+        };
+        raw.length = u32::try_from(start.saturating_add(count)).unwrap_or(u32::MAX);
+        // SAFETY: it is the same handle.
+        *cursor = unsafe { Value::from_raw(raw) };
+        count
+    }
+
+    fn length(&self, value: Value, limit: usize) -> usize {
+        let Some(term) = self.open_term(value) else { return 3 };
+        match value.kind() {
+            Kind::List => term.list().take(limit).count(),
+            Kind::Tuple => term.tuple().len(),
+            Kind::Map => term.map_size().unwrap_or(0),
+            _ => self.text(value, &mut [0; 1024]).map_or(0, <[u8]>::len),
+        }
+    }
+
+    fn lookup<'a>(&'a self, map: Value<'a>, key: Value) -> Value<'a> {
+        let found =
+            self.open_term(map).and_then(|map| match (map.map_size()?, key.kind(), key.as_plain_bytes()) {
+                (..=SMALL_MAP, Kind::Symbol, Some(name)) => {
+                    let buffer = &mut [0; 1024];
+                    map.pairs()
+                        .find(|[key, _]| key.atom_name(buffer).is_some_and(|its| its.as_bytes() == name))
+                        .map(|[_, value]| value)
+                }
+                _ => map.get(self.key(key)?),
+            });
+        found.map_or(Value::NONE, term)
+    }
+
+    fn text<'a>(&'a self, value: Value<'a>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        let term = self.open_term(value)?;
+        let mut length = 0;
+        let mut put = |character: char| {
+            let room = buffer.get_mut(length..length + character.len_utf8());
+            room.map(|room| length += character.encode_utf8(room).len()).is_some()
+        };
+        match value.kind() {
+            Kind::Bytes => return term.as_bytes(),
+            Kind::Symbol => _ = term.atom_name(&mut [0; 1024])?.chars().all(put),
+            Kind::List => {
+                let mut rest = Some(term);
+                while let Some((element, is_tail)) = step(&mut rest) {
+                    let character = char::from_u32(element.as_u64()?.try_into().ok()?);
+                    if !put(character.filter(|character| !is_tail && notation::is_printable(*character))?) {
+                        break;
+                    }
+                }
+            }
+            _ => return None,
+        }
+        Some(&buffer[..length])
+    }
+
+    fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
+        match (self.open(value), self.parts(value)) {
+            (Some(Live::Term(term)), _) => notation::write_term(out, Shown(term), out.room()),
+            (Some(Live::Function(function)), _) => out.write_str(&function.text),
+            (_, Some((module, name, arity))) => write_mfa(
+                out,
+                module.atom_name(&mut [0; 1024]).unwrap_or("?"),
+                name.atom_name(&mut [0; 1024]).unwrap_or("?"),
+                arity,
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn memory(&self, value: Value) -> Option<u64> {
+        self.key(value)?.words()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Shown<'e>(Term<'e>);
+
+impl notation::Term for Shown<'_> {
+    fn view<'a>(&'a self, buffer: &'a mut Buffer) -> View<'a> {
+        let term = self.0;
+        let known = match term.type_of() {
+            Type::Atom => return View::Atom(term.atom_name(buffer).unwrap_or("?")),
+            Type::Integer => term.as_i64().map(|number| View::Integer(number.into())),
+            Type::Float => term.as_f64().map(View::Float),
+            Type::Bitstring => term.as_bytes().map(|bytes| View::Binary(bytes, true)),
+            Type::List => Some(View::List),
+            Type::Tuple => Some(View::Tuple),
+            Type::Map => Some(View::Map),
+            Type::Pid | Type::Port | Type::Other => None,
+        };
+        known.unwrap_or_else(|| View::Written(term.written(buffer)))
+    }
+
+    fn elements(self) -> impl Iterator<Item = (Self, bool)> {
+        let mut rest = (self.0.type_of() == Type::List).then_some(self.0);
+        let others = self.0.tuple().chain(self.0.pairs().flatten()).map(|element| (element, false));
+        std::iter::from_fn(move || step(&mut rest))
+            .chain(others)
+            .map(|(element, is_tail)| (Self(element), is_tail))
+    }
+}

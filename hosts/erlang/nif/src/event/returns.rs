@@ -1,0 +1,122 @@
+//! Keeps each task's pending returns within a bound.
+//!
+//! To trace a return the VM pushes a frame, even for a tail call, so a loop's stack would grow for
+//! ever. A match spec cannot count, so the count is kept here. At the limit a task's returns are
+//! given up, and the armer has the function's match spec withhold them from that task. Until it has,
+//! the task yields at each call, which keeps the overshoot small; and if even that goes far, the
+//! task's calls are skipped.
+//!
+//! The counts outlive the tracers, as the frames do.
+
+use super::source::Event;
+use crate::armer::{self, Fault};
+use crate::enif::{Immediate, Term, atoms};
+use crate::functions::{Function, Mode};
+use crate::probes::{EXCEPTION, RETURN};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use tracetap_core::host::{self, Tasks};
+use tracetap_core::results::summary::Loss;
+
+/// The frames past the limit at which a task's calls are skipped.
+const OVERRUN: usize = 100_000;
+
+pub static LIMIT: AtomicU32 = AtomicU32::new(0);
+
+/// For each frame, whether its return is to be fired; and one word, for how many are.
+static PENDING: LazyLock<Tasks<bool>> = LazyLock::new(|| Tasks::new(1, 32 << 20));
+
+/// The tasks whose calls are being skipped. It orders no other memory.
+static OVERRUNS: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
+static ANY_OVERRUN: AtomicBool = AtomicBool::new(false);
+static SKIPPED: AtomicU64 = AtomicU64::new(0);
+
+/// Notes the frame of a call, if the VM is pushing one. Returns its level, if its return will fire.
+pub fn push(function: &'static Function, wanted: Mode, event: &Event) -> Option<u32> {
+    let (task, verdict) = (event.task.promised_immediate(), event.match_spec_result());
+    let (level, fault) = match verdict {
+        Some(verdict) if verdict.is(atoms::returns()) => push_frame(task, wanted),
+        Some(verdict) if verdict.is(atoms::held()) => {
+            let pending = PENDING.hold(task.bits(), false).map_or(0, |held| held.words()[0].get());
+            (None, (pending <= u64::from(LIMIT.load(Relaxed) / 2)).then_some(Fault::Relief(task)))
+        }
+        _ => (None, None),
+    };
+    if let Some(fault) = fault {
+        armer::report(function, fault);
+        event.task.env.end_timeslice();
+    }
+    if level.is_none() && wanted == Mode::Returns {
+        host::forgo(&[&function.probes[RETURN], &function.probes[EXCEPTION]], event, Loss::Return);
+    }
+    level
+}
+
+fn push_frame(task: Immediate, wanted: Mode) -> (Option<u32>, Option<Fault>) {
+    let limit = LIMIT.load(Relaxed);
+    let Some(mut held) = PENDING.hold(task.bits(), true) else { return (None, Some(Fault::Overflow(task))) };
+    let (level, pending) = (held.notes().len(), held.words()[0].get());
+    let fault = match wanted {
+        Mode::Returns => (pending >= limit.into()).then_some(Fault::Overflow(task)),
+        _ => Some(Fault::Stray),
+    };
+    if !PENDING.push(&mut held, fault.is_none()) {
+        // With a frame missing from the list, no return could be matched to its call.
+        held.clear();
+        return (None, Some(Fault::Overflow(task)));
+    }
+    if fault.is_some() && level >= limit as usize + OVERRUN {
+        OVERRUNS.iter().any(|slot| slot.compare_exchange(0, task.bits(), Relaxed, Relaxed).is_ok());
+        ANY_OVERRUN.store(true, Relaxed);
+    }
+    held.words()[0].set(pending + u64::from(fault.is_none()));
+    (fault.is_none().then_some(level as u32), fault)
+}
+
+/// Takes off the frame of a call that has ended. Returns its level, if its return is to be fired.
+pub fn pop(task: Term) -> Option<u32> {
+    let mut held = PENDING.hold(task.promised_immediate().bits(), false)?;
+    let fires = held.notes().pop()?;
+    held.words()[0].update(|pending| pending - u64::from(fires));
+    fires.then(|| held.notes().len() as u32)
+}
+
+/// The task's stack is gone.
+pub fn forget(task: Term) {
+    PENDING.hold(task.promised_immediate().bits(), false).iter_mut().for_each(|held| held.clear());
+}
+
+/// Whether this is a call that must be skipped.
+#[inline]
+pub fn is_overrun(tag: Term, task: Term) -> bool {
+    ANY_OVERRUN.load(Relaxed) && tag.is(atoms::call()) && skips(task)
+}
+
+#[cold]
+fn skips(task: Term) -> bool {
+    let is_overrun = OVERRUNS.iter().any(|slot| slot.load(Relaxed) == task.promised_immediate().bits());
+    SKIPPED.fetch_add(is_overrun.into(), Relaxed);
+    is_overrun
+}
+
+/// The armer has dealt with all that had been reported.
+pub fn end_overruns() {
+    ANY_OVERRUN.store(false, Relaxed);
+    OVERRUNS.iter().for_each(|slot| slot.store(0, Relaxed));
+    tell_of_skipped_calls();
+}
+
+/// The VM does not say which function a skipped call was of, so any tracer of calls may have lost it.
+pub fn tell_of_skipped_calls() {
+    if let skipped @ 1.. = SKIPPED.swap(0, Relaxed) {
+        let of_calls = host::tracers().into_iter().filter(|tracer| armer::mode_of(tracer) != Mode::Off);
+        of_calls.for_each(|tracer| tracer.miss(Loss::Overrun, skipped));
+    }
+}
+
+/// Forgets the tasks that were killed within a call.
+pub fn sweep() {
+    let ended = PENDING.tasks().into_iter().filter(|task| !Immediate::of_task(*task).is_alive());
+    ended.filter_map(|task| PENDING.hold(task, false)).for_each(|mut held| held.clear());
+    PENDING.trim();
+}

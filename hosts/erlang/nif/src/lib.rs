@@ -1,0 +1,16 @@
+//! The native half of the Erlang host: the library behind the module `tracetap_nif`.
+//!
+//! The VM has one tracer, ours, and the core fans out from it. Calls are *meta* traced, which needs
+//! no flag on any process and works beside other tools. Only Erlang code can arm the VM, so the
+//! [armer] works out what is wanted and has the [server] process do it.
+
+mod api;
+mod armer;
+mod enif;
+mod entry;
+mod event;
+mod functions;
+mod host;
+mod interrupts;
+mod probes;
+mod server;

@@ -1,0 +1,51 @@
+%% @private
+%% @doc The native library: the VM's tracer, and the way to the core.
+-module(tracetap_nif).
+
+-export([call/1, request/2, serve/1, answer/2, printed/1]).
+%% The callbacks of `erl_tracer'.
+-export([enabled/3, trace/5]).
+
+-on_load(load/0).
+
+-spec load() -> ok | {error, term()}.
+load() ->
+    %% Unlike this module, the server's is loaded by now, so its folder is known.
+    Priv = filename:absname(filename:join(filename:dirname(tracetap_server:folder()), "priv")),
+    Folder = unicode:characters_to_binary(Priv, unicode, file:native_name_encoding()),
+    erlang:load_nif(filename:join(Priv, "libtracetap_erlang"), Folder).
+
+%% @doc Makes a request, and waits for its answer.
+-spec call(tuple()) -> term().
+call(Request) ->
+    Ref = make_ref(),
+    case request(Ref, Request) of
+        ok ->
+            receive
+                {Ref, Answer} -> Answer
+            end;
+        error ->
+            {error, <<"cannot start a thread">>}
+    end.
+
+%% @doc The answer comes as `{Tag, Answer}'.
+-spec request(Tag :: term(), Request :: tuple()) -> ok | error.
+request(_, _) -> erlang:nif_error(not_loaded).
+
+%% @doc Makes the caller the server.
+-spec serve(node()) -> ok.
+serve(_) -> erlang:nif_error(not_loaded).
+
+%% @doc Answers what the library has asked the server.
+-spec answer(Question :: non_neg_integer(), Answer :: term()) -> ok.
+answer(_, _) -> erlang:nif_error(not_loaded).
+
+%% @doc Says that a tracer's terminal is ready for more.
+-spec printed(Tracer :: pos_integer()) -> ok.
+printed(_) -> erlang:nif_error(not_loaded).
+
+-spec enabled(atom(), term(), pid() | port() | undefined) -> trace | discard | remove.
+enabled(_, _, _) -> erlang:nif_error(not_loaded).
+
+-spec trace(atom(), term(), pid() | port() | undefined, term(), map()) -> ok.
+trace(_, _, _, _, _) -> erlang:nif_error(not_loaded).
