@@ -1,12 +1,16 @@
 # `make demo` and `make test` set up what they need. `make build` needs cargo, cc and erlc.
 
+SHELL := bash
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 APP := $(RELEASE)/lib/tracetap
 STOCK := erlang counter file print sampler script
 BEAMS := $(patsubst hosts/erlang/src/%.erl,$(APP)/ebin/%.beam,$(wildcard hosts/erlang/src/*.erl))
+FIXTURES := $(RELEASE)/fixtures
+TEST_BEAMS := $(patsubst tests/erlang/%.erl,$(FIXTURES)/%.beam,$(wildcard tests/erlang/*.erl))
+TEST_PLUGINS := $(patsubst tests/plugins/%.c,$(FIXTURES)/%.so,$(wildcard tests/plugins/*.c))
 CFLAGS := -O2 -Wall -Wextra -Werror -fPIC -I abi/include
 
-.PHONY: build native demo test lint bench clean
+.PHONY: build native demo fixtures test lint bench clean
 
 build: native $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
 
@@ -14,7 +18,7 @@ build: native $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
 native:
 	@scripts/need build
 	cargo build --release --locked
-	@mkdir -p $(APP)/priv $(APP)/ebin
+	@mkdir -p $(APP)/priv $(APP)/ebin $(FIXTURES)
 	@cp -u --remove-destination $(STOCK:%=$(RELEASE)/libtracetap_%.so) $(APP)/priv
 
 $(APP)/ebin/%.beam: hosts/erlang/src/%.erl | native
@@ -30,10 +34,20 @@ demo: build
 	@scripts/need demo
 	scripts/demo $(RELEASE)
 
-test: build
+fixtures: build $(TEST_BEAMS) $(TEST_PLUGINS)
+	cargo build --locked -p tracetap-tests --examples
+	@cp -u $(RELEASE)/../debug/examples/lib{probing,instrumented}.so $(FIXTURES)
+
+$(FIXTURES)/%.beam: tests/erlang/%.erl | native
+	erlc -Werror -o $(@D) $<
+
+$(FIXTURES)/%.so: tests/plugins/%.c abi/include/tracetap_backend.h | native
+	$(CC) $(CFLAGS) -shared -o $@ $<
+
+test: fixtures
 	@scripts/need test
 	$(MAKE) lint
-	cargo test --release --locked --workspace
+	cargo test --locked --workspace
 
 lint:
 	scripts/lint $(APP)

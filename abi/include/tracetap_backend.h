@@ -18,6 +18,12 @@ struct tt_event;
 // The backend pairs returns with their entries, by `remember` and `recall`.
 #define TT_READS_CALLS 2
 
+// The backend reads the caller.
+#define TT_READS_CALLER 4
+
+// The backend reads the stack.
+#define TT_READS_STACK 8
+
 // Flag: `kind`, `host`, `length` and `bits` stand for this same value for as long as the tracer
 // lives, so they can key a cache.
 #define TT_STABLE 1
@@ -154,7 +160,7 @@ typedef struct tt_probe {
 } tt_probe;
 
 // A probe offered to a backend, which writes its answer in the last four members. They start as
-// "always, reading everything". What is not declared may read as `TT_NONE`.
+// "always, reading every argument, the time and calls". What is not declared may read as `TT_NONE`.
 typedef struct tt_offer {
   // `sizeof(tt_offer)`.
   uint32_t size;
@@ -213,6 +219,10 @@ typedef struct tt_core {
   struct tt_value (*task)(const struct tt_event *event);
   // Nanoseconds on `CLOCK_MONOTONIC`, read once for all tracers.
   uint64_t (*time)(const struct tt_event *event);
+  // The function to which the traced call will return, or `TT_NONE`.
+  struct tt_value (*caller)(const struct tt_event *event);
+  // The task's stack, of at most `frames` frames (0 for all that the host has), or `TT_NONE`.
+  struct tt_value (*stack)(const struct tt_event *event, uint32_t frames);
   // A field that an earlier backend added; past the last one, its name is NULL.
   struct tt_field (*field)(const struct tt_event *event, uint32_t index);
   // Writes to `out` up to `capacity` elements of a list, tuple, map or function, after skipping
@@ -233,8 +243,8 @@ typedef struct tt_core {
                           struct tt_value value,
                           uint8_t *buffer,
                           size_t capacity);
-  // Writes the value as the traced language would, in UTF-8 with no control characters, and
-  // returns the length. What does not fit is cut, and ends in `...`.
+  // Writes the value as the traced language would, in UTF-8 with no control characters (but for
+  // a stack's line ends), and returns the length. What does not fit is cut, and ends in `...`.
   size_t (*format)(const struct tt_event *event,
                    struct tt_value value,
                    uint8_t *buffer,
@@ -247,8 +257,9 @@ typedef struct tt_core {
   bool (*add_field)(const struct tt_event *event, const char *name, struct tt_value value);
   // Multiplies the event's weight, for the backends further down.
   void (*weigh)(const struct tt_event *event, double factor);
-  // This backend's `task_words` words for the event's task, zero at first and freed when the
-  // task ends. NULL if the task has none yet and `create` is false; or if there is no room, which
+  // This backend's `task_words` words for the event's task, zero at first. They are freed when
+  // the task ends, or when a callback leaves them all zero.
+  // NULL if the task has none yet and `create` is false; or if there is no room, which
   // is counted as a drop.
   uint64_t *(*task_state)(const struct tt_event *event, bool create);
   // On a paired entry, keeps a word until the call ends. False if there is no room, which is
@@ -331,7 +342,7 @@ typedef struct tt_backend {
   // On the keeper, before anything else. After `TT_FAIL` nothing else is called.
   tt_status (*create)(struct tt_setup *setup, void **instance);
   // On any thread, at attach and when a probe appears later; perhaps twice for one probe.
-  // Without it the backend gets every event and may read everything.
+  // Without it the backend gets every event, and may read its arguments.
   tt_status (*probe)(void *instance, struct tt_offer *offer);
   // On the event path, before `trace`, for the probes answered with `TT_SOMETIMES`.
   tt_status (*enabled)(void *instance, void *thread, const struct tt_event *event);
@@ -408,7 +419,7 @@ typedef struct tt_view {
 // What `extension("tracetap.presenter")` returns.
 //
 // A backend has an instance in each target, and one presenter for them all: in the `tracetap`
-// command, or on the keeper when a program traces itself. The presenter gets what the instances
+// command, or in a program that traces itself. The presenter gets what the instances
 // `send`, and shows their tables itself. One thread calls it at a time, never the event path.
 typedef struct tt_presenter {
   // `sizeof(tt_presenter)`.
@@ -539,8 +550,11 @@ typedef struct tt_presenter {
 // The name of a function. Its elements are its parts: in Erlang, module, name and arity.
 #define TT_FUNCTION 12
 
+// A stack. Its elements are its frames, innermost first; its text has a line for each.
+#define TT_STACK 13
+
 // Anything else; it can be formatted. Treat a kind that you do not know as this one.
-#define TT_OTHER 13
+#define TT_OTHER 14
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,0 +1,28 @@
+//! The harness of the end-to-end tests. `make test` builds what they run: the tool, the backends,
+//! and the fixtures of `erlang/`, `plugins/` and `fixtures/`.
+
+mod run;
+mod vm;
+
+pub use run::{Run, Running, Scratch, wait_until};
+pub use vm::{Otp, erl};
+
+use std::path::{Path, PathBuf};
+
+/// The top of the repository.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Something that `make build` or `make fixtures` has made, by its path in the release folder.
+pub fn built(name: &str) -> PathBuf {
+    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
+    let path = root().join(target).join("release").join(name);
+    assert!(path.exists(), "{} is missing; run make test", path.display());
+    path
+}
+
+/// A fixture backend, quoted for a pipeline.
+pub fn plugin(name: &str) -> String {
+    format!("\"{}\"", built(&format!("fixtures/{name}.so")).display())
+}
