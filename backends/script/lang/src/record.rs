@@ -39,10 +39,12 @@ pub(crate) enum Fault {
     NotANumber,
     NoIndexedArgument,
     NoNamedArgument,
+    NoCaller,
+    NoStack,
 }
 
 impl Fault {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 9] = [
         Self::BadAddress,
         Self::IllegalOperation,
         Self::DivideByZero,
@@ -50,6 +52,8 @@ impl Fault {
         Self::NotANumber,
         Self::NoIndexedArgument,
         Self::NoNamedArgument,
+        Self::NoCaller,
+        Self::NoStack,
     ];
 
     /// DTrace's number for it, which `ERROR` has in `arg4`.

@@ -27,7 +27,7 @@ pub struct Occurrence<'a> {
     pub task: u64,
     /// Provider, module, function and name.
     pub probe: [&'static str; 4],
-    /// Each with its name. They are plain values.
+    /// Each with its name. They are plain values. One named `caller` or `stack` is that, too.
     pub arguments: &'a [(&'static str, Value<'a>)],
 }
 
@@ -184,6 +184,18 @@ impl<'a> Firing<'a> for Fired<'a> {
 
     fn task(&self) -> Value<'a> {
         self.event.task.into()
+    }
+
+    fn field(&self, name: &str) -> Option<Value<'a>> {
+        self.event.arguments.iter().find(|(known, _)| *known == name).map(|(_, value)| *value)
+    }
+
+    fn caller(&self) -> Value<'a> {
+        self.field("caller").into()
+    }
+
+    fn stack(&self, _frames: usize) -> Value<'a> {
+        self.field("stack").into()
     }
 
     fn task_id(&self) -> u64 {

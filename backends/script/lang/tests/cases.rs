@@ -25,7 +25,7 @@ fn value(word: &'static str) -> Value<'static> {
     scalar.unwrap_or(if word == "none" {
         Value::NONE
     } else {
-        Value::text(word.replace("\\e", "\x1b").leak())
+        Value::text(word.replace("\\e", "\x1b").replace("\\n", "\n").leak())
     })
 }
 

@@ -56,7 +56,6 @@ pub(super) fn stack(frames: &[u8], indent: usize, out: &mut String) {
 pub(super) fn column(options: &Options, item: &Item, ty: Type, string_width: usize, out: &mut String) {
     match item {
         Item::Text(frames) if ty == Type::Stack => stack(frames, options.stackindent, out),
-        Item::Unknown if ty == Type::Stack => stack(b"", 0, out),
         Item::Text(text) => {
             out.push_str("  ");
             pad(&shown(text), string_width, true, out);

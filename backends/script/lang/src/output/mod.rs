@@ -224,6 +224,8 @@ fn describe(program: &Program, header: &Header, report: FaultReport) -> Option<S
         Fault::DivideByZero => "divide-by-zero".into(),
         Fault::NoScratch => "out of scratch space".into(),
         Fault::NotANumber => "value is not a number".into(),
+        Fault::NoCaller => "the host gives no caller".into(),
+        Fault::NoStack => "the host gives no stack".into(),
         Fault::NoIndexedArgument => format!("probe has no args[{detail}]"),
         Fault::NoNamedArgument => {
             format!("probe has no args.{}", program.argument_names.get(detail as usize)?)

@@ -52,7 +52,6 @@ pub(super) fn convert(conversion: &Conversion, item: &Item, ty: Type, out: &mut 
     };
     let text = match (conversion.letter, item) {
         ('k', Item::Text(frames)) => return stack(frames, if conversion.left { width } else { 0 }, out),
-        ('k', _) => return stack(b"", 0, out),
         ('S', Item::Text(bytes)) => shown(cut(escaped(bytes).as_bytes(), precision.unwrap_or(usize::MAX))),
         ('s', Item::Text(bytes)) => shown(cut(bytes, precision.unwrap_or(usize::MAX))),
         (_, Item::Text(bytes)) => shown(bytes),

@@ -104,8 +104,8 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             Data::Literal(bytes) => Value::text(bytes).stable(),
             Data::ProbeField(place) => Value::text(self.site.fields[*place]).stable(),
             Data::Task => self.firing.task(),
-            Data::Caller => self.firing.caller(),
-            Data::Stack(frames) => self.firing.stack(*frames),
+            Data::Caller => self.given(self.firing.caller(), Fault::NoCaller)?,
+            Data::Stack(frames) => self.given(self.firing.stack(*frames), Fault::NoStack)?,
             Data::Argument(argument) => self.argument(*argument)?,
             Data::Int(ty, code) if ty.signed => self.int(code)?.into(),
             Data::Int(_, code) => (self.int(code)? as u64).into(),
@@ -128,6 +128,11 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                 return self.text_subroutine(*subroutine, arguments).map(Datum::from);
             }
         }))
+    }
+
+    /// An empty stack would pass for a true one, so its absence is a fault.
+    fn given(&mut self, value: Value<'a>, absent: Fault) -> Outcome<Value<'a>> {
+        if value.kind() == Kind::None { self.fault(absent, 0) } else { Ok(value) }
     }
 
     #[inline]
@@ -209,7 +214,8 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     pub fn stack_text(&mut self, frames: usize) -> Outcome<Text<'a>> {
-        self.read_text(self.firing.stack(frames), frames * FRAME_BYTES)
+        let stack = self.given(self.firing.stack(frames), Fault::NoStack)?;
+        self.read_text(stack, frames * FRAME_BYTES)
     }
 
     #[inline(never)]
