@@ -8,6 +8,8 @@ BEAMS := $(patsubst hosts/erlang/src/%.erl,$(APP)/ebin/%.beam,$(wildcard hosts/e
 FIXTURES := $(RELEASE)/fixtures
 TEST_BEAMS := $(patsubst tests/erlang/%.erl,$(FIXTURES)/%.beam,$(wildcard tests/erlang/*.erl))
 TEST_PLUGINS := $(patsubst tests/plugins/%.c,$(FIXTURES)/%.so,$(wildcard tests/plugins/*.c))
+BENCH := $(RELEASE)/bench
+BENCH_FILES := $(addprefix $(BENCH)/,bench.beam floor.beam floor.so)
 CFLAGS := -O2 -Wall -Wextra -Werror -fPIC -I abi/include
 
 .PHONY: build native demo fixtures test lint bench clean
@@ -18,7 +20,7 @@ build: native $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
 native:
 	@scripts/need build
 	cargo build --release --locked
-	@mkdir -p $(APP)/priv $(APP)/ebin $(FIXTURES)
+	@mkdir -p $(APP)/priv $(APP)/ebin $(FIXTURES) $(BENCH)
 	@cp -u --remove-destination $(STOCK:%=$(RELEASE)/libtracetap_%.so) $(APP)/priv
 
 $(APP)/ebin/%.beam: hosts/erlang/src/%.erl | native
@@ -44,7 +46,7 @@ $(FIXTURES)/%.beam: tests/erlang/%.erl | native
 $(FIXTURES)/%.so: tests/plugins/%.c abi/include/tracetap_backend.h | native
 	$(CC) $(CFLAGS) -shared -o $@ $<
 
-test: fixtures
+test: fixtures $(BENCH_FILES)
 	@scripts/need test
 	$(MAKE) lint
 	cargo test --locked --workspace
@@ -52,8 +54,14 @@ test: fixtures
 lint:
 	scripts/lint $(APP)
 
-bench: build
-	cargo run --release --locked -p tracetap-benches -- $(ONLY)
+$(BENCH)/%.beam: benches/erlang/%.erl | native
+	erlc -Werror -o $(@D) $<
+
+$(BENCH)/floor.so: benches/erlang/floor.c | native
+	$(CC) $(CFLAGS) -shared -o $@ $< -I "$$(erl -noshell -eval 'io:put_chars(code:root_dir()), halt().')/usr/include"
+
+bench: build $(BENCH_FILES)
+	$(RELEASE)/tracetap-benches $(ONLY)
 
 clean:
 	cargo clean

@@ -14,7 +14,7 @@ a_reloaded_module_fires_from_its_first_call_test() ->
     Load = check:load(reloaded, ?SOURCE),
     Load(),
     Tracer = attach("erlang:reloaded:hit:function-* | counter"),
-    [{reloaded:run(100000), Load()} || _ <- [1, 2, 3]],
+    [begin reloaded:run(100000), Load() end || _ <- [1, 2, 3]],
     Summary = detach(Tracer),
     ?assertEqual(#{[<<"erlang:reloaded:hit/1:function-entry">>] => 300000, [<<"erlang:reloaded:hit/1:function-return">>] => 300000}, counts(Summary)),
     ?assertEqual([], check:leftovers()).
@@ -42,7 +42,7 @@ a_refusal_leaves_the_others_and_the_vm_as_they_were_test() ->
     Tracer = attach(?F " | counter"),
     Armed = check:leftovers(),
     Bad = ["nothing", "counter bye=task", "./fixtures/future.so", "./fixtures/no_backend.so", "./fixtures/libprobing.so does=panic-in-probe"],
-    [{refusal("erlang:work::, erlang:::message-send | " ++ Backend), work:f(x)} || Backend <- Bad],
+    [work:f(refusal("erlang:work::, erlang:::message-send | " ++ Backend)) || Backend <- Bad],
     ?assertEqual(Armed, check:leftovers()),
     ?assertEqual(length(Bad), total(detach(Tracer))),
     ?assertEqual({error, <<"that tracer has been detached">>}, tracetap:detach(Tracer)).

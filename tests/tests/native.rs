@@ -1,0 +1,191 @@
+//! A Rust program's own probes, traced from within by the real backends. Each test has a probe to
+//! itself, since they share a process.
+
+#![allow(unsafe_code, reason = "it forks, and unloads a library")]
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread;
+use tracetap_core::{Datum, Measure, Options, Stopped, Tracer, attach_with, fire, provider};
+use tracetap_tests::{Scratch, built, plugin, wait_until};
+
+provider! {
+    mod shop {
+        fn order(item: &str, price: u64, paid: bool);
+        fn lazy(number: u64);
+        fn busy();
+        fn measured(number: i64);
+        fn collected();
+        fn nested(callback: usize);
+        fn forked();
+        fn rebuilt();
+        fn sampled();
+    }
+}
+
+fn attach(pipeline: &str) -> Tracer {
+    let mut options = Options::default();
+    options.backend_path = vec![built("")];
+    attach_with(pipeline, &options).unwrap()
+}
+
+fn probing(probe: &str, does: &str) -> Tracer {
+    attach(&format!("shop:::{probe} | {} does={does}", plugin("libprobing")))
+}
+
+fn total(rows: &[tracetap_core::Row]) -> i64 {
+    rows.iter().map(|row| row.count).sum()
+}
+
+#[test]
+fn arguments_are_typed_and_named() {
+    let tracer = attach("shop$target:::order | counter by=args.item,args.price,args.paid");
+    for item in ["tea", "чай", "tea"] {
+        fire!(shop::order(&item.repeat(1), u64::MAX, true));
+    }
+    let rows: Vec<_> = tracer.read().into_iter().map(|row| (row.key.into_iter().map(|(_, value)| value).collect::<Vec<_>>(), row.count)).collect();
+    let key = |item: &str| vec![Datum::Text(item.into()), Datum::Int(u64::MAX.into()), Datum::Bool(true)];
+    assert_eq!(rows, [(key("чай"), 1), (key("tea"), 2)]);
+}
+
+#[test]
+fn arguments_are_computed_only_while_the_probe_is_wanted() {
+    let computed = AtomicU64::new(0);
+    let fire = || fire!(shop::lazy(computed.fetch_add(1, Relaxed)));
+    fire();
+    let mut tracer = attach("shop:::lazy | counter");
+    fire();
+    assert_eq!(tracer.detach().offered, 1);
+    fire();
+    assert_eq!((computed.load(Relaxed), shop::lazy::enabled()), (1, false));
+}
+
+#[test]
+fn a_thousand_readings_sum_to_the_whole_while_threads_and_tracers_come_and_go() {
+    let (tracer, done, fired) = (attach("shop:::busy | counter by=task"), AtomicBool::new(false), AtomicU64::new(0));
+    let burst = || (0..1000).for_each(|_| fire!(shop::busy()));
+    let read: i64 = thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Relaxed) {
+                thread::scope(|threads| (0..8).for_each(|_| drop(threads.spawn(burst))));
+                fired.fetch_add(8000, Relaxed);
+            }
+        });
+        scope.spawn(|| {
+            while !done.load(Relaxed) {
+                attach("shop:::busy | sampler every=3 | counter");
+            }
+        });
+        let read = (0..1000).map(|_| total(&tracer.read_and_reset())).sum();
+        done.store(true, Relaxed);
+        read
+    });
+    assert_eq!((read + total(&tracer.read())) as u64, fired.load(Relaxed));
+}
+
+#[test]
+fn each_kind_of_table_is_merged_across_threads() {
+    let tracer = probing("measured", "aggregate");
+    thread::scope(|scope| [[-3, 0], [5, 7], [i64::MAX, i64::MAX]].map(|numbers| scope.spawn(move || numbers.map(|number| fire!(shop::measured(number))))).map(drop));
+    let sum = 9 + 2 * i128::from(i64::MAX);
+    let buckets = vec![(-2, 1), (0, 1), (4, 2), (1 << 62, 2)];
+    let measures: Vec<_> = tracer.read().into_iter().map(|row| row.measure).collect();
+    assert_eq!(measures, [Measure::Sum(sum), Measure::Min(-3), Measure::Max(i64::MAX.into()), Measure::Mean(sum as f64 / 6.0), Measure::Histogram(buckets)]);
+}
+
+#[test]
+fn a_backend_s_own_thread_state_is_collected_whole() {
+    let tracer = probing("collected", "collect");
+    let mut read = 0;
+    thread::scope(|scope| {
+        let threads = [(); 4].map(|()| scope.spawn(|| (0..200_000).for_each(|_| fire!(shop::collected()))));
+        while !threads.iter().all(|thread| thread.is_finished()) {
+            read += total(&tracer.read_and_reset());
+        }
+    });
+    assert_eq!(read + total(&tracer.read()), 800_000);
+}
+
+#[test]
+fn samples_estimate_the_whole() {
+    let [chance, rate] = ["probability=0.1", "rate=10/s"].map(|way| attach(&format!("shop:::sampled | sampler {way} | counter")));
+    let start = std::time::Instant::now();
+    (0..100_000).for_each(|_| fire!(shop::sampled()));
+    assert!((1..=1 + (10.0 * start.elapsed().as_secs_f64()) as i64).contains(&total(&rate.read())));
+    // Ten standard deviations.
+    let row = &chance.read()[0];
+    assert!((9_000..11_000).contains(&row.count) && row.estimate == Some(10 * row.count as u64));
+}
+
+#[test]
+fn an_event_within_a_callback_is_dropped_and_counted() {
+    extern "C" fn again() {
+        fire!(shop::nested(again as *const () as usize));
+    }
+    let mut tracer = probing("nested", "reenter");
+    again();
+    let summary = tracer.detach();
+    assert_eq!((summary.offered, summary.dropped, summary.stopped), (2, 1, Some(Stopped::Detached)));
+}
+
+#[test]
+fn the_child_of_a_fork_is_not_traced_and_does_not_hang() {
+    let tracer = attach("shop:::forked | counter");
+    fire!(shop::forked());
+    let mut status = -1;
+    // SAFETY: the child only fires, drops the tracer and leaves.
+    unsafe {
+        match libc::fork() {
+            0 => {
+                fire!(shop::forked());
+                drop(tracer);
+                libc::_exit(0)
+            }
+            child => libc::waitpid(child, &mut status, 0),
+        };
+    }
+    assert_eq!((status, total(&tracer.read())), (0, 1));
+}
+
+#[test]
+fn a_rebuilt_plugin_is_new_code_and_the_same_one_is_loaded_once() {
+    let scratch = Scratch::default();
+    let pipeline = format!("shop:::rebuilt | \"{}\"", scratch.path("mine.so").display());
+    let copies = || std::fs::read_dir("/proc/self/fd").unwrap().flatten().filter(|fd| fd.path().read_link().is_ok_and(|to| to.to_string_lossy().contains("memfd:mine.so"))).count();
+    let rebuild = |from: &str| scratch.write("mine.so", [std::fs::read(built(from)).unwrap(), b"mine".to_vec()].concat());
+    rebuild("libtracetap_counter.so");
+    let counters = [(); 3].map(|()| attach(&pipeline));
+    assert_eq!(copies(), 1);
+    rebuild("libtracetap_sampler.so");
+    let sampler = attach(&format!("{pipeline} every=2 | counter"));
+    (0..4).for_each(|_| fire!(shop::rebuilt()));
+    assert_eq!((total(&counters[0].read()), total(&sampler.read()), copies()), (4, 2, 2));
+}
+
+#[test]
+fn an_instrumented_library_can_be_unloaded_while_threads_fire() {
+    // SAFETY: the fixture exports these functions, and its core keeps it mapped: that is the test.
+    let (library, attach, use_library, detach) = unsafe {
+        let library = libloading::Library::new(built("fixtures/libinstrumented.so")).unwrap();
+        let [attach, use_library] = ["attach_counter", "use_library"].map(|name| *library.get::<extern "C" fn()>(name.as_bytes()).unwrap());
+        let detach = *library.get::<extern "C" fn() -> u64>(b"detach_counter").unwrap();
+        (library, attach, use_library, detach)
+    };
+    attach();
+    let (fired, done) = (AtomicU64::new(0), AtomicBool::new(false));
+    thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| {
+                while !done.load(Relaxed) {
+                    use_library();
+                    fired.fetch_add(1, Relaxed);
+                }
+            });
+        }
+        wait_until("the threads fire", || fired.load(Relaxed) > 1000);
+        library.close().unwrap();
+        let before = fired.load(Relaxed);
+        wait_until("they go on", || fired.load(Relaxed) > before + 1000);
+        done.store(true, Relaxed);
+    });
+    assert_eq!(detach(), fired.load(Relaxed));
+}
