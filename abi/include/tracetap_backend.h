@@ -215,6 +215,8 @@ typedef struct tt_core {
   uint32_t size;
   // The argument at this place in the probe's list, or `TT_NONE`.
   struct tt_value (*argument)(const struct tt_event *event, uint32_t index);
+  // Writes to `out` the first `count` arguments. It costs less than asking for each.
+  void (*arguments)(const struct tt_event *event, struct tt_value *out, uint32_t count);
   // The task, as the language names it.
   struct tt_value (*task)(const struct tt_event *event);
   // Nanoseconds on `CLOCK_MONOTONIC`, read once for all tracers.

@@ -4,7 +4,7 @@
 -export([speed/0, memory/0, traced/1, never_traced/1]).
 
 -define(CALLS, 100000).
--define(ROUNDS, 40).
+-define(ROUNDS, 60).
 -define(FUNCTION, {?MODULE, traced, 1}).
 -define(PROBE, "erlang:bench:traced:function-entry | ").
 

@@ -22,7 +22,10 @@ fn run(function: &str) -> Vec<(String, f64)> {
     let output = erl.args(["-noshell", "-s", "bench", function, "-s", "erlang", "halt"]).output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{text}");
-    text.lines().filter_map(|line| line.rsplit_once('\t')).map(|(name, number)| (name.into(), number.parse().unwrap())).collect()
+    text.lines()
+        .filter_map(|line| line.rsplit_once('\t'))
+        .map(|(name, number)| (name.into(), number.parse().unwrap()))
+        .collect()
 }
 
 pub fn speed() {

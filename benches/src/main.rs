@@ -7,7 +7,9 @@ mod table;
 
 fn main() {
     let only = std::env::args().nth(1);
-    for (name, part) in [("native", native::speed as fn()), ("erlang", erlang::speed), ("memory", erlang::memory)] {
+    for (name, part) in
+        [("native", native::speed as fn()), ("erlang", erlang::speed), ("memory", erlang::memory)]
+    {
         if only.as_ref().is_none_or(|only| only == name) {
             part();
         }

@@ -21,11 +21,12 @@ const CASES: &[(&str, &str, usize)] = &[
     ("four counters", "counter", 4),
     ("sampler every=1000 | file", "sampler every=1000 | file path=/dev/null", 1),
     ("file", "file path=/dev/null", 1),
-    ("D: @[probefunc] = count()", "script text='fired { @[probefunc] = count(); }'", 1),
-    ("D: a false integer predicate", "script text='fired /arg1 == 7/ { @ = count(); }'", 1),
+    ("D: @[probefunc] = count()", "script text='fired { @[probefunc] = count(); }' x=quiet", 1),
+    ("D: a false integer predicate", "script text='fired /arg1 == 7/ { @ = count(); }' x=quiet", 1),
 ];
 
-const TARGETS: &[Target] = &[("D: @[probefunc] = count()", "counter", 2.0), ("D: a false integer predicate", "counter", 1.5)];
+const TARGETS: &[Target] =
+    &[("D: @[probefunc] = count()", "counter", 2.0), ("D: a false integer predicate", "counter", 1.5)];
 
 #[inline(never)]
 fn run() -> f64 {
@@ -39,12 +40,13 @@ fn run() -> f64 {
 pub fn speed() {
     let mut times = Times::default();
     for (case, backends, count) in (0..ROUNDS).flat_map(|_| CASES) {
-        let tracers: Vec<_> = (0..*count).map(|_| attach(&format!("bench:::fired | {backends}")).unwrap()).collect();
+        let tracers: Vec<_> =
+            (0..*count).map(|_| attach(&format!("bench:::fired | {backends}")).unwrap()).collect();
         times.add(case, run());
         for tracer in tracers {
             let summary = tracer.summary();
             assert_eq!((summary.offered, summary.dropped, summary.errors), (EVENTS, 0, 0), "{case}");
-            // Emptied, a script's aggregation is not printed when it ends.
+            // Once reset, a script's aggregation is not printed when it ends.
             assert!(tracer.read_and_reset().iter().all(|row| row.count as u64 == EVENTS), "{case}");
         }
     }

@@ -17,7 +17,13 @@ impl Times {
 
     /// The least, the median and the greatest.
     fn spread(&self, case: &str) -> [f64; 3] {
-        let mut rounds = self.0.iter().find(|(name, _)| name == case).unwrap_or_else(|| panic!("no case '{case}'")).1.clone();
+        let mut rounds = self
+            .0
+            .iter()
+            .find(|(name, _)| name == case)
+            .unwrap_or_else(|| panic!("no case '{case}'"))
+            .1
+            .clone();
         rounds.sort_by(f64::total_cmp);
         [0, rounds.len() / 2, rounds.len() - 1].map(|place| rounds[place])
     }
@@ -37,7 +43,10 @@ impl Times {
         for (case, against, target) in targets {
             let cost = |case| self.spread(case)[0] - if against == untraced { 0.0 } else { base };
             let ratio = cost(case) / cost(against);
-            println!("{case:44}{against:34}{ratio:6.2}{target:8.2}{}", if ratio > *target { "  missed" } else { "" });
+            println!(
+                "{case:44}{against:34}{ratio:6.2}{target:8.2}{}",
+                if ratio > *target { "  missed" } else { "" }
+            );
         }
     }
 }

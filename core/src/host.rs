@@ -7,6 +7,7 @@ use crate::results::summary::Stopped;
 use crate::text::Bounded;
 use crate::{board, native, os};
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use tracetap_abi::Value;
@@ -99,8 +100,13 @@ pub fn program_ends() {
 
 /// Reads a host's live values. The core deals with plain ones itself. Runs on the event path.
 pub trait Values {
-    /// See `tt_core::elements`.
-    fn elements<'a>(&'a self, _cursor: &mut Value<'a>, _skip: usize, _out: &mut [Value<'a>]) -> usize {
+    /// See `tt_core::elements`. It must write as many places as it says.
+    fn elements<'a>(
+        &'a self,
+        _cursor: &mut Value<'a>,
+        _skip: usize,
+        _out: &mut [MaybeUninit<Value<'a>>],
+    ) -> usize {
         0
     }
 

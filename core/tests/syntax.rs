@@ -5,7 +5,10 @@ use tracetap_core::pipeline::{Pipeline, StageText, quote};
 use tracetap_core::probe::{Place, Probe, Shape};
 
 fn probe(module: &str, function: &str, alias: &str) -> &'static Probe {
-    &Probe::family(Place { module, function, function_alias: Some(alias) }, &[Shape::new("erlang", "function-entry", &[]).leak()])[0]
+    &Probe::family(
+        Place { module, function, function_alias: Some(alias) },
+        &[Shape::new("erlang", "function-entry", &[]).leak()],
+    )[0]
 }
 
 fn random_text(random: &mut fastrand::Rng) -> String {
@@ -17,7 +20,15 @@ fn random_text(random: &mut fastrand::Rng) -> String {
 fn missing_fields_on_the_left_match_anything() {
     let seq = probe("lists", "seq/2", "seq");
     let matches = |text: &str| Description::parse(text).unwrap().matches(seq);
-    for text in ["function-entry", "seq:", "seq/2:*", "lists::", "erlang:::", "erlang*:l?st[a-s]:s**:*-entry", "erlang$target:::"] {
+    for text in [
+        "function-entry",
+        "seq:",
+        "seq/2:*",
+        "lists::",
+        "erlang:::",
+        "erlang*:l?st[a-s]:s**:*-entry",
+        "erlang$target:::",
+    ] {
         assert!(matches(text), "{text}");
     }
     for text in ["seq", "seq/3:", "list::", "erlang1:::", r"s\*:", "[!s]eq:"] {
@@ -31,9 +42,13 @@ fn any_probe_s_name_and_any_value_survive_a_pipeline() {
     for _ in 0..2000 {
         let [module, function, value] = [(); 3].map(|()| random_text(&mut random));
         let (it, other) = (probe(&module, &function, ""), probe(&module, &format!("{function}x"), ""));
-        let pipeline = Pipeline::parse(&format!("{},BEGIN|mine key={}", it.full_name, quote(&value))).unwrap();
+        let pipeline =
+            Pipeline::parse(&format!("{},BEGIN|mine key={}", it.full_name, quote(&value))).unwrap();
         assert!(pipeline.probes[0].matches(it) && !pipeline.probes[0].matches(other), "{}", it.full_name);
-        assert_eq!(pipeline.stages, [StageText { backend: "mine".into(), options: vec![("key".into(), value)] }]);
+        assert_eq!(
+            pipeline.stages,
+            [StageText { backend: "mine".into(), options: vec![("key".into(), value)] }]
+        );
     }
 }
 
@@ -52,12 +67,19 @@ fn any_text_is_either_a_pipeline_or_has_a_reason_not_to_be() {
 #[test]
 fn a_pipeline_from_a_windows_file_reads_like_a_clean_one() {
     let read = |text| format!("{:?}", Pipeline::parse(text).unwrap());
-    assert_eq!(read("\u{feff}\r\na:b , c\r\n  tasks='x y'\r\n| one\tk=v \r\n\r\n| two\r\n"), read("a:b,c tasks=\"x y\"|one k=v|two"));
+    assert_eq!(
+        read("\u{feff}\r\na:b , c\r\n  tasks='x y'\r\n| one\tk=v \r\n\r\n| two\r\n"),
+        read("a:b,c tasks=\"x y\"|one k=v|two")
+    );
 }
 
 #[test]
 fn input_past_a_limit_is_refused() {
-    for (text, limit) in [("a".repeat(3000), "2048 bytes"), ("a ".repeat(3 << 20), "4 MB"), (format!("a{}", "|b".repeat(8)), "7 backends")] {
+    for (text, limit) in [
+        ("a".repeat(3000), "2048 bytes"),
+        ("a ".repeat(3 << 20), "4 MB"),
+        (format!("a{}", "|b".repeat(8)), "7 backends"),
+    ] {
         assert!(Pipeline::parse(&text).unwrap_err().to_string().contains(limit));
     }
 }

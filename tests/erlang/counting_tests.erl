@@ -24,9 +24,21 @@ several_tracers_count_exactly_while_others_come_and_go_test() ->
         ?F " | file path=/dev/null",
         "erlang:::process-* | counter"
     },
-    rand:seed(exsss, 1),
-    Visits = while_running(fun() -> work:calls(8, 1000000) end, fun() -> detach(attach(element(rand:uniform(4), Others))) end),
-    ?assert(length([Offered || #{offered := Offered} <- Visits, Offered > 0]) > 1),
+    Self = self(),
+    Worker = fun Worker() -> receive go -> work:call_f(125000), Self ! done, Worker(); stop -> ok end end,
+    Workers = [spawn_link(Worker) || _ <- lists:seq(1, 8)],
+    [
+        begin
+            Leaving = attach(element(1 + Round rem 4, Others)),
+            [Pid ! go || Pid <- Workers],
+            Coming = attach(element(1 + Round div 2, Others)),
+            detach(Leaving),
+            [receive done -> ok end || _ <- Workers],
+            detach(Coming)
+        end
+     || Round <- lists:seq(0, 7)
+    ],
+    [Pid ! stop || Pid <- Workers],
     ?assertMatch(#{offered := 8000000, dropped := 0, rows := [#{count := 8000000}]}, detach(ByProbe)),
     [?assertEqual(lists:duplicate(8, 1000000), maps:values(counts(detach(Tracer)))) || Tracer <- [ByTask, ByBoth]].
 

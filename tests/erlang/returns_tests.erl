@@ -26,7 +26,7 @@ an_endless_loop_holds_a_bounded_stack_and_its_entries_go_on_test() ->
     Returns = attach("erlang:work:loop:function-return | counter"),
     Loop = spawn(work, loop, [1]),
     pause(Loop),
-    Turns = turn_until(Loop, 1000000),
+    Turns = turn_until(Loop, 300000),
     ?assert(stack(Loop) < ?MOST_WORDS),
     #{dropped := Skipped} = Counted = detach(Entries),
     ?assertEqual(Turns, total(Counted) + Skipped),

@@ -1,7 +1,7 @@
 %% Programs to be traced.
 -module(work).
 
--export([f/1, calls/2, loop/1, spin/1, chain/1, catches/0, down/1, naps/1, sends/0, collects/1, terms/0]).
+-export([f/1, calls/2, call_f/1, loop/1, spin/1, chain/1, catches/0, down/1, naps/1, sends/0, collects/1, terms/0]).
 -export([forever/0, idle/0, 'odd: a,b|c*?['/0, 'привет'/0, in_parallel/2, exits_after/1]).
 -export([init/1, handle_call/3, handle_cast/2]).
 

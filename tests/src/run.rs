@@ -42,7 +42,10 @@ impl Scratch {
 
     /// The names of its files, sorted.
     pub fn files(&self) -> Vec<String> {
-        let mut names: Vec<_> = fs::read_dir(&self.0).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = fs::read_dir(&self.0)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -50,9 +53,17 @@ impl Scratch {
     fn spawn(&self, command: &mut Command) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
-        let path = [built("")].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())).collect::<Vec<_>>();
-        command.current_dir(&self.0).env("PATH", env::join_paths(path).unwrap()).env("LC_ALL", "C.UTF-8").process_group(0);
-        let child = command.stdin(Stdio::null()).stdout(append(&stdout)).stderr(append(&stderr)).spawn().unwrap();
+        let path = [built("")]
+            .into_iter()
+            .chain(env::split_paths(&env::var_os("PATH").unwrap()))
+            .collect::<Vec<_>>();
+        command
+            .current_dir(&self.0)
+            .env("PATH", env::join_paths(path).unwrap())
+            .env("LC_ALL", "C.UTF-8")
+            .process_group(0);
+        let child =
+            command.stdin(Stdio::null()).stdout(append(&stdout)).stderr(append(&stderr)).spawn().unwrap();
         Running { child, stdout, stderr }
     }
 
@@ -108,7 +119,11 @@ impl Running {
     /// Waits for the command itself, and not for what it has left running.
     pub fn finish(&mut self) -> Run {
         wait_until("the command ends", || self.child.try_wait().unwrap().is_some());
-        Run { status: self.child.wait().unwrap().code().unwrap_or(-1), stdout: read(&self.stdout), stderr: read(&self.stderr) }
+        Run {
+            status: self.child.wait().unwrap().code().unwrap_or(-1),
+            stdout: read(&self.stdout),
+            stderr: read(&self.stderr),
+        }
     }
 }
 
@@ -137,19 +152,28 @@ impl Run {
     /// Asserts an exit status, and that standard error has this text.
     #[track_caller]
     pub fn says(self, status: i32, text: &str) -> Self {
-        assert!(self.status == status && self.stderr.contains(text), "expected {status} and '{text}', got {self:#?}");
+        assert!(
+            self.status == status && self.stderr.contains(text),
+            "expected {status} and '{text}', got {self:#?}"
+        );
         self
     }
 
     /// A tracer's JSON objects of one type. The target's own lines are passed over.
     pub fn json(&self, kind: &str, tracer: u64) -> Vec<Value> {
-        let objects = self.stdout.lines().filter(|line| line.starts_with("{\"")).map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let objects = self
+            .stdout
+            .lines()
+            .filter(|line| line.starts_with("{\""))
+            .map(|line| serde_json::from_str::<Value>(line).unwrap());
         objects.filter(|object| object["type"] == kind && object["tracer"] == tracer).collect()
     }
 
     #[track_caller]
     pub fn summary(&self, tracer: u64) -> Value {
-        self.json("summary", tracer).pop().unwrap_or_else(|| panic!("tracer {tracer} has no summary: {self:#?}"))
+        self.json("summary", tracer)
+            .pop()
+            .unwrap_or_else(|| panic!("tracer {tracer} has no summary: {self:#?}"))
     }
 
     /// The count in each of a tracer's rows.

@@ -18,7 +18,8 @@ impl Otp {
 
     fn program(self) -> PathBuf {
         let Self::Release(release) = self else { return "erl".into() };
-        let cache = env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+        let cache = env::var_os("XDG_CACHE_HOME")
+            .map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
         let program = cache.join(format!("tracetap/otp-{release}/bin/erl"));
         assert!(program.exists(), "{} is missing; run make test", program.display());
         program
@@ -28,8 +29,12 @@ impl Otp {
     /// four schedulers however many cores there are, so that processes move between threads.
     pub fn command(self, expressions: &str) -> String {
         let quote = |word: String| format!("'{}'", word.replace('\'', r"'\''"));
-        let [program, fixtures] = [self.program(), built("fixtures")].map(|path| quote(path.display().to_string()));
-        format!("{program} +S 4:4 +sbwt none -noshell -noinput -pa {fixtures} -eval {}", quote(format!("{expressions}, halt().")))
+        let [program, fixtures] =
+            [self.program(), built("fixtures")].map(|path| quote(path.display().to_string()));
+        format!(
+            "{program} +S 4:4 +sbwt none -noshell -noinput -pa {fixtures} -eval {}",
+            quote(format!("{expressions}, halt()."))
+        )
     }
 }
 

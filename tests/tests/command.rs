@@ -8,12 +8,26 @@ const COUNT: &str = "erlang:work:f:function-entry | counter";
 #[test]
 fn results_arrive_however_the_vm_ends() {
     for otp in Otp::ALL {
-        for ending in ["halt()", "halt(3)", "erlang:halt(0, [{flush, false}])", "init:stop(), timer:sleep(infinity)", "halt(\"slogan\")"] {
+        for ending in [
+            "halt()",
+            "halt(3)",
+            "erlang:halt(0, [{flush, false}])",
+            "init:stop(), timer:sleep(infinity)",
+            "halt(\"slogan\")",
+        ] {
             let scratch = Scratch::default();
-            let run = scratch.trace(&otp.command(&format!("work:calls(4, 2500), {ending}")), &[COUNT, "erlang:work:f:function-entry | file path=f.tap"]).ok();
+            let run = scratch
+                .trace(
+                    &otp.command(&format!("work:calls(4, 2500), {ending}")),
+                    &[COUNT, "erlang:work:f:function-entry | file path=f.tap"],
+                )
+                .ok();
             let row = json!({"type": "count", "tracer": 1, "key": {"probe": "erlang:work:f/1:function-entry"}, "count": 10000});
             assert_eq!(run.json("count", 1), [row], "{otp:?} {ending}");
-            assert_eq!(run.summary(1), json!({"type": "summary", "tracer": 1, "offered": 10000, "dropped": 0, "errors": 0, "stopped": "target-exit"}));
+            assert_eq!(
+                run.summary(1),
+                json!({"type": "summary", "tracer": 1, "offered": 10000, "dropped": 0, "errors": 0, "stopped": "target-exit"})
+            );
             let recorded = scratch.tracetap(&["report", "--json", "f.tap"]).ok().summary(1);
             assert_eq!((&recorded["offered"], &recorded["stopped"]), (&json!(10000), &json!("closed")));
         }
@@ -24,7 +38,10 @@ fn results_arrive_however_the_vm_ends() {
 fn an_event_has_its_time_node_task_and_arguments() {
     let run = Scratch::default().trace(&erl("work:f({a, \"b\"})"), &["erlang:work:f:function-entry"]).ok();
     let [event] = &run.json("event", 1)[..] else { panic!("{run:?}") };
-    assert_eq!(event["args"], json!({"task": event["task"], "mfa": "work:f/1", "depth": null, "args": "[{a,\"b\"}]"}));
+    assert_eq!(
+        event["args"],
+        json!({"task": event["task"], "mfa": "work:f/1", "depth": null, "args": "[{a,\"b\"}]"})
+    );
     assert_eq!(event["node"], "nonode@nohost");
     assert_eq!(event["time"].as_str().unwrap().len(), "2026-01-01T00:00:00.123456789Z".len());
     assert!(event["elapsed"].as_u64().unwrap() > 0);
@@ -41,7 +58,17 @@ fn events_come_in_the_order_in_which_a_task_fired_them() {
 
 #[test]
 fn a_flood_is_either_printed_or_counted_as_dropped() {
-    let arguments = ["--json", "-x", "bufsize=64k", "-c", &erl("work:calls(4, 100000)"), "-t", "erlang:work:f:function-entry", "-t", COUNT];
+    let arguments = [
+        "--json",
+        "-x",
+        "bufsize=64k",
+        "-c",
+        &erl("work:calls(4, 100000)"),
+        "-t",
+        "erlang:work:f:function-entry",
+        "-t",
+        COUNT,
+    ];
     let run = Scratch::default().tracetap(&arguments).says(0, "output came faster than it was read");
     assert_eq!(run.json("event", 1).len() as u64 + run.summary(1)["dropped"].as_u64().unwrap(), 400_000);
     assert_eq!(run.counts(2), [400_000]);
@@ -51,13 +78,25 @@ fn a_flood_is_either_printed_or_counted_as_dropped() {
 fn a_limit_stops_the_tracer_and_not_the_program() {
     let scratch = Scratch::default();
     let command = erl("work:calls(1, 1000), timer:sleep(300), file:write_file(\"finished\", \"\")");
-    let mut running = scratch.start(&["--json", "--max-events", "5", "-c", &command, "-t", COUNT, "-t", "erlang:work:f:function-entry | sampler every=10"]);
+    let mut running = scratch.start(&[
+        "--json",
+        "--max-events",
+        "5",
+        "-c",
+        &command,
+        "-t",
+        COUNT,
+        "-t",
+        "erlang:work:f:function-entry | sampler every=10",
+    ]);
     let run = running.finish().ok();
     assert_eq!((run.counts(1), run.json("event", 2).len()), (vec![5], 5));
     assert_eq!(run.summary(2)["stopped"], "max-events");
     wait_until("the program finishes", || scratch.path("finished").exists());
 
-    let run = scratch.tracetap(&["--json", "--duration", "200ms", "-c", &erl("work:forever()"), "-t", COUNT]).says(0, "runs on, untraced");
+    let run = scratch
+        .tracetap(&["--json", "--duration", "200ms", "-c", &erl("work:forever()"), "-t", COUNT])
+        .says(0, "runs on, untraced");
     assert_eq!(run.summary(1)["stopped"], "duration");
 }
 
@@ -77,7 +116,8 @@ fn control_c_prints_the_results_and_ends_the_program_quietly() {
 
 #[test]
 fn a_vm_that_is_killed_is_reported_and_what_it_sent_is_kept() {
-    let run = Scratch::default().trace(&erl("work:calls(1, 10), timer:sleep(2000), os:cmd(\"kill -9 \" ++ os:getpid())"), &[COUNT]);
+    let run = Scratch::default()
+        .trace(&erl("work:calls(1, 10), timer:sleep(2000), os:cmd(\"kill -9 \" ++ os:getpid())"), &[COUNT]);
     let run = run.says(1, "the target ended abruptly");
     assert_eq!((run.counts(1), &run.summary(1)["stopped"]), (vec![10], &json!("lost")));
 }
@@ -85,7 +125,9 @@ fn a_vm_that_is_killed_is_reported_and_what_it_sent_is_kept() {
 #[test]
 fn the_program_outlives_a_command_that_is_killed() {
     let scratch = Scratch::default();
-    let program = erl("file:write_file(\"started\", \"\"), check:eventually(fun() -> check:leftovers() =:= [] end), file:write_file(\"disarmed\", \"\")");
+    let program = erl(
+        "file:write_file(\"started\", \"\"), check:eventually(fun() -> check:leftovers() =:= [] end), file:write_file(\"disarmed\", \"\")",
+    );
     scratch.write("program", program);
     let script = "tracetap -c 'sh program' -t 'erlang:work::, erlang:::message-send | counter' & until [ -e started ]; do sleep 0.01; done; kill -9 $!; until [ -e disarmed ]; do sleep 0.01; done";
     scratch.shell(script).ok();
@@ -95,29 +137,62 @@ fn the_program_outlives_a_command_that_is_killed() {
 fn the_program_keeps_its_input_its_flags_and_its_code_path() {
     let scratch = Scratch::default();
     scratch.write("echo.escript", "#!/usr/bin/env escript\nmain(Words) -> lists:seq(1, 3), io:format(\"~s~p ~p ~p~n\", [io:get_line(\"\"), Words, os:getenv(\"ERL_AFLAGS\"), code:get_path()]).\n");
-    let script = |prefix| format!("export ERL_AFLAGS='-my flag'; echo typed | {prefix} 'escript echo.escript \"two words\"'");
-    let traced = scratch.shell(&script("tracetap -o counts -t 'erlang:lists:seq/2:function-entry | counter' -c")).ok();
+    let script = |prefix| {
+        format!("export ERL_AFLAGS='-my flag'; echo typed | {prefix} 'escript echo.escript \"two words\"'")
+    };
+    let traced =
+        scratch.shell(&script("tracetap -o counts -t 'erlang:lists:seq/2:function-entry | counter' -c")).ok();
     assert_eq!(traced.stdout, scratch.shell(&script("sh -c")).ok().stdout);
-    assert!(std::fs::read_to_string(scratch.path("counts")).unwrap().contains("erlang:lists:seq/2:function-entry"));
+    assert!(
+        std::fs::read_to_string(scratch.path("counts"))
+            .unwrap()
+            .contains("erlang:lists:seq/2:function-entry")
+    );
 }
 
 #[test]
 fn the_vms_of_several_commands_or_of_a_script_are_merged() {
     let scratch = Scratch::default();
     scratch.write("twice", format!("{}\n{}\n", erl("work:calls(1, 10)"), erl("work:calls(1, 20)")));
-    let run = scratch.tracetap(&["--json", "-c", "sh twice", "-c", &Otp::Release(29).command("work:calls(1, 100)"), "-t", COUNT]).ok();
+    let run = scratch
+        .tracetap(&[
+            "--json",
+            "-c",
+            "sh twice",
+            "-c",
+            &Otp::Release(29).command("work:calls(1, 100)"),
+            "-t",
+            COUNT,
+        ])
+        .ok();
     assert_eq!(run.counts(1), [130]);
 }
 
 #[test]
 fn whatever_is_listed_can_be_pasted_back() {
     let scratch = Scratch::default();
-    let listing = scratch.tracetap(&["-l", "--json", "-c", &erl("file:write_file(\"ran\", \"\")"), "-t", "erlang:work::function-entry"]).ok();
+    let listing = scratch
+        .tracetap(&[
+            "-l",
+            "--json",
+            "-c",
+            &erl("file:write_file(\"ran\", \"\")"),
+            "-t",
+            "erlang:work::function-entry",
+        ])
+        .ok();
     assert_eq!(scratch.files(), [""; 0]);
-    let probes = listing.stdout.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["probe"].as_str().unwrap().to_owned());
+    let probes = listing.stdout.lines().map(|line| {
+        serde_json::from_str::<serde_json::Value>(line).unwrap()["probe"].as_str().unwrap().to_owned()
+    });
     let odd: Vec<_> = probes.filter(|probe| probe.contains("odd") || probe.contains("привет")).collect();
-    assert_eq!(odd, [r"erlang:work:odd\:\ a\,b\|c\*\?\[/0:function-entry", "erlang:work:привет/0:function-entry"]);
-    let command = erl("[work:Name() || {Name, 0} <- work:module_info(exports), not lists:member(Name, [forever, idle])]");
+    assert_eq!(
+        odd,
+        [r"erlang:work:odd\:\ a\,b\|c\*\?\[/0:function-entry", "erlang:work:привет/0:function-entry"]
+    );
+    let command = erl(
+        "[work:Name() || {Name, 0} <- work:module_info(exports), not lists:member(Name, [forever, idle])]",
+    );
     let run = scratch.trace(&command, &[&format!("{} | counter", odd.join(","))]).ok();
     assert!(run.json("count", 1).iter().map(|row| row["key"]["probe"].as_str().unwrap()).eq(&odd));
 }
@@ -161,8 +236,18 @@ fn bad_input_gets_one_message_and_the_program_never_runs() {
         ("a:b:c:d:e".into(), "5 fields"),
     ];
     for (pipeline, message) in cases {
-        let run = scratch.trace(&erl("file:write_file(\"ran\", \"\")"), &["erlang:::process-exit | file path=good.tap", &pipeline]).says(1, message);
-        assert!(run.stderr.starts_with("tracetap: tracer 2: ") && run.stderr.lines().count() == 1 && run.stdout.is_empty(), "{run:?}");
+        let run = scratch
+            .trace(
+                &erl("file:write_file(\"ran\", \"\")"),
+                &["erlang:::process-exit | file path=good.tap", &pipeline],
+            )
+            .says(1, message);
+        assert!(
+            run.stderr.starts_with("tracetap: tracer 2: ")
+                && run.stderr.lines().count() == 1
+                && run.stdout.is_empty(),
+            "{run:?}"
+        );
         assert_eq!(scratch.files(), before, "{pipeline}");
     }
 }
@@ -182,8 +267,10 @@ fn a_bad_command_line_or_command_is_named() {
 #[test]
 fn a_panicking_backend_stops_alone() {
     for place in ["trace", "finish"] {
-        let panicking = format!("erlang:work:f:function-entry | {} does=panic-in-{place}", plugin("libprobing"));
-        let run = Scratch::default().trace(&erl("work:calls(4, 1000), io:format(\"survived~n\")"), &[&panicking, COUNT]);
+        let panicking =
+            format!("erlang:work:f:function-entry | {} does=panic-in-{place}", plugin("libprobing"));
+        let run = Scratch::default()
+            .trace(&erl("work:calls(4, 1000), io:format(\"survived~n\")"), &[&panicking, COUNT]);
         let run = run.says(1, "tracer 1: stopped: probing: panicked at");
         assert_eq!(run.stderr.matches("panicked").count(), 1);
         assert_eq!((&run.summary(1)["stopped"], run.counts(2)), (&json!("failed"), vec![4000]));
@@ -195,15 +282,24 @@ fn a_panicking_backend_stops_alone() {
 fn the_examples_filter_on_a_message_s_contents() {
     let scratch = Scratch::default();
     std::fs::copy(built("big_binaries.so"), scratch.path("bïg binaries.so")).unwrap();
-    let pipelines = ["erlang:::message-send | tagged tag=order | counter by=args.size", "erlang:::message-send | './bïg binaries.so' bytes=400000"];
+    let pipelines = [
+        "erlang:::message-send | tagged tag=order | counter by=args.size",
+        "erlang:::message-send | './bïg binaries.so' bytes=400000",
+    ];
     let run = scratch.trace(&erl("work:sends(), work:sends()"), &pipelines).ok();
-    let rows: Vec<_> = run.json("count", 1).iter().map(|row| (row["key"]["args.size"].as_u64(), row["count"].as_u64().unwrap())).collect();
+    let rows: Vec<_> = run
+        .json("count", 1)
+        .iter()
+        .map(|row| (row["key"]["args.size"].as_u64(), row["count"].as_u64().unwrap()))
+        .collect();
     assert_eq!(rows, [(None, 4), (Some(0), 2), (Some(204), 2)]);
     assert_eq!(run.json("histogram", 2)[0]["buckets"], json!([{"value": 262_144, "count": 2}]));
 }
 
 #[test]
 fn a_short_table_is_read_no_further_and_its_text_stays_text() {
-    let run = Scratch::default().tracetap(&["--duration", "1ms", "-t", &format!("BEGIN | {}", plugin("least"))]).ok();
+    let run = Scratch::default()
+        .tracetap(&["--duration", "1ms", "-t", &format!("BEGIN | {}", plugin("least"))])
+        .ok();
     assert_eq!(run.stdout, "version A\\u{1b}[2J\n");
 }

@@ -8,7 +8,10 @@ use tracetap_tests::{Scratch, built, root};
 
 fn pages(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { pages(&path) } else { vec![path] }).filter(|path| path.extension().is_some_and(|it| it == "md")).collect()
+    paths
+        .flat_map(|path| if path.is_dir() { pages(&path) } else { vec![path] })
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .collect()
 }
 
 /// Columns may be wider or narrower than the page has them.
@@ -28,7 +31,11 @@ fn fits(expected: &str, actual: &str) -> bool {
 fn commands(block: &str) -> Vec<(String, String)> {
     let mut commands = Vec::<(String, String)>::new();
     for line in block.lines() {
-        let is_open = |command: &str| command.ends_with("\\\n") || command.matches('\'').count() % 2 == 1 || command.contains("<<'EOF'") && !command.ends_with("\nEOF\n");
+        let is_open = |command: &str| {
+            command.ends_with("\\\n")
+                || command.matches('\'').count() % 2 == 1
+                || command.contains("<<'EOF'") && !command.ends_with("\nEOF\n")
+        };
         match (commands.last_mut(), line.strip_prefix("$ ")) {
             (Some((command, _)), _) if is_open(command) => *command += &format!("{line}\n"),
             (_, Some(command)) => commands.push((format!("{command}\n"), String::new())),
@@ -44,7 +51,9 @@ fn every_command_in_the_docs_prints_what_they_say() {
     let mut ran = 0;
     for page in pages(&root().join("docs")).into_iter().chain([root().join("README.md")]) {
         let scratch = Scratch::default();
-        for (name, place) in [("abi", root().join("abi")), ("examples", root().join("examples")), ("target", built(".."))] {
+        for (name, place) in
+            [("abi", root().join("abi")), ("examples", root().join("examples")), ("target", built(".."))]
+        {
             std::os::unix::fs::symlink(place, scratch.path(name)).unwrap();
         }
         for block in fs::read_to_string(&page).unwrap().split("\n```").skip(1).step_by(2) {
@@ -54,8 +63,17 @@ fn every_command_in_the_docs_prints_what_they_say() {
             }
             for (command, expected) in if language == "console" { commands(body) } else { Vec::new() } {
                 let run = scratch.shell(&command);
-                let is_error = run.status != 0 && fits(&expected, &(run.stdout.clone() + &run.stderr)) && !expected.is_empty();
-                assert!(run.status == 0 && fits(&expected, &run.stdout) || is_error, "{}: {command}expected:\n{expected}got {}:\n{}{}", page.display(), run.status, run.stdout, run.stderr);
+                let is_error = run.status != 0
+                    && fits(&expected, &(run.stdout.clone() + &run.stderr))
+                    && !expected.is_empty();
+                assert!(
+                    run.status == 0 && fits(&expected, &run.stdout) || is_error,
+                    "{}: {command}expected:\n{expected}got {}:\n{}{}",
+                    page.display(),
+                    run.status,
+                    run.stdout,
+                    run.stderr
+                );
                 ran += 1;
             }
         }
@@ -65,7 +83,9 @@ fn every_command_in_the_docs_prints_what_they_say() {
 
 #[test]
 fn the_demo_traces_the_compiler_with_three_tracers() {
-    let run = Scratch::default().shell(&format!("'{}' '{}'", root().join("scripts/demo").display(), built("").display())).ok();
+    let run = Scratch::default()
+        .shell(&format!("'{}' '{}'", root().join("scripts/demo").display(), built("").display()))
+        .ok();
     for part in ["erlang:lists:foldl/3:function-entry", "weight=1000", "|@"] {
         assert!(run.stdout.contains(part), "{run:?}");
     }

@@ -25,9 +25,14 @@ fn a_report_shows_what_print_showed() {
         let scratch = Scratch::default();
         let command = otp.command("[work:f(T) || T <- work:terms() ++ [self(), make_ref(), lists:seq(1, 9999), lists:duplicate(9999, $a), <<0:99999/unit:8>>]], work:catches(), work:calls(2, 2)");
         let probes = "erlang:work:f:, erlang:work:link2:, erlang:::process-* | counter every=1";
-        let live = scratch.trace(&command, &[probes, &format!("{probes} | file path=all.tap compress=true")]).ok();
+        let live =
+            scratch.trace(&command, &[probes, &format!("{probes} | file path=all.tap compress=true")]).ok();
         let comparable = |run: &Run| {
-            let mut events: Vec<_> = run.json("event", 1).iter().map(|event| format!("{} {} {}", event["task"], event["probe"], event["args"])).collect();
+            let mut events: Vec<_> = run
+                .json("event", 1)
+                .iter()
+                .map(|event| format!("{} {} {}", event["task"], event["probe"], event["args"]))
+                .collect();
             // Two tracers may number the events of different threads in different orders.
             events.iter_mut().for_each(|event| event.truncate(event.rfind(",\"count\":").unwrap()));
             events.sort();
@@ -41,14 +46,25 @@ fn a_report_shows_what_print_showed() {
 #[test]
 fn values_are_stored_as_structure_with_their_cuts_marked() {
     let scratch = Scratch::default();
-    record(&scratch, "work:f({a, [1 | 2], #{k => {{deep}}}, <<0:8000>>, more})", "path={node}.tap depth=3 size=100").ok();
+    record(
+        &scratch,
+        "work:f({a, [1 | 2], #{k => {{deep}}}, <<0:8000>>, more})",
+        "path={node}.tap depth=3 size=100",
+    )
+    .ok();
     let path = scratch.path("nonode@nohost.tap");
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
     let trace = Trace::open(&path).unwrap();
-    assert_eq!((&*trace.header.language, &*trace.header.node, trace.header.depth, trace.events), ("erlang", "nonode@nohost", 3, 1));
+    assert_eq!(
+        (&*trace.header.language, &*trace.header.node, trace.header.depth, trace.events),
+        ("erlang", "nonode@nohost", 3, 1)
+    );
     assert!(trace.header.pipeline.ends_with("depth=3 size=100"));
     let schema = trace.probes.values().next().unwrap().clone();
-    assert_eq!((&*schema.name, &*schema.role, &*schema.arguments[3].0), ("erlang:work:f/1:function-return", "return", "value"));
+    assert_eq!(
+        (&*schema.name, &*schema.role, &*schema.arguments[3].0),
+        ("erlang:work:f/1:function-return", "return", "value")
+    );
     reader::merge(&[trace], |_, event| {
         use Stored::{Array, Bytes, Int};
         let (mark, atom) = (Stored::Mark, |name| Stored::Name(Name::Symbol, name));
@@ -65,9 +81,17 @@ fn values_are_stored_as_structure_with_their_cuts_marked() {
 #[test]
 fn a_sampled_event_keeps_its_weight_and_arguments_can_be_left_out() {
     let scratch = Scratch::default();
-    scratch.trace(&erl("work:calls(1, 30)"), &["erlang:work:f:function-entry | sampler every=10 per=task | file path=s.tap args=none"]).ok();
+    scratch
+        .trace(
+            &erl("work:calls(1, 30)"),
+            &["erlang:work:f:function-entry | sampler every=10 per=task | file path=s.tap args=none"],
+        )
+        .ok();
     let events = report(&scratch, &["s.tap"]).json("event", 1);
-    assert_eq!(events.iter().map(|event| (&event["weight"], &event["args"])).collect::<Vec<_>>(), [(&json!(10), &json!({})); 3]);
+    assert_eq!(
+        events.iter().map(|event| (&event["weight"], &event["args"])).collect::<Vec<_>>(),
+        [(&json!(10), &json!({})); 3]
+    );
 }
 
 #[test]
@@ -75,10 +99,17 @@ fn rotated_files_hold_every_event_in_order_and_only_the_newest_are_kept() {
     let scratch = Scratch::default();
     record(&scratch, "work:calls(1, 50000)", "path=r.tap rotate=256k").ok();
     let files = scratch.files();
-    assert!(files.len() > 5 && files.iter().all(|file| fs::metadata(scratch.path(file)).unwrap().len() <= 256 << 10));
+    assert!(
+        files.len() > 5
+            && files.iter().all(|file| fs::metadata(scratch.path(file)).unwrap().len() <= 256 << 10)
+    );
     let files: Vec<_> = files.iter().map(String::as_str).collect();
-    assert!(values(&report(&scratch, &files)).iter().eq(&(1..=50000).rev().map(Value::from).collect::<Vec<_>>()));
-    report(&scratch, &["r.2.tap"]).says(0, "2 files of the trace before r.2.tap not given").says(0, "goes on after r.2.tap");
+    assert!(
+        values(&report(&scratch, &files)).iter().eq(&(1..=50000).rev().map(Value::from).collect::<Vec<_>>())
+    );
+    report(&scratch, &["r.2.tap"])
+        .says(0, "2 files of the trace before r.2.tap not given")
+        .says(0, "goes on after r.2.tap");
     scratch.tracetap(&["report", "r.tap", "./r.tap"]).says(1, "counted twice");
 
     fs::remove_file(scratch.path("r.tap")).unwrap();
@@ -93,7 +124,8 @@ fn an_earlier_trace_is_overwritten_only_when_asked_and_only_by_a_tracer_that_sta
     let scratch = Scratch::default();
     record(&scratch, "work:calls(1, 100)", "path=t.tap").ok();
     let earlier = fs::read(scratch.path("t.tap")).unwrap();
-    record(&scratch, "ok", "path=t.tap").says(1, "'t.tap' exists; choose another path, or add overwrite=true");
+    record(&scratch, "ok", "path=t.tap")
+        .says(1, "'t.tap' exists; choose another path, or add overwrite=true");
     let again = "erlang:work:f: | file path=t.tap overwrite=true";
     scratch.trace(&erl("ok"), &[again, "erlang:nothing::"]).says(1, "no module");
     scratch.trace(&erl("ok"), &[again, again]).says(1, "another tracer is writing");
@@ -106,9 +138,12 @@ fn an_earlier_trace_is_overwritten_only_when_asked_and_only_by_a_tracer_that_sta
 #[test]
 fn an_idle_thread_s_events_reach_the_disk_and_survive_kill_9() {
     let scratch = Scratch::default();
-    let running = scratch.start(&["-c", &erl("work:idle()"), "-t", "erlang:work:f:function-return | file path=k.tap"]);
+    let running =
+        scratch.start(&["-c", &erl("work:idle()"), "-t", "erlang:work:f:function-return | file path=k.tap"]);
     running.await_output("ready");
-    wait_until("the events are on disk", || Trace::open(&scratch.path("k.tap")).is_ok_and(|trace| trace.events == 100));
+    wait_until("the events are on disk", || {
+        Trace::open(&scratch.path("k.tap")).is_ok_and(|trace| trace.events == 100)
+    });
     drop(running);
     let run = report(&scratch, &["k.tap"]).says(0, "k.tap is cut off");
     assert_eq!((values(&run).len(), &run.summary(1)["stopped"]), (100, &json!("cut-off")));
@@ -121,8 +156,13 @@ fn a_file_cut_or_damaged_anywhere_gives_up_its_whole_chunks_and_says_so() {
     let whole = fs::read(scratch.path("whole.tap")).unwrap();
     let mut random = fastrand::Rng::with_seed(7);
     for round in 0..200 {
-        let (mut broken, place) = (whole.clone(), if round < 40 { 11 + round } else { random.usize(11..whole.len()) });
-        if round % 2 == 0 { broken.truncate(place) } else { broken[place] ^= random.u8(1..) }
+        let (mut broken, place) =
+            (whole.clone(), if round < 40 { 11 + round } else { random.usize(11..whole.len()) });
+        if round % 2 == 0 {
+            broken.truncate(place)
+        } else {
+            broken[place] ^= random.u8(1..)
+        }
         scratch.write("broken.tap", &broken);
         let trace = Trace::open(&scratch.path("broken.tap")).unwrap();
         assert!(trace.end.is_none() || !trace.gaps.is_empty(), "byte {place}");
@@ -141,7 +181,11 @@ fn a_file_cut_or_damaged_anywhere_gives_up_its_whole_chunks_and_says_so() {
 #[test]
 fn what_is_no_trace_is_refused() {
     let scratch = Scratch::default();
-    for (contents, message) in [(&b""[..], "it is empty"), (b"some other file", "not a tracetap trace"), (b"\x92\xa8tracetap\x63", "version 99, and this tracetap reads up to 1")] {
+    for (contents, message) in [
+        (&b""[..], "it is empty"),
+        (b"some other file", "not a tracetap trace"),
+        (b"\x92\xa8tracetap\x63", "version 99, and this tracetap reads up to 1"),
+    ] {
         scratch.write("x.tap", contents);
         scratch.tracetap(&["report", "x.tap"]).says(1, message);
     }
@@ -155,8 +199,16 @@ fn a_full_disk_is_reported_and_counted() {
     assert_eq!((&run.summary(1)["offered"], &run.summary(1)["dropped"]), (&json!(10000), &json!(10000)));
 
     // A disk that fills part of the way through: here, a limit on the size of files.
-    scratch.write("program", format!("exec {}", erl("os:cmd(\"prlimit --fsize=1000000 --pid \" ++ os:getpid()), work:calls(1, 600000)")));
-    let run = scratch.shell("tracetap --json -c 'bash program' -t 'erlang:work:f:function-entry | file path=part.tap'").says(0, "File too large");
+    scratch.write(
+        "program",
+        format!(
+            "exec {}",
+            erl("os:cmd(\"prlimit --fsize=1000000 --pid \" ++ os:getpid()), work:calls(1, 600000)")
+        ),
+    );
+    let run = scratch
+        .shell("tracetap --json -c 'bash program' -t 'erlang:work:f:function-entry | file path=part.tap'")
+        .says(0, "File too large");
     let trace = Trace::open(&scratch.path("part.tap")).unwrap();
     assert!(trace.events > 0 && trace.gaps.is_empty());
     assert_eq!(trace.events + run.summary(1)["dropped"].as_u64().unwrap(), 600_000);
@@ -166,7 +218,12 @@ fn a_full_disk_is_reported_and_counted() {
 fn on_a_stalled_disk_the_program_runs_on_and_every_event_is_accounted_for() {
     let scratch = Scratch::default();
     scratch.shell("mkfifo stalled").ok();
-    let run = scratch.trace(&erl("work:calls(4, 100000), io:format(\"ran~n\")"), &["erlang:::function-entry | file path=stalled"]).says(0, "stalled");
+    let run = scratch
+        .trace(
+            &erl("work:calls(4, 100000), io:format(\"ran~n\")"),
+            &["erlang:::function-entry | file path=stalled"],
+        )
+        .says(0, "stalled");
     let summary = run.summary(1);
     assert!(run.stdout.starts_with("ran\n") && summary["offered"].as_u64().unwrap() > 800_000);
     assert_eq!(summary["dropped"], summary["offered"]);
@@ -181,5 +238,8 @@ fn drops_are_records_in_the_stream() {
     let dropped = scratch.shell(script).ok().summary(1)["dropped"].as_u64().unwrap();
     let trace = Trace::open(&scratch.path("late.tap")).unwrap();
     assert!(dropped > 0 && trace.size <= 12 << 20);
-    assert_eq!((trace.drops.iter().map(|(_, count)| count).sum::<u64>(), trace.events), (dropped, 1_000_000 - dropped));
+    assert_eq!(
+        (trace.drops.iter().map(|(_, count)| count).sum::<u64>(), trace.events),
+        (dropped, 1_000_000 - dropped)
+    );
 }

@@ -40,9 +40,13 @@ fn total(rows: &[tracetap_core::Row]) -> i64 {
 fn arguments_are_typed_and_named() {
     let tracer = attach("shop$target:::order | counter by=args.item,args.price,args.paid");
     for item in ["tea", "чай", "tea"] {
-        fire!(shop::order(&item.repeat(1), u64::MAX, true));
+        fire!(shop::order(&String::from(item), u64::MAX, true));
     }
-    let rows: Vec<_> = tracer.read().into_iter().map(|row| (row.key.into_iter().map(|(_, value)| value).collect::<Vec<_>>(), row.count)).collect();
+    let rows: Vec<_> = tracer
+        .read()
+        .into_iter()
+        .map(|row| (row.key.into_iter().map(|(_, value)| value).collect::<Vec<_>>(), row.count))
+        .collect();
     let key = |item: &str| vec![Datum::Text(item.into()), Datum::Int(u64::MAX.into()), Datum::Bool(true)];
     assert_eq!(rows, [(key("чай"), 1), (key("tea"), 2)]);
 }
@@ -61,7 +65,8 @@ fn arguments_are_computed_only_while_the_probe_is_wanted() {
 
 #[test]
 fn a_thousand_readings_sum_to_the_whole_while_threads_and_tracers_come_and_go() {
-    let (tracer, done, fired) = (attach("shop:::busy | counter by=task"), AtomicBool::new(false), AtomicU64::new(0));
+    let (tracer, done, fired) =
+        (attach("shop:::busy | counter by=task"), AtomicBool::new(false), AtomicU64::new(0));
     let burst = || (0..1000).for_each(|_| fire!(shop::busy()));
     let read: i64 = thread::scope(|scope| {
         scope.spawn(|| {
@@ -85,11 +90,24 @@ fn a_thousand_readings_sum_to_the_whole_while_threads_and_tracers_come_and_go() 
 #[test]
 fn each_kind_of_table_is_merged_across_threads() {
     let tracer = probing("measured", "aggregate");
-    thread::scope(|scope| [[-3, 0], [5, 7], [i64::MAX, i64::MAX]].map(|numbers| scope.spawn(move || numbers.map(|number| fire!(shop::measured(number))))).map(drop));
+    thread::scope(|scope| {
+        [[-3, 0], [5, 7], [i64::MAX, i64::MAX]]
+            .map(|numbers| scope.spawn(move || numbers.map(|number| fire!(shop::measured(number)))))
+            .map(drop)
+    });
     let sum = 9 + 2 * i128::from(i64::MAX);
     let buckets = vec![(-2, 1), (0, 1), (4, 2), (1 << 62, 2)];
     let measures: Vec<_> = tracer.read().into_iter().map(|row| row.measure).collect();
-    assert_eq!(measures, [Measure::Sum(sum), Measure::Min(-3), Measure::Max(i64::MAX.into()), Measure::Mean(sum as f64 / 6.0), Measure::Histogram(buckets)]);
+    assert_eq!(
+        measures,
+        [
+            Measure::Sum(sum),
+            Measure::Min(-3),
+            Measure::Max(i64::MAX.into()),
+            Measure::Mean(sum as f64 / 6.0),
+            Measure::Histogram(buckets)
+        ]
+    );
 }
 
 #[test]
@@ -107,7 +125,8 @@ fn a_backend_s_own_thread_state_is_collected_whole() {
 
 #[test]
 fn samples_estimate_the_whole() {
-    let [chance, rate] = ["probability=0.1", "rate=10/s"].map(|way| attach(&format!("shop:::sampled | sampler {way} | counter")));
+    let [chance, rate] = ["probability=0.1", "rate=10/s"]
+        .map(|way| attach(&format!("shop:::sampled | sampler {way} | counter")));
     let start = std::time::Instant::now();
     (0..100_000).for_each(|_| fire!(shop::sampled()));
     assert!((1..=1 + (10.0 * start.elapsed().as_secs_f64()) as i64).contains(&total(&rate.read())));
@@ -150,8 +169,16 @@ fn the_child_of_a_fork_is_not_traced_and_does_not_hang() {
 fn a_rebuilt_plugin_is_new_code_and_the_same_one_is_loaded_once() {
     let scratch = Scratch::default();
     let pipeline = format!("shop:::rebuilt | \"{}\"", scratch.path("mine.so").display());
-    let copies = || std::fs::read_dir("/proc/self/fd").unwrap().flatten().filter(|fd| fd.path().read_link().is_ok_and(|to| to.to_string_lossy().contains("memfd:mine.so"))).count();
-    let rebuild = |from: &str| scratch.write("mine.so", [std::fs::read(built(from)).unwrap(), b"mine".to_vec()].concat());
+    let copies = || {
+        std::fs::read_dir("/proc/self/fd")
+            .unwrap()
+            .flatten()
+            .filter(|fd| fd.path().read_link().is_ok_and(|to| to.to_string_lossy().contains("memfd:mine.so")))
+            .count()
+    };
+    let rebuild = |from: &str| {
+        scratch.write("mine.so", [std::fs::read(built(from)).unwrap(), b"mine".to_vec()].concat())
+    };
     rebuild("libtracetap_counter.so");
     let counters = [(); 3].map(|()| attach(&pipeline));
     assert_eq!(copies(), 1);
@@ -166,7 +193,8 @@ fn an_instrumented_library_can_be_unloaded_while_threads_fire() {
     // SAFETY: the fixture exports these functions, and its core keeps it mapped: that is the test.
     let (library, attach, use_library, detach) = unsafe {
         let library = libloading::Library::new(built("fixtures/libinstrumented.so")).unwrap();
-        let [attach, use_library] = ["attach_counter", "use_library"].map(|name| *library.get::<extern "C" fn()>(name.as_bytes()).unwrap());
+        let [attach, use_library] = ["attach_counter", "use_library"]
+            .map(|name| *library.get::<extern "C" fn()>(name.as_bytes()).unwrap());
         let detach = *library.get::<extern "C" fn() -> u64>(b"detach_counter").unwrap();
         (library, attach, use_library, detach)
     };

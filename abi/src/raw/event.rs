@@ -35,6 +35,8 @@ pub struct tt_core {
 
     /// The argument at this place in the probe's list, or `TT_NONE`.
     pub argument: unsafe extern "C" fn(event: *const tt_event, index: u32) -> tt_value,
+    /// Writes to `out` the first `count` arguments. It costs less than asking for each.
+    pub arguments: unsafe extern "C" fn(event: *const tt_event, out: *mut tt_value, count: u32),
     /// The task, as the language names it.
     pub task: unsafe extern "C" fn(event: *const tt_event) -> tt_value,
     /// Nanoseconds on `CLOCK_MONOTONIC`, read once for all tracers.

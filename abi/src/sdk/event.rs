@@ -95,6 +95,15 @@ impl<'e> Event<'e> {
         self.lend(call!(self.argument(index as u32)))
     }
 
+    /// All the arguments, or as many as there is room for. It costs less than asking for each.
+    #[inline]
+    pub fn arguments<'r>(&self, room: &'r mut [MaybeUninit<Value<'e>>]) -> &'r [Value<'e>] {
+        let count = room.len().min(self.probe().arguments().len());
+        call!(self.arguments(room.as_mut_ptr().cast(), count as u32));
+        // SAFETY: the core wrote the first `count` places.
+        unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), count) }
+    }
+
     /// The task, as the language names it.
     #[inline]
     pub fn task(&self) -> Value<'e> {

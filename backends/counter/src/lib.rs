@@ -72,7 +72,7 @@ impl Counter {
     }
 
     #[inline(never)]
-    fn count_by_many(&self, event: &Event) -> u64 {
+    fn count_by_any(&self, event: &Event) -> u64 {
         let mut keys = [Value::NONE; MOST_KEYS];
         let keys = &mut keys[..self.keys.len()];
         keys.iter_mut().enumerate().for_each(|(index, key)| *key = self.key(index, event));
@@ -130,9 +130,10 @@ impl Backend for Counter {
 
     #[inline]
     fn trace(&self, (): &mut (), event: &Event) -> Verdict {
-        let count = match self.keys.len() {
-            1 => event.aggregate(self.table, &[self.key(0, event)], 0, 1),
-            _ => self.count_by_many(event),
+        let count = match self.keys[..] {
+            [Key::Probe] => event.aggregate(self.table, &[event.probe().as_value()], 0, 1),
+            [Key::Task] => event.aggregate(self.table, &[event.task()], 0, 1),
+            _ => self.count_by_any(event),
         };
         let due = self.every.is_some_and(|every| count != 0 && count % every == 0);
         if due && !event.add_field(c"count", count.into()) {

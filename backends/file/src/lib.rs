@@ -108,13 +108,8 @@ impl Backend for File {
             BEGIN => self.writer.begin(),
             TICK => self.writer.exchange_news(event, time),
             _ => {
-                let kept = self.queue.has_room(&mut thread.filling)
-                    && self.queue.append(
-                        &mut thread.filling,
-                        time,
-                        thread.encoder.encode(event, time, self.limits),
-                    );
-                if !kept {
+                let encode = |buffer: &mut [u8]| thread.encoder.encode(buffer, event, time, self.limits);
+                if !self.queue.append(&mut thread.filling, time, self.limits.largest_event(), encode) {
                     event.lose(1);
                 }
             }

@@ -27,6 +27,7 @@ pub struct Parcel {
 #[derive(Default)]
 pub struct Filling {
     buffer: Option<BytesMut>,
+    filled: usize,
     first_time: u64,
     count: u32,
 }
@@ -64,48 +65,49 @@ impl Inbox {
     pub fn recycle(&self, Parcel { mut bytes, is_last, .. }: Parcel) {
         if is_last {
             bytes.clear();
-            let _ = self.empty.try_send(if bytes.try_reclaim(BUFFER) {
-                bytes
-            } else {
-                BytesMut::with_capacity(BUFFER)
-            });
+            // If the buffer cannot be had back, this makes a new one.
+            let _ = bytes.try_reclaim(BUFFER);
+            bytes.resize(BUFFER, 0);
+            let _ = self.empty.try_send(bytes);
         }
     }
 }
 
 impl Queue {
-    /// Whether the thread has a buffer, or can get one: if not, an event is not worth encoding.
+    /// Has `encode` add an event of at most `room` bytes; false if there was no buffer for it.
     #[inline]
-    pub fn has_room(&self, filling: &mut Filling) -> bool {
-        if filling.buffer.is_none() {
-            filling.buffer = self.take_buffer();
+    pub fn append(
+        &self,
+        filling: &mut Filling,
+        time: u64,
+        room: usize,
+        encode: impl FnOnce(&mut [u8]) -> usize,
+    ) -> bool {
+        if filling.buffer.as_ref().is_none_or(|buffer| buffer.len() - filling.filled < room) {
+            self.change_buffer(filling);
         }
-        filling.buffer.is_some()
-    }
-
-    #[cold]
-    fn take_buffer(&self) -> Option<BytesMut> {
-        let may_make = || {
-            self.made.fetch_update(Relaxed, Relaxed, |made| (made < MOST_BUFFERS).then_some(made + 1)).is_ok()
-        };
-        self.empty.try_recv().ok().or_else(|| may_make().then(|| BytesMut::with_capacity(BUFFER)))
-    }
-
-    /// Adds an event; false if there was no room.
-    #[inline]
-    pub fn append(&self, filling: &mut Filling, time: u64, event: &[u8]) -> bool {
-        let fits = |buffer: &BytesMut| buffer.capacity() - buffer.len() >= event.len();
-        if let Some(full) = filling.buffer.take_if(|buffer| !fits(buffer)) {
-            self.send(filling, full, true);
-            filling.buffer = self.take_buffer();
-        }
-        let Some(buffer) = filling.buffer.as_mut().filter(|buffer| fits(buffer)) else { return false };
-        buffer.extend_from_slice(event);
+        let Some(buffer) = &mut filling.buffer else { return false };
+        filling.filled += encode(&mut buffer[filling.filled..]);
         if filling.count == 0 {
             filling.first_time = time;
         }
         filling.count += 1;
         true
+    }
+
+    #[cold]
+    fn change_buffer(&self, filling: &mut Filling) {
+        if let Some(full) = filling.buffer.take() {
+            self.send(filling, full, true);
+        }
+        filling.buffer = self.take_buffer();
+    }
+
+    fn take_buffer(&self) -> Option<BytesMut> {
+        let may_make = || {
+            self.made.fetch_update(Relaxed, Relaxed, |made| (made < MOST_BUFFERS).then_some(made + 1)).is_ok()
+        };
+        self.empty.try_recv().ok().or_else(|| may_make().then(|| BytesMut::zeroed(BUFFER)))
     }
 
     /// Sends what a thread has so far. The thread keeps the rest of its buffer unless the writer is
@@ -116,7 +118,8 @@ impl Queue {
         match filling.buffer.take() {
             Some(mut buffer) if keeps => {
                 if filling.count > 0 {
-                    self.send(filling, buffer.split(), false);
+                    let part = buffer.split_to(filling.filled);
+                    self.send(filling, part, false);
                 }
                 filling.buffer = Some(buffer);
             }
@@ -126,7 +129,8 @@ impl Queue {
     }
 
     #[cold]
-    fn send(&self, filling: &mut Filling, bytes: BytesMut, is_last: bool) {
+    fn send(&self, filling: &mut Filling, mut bytes: BytesMut, is_last: bool) {
+        bytes.truncate(std::mem::take(&mut filling.filled));
         let count = std::mem::take(&mut filling.count);
         self.sent.fetch_add(count.into(), Relaxed);
         // It fails only if the writer has gone, and what was sent but not written is counted at the end.

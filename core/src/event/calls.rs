@@ -76,6 +76,7 @@ impl<S: Source> Firing<'_, S> {
     }
 
     /// The tracer's calls that are open in the task, the event's own included.
+    #[inline]
     pub fn depth(&mut self) -> Option<u64> {
         match self.call {
             Some(Call::Tracked { depth, .. }) => Some(depth),

@@ -21,14 +21,13 @@ pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
         // SAFETY: the stop was found within this passage.
         let Some((tracer, half)) = (unsafe { arrive(thread, stop) }) else { continue };
         firing.turn_to(tracer, half);
-        match (stop.is_simple, &*stop.steps) {
-            (true, [step]) => {
-                firing.tally().offered += 1;
-                let status = firing.call(step.trace, step);
-                settle(&mut firing, step, status);
-            }
-            _ => visit(&mut firing, stop),
-        }
+        let Some(step) = &stop.only_step else {
+            visit(&mut firing, stop);
+            continue;
+        };
+        let status = firing.call(step.trace, step);
+        firing.tally().offered += 1;
+        settle(&mut firing, step, status);
     }
 }
 
@@ -45,6 +44,7 @@ unsafe fn arrive<'a>(thread: &Thread, stop: &Stop) -> Option<(&'a Live, *mut Hal
     }
 }
 
+#[inline(never)]
 fn visit<S: Source>(firing: &mut Firing<S>, stop: &Stop) {
     if firing.tracer().filter.as_ref().is_some_and(|filter| !firing.source.passes(filter)) {
         return;

@@ -1,5 +1,6 @@
 //! A lane: all that one thread writes for one tracer.
 
+use super::aggregate::Shortcuts;
 use super::rows::Rows;
 use super::thread::Thread;
 use crate::pipeline::MOST_STAGES;
@@ -19,6 +20,7 @@ pub struct Half {
     /// Each stage's state for the thread. The halves share it, unless the backend collects.
     pub states: [*mut c_void; MOST_STAGES],
     pub tally: Tally,
+    pub shortcuts: Shortcuts,
     pub tables: Box<[Rows]>,
     pub records: Records,
 }
@@ -48,7 +50,13 @@ impl Lane {
         }
         let half = |states| {
             let tables = tracer.tables.iter().map(|_| Rows::default()).collect();
-            UnsafeCell::new(Half { states, tally: Tally::default(), tables, records: Records::default() })
+            UnsafeCell::new(Half {
+                states,
+                tally: Tally::default(),
+                shortcuts: Shortcuts::NONE,
+                tables,
+                records: Records::default(),
+            })
         };
         let lane = Box::into_raw(Box::new(Self(states.map(half))));
         // Release: the keeper sees the lane whole.

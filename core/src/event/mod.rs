@@ -10,6 +10,7 @@
 
 #![allow(unsafe_code, reason = "the boundary with backends, and the buffers that threads write")]
 
+pub mod aggregate;
 pub mod calls;
 pub mod dispatch;
 pub mod firing;

@@ -40,8 +40,8 @@ pub struct Stop {
     pub tracer: *const Live,
     pub steps: Arc<[Step]>,
     pub slot: u8,
-    /// It has one step, and neither a filter, a limit nor calls to track.
-    pub is_simple: bool,
+    /// Its step, if it has just one, and neither a filter, a limit nor calls to track.
+    pub only_step: Option<Step>,
     pub tracking: Tracking,
     /// On a return or an exception: the tracer has the entry probe too.
     pub paired: bool,

@@ -36,19 +36,11 @@ pub struct Rows {
     entries: Vec<Entry>,
     keys: Vec<u64>,
     labels: Vec<u8>,
-    /// The last row found by a key of one identity, which is most often the next one too.
-    recent: Option<([u64; 2], u32)>,
 }
 
 impl Rows {
     pub fn len(&self) -> usize {
         self.entries.len()
-    }
-
-    #[inline]
-    pub fn recent(&mut self, identity: [u64; 2]) -> Option<&mut Cell> {
-        let (_, index) = self.recent.filter(|(recent, _)| *recent == identity)?;
-        self.entries.get_mut(index as usize).map(|entry| &mut entry.cell)
     }
 
     #[inline]
@@ -58,7 +50,6 @@ impl Rows {
             entry.bucket == bucket && entry.key.of(&self.keys).iter().eq(key)
         };
         let index = *self.index.find(hash, is_it)?;
-        self.recent = key.try_into().ok().map(|identity| (identity, index));
         Some(&mut self.entries[index as usize].cell)
     }
 
@@ -96,7 +87,6 @@ impl Rows {
         self.entries.clear();
         self.keys.clear();
         self.labels.clear();
-        self.recent = None;
     }
 }
 

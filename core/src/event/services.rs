@@ -4,7 +4,6 @@
 //! with its event, with values that it lent or that are plain, and with buffers as long as stated.
 
 use super::firing::Firing;
-use super::keys;
 use super::values::{self, is_live};
 use crate::host::Source;
 use crate::results::record::{self, RecordKind};
@@ -14,9 +13,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 use tracetap_abi::Value;
 use tracetap_abi::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_value};
-
-/// The keeper is woken each time that a thread has made this many new rows.
-const ROWS_A_WAKING: usize = 2048;
 
 /// Defines the services, each with its event as a `Firing`, and the table of them.
 macro_rules! services {
@@ -40,12 +36,11 @@ macro_rules! services {
 
 services! {
     fn argument(firing, index: u32) -> tt_value {
-        let index = index as usize;
-        match firing.probe.shape {
-            shape if shape.depth_argument == Some(index) => Value::from(firing.depth()).raw(),
-            shape if index < shape.arguments.len() => firing.source.argument(index).raw(),
-            _ => Value::NONE.raw(),
-        }
+        firing.argument(index as usize).raw()
+    }
+
+    fn arguments(firing, out: *mut tt_value, count: u32) {
+        (0..count as usize).for_each(|index| out.add(index).write(firing.argument(index).raw()));
     }
 
     fn task(firing) -> tt_value {
@@ -75,7 +70,6 @@ services! {
         if !is_live(*cursor) || capacity == 0 {
             return 0;
         }
-        out.write_bytes(0, capacity);
         firing.source.elements(cursor, skip, slice::from_raw_parts_mut(out.cast(), capacity))
     }
 
@@ -192,7 +186,16 @@ unsafe fn lent_mut<'a>(start: *mut u8, count: usize) -> &'a mut [u8] {
     if count == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start, count) } }
 }
 
-impl<S: Source> Firing<'_, S> {
+impl<'a, S: Source> Firing<'a, S> {
+    #[inline(always)]
+    fn argument(&mut self, index: usize) -> Value<'a> {
+        match self.probe.shape {
+            shape if shape.depth_argument == Some(index) => self.depth().into(),
+            shape if index < shape.arguments.len() => self.source.argument(index),
+            _ => Value::NONE,
+        }
+    }
+
     fn add_field(&mut self, name: *const c_char, value: Value) -> Option<()> {
         let (count, used) = (self.field_count, self.field_text_used);
         let text = value.as_plain_bytes();
@@ -207,59 +210,6 @@ impl<S: Source> Firing<'_, S> {
         (self.untidy, self.field_count, self.field_text_used) =
             (true, count + 1, used + text.map_or(0, <[u8]>::len));
         Some(())
-    }
-
-    #[inline]
-    fn aggregate(&mut self, table: u32, keys: &[Value], value: i64, times: i64) -> u64 {
-        let tracer = self.tracer();
-        let own = &tracer.stages[usize::from(self.stage)].tables;
-        let index = own.start + table as usize;
-        let Some(table) =
-            tracer.tables[..own.end].get(index).filter(|table| table.info.keys.len() == keys.len())
-        else {
-            tracer.fail(
-                self.stage.into(),
-                "it aggregated into a table, or with keys, that it had not declared",
-            );
-            return 0;
-        };
-        let (kind, weight) = (table.info.kind, self.raw.weight);
-        if table.is_simple
-            && let [key] = keys
-            && let Some(cell) = key.identity().and_then(|identity| self.half().tables[index].recent(identity))
-        {
-            cell.add(kind, value, times, weight);
-            return 1;
-        }
-        self.aggregate_by_search(index, keys, value, times).unwrap_or_else(|| {
-            self.tally().lose(Loss::Table, 1);
-            0
-        })
-    }
-
-    #[inline(never)]
-    fn aggregate_by_search(&mut self, index: usize, keys: &[Value], value: i64, times: i64) -> Option<u64> {
-        let (tracer, source, weight) = (self.tracer(), self.source, self.raw.weight);
-        let (table, (half, scratch)) = (&tracer.tables[index], self.buffers());
-        keys::spell(source, keys, table.running.is_some(), &mut scratch.text, &mut scratch.key);
-        let answer =
-            table.running.as_ref().map_or(Some(1), |counts| counts.add(&scratch.key, times as u64))?;
-        let (rows, bucket) = (&mut half.tables[index], table.info.kind.bucket(value));
-        let hash = keys::hash(tracer.seed.wrapping_add(bucket as u64), &scratch.key);
-        if let Some(cell) = rows.find(hash, &scratch.key, bucket) {
-            cell.add(table.info.kind, value, times, weight);
-            return Some(answer);
-        }
-        if rows.len() % ROWS_A_WAKING == ROWS_A_WAKING - 1 {
-            tracer.wake_keeper();
-        }
-        keys::label(source, keys, &mut scratch.text, &mut scratch.bytes);
-        let Some(cell) = rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes) else {
-            tracer.wake_keeper();
-            return None;
-        };
-        cell.add(table.info.kind, value, times, weight);
-        Some(answer)
     }
 
     fn record(&mut self, kind: RecordKind, payload: &[u8]) -> bool {

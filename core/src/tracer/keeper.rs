@@ -10,6 +10,7 @@ use super::own_probes::{self, BEGIN, END, UPKEEP};
 use super::setup::Blueprint;
 use super::stage::Stage;
 use crate::error::Result;
+use crate::event::aggregate::Shortcuts;
 use crate::event::dispatch;
 use crate::event::firing::Firing;
 use crate::event::lane::{Half, Lane};
@@ -280,6 +281,7 @@ impl Keeper<'_> {
 
     fn take_rows(&mut self, half: &mut Half, tally: &mut Tally) {
         let limit = self.live.settings.aggsize / 2;
+        half.shortcuts = Shortcuts::NONE;
         for ((number, table), rows) in (0..).zip(&self.live.tables).zip(&mut half.tables) {
             rows.drain(&self.live.table_budget, |label, bucket, cell| {
                 let place = (number, label.to_vec().into(), bucket);

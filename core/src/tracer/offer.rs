@@ -108,7 +108,8 @@ impl Live {
                 _ => Tracking::None,
             };
             let plain = matches!(its.steps[..], [Step { enabled: None, limited: false, .. }]);
-            let is_simple = plain && tracking == Tracking::None && self.filter.is_none();
+            let only_step =
+                (plain && tracking == Tracking::None && self.filter.is_none()).then(|| its.steps[0]);
             let Answers { steps, reads, arguments } = its;
             Some((
                 probe,
@@ -116,7 +117,7 @@ impl Live {
                     tracer: self,
                     steps: steps.into(),
                     slot: self.slot.0,
-                    is_simple,
+                    only_step,
                     tracking,
                     paired,
                     reads,

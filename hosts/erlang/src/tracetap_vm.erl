@@ -141,7 +141,7 @@ set_send({session, Session}, Spec) -> trace:send(Session, Spec, []).
 -spec arm_processes(session(), boolean(), [flag()]) -> [warning()].
 arm_processes(Session, On, Flags) ->
     New = arm_process(Session, new_processes, On, Flags),
-    Lacking = [Pid || Pid <- processes(), Pid =/= self(), arm_process(Session, Pid, On, Flags) =:= another],
+    Lacking = [Pid || Pid <- processes(), Pid =/= self() orelse not On, arm_process(Session, Pid, On, Flags) =:= another],
     [{flags, "another tool traces new processes, so only their calls are seen"} || On, New =:= another] ++
         [
             {flags, io_lib:format("another tool traces ~w of the processes, so only their calls are seen: ~W", [length(Lacking), Lacking, 10])}

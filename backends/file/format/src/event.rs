@@ -4,13 +4,15 @@
 use crate::value::{Stored, Writer};
 
 /// Begins an event; its task and arguments are to follow, and if it is `long` its weight and fields.
-#[inline]
+#[inline(always)]
 pub fn begin(out: &mut Writer, long: bool, time: u64, probe: u32, thread: u32) {
-    let array = out.open();
-    out.close(array, if long { 7 } else { 5 });
-    out.uint(time);
-    out.uint(probe.into());
-    out.uint(thread.into());
+    // Each number is in its widest form, which takes no branch.
+    out.raw(&[if long { 0x97 } else { 0x95 }, 0xcf]);
+    out.raw(&time.to_be_bytes());
+    for number in [probe, thread] {
+        out.raw(&[0xce]);
+        out.raw(&number.to_be_bytes());
+    }
 }
 
 /// An event, read back.

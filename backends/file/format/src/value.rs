@@ -35,71 +35,86 @@ pub enum Mark {
     Cut = b'.',
 }
 
-/// Writes values. A vector takes every write, so there are no errors to report.
-pub struct Writer<'a>(pub &'a mut Vec<u8>);
+/// Writes values into a buffer that is known to have room, and panics if it has not. Its methods are
+/// inlined, so that the position stays in a register.
+pub struct Writer<'a> {
+    pub buffer: &'a mut [u8],
+    pub at: usize,
+}
 
 impl Writer<'_> {
-    #[inline]
+    #[inline(always)]
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.buffer[self.at..][..bytes.len()].copy_from_slice(bytes);
+        self.at += bytes.len();
+    }
+
+    #[inline(always)]
+    fn by_library<T, E>(&mut self, write: impl FnOnce(&mut &mut [u8]) -> Result<T, E>) {
+        let (whole, mut rest) = (self.buffer.len(), &mut self.buffer[self.at..]);
+        assert!(write(&mut rest).is_ok(), "the buffer has room");
+        self.at = whole - rest.len();
+    }
+
+    #[inline(always)]
     pub fn nothing(&mut self) {
-        self.0.push(Marker::Null.to_u8());
+        self.raw(&[Marker::Null.to_u8()]);
     }
 
-    #[inline]
     pub fn bool(&mut self, truth: bool) {
-        let _ = encode::write_bool(self.0, truth);
+        self.by_library(|out| encode::write_bool(out, truth));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int(&mut self, number: i64) {
-        let _ = encode::write_sint(self.0, number);
+        match number {
+            -32..128 => self.raw(&[number as u8]),
+            _ => self.by_library(|out| encode::write_sint(out, number)),
+        }
     }
 
-    #[inline]
     pub fn uint(&mut self, number: u64) {
-        let _ = encode::write_uint(self.0, number);
+        self.by_library(|out| encode::write_uint(out, number));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn float(&mut self, number: f64) {
-        let _ = encode::write_f64(self.0, number);
+        self.by_library(|out| encode::write_f64(out, number));
     }
 
-    #[inline]
     pub fn text(&mut self, text: &str) {
-        let _ = encode::write_str(self.0, text);
+        self.by_library(|out| encode::write_str(out, text));
     }
 
-    #[inline]
     pub fn bytes(&mut self, bytes: &[u8]) {
-        let _ = encode::write_bin(self.0, bytes);
+        self.by_library(|out| encode::write_bin(out, bytes));
     }
 
-    #[inline]
     pub fn name(&mut self, name: Name, text: &[u8]) {
-        let _ = encode::write_ext_meta(self.0, text.len() as u32, name as i8);
-        self.0.extend_from_slice(text);
+        self.by_library(|out| encode::write_ext_meta(out, text.len() as u32, name as i8));
+        self.raw(text);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn mark(&mut self, mark: Mark) {
-        self.0.extend_from_slice(&[Marker::FixExt1.to_u8(), MARK as u8, mark as u8]);
+        self.raw(&[Marker::FixExt1.to_u8(), MARK as u8, mark as u8]);
     }
 
     /// Begins an array whose length is not yet known. Give the result to [`Self::close`].
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self) -> usize {
-        self.0.push(0);
-        self.0.len() - 1
+        self.at += 1;
+        self.at - 1
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, opened: usize, length: u16) {
         if length < 16 {
-            self.0[opened] = Marker::FixArray(length as u8).to_u8();
+            self.buffer[opened] = Marker::FixArray(length as u8).to_u8();
         } else {
-            self.0[opened] = Marker::Array16.to_u8();
-            self.0.extend_from_slice(&length.to_be_bytes());
-            self.0[opened + 1..].rotate_right(2);
+            self.buffer[opened] = Marker::Array16.to_u8();
+            self.raw(&length.to_be_bytes());
+            self.buffer[opened + 1..self.at].rotate_right(2);
         }
     }
 }

@@ -18,8 +18,8 @@ macro_rules! nif {
             // SAFETY: the VM passes an environment and this many of its terms, for this call.
             let env = unsafe { Env::new(env) };
             // SAFETY: as above.
-            let arguments: [Term; $arity] =
-                std::array::from_fn(|index| unsafe { env.adopt(*arguments.add(index)) });
+            let term = |index| unsafe { env.adopt(*arguments.add(index)) };
+            let arguments: [Term; $arity] = std::array::from_fn(term);
             let answer: Immediate =
                 catch_unwind(AssertUnwindSafe(|| $function(arguments))).unwrap_or_else(|_| {
                     host::fail_all("tracetap's Erlang host has panicked");

@@ -26,6 +26,15 @@ atoms! {
 /// Relaxed, since the VM publishes the library to other threads only after `make` has run.
 static ATOMS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
 
+static EMPTY_LIST: AtomicUsize = AtomicUsize::new(0);
+
+/// No atom, but one word like them.
+#[inline]
+pub fn empty_list() -> Immediate {
+    Immediate(EMPTY_LIST.load(Relaxed))
+}
+
 pub fn make(env: Env) {
+    EMPTY_LIST.store(env.list([]).raw(), Relaxed);
     ATOMS.iter().zip(NAMES).for_each(|(atom, name)| atom.store(env.atom(name).0, Relaxed));
 }

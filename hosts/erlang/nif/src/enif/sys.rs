@@ -58,7 +58,6 @@ unsafe extern "C" {
     pub fn enif_get_tuple(env: *mut Env, term: Term, arity: *mut c_int, elements: *mut *const Term) -> c_int;
     pub fn enif_get_list_cell(env: *mut Env, term: Term, head: *mut Term, tail: *mut Term) -> c_int;
     pub fn enif_get_list_length(env: *mut Env, term: Term, length: *mut c_uint) -> c_int;
-    pub fn enif_is_empty_list(env: *mut Env, term: Term) -> c_int;
     pub fn enif_inspect_binary(env: *mut Env, term: Term, out: *mut Binary) -> c_int;
     pub fn enif_get_map_size(env: *mut Env, term: Term, size: *mut usize) -> c_int;
     pub fn enif_get_map_value(env: *mut Env, map: Term, key: Term, out: *mut Term) -> c_int;

@@ -241,8 +241,7 @@ impl<'e> Term<'e> {
 
     #[inline]
     pub fn is_empty_list(self) -> bool {
-        // SAFETY: see the module's note.
-        unsafe { sys::enif_is_empty_list(self.env.0, self.raw) != 0 }
+        self.is(super::atoms::empty_list())
     }
 
     /// A binary's bytes, in place.

@@ -6,6 +6,7 @@ use super::source::Event;
 use crate::enif::{Term, Type};
 use crate::functions::{Function, write_mfa};
 use std::fmt::{self, Write};
+use std::mem::MaybeUninit;
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
 use tracetap_core::host::Values;
@@ -37,19 +38,25 @@ pub fn function(function: &'static Function) -> Value<'static> {
     handle(Kind::Function, FUNCTION, TT_STABLE, std::ptr::from_ref(function).expose_provenance())
 }
 
+#[inline]
+pub fn list(list: Term) -> Value {
+    handle(Kind::List, TERM, 0, list.raw())
+}
+
 pub fn initial_call(call: Term) -> Value {
     handle(Kind::Function, INITIAL_CALL, 0, call.raw())
 }
 
-#[inline]
+#[inline(always)]
 pub fn term(term: Term) -> Value {
+    if let Some(number) = term.as_i64() { number.into() } else { any_term(term) }
+}
+
+#[inline(never)]
+fn any_term(term: Term) -> Value {
     let live = |kind| handle(kind, TERM, 0, term.raw());
     match term.type_of() {
-        Type::Integer => term
-            .as_i64()
-            .map(Value::from)
-            .or_else(|| term.as_u64().map(Value::from))
-            .unwrap_or(live(Kind::Other)),
+        Type::Integer => term.as_u64().map_or(live(Kind::Other), Value::from),
         Type::Float => term.as_f64().into(),
         Type::Atom => handle(Kind::Symbol, TERM, TT_STABLE, term.raw()),
         Type::Pid | Type::Port if term.as_local_task().is_some() => local_task(term),
@@ -69,7 +76,7 @@ enum Live<'e> {
 }
 
 impl<'e> Event<'e> {
-    #[inline]
+    #[inline(always)]
     fn open(&self, value: Value) -> Option<Live<'e>> {
         let (tt_value { host, bits, .. }, env) = (value.raw(), self.task.env);
         // SAFETY: the ABI lets a backend pass back only the handles that this event has lent.
@@ -83,7 +90,7 @@ impl<'e> Event<'e> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn open_term(&self, value: Value) -> Option<Term<'e>> {
         if let Live::Term(term) = self.open(value)? { Some(term) } else { None }
     }
@@ -102,6 +109,28 @@ impl<'e> Event<'e> {
         }
     }
 
+    #[inline(never)]
+    fn numbered_elements<'a>(
+        &'a self,
+        cursor: &mut Value<'a>,
+        skip: usize,
+        out: &mut [MaybeUninit<Value<'a>>],
+    ) -> usize {
+        let mut raw = cursor.raw();
+        let start = skip.saturating_add(raw.length as usize);
+        let count = match (cursor.kind(), self.open_term(*cursor)) {
+            (Kind::Tuple, Some(tuple)) => fill(out, tuple.tuple().skip(start).map(term)),
+            (Kind::Map, Some(map)) => fill(out, map.pairs().flatten().skip(start).map(term)),
+            _ => self.parts(*cursor).map_or(0, |(module, name, arity)| {
+                fill(out, [term(module), term(name), arity.into()].into_iter().skip(start))
+            }),
+        };
+        raw.length = u32::try_from(start.saturating_add(count)).unwrap_or(u32::MAX);
+        // SAFETY: it is the same handle.
+        *cursor = unsafe { Value::from_raw(raw) };
+        count
+    }
+
     /// The term that a plain value stands for as a key. An atom that does not exist is no key.
     fn key(&self, key: Value) -> Option<Term<'e>> {
         let (env, bits) = (self.task.env, key.raw().bits);
@@ -118,49 +147,55 @@ impl<'e> Event<'e> {
 }
 
 /// The next element of a list, and whether it is an improper tail. `rest` is `None` past the end.
-#[inline]
+#[inline(always)]
 fn step<'e>(rest: &mut Option<Term<'e>>) -> Option<(Term<'e>, bool)> {
-    let list = rest.take()?;
-    match list.cell() {
-        Some((head, tail)) => {
-            *rest = Some(tail);
-            Some((head, false))
-        }
-        None => (!list.is_empty_list()).then_some((list, true)),
+    let list = rest.take().filter(|list| !list.is_empty_list())?;
+    let Some((head, tail)) = list.cell() else { return Some((list, true)) };
+    *rest = Some(tail);
+    Some((head, false))
+}
+
+#[inline(always)]
+fn list_elements<'a>(
+    list: Term<'a>,
+    cursor: &mut Value<'a>,
+    skip: usize,
+    out: &mut [MaybeUninit<Value<'a>>],
+) -> usize {
+    let (mut rest, mut count) = (Some(list), 0);
+    (0..skip).all(|_| step(&mut rest).is_some());
+    while count < out.len()
+        && let Some((element, is_tail)) = step(&mut rest)
+    {
+        out[count].write(if is_tail { any_tail(element) } else { term(element) });
+        count += 1;
     }
+    *cursor = rest.map_or(Value::NONE, self::list);
+    count
+}
+
+#[cold]
+fn any_tail(tail: Term) -> Value {
+    term(tail).tail()
 }
 
 #[inline]
-fn fill<'a>(out: &mut [Value<'a>], elements: impl Iterator<Item = Value<'a>>) -> usize {
-    out.iter_mut().zip(elements).map(|(slot, element)| *slot = element).count()
+fn fill<'a>(out: &mut [MaybeUninit<Value<'a>>], elements: impl Iterator<Item = Value<'a>>) -> usize {
+    out.iter_mut().zip(elements).map(|(slot, element)| slot.write(element)).count()
 }
 
 impl Values for Event<'_> {
-    #[inline]
-    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut [Value<'a>]) -> usize {
-        let mut raw = cursor.raw();
-        let start = skip.saturating_add(raw.length as usize);
-        let count = match (cursor.kind(), self.open_term(*cursor)) {
-            (Kind::List, mut rest) => {
-                let elements = std::iter::from_fn(|| step(&mut rest)).skip(skip);
-                let count = fill(
-                    out,
-                    elements
-                        .map(|(element, is_tail)| if is_tail { term(element).tail() } else { term(element) }),
-                );
-                *cursor = rest.map_or(Value::NONE, |rest| handle(Kind::List, TERM, 0, rest.raw()));
-                return count;
-            }
-            (Kind::Tuple, Some(tuple)) => fill(out, tuple.tuple().skip(start).map(term)),
-            (Kind::Map, Some(map)) => fill(out, map.pairs().flatten().skip(start).map(term)),
-            _ => self.parts(*cursor).map_or(0, |(module, name, arity)| {
-                fill(out, [term(module), term(name), arity.into()].into_iter().skip(start))
-            }),
-        };
-        raw.length = u32::try_from(start.saturating_add(count)).unwrap_or(u32::MAX);
-        // SAFETY: it is the same handle.
-        *cursor = unsafe { Value::from_raw(raw) };
-        count
+    #[inline(always)]
+    fn elements<'a>(
+        &'a self,
+        cursor: &mut Value<'a>,
+        skip: usize,
+        out: &mut [MaybeUninit<Value<'a>>],
+    ) -> usize {
+        match self.open_term(*cursor) {
+            Some(list) if cursor.kind() == Kind::List => list_elements(list, cursor, skip, out),
+            _ => self.numbered_elements(cursor, skip, out),
+        }
     }
 
     fn length(&self, value: Value, limit: usize) -> usize {

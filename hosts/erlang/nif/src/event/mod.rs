@@ -47,7 +47,7 @@ pub fn trace([tag, _, task, message, options]: [Term; 5]) -> Immediate {
 fn enter(mut event: Event) -> Option<()> {
     let [module, name, arguments] = event.message.as_tuple()?;
     let function = Function::of(module, name, arguments.list_length()?);
-    event.what = What::Call(function, ENTRY);
+    (event.what, event.message) = (What::Call(function, ENTRY), arguments);
     let wanted = function.wanted();
     if armer::RETURNS_ARMED.load(Relaxed) {
         event.level = returns::push(function, wanted, &event);

@@ -19,6 +19,7 @@ pub enum What {
 #[derive(Clone, Copy)]
 pub struct Event<'e> {
     pub task: Term<'e>,
+    /// What the VM says of it; on a function's entry, the list of its arguments.
     pub message: Term<'e>,
     pub options: Term<'e>,
     pub what: What,
@@ -53,15 +54,13 @@ impl<'e> Event<'e> {
             .map(|[_, words]| words)
     }
 
-    #[inline]
+    #[inline(never)]
     fn find_argument(&self, index: usize) -> Option<Value<'_>> {
         use crate::probes::Flagged::*;
         use What::*;
         let term = match (self.what, index) {
             (Flagged(Spawn), 0) | (SpawnedFromAfar, 2) => self.message,
             (_, 0) | (Flagged(Spawn), 2) => return Some(self.task()),
-            (Call(function, _), 1) => return Some(lend::function(function)),
-            (Call(_, ENTRY), _) => self.message.tuple().nth(2)?,
             (Call(_, RETURN), _) | (Flagged(Send), 1) => self.extra()?,
             (Call(..), _) => self.extra()?.tuple().nth(index.checked_sub(3)?)?,
             (Flagged(Send), 2) => return self.message.words().map(Value::from),
@@ -85,9 +84,14 @@ impl Source for Event<'_> {
         lend::local_task(self.task)
     }
 
-    #[inline]
+    #[inline(always)]
     fn argument(&self, index: usize) -> Value<'_> {
-        self.find_argument(index).unwrap_or_default()
+        match (self.what, index) {
+            (What::Call(..), 0) => self.task(),
+            (What::Call(function, _), 1) => lend::function(function),
+            (What::Call(_, ENTRY), _) => lend::list(self.message),
+            _ => self.find_argument(index).unwrap_or_default(),
+        }
     }
 
     #[inline]

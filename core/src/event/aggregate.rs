@@ -1,0 +1,116 @@
+//! Adds an event to a row of a table.
+
+use super::firing::Firing;
+use super::keys;
+use crate::host::Source;
+use crate::results::row::{Cell, TableKind};
+use crate::results::summary::Loss;
+use std::ptr;
+use tracetap_abi::Value;
+use tracetap_abi::raw::tt_value;
+
+/// The keeper is woken each time that a thread has made this many new rows.
+const ROWS_A_WAKING: usize = 2048;
+const SHORTCUT_KEYS: usize = 2;
+
+/// The ways to the rows that were last added to, which are most often the next ones too: a task fires
+/// many events before it yields. They skip every table and hash between the event and its cell.
+pub struct Shortcuts([Shortcut; 8]);
+
+#[derive(Clone, Copy)]
+struct Shortcut {
+    /// The stage, the table and the number of keys; 0 if it leads nowhere.
+    tag: u64,
+    keys: [[u64; 2]; SHORTCUT_KEYS],
+    /// Valid until a row is added to the half, or it is drained.
+    cell: *mut Cell,
+    kind: TableKind,
+}
+
+impl Shortcuts {
+    pub const NONE: Self = Self(
+        [Shortcut { tag: 0, keys: [[0; 2]; SHORTCUT_KEYS], cell: ptr::null_mut(), kind: TableKind::Count };
+            8],
+    );
+
+    /// A table's place, and its tag.
+    #[inline]
+    fn of(&mut self, stage: u8, table: u32, keys: &[Value]) -> (&mut Shortcut, u64) {
+        let place = (usize::from(stage) * 3 + table as usize) % self.0.len();
+        (&mut self.0[place], 1 << 63 | (keys.len() as u64) << 40 | u64::from(stage) << 32 | u64::from(table))
+    }
+}
+
+/// A value's two words as they are. Only those of a value with an identity are ever kept.
+#[inline]
+fn words(value: &Value) -> [u64; 2] {
+    // SAFETY: a value is two words with no padding.
+    unsafe { std::mem::transmute::<tt_value, [u64; 2]>(value.raw()) }
+}
+
+impl<S: Source> Firing<'_, S> {
+    #[inline]
+    pub fn aggregate(&mut self, table: u32, keys: &[Value], value: i64, times: i64) -> u64 {
+        let (stage, weight) = (self.stage, self.raw.weight);
+        let (shortcut, tag) = self.half().shortcuts.of(stage, table, keys);
+        if shortcut.tag == tag && keys.iter().zip(&shortcut.keys).all(|(key, known)| words(key) == *known) {
+            // SAFETY: the cell is in this half, and the shortcut would be gone if it had moved.
+            unsafe { &mut *shortcut.cell }.add(shortcut.kind, value, times, weight);
+            return 1;
+        }
+        self.aggregate_by_search(table, keys, value, times)
+    }
+
+    #[inline(never)]
+    fn aggregate_by_search(&mut self, number: u32, keys: &[Value], value: i64, times: i64) -> u64 {
+        let (tracer, stage) = (self.tracer(), self.stage);
+        let own = &tracer.stages[usize::from(stage)].tables;
+        let index = own.start + number as usize;
+        let Some(table) =
+            tracer.tables[..own.end].get(index).filter(|table| table.info.keys.len() == keys.len())
+        else {
+            tracer.fail(stage.into(), "it aggregated into a table, or with keys, that it had not declared");
+            return 0;
+        };
+        let Some((cell, answer)) = self.find_cell(index, keys, value, times) else {
+            tracer.wake_keeper();
+            self.tally().lose(Loss::Table, 1);
+            return 0;
+        };
+        // SAFETY: the cell is in this half, where it has just been found.
+        unsafe { &mut *cell }.add(table.info.kind, value, times, self.raw.weight);
+        if table.is_simple && keys.len() <= SHORTCUT_KEYS && keys.iter().all(|key| key.identity().is_some()) {
+            let (shortcut, tag) = self.half().shortcuts.of(stage, number, keys);
+            (shortcut.tag, shortcut.cell, shortcut.kind) = (tag, cell, table.info.kind);
+            shortcut.keys.iter_mut().zip(keys).for_each(|(known, key)| *known = words(key));
+        }
+        answer
+    }
+
+    /// The row's cell, made if need be; and what `aggregate` is to answer. `None` if there is no room.
+    #[inline]
+    fn find_cell(
+        &mut self,
+        index: usize,
+        keys: &[Value],
+        value: i64,
+        times: i64,
+    ) -> Option<(*mut Cell, u64)> {
+        let (tracer, source) = (self.tracer(), self.source);
+        let (table, (half, scratch)) = (&tracer.tables[index], self.buffers());
+        keys::spell(source, keys, table.running.is_some(), &mut scratch.text, &mut scratch.key);
+        let answer =
+            table.running.as_ref().map_or(Some(1), |counts| counts.add(&scratch.key, times as u64))?;
+        let (rows, bucket) = (&mut half.tables[index], table.info.kind.bucket(value));
+        let hash = keys::hash(tracer.seed.wrapping_add(bucket as u64), &scratch.key);
+        if let Some(cell) = rows.find(hash, &scratch.key, bucket) {
+            return Some((cell, answer));
+        }
+        if rows.len() % ROWS_A_WAKING == ROWS_A_WAKING - 1 {
+            tracer.wake_keeper();
+        }
+        half.shortcuts = Shortcuts::NONE;
+        keys::label(source, keys, &mut scratch.text, &mut scratch.bytes);
+        Some((rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes)?, answer))
+    }
+}
