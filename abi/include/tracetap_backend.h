@@ -355,9 +355,9 @@ typedef struct tt_backend {
   void *(*thread_create)(void *instance);
   // After `finish`, for each state that `thread_create` made.
   void (*thread_destroy)(void *instance, void *thread);
-  // On the keeper, to read and reset a thread's state: within half a second of an event, before
-  // results are read, and before `finish`. A backend that has `collect` gets two states for each
-  // thread; the thread writes one while the keeper collects the other.
+  // On the keeper, to read and reset a thread's state: as the tracer starts, at least twice a second,
+  // before results are read, and before `finish`. A backend that has `collect` gets two states for
+  // each thread, the keeper included; the thread writes one while the keeper collects the other.
   tt_status (*collect)(void *instance, void *thread, const struct tt_event *event);
   // On the keeper, some time after a task that has state ends, and before that state is freed.
   // `event->task` is the task.

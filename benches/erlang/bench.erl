@@ -28,6 +28,7 @@ cases() ->
     [
         {"never traced", never_traced, 1, fun(_) -> fun() -> ok end end},
         {"floor", traced, 1, fun floor_by_meta/1},
+        {"floor, 1,000-element argument", traced, lists:seq(1, 1000), fun floor_by_meta/1},
         {"floor, by a process flag", traced, 1, fun floor_by_flag/1},
         {Counter, traced, 1, tracetap([Counter])},
         {Counter ++ ", 1,000-element argument", traced, lists:seq(1, 1000), tracetap([Counter])},

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 const TARGETS: &[Target] = &[
     ("counter by=task", "floor", 1.15),
-    ("counter by=task, 1,000-element argument", "floor", 1.15),
+    ("counter by=task, 1,000-element argument", "floor, 1,000-element argument", 1.15),
     ("four of counter by=task", "floor", 1.3),
     ("file", "floor", 1.4),
     ("file", "dbg:trace_port(file)", 0.5),

@@ -15,8 +15,6 @@ pub struct Options {
     pub duration: Option<Duration>,
     /// Stop when this many events have reached the last backend.
     pub max_events: Option<u64>,
-    /// The tasks to trace, if the pipeline does not say.
-    pub tasks: Option<String>,
     /// Names and values, as the command's `-x` takes them.
     pub settings: Vec<(String, String)>,
     /// Where relative paths start; by default, the working directory.

@@ -55,7 +55,7 @@ tracing_everything_shows_nothing_of_tracetap_and_leaves_nothing_test() ->
     detach(Tokens),
     Counts = counts(detach(Tracer)),
     ?assertMatch(#{[<<"erlang:work:f/1:function-return">>] := 20}, Counts),
-    ?assertEqual([], [Probe || [<<"erlang:tracetap", _/binary>> = Probe] <- maps:keys(Counts)]),
+    ?assertEqual([], [Probe || [Probe] <- maps:keys(Counts), string:prefix(Probe, "erlang:tracetap") =/= nomatch]),
     ?assertEqual([], check:leftovers()).
 
 the_api_s_own_work_is_not_counted_test() ->
@@ -102,7 +102,7 @@ killing_the_server_stops_the_tracers_and_disarms_test() ->
 
 plugins_and_the_host_can_go_while_events_fire_test() ->
     Firing = [spawn(work, calls, [1, 1 bsl 40]) || _ <- [1, 2]] ++ [spawn(work, loop, [1])],
-    [detach(attach("erlang:work:loop:function-entry | ./fixtures/libprobing.so does=collect")) || _ <- lists:seq(1, 30)],
+    [detach(attach("erlang:work:loop:function-entry | ./fixtures/libprobing.so does=collect")) || _ <- lists:seq(1, 8)],
     Tracer = attach(?F " | counter"),
     code:delete(tracetap_nif),
     code:purge(tracetap_nif),

@@ -95,6 +95,14 @@ depth_is_a_tracer_s_own_and_unknown_without_returns_test() ->
     ?assertEqual(#{[1] => 2}, counts(detach(Seeing))),
     detach(Other).
 
+a_call_that_has_returned_is_no_longer_open_test() ->
+    Other = attach("erlang:work:applies:function-return | counter"),
+    Tracer = attach("erlang:work:f:function-* | counter by=args.depth"),
+    work:f(x),
+    work:applies(fun() -> work:f(x), work:applies(fun() -> work:f(x) end) end),
+    ?assertEqual(#{[1] => 6}, counts(detach(Tracer))),
+    detach(Other).
+
 hibernation_neither_deepens_a_task_nor_uses_up_its_returns_test() ->
     Tracer = attach("erlang:work:naps:function-* | counter by=args.depth", #{pendingreturns => 100}),
     {_, Monitor} = proc_lib:spawn_opt(work, naps, [1000], [monitor]),

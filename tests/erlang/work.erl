@@ -2,10 +2,12 @@
 -module(work).
 
 -export([f/1, calls/2, call_f/1, loop/1, spin/1, chain/1, catches/0, down/1, naps/1, sends/0, collects/1, terms/0]).
--export([forever/0, idle/0, 'odd: a,b|c*?['/0, 'привет'/0, in_parallel/2, exits_after/1]).
+-export([forever/0, idle/0, 'odd: a,b|c*?['/0, 'привет'/0, in_parallel/2, exits_after/1, applies/1]).
 -export([init/1, handle_call/3, handle_cast/2]).
 
 f(X) -> X.
+
+applies(Fun) -> {Fun()}.
 
 %% `Processes' processes each call f/1 with `Each' down to 1.
 calls(Processes, Each) ->

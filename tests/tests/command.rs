@@ -226,7 +226,7 @@ fn bad_input_gets_one_message_and_the_program_never_runs() {
         (send(""), "no backend after it"),
         (send(&format!("{} does=panic-in-create", plugin("libprobing"))), "panicked at"),
         ("erlang:::message-send counter".into(), "put '|' before a backend"),
-        ("| counter".into(), "names no probes"),
+        ("| file path=none.tap".into(), "names no probes"),
         ("erlang:::message-sent".into(), "did you mean 'message-send'?"),
         ("erlang:lists:seq:function-enter".into(), "did you mean 'function-entry'?"),
         ("erlang:lists:seq/9:function-entry".into(), "no function 'seq/9'"),

@@ -67,9 +67,9 @@ pub struct tt_backend {
     pub thread_create: Option<unsafe extern "C" fn(instance: *mut c_void) -> *mut c_void>,
     /// After `finish`, for each state that `thread_create` made.
     pub thread_destroy: Option<unsafe extern "C" fn(instance: *mut c_void, thread: *mut c_void)>,
-    /// On the keeper, to read and reset a thread's state: within half a second of an event, before
-    /// results are read, and before `finish`. A backend that has `collect` gets two states for each
-    /// thread; the thread writes one while the keeper collects the other.
+    /// On the keeper, to read and reset a thread's state: as the tracer starts, at least twice a second,
+    /// before results are read, and before `finish`. A backend that has `collect` gets two states for
+    /// each thread, the keeper included; the thread writes one while the keeper collects the other.
     pub collect: Option<
         unsafe extern "C" fn(instance: *mut c_void, thread: *mut c_void, event: *const tt_event) -> tt_status,
     >,

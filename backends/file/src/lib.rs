@@ -19,10 +19,6 @@ use tracetap_format::chunk::Compression;
 use tracetap_format::{Header, value::DEEPEST};
 use writer::Writer;
 
-/// The words of its own probes; every other probe's is 0.
-const BEGIN: u64 = 1;
-const TICK: u64 = 2;
-
 struct File {
     limits: Limits,
     start_time: u64,
@@ -34,6 +30,13 @@ struct File {
 struct Thread {
     encoder: Encoder,
     filling: Filling,
+}
+
+impl File {
+    #[inline]
+    fn elapsed(&self, event: &Event) -> u64 {
+        event.time().saturating_sub(self.start_time)
+    }
 }
 
 fn size(text: &str) -> Option<u64> {
@@ -69,8 +72,6 @@ impl Backend for File {
 
     fn create(setup: &mut Setup) -> Result<Self> {
         setup.keeps_events();
-        setup.select("dtrace:::BEGIN")?;
-        setup.select("profile:::tick-200ms")?;
         let limits = limits(setup)?;
         let compress = setup.parse("compress", "true or false")?.unwrap_or(false);
         let header = Header {
@@ -90,9 +91,6 @@ impl Backend for File {
     }
 
     fn probe(&self, offer: &Offer) -> Result<Interest> {
-        if let Some(selection) = offer.selections().first() {
-            return Ok(Interest::always().with_word([BEGIN, TICK][selection.0 as usize]));
-        }
         self.writer.learn(offer.probe());
         Ok(if self.limits.arguments {
             Interest::always().reading_everything()
@@ -103,27 +101,22 @@ impl Backend for File {
 
     #[inline]
     fn trace(&self, thread: &mut Thread, event: &Event) -> Verdict {
-        let time = event.time().saturating_sub(self.start_time);
-        match event.word() {
-            BEGIN => self.writer.begin(),
-            TICK => self.writer.exchange_news(event, time),
-            _ => {
-                let encode = |buffer: &mut [u8]| thread.encoder.encode(buffer, event, time, self.limits);
-                if !self.queue.append(&mut thread.filling, time, self.limits.largest_event(), encode) {
-                    event.lose(1);
-                }
-            }
+        let time = self.elapsed(event);
+        let encode = |buffer: &mut [u8]| thread.encoder.encode(buffer, event, time, self.limits);
+        if !self.queue.append(&mut thread.filling, time, self.limits.largest_event(), encode) {
+            event.lose(1);
         }
         Verdict::Keep
     }
 
-    fn collect(&self, thread: &mut Thread, _: &Event) -> Result {
+    fn collect(&self, thread: &mut Thread, event: &Event) -> Result {
         self.queue.send_part(&mut thread.filling);
+        self.writer.exchange_news(event, self.elapsed(event));
         Ok(())
     }
 
     fn finish(&self, event: &Event) -> Result {
-        self.writer.finish(event, &self.queue, event.time().saturating_sub(self.start_time));
+        self.writer.finish(event, &self.queue, self.elapsed(event));
         Ok(())
     }
 }

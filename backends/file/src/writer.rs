@@ -79,12 +79,12 @@ impl Writer {
         self.thread.thread().unpark();
     }
 
-    pub fn begin(&self) {
-        self.raise(&self.shared.begun);
-    }
-
-    /// Tells the core of the writer's losses, and the writer of the tracer's.
+    /// Tells the core of the writer's losses, and the writer of the tracer's. The first news is that
+    /// the tracer has started.
     pub fn exchange_news(&self, event: &Event, time: u64) {
+        if !self.shared.begun.load(Relaxed) {
+            self.raise(&self.shared.begun);
+        }
         self.report(event, self.shared.failed.load(Relaxed));
         self.shared.news_time.store(time, Relaxed);
         if self.shared.dropped.swap(event.dropped(), Release) != event.dropped() {

@@ -92,6 +92,11 @@ fn show(trace: &Trace, event: Event, buffer: &mut [u8], width: usize) -> ShownEv
     }
 }
 
+/// The stretches that hold no whole chunk, but for the one where the file was cut off.
+fn damage(trace: &Trace) -> impl Iterator<Item = &std::ops::Range<u64>> {
+    trace.gaps.iter().filter(|gap| trace.end.is_some() || gap.end < trace.size)
+}
+
 /// What keeps a recording from being whole.
 fn flaws(recording: &Recording) -> Vec<String> {
     let (mut flaws, mut next_part) = (Vec::new(), 0);
@@ -104,7 +109,7 @@ fn flaws(recording: &Recording) -> Vec<String> {
             ));
         }
         next_part = trace.header.part.saturating_add(1);
-        for gap in trace.gaps.iter().filter(|gap| trace.end.is_some() || gap.end < trace.size) {
+        for gap in damage(trace) {
             flaws.push(format!(
                 "{path} is damaged from byte {} to {}; what was there is lost",
                 gap.start, gap.end
@@ -144,7 +149,8 @@ fn account(out: &mut impl Write, format: Format, number: usize, recording: &Reco
         }
         let stopped =
             if recording.iter().all(|(_, trace)| trace.end.is_some()) { "closed" } else { "cut-off" };
-        let mut summary = json!({"offered": events + dropped, "dropped": dropped, "errors": 0, "stopped": stopped, "pipeline": header.pipeline});
+        let errors: usize = recording.iter().map(|(_, trace)| damage(trace).count()).sum();
+        let mut summary = json!({"offered": events + dropped, "dropped": dropped, "errors": errors, "stopped": stopped, "pipeline": header.pipeline});
         if !flaws.is_empty() {
             summary["warnings"] = flaws.clone().into();
         }

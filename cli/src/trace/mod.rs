@@ -9,6 +9,7 @@ use crate::arguments::{Part, Trace, Words};
 use crate::output::{self, say};
 use crate::{json, table};
 use anyhow::{Context, Result, bail};
+use std::env;
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::PathBuf;
@@ -72,12 +73,16 @@ fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
     options.duration = trace.duration;
     options.max_events = trace.max_events;
     options.settings = own;
-    options.directory = Some(std::env::current_dir().context("cannot tell the working directory")?);
-    options.backend_path = std::env::var_os("TRACETAP_BACKEND_PATH")
-        .iter()
-        .flat_map(std::env::split_paths)
-        .filter(|folder| *folder != PathBuf::new())
-        .collect();
+    let directory = env::current_dir().context("cannot tell the working directory")?;
+    let given = env::var_os("TRACETAP_BACKEND_PATH").unwrap_or_default();
+    options.backend_path = env::split_paths(&given).filter(|folder| !folder.as_os_str().is_empty()).collect();
+    options.backend_path.extend(env::current_exe()?.parent().map(PathBuf::from));
+    if let Some(folder) =
+        options.backend_path.iter().chain([&directory]).find(|folder| folder.to_str().is_none())
+    {
+        bail!("the name of the folder {} is not UTF-8", folder.display());
+    }
+    options.directory = Some(directory);
 
     let mut pipelines = Vec::new();
     let mut program = trace.has_program().then(|| program(trace)).transpose()?;

@@ -28,6 +28,7 @@ pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
         let status = firing.call(step.trace, step);
         firing.tally().offered += 1;
         settle(&mut firing, step, status);
+        firing.tidy();
     }
 }
 
@@ -90,7 +91,6 @@ pub(crate) fn settle<S: Source>(firing: &mut Firing<S>, step: &Step, status: tt_
     if status != TT_KEEP && status != TT_PASS {
         firing.tracer().fail(step.stage.into(), "it failed, and gave no reason");
     }
-    firing.tidy();
 }
 
 /// Counts an event that the host has had to give up, once for each tracer of any of these probes.

@@ -56,7 +56,10 @@ pub fn live_and_die(blueprint: Blueprint, created: &Sender<Result<Arc<Live>>>, o
         ended: HashSet::new(),
     };
     if let Ok(Order::Start(mut client, done)) = orders.recv() {
+        // With a lane of the keeper's own, `collect` is called from the start, even if nothing fires.
+        keeper.with_event(live.gate.side(), &UPKEEP[0], None, |_| {});
         keeper.fire_each(&BEGIN[0]);
+        keeper.read();
         live.gate.open();
         drop(done);
         keeper.serve(&mut *client, orders, duration);

@@ -106,10 +106,7 @@ impl Live {
         let slot = Slot::take().ok_or_else(|| format!("there are {MOST_TRACERS} tracers here already"))?;
         let names_probes = !blueprint.pipeline.probes.is_empty();
         let mut wishes = Wish::find_all(&blueprint.pipeline.probes, &blueprint.settings)?;
-        let filter = match (
-            blueprint.pipeline.tasks.as_ref().or(blueprint.options.tasks.as_ref()),
-            &blueprint.pipeline.match_spec,
-        ) {
+        let filter = match (blueprint.pipeline.tasks.as_ref(), &blueprint.pipeline.match_spec) {
             (None, None) => None,
             (tasks, spec) => Some(host.filter(tasks.map(String::as_str), spec.as_deref())?),
         };

@@ -139,9 +139,6 @@ impl Armer {
     /// A new server starts by clearing what a killed one left behind.
     fn watch_server(&mut self) {
         if let Some(dead) = self.server.filter(|server| !server.is_alive()) {
-            if self.armed != Plan::default() {
-                host::fail_all(server::GONE);
-            }
             server::forget(dead);
             *self = Self::default();
         }

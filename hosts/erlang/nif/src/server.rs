@@ -10,7 +10,7 @@ use std::time::Duration;
 use tracetap_core::Error;
 use tracetap_core::host::lock;
 
-pub const GONE: &str = "the process tracetap_server has been killed";
+const GONE: &str = "the process tracetap_server has been killed";
 
 /// The server's pid, or 0 while there is none.
 static PID: AtomicU64 = AtomicU64::new(0);
@@ -27,15 +27,21 @@ pub fn node() -> String {
     lock(&NODE).clone()
 }
 
-/// Forgets a server that has died. The VM then drops our tracer wherever it next meets it.
+/// Forgets a server that has died, if it has had no successor. The VM then drops our tracer wherever
+/// it next meets it.
 pub fn forget(dead: Immediate) {
-    let _ = PID.compare_exchange(dead.bits(), 0, Relaxed, Relaxed);
+    if PID.compare_exchange(dead.bits(), 0, Relaxed, Relaxed).is_ok() {
+        crate::host::fail_all(GONE);
+    }
 }
 
 /// `tracetap_nif:serve(Node)`: the caller is the server, on a node of this name.
 pub fn register([node]: [Term; 1]) -> Immediate {
     *lock(&NODE) = node.to_text().unwrap_or_default();
-    PID.store(node.env.caller().bits(), Relaxed);
+    let caller = node.env.caller().bits();
+    if ![0, caller].contains(&PID.swap(caller, Relaxed)) {
+        crate::host::fail_all(GONE);
+    }
     atoms::ok()
 }
 

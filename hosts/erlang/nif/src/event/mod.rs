@@ -5,7 +5,7 @@ pub mod returns;
 mod source;
 
 use crate::armer::{self, Fault};
-use crate::enif::{Immediate, Term, atoms};
+use crate::enif::{Immediate, Term, Type, atoms};
 use crate::functions::{Function, Hook, Mode};
 use crate::probes::{ENTRY, EXCEPTION, Flagged, RETURN};
 use crate::server;
@@ -48,17 +48,17 @@ fn enter(mut event: Event) -> Option<()> {
     let [module, name, arguments] = event.message.as_tuple()?;
     let function = Function::of(module, name, arguments.list_length()?);
     (event.what, event.message) = (What::Call(function, ENTRY), arguments);
-    let wanted = function.wanted();
     if armer::RETURNS_ARMED.load(Relaxed) {
-        event.level = returns::push(function, wanted, &event);
+        event.level = returns::push(function, function.wanted(), &event);
     }
-    if wanted != Mode::Off {
+    let is_wanted = function.probes[ENTRY].is_wanted();
+    if is_wanted {
         host::fire(&function.probes[ENTRY], &event);
     }
     match function.hook {
         Some(Hook::Halt) if skips_exit_handlers(arguments) => host::program_ends(),
         Some(Hook::Hibernate) => returns::forget(event.task),
-        None if wanted == Mode::Off => armer::report(function, Fault::Stray),
+        None if !is_wanted && function.wanted() == Mode::Off => armer::report(function, Fault::Stray),
         _ => {}
     }
     Some(())
@@ -92,11 +92,13 @@ fn classify(tag: Term, event: &Event) -> Option<Flagged> {
     others.into_iter().find(|(its_tag, _)| tag.is(*its_tag)).map(|(_, flagged)| flagged)
 }
 
-/// Whether `erlang:halt/2` with these arguments ends the VM by `abort` or `_exit`.
+/// Whether `erlang:halt/2` with these arguments ends the VM by `abort` or `_exit`, as it does after
+/// a crash dump.
 #[cold]
 fn skips_exit_handlers(arguments: Term) -> bool {
     let (env, mut arguments) = (arguments.env, arguments.list());
     let no_flush = |[name, value]: [Term; 2]| name.is(env.atom("flush")) && value.is(env.atom("false"));
-    arguments.next().is_some_and(|status| status.is(env.atom("abort")))
-        || arguments.next().is_some_and(|options| options.list().filter_map(Term::as_tuple).any(no_flush))
+    arguments.next().is_some_and(|status| {
+        status.is(env.atom("abort")) || matches!(status.type_of(), Type::List | Type::Bitstring)
+    }) || arguments.next().is_some_and(|options| options.list().filter_map(Term::as_tuple).any(no_flush))
 }
