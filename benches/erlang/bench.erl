@@ -110,20 +110,20 @@ attach(Pipeline) ->
 memory() ->
     "" = os:cmd("rm -f stalled; mkfifo stalled"),
     Cases = [
-        {"counter by=task", same, [10, 100]},
-        {"file path=memory.tap overwrite=true rotate=64m keep=1", same, [10, 100]},
-        {"file path=stalled", same, [1, 10]},
-        {"counter by=args.args", different, [1, 10]},
-        {"script text='function-entry { @[copyinstr(arg3)] = count(); } END { trunc(@); }'", different, [1, 10]}
+        {"counter by=task", "counter by=task", same, [10, 100]},
+        {"file", "file path=memory.tap overwrite=true rotate=64m keep=1", same, [10, 100]},
+        {"file, stalled", "file path=stalled", same, [1, 10]},
+        {"counter, every key different", "counter by=args.args", different, [1, 10]},
+        {"D, every key different", "script text='function-entry { @[copyinstr(arg3)] = count(); } END { trunc(@); }'", different, [1, 10]}
     ],
     [
         begin
             {ok, Peer, _} = peer:start_link(#{connection => standard_io}),
-            Added = peer:call(Peer, erlang, apply, [fun grow/3, tuple_to_list(Case)], infinity),
-            [io:format("~s, ~w million events\t~f~n", [string:slice(Backend, 0, 56), Millions, Megabytes]) || {Millions, Megabytes} <- Added],
+            Added = peer:call(Peer, erlang, apply, [fun grow/3, [Backend, Arguments, Marks]], infinity),
+            [io:format("~s, ~w million events\t~f~n", [Name, Millions, Megabytes]) || {Millions, Megabytes} <- Added],
             peer:stop(Peer)
         end
-     || {Backend, _, _} = Case <- Cases
+     || {Name, Backend, Arguments, Marks} <- Cases
     ].
 
 grow(Backend, Arguments, Marks) ->

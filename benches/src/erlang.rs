@@ -36,5 +36,5 @@ pub fn speed() {
 
 pub fn memory() {
     println!("\nMegabytes added to the VM's resident memory by one tracer; the target is 32\n");
-    run("memory").iter().for_each(|(case, megabytes)| println!("{case:78}{megabytes:6.1}"));
+    run("memory").iter().for_each(|(case, megabytes)| println!("{case:52}{megabytes:6.1}"));
 }

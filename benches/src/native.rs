@@ -23,10 +23,18 @@ const CASES: &[(&str, &str, usize)] = &[
     ("file", "file path=/dev/null", 1),
     ("D: @[probefunc] = count()", "script text='fired { @[probefunc] = count(); }' x=quiet", 1),
     ("D: a false integer predicate", "script text='fired /arg1 == 7/ { @ = count(); }' x=quiet", 1),
+    (
+        "D: a false predicate with arithmetic",
+        "script text='fired /arg0 % 2 == 5/ { @ = count(); }' x=quiet",
+        1,
+    ),
 ];
 
-const TARGETS: &[Target] =
-    &[("D: @[probefunc] = count()", "counter", 2.0), ("D: a false integer predicate", "counter", 1.5)];
+const TARGETS: &[Target] = &[
+    ("D: @[probefunc] = count()", "counter", 2.0),
+    ("D: a false integer predicate", "counter", 1.5),
+    ("D: a false predicate with arithmetic", "counter", 1.5),
+];
 
 #[inline(never)]
 fn run() -> f64 {

@@ -1,13 +1,13 @@
 //! The event that backends are lent: the ABI's struct, and behind it what the core needs to answer
 //! their questions. One is made for each event, on the stack, and serves every tracer.
 
+use super::clock::Clock;
 use super::lane::Half;
 use super::route::{Callback, Step};
 use super::services;
 use super::tasks::Held;
 use super::thread::Thread;
 use crate::host::Source;
-use crate::os;
 use crate::pipeline::MOST_STAGES;
 use crate::probe::Probe;
 use crate::results::summary::{Loss, Tally};
@@ -18,6 +18,7 @@ use tracetap_abi::raw::{tt_event, tt_field, tt_status, tt_value};
 
 /// A thread's working space, so that no event needs any of its own.
 pub struct Scratch {
+    clock: Clock,
     pub fields: [tt_field; 8],
     pub field_text: [u8; 2048],
     /// A key, as [`super::keys`] spells it.
@@ -31,6 +32,7 @@ pub struct Scratch {
 impl Default for Scratch {
     fn default() -> Self {
         Self {
+            clock: Clock::default(),
             fields: [tt_field { name: ptr::null(), value: tt_value::default() }; 8],
             field_text: [0; 2048],
             key: Vec::with_capacity(64),
@@ -148,7 +150,7 @@ impl<'a, S: Source> Firing<'a, S> {
     #[inline]
     pub fn time(&mut self) -> u64 {
         if self.time == 0 {
-            self.time = os::now();
+            self.time = self.buffers().1.clock.now();
         }
         self.time
     }

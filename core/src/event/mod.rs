@@ -12,6 +12,7 @@
 
 pub mod aggregate;
 pub mod calls;
+pub mod clock;
 pub mod dispatch;
 pub mod firing;
 pub mod keys;
