@@ -252,7 +252,7 @@ typedef struct tt_core {
                    uint8_t *buffer,
                    size_t capacity);
   // The memory that the value takes, in the host's unit (words, in Erlang), or -1. It visits
-  // the whole value.
+  // the whole value, and gives up on a huge one.
   int64_t (*memory)(const struct tt_event *event, struct tt_value value);
   // Adds a field for the backends further down. A plain text is copied. False if the event
   // already has 8 fields, or 2 KB of such text.

@@ -1,30 +1,68 @@
 //! Results go to standard output or a file; all else goes to standard error.
 
 use anyhow::{Context, Result, ensure};
+use rustix::termios::{OutputModes, tcgetattr};
 use std::fmt::Display;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
 use tracetap_core::text::printable;
 use tracetap_format::SIGNATURE;
 
 pub type Out = BufWriter<Box<dyn Write>>;
 
+/// A stream that may be a terminal, which an interactive program may at any time have made raw.
+struct Terminal<W>(W);
+
+impl<W: Write + AsFd> Write for Terminal<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let is_raw = tcgetattr(&self.0)
+            .is_ok_and(|modes| !modes.output_modes.contains(OutputModes::OPOST | OutputModes::ONLCR));
+        if !is_raw {
+            return self.0.write(bytes);
+        }
+        let lines: Vec<_> = bytes.split(|byte| *byte == b'\n').collect();
+        self.0.write_all(&lines.join(&b"\r\n"[..])).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// A file whose errors say which it is.
+struct Named(File, PathBuf);
+
+impl Write for Named {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write {}: {error}", self.1.display()))
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 pub fn open(path: Option<&Path>, how: &mut OpenOptions) -> Result<Out> {
-    let Some(path) = path else { return Ok(BufWriter::with_capacity(1 << 16, Box::new(io::stdout()))) };
+    let Some(path) = path else {
+        return Ok(BufWriter::with_capacity(1 << 16, Box::new(Terminal(io::stdout()))));
+    };
     let mut start = [0; SIGNATURE.len()];
     let is_trace = path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
         && start == SIGNATURE;
     ensure!(!is_trace, "-o {} would spoil the trace that is there; choose another file", path.display());
     let file = how.create(true).open(path).with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(BufWriter::with_capacity(1 << 16, Box::new(file)))
+    Ok(BufWriter::with_capacity(1 << 16, Box::new(Named(file, path.into()))))
 }
 
 /// Tells the user something. If standard error is closed, there is nobody to tell.
 pub fn say(message: impl Display) {
     let line = format!("tracetap: {}\n", printable(message.to_string().trim_end(), &['\n', '\t']));
-    let _ = io::stderr().write_all(line.as_bytes());
+    let _ = Terminal(io::stderr()).write_all(line.as_bytes());
 }
 
 /// Whoever was reading the results has had enough, as `head` does.

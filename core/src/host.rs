@@ -53,11 +53,6 @@ pub trait Host: Send + Sync {
         Vec::new()
     }
 
-    /// Makes the filter of a tracer that has `tasks=` or `match=`.
-    fn filter(&self, _tasks: Option<&str>, _match_spec: Option<&str>) -> Result<Filter> {
-        Err(format!("tasks= and match= are not available for {} probes", self.language()).into())
-    }
-
     /// The [`demands`] have changed: start arming and disarming. It must not block.
     fn rearm(&self) {}
 
@@ -69,9 +64,6 @@ pub trait Host: Send + Sync {
     /// Keeps those of the tasks that have ended.
     fn retain_ended(&self, tasks: &mut Vec<u64>);
 }
-
-/// A host's own record of which events a tracer is to be offered.
-pub type Filter = std::sync::Arc<dyn std::any::Any + Send + Sync>;
 
 /// Makes this the process's host, unless it has one.
 pub fn install(host: &'static dyn Host) {
@@ -159,10 +151,5 @@ pub trait Source: Values {
 
     fn stack(&self, _frames: u32) -> Value<'_> {
         Value::NONE
-    }
-
-    /// Whether a tracer with this filter is offered the event.
-    fn passes(&self, _filter: &Filter) -> bool {
-        true
     }
 }

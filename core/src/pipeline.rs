@@ -7,7 +7,8 @@ use std::str::Chars;
 
 /// The most backends in one pipeline, an implied `print` included.
 pub const MOST_STAGES: usize = 8;
-const LONGEST: usize = 4 << 20;
+/// The most bytes in one.
+pub const LONGEST: usize = 4 << 20;
 
 /// A tracer as the user wrote it.
 #[derive(Clone, Debug, Default)]

@@ -86,14 +86,14 @@ pub fn printable<'a>(text: &'a str, keep: &[char]) -> Cow<'a, str> {
 /// `; did you mean 'X'?` if one of the `known` words is near the one `given`, or else nothing.
 pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let length = given.chars().count();
-    let near = known.into_iter().filter(|word| length <= 256 && *word != given).map(|word| {
+    let rank = |word: &'a str| {
         let distance = strsim::osa_distance(&given.to_lowercase(), &word.to_lowercase());
-        (distance, !word.starts_with(given), word)
-    });
-    match near.min() {
-        Some((distance, _, word)) if distance <= length.div_ceil(3) => format!("; did you mean '{word}'?"),
-        _ => String::new(),
-    }
+        let is_its_end = word.strip_suffix(given).is_some_and(|start| start.ends_with('-'));
+        (is_its_end || distance <= length.div_ceil(3) && distance < length)
+            .then(|| (distance, !word.starts_with(given), word))
+    };
+    let near = known.into_iter().filter(|word| length <= 256 && *word != given).filter_map(rank).min();
+    near.map_or(String::new(), |(_, _, word)| format!("; did you mean '{word}'?"))
 }
 
 /// `1 probe`, `2 probes`.

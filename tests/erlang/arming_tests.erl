@@ -59,12 +59,12 @@ tracing_everything_shows_nothing_of_tracetap_and_leaves_nothing_test() ->
     ?assertEqual([], check:leftovers()).
 
 the_api_s_own_work_is_not_counted_test() ->
-    Tracer = attach("erlang:lists::function-entry | counter by=task,probe"),
+    Tracer = attach("erlang:lists::function-entry, erlang:erlang::function-entry | counter by=task,probe"),
     {ok, _} = tracetap:read(Tracer),
-    detach(attach(<<"erlang:work:f:function-entry | counter">>)),
     lists:seq(1, 2),
+    Counts = counts(detach(Tracer)),
     Self = list_to_binary(pid_to_list(self())),
-    Own = [Probe || [Probe, Task] <- maps:keys(counts(detach(Tracer))), Task =:= Self],
+    Own = [Probe || [Probe, Task] <- maps:keys(Counts), Task =:= Self],
     ?assertEqual([<<"erlang:lists:seq/2:function-entry">>, <<"erlang:lists:seq_loop/3:function-entry">>], lists:sort(Own)).
 
 a_tracer_disarms_at_its_limit_or_with_its_owner_test() ->

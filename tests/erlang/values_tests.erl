@@ -15,6 +15,21 @@ a_monstrous_term_is_cut_at_once_test() ->
     Lines = check:printed("erlang:work:f:function-return | print width=65536", fun() -> work:f(Shared), work:f(1 bsl 1000000), ok end),
     ?assertMatch([Long, <<"erlang:work:f/1:function-return mfa=work:f/1 depth=1 value=#Integer<...>">>] when byte_size(Long) < 66000, Lines).
 
+a_list_of_arguments_is_no_string_test() ->
+    ?assertEqual([<<"erlang:work:f/1:function-entry mfa=work:f/1 args=[100]">>], check:printed("erlang:work:f:function-entry", fun() -> work:f(100) end)).
+
+a_size_that_would_take_for_ever_is_unknown_test() ->
+    Tracer = attach("erlang:::message-send | counter by=args.size,task"),
+    Shared = fun() -> lists:foldl(fun(_, Half) -> #{a => [Half | Half]} end, x, lists:seq(1, 60)) end,
+    Sender = work:exits_after(fun() -> self() ! Shared() end),
+    ?assertEqual(1, maps:get([undefined, text(Sender)], counts(detach(Tracer)))).
+
+every_task_that_had_state_is_heard_to_end_test() ->
+    Tracer = attach("erlang:work:f:function-entry | ./fixtures/libprobing.so does=task-state"),
+    [work:calls(1, 1) || _ <- lists:seq(1, 100000)],
+    #{rows := [#{sum := Ended}], dropped := Dropped} = detach(Tracer),
+    ?assertEqual(100000, Ended + Dropped).
+
 inspect(Term) ->
     [Line] = check:printed("erlang:work:f:function-entry | ./fixtures/libprobing.so does=inspect", fun() -> work:f(Term) end),
     Words = <<" words=", (integer_to_binary(erts_debug:flat_size(Term)))/binary>>,

@@ -13,6 +13,7 @@ fn results_arrive_however_the_vm_ends() {
             "halt(3)",
             "erlang:halt(0, [{flush, false}])",
             "init:stop(), timer:sleep(infinity)",
+            "init:stop(3), timer:sleep(infinity)",
             "halt(\"slogan\")",
         ] {
             let scratch = Scratch::default();
@@ -32,6 +33,26 @@ fn results_arrive_however_the_vm_ends() {
             assert_eq!((&recorded["offered"], &recorded["stopped"]), (&json!(10000), &json!("closed")));
         }
     }
+}
+
+#[test]
+fn tracing_goes_on_after_the_vm_restarts() {
+    for otp in Otp::ALL {
+        let once = "filelib:is_file(\"again\") orelse begin file:write_file(\"again\", \"\"), init:restart(), timer:sleep(infinity) end";
+        let run =
+            Scratch::default().trace(&otp.command(&format!("work:calls(1, 10), {once}")), &[COUNT]).ok();
+        assert_eq!(run.counts(1), [20], "{otp:?}");
+    }
+}
+
+#[test]
+fn lines_end_properly_on_a_terminal_that_the_program_has_made_raw() {
+    let scratch = Scratch::default();
+    scratch.write("program", format!("stty raw; {}", erl("work:calls(1, 3)")));
+    let run = scratch
+        .shell(r#"script -qec "tracetap -c 'sh program' -t erlang:work:f:function-entry" /dev/null"#)
+        .ok();
+    assert_eq!((run.stdout.matches("\r\n").count(), run.stdout.matches('\n').count()), (5, 5), "{run:?}");
 }
 
 #[test]
@@ -166,6 +187,12 @@ fn the_vms_of_several_commands_or_of_a_script_are_merged() {
         ])
         .ok();
     assert_eq!(run.counts(1), [130]);
+
+    scratch.write("thrice", "sh twice && echo all ran");
+    let run = scratch
+        .trace("sh thrice", &[COUNT, "erlang:work:f: | file path=one.tap"])
+        .says(1, "one VM runs untraced");
+    assert_eq!((run.counts(1), run.stdout.starts_with("all ran")), (vec![10], true));
 }
 
 #[test]
@@ -229,6 +256,8 @@ fn bad_input_gets_one_message_and_the_program_never_runs() {
         ("| file path=none.tap".into(), "names no probes"),
         ("erlang:::message-sent".into(), "did you mean 'message-send'?"),
         ("erlang:lists:seq:function-enter".into(), "did you mean 'function-entry'?"),
+        ("erlang:lists:seq:entry".into(), "did you mean 'function-entry'?"),
+        ("x:seq".into(), "a probe is provider:module:function:name"),
         ("erlang:lists:seq/9:function-entry".into(), "no function 'seq/9'"),
         ("erlang:list::function-entry".into(), "did you mean 'lists'?"),
         ("erlnag:::message-send".into(), "did you mean 'erlang'?"),
@@ -260,6 +289,7 @@ fn a_bad_command_line_or_command_is_named() {
     scratch.tracetap(&["-t", COUNT, "-c", "erl 'open"]).says(2, "quote");
     scratch.tracetap(&["-t", COUNT, "-x", "agsize=1m"]).says(1, "did you mean 'aggsize'?");
     scratch.tracetap(&["-t", COUNT]).says(1, "there is no target");
+    scratch.tracetap(&["-s", "/dev/zero"]).says(1, "longer than 4 MB");
     scratch.trace("no-such-program", &[COUNT]).says(1, "cannot start no-such-program");
     scratch.trace("true", &[COUNT]).says(1, "without starting an Erlang VM");
 }

@@ -23,7 +23,7 @@ fn values(run: &Run) -> Vec<Value> {
 fn a_report_shows_what_print_showed() {
     for otp in Otp::ALL {
         let scratch = Scratch::default();
-        let command = otp.command("[work:f(T) || T <- work:terms() ++ [self(), make_ref(), lists:seq(1, 9999), lists:duplicate(9999, $a), <<0:99999/unit:8>>]], work:catches(), work:calls(2, 2)");
+        let command = otp.command("[work:f(T) || T <- work:terms() ++ [self(), make_ref(), lists:seq(1, 9999), lists:duplicate(9999, $a), <<0:99999/unit:8>>]], work:f($d), work:catches(), work:calls(2, 2)");
         let probes = "erlang:work:f:, erlang:work:link2:, erlang:::process-* | counter every=1";
         let live =
             scratch.trace(&command, &[probes, &format!("{probes} | file path=all.tap compress=true")]).ok();
@@ -124,8 +124,7 @@ fn an_earlier_trace_is_overwritten_only_when_asked_and_only_by_a_tracer_that_sta
     let scratch = Scratch::default();
     record(&scratch, "work:calls(1, 100)", "path=t.tap").ok();
     let earlier = fs::read(scratch.path("t.tap")).unwrap();
-    record(&scratch, "ok", "path=t.tap")
-        .says(1, "'t.tap' exists; choose another path, or add overwrite=true");
+    record(&scratch, "ok", "path=t.tap").says(1, "'t.tap' exists; choose another path, with {pid} in it");
     let again = "erlang:work:f: | file path=t.tap overwrite=true";
     scratch.trace(&erl("ok"), &[again, "erlang:nothing::"]).says(1, "no module");
     scratch.trace(&erl("ok"), &[again, again]).says(1, "another tracer is writing");

@@ -79,7 +79,7 @@ pub struct tt_core {
         capacity: usize,
     ) -> usize,
     /// The memory that the value takes, in the host's unit (words, in Erlang), or -1. It visits
-    /// the whole value.
+    /// the whole value, and gives up on a huge one.
     pub memory: unsafe extern "C" fn(event: *const tt_event, value: tt_value) -> i64,
 
     /// Adds a field for the backends further down. A plain text is copied. False if the event

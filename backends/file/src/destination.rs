@@ -64,7 +64,7 @@ impl Destination {
         let first = (before == Before::Replaceable).then(|| this.path.clone());
         if let Some(earlier) = first.into_iter().chain(this.later_parts()).next().filter(|_| !overwrite) {
             let name = earlier.strip_prefix(setup.directory()).unwrap_or(&earlier).display();
-            return Err(format!("'{name}' exists; choose another path, or add overwrite=true").into());
+            return Err(format!("'{name}' exists; choose another path, with {{pid}} in it for several VMs, or add overwrite=true").into());
         }
         match open(&this.path, before == Before::Nothing) {
             Ok(file)

@@ -75,9 +75,14 @@ fn show(trace: &Trace, event: Event, buffer: &mut [u8], width: usize) -> ShownEv
             .and_then(|schema| schema.arguments.get(index))
             .map_or_else(|| format!("arg{index}"), |(name, _)| name.clone())
     };
-    let task = recorded::datum(&event.task, buffer).to_string();
+    let task = recorded::datum(&event.task, false, buffer).to_string();
     let arguments = event.arguments.iter().enumerate().map(|(index, value)| (name(index), value));
     let fields = event.fields.iter().map(|(name, value)| (name.to_string(), value));
+    let is_entry = schema.is_some_and(|schema| schema.role == "entry");
+    let shown = |(name, value): (String, _)| {
+        let datum = recorded::datum(value, is_entry && name == "args", &mut buffer[..width]);
+        (name, datum)
+    };
     ShownEvent {
         wall_time: trace.header.start_wall_time.saturating_add(event.time),
         elapsed: event.time,
@@ -85,10 +90,7 @@ fn show(trace: &Trace, event: Event, buffer: &mut [u8], width: usize) -> ShownEv
         task,
         probe: schema.map_or_else(|| format!("unknown:::{}", event.probe), |schema| schema.name.clone()),
         weight: event.weight,
-        args: arguments
-            .chain(fields)
-            .map(|(name, value)| (name, recorded::datum(value, &mut buffer[..width])))
-            .collect(),
+        args: arguments.chain(fields).map(shown).collect(),
     }
 }
 

@@ -7,7 +7,7 @@ use tracetap_erlang_notation::{self as notation, Buffer, View};
 use tracetap_format::value::{Mark, Name, Stored};
 
 /// A number as a number, and anything else as its text, cut to fit the buffer.
-pub fn datum(value: &Stored, buffer: &mut [u8]) -> Datum {
+pub fn datum(value: &Stored, is_arguments: bool, buffer: &mut [u8]) -> Datum {
     let room = buffer.len();
     let mut out = Bounded::new(buffer);
     // An error only says that the text has been cut.
@@ -17,6 +17,7 @@ pub fn datum(value: &Stored, buffer: &mut [u8]) -> Datum {
         Stored::Int(number) => return Datum::Int(*number),
         Stored::Float(number) => return Datum::Float(*number),
         Stored::Text(text) => out.write_str(text),
+        Stored::Array(_) if is_arguments => notation::write_arguments(&mut out, Recorded(value), room),
         Stored::Array(parts) => match parts[..] {
             [Stored::Mark(Mark::Prefix), Stored::Text(text)] => write!(out, "{text}{CUT}"),
             _ => notation::write_term(&mut out, Recorded(value), room),

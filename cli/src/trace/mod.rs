@@ -8,15 +8,15 @@ mod tracer;
 use crate::arguments::{Part, Trace, Words};
 use crate::output::{self, say};
 use crate::{json, table};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use std::env;
-use std::fs::{self, OpenOptions};
-use std::io::Write;
-use std::path::PathBuf;
+use std::fs::{File, OpenOptions};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
 use targets::{News, Targets};
 use tracer::Tracer;
 use tracetap_core::control::{Command, Report, Request};
-use tracetap_core::pipeline::quote;
+use tracetap_core::pipeline::{LONGEST, quote};
 use tracetap_core::text::suggestion;
 use tracetap_core::{Options, Settings};
 
@@ -109,8 +109,7 @@ fn program(trace: &Trace) -> Result<String> {
             Part::Pipeline(_) => {}
             Part::Program(text) => options.push(("text", text.clone())),
             Part::Script(path) => {
-                let text =
-                    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+                let text = read_script(path).with_context(|| format!("cannot read {}", path.display()))?;
                 options.extend([("name", path.display().to_string()), ("text", text)]);
             }
         }
@@ -125,6 +124,13 @@ fn program(trace: &Trace) -> Result<String> {
     Ok(options
         .iter()
         .fold("| script".into(), |pipeline, (name, value)| format!("{pipeline} {name}={}", quote(value))))
+}
+
+fn read_script(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(LONGEST as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= LONGEST, "it is longer than {} MB", LONGEST >> 20);
+    String::from_utf8(bytes).context("it is not in UTF-8; save it as that")
 }
 
 /// Asks each target what the tracers match. The programs never run.

@@ -21,18 +21,27 @@ struct Session {
     joined: Vec<Joined>,
     /// Why every tracer has been told to stop.
     stopping: Option<Stopped>,
+    has_missed_a_target: bool,
     out: Out,
 }
 
 /// Returns the exit status.
 pub fn run(targets: Targets, requests: Vec<Request>, tracers: Vec<Tracer>, out: Out) -> Result<u8> {
-    let mut session = Session { targets, requests, tracers, joined: Vec::new(), stopping: None, out };
+    let mut session = Session {
+        targets,
+        requests,
+        tracers,
+        joined: Vec::new(),
+        stopping: None,
+        has_missed_a_target: false,
+        out,
+    };
     while !session.is_over()
         && let Some(news) = session.targets.next()?
     {
         session.hear(news)?;
     }
-    let Session { mut targets, mut tracers, joined, stopping, mut out, .. } = session;
+    let Session { mut targets, mut tracers, joined, stopping, has_missed_a_target, mut out, .. } = session;
     let statuses: Result<Vec<_>, _> =
         tracers.iter_mut().filter(|_| !joined.is_empty()).map(|tracer| tracer.finish(&mut out)).collect();
     if stopping == Some(Stopped::Interrupted) {
@@ -42,7 +51,7 @@ pub fn run(targets: Targets, requests: Vec<Request>, tracers: Vec<Tracer>, out: 
     if joined.is_empty() {
         bail!("the target ended before it could be traced");
     }
-    Ok(statuses?.into_iter().find(|status| *status != 0).unwrap_or(0))
+    Ok(statuses?.into_iter().find(|status| *status != 0).unwrap_or(has_missed_a_target.into()))
 }
 
 impl Session {
@@ -64,6 +73,12 @@ impl Session {
     fn hear(&mut self, news: News) -> Result<()> {
         match news {
             News::Arrived(target) => self.targets.send(target, &Command::Attach(self.requests.clone())),
+            News::Said(target, Report::Refused { tracer, why }) if !self.joined.is_empty() => {
+                say(self.tracers[tracer].about(&format!("one VM runs untraced: {why}")));
+                self.targets.send(target, &Command::Proceed);
+                self.targets.hang_up(target);
+                self.has_missed_a_target = true;
+            }
             News::Said(_, Report::Refused { tracer, why }) => {
                 let hint = if self.targets.is_self() && why.contains("matches no probe") {
                     " (there is no target; give -c COMMAND)"

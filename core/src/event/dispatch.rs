@@ -47,9 +47,6 @@ unsafe fn arrive<'a>(thread: &Thread, stop: &Stop) -> Option<(&'a Live, *mut Hal
 
 #[inline(never)]
 fn visit<S: Source>(firing: &mut Firing<S>, stop: &Stop) {
-    if firing.tracer().filter.as_ref().is_some_and(|filter| !firing.source.passes(filter)) {
-        return;
-    }
     let offered = match stop.tracking {
         Tracking::None => true,
         Tracking::Opens => {
@@ -95,7 +92,7 @@ pub(crate) fn settle<S: Source>(firing: &mut Firing<S>, step: &Step, status: tt_
 
 /// Counts an event that the host has had to give up, once for each tracer of any of these probes.
 #[cold]
-pub fn forgo<S: Source>(probes: &[&'static Probe], source: &S, loss: Loss) {
+pub fn forgo(probes: &[&'static Probe], loss: Loss) {
     let Some(thread) = Thread::current() else { return };
     let Some(mut passage) = thread.enter() else { return };
     let mut counted = [false; crate::board::MOST_TRACERS];
@@ -106,9 +103,7 @@ pub fn forgo<S: Source>(probes: &[&'static Probe], source: &S, loss: Loss) {
         }
         // SAFETY: the stop was found within this passage, and the half is this thread's to write.
         unsafe {
-            if let Some((tracer, half)) = arrive(thread, stop)
-                && tracer.filter.as_ref().is_none_or(|filter| source.passes(filter))
-            {
+            if let Some((_, half)) = arrive(thread, stop) {
                 (*half).tally.offered += 1;
                 (*half).tally.lose(loss, 1);
             }

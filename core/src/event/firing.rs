@@ -159,10 +159,13 @@ impl<'a, S: Source> Firing<'a, S> {
     pub fn hold_task(&mut self, create: bool) -> Option<&mut Held<'a>> {
         if self.task.is_none() {
             self.untidy = true;
-            self.task = self.tracer().tasks.hold(self.raw.task, create);
+            let tracer = self.tracer();
+            self.task = tracer.tasks.hold(self.raw.task, create);
+            if create && self.task.as_ref().is_none_or(|task| task.is_new && tracer.tasks.is_crowded(task)) {
+                tracer.wake_keeper();
+            }
             if create && self.task.is_none() {
                 self.tally().lose(Loss::TaskState, 1);
-                self.tracer().wake_keeper();
             }
         }
         self.task.as_mut()

@@ -40,7 +40,7 @@ pub struct Stop {
     pub tracer: *const Live,
     pub steps: Arc<[Step]>,
     pub slot: u8,
-    /// Its step, if it has just one, and neither a filter, a limit nor calls to track.
+    /// Its step, if it has just one, and neither a limit nor calls to track.
     pub only_step: Option<Step>,
     pub tracking: Tracking,
     /// On a return or an exception: the tracer has the entry probe too.

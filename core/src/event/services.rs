@@ -9,6 +9,7 @@ use crate::host::Source;
 use crate::results::record::{self, RecordKind};
 use crate::results::summary::{Loss, Stopped};
 use std::ffi::{CStr, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 use tracetap_abi::Value;
@@ -22,8 +23,16 @@ macro_rules! services {
             // the core does not touch while the backend runs.
             #[allow(unused_unsafe, reason = "one block serves every body")]
             unsafe {
-                let $firing = &mut *event.cast::<Firing<S>>().cast_mut();
-                $body
+                let firing = event.cast::<Firing<S>>().cast_mut();
+                let serve = AssertUnwindSafe(|| {
+                    let $firing = &mut *firing;
+                    $body
+                });
+                catch_unwind(serve).unwrap_or_else(|_| {
+                    (*firing).tracer().fail((*firing).stage.into(), "the core panicked in serving it");
+                    // Zero is "nothing" in every result.
+                    std::mem::zeroed()
+                })
             }
         })*
 

@@ -14,6 +14,7 @@ const FREE: u64 = 0;
 const HELD: u64 = u64::MAX;
 const WINDOW: usize = 16;
 const FIRST_TIER: usize = 256;
+const SHORT_LIST: usize = 4;
 
 /// Each task has some words and a list of `N`.
 pub struct Tasks<N> {
@@ -34,6 +35,7 @@ unsafe impl<N: Send> Sync for Tier<N> {}
 /// One task's entry, the holder's alone until it is dropped.
 pub struct Held<'a, N = super::calls::Note> {
     task: u64,
+    pub(crate) is_new: bool,
     key: &'a AtomicU64,
     notes: &'a mut Vec<N>,
     words: &'a [UnsafeCell<u64>],
@@ -77,7 +79,13 @@ impl<N> Tier<N> {
         }
         // SAFETY: the swap has made the entry ours.
         let notes = unsafe { &mut *self.notes[index].get() };
-        Some(Held { task, key, notes, words: &self.words[index * words..][..words] })
+        Some(Held {
+            task,
+            is_new: expected == FREE,
+            key,
+            notes,
+            words: &self.words[index * words..][..words],
+        })
     }
 
     #[inline]
@@ -130,18 +138,28 @@ impl<N> Tasks<N> {
         self.budget.reserve(held.notes, 1).then(|| held.notes.push(note)).is_some()
     }
 
+    /// Whether a held entry is beyond the first tier, so that it is worth looking for tasks that have ended.
+    #[inline]
+    pub(crate) fn is_crowded(&self, held: &Held<N>) -> bool {
+        self.made()
+            .next()
+            .is_some_and(|first| !first.keys.as_ptr_range().contains(&std::ptr::from_ref(held.key)))
+    }
+
     /// The tasks that have an entry, but for those in an event just now.
     pub fn tasks(&self) -> Vec<u64> {
         let keys = self.made().flat_map(|tier| tier.keys.iter().map(|key| key.load(Relaxed)));
         keys.filter(|key| ![FREE, HELD].contains(key)).collect()
     }
 
-    /// If memory is short, frees the lists that free entries keep for their next task.
+    /// If memory is short, frees the long lists that free entries keep for their next task.
     pub fn trim(&self) {
         for tier in self.made().filter(|_| self.budget.is_tight()) {
             for mut free in (0..tier.keys.len()).filter_map(|index| tier.hold(index, FREE, FREE, self.words))
             {
-                self.budget.release(free.notes());
+                if free.notes.capacity() > SHORT_LIST {
+                    self.budget.release(free.notes());
+                }
             }
         }
     }

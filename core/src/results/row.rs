@@ -208,6 +208,8 @@ impl Row {
         let mut all = Cell::default();
         buckets.iter().for_each(|(_, cell)| all.merge(table.kind, cell));
         let measure = match table.kind {
+            // Only its presenter knows what its buckets stand for.
+            TableKind::Buckets if table.presented => Measure::Count,
             TableKind::Count => Measure::Count,
             TableKind::Sum => Measure::Sum(all.value),
             TableKind::Min => Measure::Min(all.value),

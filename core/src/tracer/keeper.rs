@@ -33,7 +33,12 @@ use tracetap_abi::raw::{tt_event, tt_status};
 /// Lanes are read this often, and sooner when asked, but not within `SHORTEST_REST` of the last time.
 const READING_PERIOD: Duration = Duration::from_millis(250);
 const SHORTEST_REST: Duration = Duration::from_millis(5);
-const SWEEP_PERIOD: Duration = Duration::from_millis(100);
+/// The rest between sweeps for ended tasks. It is short while many are ending, and grows with the
+/// number that live on, each of which a sweep asks after.
+const SWEEP_REST: Duration = Duration::from_millis(20);
+const BUSY_SWEEP_REST: Duration = Duration::from_millis(4);
+const SWEEP_REST_A_TASK: Duration = Duration::from_micros(2);
+const MANY_ENDED: usize = 32;
 
 /// The sender is dropped when the order has been carried out.
 pub enum Order {
@@ -103,7 +108,7 @@ impl Keeper<'_> {
             .filter_map(period)
             .map(|(index, period)| (index, period, start + period))
             .collect();
-        let (mut last_reading, mut last_sweep) = (start, start);
+        let (mut last_reading, mut next_sweep) = (start, start);
         while self.live.stopped().is_none() {
             let now = Instant::now();
             let mut ticked = false;
@@ -118,9 +123,8 @@ impl Keeper<'_> {
             if deadline.is_some_and(|end| end <= now) {
                 return self.live.stop(Stopped::Duration);
             }
-            if now >= last_sweep + SWEEP_PERIOD {
-                self.sweep();
-                last_sweep = now;
+            if now >= next_sweep {
+                next_sweep = now + self.sweep();
             }
             let flushes: Vec<_> = orders.try_iter().collect();
             let hurried = || self.live.woken.load(Relaxed);
@@ -137,7 +141,13 @@ impl Keeper<'_> {
             let hurry = self.live.woken.load(Relaxed) || !self.batch.is_empty();
             self.live.woken.fetch_or(hurry, Relaxed);
             let next_reading = last_reading + if hurry { SHORTEST_REST } else { READING_PERIOD };
-            let next = ticks.iter().map(|(_, _, due)| *due).chain(deadline).fold(next_reading, Instant::min);
+            let next_sweep = (hurry || !self.ended.is_empty()).then_some(next_sweep);
+            let next = ticks
+                .iter()
+                .map(|(_, _, due)| *due)
+                .chain(deadline)
+                .chain(next_sweep)
+                .fold(next_reading, Instant::min);
             thread::park_timeout(next.saturating_duration_since(Instant::now()));
         }
     }
@@ -147,6 +157,8 @@ impl Keeper<'_> {
         host::current().rearm();
         self.read();
         self.deliver(client);
+        self.sweep();
+        self.sweep();
         self.fire_each(&END[0]);
         self.read();
         for stage in &self.live.stages {
@@ -314,11 +326,12 @@ impl Keeper<'_> {
     }
 
     /// Frees the state of tasks that have ended. A task's last events may come after it has ceased to
-    /// count as alive, so it must be found so twice.
-    fn sweep(&mut self) {
+    /// count as alive, so it must be found so twice. Returns how long to rest.
+    fn sweep(&mut self) -> Duration {
         let mut tasks = self.live.tasks.tasks();
         tasks.retain(|task| *task != u64::from(self.thread.id.get()));
-        if !tasks.is_empty() {
+        let all = tasks.len();
+        if all > 0 {
             host::current().retain_ended(&mut tasks);
         }
         for &task in tasks.iter().filter(|task| self.ended.contains(task)) {
@@ -328,7 +341,11 @@ impl Keeper<'_> {
                 .for_each(|stage| self.upkeep(stage, stage.backend.table.task_end, Some(task)));
             self.live.tasks.hold(task, false).iter_mut().for_each(|held| held.clear());
         }
-        self.ended = tasks.into_iter().collect();
+        let living = SWEEP_REST_A_TASK * (all - tasks.len()) as u32;
+        // If none has ended, the keeper does not wake for the next sweep.
+        let rest = if (1..MANY_ENDED).contains(&tasks.len()) { SWEEP_REST } else { BUSY_SWEEP_REST };
+        self.ended = tasks.into_iter().filter(|task| !self.ended.contains(task)).collect();
         self.live.tasks.trim();
+        rest.max(living)
     }
 }

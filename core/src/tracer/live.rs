@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::event::calls::Note;
 use crate::event::rows::RunningCounts;
 use crate::event::tasks::Tasks;
-use crate::host::{self, Filter};
+use crate::host;
 use crate::options::Settings;
 use crate::os::lock;
 use crate::pipeline::StageText;
@@ -73,7 +73,6 @@ pub struct Live {
     pub(crate) stages: Vec<Stage>,
     pub(crate) tables: Vec<Table>,
     pub(crate) seed: u64,
-    pub filter: Option<Filter>,
     pub settings: Settings,
     pub(super) wishes: Vec<Wish>,
     /// Whether the pipeline named the probes, and not its first backend.
@@ -102,14 +101,9 @@ pub struct Live {
 impl Live {
     /// Creates the backends, on the thread that is to be the keeper.
     pub(super) fn create(mut blueprint: Blueprint) -> Result<Self> {
-        let host = host::current();
         let slot = Slot::take().ok_or_else(|| format!("there are {MOST_TRACERS} tracers here already"))?;
         let names_probes = !blueprint.pipeline.probes.is_empty();
         let mut wishes = Wish::find_all(&blueprint.pipeline.probes, &blueprint.settings)?;
-        let filter = match (blueprint.pipeline.tasks.as_ref(), &blueprint.pipeline.match_spec) {
-            (None, None) => None,
-            (tasks, spec) => Some(host.filter(tasks.map(String::as_str), spec.as_deref())?),
-        };
         let (stages, tables, task_words) = create_stages(&mut blueprint)?;
         if !names_probes {
             wishes = Wish::find_all(&stages[0].selections, &blueprint.settings)?;
@@ -128,7 +122,6 @@ impl Live {
             stages,
             tables: tables.into_iter().map(table).collect(),
             seed: RandomState::new().hash_one(0),
-            filter,
             wishes,
             names_probes,
             max_events: blueprint.options.max_events,
@@ -258,7 +251,13 @@ fn create_stages(blueprint: &mut Blueprint) -> Result<Stages> {
             first_task_word: task_words,
             selections,
         });
-        tables.extend(created.tables);
+        let earlier = tables.len();
+        for (mut info, running) in created.tables {
+            if tables[..earlier].iter().any(|(other, _): &(TableInfo, bool)| other.name == info.name) {
+                info.name += &format!("#{}", index + 1);
+            }
+            tables.push((info, running));
+        }
         task_words += created.task_words;
         match blueprint.backends.get(index + 1) {
             Some(next) if created.keeps_events => {

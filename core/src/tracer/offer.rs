@@ -108,8 +108,7 @@ impl Live {
                 _ => Tracking::None,
             };
             let plain = matches!(its.steps[..], [Step { enabled: None, limited: false, .. }]);
-            let only_step =
-                (plain && tracking == Tracking::None && self.filter.is_none()).then(|| its.steps[0]);
+            let only_step = (plain && tracking == Tracking::None).then(|| its.steps[0]);
             let Answers { steps, reads, arguments } = its;
             Some((
                 probe,

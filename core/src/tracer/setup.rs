@@ -60,6 +60,9 @@ struct Lent<'a> {
 impl Blueprint {
     pub fn read(text: &str, options: &Options) -> Result<Self> {
         let mut pipeline = Pipeline::parse(text)?;
+        if pipeline.tasks.is_some() || pipeline.match_spec.is_some() {
+            return Err("tasks= and match= are not available; filter with a D predicate or a backend".into());
+        }
         let stages = std::mem::take(&mut pipeline.stages);
         let from_environment = env::var_os("TRACETAP_BACKEND_PATH").unwrap_or_default();
         let from_environment =

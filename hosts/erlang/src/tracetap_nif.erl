@@ -2,7 +2,7 @@
 %% @doc The native library: the VM's tracer, and the way to the core.
 -module(tracetap_nif).
 
--export([call/1, request/2, serve/1, answer/2, printed/1]).
+-export([call/1, request/1, serve/1, answer/2, printed/1]).
 %% The callbacks of `erl_tracer'.
 -export([enabled/3, trace/5]).
 
@@ -15,22 +15,21 @@ load() ->
     Folder = unicode:characters_to_binary(Priv, unicode, file:native_name_encoding()),
     erlang:load_nif(filename:join(Priv, "libtracetap_erlang"), Folder).
 
-%% @doc Makes a request, and waits for its answer.
+%% @doc Makes a request, and waits for its answer. A reference would take a call, which may be traced.
 -spec call(tuple()) -> term().
 call(Request) ->
-    Ref = make_ref(),
-    case request(Ref, Request) of
-        ok ->
-            receive
-                {Ref, Answer} -> Answer
-            end;
+    case request(Request) of
         error ->
-            {error, <<"cannot start a thread">>}
+            {error, <<"cannot start a thread">>};
+        Number ->
+            receive
+                {?MODULE, Number, Answer} -> Answer
+            end
     end.
 
-%% @doc The answer comes as `{Tag, Answer}'.
--spec request(Tag :: term(), Request :: tuple()) -> ok | error.
-request(_, _) -> erlang:nif_error(not_loaded).
+%% @doc The answer comes as `{tracetap_nif, Number, Answer}'.
+-spec request(tuple()) -> non_neg_integer() | error.
+request(_) -> erlang:nif_error(not_loaded).
 
 %% @doc Makes the caller the server.
 -spec serve(node()) -> ok.

@@ -51,7 +51,10 @@ init(Starter) ->
 understudy(Server) ->
     Monitor = monitor(process, Server),
     receive
-        {'DOWN', Monitor, process, _, _} -> take_office(fun tracetap_vm:clear_leftovers/0)
+        {'DOWN', Monitor, process, _, _} ->
+            %% While `init' is killing every process it does not answer, so it is not kept at it.
+            _ = init:get_status(),
+            take_office(fun tracetap_vm:clear_leftovers/0)
     end.
 
 -spec take_office(fun(() -> term())) -> ok.
@@ -84,7 +87,7 @@ handle({watch, Tracer, Pids}, #state{tracers = Tracers} = State) when is_map_key
     Monitors = [monitor(process, Pid, [{tag, {ended, Tracer}}]) || Pid <- Pids],
     State#state{tracers = Tracers#{Tracer := {Leader, Monitors}}};
 handle({{ended, Tracer}, _, process, _, _}, State) ->
-    _ = tracetap_nif:request(orphan, {detach, Tracer}),
+    _ = tracetap_nif:request({detach, Tracer}),
     State;
 handle({print, Tracer, Text}, #state{tracers = Tracers} = State) when is_map_key(Tracer, Tracers) ->
     #{Tracer := {Leader, _}} = Tracers,

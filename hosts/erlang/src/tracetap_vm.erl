@@ -10,6 +10,8 @@
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
 -dialyzer({nowarn_function, [open/0, is_armed/2, set_function/3, set_process/4, set_send/2]}).
+%% OTP 25's spec of `trace_info/2' has a tracer module in another form than the function gives.
+-dialyzer({no_match, holder/3}).
 
 -define(TRACER, {tracetap_nif, []}).
 -define(TOKEN_SPEC, [{'_', [], [{message, {get_seq_token}}]}]).
@@ -76,12 +78,12 @@ arm_on_load(Session, Mode) ->
         _ -> set_function(Session, on_load, Mode), []
     end.
 
-%% A module that was armed as it was loaded, and never called, is not known to be armed. The two
+%% A module that was armed as it was loaded, and never called, is not known to be armed. The three
 %% that are always loaded are known, and hold the library's hooks.
 -spec disarm_loaded(session()) -> ok.
 disarm_loaded(Session) ->
     IsOurs = fun(Module) -> is_armed(Session, {Module, module_info, 0}) end,
-    lists:foreach(fun(Module) -> arm_functions(Session, {Module, '_', '_'}, off) end, lists:filter(IsOurs, erlang:loaded() -- [erlang, proc_lib])).
+    lists:foreach(fun(Module) -> arm_functions(Session, {Module, '_', '_'}, off) end, lists:filter(IsOurs, erlang:loaded() -- [erlang, init, proc_lib])).
 
 -spec is_armed(session(), mfa()) -> boolean().
 is_armed(shared, Function) ->

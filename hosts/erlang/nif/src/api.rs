@@ -1,12 +1,12 @@
 //! What `tracetap` and `tracetap_boot` ask for. Each request may block, so it has a thread of its
-//! own, and its answer comes as the message `{Ref, Answer}`.
+//! own, and its answer comes as the message `{tracetap_nif, Number, Answer}`.
 
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term, atoms};
 use crate::server;
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tracetap_core::control::{self, Parting, Start};
@@ -49,15 +49,20 @@ pub fn printed([number]: [Term; 1]) -> Immediate {
     atoms::ok()
 }
 
-/// `tracetap_nif:request(Ref, Request)`: `ok`, or `error` if no thread could be started.
-pub fn request([tag, request]: [Term; 2]) -> Immediate {
-    let (env, caller, tag, request) = (tag.env, tag.env.caller(), Owned::copy(tag), Owned::copy(request));
+/// `tracetap_nif:request(Request)`: its number, or `error` if no thread could be started.
+pub fn request([request]: [Term; 1]) -> Immediate {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let (env, caller, request) = (request.env, request.env.caller(), Owned::copy(request));
+    let number = env.small(NEXT.fetch_add(1, Relaxed));
     let work = move || {
         let reply = |answer: Result<Owned, Error>| {
             let answer = answer.unwrap_or_else(|error| {
                 Owned::make(|env| env.tuple([env.name("error"), env.text(&error.to_string())]))
             });
-            Owned::make(|env| env.tuple([env.copy(tag.term()), env.copy(answer.term())])).send(caller);
+            Owned::make(|env| {
+                env.tuple([env.name("tracetap_nif"), env.lend(number), env.copy(answer.term())])
+            })
+            .send(caller);
         };
         let parts: Vec<_> = request.term().tuple().collect();
         match (parts.first().and_then(|verb| verb.to_text()).as_deref(), parts.get(1..).unwrap_or_default()) {
@@ -70,7 +75,7 @@ pub fn request([tag, request]: [Term; 2]) -> Immediate {
             _ => reply(Err("tracetap's modules and its library are of different versions".into())),
         }
     };
-    if host::spawn("tracetap-api", work).is_ok() { atoms::ok() } else { env.atom("error") }
+    if host::spawn("tracetap-api", work).is_ok() { number } else { env.atom("error") }
 }
 
 fn ok(value: impl for<'e> FnOnce(Env<'e>) -> Term<'e>) -> Result<Owned, Error> {

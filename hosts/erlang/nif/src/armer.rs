@@ -209,7 +209,7 @@ impl Armer {
         let on_load = tracers.iter().map(|tracer| mode_of(tracer)).max().unwrap_or_default();
         let arming = |function: &Function| {
             let hooked = match function.hook {
-                Some(Hook::Halt) => !tracers.is_empty(),
+                Some(Hook::Halt | Hook::Shutdown) => !tracers.is_empty(),
                 Some(Hook::Hibernate) => on_load == Mode::Returns,
                 None => false,
             };

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
-use crate::enif::{Env, Immediate, Term, atoms, sys};
+use crate::enif::{Env, Immediate, Term, atoms, size, sys};
 use crate::{api, event, host, server};
 use std::ffi::{CStr, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// How many versions of the module are using the library.
 static USERS: AtomicUsize = AtomicUsize::new(0);
 
-/// Makes a NIF of a function that takes its arguments as terms and answers with an atom.
+/// Makes a NIF of a function that takes its arguments as terms and answers with one word.
 macro_rules! nif {
     ($name:literal, $arity:literal, $function:expr) => {{
         unsafe extern "C" fn door(env: *mut sys::Env, _: c_int, arguments: *const sys::Term) -> sys::Term {
@@ -38,7 +38,7 @@ extern "C" fn nif_init() -> *const sys::Entry {
     const FUNCTIONS: &[sys::Function] = &[
         nif!(c"enabled", 3, event::enabled),
         nif!(c"trace", 5, event::trace),
-        nif!(c"request", 2, api::request),
+        nif!(c"request", 1, api::request),
         nif!(c"serve", 1, server::register),
         nif!(c"answer", 2, server::answer),
         nif!(c"printed", 1, api::printed),
@@ -68,7 +68,7 @@ unsafe extern "C" fn load(env: *mut sys::Env, _: *mut *mut c_void, folder: sys::
     let folder = unsafe { Env::new(env).adopt(folder) };
     let loaded = catch_unwind(AssertUnwindSafe(|| {
         atoms::make(folder.env);
-        Term::prepare();
+        size::prepare();
         host::install(folder)
     }));
     USERS.fetch_add(matches!(loaded, Ok(true)).into(), Relaxed);

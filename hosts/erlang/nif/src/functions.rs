@@ -31,11 +31,14 @@ pub enum Mode {
 pub enum Hook {
     /// It may end the VM without running the C library's exit handlers.
     Halt,
+    /// `init:stop` or `init:restart` is about to kill every process and unload every module.
+    Shutdown,
     /// It throws the process's stack away, pending returns and all.
     Hibernate,
 }
 
-pub const HOOKS: [(&str, &str, u32, Hook); 3] = [
+pub const HOOKS: [(&str, &str, u32, Hook); 4] = [
+    ("init", "kill_all_pids", 2, Hook::Shutdown),
     ("erlang", "halt", 2, Hook::Halt),
     ("erlang", "hibernate", 3, Hook::Hibernate),
     ("proc_lib", "hibernate", 3, Hook::Hibernate),

@@ -43,6 +43,11 @@ pub fn write_term(out: &mut impl Write, term: impl Term, room: usize) -> fmt::Re
     Pen { out, room, buffer: [0; 1024] }.term(term, DEEPEST)
 }
 
+/// Writes a call's arguments: a list that is never taken for a string.
+pub fn write_arguments(out: &mut impl Write, list: impl Term, room: usize) -> fmt::Result {
+    Pen { out, room, buffer: [0; 1024] }.elements(list, ["[", ",", "]"], DEEPEST)
+}
+
 /// Writes an atom, in quotes if it needs them.
 pub fn write_atom(out: &mut impl Write, name: &str) -> fmt::Result {
     let is_letter = |c: char| c.is_alphabetic() && matches!(c, 'A'..='z' | 'À'..='ÿ');

@@ -5,7 +5,7 @@
 
 use super::Arguments;
 use crate::program::{Action, ActionKind, Argument, Buckets, Data, Expr, Int};
-use crate::types::{Comparison, IntType};
+use crate::types::{Arithmetic, Comparison, IntType};
 
 /// What can be said of a predicate from one argument.
 pub(crate) enum Guard {
@@ -21,6 +21,8 @@ pub(crate) enum Guard {
 /// Whether an integer argument is in a range, which may wrap round.
 pub(crate) struct Test {
     pub argument: usize,
+    /// What is first done to it, as in `arg0 % 10`: an operator and a constant that cannot fault.
+    operation: Option<(Arithmetic, i64)>,
     first: i64,
     last: i64,
 }
@@ -28,6 +30,8 @@ pub(crate) struct Test {
 impl Test {
     #[inline]
     pub fn passes(&self, number: i64) -> bool {
+        let operate = |(operator, right): (Arithmetic, i64)| operator.apply(IntType::LONG, number, right);
+        let number = self.operation.and_then(operate).unwrap_or(number);
         number.wrapping_sub(self.first) as u64 <= self.last.wrapping_sub(self.first) as u64
     }
 
@@ -40,7 +44,23 @@ impl Test {
             Comparison::Greater => (bound.checked_add(1)?, i64::MAX),
             Comparison::GreaterOrEqual => (bound, i64::MAX),
         };
-        Some(Self { argument, first, last })
+        Some(Self { argument, operation: None, first, last })
+    }
+
+    /// The test of `argument OPERATOR constant`.
+    fn after(
+        operator: Arithmetic,
+        operands: &[Int; 2],
+        arguments: &Arguments,
+        comparison: Comparison,
+        bound: i64,
+    ) -> Option<Self> {
+        let (Int::Number(value), right) = (&operands[0], constant(&operands[1])?) else { return None };
+        operator.apply(IntType::LONG, 1, right)?;
+        Some(Self {
+            operation: Some((operator, right)),
+            ..Self::new(arguments.place(value)?, comparison, bound)?
+        })
     }
 
     /// The opposite test, unless nothing would pass it.
@@ -53,6 +73,9 @@ impl Test {
         match code {
             Int::Truth(value) => Self::new(arguments.place(value)?, Comparison::NotEqual, 0),
             Int::IsNull(value) => Self::new(arguments.place(value)?, Comparison::Equal, 0),
+            Int::Arithmetic(operator, IntType::LONG, operands) => {
+                Self::after(*operator, operands, arguments, Comparison::NotEqual, 0)
+            }
             Int::Same(pair) => match &pair[1] {
                 Data::Int(_, number) => {
                     Self::new(arguments.place(&pair[0])?, Comparison::Equal, constant(number)?)
@@ -62,6 +85,9 @@ impl Test {
             Int::Compare(comparison, IntType::LONG, pair) => {
                 match (&pair[0], *comparison, constant(&pair[1])?) {
                     (Int::Number(value), _, bound) => Self::new(arguments.place(value)?, *comparison, bound),
+                    (Int::Arithmetic(operator, IntType::LONG, operands), _, bound) => {
+                        Self::after(*operator, operands, arguments, *comparison, bound)
+                    }
                     (test, Comparison::Equal, 0) => Self::of(test, arguments)?.negated(),
                     _ => None,
                 }

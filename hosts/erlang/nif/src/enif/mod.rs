@@ -5,6 +5,7 @@
 
 pub mod atoms;
 pub mod owned;
+pub mod size;
 pub mod sys;
 mod term;
 

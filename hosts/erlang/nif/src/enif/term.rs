@@ -4,12 +4,11 @@
 //! thread, and the VM's readers answer 0 for a term of another type.
 
 use super::sys;
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::marker::PhantomData;
-use std::sync::LazyLock;
 use std::{ptr, slice};
 
-/// An atom, a local pid or a local port: one word, valid in every environment, for ever.
+/// An atom, a small integer, a local pid or a local port: one word, valid in every environment, for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Immediate(pub(super) sys::Term);
 
@@ -118,6 +117,10 @@ impl<'e> Env<'e> {
     pub fn integer(self, number: i64) -> Term<'e> {
         // SAFETY: see the module's note.
         self.made(unsafe { sys::enif_make_long(self.0, number) })
+    }
+
+    pub fn small(self, number: u32) -> Immediate {
+        Immediate(self.unsigned(number.into()).raw)
     }
 
     pub fn unsigned(self, number: u64) -> Term<'e> {
@@ -326,36 +329,7 @@ impl<'e> Term<'e> {
         let text = text.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         if text.contains(char::is_control) { "#Term<...>" } else { text }
     }
-
-    /// What `erts_debug:flat_size/1` says, if this VM exports a way to know.
-    pub fn words(self) -> Option<u64> {
-        (*MEASURE).map(|(measure, unit)| {
-            // SAFETY: both functions take a term; the older also takes a literal area, or NULL.
-            (unsafe { measure(self.raw, ptr::null()) } / unit) as u64
-        })
-    }
-
-    /// Looks up what [`Self::words`] needs, which the event path must not have to do.
-    pub fn prepare() {
-        LazyLock::force(&MEASURE);
-    }
 }
-
-type Measure = unsafe extern "C" fn(sys::Term, *const c_void) -> usize;
-
-/// The function that sizes a term, and its unit for a word: public from OTP 29, internal before.
-static MEASURE: LazyLock<Option<(Measure, usize)>> = LazyLock::new(|| {
-    [(c"enif_term_size", size_of::<usize>()), (c"size_object_x", 1)].into_iter().find_map(|(name, unit)| {
-        // SAFETY: these symbols are such functions, and a NULL is `None`.
-        let measure = unsafe {
-            std::mem::transmute::<*mut c_void, Option<Measure>>(libc::dlsym(
-                libc::RTLD_DEFAULT,
-                name.as_ptr(),
-            ))
-        };
-        Some((measure?, unit))
-    })
-});
 
 pub struct Pairs<'e> {
     env: Env<'e>,

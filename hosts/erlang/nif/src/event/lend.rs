@@ -18,6 +18,8 @@ use tracetap_erlang_notation::{self as notation, Buffer, View};
 const TERM: u16 = 1;
 const FUNCTION: u16 = 2;
 const INITIAL_CALL: u16 = 3;
+/// A term too: the list of a call's arguments, which is never taken for a string.
+const ARGUMENTS: u16 = 4;
 
 /// A map of up to this many keys is searched for an atom, which spares the atom table's lock.
 const SMALL_MAP: usize = 32;
@@ -39,8 +41,8 @@ pub fn function(function: &'static Function) -> Value<'static> {
 }
 
 #[inline]
-pub fn list(list: Term) -> Value {
-    handle(Kind::List, TERM, 0, list.raw())
+pub fn arguments(list: Term) -> Value {
+    handle(Kind::List, ARGUMENTS, 0, list.raw())
 }
 
 pub fn initial_call(call: Term) -> Value {
@@ -82,7 +84,7 @@ impl<'e> Event<'e> {
         // SAFETY: the ABI lets a backend pass back only the handles that this event has lent.
         unsafe {
             match host {
-                TERM => Some(Live::Term(env.adopt(bits as usize))),
+                TERM | ARGUMENTS => Some(Live::Term(env.adopt(bits as usize))),
                 FUNCTION => Some(Live::Function(&*std::ptr::with_exposed_provenance(bits as usize))),
                 INITIAL_CALL => Some(Live::InitialCall(env.adopt(bits as usize))),
                 _ => None,
@@ -170,7 +172,7 @@ fn list_elements<'a>(
         out[count].write(if is_tail { any_tail(element) } else { term(element) });
         count += 1;
     }
-    *cursor = rest.map_or(Value::NONE, self::list);
+    *cursor = rest.map_or(Value::NONE, |rest| handle(Kind::List, TERM, 0, rest.raw()));
     count
 }
 
@@ -232,7 +234,7 @@ impl Values for Event<'_> {
         match value.kind() {
             Kind::Bytes => return term.as_bytes(),
             Kind::Symbol => _ = term.atom_name(&mut [0; 1024])?.chars().all(put),
-            Kind::List => {
+            Kind::List if value.raw().host == TERM => {
                 let mut rest = Some(term);
                 while let Some((element, is_tail)) = step(&mut rest) {
                     let character = char::from_u32(element.as_u64()?.try_into().ok()?);
@@ -248,6 +250,9 @@ impl Values for Event<'_> {
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
         match (self.open(value), self.parts(value)) {
+            (Some(Live::Term(list)), _) if value.raw().host == ARGUMENTS => {
+                notation::write_arguments(out, Shown(list), out.room())
+            }
             (Some(Live::Term(term)), _) => notation::write_term(out, Shown(term), out.room()),
             (Some(Live::Function(function)), _) => out.write_str(&function.text),
             (_, Some((module, name, arity))) => write_mfa(

@@ -57,6 +57,7 @@ fn enter(mut event: Event) -> Option<()> {
     }
     match function.hook {
         Some(Hook::Halt) if skips_exit_handlers(arguments) => host::program_ends(),
+        Some(Hook::Shutdown) => host::program_ends(),
         Some(Hook::Hibernate) => returns::forget(event.task),
         None if !is_wanted && function.wanted() == Mode::Off => armer::report(function, Fault::Stray),
         _ => {}

@@ -47,7 +47,7 @@ pub fn push(function: &'static Function, wanted: Mode, event: &Event) -> Option<
         event.task.env.end_timeslice();
     }
     if level.is_none() && wanted == Mode::Returns {
-        host::forgo(&[&function.probes[RETURN], &function.probes[EXCEPTION]], event, Loss::Return);
+        host::forgo(&[&function.probes[RETURN], &function.probes[EXCEPTION]], Loss::Return);
     }
     level
 }

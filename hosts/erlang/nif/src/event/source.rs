@@ -89,7 +89,7 @@ impl Source for Event<'_> {
         match (self.what, index) {
             (What::Call(..), 0) => self.task(),
             (What::Call(function, _), 1) => lend::function(function),
-            (What::Call(_, ENTRY), _) => lend::list(self.message),
+            (What::Call(_, ENTRY), _) => lend::arguments(self.message),
             _ => self.find_argument(index).unwrap_or_default(),
         }
     }
