@@ -4,7 +4,7 @@
 //! mutex is the core's only shared lock. It is held to edit lists, never while a backend runs, and
 //! the event path takes it only to introduce a probe that has just appeared.
 
-use crate::event::route::{Route, Routes, Stop};
+use crate::event::route::{Routes, Stop};
 use crate::os::lock;
 use crate::probe::{Family, Probe, ProbeId};
 use crate::tracer::live::Live;
@@ -110,27 +110,7 @@ pub fn tracers() -> Vec<Arc<Live>> {
     lock(&BOARD).tracers.clone()
 }
 
-/// What one tracer wants of one probe.
-pub struct Demand {
-    /// The probe.
-    pub probe: &'static Probe,
-    /// The tracer.
-    pub tracer: Arc<Live>,
-    /// `TT_READS_` flags.
-    pub reads: u32,
-    /// Bit N: it reads argument N.
-    pub arguments: u64,
-}
-
-/// All that the tracers want, in the order of the probes.
-pub fn demands() -> Vec<Demand> {
-    let (routes, tracers) = {
-        let board = lock(&BOARD);
-        (ROUTES.load_full(), board.tracers.clone())
-    };
-    let demand = |route: &Route, stop: &Stop| {
-        let tracer = tracers.iter().find(|tracer| stop.leads_to(tracer))?.clone();
-        Some(Demand { probe: route.probe, tracer, reads: stop.reads, arguments: stop.arguments })
-    };
-    routes.all().flat_map(|route| route.stops.iter().filter_map(move |stop| demand(route, stop))).collect()
+/// Bit N: some tracer reads the probe's argument N.
+pub fn arguments_read(probe: &Probe) -> u64 {
+    ROUTES.load().stops(probe.id()).iter().fold(0, |all, stop| all | stop.arguments)
 }

@@ -12,11 +12,10 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use tracetap_abi::Value;
 
-pub use crate::board::{Demand, demands, introduce, tracers};
+pub use crate::board::{arguments_read, introduce, tracers};
 pub use crate::event::dispatch::{fire, forgo};
 pub use crate::event::tasks::Tasks;
-pub use crate::event::values::{format, text};
-pub use crate::os::{lock, now, spawn, wall_time};
+pub use crate::os::{lock, spawn};
 pub use crate::tracer::live::Live;
 
 static HOST: OnceLock<&'static dyn Host> = OnceLock::new();
@@ -53,10 +52,10 @@ pub trait Host: Send + Sync {
         Vec::new()
     }
 
-    /// The [`demands`] have changed: start arming and disarming. It must not block.
+    /// What is wanted has changed: start arming and disarming. It must not block.
     fn rearm(&self) {}
 
-    /// Waits until the VM is armed as demanded.
+    /// Waits until the VM is armed as wanted.
     fn settle(&self) -> Result {
         Ok(())
     }

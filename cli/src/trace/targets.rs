@@ -143,10 +143,10 @@ impl Targets {
     fn digest(&mut self, signalled: Signalled) -> Result<Option<News>> {
         Ok(Some(match signalled {
             Signalled::Connected(stream) => return self.admit(stream).map(|()| None),
-            Signalled::Said(target, Report::Hello { version, .. }) if version == control::VERSION => {
+            Signalled::Said(target, Report::Hello { version }) if version == control::VERSION => {
                 News::Arrived(target)
             }
-            Signalled::Said(_, Report::Hello { version, .. }) => {
+            Signalled::Said(_, Report::Hello { version }) => {
                 bail!("the target has tracetap {version}, and this is {}", control::VERSION)
             }
             Signalled::Said(target, report) => News::Said(target, report),

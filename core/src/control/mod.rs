@@ -44,7 +44,7 @@ pub enum Command {
 /// From the target. Tracers are numbered from 0, as in the command.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    Hello { version: String, pid: u32 },
+    Hello { version: String },
     Refused { tracer: usize, why: String },
     Listed(Vec<Listing>),
     Attached(Vec<Attached>),

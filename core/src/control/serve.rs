@@ -82,7 +82,7 @@ pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start))
         outbox.iter().for_each(|letter| drop(send(&writing, &letter.report)))
     })?;
     let say = |report| drop(post.send(Letter::new(report, None)));
-    say(Report::Hello { version: VERSION.into(), pid: std::process::id() });
+    say(Report::Hello { version: VERSION.into() });
 
     let (mut tracers, mut start) = (Vec::new(), Some(start));
     let mut parting = Parting::HungUp;

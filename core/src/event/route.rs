@@ -45,7 +45,6 @@ pub struct Stop {
     pub tracking: Tracking,
     /// On a return or an exception: the tracer has the entry probe too.
     pub paired: bool,
-    pub reads: u32,
     pub arguments: u64,
 }
 
@@ -81,7 +80,7 @@ impl Routes {
         route.map_or(&[], |route| &route.stops)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Route> {
+    fn all(&self) -> impl Iterator<Item = &Route> {
         self.0.iter().flat_map(|page| page.iter().flatten())
     }
 

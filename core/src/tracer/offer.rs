@@ -109,7 +109,7 @@ impl Live {
             };
             let plain = matches!(its.steps[..], [Step { enabled: None, limited: false, .. }]);
             let only_step = (plain && tracking == Tracking::None).then(|| its.steps[0]);
-            let Answers { steps, reads, arguments } = its;
+            let Answers { steps, arguments, .. } = its;
             Some((
                 probe,
                 Stop {
@@ -119,7 +119,6 @@ impl Live {
                     only_step,
                     tracking,
                     paired,
-                    reads,
                     arguments,
                 },
             ))

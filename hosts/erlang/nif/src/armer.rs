@@ -218,9 +218,6 @@ impl Armer {
                 (function.mfa, (mode, self.withheld.get(&function.mfa).cloned().unwrap_or_default()))
             })
         };
-        let send = Flagged::Send.probe();
-        let reads_token =
-            |demand: &core::Demand| demand.probe.id() == send.id() && demand.arguments & TOKEN_ARGUMENTS != 0;
         Plan {
             functions: Function::all().filter_map(arming).collect(),
             on_load,
@@ -229,7 +226,7 @@ impl Armer {
                 .filter(|flagged| flagged.probe().is_wanted())
                 .map(Flagged::flag)
                 .collect(),
-            tokens: send.is_wanted() && core::demands().iter().any(reads_token),
+            tokens: core::arguments_read(Flagged::Send.probe()) & TOKEN_ARGUMENTS != 0,
         }
     }
 }
