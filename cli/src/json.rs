@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 use tracetap_core::probe::Listing;
 use tracetap_core::results::record::ShownEvent;
-use tracetap_core::text::printable;
 use tracetap_core::{Datum, Measure, Row, Stopped, Summary};
 
 /// Writes an object of a type, with its tracer's number if it has one.
@@ -17,7 +16,7 @@ pub fn write(out: &mut impl Write, kind: &str, tracer: Option<usize>, members: V
     }
     let line = Value::Object(object).to_string();
     // JSON leaves DEL and the C1 controls as they are, and a terminal acts on them.
-    if printable(&line, &[]).len() == line.len() {
+    if !line.contains(char::is_control) {
         return writeln!(out, "{line}");
     }
     line.chars().try_for_each(|c| {
@@ -76,8 +75,9 @@ pub fn row(out: &mut impl Write, tracer: usize, row: &Row) -> io::Result<()> {
 pub fn summary(out: &mut impl Write, tracer: usize, summary: &Summary) -> io::Result<()> {
     let Summary { offered, dropped, errors, stopped, .. } = summary;
     let mut members = json!({"offered": offered, "dropped": dropped, "errors": errors, "stopped": stopped.as_ref().map(Stopped::name)});
-    if !summary.warnings().is_empty() {
-        members["warnings"] = summary.warnings().into();
+    let warnings = summary.warnings();
+    if !warnings.is_empty() {
+        members["warnings"] = warnings.into();
     }
     write(out, "summary", Some(tracer), members)
 }

@@ -4,11 +4,11 @@ use anyhow::{Context, Result, ensure};
 use rustix::termios::{OutputModes, tcgetattr};
 use std::fmt::Display;
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use tracetap_core::text::printable;
-use tracetap_format::SIGNATURE;
+use tracetap_format::is_trace;
 
 pub type Out = BufWriter<Box<dyn Write>>;
 
@@ -50,11 +50,11 @@ pub fn open(path: Option<&Path>, how: &mut OpenOptions) -> Result<Out> {
     let Some(path) = path else {
         return Ok(BufWriter::with_capacity(1 << 16, Box::new(Terminal(io::stdout()))));
     };
-    let mut start = [0; SIGNATURE.len()];
-    let is_trace = path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == SIGNATURE;
-    ensure!(!is_trace, "-o {} would spoil the trace that is there; choose another file", path.display());
+    ensure!(
+        !is_trace(path),
+        "-o {} would spoil the trace that is there; choose another file",
+        path.display()
+    );
     let file = how.create(true).open(path).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(BufWriter::with_capacity(1 << 16, Box::new(Named(file, path.into()))))
 }

@@ -56,6 +56,6 @@ pub use local::Listener;
 pub use local::{Tracer, attach, attach_with};
 pub use options::Options;
 #[doc(hidden)]
-pub use options::Settings;
+pub use options::{Settings, environment_backend_path};
 pub use results::row::{Datum, Measure, Row};
 pub use results::summary::{Stopped, Summary};

@@ -23,6 +23,12 @@ pub struct Options {
     pub backend_path: Vec<PathBuf>,
 }
 
+/// The folders of `TRACETAP_BACKEND_PATH`.
+pub fn environment_backend_path() -> Vec<PathBuf> {
+    let given = std::env::var_os("TRACETAP_BACKEND_PATH").unwrap_or_default();
+    std::env::split_paths(&given).filter(|folder| !folder.as_os_str().is_empty()).collect()
+}
+
 /// The `-x` settings that the core itself knows.
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -1,13 +1,13 @@
 //! Where a trace goes: its files, their names as it rotates, and the care not to destroy another.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::num::NonZeroU64;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tracetap_abi::{Result, Setup};
-use tracetap_format::SIGNATURE;
+use tracetap_format::is_trace;
 
 /// How long to wait before trying a pipe again.
 const RETRY: Duration = Duration::from_millis(2);
@@ -108,14 +108,7 @@ impl Destination {
     /// The tracer has started: an earlier trace that is to be overwritten goes now.
     pub fn begin(&mut self) -> io::Result<()> {
         self.begun = true;
-        for part in self.later_parts() {
-            let mut start = [0; SIGNATURE.len()];
-            if File::open(&part).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-                && start == SIGNATURE
-            {
-                fs::remove_file(part)?;
-            }
-        }
+        self.later_parts().iter().filter(|part| is_trace(part)).try_for_each(fs::remove_file)?;
         self.file
             .as_ref()
             .filter(|_| self.before == Before::Replaceable)

@@ -18,7 +18,7 @@ use tracer::Tracer;
 use tracetap_core::control::{Command, Report, Request};
 use tracetap_core::pipeline::{LONGEST, quote};
 use tracetap_core::text::suggestion;
-use tracetap_core::{Options, Settings};
+use tracetap_core::{Options, Settings, environment_backend_path};
 
 /// What -l lists when it is given no tracer: a glob never matches the core's own probes.
 const EVERY_PROBE: &str = "BEGIN, END, ERROR, :::";
@@ -74,8 +74,7 @@ fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
     options.max_events = trace.max_events;
     options.settings = own;
     let directory = env::current_dir().context("cannot tell the working directory")?;
-    let given = env::var_os("TRACETAP_BACKEND_PATH").unwrap_or_default();
-    options.backend_path = env::split_paths(&given).filter(|folder| !folder.as_os_str().is_empty()).collect();
+    options.backend_path = environment_backend_path();
     options.backend_path.extend(env::current_exe()?.parent().map(PathBuf::from));
     if let Some(folder) =
         options.backend_path.iter().chain([&directory]).find(|folder| folder.to_str().is_none())

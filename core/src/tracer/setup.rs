@@ -5,7 +5,7 @@
 use crate::description::Description;
 use crate::error::{Error, Result};
 use crate::loader::Backend;
-use crate::options::{Options, Settings};
+use crate::options::{Options, Settings, environment_backend_path};
 use crate::pipeline::{Pipeline, StageText};
 use crate::probe::c_string;
 use crate::results::row::{TableInfo, TableKind};
@@ -64,9 +64,6 @@ impl Blueprint {
             return Err("tasks= and match= are not available; filter with a D predicate or a backend".into());
         }
         let stages = std::mem::take(&mut pipeline.stages);
-        let from_environment = env::var_os("TRACETAP_BACKEND_PATH").unwrap_or_default();
-        let from_environment =
-            env::split_paths(&from_environment).filter(|folder| !folder.as_os_str().is_empty());
         let mut blueprint = Self {
             text: text.into(),
             pipeline,
@@ -80,7 +77,7 @@ impl Blueprint {
                 .backend_path
                 .iter()
                 .cloned()
-                .chain(from_environment)
+                .chain(environment_backend_path())
                 .chain(host::current().backend_folder())
                 .collect(),
         };

@@ -9,11 +9,22 @@ pub mod reader;
 pub mod value;
 
 use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 
 /// The version that this crate writes, and the newest that it reads.
 pub const VERSION: u8 = 1;
 /// The MessagePack array `["tracetap", VERSION]`, but for its last byte.
 pub const SIGNATURE: &[u8] = b"\x92\xa8tracetap";
+
+/// Whether this is a regular file that starts as a trace of any version does.
+pub fn is_trace(path: &Path) -> bool {
+    let mut start = [0; SIGNATURE.len()];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == SIGNATURE
+}
 
 /// The first chunk of each file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

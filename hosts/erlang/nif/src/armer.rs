@@ -115,9 +115,10 @@ struct Armer {
 impl Armer {
     fn run(mut self, inbox: &Receiver<Report>) {
         loop {
-            let (asked, is_asked) = Some(lock(&PROGRESS.0))
-                .map(|progress| (progress.asked, progress.asked > progress.done))
-                .unwrap_or_default();
+            let (asked, is_asked) = {
+                let progress = lock(&PROGRESS.0);
+                (progress.asked, progress.asked > progress.done)
+            };
             self.watch_server();
             let reports: Vec<_> = inbox.try_iter().collect();
             if is_asked || !reports.is_empty() {
