@@ -67,6 +67,13 @@ returns_come_back_when_a_deep_recursion_has_unwound_test() ->
     work:in_parallel(1, fun() -> 20000 = work:down(20000), {ok, [#{count := 100}]} = tracetap:read(Tracer, #{reset => true}), check:eventually(Shallow) end),
     ?assertMatch(#{dropped := Dropped} when Dropped >= 19901, detach(Tracer)).
 
+the_greatest_limit_applies_though_nothing_else_changes_test() ->
+    [Low, High] = [attach("erlang:work:down:function-return | counter", #{pendingreturns => Most}) || Most <- [100, 1000]],
+    work:in_parallel(1, fun() -> work:down(500) end),
+    ?assertMatch(#{dropped := 0, rows := [#{count := 501}]}, detach(High)),
+    work:in_parallel(1, fun() -> work:down(500) end),
+    ?assertMatch(#{dropped := 401, rows := [#{count := 601}]}, detach(Low)).
+
 depth_does_not_drift_through_tail_calls_and_throws_test() ->
     Round = [
         <<"chain/1:function-entry depth=1 args=[x]">>,

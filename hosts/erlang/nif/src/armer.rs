@@ -157,11 +157,11 @@ impl Armer {
             .filter(|mfa| self.armed.functions.get(mfa) != plan.functions.get(mfa))
             .chain(suspects)
             .collect();
-        if changed.is_empty() && plan == self.armed {
-            return Ok(());
-        }
         if let Some(most) = tracers.iter().map(|tracer| tracer.settings.pendingreturns).max() {
             returns::LIMIT.store(most, Relaxed);
+        }
+        if changed.is_empty() && plan == self.armed {
+            return Ok(());
         }
         // A function that was armed on load may keep its match spec until all calls are disarmed.
         RETURNS_ARMED.fetch_or(plan.on_load == Mode::Returns, Relaxed);
