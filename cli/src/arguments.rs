@@ -1,7 +1,9 @@
 //! The command line. Where dtrace has a flag for something, this has the same one.
 
+use crate::{calls, profile, top};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,22 +19,79 @@ Examples:
 #[command(version, args_conflicts_with_subcommands = true, arg_required_else_help = true, disable_help_subcommand = true, after_help = EXAMPLES)]
 struct Line {
     #[command(subcommand)]
-    other: Option<Other>,
+    other: Option<Command>,
     #[command(flatten)]
     trace: Trace,
 }
 
 #[derive(Subcommand)]
-enum Other {
+pub enum Command {
+    #[command(skip)]
+    Trace(Box<Trace>),
+    /// Print the calls that match a pattern, safely limited
+    Calls(Box<calls::Calls>),
+    /// Sample stacks
+    Profile(Box<profile::Profile>),
+    /// Show a live table of what is busiest
+    Top(Box<top::Top>),
     /// Print the events of trace files, in the order of their times
     Report(Report),
 }
 
-#[derive(Args)]
-pub struct Trace {
+// What to trace. Every command that traces has these.
+#[derive(Args, Clone, Default)]
+pub struct Target {
     /// Start this command, traced before its own code runs
     #[arg(short = 'c', value_name = "COMMAND", value_parser = command, help_heading = "Target")]
     pub commands: Vec<Words>,
+    /// Attach to a running process; repeatable
+    #[arg(short = 'p', value_name = "PID", value_parser = clap::value_parser!(i32).range(1..), help_heading = "Target")]
+    pub pids: Vec<i32>,
+    /// Attach to a running Erlang node: NAME, NAME@HOST or NAME@HOST:PORT; repeatable
+    #[arg(long = "node", value_name = "NAME", help_heading = "Target")]
+    pub nodes: Vec<String>,
+    /// The nodes' cookie; by default TRACETAP_COOKIE, or else Erlang's cookie file
+    #[arg(long, value_name = "COOKIE", allow_hyphen_values = true, help_heading = "Target")]
+    pub cookie: Option<String>,
+    /// Attach to the nodes' peers too
+    #[arg(long, help_heading = "Target")]
+    pub cluster: bool,
+}
+
+// When to stop, and what to spare. `trace::options` turns them into a tracer's options.
+#[derive(Args, Clone, Default)]
+pub struct Limits {
+    /// Stop after this long, such as 10s or 500ms
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub duration: Option<Duration>,
+    /// Stop each tracer when this many events have reached its last backend
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub max_events: Option<u64>,
+    /// Stop the costliest tracer when tracing takes this much of any one thread over a second;
+    /// 25 when attaching, and off under -c
+    #[arg(long, value_name = "PERCENT|off", value_parser = overhead)]
+    pub max_overhead: Option<Overhead>,
+    /// Trace only these tasks, in each tracer that has no tasks= of its own
+    #[arg(long, value_name = "SELECTOR")]
+    pub tasks: Option<String>,
+    /// Say how each tracer is armed
+    #[arg(long)]
+    pub explain: bool,
+    /// Change a setting, such as aggsize=64m
+    #[arg(short = 'x', value_name = "NAME[=VALUE]", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Overhead {
+    Off,
+    Percent(f64),
+}
+
+#[derive(Args)]
+pub struct Trace {
+    #[command(flatten)]
+    pub target: Target,
 
     /// A tracer: 'PROBES | BACKEND key=value ... | BACKEND ...'; repeatable
     #[arg(short = 't', value_name = "PIPELINE", help_heading = "Tracers")]
@@ -47,12 +106,8 @@ pub struct Trace {
     #[arg(value_name = "ARGUMENT", allow_negative_numbers = true)]
     pub operands: Vec<String>,
 
-    /// Stop after this long, such as 10s or 500ms
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub duration: Option<Duration>,
-    /// Stop each tracer when this many events have reached its last backend
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub max_events: Option<u64>,
+    #[command(flatten)]
+    pub limits: Limits,
     /// Write results as JSON Lines
     #[arg(long)]
     pub json: bool,
@@ -74,9 +129,6 @@ pub struct Trace {
     /// Allow descriptions that match no probe yet
     #[arg(short = 'Z')]
     zero: bool,
-    /// Change a setting, such as aggsize=64m
-    #[arg(short = 'x', value_name = "NAME[=VALUE]")]
-    settings: Vec<String>,
 
     /// Every -t, -n and -s, in the order given.
     #[arg(skip)]
@@ -118,32 +170,46 @@ pub enum Format {
     Json,
 }
 
-pub enum Command {
-    Trace(Box<Trace>),
-    Report(Report),
-}
-
 fn command(text: &str) -> Result<Words, String> {
     let words = shell_words::split(text).map_err(|error| error.to_string())?;
     if words.is_empty() { Err("the command is empty".into()) } else { Ok(Words(words)) }
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
     duration.ok_or_else(|| "expected a time above 0 with its unit, such as 10s or 500ms".into())
+}
+
+fn overhead(text: &str) -> Result<Overhead, String> {
+    match text.strip_suffix('%').unwrap_or(text).parse() {
+        Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok(Overhead::Percent(percent)),
+        _ if text == "off" => Ok(Overhead::Off),
+        _ => Err("expected a percentage above 0 and up to 100, or off".into()),
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), Infallible> {
+    let (name, value) = text.split_once('=').unwrap_or((text, ""));
+    Ok((name.into(), value.into()))
+}
+
+impl Target {
+    /// Whether any of it was running before tracetap came.
+    pub fn attaches(&self) -> bool {
+        !self.pids.is_empty() || !self.nodes.is_empty()
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.commands.is_empty() && !self.attaches()
+    }
 }
 
 impl Trace {
     /// Every -x, and the flags that stand for one.
     pub fn settings(&self) -> Vec<(String, String)> {
         let flags = [(self.quiet, "quiet"), (self.flow, "flowindent"), (self.zero, "zdefs")];
-        let all = flags
-            .into_iter()
-            .filter_map(|(given, name)| given.then_some(name))
-            .chain(self.settings.iter().map(String::as_str));
-        all.map(|setting| setting.split_once('=').unwrap_or((setting, "")))
-            .map(|(name, value)| (name.into(), value.into()))
-            .collect()
+        let given = flags.into_iter().filter(|(given, _)| *given);
+        given.map(|(_, name)| (name.into(), String::new())).chain(self.limits.settings.clone()).collect()
     }
 
     pub fn has_program(&self) -> bool {
@@ -155,8 +221,8 @@ impl Trace {
 pub fn parse() -> Command {
     let matches = Line::command().get_matches();
     let Line { other, mut trace } = Line::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    if let Some(Other::Report(report)) = other {
-        return Command::Report(report);
+    if let Some(other) = other {
+        return other;
     }
     let places = |name| matches.indices_of(name).into_iter().flatten();
     let mut parts: Vec<_> =

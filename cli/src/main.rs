@@ -1,10 +1,13 @@
 //! The `tracetap` command: starts a target, attaches tracers, shows their results, and reads traces.
 
 mod arguments;
+mod calls;
 mod json;
 mod output;
+mod profile;
 mod report;
 mod table;
+mod top;
 mod trace;
 
 use arguments::Command;
@@ -13,6 +16,9 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let outcome = match arguments::parse() {
         Command::Trace(trace) => trace::run(&trace),
+        Command::Calls(calls) => calls::run(&calls),
+        Command::Profile(profile) => profile::run(&profile),
+        Command::Top(top) => top::run(&top),
         Command::Report(report) => report::run(&report).map(|()| 0),
     };
     match outcome {

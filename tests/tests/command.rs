@@ -291,7 +291,7 @@ fn a_bad_command_line_or_command_is_named() {
     scratch.tracetap(&["-t", COUNT]).says(1, "there is no target");
     scratch.tracetap(&["-s", "/dev/zero"]).says(1, "longer than 4 MB");
     scratch.trace("no-such-program", &[COUNT]).says(1, "cannot start no-such-program");
-    scratch.trace("true", &[COUNT]).says(1, "without starting an Erlang VM");
+    scratch.trace("true", &[COUNT]).says(1, "without starting a program that tracetap can trace");
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! Tracing and listing: from the command line to requests, which are checked before any target is
 //! touched.
 
+mod inject;
 mod session;
+mod show;
 mod targets;
 mod tracer;
 
-use crate::arguments::{Part, Trace, Words};
+use crate::arguments::{Limits, Part, Target, Trace, Words};
 use crate::output::{self, say};
 use crate::{json, table};
 use anyhow::{Context, Result, bail, ensure};
@@ -14,11 +16,13 @@ use std::fs::{File, OpenOptions};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use targets::{News, Targets};
-use tracer::Tracer;
 use tracetap_core::control::{Command, Report, Request};
 use tracetap_core::pipeline::{LONGEST, quote};
 use tracetap_core::text::suggestion;
 use tracetap_core::{Options, Settings, environment_backend_path};
+
+pub use session::{Progress, Session};
+pub use tracer::Tracer;
 
 /// What -l lists when it is given no tracer: a glob never matches the core's own probes.
 const EVERY_PROBE: &str = "BEGIN, END, ERROR, :::";
@@ -27,27 +31,26 @@ const IDLE_VM: [&str; 3] = ["erl", "-noshell", "-noinput"];
 
 /// Returns the exit status.
 pub fn run(trace: &Trace) -> Result<u8> {
-    let requests = requests(trace)?;
-    let alone = requests.len() == 1;
-    let make = |(index, (label, request)): (usize, &(String, Request))| {
-        Tracer::new(index + 1, alone, label, request, trace.json)
-    };
-    let tracers = requests.iter().enumerate().map(make).collect::<Result<Vec<_>>>()?;
+    let (labels, requests): (Vec<_>, Vec<_>) = requests(trace)?.into_iter().unzip();
+    let tracers = Tracer::all(requests, trace.json)?;
     if trace.check {
         return Ok(0);
     }
     let mut out = output::open(trace.output.as_deref(), OpenOptions::new().append(true))?;
-    let requests = requests.into_iter().map(|(_, request)| request).collect();
     if !trace.list {
-        return session::run(Targets::start(&trace.commands)?, requests, tracers, out);
+        let mut session = Session::start(&trace.target, &trace.limits)?;
+        session.attach(tracers);
+        return show::run(session, &labels, trace.json, &mut out);
     }
-    let targets = match &trace.commands[..] {
-        [] => Targets::start(&[Words(IDLE_VM.map(String::from).into())])
+    let targets = if trace.target.is_none() {
+        let idle = Target { commands: vec![Words(IDLE_VM.map(String::from).into())], ..Target::default() };
+        Targets::start(&idle)
             .inspect(|_| say("no target was given, so these are the probes of an idle Erlang VM"))
-            .or_else(|_| Targets::start(&[]))?,
-        commands => Targets::start(commands)?,
+            .or_else(|_| Targets::start(&trace.target))?
+    } else {
+        Targets::start(&trace.target)?
     };
-    let mut listings = list(targets, requests, &tracers)?;
+    let mut listings = list(targets, &tracers)?;
     listings.sort();
     listings.dedup();
     if trace.json {
@@ -57,6 +60,24 @@ pub fn run(trace: &Trace) -> Result<u8> {
     }
     out.flush()?;
     Ok(0)
+}
+
+/// What each tracer is given beside its pipeline.
+pub fn options(_target: &Target, limits: &Limits) -> Result<Options> {
+    let mut options = Options::default();
+    options.duration = limits.duration;
+    options.max_events = limits.max_events;
+    options.settings = limits.settings.clone();
+    let directory = env::current_dir().context("cannot tell the working directory")?;
+    options.backend_path = environment_backend_path();
+    options.backend_path.extend(env::current_exe()?.parent().map(PathBuf::from));
+    if let Some(folder) =
+        options.backend_path.iter().chain([&directory]).find(|folder| folder.to_str().is_none())
+    {
+        bail!("the name of the folder {} is not UTF-8", folder.display());
+    }
+    options.directory = Some(directory);
+    Ok(options)
 }
 
 /// Each tracer's label and request, in the order of the command line.
@@ -69,20 +90,7 @@ fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
             suggestion(name, Settings::NAMES.iter().copied())
         );
     }
-    let mut options = Options::default();
-    options.duration = trace.duration;
-    options.max_events = trace.max_events;
-    options.settings = own;
-    let directory = env::current_dir().context("cannot tell the working directory")?;
-    options.backend_path = environment_backend_path();
-    options.backend_path.extend(env::current_exe()?.parent().map(PathBuf::from));
-    if let Some(folder) =
-        options.backend_path.iter().chain([&directory]).find(|folder| folder.to_str().is_none())
-    {
-        bail!("the name of the folder {} is not UTF-8", folder.display());
-    }
-    options.directory = Some(directory);
-
+    let options = options(&trace.target, &Limits { settings: own, ..trace.limits.clone() })?;
     let mut pipelines = Vec::new();
     let mut program = trace.has_program().then(|| program(trace)).transpose()?;
     for part in &trace.parts {
@@ -133,13 +141,10 @@ fn read_script(path: &Path) -> Result<String> {
 }
 
 /// Asks each target what the tracers match. The programs never run.
-fn list(
-    mut targets: Targets,
-    requests: Vec<Request>,
-    tracers: &[Tracer],
-) -> Result<Vec<tracetap_core::probe::Listing>> {
+fn list(mut targets: Targets, tracers: &[Tracer]) -> Result<Vec<tracetap_core::probe::Listing>> {
     let mut listings = Vec::new();
-    while let Some(news) = targets.next()? {
+    let requests: Vec<_> = tracers.iter().map(|tracer| tracer.request.clone()).collect();
+    while let Some(news) = targets.next(None)? {
         match news {
             News::Arrived(target) => targets.send(target, &Command::List(requests.clone())),
             News::Said(_, Report::Refused { tracer, why }) => bail!("{}", tracers[tracer].about(&why)),

@@ -3,7 +3,8 @@
 //! A started program finds the command's socket through its environment, so a wrapper script may
 //! stand between, and may start several VMs. Each connection is a target.
 
-use crate::arguments::Words;
+use super::inject;
+use crate::arguments::{Target, Words};
 use crate::output::say;
 use anyhow::{Context, Result, bail, ensure};
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -14,8 +15,8 @@ use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::{self, ExitStatus};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 use tracetap_core::control::{self, Command, Report};
 
 /// How long to wait for a VM after its command has ended without one: it may have put itself in the
@@ -32,6 +33,8 @@ pub enum News {
     /// A started program has ended.
     Ended(String, ExitStatus),
     Interrupted,
+    /// The deadline has come.
+    Due,
 }
 
 enum Signalled {
@@ -54,7 +57,9 @@ pub struct Targets {
 
 impl Targets {
     /// Starts the commands. With none, the target is this process, which has only the core's probes.
-    pub fn start(commands: &[Words]) -> Result<Self> {
+    pub fn start(target: &Target) -> Result<Self> {
+        ensure!(!target.attaches(), "-p and --node are not available in this build");
+        let commands = &target.commands;
         let (post, inbox) = bounded(2);
         let mut targets = Self { inbox, post, streams: Vec::new(), running: Vec::new(), folder: None };
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
@@ -91,7 +96,7 @@ impl Targets {
     fn launch(&mut self, Words(words): &Words, socket: &Path) -> Result<()> {
         let mut command = process::Command::new(&words[0]);
         command.args(&words[1..]).env(control::SOCKET_VARIABLE, socket);
-        inject_erlang(&mut command)?;
+        inject::prepare(&mut command)?;
         let mut child = command.spawn().with_context(|| format!("cannot start {}", words[0]))?;
         let pid = Pid::from_child(&child);
         self.running.push((pid, words[0].clone()));
@@ -123,7 +128,7 @@ impl Targets {
     }
 
     /// The next news; `None` when every program has ended and every target has left.
-    pub fn next(&mut self) -> Result<Option<News>> {
+    pub fn next(&mut self, deadline: Option<Instant>) -> Result<Option<News>> {
         loop {
             let signalled = match (self.running.is_empty() && !self.is_connected(), self.streams.is_empty()) {
                 (true, false) => return Ok(None),
@@ -131,8 +136,12 @@ impl Targets {
                     .inbox
                     .recv_timeout(LATECOMER)
                     .ok()
-                    .context("the command ended without starting an Erlang VM that could be traced")?,
-                (false, _) => self.inbox.recv()?,
+                    .context("the command ended without starting a program that tracetap can trace")?,
+                (false, _) => match deadline.map(|deadline| self.inbox.recv_deadline(deadline)) {
+                    Some(Ok(signalled)) => signalled,
+                    Some(Err(_)) => return Ok(Some(News::Due)),
+                    None => self.inbox.recv()?,
+                },
             };
             if let Some(news) = self.digest(signalled)? {
                 return Ok(Some(news));
@@ -228,23 +237,4 @@ impl Drop for Targets {
             self.linger(Duration::from_secs(2), |targets| targets.running.is_empty());
         }
     }
-}
-
-/// Has any Erlang VM that the command starts run `tracetap_boot` first.
-fn inject_erlang(command: &mut process::Command) -> Result<()> {
-    const BOOT: &str = r#"-eval 'code:load_abs(os:getenv("TRACETAP_BOOT")), tracetap_boot:start()' --"#;
-    let boot = env::current_exe()?.with_file_name("lib/tracetap/ebin/tracetap_boot");
-    ensure!(
-        boot.with_extension("beam").exists(),
-        "tracetap's Erlang host is missing from {}; run make build",
-        boot.with_file_name("").display()
-    );
-    let mut flags = std::ffi::OsString::from(BOOT);
-    command.env_remove("TRACETAP_ERL_AFLAGS");
-    if let Some(own) = env::var_os("ERL_AFLAGS") {
-        flags.extend([" ".as_ref(), own.as_os_str()]);
-        command.env("TRACETAP_ERL_AFLAGS", own);
-    }
-    command.env("ERL_AFLAGS", flags).env("TRACETAP_BOOT", boot);
-    Ok(())
 }

@@ -1,34 +1,35 @@
-//! One tracer as the command sees it: its results so far, and how they are shown.
+//! One tracer as the command sees it: what was asked for, and its results so far.
 
-use crate::output::{Out, say};
-use crate::{json, table};
+use crate::output::say;
 use anyhow::{Result, anyhow};
-use serde_json::json;
-use std::io::{self, Write};
 use tracetap_core::Stopped;
 use tracetap_core::control::Request;
-use tracetap_core::results::{Attached, Batch, Output, Results, summary::Ending};
-use tracetap_core::text::{counted, printable};
+use tracetap_core::results::{Batch, Output, Results, summary::Ending};
+use tracetap_core::text::counted;
 
 /// The command may hold this many times the rows that a target may.
 const ROW_SHARES: usize = 16;
 
 pub struct Tracer {
-    number: usize,
+    pub request: Request,
+    /// Merged over all targets.
+    pub results: Results,
     /// Empty if it is the only one.
     prefix: String,
-    label: String,
-    json: bool,
-    results: Results,
     told: Vec<String>,
 }
 
 impl Tracer {
-    pub fn new(number: usize, alone: bool, label: &str, request: &Request, json: bool) -> Result<Self> {
-        let prefix = if alone { String::new() } else { format!("tracer {number}: ") };
-        let results = Results::new(&request.pipeline, &request.options, json, ROW_SHARES)
-            .map_err(|error| anyhow!("{prefix}{error}"))?;
-        Ok(Self { number, prefix, label: label.into(), json, results, told: Vec::new() })
+    /// Checks all that can be checked with no target. `json` is what presenters are to write.
+    pub fn all(requests: Vec<Request>, json: bool) -> Result<Vec<Self>> {
+        let is_alone = requests.len() == 1;
+        let make = |(number, request): (usize, Request)| {
+            let prefix = if is_alone { String::new() } else { format!("tracer {number}: ") };
+            let results = Results::new(&request.pipeline, &request.options, json, ROW_SHARES)
+                .map_err(|error| anyhow!("{prefix}{error}"))?;
+            Ok(Self { request, results, prefix, told: Vec::new() })
+        };
+        (1..).zip(requests).map(make).collect()
     }
 
     /// A message that says which tracer it is about.
@@ -40,79 +41,43 @@ impl Tracer {
         self.results.settings.quiet
     }
 
-    pub fn join(&mut self, attached: Attached) {
-        if !self.is_quiet() {
-            let waits = if attached.probes == 0 { " so far; waiting for code to be loaded" } else { "" };
-            say(self.about(&format!("matched {}{waits}", counted(attached.probes, "probe"))));
-        }
-        self.results.join(attached);
-    }
-
-    /// `target` counts only those that have joined.
-    pub fn absorb(&mut self, target: usize, batch: Batch, out: &mut Out) -> io::Result<()> {
+    /// `target` counts only those that have joined. A failure is told at once.
+    pub(super) fn absorb(&mut self, target: usize, batch: Batch) -> Vec<Output> {
         let (mut outputs, has_failed) = (Vec::new(), matches!(batch.stopped(), Some(Stopped::Failed(_))));
         self.results.absorb(target, batch, &mut outputs);
-        self.show(outputs, out)?;
         if has_failed {
-            self.warn_of_summary();
+            outputs.extend(self.untold_warnings().into_iter().map(Output::Warning));
         }
-        Ok(())
+        outputs
     }
 
-    pub fn end(&mut self, stopped: Stopped) {
+    pub(super) fn end(&mut self, stopped: Stopped) {
         self.results.end(Ending { stopped, unmatched: Vec::new() });
     }
 
-    fn show(&self, outputs: Vec<Output>, out: &mut Out) -> io::Result<()> {
-        for output in outputs {
-            match &output {
-                Output::Warning(warning) => out.flush().map(|()| say(self.about(warning))),
-                _ if !self.json => out.write_all(output.to_text().as_bytes()),
-                Output::Event(event) => json::event(out, self.number, event),
-                Output::Text(text) | Output::Presented(text) => {
-                    json::write(out, "text", Some(self.number), json!({"text": text}))
-                }
-                Output::Json(object) => json::presented(out, self.number, object),
-            }?;
-        }
-        out.flush()
+    /// What the user must know to trust the results, and has not been told.
+    pub fn untold_warnings(&mut self) -> Vec<String> {
+        let told = std::mem::replace(&mut self.told, self.results.summary().warnings());
+        self.told.iter().filter(|warning| !told.contains(warning)).cloned().collect()
     }
 
-    fn warn_of_summary(&mut self) {
-        let warnings = self.results.summary().warnings();
-        warnings
-            .iter()
-            .filter(|warning| !self.told.contains(warning))
-            .for_each(|warning| say(self.about(warning)));
-        self.told = warnings;
-    }
-
-    /// Shows its results and its account, and returns the exit status that it asks for.
-    pub fn finish(&mut self, out: &mut Out) -> io::Result<u8> {
-        let mut outputs = Vec::new();
-        self.results.finish(&mut outputs);
-        self.show(outputs, out)?;
-        let (rows, summary) = (self.results.unpresented_rows(), self.results.summary());
-        if self.json {
-            rows.iter().try_for_each(|row| json::row(out, self.number, row))?;
-            json::summary(out, self.number, &summary)?;
-        } else if !rows.is_empty() {
-            if !self.prefix.is_empty() {
-                writeln!(out, "\n{}", self.about(&printable(&self.label, &[])))?;
-            }
-            table::rows(out, &rows)?;
-        }
-        out.flush()?;
-        self.warn_of_summary();
+    /// Tells the user of its drops, and why it stopped.
+    pub fn say_account(&mut self) {
+        self.untold_warnings().iter().for_each(|warning| say(self.about(warning)));
         if !self.is_quiet() {
+            let summary = self.results.summary();
             let (offered, errors) = (counted(summary.offered, "event"), counted(summary.errors, "error"));
             let stopped = summary.stopped.as_ref().map_or("detached", Stopped::name);
             say(self.about(&format!("{offered}, {} dropped, {errors}; stopped: {stopped}", summary.dropped)));
         }
-        Ok(match summary.stopped {
+    }
+
+    /// The exit status that it asks for.
+    pub(super) fn status(&self) -> u8 {
+        match self.results.summary().stopped {
             Some(Stopped::Failed(_) | Stopped::Lost) => 1,
             Some(Stopped::Exit(status)) => status as u8,
             _ => 0,
-        })
+        }
     }
 }

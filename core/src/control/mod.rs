@@ -1,6 +1,7 @@
 //! The conversation between a client and a target, over a Unix socket: MessagePack values, one after
 //! another. The target speaks first, with [`Report::Hello`].
 
+mod listen;
 mod serve;
 
 use crate::Options;
@@ -11,8 +12,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufReader, Read, Write};
 
+pub use listen::{listen, reach};
 pub(crate) use serve::await_sent;
-pub use serve::{Parting, Start, serve};
+pub use serve::{Parting, Start, serve, serve_starter, starter};
 
 /// Tells a started program where its client listens.
 pub const SOCKET_VARIABLE: &str = "TRACETAP_CLIENT";
@@ -33,6 +35,8 @@ pub enum Command {
     Attach(Vec<Request>),
     /// Say what these would match.
     List(Vec<Request>),
+    /// Have the host answer this.
+    Ask(Vec<String>),
     /// Stop every tracer.
     Stop(Stopped),
     /// Hang up, and end the program in its own orderly way.
@@ -47,6 +51,7 @@ pub enum Report {
     Hello { version: String },
     Refused { tracer: usize, why: String },
     Listed(Vec<Listing>),
+    Answer(Result<Vec<Vec<String>>, String>),
     Attached(Vec<Attached>),
     Batch { tracer: usize, batch: Box<Batch> },
 }

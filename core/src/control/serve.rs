@@ -1,6 +1,7 @@
 //! The target's end of the conversation.
 
-use super::{Command, Report, Request, VERSION, messages, send};
+use super::listen::Uninherited;
+use super::{Command, Report, Request, SOCKET_VARIABLE, VERSION, messages, send};
 use crate::os::{self, lock};
 use crate::results::Batch;
 use crate::results::summary::Stopped;
@@ -72,14 +73,34 @@ impl Client for RemoteClient {
     }
 }
 
+/// A connection to the command that started this program, if there is one and it still listens.
+pub fn starter() -> Option<UnixStream> {
+    UnixStream::connect(std::env::var_os(SOCKET_VARIABLE)?).ok()
+}
+
+/// Serves the command that started this program, on a thread of its own, and returns when it is known
+/// whether the program is to run. With no such command it runs untraced. `parted` is called on that
+/// thread when the command has left, unless it never was there.
+///
+/// The host is asked to arm its probes meanwhile, so the caller must hold nothing that that needs.
+pub fn serve_starter(warnings: Vec<String>, parted: impl FnOnce(Parting) + Send + 'static) -> Start {
+    let Some(stream) = starter() else { return Start::Proceed };
+    let (decide, decision) = crossbeam_channel::bounded(1);
+    let _ = os::spawn("tracetap-serve", move || {
+        parted(serve(stream, &warnings, |start| _ = decide.send(start)).unwrap_or(Parting::HungUp))
+    });
+    decision.recv().unwrap_or(Start::Abandon)
+}
+
 /// Serves a client until it hangs up, then detaches its tracers. `start` is called once, when it is
 /// known whether the program is to run; the `warnings` go to each tracer.
 pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start)) -> io::Result<Parting> {
     let (post, outbox) = unbounded::<Letter>();
-    let writing = stream.try_clone()?;
+    let stream = Arc::new(Uninherited::new(stream));
+    let writing = stream.clone();
     // After a failure it goes on taking letters, so that nobody waits for them.
     os::spawn("tracetap-post", move || {
-        outbox.iter().for_each(|letter| drop(send(&writing, &letter.report)))
+        outbox.iter().for_each(|letter| drop(send(&**writing, &letter.report)))
     })?;
     let say = |report| drop(post.send(Letter::new(report, None)));
     say(Report::Hello { version: VERSION.into() });
@@ -87,7 +108,7 @@ pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start))
     let (mut tracers, mut start) = (Vec::new(), Some(start));
     let mut parting = Parting::HungUp;
     let mut decide = |decision| start.take().map(|start| start(decision));
-    for command in messages(&stream) {
+    for command in messages(&**stream) {
         let refused = |(tracer, why): (usize, crate::Error)| Report::Refused { tracer, why: why.to_string() };
         match command {
             Command::List(requests) => {
@@ -107,6 +128,7 @@ pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start))
                     Err(refusal) => say(refused(refusal)),
                 }
             }
+            Command::Ask(_) => say(Report::Answer(Err("this host answers no questions".into()))),
             Command::Proceed => {
                 for (number, tracer) in tracers.iter().enumerate() {
                     tracer.start(RemoteClient { tracer: number, post: post.clone(), turn: Arc::default() });

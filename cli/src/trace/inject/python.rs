@@ -1,0 +1,15 @@
+//! How the Python host gets into a program.
+
+use anyhow::Result;
+use std::process::Command;
+
+/// Has any Python that the command starts load the host first.
+pub fn prepare(_command: &mut Command) -> Result<()> {
+    Ok(())
+}
+
+/// Asks a process that does not listen to start to, without waiting for that. False if it is no
+/// Python; an error, which says what to do, if it is one and cannot be asked.
+pub fn wake(_pid: i32) -> Result<bool> {
+    Ok(false)
+}
