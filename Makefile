@@ -3,16 +3,16 @@
 SHELL := bash
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 APP := $(RELEASE)/lib/tracetap
-STOCK := erlang counter file print sampler script
+STOCK := erlang calls counter file print process sampler script
 BEAMS := $(patsubst hosts/erlang/src/%.erl,$(APP)/ebin/%.beam,$(wildcard hosts/erlang/src/*.erl))
 FIXTURES := $(RELEASE)/fixtures
 TEST_BEAMS := $(patsubst tests/erlang/%.erl,$(FIXTURES)/%.beam,$(wildcard tests/erlang/*.erl))
 TEST_PLUGINS := $(patsubst tests/plugins/%.c,$(FIXTURES)/%.so,$(wildcard tests/plugins/*.c))
 BENCH := $(RELEASE)/bench
-BENCH_FILES := $(addprefix $(BENCH)/,bench.beam floor.beam floor.so)
+BENCH_BEAMS := $(patsubst benches/erlang/%.erl,$(BENCH)/%.beam,$(wildcard benches/erlang/*.erl))
 CFLAGS := -O2 -Wall -Wextra -Werror -fPIC -I abi/include
 
-.PHONY: build native demo fixtures test lint bench clean
+.PHONY: build native demo fixtures test lint bench-files bench clean
 
 build: native $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
 
@@ -24,10 +24,10 @@ native:
 	@cp -u --remove-destination $(STOCK:%=$(RELEASE)/libtracetap_%.so) $(APP)/priv
 
 $(APP)/ebin/%.beam: hosts/erlang/src/%.erl | native
-	erlc -Werror +debug_info +warn_missing_spec -o $(@D) $<
+	erlc -Werror +debug_info +warn_missing_spec -I hosts/erlang/include -o $(@D) $<
 
-$(APP)/ebin/tracetap.app: hosts/erlang/src/tracetap.app.src | native
-	cp $< $@
+$(APP)/ebin/tracetap.app: hosts/erlang/src/tracetap.app.src $(BEAMS)
+	sed "s/{modules, \[\]}/{modules, [$$(basename -s .beam $(BEAMS) | paste -sd,)]}/" $< >$@
 
 $(RELEASE)/big_binaries.so: examples/big_binaries/big_binaries.c abi/include/tracetap_backend.h | native
 	$(CC) $(CFLAGS) -shared -o $@ $<
@@ -41,13 +41,14 @@ fixtures: build $(TEST_BEAMS) $(TEST_PLUGINS)
 	@cp -u $(RELEASE)/../debug/examples/lib{probing,instrumented}.so $(FIXTURES)
 
 $(FIXTURES)/%.beam: tests/erlang/%.erl | native
-	erlc -Werror -o $(@D) $<
+	erlc -Werror -I hosts/erlang/include -o $(@D) $<
 
 $(FIXTURES)/%.so: tests/plugins/%.c abi/include/tracetap_backend.h | native
 	$(CC) $(CFLAGS) -shared -o $@ $<
 
-test: fixtures $(BENCH_FILES)
+test:
 	@scripts/need test
+	$(MAKE) fixtures bench-files
 	$(MAKE) lint
 	cargo test --locked --workspace
 
@@ -55,13 +56,18 @@ lint:
 	scripts/lint $(APP)
 
 $(BENCH)/%.beam: benches/erlang/%.erl | native
-	erlc -Werror -o $(@D) $<
+	erlc -Werror -I hosts/erlang/include -o $(@D) $<
 
 $(BENCH)/floor.so: benches/erlang/floor.c | native
 	$(CC) $(CFLAGS) -shared -o $@ $< -I "$$(erl -noshell -eval 'io:put_chars(code:root_dir()), halt().')/usr/include"
 
-bench: build $(BENCH_FILES)
+bench-files: $(BENCH_BEAMS) $(BENCH)/floor.so
+
+bench: build bench-files
+	@scripts/need bench
 	$(RELEASE)/tracetap-benches $(ONLY)
 
 clean:
 	cargo clean
+
+include $(wildcard hosts/*/build.mk)

@@ -14,12 +14,12 @@ const TARGETS: &[Target] = &[
     ("after detach", "never traced", 1.05),
 ];
 
-/// The lines that a function of the module prints, each as a text and a number.
-fn run(function: &str) -> Vec<(String, f64)> {
+/// The lines that a function of a module in `erlang/` prints, each as a text and a number.
+pub fn run(module: &str, function: &str) -> Vec<(String, f64)> {
     let release = env::current_exe().unwrap().with_file_name("");
     let mut erl = Command::new(env::var_os("ERL").unwrap_or("erl".into()));
     erl.current_dir(release.join("bench")).env("ERL_LIBS", release.join("lib")).stderr(Stdio::inherit());
-    let output = erl.args(["-noshell", "-s", "bench", function, "-s", "erlang", "halt"]).output().unwrap();
+    let output = erl.args(["-noshell", "-s", module, function, "-s", "erlang", "halt"]).output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{text}");
     text.lines()
@@ -29,12 +29,12 @@ fn run(function: &str) -> Vec<(String, f64)> {
 }
 
 pub fn speed() {
-    let (lines, mut times) = (run("speed"), Times::default());
+    let (lines, mut times) = (run("bench", "speed"), Times::default());
     lines[1..].iter().for_each(|(case, nanoseconds)| times.add(case, *nanoseconds));
     times.print(&format!("An Erlang call on OTP {}", lines[0].1), TARGETS);
 }
 
 pub fn memory() {
     println!("\nMegabytes added to the VM's resident memory by one tracer; the target is 32\n");
-    run("memory").iter().for_each(|(case, megabytes)| println!("{case:52}{megabytes:6.1}"));
+    run("bench", "memory").iter().for_each(|(case, megabytes)| println!("{case:52}{megabytes:6.1}"));
 }

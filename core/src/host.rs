@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::results::summary::Stopped;
 use crate::text::Bounded;
 use crate::{board, native, os};
+use std::any::Any;
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
@@ -15,8 +16,9 @@ use tracetap_abi::Value;
 pub use crate::board::{arguments_read, introduce, tracers};
 pub use crate::event::dispatch::{fire, forgo};
 pub use crate::event::tasks::Tasks;
-pub use crate::os::{lock, spawn};
+pub use crate::os::{lock, now, spawn};
 pub use crate::tracer::live::Live;
+pub use crate::tracer::own_probes::profiles;
 
 static HOST: OnceLock<&'static dyn Host> = OnceLock::new();
 
@@ -52,6 +54,29 @@ pub trait Host: Send + Sync {
         Vec::new()
     }
 
+    /// Whether it fires the probes that [`profiles`] lists.
+    fn samples(&self) -> bool {
+        false
+    }
+
+    /// What a tracer's `tasks=` and `match=` stand for. At least one of them is given.
+    fn filter(&self, _tasks: Option<&str>, _match_spec: Option<&str>) -> Result<Box<dyn Filter>> {
+        Err(format!("tasks= and match= are not available in {}; use a D predicate", self.language()).into())
+    }
+
+    /// How an armed tracer's events are got, for `--explain`.
+    fn explain(&self, _tracer: &Live) -> Vec<String> {
+        vec!["each event fires".into()]
+    }
+
+    /// Answers a client's question about the program: a verb and its words. The answer is a table.
+    fn answer(&self, _question: &[String]) -> Result<Vec<Vec<String>>> {
+        Err(format!("this needs an Erlang node, and the target is {}", self.language()).into())
+    }
+
+    /// A tracer is about to be read or stopped, or the program to end: fires the events that the host has been holding.
+    fn flush(&self) {}
+
     /// What is wanted has changed: start arming and disarming. It must not block.
     fn rearm(&self) {}
 
@@ -62,6 +87,12 @@ pub trait Host: Send + Sync {
 
     /// Keeps those of the tasks that have ended.
     fn retain_ended(&self, tasks: &mut Vec<u64>);
+}
+
+/// A host's own record of which events a tracer is to be offered.
+pub trait Filter: Any + Send + Sync {
+    /// Runs on the event path.
+    fn admits(&self, task: u64) -> bool;
 }
 
 /// Makes this the process's host, unless it has one.
@@ -83,6 +114,7 @@ pub fn program_ends() {
     if os::is_forked() {
         return;
     }
+    current().flush();
     let tracers = board::tracers();
     tracers.iter().for_each(|tracer| tracer.stop(Stopped::TargetExit));
     tracers.iter().for_each(|tracer| tracer.await_results());
@@ -129,14 +161,31 @@ pub trait Values {
 
 /// One event, as its host lends it. Runs on the event path.
 ///
-/// The events of one task must not overlap in time.
+/// The events of one task must not overlap in time, unless they are deferred.
 pub trait Source: Values {
+    /// It fires later, on another thread, while its task runs on. So it has no state for the task.
+    const DEFERRED: bool = false;
+
     /// The task's number: neither 0 nor `u64::MAX`.
     fn task_id(&self) -> u64;
 
     fn task(&self) -> Value<'_>;
 
     fn argument(&self, index: usize) -> Value<'_>;
+
+    /// When it happened, in nanoseconds on the monotonic clock, if that was not just now.
+    fn time(&self) -> Option<u64> {
+        None
+    }
+
+    /// How many events it stands for.
+    fn weight(&self) -> f64 {
+        1.0
+    }
+
+    fn passes(&self, filter: &dyn Filter) -> bool {
+        filter.admits(self.task_id())
+    }
 
     /// On the probes of a call: how many of the task's calls around this one have their ends
     /// pending. `None` on an entry whose end will not fire.

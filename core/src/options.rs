@@ -15,12 +15,25 @@ pub struct Options {
     pub duration: Option<Duration>,
     /// Stop when this many events have reached the last backend.
     pub max_events: Option<u64>,
+    /// Stop when it takes more than this percentage of one thread's time.
+    pub max_overhead: Option<f64>,
+    /// The tasks to trace, as `tasks=` takes them, unless the pipeline says.
+    pub tasks: Option<String>,
     /// Names and values, as the command's `-x` takes them.
     pub settings: Vec<(String, String)>,
     /// Where relative paths start; by default, the working directory.
     pub directory: Option<PathBuf>,
     /// Where to look for backends, before `TRACETAP_BACKEND_PATH` and the host's own folder.
     pub backend_path: Vec<PathBuf>,
+    /// The content hash of each backend that a client has sent, by its word in the pipeline.
+    #[doc(hidden)]
+    pub shipped: Vec<(String, u128)>,
+    /// Nanoseconds to add to this machine's wall clock, to get the client's.
+    #[doc(hidden)]
+    pub clock_offset: i64,
+    /// The client's files are not this machine's.
+    #[doc(hidden)]
+    pub remote: bool,
 }
 
 /// The folders of `TRACETAP_BACKEND_PATH`.
@@ -40,6 +53,10 @@ pub struct Settings {
     pub dynvarsize: usize,
     /// The most returns that one task may have pending.
     pub pendingreturns: u32,
+    /// The most frames of a stack, if the host's own limit will not do.
+    pub ustackframes: Option<u32>,
+    /// Have every event fire, however much cheaper another way to the same results would be.
+    pub noplan: bool,
     /// A description that matches nothing is not an error.
     pub zdefs: bool,
     /// Say nothing of how it goes, unless something is wrong.
@@ -53,6 +70,8 @@ impl Default for Settings {
             aggsize: 12 << 20,
             dynvarsize: 4 << 20,
             pendingreturns: 10_000,
+            ustackframes: None,
+            noplan: false,
             zdefs: false,
             quiet: false,
         }
@@ -61,7 +80,8 @@ impl Default for Settings {
 
 impl Settings {
     /// The name of each.
-    pub const NAMES: &[&str] = &["aggsize", "bufsize", "dynvarsize", "pendingreturns", "quiet", "zdefs"];
+    pub const NAMES: &[&str] =
+        &["aggsize", "bufsize", "dynvarsize", "noplan", "pendingreturns", "quiet", "ustackframes", "zdefs"];
 
     /// The defaults, changed as the options say.
     pub fn of(options: &Options) -> Result<Self> {
@@ -85,6 +105,8 @@ impl Settings {
             "bufsize" => self.bufsize = size()?,
             "dynvarsize" => self.dynvarsize = size()?,
             "pendingreturns" => self.pendingreturns = count(10_000_000)?,
+            "noplan" => self.noplan = flag()?,
+            "ustackframes" => self.ustackframes = Some(count(1000)?),
             "quiet" => self.quiet = flag()?,
             "zdefs" => self.zdefs = flag()?,
             _ => refuse!("no setting '{name}'{}", suggestion(name, Self::NAMES.iter().copied())),

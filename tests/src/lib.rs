@@ -22,6 +22,15 @@ pub fn built(name: &str) -> PathBuf {
     path
 }
 
+/// Something that `scripts/need` has installed, by its path in the cache.
+pub fn installed(name: &str) -> PathBuf {
+    let home = || std::env::home_dir().unwrap().join(".cache");
+    let path =
+        std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("tracetap").join(name);
+    assert!(path.exists(), "{} is missing; run make test", path.display());
+    path
+}
+
 /// A fixture backend, quoted for a pipeline.
 pub fn plugin(name: &str) -> String {
     format!("\"{}\"", built(&format!("fixtures/{name}.so")).display())

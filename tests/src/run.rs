@@ -50,7 +50,8 @@ impl Scratch {
         names
     }
 
-    fn spawn(&self, command: &mut Command) -> Running {
+    /// Starts any command here, in a process group of its own.
+    pub fn spawn(&self, command: &mut Command) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
         let path = [built("")]

@@ -1,7 +1,6 @@
 //! The real VMs that the tests run on.
 
-use crate::built;
-use std::env;
+use crate::{Scratch, built};
 use std::path::PathBuf;
 
 /// A release of OTP. A missing one fails the test.
@@ -16,13 +15,16 @@ pub enum Otp {
 impl Otp {
     pub const ALL: [Self; 3] = [Self::System, Self::Release(27), Self::Release(29)];
 
-    fn program(self) -> PathBuf {
+    /// Its `erl`.
+    pub fn program(self) -> PathBuf {
         let Self::Release(release) = self else { return "erl".into() };
-        let cache = env::var_os("XDG_CACHE_HOME")
-            .map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-        let program = cache.join(format!("tracetap/otp-{release}/bin/erl"));
-        assert!(program.exists(), "{} is missing; run make test", program.display());
-        program
+        crate::installed(&format!("otp-{release}/bin/erl"))
+    }
+
+    /// Runs an EUnit module of `erlang/`.
+    pub fn suite(self, module: &str) {
+        let command = self.command(&format!("check:suite({module})"));
+        Scratch::default().shell(&format!("cd '{}' && ERL_LIBS=lib {command}", built("").display())).ok();
     }
 
     /// A command that evaluates `expressions`, with the fixtures on its code path, and halts. It has
@@ -41,4 +43,27 @@ impl Otp {
 /// [`Otp::command`] on the system's OTP.
 pub fn erl(expressions: &str) -> String {
     Otp::System.command(expressions)
+}
+
+/// Makes a test of each of these EUnit modules on each release of OTP.
+#[macro_export]
+macro_rules! suites {
+    ($($module:ident),*) => {$(
+        mod $module {
+            #[test]
+            fn on_the_system_s_otp() {
+                $crate::Otp::System.suite(stringify!($module));
+            }
+
+            #[test]
+            fn on_otp_27() {
+                $crate::Otp::Release(27).suite(stringify!($module));
+            }
+
+            #[test]
+            fn on_otp_29() {
+                $crate::Otp::Release(29).suite(stringify!($module));
+            }
+        }
+    )*};
 }

@@ -74,7 +74,7 @@ impl<'a, S: Source> Firing<'a, S> {
             probe: &probe.raw,
             word: 0,
             task: source.task_id(),
-            weight: 1.0,
+            weight: source.weight(),
             paired: false,
         };
         let (tracer, half) = (ptr::null(), ptr::null_mut());
@@ -106,7 +106,7 @@ impl<'a, S: Source> Firing<'a, S> {
     pub fn tidy(&mut self) {
         if self.untidy {
             self.untidy = false;
-            (self.raw.weight, self.raw.paired) = (1.0, false);
+            (self.raw.weight, self.raw.paired) = (self.source.weight(), false);
             (self.field_count, self.field_text_used, self.task, self.call) = (0, 0, None, None);
         }
     }
@@ -150,14 +150,16 @@ impl<'a, S: Source> Firing<'a, S> {
     #[inline]
     pub fn time(&mut self) -> u64 {
         if self.time == 0 {
-            self.time = self.buffers().1.clock.now();
+            self.time = self.source.time().unwrap_or_else(|| self.buffers().1.clock.now());
         }
         self.time
     }
 
     /// The task's entry in the tracer's table. A failure to create one is a counted drop.
     pub fn hold_task(&mut self, create: bool) -> Option<&mut Held<'a>> {
-        if self.task.is_none() {
+        if S::DEFERRED {
+            self.tally().lose(Loss::Deferred, create.into());
+        } else if self.task.is_none() {
             self.untidy = true;
             let tracer = self.tracer();
             self.task = tracer.tasks.hold(self.raw.task, create);

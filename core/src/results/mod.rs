@@ -33,6 +33,8 @@ pub struct Attached {
     /// How many probes it has, so far.
     pub probes: u64,
     pub tables: Vec<TableInfo>,
+    /// How the host has armed it, a line for each thing to say.
+    pub plan: Vec<String>,
 }
 
 /// What has happened in a tracer since its last batch.

@@ -13,10 +13,12 @@ pub enum Loss {
     Return,
     Overrun,
     Reentry,
+    Sample,
+    Deferred,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Backend,
         Self::Output,
         Self::Table,
@@ -24,6 +26,8 @@ impl Loss {
         Self::Return,
         Self::Overrun,
         Self::Reentry,
+        Self::Sample,
+        Self::Deferred,
     ];
 }
 
@@ -36,6 +40,8 @@ const REASONS: [&str; Loss::ALL.len()] = [
     "returns were given up where a task had too many pending, as in a loop of tail calls, which that slows; lower -x pendingreturns to spare it",
     "a task's calls were skipped to keep its stack from growing; they may have been this tracer's",
     "they fired within a backend's callback",
+    "samples came faster than they could be handled; lower the rate",
+    "a sample is handled apart from its task, so it has no state for the task",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,6 +84,8 @@ pub enum Stopped {
     Interrupted,
     /// A backend asked, giving this exit status.
     Exit(i32),
+    /// It cost more than it was allowed; the text says how much.
+    Overhead(String),
     /// The target went without a word, and its last results with it.
     Lost,
     /// A backend failed or panicked, or the host could not arm its probes.
@@ -94,6 +102,7 @@ impl Stopped {
             Self::TargetExit => "target-exit",
             Self::Interrupted => "interrupted",
             Self::Exit(_) => "exit",
+            Self::Overhead(_) => "overhead",
             Self::Lost => "lost",
             Self::Failed(_) => "failed",
         }
@@ -102,7 +111,7 @@ impl Stopped {
     pub(crate) fn gravity(&self) -> u8 {
         match self {
             Self::Failed(_) => 4,
-            Self::Lost => 3,
+            Self::Lost | Self::Overhead(_) => 3,
             Self::Exit(_) => 2,
             Self::Detached | Self::TargetExit => 0,
             _ => 1,
@@ -157,7 +166,7 @@ impl Summary {
         let unmatched =
             self.unmatched.iter().map(|description| format!("'{description}' never matched a probe"));
         let end = match &self.stopped {
-            Some(Stopped::Failed(why)) => Some(format!("stopped: {why}")),
+            Some(Stopped::Failed(why) | Stopped::Overhead(why)) => Some(format!("stopped: {why}")),
             Some(Stopped::Lost) => {
                 Some("the target ended abruptly; its last quarter second of events is missing".into())
             }

@@ -121,6 +121,7 @@ impl Keeper<'_> {
                 (*due, ticked) = ((*due + *period).max(now.checked_sub(READING_PERIOD).unwrap_or(now)), true);
             }
             if deadline.is_some_and(|end| end <= now) {
+                host::current().flush();
                 return self.live.stop(Stopped::Duration);
             }
             if now >= next_sweep {
@@ -133,6 +134,7 @@ impl Keeper<'_> {
                 || ticked && hurried()
                 || now >= last_reading + if hurried() { SHORTEST_REST } else { READING_PERIOD }
             {
+                host::current().flush();
                 self.read();
                 self.deliver(client);
                 last_reading = Instant::now();

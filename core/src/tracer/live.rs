@@ -152,6 +152,7 @@ impl Live {
             start_time: self.start.0,
             start_wall_time: self.start.1,
             probes,
+            plan: host::current().explain(self),
             tables,
         }
     }

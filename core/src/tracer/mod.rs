@@ -7,7 +7,7 @@
 mod keeper;
 pub(crate) mod live;
 mod offer;
-mod own_probes;
+pub(crate) mod own_probes;
 pub(crate) mod setup;
 mod stage;
 
@@ -100,6 +100,9 @@ impl Handle {
 
     /// Asks it to stop, without waiting.
     pub fn stop(&self, why: Stopped) {
+        if self.live.stopped().is_none() && !os::is_forked() {
+            host::current().flush();
+        }
         self.live.stop(why);
     }
 

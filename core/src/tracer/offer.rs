@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::event::route::{Step, Stop, Tracking};
 use crate::host::{self, Outlook};
 use crate::options::Settings;
-use crate::probe::{Family, Probe};
+use crate::probe::{Family, Fidelity, Probe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_abi::Role;
 use tracetap_abi::raw::TT_READS_CALLS;
@@ -87,8 +87,14 @@ impl Live {
         {
             return Vec::new();
         }
-        let answer =
-            |probe| if self.lists(probe) { self.ask(probe, &self.stages, true) } else { Answers::default() };
+        let answer = |probe: &'static Probe| match probe.shape.fidelity {
+            _ if !self.lists(probe) => Answers::default(),
+            Fidelity::Unavailable(why) => {
+                self.warn(&format!("{} is unavailable, and never fires: {why}", probe.full_name));
+                Answers::default()
+            }
+            _ => self.ask(probe, &self.stages, true),
+        };
         let answers: Vec<_> = family.iter().map(|probe| (probe, answer(probe))).collect();
         let wants = |roles: &[Role]| {
             answers.iter().any(|(probe, its)| roles.contains(&probe.shape.role) && !its.steps.is_empty())
@@ -130,7 +136,7 @@ impl Live {
     /// names the probe; and straight to each that has selected it, which is not counted as an event.
     pub(super) fn own_routes(&self) -> Vec<OwnRoute> {
         let mut routes = Vec::new();
-        for probe in own_probes::all().into_iter().flatten() {
+        for probe in own_probes::all().into_iter().flatten().filter(|probe| own_probes::is_own(probe)) {
             for (index, stage) in self.stages.iter().enumerate() {
                 let counted = index == 0 && self.names_probes && self.lists(probe);
                 if counted || stage.selects(probe) {

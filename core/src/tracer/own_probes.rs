@@ -1,18 +1,24 @@
 //! The probes that need no host: `BEGIN`, `END`, `ERROR` and `tick-N`. A tracer's keeper fires them
-//! for that tracer alone.
+//! for that tracer alone. `profile-N` is made here too, and fired by the host.
 
 use crate::description::Description;
 use crate::error::{Result, refuse};
+use crate::host;
 use crate::os::lock;
-use crate::probe::{Family, Place, Probe, Shape};
+use crate::probe::{Family, Fidelity, Place, Probe, Shape};
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-const SHORTEST_TICK: Duration = Duration::from_micros(200);
+const TICK: &str = "tick-";
+const PROFILE: &str = "profile-";
+const SHORTEST_PERIOD: Duration = Duration::from_micros(200);
 
 fn make(provider: &'static str, name: &'static str) -> Family {
     let mut shape = Shape::new(provider, name, &[]);
     shape.by_name_only = true;
+    if name.starts_with(PROFILE) && !host::current().samples() {
+        shape.fidelity = Fidelity::Unavailable("this program has no stacks to sample");
+    }
     Probe::family(Place::default(), &[shape.leak()])
 }
 
@@ -22,38 +28,48 @@ pub static END: LazyLock<Family> = LazyLock::new(|| make("dtrace", "END"));
 static ERROR: LazyLock<Family> = LazyLock::new(|| make("dtrace", "ERROR"));
 /// The probe of the events lent to `collect`, `task_end` and `finish`. Nobody can select it.
 pub static UPKEEP: LazyLock<Family> = LazyLock::new(|| make("tracetap", "upkeep"));
-static TICKS: Mutex<Vec<Family>> = Mutex::new(Vec::new());
+/// Each `tick-N` and `profile-N` that has been named.
+static TIMED: Mutex<Vec<Family>> = Mutex::new(Vec::new());
 
 /// Those that exist so far.
 pub fn all() -> Vec<Family> {
-    [*BEGIN, *END, *ERROR].into_iter().chain(lock(&TICKS).iter().copied()).collect()
+    [*BEGIN, *END, *ERROR].into_iter().chain(lock(&TIMED).iter().copied()).collect()
 }
 
+/// Whether it is the keeper that fires it.
 pub fn is_own(probe: &Probe) -> bool {
-    probe.shape.by_name_only && ["dtrace", "profile"].contains(&probe.shape.provider)
+    let shape = probe.shape;
+    shape.by_name_only && ["dtrace", "profile"].contains(&shape.provider) && !shape.name.starts_with(PROFILE)
 }
 
-/// Makes the tick that a description names, if it names one; says whether it matches an own probe.
+/// Each `profile-N` that some tracer wants, and its period.
+pub fn profiles() -> Vec<(&'static Probe, Duration)> {
+    let wanted = all().into_iter().flatten().filter(|probe| probe.is_wanted() && !is_own(probe));
+    wanted.filter_map(|probe| Some((probe, period(probe.shape.name)?))).collect()
+}
+
+/// Makes the timed probe that a description names, if it names one; says whether it matches any of these.
 pub fn discover(description: &Description) -> Result<bool> {
-    if let Some(name) = description.name.literal().filter(|name| name.starts_with("tick-")) {
+    let name = description.name.literal().unwrap_or_default();
+    if let Some(kind) = [TICK, PROFILE].into_iter().find(|kind| name.starts_with(kind)) {
         match period(name) {
-            None => refuse!("'{name}' is no rate; write, say, tick-10hz, tick-250ms or tick-1s"),
-            Some(period) if period < SHORTEST_TICK => {
-                refuse!("'{name}' is too fast; the most is tick-5000hz")
+            None => refuse!("'{name}' is no rate; write, say, {kind}10hz, {kind}250ms or {kind}1s"),
+            Some(period) if period < SHORTEST_PERIOD => {
+                refuse!("'{name}' is too fast; the most is {kind}5000hz")
             }
             Some(_) => {}
         }
-        let mut ticks = lock(&TICKS);
-        if ticks.iter().all(|tick| tick[0].shape.name != name) {
-            ticks.push(make("profile", name.to_owned().leak()));
+        let mut timed = lock(&TIMED);
+        if timed.iter().all(|family| family[0].shape.name != name) {
+            timed.push(make("profile", name.to_owned().leak()));
         }
     }
     Ok(all().iter().any(|family| description.matches(&family[0])))
 }
 
-/// The period of a tick, from its name, in DTrace's units.
+/// The period of a timed probe, from its name, in DTrace's units.
 pub fn period(name: &str) -> Option<Duration> {
-    let rate = name.strip_prefix("tick-")?;
+    let rate = name.strip_prefix(TICK).or(name.strip_prefix(PROFILE))?;
     let unit = rate.trim_start_matches(|c: char| c.is_ascii_digit());
     let number: u64 = rate[..rate.len() - unit.len()].parse().ok().filter(|number| *number > 0)?;
     let nanos = match unit.to_ascii_lowercase().as_str() {

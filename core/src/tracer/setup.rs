@@ -71,7 +71,7 @@ impl Blueprint {
             options: options.clone(),
             settings: Settings::of(options)?,
             start_time: os::now(),
-            start_wall_time: os::wall_time(),
+            start_wall_time: os::wall_time().saturating_add_signed(options.clock_offset),
             directory: options.directory.clone().or_else(|| env::current_dir().ok()).unwrap_or_default(),
             search: options
                 .backend_path

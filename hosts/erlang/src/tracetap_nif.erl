@@ -2,7 +2,7 @@
 %% @doc The native library: the VM's tracer, and the way to the core.
 -module(tracetap_nif).
 
--export([call/1, request/1, serve/1, answer/2, printed/1]).
+-export([call/1, request/1, serve/1, hide/1, answer/2, printed/1]).
 %% The callbacks of `erl_tracer'.
 -export([enabled/3, trace/5]).
 
@@ -34,6 +34,10 @@ request(_) -> erlang:nif_error(not_loaded).
 %% @doc Makes the caller the server.
 -spec serve(node()) -> ok.
 serve(_) -> erlang:nif_error(not_loaded).
+
+%% @doc Makes a process one of tracetap's own, which fire no probes.
+-spec hide(pid()) -> ok.
+hide(_) -> erlang:nif_error(not_loaded).
 
 %% @doc Answers what the library has asked the server.
 -spec answer(Question :: non_neg_integer(), Answer :: term()) -> ok.

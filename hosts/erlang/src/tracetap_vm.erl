@@ -5,56 +5,64 @@
 %% of patterns and one tracer for each process: what another tool holds is left alone, and said.
 -module(tracetap_vm).
 
--export([open/0, arm/2, clear_leftovers/0]).
--export_type([vm/0]).
+-export([open/0, session/0, holder/3, arm/2, clear_leftovers/0]).
+-export_type([vm/0, session/0]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
--dialyzer({nowarn_function, [open/0, is_armed/2, set_function/3, set_process/4, set_send/2]}).
+-dialyzer({nowarn_function, [open/0, is_armed/2, set_function/3, set_process/4]}).
 %% OTP 25's spec of `trace_info/2' has a tracer module in another form than the function gives.
 -dialyzer({no_match, holder/3}).
 
 -define(TRACER, {tracetap_nif, []}).
--define(TOKEN_SPEC, [{'_', [], [{message, {get_seq_token}}]}]).
+
 
 %% `returns' lists the processes whose returns are withheld.
 -type mode() :: off | entries | {returns, [pid()]}.
 -type functions() :: mfa() | {module(), '_', '_'}.
--type flag() :: send | procs | garbage_collection.
+-type flag() :: send | 'receive' | procs | running | garbage_collection.
 
-%% `calls' has only what has changed. `tokens' is whether sends are to show their sequential token.
--type plan() :: #{calls := [{functions(), mode()}], on_load := mode(), flags := [flag()], tokens := boolean()}.
+%% `calls' has only what has changed.
+-type plan() :: #{calls := [{functions(), mode()}], on_load := mode(), flags := [flag()]}.
 -type warning() :: {calls | flags, unicode:chardata()}.
 -type session() :: shared | {session, term()}.
 
--record(vm, {session :: session(), on_load = off :: mode(), flags = [] :: [flag()], tokens = false :: boolean()}).
+-record(vm, {session :: session(), on_load = off :: mode(), flags = [] :: [flag()]}).
 -opaque vm() :: #vm{}.
 
 -spec open() -> vm().
 open() ->
     case list_to_integer(erlang:system_info(otp_release)) >= 27 of
         true ->
-            #vm{session = {session, trace:session_create(tracetap, ?TRACER, [])}};
+            put(session, {session, trace:session_create(tracetap, ?TRACER, [])}),
+            #vm{session = session()};
         false ->
             #vm{session = shared}
     end.
 
+%% @doc The server's session, for the code that it runs.
+-spec session() -> session().
+session() ->
+    case get(session) of
+        undefined -> shared;
+        Session -> Session
+    end.
+
 -spec arm(plan(), vm()) -> {[warning()], vm()}.
-arm(#{calls := Calls, on_load := OnLoad, flags := Flags, tokens := Tokens}, #vm{session = Session} = Vm) ->
+arm(#{calls := Calls, on_load := OnLoad, flags := Flags}, #vm{session = Session} = Vm) ->
     %% First, so that no module can be loaded unseen between the two.
     Loading = [arm_on_load(Session, OnLoad) || OnLoad =/= Vm#vm.on_load],
     Calling = [arm_functions(Session, Functions, Mode) || {Functions, Mode} <- Calls],
-    Sending = [arm_tokens(Session, Tokens) || Tokens =/= Vm#vm.tokens],
     Changes = [{true, Flags -- Vm#vm.flags}, {false, Vm#vm.flags -- Flags}],
     Flagging = [arm_processes(Session, On, Changed) || {On, [_ | _] = Changed} <- Changes],
-    {lists:flatten([Loading, Calling, Sending, Flagging]), Vm#vm{on_load = OnLoad, flags = Flags, tokens = Tokens}}.
+    {lists:flatten([Loading, Calling, Flagging]), Vm#vm{on_load = OnLoad, flags = Flags}}.
 
 %% @doc Disarms what a killed server left armed. A session goes by itself.
 -spec clear_leftovers() -> ok.
 clear_leftovers() ->
     Calls = [{{Module, '_', '_'}, off} || Module <- erlang:loaded(), has_our_pattern(Module)],
-    Unknown = #vm{session = shared, on_load = entries, flags = [send, procs, garbage_collection], tokens = true},
-    _ = arm(#{calls => Calls, on_load => off, flags => [], tokens => false}, Unknown),
-    ok.
+    Unknown = #vm{session = shared, on_load = entries, flags = [send, 'receive', procs, running, garbage_collection]},
+    _ = arm(#{calls => Calls, on_load => off, flags => []}, Unknown),
+    tracetap_probes:clear_leftovers().
 
 -spec has_our_pattern(module()) -> boolean().
 has_our_pattern(Module) ->
@@ -118,24 +126,6 @@ match_spec(entries) ->
 match_spec({returns, Withheld}) ->
     Held = [{'_', [{is_map_key, {self}, {const, maps:from_keys(Withheld, [])}}], [{message, held}]} || Withheld =/= []],
     Held ++ [{'_', [], [{message, returns}, {exception_trace}]}].
-
-%%% Sends
-
--spec arm_tokens(session(), boolean()) -> [warning()].
-arm_tokens(Session, On) ->
-    {Old, New} =
-        case On of
-            true -> {true, ?TOKEN_SPEC};
-            false -> {?TOKEN_SPEC, true}
-        end,
-    case Session =/= shared orelse erlang:trace_info(send, match_spec) =:= {match_spec, Old} of
-        true -> set_send(Session, New), [];
-        false -> [{flags, "another tool filters the VM's send events, so some may be missing"} || On]
-    end.
-
--spec set_send(session(), true | [tuple()]) -> term().
-set_send(shared, Spec) -> erlang:trace_pattern(send, Spec, []);
-set_send({session, Session}, Spec) -> trace:send(Session, Spec, []).
 
 %%% Processes
 

@@ -3,6 +3,7 @@
 
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term, atoms};
+use crate::entry::{Nif, nif};
 use crate::server;
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
@@ -13,6 +14,8 @@ use tracetap_core::control::{self, Parting, Start};
 use tracetap_core::host::{self, lock};
 use tracetap_core::results::Output;
 use tracetap_core::{Datum, Error, Listener, Measure, Options, Row, Summary, Tracer};
+
+pub const NIFS: &[Nif] = &[nif!(c"request", 1, request), nif!(c"printed", 1, printed)];
 
 const DETACHED: &str = "that tracer has been detached";
 
@@ -223,4 +226,9 @@ fn connect(warnings: Term, start: impl Fn(&'static str)) {
         Ok(Parting::Quit) => _ = server::tell(|env| env.name("quit")),
         Err(_) => start("abandon"),
     }
+}
+
+/// See `Host::answer`.
+pub fn answer(question: &[String]) -> Result<Vec<Vec<String>>, Error> {
+    Err(format!("this tracetap cannot answer '{}'", question.join(" ")).into())
 }

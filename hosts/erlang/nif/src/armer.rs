@@ -7,8 +7,7 @@
 use crate::enif::{Env, Immediate, Term};
 use crate::event::returns;
 use crate::functions::{Function, Hook, Mfa, Mode};
-use crate::probes::{Flagged, TOKEN_ARGUMENTS};
-use crate::{host, server};
+use crate::{host, probes, profile, server, user};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -101,7 +100,6 @@ struct Plan {
     functions: BTreeMap<Mfa, Arming>,
     on_load: Mode,
     flags: BTreeSet<&'static str>,
-    tokens: bool,
 }
 
 #[derive(Default)]
@@ -149,6 +147,9 @@ impl Armer {
     fn arm(&mut self, reports: &[Report]) -> Result<(), Error> {
         let mut tracers = core::tracers();
         tracers.retain(|tracer| tracer.stopped().is_none());
+        probes::arm()?;
+        user::arm()?;
+        profile::arm()?;
         self.heed(reports, &tracers)?;
         let plan = self.plan(&tracers);
         let suspects = reports.iter().map(|(function, _)| function.mfa);
@@ -207,7 +208,12 @@ impl Armer {
     }
 
     fn plan(&self, tracers: &[Arc<Live>]) -> Plan {
-        let on_load = tracers.iter().map(|tracer| mode_of(tracer)).max().unwrap_or_default();
+        let on_load = tracers
+            .iter()
+            .map(|tracer| mode_of(tracer))
+            .chain(probes::TAPS.iter().map(|tap| (tap.wanted)()))
+            .max()
+            .unwrap_or_default();
         let arming = |function: &Function| {
             let hooked = match function.hook {
                 Some(Hook::Halt | Hook::Shutdown) => !tracers.is_empty(),
@@ -222,12 +228,12 @@ impl Armer {
         Plan {
             functions: Function::all().filter_map(arming).collect(),
             on_load,
-            flags: Flagged::ALL
+            flags: probes::flags()
                 .into_iter()
-                .filter(|flagged| flagged.probe().is_wanted())
-                .map(Flagged::flag)
+                .filter(|(probe, _)| probe.is_wanted())
+                .map(|(_, flag)| flag)
+                .chain(profile::needs_running().then_some("running"))
                 .collect(),
-            tokens: core::arguments_read(Flagged::Send.probe()) & TOKEN_ARGUMENTS != 0,
         }
     }
 }
@@ -239,7 +245,7 @@ pub fn mode_of(tracer: &Live) -> Mode {
 fn wants_flags(tracer: &Live) -> bool {
     tracer
         .descriptions()
-        .any(|description| Flagged::ALL.iter().any(|flagged| description.matches(flagged.probe())))
+        .any(|description| probes::flags().iter().any(|(probe, _)| description.matches(probe)))
 }
 
 impl Plan {
@@ -253,7 +259,6 @@ impl Plan {
             (env.name("calls"), env.list(calls)),
             (env.name("on_load"), mode_term(env, Some(&(self.on_load, BTreeSet::new())))),
             (env.name("flags"), env.list(self.flags.iter().map(|flag| env.name(flag)))),
-            (env.name("tokens"), env.name(if self.tokens { "true" } else { "false" })),
         ])
     }
 

@@ -3,63 +3,77 @@
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
 use crate::enif::{Env, Immediate, Term, atoms, size, sys};
-use crate::{api, event, host, server};
-use std::ffi::{CStr, c_int, c_void};
+use crate::{api, event, host, probes, profile, remote, server, user};
+use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub use sys::Function as Nif;
 
 /// How many versions of the module are using the library.
 static USERS: AtomicUsize = AtomicUsize::new(0);
 
-/// Makes a NIF of a function that takes its arguments as terms and answers with one word.
+/// Makes a NIF of a function that takes its arguments as terms, at least one, and answers with one word.
 macro_rules! nif {
     ($name:literal, $arity:literal, $function:expr) => {{
-        unsafe extern "C" fn door(env: *mut sys::Env, _: c_int, arguments: *const sys::Term) -> sys::Term {
+        use $crate::enif::sys;
+        #[allow(unsafe_code, reason = "the boundary with the VM")]
+        unsafe extern "C" fn door(
+            env: *mut sys::Env,
+            _: std::ffi::c_int,
+            arguments: *const sys::Term,
+        ) -> sys::Term {
             // SAFETY: the VM passes an environment and this many of its terms, for this call.
-            let env = unsafe { Env::new(env) };
-            // SAFETY: as above.
-            let term = |index| unsafe { env.adopt(*arguments.add(index)) };
-            let arguments: [Term; $arity] = std::array::from_fn(term);
-            let answer: Immediate =
-                catch_unwind(AssertUnwindSafe(|| $function(arguments))).unwrap_or_else(|_| {
-                    host::fail_all("tracetap's Erlang host has panicked");
-                    atoms::discard()
-                });
-            env.lend(answer).raw()
+            unsafe { $crate::entry::pass::<$arity>(env, arguments, $function) }
         }
-        const NAME: &CStr = $name;
-        sys::Function { name: NAME.as_ptr(), arity: $arity, call: door, flags: 0 }
+        sys::Function { name: std::ffi::CStr::as_ptr($name), arity: $arity, call: door, flags: 0 }
     }};
+}
+pub(crate) use nif;
+
+/// # Safety
+/// `env` and `N` of its terms must be valid for this call.
+#[inline(always)]
+pub unsafe fn pass<const N: usize>(
+    env: *mut sys::Env,
+    arguments: *const sys::Term,
+    function: impl FnOnce([Term; N]) -> Immediate,
+) -> sys::Term {
+    // SAFETY: the caller's promise.
+    let arguments = std::array::from_fn(|index| unsafe { Env::new(env).adopt(*arguments.add(index)) });
+    let answer = catch_unwind(AssertUnwindSafe(|| function(arguments))).unwrap_or_else(|_| {
+        host::fail_all("tracetap's Erlang host has panicked");
+        atoms::discard()
+    });
+    answer.bits() as sys::Term
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nif_init() -> *const sys::Entry {
     // There is no `trace_call`: for a meta trace, OTP calls it in place of `enabled_call`.
-    const FUNCTIONS: &[sys::Function] = &[
+    const NIFS: &[Nif] = &[
         nif!(c"enabled", 3, event::enabled),
         nif!(c"trace", 5, event::trace),
-        nif!(c"request", 1, api::request),
         nif!(c"serve", 1, server::register),
+        nif!(c"hide", 1, server::hide),
         nif!(c"answer", 2, server::answer),
-        nif!(c"printed", 1, api::printed),
     ];
-    &const {
-        sys::Entry {
-            major: 2,
-            minor: 16,
-            name: c"tracetap_nif".as_ptr(),
-            function_count: FUNCTIONS.len() as c_int,
-            functions: FUNCTIONS.as_ptr(),
-            load,
-            reload: std::ptr::null(),
-            upgrade,
-            unload,
-            vm_variant: c"beam.vanilla".as_ptr(),
-            options: 1,
-            resource_init_size: 40,
-            least_erts: c"erts-13.0".as_ptr(),
-        }
-    }
+    let nifs = [NIFS, api::NIFS, probes::NIFS, profile::NIFS, remote::NIFS, user::NIFS].concat().leak();
+    Box::leak(Box::new(sys::Entry {
+        major: 2,
+        minor: 16,
+        name: c"tracetap_nif".as_ptr(),
+        function_count: nifs.len() as c_int,
+        functions: nifs.as_ptr(),
+        load,
+        reload: std::ptr::null(),
+        upgrade,
+        unload,
+        vm_variant: c"beam.vanilla".as_ptr(),
+        options: 1,
+        resource_init_size: 40,
+        least_erts: c"erts-13.0".as_ptr(),
+    }))
 }
 
 /// `folder` is where the stock backends are.
@@ -69,7 +83,11 @@ unsafe extern "C" fn load(env: *mut sys::Env, _: *mut *mut c_void, folder: sys::
     let loaded = catch_unwind(AssertUnwindSafe(|| {
         atoms::make(folder.env);
         size::prepare();
-        host::install(folder)
+        let is_installed = host::install(folder);
+        for install in [probes::install, profile::install, remote::install, user::install] {
+            install(folder.env);
+        }
+        is_installed
     }));
     USERS.fetch_add(matches!(loaded, Ok(true)).into(), Relaxed);
     (!matches!(loaded, Ok(true))).into()

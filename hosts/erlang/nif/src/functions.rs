@@ -1,8 +1,10 @@
 //! The functions that have probes, found by their module, name and arity with no lock. They are
 //! never forgotten: a function keeps its probes when its module is loaded again.
 
+use crate::call_probes::{CALL_SHAPES, ENTRY, EXCEPTION, RETURN};
 use crate::enif::{Immediate, Term};
-use crate::probes::{CALL_SHAPES, ENTRY, EXCEPTION, RETURN};
+use crate::event::Traced;
+use crate::probes::TAPS;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{LazyLock, OnceLock};
@@ -44,6 +46,19 @@ pub const HOOKS: [(&str, &str, u32, Hook); 4] = [
     ("proc_lib", "hibernate", 3, Hook::Hibernate),
 ];
 
+/// A function from whose calls other probes are derived. It is armed while `wanted` says so, even if
+/// its module is loaded later.
+pub struct Tap {
+    pub module: &'static str,
+    pub name: &'static str,
+    pub arity: u32,
+    pub wanted: fn() -> Mode,
+    /// The event's message is the list of the call's arguments.
+    pub enter: fn(&Traced),
+    /// Gets the value returned, or `None` after an exception.
+    pub leave: fn(&Traced, Option<Term>),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mfa {
     pub module: Immediate,
@@ -56,6 +71,7 @@ pub struct Function {
     next: Link,
     pub probes: Family,
     pub hook: Option<Hook>,
+    pub tap: Option<&'static Tap>,
     introduced: AtomicBool,
     /// The armer has been told that it is not armed as it should be.
     pub reported: AtomicBool,
@@ -65,8 +81,8 @@ pub struct Function {
 
 /// tracetap's own modules have no probes.
 pub fn is_own(module: &str) -> bool {
-    ["tracetap", "tracetap_boot", "tracetap_code", "tracetap_nif", "tracetap_server", "tracetap_vm"]
-        .contains(&module)
+    module.strip_prefix("tracetap").is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+        || module.strip_prefix("Elixir.Tracetap").is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 impl Mfa {
@@ -141,6 +157,7 @@ impl Function {
             next: Link::new(),
             probes,
             hook,
+            tap: TAPS.iter().find(|tap| (tap.module, tap.name, tap.arity) == (&module, &name, mfa.arity)),
             introduced: false.into(),
             reported: false.into(),
             text,
@@ -150,14 +167,15 @@ impl Function {
     /// What the tracers want of it.
     #[inline]
     pub fn wanted(&self) -> Mode {
-        match (
+        let own = match (
             self.probes[ENTRY].is_wanted(),
             self.probes[RETURN].is_wanted() || self.probes[EXCEPTION].is_wanted(),
         ) {
             (_, true) => Mode::Returns,
             (true, false) => Mode::Entries,
             (false, false) => Mode::Off,
-        }
+        };
+        self.tap.map_or(own, |tap| own.max((tap.wanted)()))
     }
 
     pub fn module_name(&self) -> &'static str {

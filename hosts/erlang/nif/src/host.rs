@@ -1,9 +1,10 @@
 //! What the core asks of the Erlang host: above all, to find the functions that a description names.
 
+use crate::call_probes::CALL_SHAPES;
 use crate::enif::{Immediate, Term};
 use crate::functions::{self, Function, HOOKS, Mode};
-use crate::probes::{CALL_SHAPES, FLAGGED, PROVIDER};
-use crate::{armer, server};
+use crate::probes::{PROVIDER, TAPS};
+use crate::{api, armer, probes, profile, server, user};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -25,10 +26,10 @@ pub fn install(folder: Term) -> bool {
     let env = folder.env;
     let backend_folder = OsStr::from_bytes(folder.as_bytes().unwrap_or_default()).into();
     host::install(HOST.get_or_init(|| Erlang { backend_folder }));
-    host::introduce(&*FLAGGED);
-    functions::introduce(
-        &HOOKS.map(|(module, name, arity, _)| Function::record(env.name(module), env.name(name), arity)),
-    );
+    let hooks = HOOKS.iter().map(|hook| (hook.0, hook.1, hook.2));
+    let watched = hooks.chain(TAPS.iter().map(|tap| (tap.module, tap.name, tap.arity)));
+    let record = |(module, name, arity)| Function::record(env.name(module), env.name(name), arity);
+    functions::introduce(&watched.map(record).collect::<Vec<_>>());
     armer::start()
 }
 
@@ -95,6 +96,9 @@ impl Host for Erlang {
     }
 
     fn discover(&self, description: &Description) -> Result<Outlook, Error> {
+        if let Some(outlook) = probes::discover(description)?.or(user::discover(description)?) {
+            return Ok(outlook);
+        }
         let Some(module) = description.module.literal() else {
             if mode_of(description) == Mode::Off {
                 return Ok(Outlook::Complete);
@@ -126,6 +130,22 @@ impl Host for Erlang {
 
     fn probe_names(&self) -> Vec<&'static str> {
         CALL_SHAPES.iter().map(|shape| shape.name).collect()
+    }
+
+    fn samples(&self) -> bool {
+        true
+    }
+
+    fn explain(&self, tracer: &host::Live) -> Vec<String> {
+        profile::explain(tracer)
+    }
+
+    fn answer(&self, question: &[String]) -> Result<Vec<Vec<String>>, Error> {
+        api::answer(question)
+    }
+
+    fn flush(&self) {
+        profile::flush();
     }
 
     fn rearm(&self) {

@@ -6,6 +6,7 @@
 
 mod api;
 mod armer;
+mod call_probes;
 mod enif;
 mod entry;
 mod event;
@@ -13,4 +14,7 @@ mod functions;
 mod host;
 mod interrupts;
 mod probes;
+mod profile;
+mod remote;
 mod server;
+mod user;

@@ -14,12 +14,28 @@ const GONE: &str = "the process tracetap_server has been killed";
 
 /// The server's pid, or 0 while there is none.
 static PID: AtomicU64 = AtomicU64::new(0);
+static OWN: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
 static NODE: Mutex<String> = Mutex::new(String::new());
 static WAITING: Mutex<BTreeMap<u64, Sender<Owned>>> = Mutex::new(BTreeMap::new());
 
 #[inline]
 pub fn pid() -> Option<Immediate> {
     Some(PID.load(Relaxed)).filter(|pid| *pid != 0).map(Immediate::of_task)
+}
+
+/// Whether it is one of tracetap's own processes, which fire no probes.
+#[inline]
+pub fn is_own(task: Immediate) -> bool {
+    let mut own = OWN.iter().map(|own| own.load(Relaxed)).take_while(|own| *own != 0);
+    own.any(|own| own == task.bits())
+}
+
+/// `tracetap_nif:hide(Pid)`. It takes the place of one that has ended, if there is one.
+pub fn hide([pid]: [Term; 1]) -> Immediate {
+    let Some(pid) = pid.as_local_task().filter(|pid| !is_own(*pid)) else { return atoms::ok() };
+    let take = |own: u64| (own == 0 || !Immediate::of_task(own).is_alive()).then_some(pid.bits());
+    OWN.iter().any(|own| own.fetch_update(Relaxed, Relaxed, take).is_ok());
+    atoms::ok()
 }
 
 /// The node's name when the server last answered.
@@ -38,6 +54,7 @@ pub fn forget(dead: Immediate) {
 /// `tracetap_nif:serve(Node)`: the caller is the server, on a node of this name.
 pub fn register([node]: [Term; 1]) -> Immediate {
     *lock(&NODE) = node.to_text().unwrap_or_default();
+    hide([node.env.lend(node.env.caller())]);
     let caller = node.env.caller().bits();
     if ![0, caller].contains(&PID.swap(caller, Relaxed)) {
         crate::host::fail_all(GONE);
@@ -54,6 +71,15 @@ pub fn answer([number, answer]: [Term; 2]) -> Immediate {
 
 pub fn tell(message: impl for<'e> FnOnce(Env<'e>) -> Term<'e>) -> bool {
     pid().is_some_and(|server| Owned::make(message).send(server))
+}
+
+/// Has the server run an exported function, which must neither fail nor wait long.
+pub fn apply(
+    module: &'static str,
+    function: &'static str,
+    arguments: impl for<'e> FnOnce(Env<'e>) -> Term<'e>,
+) -> Result<Owned, Error> {
+    ask(|env| env.tuple([env.name("apply"), env.name(module), env.name(function), arguments(env)]))
 }
 
 /// Asks, and waits for as long as the server lives.

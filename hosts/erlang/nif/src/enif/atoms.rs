@@ -3,28 +3,41 @@
 use super::{Env, Immediate};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// Makes a module with a function for each atom, and `make`, which must run before any of them.
 macro_rules! atoms {
-    ($($name:ident)*) => {
-        #[allow(non_camel_case_types, reason = "each is spelt as its atom")]
-        enum Place { $($name),* }
+    (mod $module:ident: $($name:ident)*) => {
+        mod $module {
+            use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+            use $crate::enif::{Env, Immediate};
 
-        const NAMES: &[&str] = &[$(stringify!($name)),*];
+            #[allow(non_camel_case_types, reason = "each is spelt as its atom")]
+            enum Place { $($name),* }
 
-        $(#[inline]
-        pub fn $name() -> Immediate {
-            Immediate(ATOMS[Place::$name as usize].load(Relaxed))
-        })*
+            const NAMES: &[&str] = &[$(stringify!($name)),*];
+
+            /// Relaxed, since the VM publishes the library to other threads only after `make` has run.
+            static ATOMS: [AtomicU64; NAMES.len()] = [const { AtomicU64::new(0) }; NAMES.len()];
+
+            $(#[inline]
+            pub fn $name() -> Immediate {
+                Immediate::of_task(ATOMS[Place::$name as usize].load(Relaxed))
+            })*
+
+            pub fn make(env: Env) {
+                for (atom, name) in ATOMS.iter().zip(NAMES) {
+                    atom.store(env.atom(name.trim_start_matches("r#")).bits(), Relaxed);
+                }
+            }
+        }
     };
 }
+pub(crate) use atoms;
 
 atoms! {
-    ok trace discard remove trace_status extra match_spec_result wordsize returns held
-    call return_from exception_from send send_to_non_existing_process spawn spawned exit
-    gc_minor_start gc_minor_end gc_major_start gc_major_end
+    mod common: ok trace discard remove trace_status extra match_spec_result returns held
+    call return_from exception_from
 }
-
-/// Relaxed, since the VM publishes the library to other threads only after `make` has run.
-static ATOMS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
+pub use common::*;
 
 static EMPTY_LIST: AtomicUsize = AtomicUsize::new(0);
 
@@ -36,5 +49,5 @@ pub fn empty_list() -> Immediate {
 
 pub fn make(env: Env) {
     EMPTY_LIST.store(env.list([]).raw(), Relaxed);
-    ATOMS.iter().zip(NAMES).for_each(|(atom, name)| atom.store(env.atom(name).0, Relaxed));
+    common::make(env);
 }

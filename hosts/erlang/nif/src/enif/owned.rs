@@ -55,6 +55,10 @@ impl<'e> Env<'e> {
         self.lend(self.atom(name))
     }
 
+    pub fn boolean(self, truth: bool) -> Term<'e> {
+        self.name(if truth { "true" } else { "false" })
+    }
+
     pub fn text(self, text: &str) -> Term<'e> {
         self.binary(text.as_bytes())
     }

@@ -9,6 +9,7 @@ pub const LATIN1: c_int = 1;
 pub const MAP_ITERATOR_FIRST: c_int = 1;
 
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct Function {
     pub name: *const c_char,
     pub arity: c_uint,

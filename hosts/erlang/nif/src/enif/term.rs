@@ -76,6 +76,12 @@ impl<'e> Env<'e> {
         Term { env: self, raw }
     }
 
+    /// For the VM's functions that other modules declare.
+    #[inline]
+    pub fn raw(self) -> *mut sys::Env {
+        self.0
+    }
+
     #[inline]
     pub(super) fn made(self, raw: sys::Term) -> Term<'e> {
         Term { env: self, raw }

@@ -13,7 +13,8 @@ use tracetap_core::host::Values;
 use tracetap_core::text::Bounded;
 use tracetap_erlang_notation::{self as notation, Buffer, View};
 
-/// What a handle's `bits` hold: a term; a `Function`'s address; or the term `{M, F, Arguments}`.
+/// What a handle's `bits` hold: a term; a `Function`'s address; or the term `{M, F, Arguments}`
+/// or `{M, F, Arity}`.
 /// In a cursor over a tuple, a map or a function, `length` is how many elements have gone by.
 const TERM: u16 = 1;
 const FUNCTION: u16 = 2;
@@ -80,7 +81,7 @@ enum Live<'e> {
 impl<'e> Event<'e> {
     #[inline(always)]
     fn open(&self, value: Value) -> Option<Live<'e>> {
-        let (tt_value { host, bits, .. }, env) = (value.raw(), self.task.env);
+        let (tt_value { host, bits, .. }, env) = (value.raw(), self.traced.task.env);
         // SAFETY: the ABI lets a backend pass back only the handles that this event has lent.
         unsafe {
             match host {
@@ -99,14 +100,18 @@ impl<'e> Event<'e> {
 
     /// The module, name and arity of a function.
     fn parts(&self, value: Value) -> Option<(Term<'e>, Term<'e>, u32)> {
-        let env = self.task.env;
+        let env = self.traced.task.env;
         match self.open(value)? {
             Live::Function(Function { mfa, .. }) => {
                 Some((env.lend(mfa.module), env.lend(mfa.name), mfa.arity))
             }
-            Live::InitialCall(call) => call
-                .as_tuple()
-                .and_then(|[module, name, arguments]| Some((module, name, arguments.list_length()?))),
+            Live::InitialCall(call) => call.as_tuple().and_then(|[module, name, arguments]| {
+                Some((
+                    module,
+                    name,
+                    arguments.list_length().or(arguments.as_u64().map(|arity| arity as u32))?,
+                ))
+            }),
             Live::Term(_) => None,
         }
     }
@@ -135,7 +140,7 @@ impl<'e> Event<'e> {
 
     /// The term that a plain value stands for as a key. An atom that does not exist is no key.
     fn key(&self, key: Value) -> Option<Term<'e>> {
-        let (env, bits) = (self.task.env, key.raw().bits);
+        let (env, bits) = (self.traced.task.env, key.raw().bits);
         match (self.open_term(key), key.kind()) {
             (Some(term), _) => Some(term),
             (_, Kind::Int) => Some(env.integer(bits as i64)),

@@ -10,9 +10,9 @@
 
 use super::source::Event;
 use crate::armer::{self, Fault};
+use crate::call_probes::{EXCEPTION, RETURN};
 use crate::enif::{Immediate, Term, atoms};
 use crate::functions::{Function, Mode};
-use crate::probes::{EXCEPTION, RETURN};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use tracetap_core::host::{self, Tasks};
@@ -33,7 +33,7 @@ static SKIPPED: AtomicU64 = AtomicU64::new(0);
 
 /// Notes the frame of a call, if the VM is pushing one. Returns its level, if its return will fire.
 pub fn push(function: &'static Function, wanted: Mode, event: &Event) -> Option<u32> {
-    let (task, verdict) = (event.task.promised_immediate(), event.match_spec_result());
+    let (task, verdict) = (event.traced.task.promised_immediate(), event.traced.match_spec_result());
     let (level, fault) = match verdict {
         Some(verdict) if verdict.is(atoms::returns()) => push_frame(task, wanted),
         Some(verdict) if verdict.is(atoms::held()) => {
@@ -44,7 +44,7 @@ pub fn push(function: &'static Function, wanted: Mode, event: &Event) -> Option<
     };
     if let Some(fault) = fault {
         armer::report(function, fault);
-        event.task.env.end_timeslice();
+        event.traced.task.env.end_timeslice();
     }
     if level.is_none() && wanted == Mode::Returns {
         host::forgo(&[&function.probes[RETURN], &function.probes[EXCEPTION]], Loss::Return);

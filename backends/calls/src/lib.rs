@@ -1,0 +1,1 @@
+//! tracetap's backend that shows calls as their language writes them.

@@ -1,0 +1,1 @@
+//! tracetap's backend that hands events to an Erlang process.

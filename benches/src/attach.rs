@@ -1,0 +1,3 @@
+//! How long attaching and detaching pause a large node.
+
+pub fn speed() {}

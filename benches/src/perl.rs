@@ -1,0 +1,3 @@
+//! A Perl sub call.
+
+pub fn speed() {}

@@ -1,0 +1,3 @@
+//! The cost and the accuracy of a profile.
+
+pub fn speed() {}

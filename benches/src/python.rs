@@ -1,0 +1,3 @@
+//! A Python call.
+
+pub fn speed() {}

@@ -1,0 +1,3 @@
+//! A user-defined Erlang probe.
+
+pub fn speed() {}

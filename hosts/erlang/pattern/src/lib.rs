@@ -1,0 +1,1 @@
+//! One-line call patterns, in Erlang's or Elixir's syntax.

@@ -1,0 +1,1 @@
+//! tracetap's Perl host.
