@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+# The tests run Elixir, and drive the shells and `tracetap top` on a terminal.
+if [ "$1" = test ]; then
+  install_missing elixir tmux
+fi
