@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::os::lock;
 use crate::results::row::Row;
 use crate::results::summary::{Stopped, Summary};
-use crate::results::{Batch, Output, Results};
+use crate::results::{Attached, Batch, Output, Results};
 use crate::text::printable;
 use crate::{Options, tracer};
 use std::io::Write;
@@ -17,8 +17,14 @@ pub trait Listener: Send + 'static {
         true
     }
 
+    /// The tracer is armed, and has had no event yet. Called on the thread that attaches it.
+    fn begin(&mut self, _attached: &Attached) {}
+
     /// Shows it.
     fn hear(&mut self, outputs: Vec<Output>);
+
+    /// The tracer has stopped, and all that it printed has been heard.
+    fn end(&mut self, _rows: impl FnOnce() -> Vec<Row>, _summary: &Summary) {}
 }
 
 /// The program's own standard output and standard error.
@@ -72,6 +78,10 @@ impl<L: Listener> tracer::Client for LocalClient<L> {
         if !outputs.is_empty() {
             self.listener.hear(outputs);
         }
+        if is_last {
+            let summary = lock(&self.results).summary();
+            self.listener.end(|| lock(&self.results).rows(), &summary);
+        }
     }
 }
 
@@ -94,11 +104,13 @@ pub fn attach_with(pipeline: &str, options: &Options) -> Result<Tracer> {
 
 impl Tracer {
     #[doc(hidden)]
-    pub fn attach(pipeline: &str, options: &Options, listener: impl Listener) -> Result<Self> {
+    pub fn attach(pipeline: &str, options: &Options, mut listener: impl Listener) -> Result<Self> {
         let mut results = Results::new(pipeline, options, false, 1)?;
         let handle = tracer::prepare(pipeline, options)?;
         tracer::arm(std::slice::from_ref(&handle)).map_err(|(_, error)| error)?;
-        results.join(handle.describe());
+        let attached = handle.describe();
+        listener.begin(&attached);
+        results.join(attached);
         let results = Arc::new(Mutex::new(results));
         handle.start(LocalClient { results: results.clone(), listener });
         Ok(Self { handle, results })

@@ -1,1 +1,256 @@
-//! tracetap's backend that shows calls as their language writes them.
+//! `calls`: the backend behind `tracetap calls`, whose pattern compiler writes its options.
+//!
+//! A tracer's limit on events counts those that reach `trace`. So all that shows nothing, such as
+//! counting a call or finding that it was quick, is done in `enabled`.
+
+mod kept;
+mod terms;
+
+use kept::Kept;
+use std::ffi::CStr;
+use tracetap_abi::{
+    Backend, Event, Interest, Offer, OptionInfo, Result, Role, Setup, Table, TableKind, Value, Verdict,
+    export_backend,
+};
+use tracetap_erlang_notation::{DEEPEST, Record, Style, Syntax, is_compiler_made};
+
+/// What is done for a function. Each word of `on=` is the bit at its place here.
+const WORDS: [&str; 7] = ["entry", "return", "stack", "time", "count", "elixir", "all"];
+const ENTRY: u64 = 1;
+const RETURN: u64 = 1 << 1;
+const STACK: u64 = 1 << 2;
+const TIME: u64 = 1 << 3;
+const COUNT: u64 = 1 << 4;
+const ELIXIR: u64 = 1 << 5;
+/// The pattern names every function, by which the user means those that were written.
+const ALL: u64 = 1 << 6;
+/// Above the bits, a probe's word has the place of its module in `records`.
+const MODULE_SHIFT: u32 = 32;
+
+/// The word remembered for a call: the time at which it began, which wraps every 104 days; a bit to
+/// tell it from nothing; and the place of its kept texts, or 0.
+const TIME_SHIFT: u32 = 11;
+const REMEMBERED: u64 = 1 << 10;
+
+/// The place of `args`, `value` or `class` among a call probe's arguments.
+const OWN_ARGUMENT: usize = 3;
+/// The most bytes of a call's arguments, and of its stack.
+const LONGEST: usize = 32 << 10;
+const LONGEST_STACK: usize = 8 << 10;
+
+struct Calls {
+    /// For each selection.
+    actions: Vec<u64>,
+    records: Vec<(String, Vec<Record>)>,
+    slower_than: Option<u64>,
+    depth: u32,
+    width: usize,
+    counts: Table,
+    times: Table,
+}
+
+/// The texts of the event in hand. They never outgrow their first capacity.
+struct Thread {
+    arguments: String,
+    stack: String,
+    outcome: String,
+    frames: Vec<u8>,
+    has_arguments: bool,
+    took: Option<u64>,
+}
+
+impl Default for Thread {
+    fn default() -> Self {
+        let [arguments, outcome, stack] =
+            [LONGEST, LONGEST, LONGEST_STACK].map(|most| String::with_capacity(most + 16));
+        Self { arguments, stack, outcome, frames: vec![0; LONGEST_STACK], has_arguments: false, took: None }
+    }
+}
+
+fn does(event: &Event, actions: u64) -> bool {
+    event.word() & actions != 0
+}
+
+impl Calls {
+    fn style(&self, event: &Event) -> Style<'_> {
+        let records = self.records.get((event.word() >> MODULE_SHIFT) as usize);
+        Style {
+            syntax: if does(event, ELIXIR) { Syntax::Elixir } else { Syntax::Erlang },
+            records: records.map_or(&[], |(_, records)| records),
+            depth: self.depth,
+            room: self.width,
+            shares_room: true,
+        }
+    }
+
+    fn write_entry(&self, thread: &mut Thread, event: &Event, most: usize) {
+        terms::write_arguments(
+            &mut thread.arguments,
+            self.style(event),
+            event,
+            event.argument(OWN_ARGUMENT),
+            most,
+        );
+        thread.has_arguments = true;
+        if does(event, STACK) {
+            thread.stack.push_str(event.format(event.stack(0), &mut thread.frames));
+        }
+    }
+
+    fn count(&self, event: &Event) {
+        if does(event, COUNT) {
+            event.aggregate(self.counts, &[event.probe().as_value()], 0, 1);
+        }
+    }
+
+    /// Whether the entry is to be shown.
+    fn begin(&self, thread: &mut Thread, event: &Event) -> bool {
+        let (shows, is_filtered) = (does(event, ENTRY | RETURN | STACK), self.slower_than.is_some());
+        if !is_filtered {
+            self.count(event);
+        }
+        if event.is_paired() && (is_filtered || does(event, TIME)) {
+            let kept = (is_filtered && shows).then(|| event.task_state(true)).flatten().map(Kept);
+            let place = kept.as_ref().and_then(|kept| {
+                self.write_entry(thread, event, kept.room());
+                kept.push([&thread.arguments, &thread.stack])
+            });
+            if !event.remember(event.time() << TIME_SHIFT | REMEMBERED | place.unwrap_or(0) as u64) {
+                kept.zip(place).iter().for_each(|(kept, place)| kept.pop(*place));
+            }
+        }
+        shows && !is_filtered
+    }
+
+    /// Whether the return or the exception is to be shown.
+    fn end(&self, thread: &mut Thread, event: &Event) -> bool {
+        let word = event.recall();
+        let took = |word: u64| (event.time() << TIME_SHIFT).wrapping_sub(word >> TIME_SHIFT << TIME_SHIFT);
+        thread.took = (word != 0).then(|| took(word) >> TIME_SHIFT);
+        let is_wanted = self.slower_than.is_none_or(|least| thread.took >= Some(least));
+        if let place @ 1.. = (word % REMEMBERED) as usize
+            && let Some(kept) = event.task_state(false).map(Kept)
+        {
+            if is_wanted {
+                kept.read(place, [&mut thread.arguments, &mut thread.stack]);
+                thread.has_arguments = true;
+            }
+            kept.pop(place);
+        }
+        if let Some(took) = thread.took.filter(|_| is_wanted && does(event, COUNT) && does(event, TIME)) {
+            event.aggregate(self.times, &[event.probe().as_value()], took as i64, 1);
+        }
+        match self.slower_than {
+            Some(_) if is_wanted => (self.count(event), does(event, ENTRY | RETURN | STACK)).1,
+            Some(_) => false,
+            None => does(event, RETURN) || does(event, TIME) && does(event, ENTRY),
+        }
+    }
+}
+
+impl Backend for Calls {
+    const NAME: &CStr = c"calls";
+    const ABOUT: &CStr = c"shows calls for the calls command, which writes its options";
+    const OPTIONS: &[OptionInfo] = &[
+        OptionInfo::new(c"on", c"a comma list of actions, a space, and the probes that they are for")
+            .repeatable(),
+        OptionInfo::new(c"record", c"a module, a record and its fields, with spaces between").repeatable(),
+        OptionInfo::new(c"slower_than", c"show only the calls that take this many nanoseconds"),
+        OptionInfo::new(c"depth", c"open this many levels of a term; 8 by default"),
+        OptionInfo::new(c"width", c"cut each term at this many bytes; 1024 by default"),
+    ];
+    type Thread = Thread;
+
+    fn create(setup: &mut Setup) -> Result<Self> {
+        setup.keeps_events();
+        let (mut actions, mut records) = (Vec::new(), Vec::<(String, Vec<Record>)>::new());
+        for (name, value) in setup.options().collect::<Vec<_>>() {
+            let (first, rest) = value.split_once(' ').unwrap_or((value, ""));
+            if name == "on" {
+                let bit = |word| WORDS.iter().position(|known| *known == word).map(|place| 1 << place);
+                let bits = first.split(',').try_fold(0, |bits, word| Some(bits | bit(word)?));
+                actions
+                    .push(bits.ok_or_else(|| format!("on={value}: expected some of {}", WORDS.join(", ")))?);
+                setup.select(rest)?;
+            } else if name == "record" {
+                let mut words = rest.split(' ').map(String::from);
+                let record = Record { name: words.next().unwrap_or_default(), fields: words.collect() };
+                match records.iter_mut().find(|(module, _)| module == first) {
+                    Some((_, its)) => its.push(record),
+                    None => records.push((first.into(), vec![record])),
+                }
+            }
+        }
+        let within = |name, least: u32, most: u32| {
+            let number = |text: &str| text.parse().ok().filter(|number| (least..=most).contains(number));
+            setup.parse_with(name, &format!("a number from {least} to {most}"), number)
+        };
+        let (depth, width) = (within("depth", 0, DEEPEST)?, within("width", 8, LONGEST as u32)?);
+        let slower_than = setup.parse("slower_than", "a number of nanoseconds")?;
+        if slower_than.is_some() {
+            setup.task_words(kept::WORDS as u32);
+            setup.configure("dynvarsize", "32m")?;
+        }
+        Ok(Self {
+            actions,
+            records,
+            slower_than,
+            depth: depth.unwrap_or(8),
+            width: width.unwrap_or(1024) as usize,
+            counts: setup.table("count", TableKind::Count, &["probe"])?,
+            times: setup.table("time", TableKind::Sum, &["probe"])?,
+        })
+    }
+
+    fn probe(&self, offer: &Offer) -> Result<Interest> {
+        let probe = offer.probe();
+        let name = probe.function().rsplit_once('/').map_or("", |(name, _)| name);
+        let chosen = offer.selections().iter().map(|selection| self.actions[selection.0 as usize]);
+        let bits =
+            chosen.filter(|bits| bits & ALL == 0 || !is_compiler_made(name)).fold(0, |all, bits| all | bits);
+        if bits == 0 || probe.role() == Role::Instant {
+            return Ok(Interest::never());
+        }
+        let module = self.records.iter().position(|(module, _)| module == probe.module());
+        let mut interest = Interest::sometimes()
+            .with_word(bits | (module.unwrap_or(self.records.len()) as u64) << MODULE_SHIFT);
+        if bits & (ENTRY | RETURN | STACK) != 0 {
+            interest =
+                interest.reading_argument(OWN_ARGUMENT).reading_argument(OWN_ARGUMENT + 1).reading_time();
+        }
+        if bits & (RETURN | TIME) != 0 || self.slower_than.is_some() {
+            interest = interest.reading_calls().reading_time();
+        }
+        Ok(if bits & STACK != 0 && probe.role() == Role::Entry { interest.reading_stack() } else { interest })
+    }
+
+    fn enabled(&self, thread: &mut Thread, event: &Event) -> bool {
+        (thread.has_arguments, thread.took) = (false, None);
+        [&mut thread.arguments, &mut thread.stack, &mut thread.outcome].into_iter().for_each(String::clear);
+        if event.probe().role() == Role::Entry { self.begin(thread, event) } else { self.end(thread, event) }
+    }
+
+    fn trace(&self, thread: &mut Thread, event: &Event) -> Verdict {
+        let (role, mut class) = (event.probe().role(), [0; 8]);
+        let outcome = match role {
+            Role::Entry => (self.write_entry(thread, event, LONGEST), None).1,
+            Role::Exception => Some((c"reason", OWN_ARGUMENT + 1)),
+            _ => does(event, RETURN).then_some((c"value", OWN_ARGUMENT)),
+        };
+        if let Some((_, place)) = outcome {
+            terms::write(&mut thread.outcome, self.style(event), event, event.argument(place), LONGEST);
+        }
+        let class = (role == Role::Exception).then(|| event.format(event.argument(OWN_ARGUMENT), &mut class));
+        let fields = [
+            thread.has_arguments.then(|| (c"arguments", Value::text(&thread.arguments))),
+            thread.took.map(|took| (c"duration", took.into())),
+            class.map(|class| (c"class", Value::text(class))),
+            outcome.map(|(name, _)| (name, Value::text(&thread.outcome))),
+            (!thread.stack.is_empty()).then(|| (c"stack", Value::text(&thread.stack))),
+        ];
+        event.show(fields.into_iter().flatten(), 2 * LONGEST as u32);
+        Verdict::Keep
+    }
+}
+
+export_backend!(Calls);

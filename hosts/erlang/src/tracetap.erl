@@ -10,19 +10,27 @@
 %% work on native threads.
 -module(tracetap).
 
--export([attach/1, attach/2, read/1, read/2, detach/1]).
--export_type([tracer/0, options/0, row/0, summary/0]).
+-export([attach/1, attach/2, read/1, read/2, detach/1, calls/1, calls/2]).
+-export_type([tracer/0, options/0, tasks/0, row/0, summary/0]).
 
 -opaque tracer() :: {tracetap, pos_integer()}.
 
-%% `duration' is in milliseconds. A tracer is detached when its `owner' ends. Any other key is a
-%% setting, as the command's `-x' takes them.
+%% `duration' is in milliseconds, and `max_overhead' in percent of one scheduler. A tracer is detached
+%% when its `owner' ends. `explain' prints how it is armed. Any other key is a setting, as the command's
+%% `-x' takes them.
 -type options() :: #{
     duration => pos_integer(),
     max_events => pos_integer(),
+    max_overhead => number(),
+    tasks => tasks(),
     owner => pid(),
-    atom() => boolean() | pos_integer() | unicode:chardata() | pid()
+    explain => boolean(),
+    atom() => number() | tasks()
 }.
+
+%% Text is a selector, as `tasks=' takes it. Any other atom is a registered name.
+-type tasks() :: task() | [task()].
+-type task() :: unicode:chardata() | pid() | new | existing | atom() | {application | supervisor, atom()}.
 
 %% In a key a number is a number, and any other term is its text.
 -type row() :: #{
@@ -38,7 +46,7 @@
     offered := non_neg_integer(),
     dropped := non_neg_integer(),
     errors := non_neg_integer(),
-    stopped := detached | duration | max_events | exit | failed,
+    stopped := detached | duration | max_events | overhead | exit | failed,
     warnings := [binary()],
     rows := [row()]
 }.
@@ -53,8 +61,6 @@ attach(Pipeline) ->
 %% @doc Attaches a tracer: `PROBES | BACKEND key=value ... | BACKEND ...'. It prints to the caller's
 %% group leader, and is detached if that ends.
 -spec attach(unicode:chardata(), options()) -> {ok, tracer()} | error().
-attach(_, #{owner := Owner}) when not is_pid(Owner) ->
-    {error, <<"owner must be a pid">>};
 attach(Pipeline, Options) when is_map(Options) ->
     case tracetap_server:ensure_started() of
         ok -> tracetap_nif:call({attach, Pipeline, Options, group_leader()});
@@ -78,3 +84,22 @@ read({tracetap, Number}, Options) when
 -spec detach(tracer()) -> {ok, summary()} | error().
 detach({tracetap, Number}) ->
     tracetap_nif:call({detach, Number}).
+
+%% @equiv calls(Patterns, #{})
+-spec calls(unicode:chardata() | [unicode:chardata()]) -> {ok, tracer()} | error().
+calls(Patterns) ->
+    calls(Patterns, #{}).
+
+%% @doc Prints the calls that match a pattern, or any of a list of them, as they are made:
+%% `"m:f(_, #{id := Id}) when Id > 5 -> return"'. It stops after 100 events or 15 seconds, unless
+%% `max_events' or `duration' says otherwise. Beside the options of {@link attach/2} it takes
+%% `slower_than' in milliseconds, `depth' and `width'. A mistake is printed, as well as returned.
+-spec calls(unicode:chardata() | [unicode:chardata()], options()) -> {ok, tracer()} | error().
+calls(Patterns, Options) ->
+    case tracetap_calls:start(Patterns, Options) of
+        {ok, Tracer} ->
+            {ok, Tracer};
+        {error, Message} ->
+            ok = io:put_chars(["tracetap: ", Message, $\n]),
+            {error, Message}
+    end.

@@ -48,7 +48,11 @@ fn alias(name: &str) -> Option<&str> {
 }
 
 fn write_name(out: &mut impl Write, name: &str) -> fmt::Result {
-    if is_word(name) || OPERATORS.contains(&name) { out.write_str(name) } else { write_quoted(out, name.chars()) }
+    if is_word(name) || OPERATORS.contains(&name) {
+        out.write_str(name)
+    } else {
+        write_quoted(out, name.chars())
+    }
 }
 
 pub fn write_atom(out: &mut impl Write, name: &str) -> fmt::Result {

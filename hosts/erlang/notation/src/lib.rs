@@ -100,7 +100,16 @@ pub fn is_printable(character: char) -> bool {
 
 /// Whether a function of this name is a compiler's, and not in its module's source.
 pub fn is_compiler_made(function: &str) -> bool {
-    const NAMES: [&str; 7] =
-        ["module_info", "behaviour_info", "__info__", "__struct__", "__impl__", "__protocol__", "__deriving__"];
-    NAMES.contains(&function) || function.starts_with("MACRO-") || function.starts_with('-') && function.ends_with('-')
+    const NAMES: [&str; 7] = [
+        "module_info",
+        "behaviour_info",
+        "__info__",
+        "__struct__",
+        "__impl__",
+        "__protocol__",
+        "__deriving__",
+    ];
+    NAMES.contains(&function)
+        || function.starts_with("MACRO-")
+        || function.starts_with('-') && function.ends_with('-')
 }

@@ -123,7 +123,8 @@ impl<'a, W: Write> Pen<'a, W> {
     }
 
     fn record_of(&mut self, tuple: impl Term) -> Option<&'a Record> {
-        let records = Some(self.style.records).filter(|all| self.style.syntax == Erlang && !all.is_empty())?;
+        let records =
+            Some(self.style.records).filter(|all| self.style.syntax == Erlang && !all.is_empty())?;
         let (tag, _) = tuple.elements().next()?;
         let View::Atom(name) = tag.view(&mut self.buffer) else { return None };
         let has_size = |size: usize| tuple.elements().take(size + 1).count() == size;

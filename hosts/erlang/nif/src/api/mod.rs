@@ -1,19 +1,25 @@
 //! What `tracetap` and `tracetap_boot` ask for. Each request may block, so it has a thread of its
 //! own, and its answer comes as the message `{tracetap_nif, Number, Answer}`.
 
+mod options;
+mod printer;
+mod results;
+
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term, atoms};
 use crate::entry::{Nif, nif};
 use crate::server;
+use options::Given;
+use printer::Printer;
+use results::{row_term, summary_term};
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 use tracetap_core::control::{self, Parting, Start};
 use tracetap_core::host::{self, lock};
-use tracetap_core::results::Output;
-use tracetap_core::{Datum, Error, Listener, Measure, Options, Row, Summary, Tracer};
+use tracetap_core::{Error, Tracer};
+use tracetap_erlang_pattern::{Patterns, Watch};
 
 pub const NIFS: &[Nif] = &[nif!(c"request", 1, request), nif!(c"printed", 1, printed)];
 
@@ -26,24 +32,6 @@ static TRACERS: Mutex<BTreeMap<u64, Attached>> = Mutex::new(BTreeMap::new());
 struct Attached {
     tracer: Arc<Mutex<Tracer>>,
     printing: Arc<AtomicBool>,
-}
-
-/// Prints by way of the server, one piece at a time.
-struct Printer {
-    number: u64,
-    printing: Arc<AtomicBool>,
-}
-
-impl Listener for Printer {
-    fn is_ready(&self) -> bool {
-        !self.printing.load(Relaxed)
-    }
-
-    fn hear(&mut self, outputs: Vec<Output>) {
-        let text: String = outputs.iter().map(Output::to_text).collect();
-        self.printing.store(true, Relaxed);
-        server::tell(|env| env.tuple([env.name("print"), env.unsigned(self.number), env.text(&text)]));
-    }
 }
 
 /// `tracetap_nif:printed(Number)`.
@@ -70,6 +58,7 @@ pub fn request([request]: [Term; 1]) -> Immediate {
         let parts: Vec<_> = request.term().tuple().collect();
         match (parts.first().and_then(|verb| verb.to_text()).as_deref(), parts.get(1..).unwrap_or_default()) {
             (Some("attach"), &[pipeline, options, leader]) => reply(attach(pipeline, options, leader)),
+            (Some("calls"), &[patterns, options, leader]) => reply(calls(patterns, options, leader)),
             (Some("read"), &[number, options]) => reply(read(number, options)),
             (Some("detach"), &[number]) => reply(detach(number)),
             (Some("connect"), &[warnings]) => {
@@ -89,43 +78,31 @@ fn find(number: Term) -> Result<Attached, Error> {
     number.as_u64().and_then(|number| lock(&TRACERS).get(&number).cloned()).ok_or_else(|| DETACHED.into())
 }
 
-fn read_options(given: Term) -> Result<Options, Error> {
-    let mut options = Options::default();
-    for [key, value] in given.pairs() {
-        let name = key.to_text().unwrap_or_default();
-        let number = || {
-            value
-                .as_u64()
-                .filter(|number| *number > 0)
-                .ok_or_else(|| format!("{name} must be a whole number above 0"))
-        };
-        match name.as_str() {
-            "duration" => options.duration = Some(Duration::from_millis(number()?)),
-            "max_events" => options.max_events = Some(number()?),
-            "owner" => {}
-            _ => match value.to_text().as_deref() {
-                Some("false") => {}
-                Some("true") => options.settings.push((name, String::new())),
-                text => options.settings.push((name, text.unwrap_or_default().into())),
-            },
-        }
-    }
-    Ok(options)
+fn attach(pipeline: Term, options: Term, leader: Term) -> Result<Owned, Error> {
+    let pipeline = pipeline.to_text().ok_or("the pipeline must be a string, or a binary in UTF-8")?;
+    start(&pipeline, &Given::read(options, false)?, None, leader)
 }
 
-fn attach(pipeline: Term, given: Term, leader: Term) -> Result<Owned, Error> {
+fn calls(patterns: Term, options: Term, leader: Term) -> Result<Owned, Error> {
+    let texts: Option<Vec<_>> = options::several(patterns).into_iter().map(Term::to_text).collect();
+    let patterns = Patterns::parse(&texts.ok_or("a pattern must be a string, or a binary in UTF-8")?)?;
+    let given = Given::read(options, true)?;
+    let mut ask = |words: &[&str]| answer(&words.iter().map(|word| word.to_string()).collect::<Vec<_>>());
+    let watch = patterns.compile(given.showing, given.options, &mut ask)?;
+    start(&watch.pipeline.clone(), &Given { options: watch.options.clone(), ..given }, Some(watch), leader)
+}
+
+fn start(pipeline: &str, given: &Given, watch: Option<Watch>, leader: Term) -> Result<Owned, Error> {
     static NEXT: AtomicU64 = AtomicU64::new(1);
-    let pipeline = pipeline.to_text().ok_or("the pipeline must be a string, or a binary in UTF-8")?;
-    let (options, number, printing) =
-        (read_options(given)?, NEXT.fetch_add(1, Relaxed), Arc::<AtomicBool>::default());
+    let (number, printing) = (NEXT.fetch_add(1, Relaxed), Arc::<AtomicBool>::default());
     server::ask(|env| env.tuple([env.name("open"), env.unsigned(number), env.copy(leader)]))?;
-    let tracer = Tracer::attach(&pipeline, &options, Printer { number, printing: printing.clone() })
-        .inspect_err(|_| close(number))?;
+    let printer = Printer { number, printing: printing.clone(), explains: given.explains, watch };
+    let tracer = Tracer::attach(pipeline, &given.options, printer).inspect_err(|_| close(number))?;
     lock(&TRACERS)
         .insert(number, Attached { tracer: Arc::new(Mutex::new(tracer)), printing: printing.clone() });
     // What it printed as it began may have been acknowledged before it could be found.
     printing.store(false, Relaxed);
-    let owner = given.get(given.env.name("owner")).unwrap_or(leader);
+    let owner = given.owner.unwrap_or(leader);
     server::tell(|env| {
         env.tuple([env.name("watch"), env.unsigned(number), env.list([env.copy(leader), env.copy(owner)])])
     });
@@ -154,62 +131,6 @@ fn detach(number: Term) -> Result<Owned, Error> {
     ok(|env| summary_term(env, &summary, &rows))
 }
 
-fn atom<'e>(env: Env<'e>, name: &str) -> Term<'e> {
-    env.any_atom(name.as_bytes(), false).unwrap_or_else(|| env.text(name))
-}
-
-/// A number past 64 bits comes as a float.
-fn integer(env: Env, number: i128) -> Term {
-    let exact = i64::try_from(number)
-        .map(|number| env.integer(number))
-        .or(u64::try_from(number).map(|number| env.unsigned(number)));
-    exact.unwrap_or_else(|_| float(env, number as f64))
-}
-
-fn float(env: Env, number: f64) -> Term {
-    env.float(number).unwrap_or_else(|| env.name("undefined"))
-}
-
-fn row_term<'e>(env: Env<'e>, row: &Row) -> Term<'e> {
-    let datum = |datum: &Datum| match *datum {
-        Datum::Bool(truth) => env.name(if truth { "true" } else { "false" }),
-        Datum::Int(number) => integer(env, number),
-        Datum::Float(number) => float(env, number),
-        Datum::Text(ref text) => env.text(text),
-        _ => env.name("undefined"),
-    };
-    let measure = match row.measure {
-        Measure::Sum(sum) => Some(("sum", integer(env, sum))),
-        Measure::Min(least) => Some(("min", integer(env, least))),
-        Measure::Max(greatest) => Some(("max", integer(env, greatest))),
-        Measure::Mean(mean) => Some(("mean", float(env, mean))),
-        Measure::Histogram(ref buckets) => Some((
-            "buckets",
-            env.list(
-                buckets.iter().map(|(bucket, count)| env.tuple([env.integer(*bucket), env.integer(*count)])),
-            ),
-        )),
-        _ => None,
-    };
-    let key = env.map(row.key.iter().map(|(name, value)| (atom(env, name), datum(value))));
-    let members = [("table", env.text(&row.table)), ("key", key), ("count", env.integer(row.count))];
-    let estimate = row.estimate.map(|estimate| ("estimate", env.unsigned(estimate)));
-    env.map(members.into_iter().chain(estimate).chain(measure).map(|(name, value)| (env.name(name), value)))
-}
-
-fn summary_term<'e>(env: Env<'e>, summary: &Summary, rows: &[Row]) -> Term<'e> {
-    let stopped = summary.stopped.as_ref().map_or("detached", |stopped| stopped.name()).replace('-', "_");
-    let members = [
-        ("offered", env.unsigned(summary.offered)),
-        ("dropped", env.unsigned(summary.dropped)),
-        ("errors", env.unsigned(summary.errors)),
-        ("stopped", atom(env, &stopped)),
-        ("warnings", env.list(summary.warnings().iter().map(|warning| env.text(warning)))),
-        ("rows", env.list(rows.iter().map(|row| row_term(env, row)))),
-    ];
-    env.map(members.map(|(name, value)| (env.name(name), value)))
-}
-
 /// Serves the command that started this VM. If that has gone, the program runs untraced.
 fn connect(warnings: Term, start: impl Fn(&'static str)) {
     let Some(stream) =
@@ -230,5 +151,12 @@ fn connect(warnings: Term, start: impl Fn(&'static str)) {
 
 /// See `Host::answer`.
 pub fn answer(question: &[String]) -> Result<Vec<Vec<String>>, Error> {
-    Err(format!("this tracetap cannot answer '{}'", question.join(" ")).into())
+    let answer = server::apply("tracetap_calls", "answer", |env| {
+        env.list([env.list(question.iter().map(|word| env.text(word)))])
+    })?;
+    let text = |cell: Term| cell.to_text().unwrap_or_default();
+    match answer.term().as_tuple() {
+        Some([_, why]) => Err(text(why).into()),
+        None => Ok(answer.term().list().map(|row| row.list().map(text).collect()).collect()),
+    }
 }

@@ -1,0 +1,80 @@
+//! Writes an event's live terms, through the ABI.
+
+use std::fmt::{self, Write};
+use tracetap_abi::{Event, Kind, Value};
+use tracetap_erlang_notation::{Buffer, Style, Term, View};
+
+pub const CUT: &str = "...";
+
+#[derive(Clone, Copy)]
+struct Live<'a, 'e>(&'a Event<'e>, Value<'e>);
+
+impl Term for Live<'_, '_> {
+    fn view<'a>(&'a self, buffer: &'a mut Buffer) -> View<'a> {
+        let Self(event, value) = *self;
+        let number = value.as_int().map(i128::from).or(value.as_uint().map(i128::from));
+        match (value.kind(), number, value.as_float()) {
+            (_, Some(number), _) => View::Integer(number),
+            (_, _, Some(number)) => View::Float(number),
+            (Kind::List, ..) => View::List,
+            (Kind::Tuple, ..) => View::Tuple,
+            (Kind::Map, ..) => View::Map,
+            (Kind::Symbol, ..) => View::Atom(
+                event.text(value, buffer).and_then(|name| str::from_utf8(name).ok()).unwrap_or("?"),
+            ),
+            // A binary is lent in place, and a bitstring not at all.
+            (Kind::Bytes, ..) if event.text(value, &mut []).is_some() => {
+                View::Binary(event.text(value, buffer).unwrap_or_default(), true)
+            }
+            _ => View::Written(event.format(value, buffer)),
+        }
+    }
+
+    fn elements(self) -> impl Iterator<Item = (Self, bool)> {
+        let Self(event, value) = self;
+        event.elements(value).map(move |element| (Self(event, element), element.is_tail()))
+    }
+
+    fn struct_name(self) -> Option<Self> {
+        let name = self.0.lookup(self.1, Value::symbol("__struct__"));
+        (name.kind() == Kind::Symbol).then_some(Self(self.0, name))
+    }
+}
+
+/// Adds to a text until it is `end` bytes long, and then fails.
+struct Until<'a> {
+    text: &'a mut String,
+    end: usize,
+}
+
+impl Write for Until<'_> {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        let fitting = fitting(more, self.end.saturating_sub(self.text.len()));
+        self.text.push_str(fitting);
+        if fitting.len() == more.len() { Ok(()) } else { Err(fmt::Error) }
+    }
+}
+
+/// As many whole characters as take at most `bytes`.
+pub fn fitting(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
+/// Adds a term to the text, within the style's room and `most`. False if that is reached.
+pub fn write<'e>(text: &mut String, style: Style, event: &Event<'e>, value: Value<'e>, most: usize) -> bool {
+    let end = most.min(text.len() + style.room);
+    if style.write(&mut Until { text, end }, Live(event, value)).is_err() {
+        text.push_str(CUT);
+    }
+    text.len() < most
+}
+
+/// Adds a call's arguments, with commas between them. Each has a room of its own.
+pub fn write_arguments<'e>(text: &mut String, style: Style, event: &Event<'e>, list: Value<'e>, most: usize) {
+    for (index, argument) in event.elements(list).enumerate() {
+        text.push_str(if index == 0 { "" } else { ", " });
+        if !write(text, style, event, argument, most) {
+            break;
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Prints what a tracer shows on its group leader, by way of the server, one piece at a time.
+
+use crate::server;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tracetap_core::results::{Attached, Output};
+use tracetap_core::text::printable;
+use tracetap_core::{Listener, Row, Summary};
+use tracetap_erlang_pattern::Watch;
+
+pub struct Printer {
+    pub number: u64,
+    pub printing: Arc<AtomicBool>,
+    pub explains: bool,
+    /// For a tracer of `tracetap:calls/2`.
+    pub watch: Option<Watch>,
+}
+
+fn remarks(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| Output::Warning(printable(&line, &[]).into()).to_text()).collect()
+}
+
+impl Printer {
+    fn print(&self, text: &str) {
+        if !text.is_empty() {
+            self.printing.store(true, Relaxed);
+            server::tell(|env| env.tuple([env.name("print"), env.unsigned(self.number), env.text(text)]));
+        }
+    }
+}
+
+impl Listener for Printer {
+    fn is_ready(&self) -> bool {
+        !self.printing.load(Relaxed)
+    }
+
+    fn begin(&mut self, attached: &Attached) {
+        let plan = attached.plan.iter().filter(|_| self.explains).cloned();
+        self.print(&remarks(plan.chain(self.watch.as_ref().map(Watch::greeting))));
+    }
+
+    fn hear(&mut self, outputs: Vec<Output>) {
+        let text = |output: &Output| match (output, &self.watch) {
+            (Output::Event(event), Some(watch)) => watch.lines(event),
+            _ => output.to_text(),
+        };
+        self.print(&outputs.iter().map(text).collect::<String>());
+    }
+
+    fn end(&mut self, rows: impl FnOnce() -> Vec<Row>, summary: &Summary) {
+        if let Some(watch) = &self.watch {
+            let farewell = watch.farewell(summary, ["the option max_events", "the option duration"]);
+            self.print(&(watch.counts(&rows()) + &remarks(summary.warnings().into_iter().chain([farewell]))));
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! A tracer's rows and summary, as terms.
+
+use crate::enif::{Env, Term};
+use tracetap_core::{Datum, Measure, Row, Summary};
+
+fn atom<'e>(env: Env<'e>, name: &str) -> Term<'e> {
+    env.any_atom(name.as_bytes(), false).unwrap_or_else(|| env.text(name))
+}
+
+/// A number past 64 bits comes as a float.
+fn integer(env: Env, number: i128) -> Term {
+    let exact = i64::try_from(number)
+        .map(|number| env.integer(number))
+        .or(u64::try_from(number).map(|number| env.unsigned(number)));
+    exact.unwrap_or_else(|_| float(env, number as f64))
+}
+
+fn float(env: Env, number: f64) -> Term {
+    env.float(number).unwrap_or_else(|| env.name("undefined"))
+}
+
+pub fn row_term<'e>(env: Env<'e>, row: &Row) -> Term<'e> {
+    let datum = |datum: &Datum| match *datum {
+        Datum::Bool(truth) => env.name(if truth { "true" } else { "false" }),
+        Datum::Int(number) => integer(env, number),
+        Datum::Float(number) => float(env, number),
+        Datum::Text(ref text) => env.text(text),
+        _ => env.name("undefined"),
+    };
+    let measure = match row.measure {
+        Measure::Sum(sum) => Some(("sum", integer(env, sum))),
+        Measure::Min(least) => Some(("min", integer(env, least))),
+        Measure::Max(greatest) => Some(("max", integer(env, greatest))),
+        Measure::Mean(mean) => Some(("mean", float(env, mean))),
+        Measure::Histogram(ref buckets) => Some((
+            "buckets",
+            env.list(
+                buckets.iter().map(|(bucket, count)| env.tuple([env.integer(*bucket), env.integer(*count)])),
+            ),
+        )),
+        _ => None,
+    };
+    let key = env.map(row.key.iter().map(|(name, value)| (atom(env, name), datum(value))));
+    let members = [("table", env.text(&row.table)), ("key", key), ("count", env.integer(row.count))];
+    let estimate = row.estimate.map(|estimate| ("estimate", env.unsigned(estimate)));
+    env.map(members.into_iter().chain(estimate).chain(measure).map(|(name, value)| (env.name(name), value)))
+}
+
+pub fn summary_term<'e>(env: Env<'e>, summary: &Summary, rows: &[Row]) -> Term<'e> {
+    let stopped = summary.stopped.as_ref().map_or("detached", |stopped| stopped.name()).replace('-', "_");
+    let members = [
+        ("offered", env.unsigned(summary.offered)),
+        ("dropped", env.unsigned(summary.dropped)),
+        ("errors", env.unsigned(summary.errors)),
+        ("stopped", atom(env, &stopped)),
+        ("warnings", env.list(summary.warnings().iter().map(|warning| env.text(warning)))),
+        ("rows", env.list(rows.iter().map(|row| row_term(env, row)))),
+    ];
+    env.map(members.map(|(name, value)| (env.name(name), value)))
+}
