@@ -6,7 +6,7 @@
 
 #![allow(unsafe_code, reason = "the boundary with the dynamic loader")]
 
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 use crate::os::lock;
 use crate::text::suggestion;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
@@ -19,11 +19,33 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use tracetap_abi::raw::{TT_ABI_VERSION, tt_backend, tt_option, tt_presenter};
+use xxhash_rust::xxh3::xxh3_128;
 
 const ENTRY: &str = "tracetap_backend";
 const LARGEST: u64 = 512 << 20;
 /// A backend called `NAME` is in a file `PREFIX NAME .so`.
 const PREFIXES: [&str; 3] = ["libtracetap_", "lib", ""];
+
+type Loaded = Arc<OnceLock<Result<&'static Backend>>>;
+static LOADED: Mutex<BTreeMap<u128, Loaded>> = Mutex::new(BTreeMap::new());
+
+/// A backend's file, as it goes to a target that may not see the client's disk.
+pub struct Shipment {
+    /// What the pipeline calls it.
+    pub word: String,
+    /// Of its contents.
+    pub hash: u128,
+    /// Its contents.
+    pub image: Vec<u8>,
+}
+
+impl Shipment {
+    pub(crate) fn read(word: String, directory: &Path, search: &[PathBuf]) -> Result<Self> {
+        let path = if word.contains('/') { directory.join(&word) } else { locate(&word, directory, search)? };
+        let image = read(&path).map_err(|why| cannot_load(&word, why))?;
+        Ok(Self { word, hash: xxh3_128(&image), image })
+    }
+}
 
 /// A loaded backend.
 pub(crate) struct Backend {
@@ -43,8 +65,26 @@ unsafe impl Sync for Backend {}
 impl Backend {
     /// Loads the backend that a pipeline names, by its path or from the `search` folders.
     pub fn find(word: &str, directory: &Path, search: &[PathBuf]) -> Result<&'static Self> {
-        let path = if word.contains('/') { directory.join(word) } else { locate(word, directory, search)? };
-        load(&path).map_err(|why| format!("cannot load backend '{word}': {why}").into())
+        Self::load(word, &Shipment::read(word.into(), directory, search)?.image)
+    }
+
+    /// The backend that a client has sent for this word, if it has sent one.
+    pub fn sent(word: &str, shipped: &[(String, u128)]) -> Option<&'static Self> {
+        let (_, hash) = shipped.iter().find(|(its_word, _)| its_word == word)?;
+        loaded(*hash).get()?.clone().ok()
+    }
+
+    pub fn load(word: &str, image: &[u8]) -> Result<&'static Self> {
+        load(word, image).map_err(|why| cannot_load(word, why))
+    }
+
+    /// The content hashes of those that are ready for use.
+    pub fn hashes() -> Vec<u128> {
+        lock(&LOADED)
+            .iter()
+            .filter(|(_, loaded)| matches!(loaded.get(), Some(Ok(_))))
+            .map(|(hash, _)| *hash)
+            .collect()
     }
 
     pub fn check_options(&self, given: &[(String, String)]) -> Result {
@@ -96,24 +136,31 @@ fn locate(name: &str, directory: &Path, search: &[PathBuf]) -> Result<PathBuf> {
     }
 }
 
-fn load(path: &Path) -> Result<&'static Backend> {
-    type Loaded = Arc<OnceLock<Result<&'static Backend>>>;
-    static LOADED: Mutex<BTreeMap<u128, Loaded>> = Mutex::new(BTreeMap::new());
+fn cannot_load(word: &str, why: Error) -> Error {
+    format!("cannot load backend '{word}': {why}").into()
+}
 
+fn read(path: &Path) -> Result<Vec<u8>> {
     let unreadable = |error| format!("{}: {error}", path.display());
     let metadata = fs::metadata(path).map_err(unreadable)?;
     if !metadata.is_file() || metadata.len() > LARGEST {
         refuse!("it is not a regular file of at most {} MB", LARGEST >> 20);
     }
-    let image = fs::read(path).map_err(unreadable)?;
-    check_image(&image)?;
-    let hash = xxhash_rust::xxh3::xxh3_128(&image);
-    let loaded = lock(&LOADED).entry(hash).or_default().clone();
+    Ok(fs::read(path).map_err(unreadable)?)
+}
+
+fn loaded(hash: u128) -> Loaded {
+    lock(&LOADED).entry(hash).or_default().clone()
+}
+
+fn load(word: &str, image: &[u8]) -> Result<&'static Backend> {
+    check_image(image)?;
+    let loaded = loaded(xxh3_128(image));
     if let Some(outcome) = loaded.get() {
         return outcome.clone();
     }
     // A failure to open is not remembered: the library that it lacked may be installed by next time.
-    let entry = open(&image, path)?;
+    let entry = open(image, Path::new(word))?;
     // SAFETY: a backend is trusted code, and this is the symbol that the ABI gives it.
     loaded.get_or_init(|| unsafe { adopt(entry()) }).clone()
 }

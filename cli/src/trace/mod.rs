@@ -2,12 +2,15 @@
 //! touched.
 
 mod inject;
+mod link;
+mod node;
+mod reach;
 mod session;
 mod show;
 mod targets;
 mod tracer;
 
-use crate::arguments::{Limits, Part, Target, Trace, Words};
+use crate::arguments::{Limits, Overhead, Part, Target, Trace, Words};
 use crate::output::{self, say};
 use crate::{json, table};
 use anyhow::{Context, Result, bail, ensure};
@@ -24,6 +27,8 @@ use tracetap_core::{Options, Settings, environment_backend_path};
 pub use session::{Progress, Session};
 pub use tracer::Tracer;
 
+/// The percentage of any one thread that tracing may take from a program that we did not start.
+const ATTACHED_OVERHEAD: f64 = 25.0;
 /// What -l lists when it is given no tracer: a glob never matches the core's own probes.
 const EVERY_PROBE: &str = "BEGIN, END, ERROR, :::";
 /// What -l lists when it is given no target.
@@ -63,10 +68,17 @@ pub fn run(trace: &Trace) -> Result<u8> {
 }
 
 /// What each tracer is given beside its pipeline.
-pub fn options(_target: &Target, limits: &Limits) -> Result<Options> {
+pub fn options(target: &Target, limits: &Limits) -> Result<Options> {
     let mut options = Options::default();
     options.duration = limits.duration;
     options.max_events = limits.max_events;
+    options.tasks = limits.tasks.clone();
+    options.remote = target.attaches();
+    options.max_overhead = match limits.max_overhead {
+        Some(Overhead::Percent(percent)) => Some(percent),
+        Some(Overhead::Off) => None,
+        None => target.attaches().then_some(ATTACHED_OVERHEAD),
+    };
     options.settings = limits.settings.clone();
     let directory = env::current_dir().context("cannot tell the working directory")?;
     options.backend_path = environment_backend_path();
@@ -143,10 +155,13 @@ fn read_script(path: &Path) -> Result<String> {
 /// Asks each target what the tracers match. The programs never run.
 fn list(mut targets: Targets, tracers: &[Tracer]) -> Result<Vec<tracetap_core::probe::Listing>> {
     let mut listings = Vec::new();
-    let requests: Vec<_> = tracers.iter().map(|tracer| tracer.request.clone()).collect();
+    let mut requests: Vec<_> = tracers.iter().map(|tracer| tracer.request.clone()).collect();
+    // One of several targets may well lack what another has.
+    let leniency = (targets.expected() > 1).then(|| ("zdefs".to_string(), String::new()));
+    requests.iter_mut().for_each(|request| request.options.settings.extend(leniency.clone()));
     while let Some(news) = targets.next(None)? {
         match news {
-            News::Arrived(target) => targets.send(target, &Command::List(requests.clone())),
+            News::Arrived(target) => targets.request(target, requests.clone(), Command::List)?,
             News::Said(_, Report::Refused { tracer, why }) => bail!("{}", tracers[tracer].about(&why)),
             News::Said(target, Report::Listed(more)) => {
                 listings.extend(more);

@@ -8,7 +8,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use std::collections::VecDeque;
 use std::time::Instant;
 use tracetap_core::Stopped;
-use tracetap_core::control::{Command, Report};
+use tracetap_core::control::{Command, LEASE, Report};
 use tracetap_core::results::{Attached, Output};
 
 /// What a command has to show. Tracers are numbered from 0.
@@ -24,6 +24,8 @@ pub enum Progress {
 /// A target that has attached the tracers.
 struct Joined {
     target: usize,
+    /// For each tracer, how many probes it began with.
+    probes: Vec<u64>,
     /// For each tracer, why it has stopped there.
     stopped: Vec<Option<Stopped>>,
 }
@@ -34,10 +36,17 @@ pub struct Session {
     explains: bool,
     /// The targets that have arrived, and not left.
     present: Vec<usize>,
+    /// Those that have yet to be sent the tracers.
+    unasked: Vec<usize>,
+    /// Those that have yet to accept or refuse them.
+    undecided: Vec<usize>,
     joined: Vec<Joined>,
     /// Why every tracer has been told to stop.
     stopping: Option<Stopped>,
-    has_missed_a_target: bool,
+    /// Each target that has refused the tracers as they are, and is being asked to wait for their probes.
+    lenient: Vec<usize>,
+    /// The first such refusal, until some target turns out to have what that tracer wants.
+    doubt: Option<(usize, String)>,
     unshown: VecDeque<Progress>,
     is_finished: bool,
 }
@@ -48,11 +57,14 @@ impl Session {
         Ok(Self {
             tracers: Vec::new(),
             present: Vec::new(),
+            unasked: Vec::new(),
+            undecided: Vec::new(),
             targets: Targets::start(target)?,
             explains: limits.explain,
             joined: Vec::new(),
             stopping: None,
-            has_missed_a_target: false,
+            lenient: Vec::new(),
+            doubt: None,
             unshown: VecDeque::new(),
             is_finished: false,
         })
@@ -61,14 +73,16 @@ impl Session {
     /// Attaches these to every target, as each arrives. It is called once.
     pub fn attach(&mut self, tracers: Vec<Tracer>) {
         self.tracers = tracers;
-        self.present.iter().for_each(|target| self.request(*target));
     }
 
-    fn request(&self, target: usize) {
-        let requests: Vec<_> = self.tracers.iter().map(|tracer| tracer.request.clone()).collect();
-        if !requests.is_empty() {
-            self.targets.send(target, &Command::Attach(requests));
+    fn request(&mut self, target: usize) -> Result<()> {
+        let mut requests: Vec<_> = self.tracers.iter().map(|tracer| tracer.request.clone()).collect();
+        if self.lenient.contains(&target) {
+            requests
+                .iter_mut()
+                .for_each(|request| request.options.settings.push(("zdefs".into(), String::new())));
         }
+        self.targets.request(target, requests, Command::Attach)
     }
 
     /// Waits for the first target to arrive.
@@ -101,6 +115,7 @@ impl Session {
     /// Waits for something to show. After `None`, each tracer's rows and summary are its last.
     pub fn next(&mut self, deadline: Option<Instant>) -> Result<Option<Progress>> {
         while self.unshown.is_empty() && !self.is_finished {
+            std::mem::take(&mut self.unasked).into_iter().try_for_each(|target| self.request(target))?;
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Ok(Some(Progress::Due));
             }
@@ -137,12 +152,12 @@ impl Session {
     pub fn close(mut self) -> u8 {
         self.part();
         let mut statuses = self.tracers.iter().map(Tracer::status);
-        statuses.find(|status| *status != 0).unwrap_or(self.has_missed_a_target.into())
+        statuses.find(|status| *status != 0).unwrap_or(self.targets.has_missed_one.into())
     }
 
     /// Whether outputs must say which target they are from.
     pub fn has_many_targets(&self) -> bool {
-        false
+        self.targets.expected() > 1
     }
 
     /// A program that has only lost a VM may start another, so that alone is not the end.
@@ -152,7 +167,10 @@ impl Session {
             joined.stopped.iter().flatten().all(|why| ![Stopped::TargetExit, Stopped::Lost].contains(why))
         };
         all().all(Option::is_some)
-            && (self.stopping.is_some() || self.targets.all_arrived() && self.joined.iter().any(by_itself))
+            && (self.stopping.is_some()
+                || self.targets.all_arrived()
+                    && self.undecided.is_empty()
+                    && self.joined.iter().any(by_itself))
     }
 
     /// Stops every tracer; their last results are still to come. `Interrupted` ends started programs too.
@@ -161,36 +179,85 @@ impl Session {
         self.stopping.get_or_insert(why);
     }
 
+    /// Of several targets, one may well lack what another has. So its refusal is not the end.
+    fn refused(&mut self, target: usize, tracer: usize, why: &str) -> Result<()> {
+        let is_alone = self.targets.expected() <= 1 && self.joined.is_empty();
+        if !is_alone && !self.lenient.contains(&target) {
+            if self.joined.iter().all(|joined| joined.probes[tracer] == 0) {
+                self.doubt.get_or_insert((tracer, why.into()));
+            }
+            self.lenient.push(target);
+            return self.request(target);
+        }
+        if self.joined.is_empty() {
+            let is_aimless = self.targets.expected() == 0 && why.contains("matches no probe");
+            let hint =
+                if is_aimless { " (there is no target; give -c COMMAND, -p PID or --node NAME)" } else { "" };
+            bail!("{}{hint}", self.tracers[tracer].about(why));
+        }
+        let name = self.targets.attached_name(target).unwrap_or("one VM");
+        say(self.tracers[tracer].about(&format!("{name} runs untraced: {why}")));
+        self.undecided.retain(|undecided| *undecided != target);
+        self.targets.send(target, &Command::Proceed);
+        self.targets.hang_up(target);
+        self.targets.has_missed_one = true;
+        Ok(())
+    }
+
+    fn join(&mut self, target: usize, all: Vec<Attached>) -> Result<()> {
+        self.undecided.retain(|undecided| *undecided != target);
+        let probes: Vec<_> = all.iter().map(|attached| attached.probes).collect();
+        self.doubt.take_if(|(tracer, _)| probes[*tracer] > 0);
+        self.joined.push(Joined { target, stopped: vec![None; probes.len()], probes });
+        let have_all_refused = self.joined.iter().all(|joined| self.lenient.contains(&joined.target));
+        if let Some((tracer, why)) = &self.doubt
+            && have_all_refused
+            && self.joined.len() == self.targets.expected()
+        {
+            bail!("{}", self.tracers[*tracer].about(why));
+        }
+        for (number, (tracer, attached)) in self.tracers.iter_mut().zip(all).enumerate() {
+            let place =
+                if self.targets.expected() > 1 { format!(" on {}", attached.node) } else { String::new() };
+            for line in attached.plan.iter().filter(|_| self.explains) {
+                say(tracer.about(&format!("plan{place}: {line}")));
+            }
+            tracer.join(attached.clone());
+            self.unshown.push_back(Progress::Attached { target, tracer: number, attached });
+        }
+        self.targets.send(target, &Command::Proceed);
+        self.stopping.iter().for_each(|why| self.targets.send(target, &Command::Stop(why.clone())));
+        Ok(())
+    }
+
+    fn left(&mut self, target: usize, has_lapsed: bool) {
+        let is_running = |joined: &Joined| joined.target == target && joined.stopped.contains(&None);
+        match self.targets.attached_name(target) {
+            Some(name) if has_lapsed => say(format_args!(
+                "{name} has disarmed itself, since this command stood still for over {} seconds",
+                LEASE.as_secs()
+            )),
+            Some(name) if self.undecided.contains(&target) || self.joined.iter().any(is_running) => {
+                say(format_args!("lost {name}: it has ended, or the network has; what came from it is kept"));
+                self.targets.has_missed_one = true;
+            }
+            _ => {}
+        }
+        for list in [&mut self.present, &mut self.undecided] {
+            list.retain(|other| *other != target);
+        }
+        self.lose(|joined| joined.target == target);
+    }
+
     fn hear(&mut self, news: News) -> Result<()> {
         match news {
             News::Arrived(target) => {
-                self.present.push(target);
-                self.request(target);
+                [&mut self.present, &mut self.unasked, &mut self.undecided]
+                    .into_iter()
+                    .for_each(|list| list.push(target));
             }
-            News::Said(target, Report::Refused { tracer, why }) if !self.joined.is_empty() => {
-                say(self.tracers[tracer].about(&format!("one VM runs untraced: {why}")));
-                self.targets.send(target, &Command::Proceed);
-                self.targets.hang_up(target);
-                self.has_missed_a_target = true;
-            }
-            News::Said(_, Report::Refused { tracer, why }) => {
-                let hint = if self.targets.is_self() && why.contains("matches no probe") {
-                    " (there is no target; give -c COMMAND)"
-                } else {
-                    ""
-                };
-                bail!("{}{hint}", self.tracers[tracer].about(&why))
-            }
-            News::Said(target, Report::Attached(all)) => {
-                for (number, (tracer, attached)) in self.tracers.iter_mut().zip(all).enumerate() {
-                    let _ = self.explains;
-                    tracer.results.join(attached.clone());
-                    self.unshown.push_back(Progress::Attached { target, tracer: number, attached });
-                }
-                self.joined.push(Joined { target, stopped: vec![None; self.tracers.len()] });
-                self.targets.send(target, &Command::Proceed);
-                self.stopping.iter().for_each(|why| self.targets.send(target, &Command::Stop(why.clone())));
-            }
+            News::Said(target, Report::Refused { tracer, why }) => self.refused(target, tracer, &why)?,
+            News::Said(target, Report::Attached(all)) => self.join(target, all)?,
             News::Said(target, Report::Batch { tracer, batch }) => {
                 let Some(place) = self.joined.iter().position(|joined| joined.target == target) else {
                     return Ok(());
@@ -203,10 +270,7 @@ impl Session {
                 self.unshown.push_back(Progress::Outputs { tracer, outputs });
             }
             News::Said(..) | News::Due => {}
-            News::Left(target) => {
-                self.present.retain(|present| *present != target);
-                self.lose(|joined| joined.target == target);
-            }
+            News::Left(target, has_lapsed) => self.left(target, has_lapsed),
             News::Ended(name, status) if !status.success() => say(format_args!("{name} ended with {status}")),
             News::Ended(..) => {}
             // A second ^C does not wait for a target that has stopped answering.

@@ -3,21 +3,21 @@
 //! A started program finds the command's socket through its environment, so a wrapper script may
 //! stand between, and may start several VMs. Each connection is a target.
 
-use super::inject;
+use super::link::{self, Link, Reports};
+use super::{inject, reach};
 use crate::arguments::{Target, Words};
 use crate::output::say;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::IsTerminal;
-use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::{self, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
-use tracetap_core::control::{self, Command, Report};
+use tracetap_core::control::{self, Command, Report, Request};
 
 /// How long to wait for a VM after its command has ended without one: it may have put itself in the
 /// background.
@@ -29,7 +29,8 @@ const FAREWELL: Duration = Duration::from_secs(5);
 pub enum News {
     Arrived(usize),
     Said(usize, Report),
-    Left(usize),
+    /// With whether it was we who fell silent.
+    Left(usize, bool),
     /// A started program has ended.
     Ended(String, ExitStatus),
     Interrupted,
@@ -49,25 +50,44 @@ pub struct Targets {
     inbox: Receiver<Signalled>,
     post: Sender<Signalled>,
     /// `None` once it has left.
-    streams: Vec<Option<UnixStream>>,
+    links: Vec<Option<Link>>,
+    /// The names of the first targets, which were running before we came.
+    attached: Vec<String>,
+    /// Those of them that have yet to be announced.
+    unannounced: std::ops::Range<usize>,
+    commands: usize,
+    pub has_missed_one: bool,
     running: Vec<(Pid, String)>,
-    /// Holds the socket, which only this user can reach. `None` if the target is this process.
+    /// Holds the socket, which only this user can reach. `None` if no program was started.
     folder: Option<tempfile::TempDir>,
 }
 
 impl Targets {
-    /// Starts the commands. With none, the target is this process, which has only the core's probes.
+    /// Reaches what is running, and starts the commands. With neither, the target is this process, which
+    /// has only the core's probes.
     pub fn start(target: &Target) -> Result<Self> {
-        ensure!(!target.attaches(), "-p and --node are not available in this build");
-        let commands = &target.commands;
-        let (post, inbox) = bounded(2);
-        let mut targets = Self { inbox, post, streams: Vec::new(), running: Vec::new(), folder: None };
+        let ((post, inbox), commands, reached) = (bounded(2), &target.commands, reach::all(target)?);
+        let names = reached.links.iter().filter_map(|(link, _)| Some(link.attachment.as_ref()?.name.clone()));
+        let mut targets = Self {
+            inbox,
+            post,
+            links: Vec::new(),
+            attached: names.collect(),
+            unannounced: 0..reached.links.len(),
+            commands: commands.len(),
+            has_missed_one: reached.has_missed_a_peer,
+            running: Vec::new(),
+            folder: None,
+        };
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
         targets.relay(move |post| signals.forever().try_for_each(|_| post.send(Signalled::Interrupted)).ok());
-        if commands.is_empty() {
+        reached.links.into_iter().for_each(|link| targets.admit(link));
+        if target.is_none() {
             let (ours, theirs) = UnixStream::pair()?;
             thread::spawn(move || control::serve(theirs, &[], |_| {}));
-            targets.admit(ours)?;
+            targets.admit(Link::new(ours)?);
+        }
+        if commands.is_empty() {
             return Ok(targets);
         }
         let folder = tempfile::Builder::new()
@@ -104,39 +124,47 @@ impl Targets {
         Ok(())
     }
 
-    fn admit(&mut self, stream: UnixStream) -> Result<()> {
-        let (target, reading) = (self.streams.len(), stream.try_clone()?);
-        self.streams.push(Some(stream));
+    fn admit(&mut self, (link, reports): (Link, Reports)) {
+        let target = self.links.len();
+        self.links.push(Some(link));
         self.relay(move |post| {
-            let reports = control::messages(reading).map(|report| Signalled::Said(target, report));
+            let reports = reports.map(|report| Signalled::Said(target, report));
             reports.chain([Signalled::Left(target)]).try_for_each(|news| post.send(news)).ok()
         });
-        Ok(())
     }
 
-    pub fn is_self(&self) -> bool {
-        self.folder.is_none()
+    /// How many the user has named; a command may start more.
+    pub fn expected(&self) -> usize {
+        self.attached.len() + self.commands
+    }
+
+    /// Its name, if it was running before we came.
+    pub fn attached_name(&self, target: usize) -> Option<&str> {
+        self.attached.get(target).map(String::as_str)
     }
 
     fn is_connected(&self) -> bool {
-        self.streams.iter().any(Option::is_some)
+        self.links.iter().any(Option::is_some)
     }
 
     /// Whether every started program could have been heard from by now.
     pub fn all_arrived(&self) -> bool {
-        self.streams.len() >= self.running.len()
+        self.unannounced.is_empty() && self.links.len() >= self.attached.len() + self.running.len()
     }
 
     /// The next news; `None` when every program has ended and every target has left.
     pub fn next(&mut self, deadline: Option<Instant>) -> Result<Option<News>> {
+        if let Some(target) = self.unannounced.next() {
+            return Ok(Some(News::Arrived(target)));
+        }
         loop {
-            let signalled = match (self.running.is_empty() && !self.is_connected(), self.streams.is_empty()) {
+            let signalled = match (self.running.is_empty() && !self.is_connected(), self.links.is_empty()) {
                 (true, false) => return Ok(None),
                 (true, true) => self
                     .inbox
                     .recv_timeout(LATECOMER)
                     .ok()
-                    .context("the command ended without starting a program that tracetap can trace")?,
+                    .context("the command ended without starting a program that tracetap can trace: Erlang, Python (without -I, -E or -S) or Perl")?,
                 (false, _) => match deadline.map(|deadline| self.inbox.recv_deadline(deadline)) {
                     Some(Ok(signalled)) => signalled,
                     Some(Err(_)) => return Ok(Some(News::Due)),
@@ -151,17 +179,16 @@ impl Targets {
 
     fn digest(&mut self, signalled: Signalled) -> Result<Option<News>> {
         Ok(Some(match signalled {
-            Signalled::Connected(stream) => return self.admit(stream).map(|()| None),
-            Signalled::Said(target, Report::Hello { version }) if version == control::VERSION => {
-                News::Arrived(target)
+            Signalled::Connected(stream) => {
+                return Link::new(stream).map(|link| self.admit(link)).and(Ok(None));
             }
-            Signalled::Said(_, Report::Hello { version }) => {
-                bail!("the target has tracetap {version}, and this is {}", control::VERSION)
+            Signalled::Said(target, Report::Hello { version }) => {
+                link::check_version(&version).context("cannot trace the program")?;
+                News::Arrived(target)
             }
             Signalled::Said(target, report) => News::Said(target, report),
             Signalled::Left(target) => {
-                self.streams[target] = None;
-                News::Left(target)
+                News::Left(target, self.links[target].take().is_some_and(|link| link.has_lapsed()))
             }
             Signalled::Ended(pid, status) => {
                 let place = self.running.iter().position(|(running, _)| *running == pid);
@@ -171,18 +198,28 @@ impl Targets {
         }))
     }
 
-    /// A target that cannot be written to is about to be seen leaving.
     pub fn send(&self, target: usize, command: &Command) {
-        self.streams[target].iter().for_each(|stream| drop(control::send(stream, command)));
+        self.links[target].iter().for_each(|link| link.send(command));
+    }
+
+    /// Sends a command that holds requests, after the backends that they need.
+    pub fn request(
+        &mut self,
+        target: usize,
+        requests: Vec<Request>,
+        command: fn(Vec<Request>) -> Command,
+    ) -> Result<()> {
+        let Some(link) = &mut self.links[target] else { return Ok(()) };
+        link.equip(requests).map(|requests| link.send(&command(requests)))
     }
 
     pub fn send_all(&self, command: &Command) {
-        (0..self.streams.len()).for_each(|target| self.send(target, command));
+        (0..self.links.len()).for_each(|target| self.send(target, command));
     }
 
     /// The target detaches, and leaves. If it has not been told to proceed, its program never runs.
     pub fn hang_up(&self, target: usize) {
-        self.streams[target].iter().for_each(|stream| drop(stream.shutdown(Shutdown::Write)));
+        self.links[target].iter().for_each(Link::hang_up);
     }
 
     /// Hears the targets out until `done`, ^C, or the end of its `patience`. Latecomers are hung up on.
@@ -201,8 +238,9 @@ impl Targets {
 
     /// Ends the programs, as ^C would have without us.
     pub fn end_programs(&mut self) {
-        let can_quit = self.is_connected();
-        self.send_all(&Command::Quit);
+        let started = || self.links.iter().skip(self.attached.len()).flatten();
+        let can_quit = started().next().is_some();
+        started().for_each(|link| link.send(&Command::Quit));
         self.linger(if can_quit { FAREWELL } else { Duration::ZERO }, |targets| targets.running.is_empty());
         self.running.iter().for_each(|(pid, _)| _ = kill_process(*pid, Signal::TERM));
         self.linger(FAREWELL, |targets| targets.running.is_empty());
@@ -211,7 +249,7 @@ impl Targets {
     /// Leaves the programs running, untraced. One that shares our terminal is waited for, or it would
     /// have to fight the shell for it.
     pub fn release(&mut self) {
-        (0..self.streams.len()).for_each(|target| self.hang_up(target));
+        (0..self.links.len()).for_each(|target| self.hang_up(target));
         self.folder = None;
         self.linger(FAREWELL, |targets| !targets.is_connected());
         self.linger(Duration::from_millis(100), |targets| targets.running.is_empty());
@@ -232,9 +270,12 @@ impl Targets {
 impl Drop for Targets {
     /// After an error: the targets that have not been told to proceed end, and are waited for.
     fn drop(&mut self) {
-        if self.folder.is_some() {
-            (0..self.streams.len()).for_each(|target| self.hang_up(target));
-            self.linger(Duration::from_secs(2), |targets| targets.running.is_empty());
-        }
+        (0..self.links.len()).for_each(|target| self.hang_up(target));
+        let waits = self.folder.is_some();
+        let is_over = |targets: &Self| {
+            (!waits || targets.running.is_empty())
+                && targets.links[..targets.attached.len()].iter().all(Option::is_none)
+        };
+        self.linger(Duration::from_secs(2), is_over);
     }
 }

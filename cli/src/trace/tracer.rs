@@ -4,7 +4,7 @@ use crate::output::say;
 use anyhow::{Result, anyhow};
 use tracetap_core::Stopped;
 use tracetap_core::control::Request;
-use tracetap_core::results::{Batch, Output, Results, summary::Ending};
+use tracetap_core::results::{Attached, Batch, Output, Results, summary::Ending};
 use tracetap_core::text::counted;
 
 /// The command may hold this many times the rows that a target may.
@@ -17,6 +17,8 @@ pub struct Tracer {
     /// Empty if it is the only one.
     prefix: String,
     told: Vec<String>,
+    /// When it was first attached, by our wall clock.
+    origin: Option<u64>,
 }
 
 impl Tracer {
@@ -27,7 +29,7 @@ impl Tracer {
             let prefix = if is_alone { String::new() } else { format!("tracer {number}: ") };
             let results = Results::new(&request.pipeline, &request.options, json, ROW_SHARES)
                 .map_err(|error| anyhow!("{prefix}{error}"))?;
-            Ok(Self { request, results, prefix, told: Vec::new() })
+            Ok(Self { request, results, prefix, told: Vec::new(), origin: None })
         };
         (1..).zip(requests).map(make).collect()
     }
@@ -39,6 +41,17 @@ impl Tracer {
 
     pub fn is_quiet(&self) -> bool {
         self.results.settings.quiet
+    }
+
+    /// Every target's elapsed times count from the first attach, so that they can be compared.
+    pub(super) fn join(&mut self, mut attached: Attached) {
+        let origin = *self.origin.get_or_insert(attached.start_wall_time);
+        if let Some(start) =
+            attached.start_time.checked_add_signed(origin as i64 - attached.start_wall_time as i64)
+        {
+            (attached.start_time, attached.start_wall_time) = (start, origin);
+        }
+        self.results.join(attached);
     }
 
     /// `target` counts only those that have joined. A failure is told at once.

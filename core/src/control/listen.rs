@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use super::serve;
+use super::{LEASE, serve};
 use crate::os;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Deref;
@@ -95,7 +95,9 @@ pub fn listen() -> io::Result<()> {
 fn admit(stream: UnixStream) {
     // SAFETY: it has no conditions.
     let owner = unsafe { libc::geteuid() };
-    if peer(&stream).is_ok_and(|peer| [0, owner].contains(&peer.uid)) {
+    if peer(&stream).is_ok_and(|peer| [0, owner].contains(&peer.uid))
+        && stream.set_read_timeout(Some(LEASE)).is_ok()
+    {
         let _ = os::spawn("tracetap-serve", move || serve(stream, &[], |_| {}));
     }
 }

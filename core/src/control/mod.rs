@@ -1,17 +1,22 @@
 //! The conversation between a client and a target, over a Unix socket: MessagePack values, one after
-//! another. The target speaks first, with [`Report::Hello`].
+//! another. The target speaks first, with [`Report::Hello`], which every version must be able to read.
 
 mod listen;
 mod serve;
 
 use crate::Options;
+use crate::error::Result;
+use crate::pipeline::Pipeline;
 use crate::probe::Listing;
 use crate::results::summary::Stopped;
 use crate::results::{Attached, Batch};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use std::io::{self, BufReader, Read, Write};
+use std::time::Duration;
 
+pub use crate::loader::Shipment;
 pub use listen::{listen, reach};
 pub(crate) use serve::await_sent;
 pub use serve::{Parting, Start, serve, serve_starter, starter};
@@ -20,6 +25,9 @@ pub use serve::{Parting, Start, serve, serve_starter, starter};
 pub const SOCKET_VARIABLE: &str = "TRACETAP_CLIENT";
 /// Both ends must have the same.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// A program that was not started by its client detaches that client's tracers after this long a silence.
+pub const LEASE: Duration = Duration::from_secs(3);
 
 /// One tracer, as the client asks for it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +39,12 @@ pub struct Request {
 /// From the client. If it hangs up, its tracers are detached.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
+    /// Renew the lease, and read the clock.
+    Ping,
+    /// Say who it is that the tracers belong to.
+    Greet { owner: String },
+    /// Load this backend, which the pipelines call by this word.
+    Provide { word: String, image: ByteBuf },
     /// Attach all of these, or none.
     Attach(Vec<Request>),
     /// Say what these would match.
@@ -48,12 +62,41 @@ pub enum Command {
 /// From the target. Tracers are numbered from 0, as in the command.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    Hello { version: String },
-    Refused { tracer: usize, why: String },
+    Hello {
+        version: String,
+    },
+    Pong {
+        wall_time: u64,
+    },
+    /// With the hashes of the backends that it has loaded.
+    Greeted {
+        name: String,
+        backends: Vec<u128>,
+    },
+    Refused {
+        tracer: usize,
+        why: String,
+    },
     Listed(Vec<Listing>),
-    Answer(Result<Vec<Vec<String>>, String>),
+    Answer(std::result::Result<Vec<Vec<String>>, String>),
     Attached(Vec<Attached>),
-    Batch { tracer: usize, batch: Box<Batch> },
+    Batch {
+        tracer: usize,
+        batch: Box<Batch>,
+    },
+}
+
+/// The backends that a request may need, from this machine's files.
+pub fn shipments(request: &Request) -> Result<Vec<Shipment>> {
+    let Options { directory, backend_path, .. } = &request.options;
+    let words = Pipeline::parse(&request.pipeline)?.stages.into_iter().map(|stage| stage.backend);
+    let read = |word| Shipment::read(word, &directory.clone().unwrap_or_default(), backend_path);
+    words.chain(["print".into()]).map(read).collect()
+}
+
+/// Whether nothing here would miss the host.
+pub fn is_idle() -> bool {
+    crate::board::tracers().is_empty()
 }
 
 pub fn send(mut stream: impl Write, message: &impl Serialize) -> io::Result<()> {

@@ -2,18 +2,23 @@
 
 use super::listen::Uninherited;
 use super::{Command, Report, Request, SOCKET_VARIABLE, VERSION, messages, send};
+use crate::loader::Backend;
 use crate::os::{self, lock};
 use crate::results::Batch;
 use crate::results::summary::Stopped;
 use crate::tracer::{self, Client, Handle};
+use crate::{Error, host};
 use crossbeam_channel::{Sender, unbounded};
 use std::io;
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long an ending program waits for a client that has stopped reading.
 const LAST_WORDS: Duration = Duration::from_secs(10);
+
+const MOST_PONGS: usize = 4;
 
 /// How many reports, over all connections, have yet to be written.
 static UNSENT: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
@@ -94,63 +99,133 @@ pub fn serve_starter(warnings: Vec<String>, parted: impl FnOnce(Parting) + Send 
 
 /// Serves a client until it hangs up, then detaches its tracers. `start` is called once, when it is
 /// known whether the program is to run; the `warnings` go to each tracer.
+///
+/// The stream's read timeout, if it has one, is the client's lease. When that runs out the tracers are
+/// detached, and the error is `TimedOut`.
 pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start)) -> io::Result<Parting> {
-    let (post, outbox) = unbounded::<Letter>();
     let stream = Arc::new(Uninherited::new(stream));
+    let ((post, outbox), (heard, commands)) = (unbounded::<Letter>(), unbounded());
     let writing = stream.clone();
     // After a failure it goes on taking letters, so that nobody waits for them.
     os::spawn("tracetap-post", move || {
         outbox.iter().for_each(|letter| drop(send(&**writing, &letter.report)))
     })?;
-    let say = |report| drop(post.send(Letter::new(report, None)));
-    say(Report::Hello { version: VERSION.into() });
+    let mut guest = Guest { post: post.clone(), warnings, tracers: Vec::new(), unloadable: None };
+    guest.say(Report::Hello { version: VERSION.into() });
+    let hearing = os::spawn("tracetap-hear", move || hear(&stream, &heard, &post))?;
 
-    let (mut tracers, mut start) = (Vec::new(), Some(start));
-    let mut parting = Parting::HungUp;
+    let mut start = Some(start);
     let mut decide = |decision| start.take().map(|start| start(decision));
-    for command in messages(&**stream) {
-        let refused = |(tracer, why): (usize, crate::Error)| Report::Refused { tracer, why: why.to_string() };
-        match command {
-            Command::List(requests) => {
-                let listed =
-                    |prepared: Vec<Handle>| Report::Listed(prepared.iter().flat_map(Handle::list).collect());
-                say(prepare_all(&requests).map_or_else(refused, listed));
-            }
-            Command::Attach(requests) => {
-                match prepare_all(&requests).and_then(|all| tracer::arm(&all).map(|()| all)) {
-                    Ok(armed) => {
-                        tracers = armed;
-                        tracers
-                            .iter()
-                            .for_each(|tracer| warnings.iter().for_each(|warning| tracer.warn(warning)));
-                        say(Report::Attached(tracers.iter().map(Handle::describe).collect()));
-                    }
-                    Err(refusal) => say(refused(refusal)),
-                }
-            }
-            Command::Ask(_) => say(Report::Answer(Err("this host answers no questions".into()))),
-            Command::Proceed => {
-                for (number, tracer) in tracers.iter().enumerate() {
-                    tracer.start(RemoteClient { tracer: number, post: post.clone(), turn: Arc::default() });
-                }
-                decide(Start::Proceed);
-            }
-            Command::Stop(why) => tracers.iter().for_each(|tracer| tracer.stop(why.clone())),
-            Command::Quit => {
-                parting = Parting::Quit;
-                break;
-            }
+    let mut parting = Parting::HungUp;
+    for command in commands {
+        let proceeds = matches!(command, Command::Proceed);
+        if matches!(command, Command::Quit) {
+            parting = Parting::Quit;
+        }
+        guest.obey(command);
+        if proceeds {
+            decide(Start::Proceed);
         }
     }
-    tracers.iter().for_each(|tracer| tracer.stop(Stopped::Detached));
-    drop(tracers);
+    guest.obey(Command::Stop(Stopped::Detached));
+    drop(guest);
     decide(Start::Abandon);
-    Ok(parting)
+    hearing.join().unwrap_or(Ok(())).map(|()| parting)
 }
 
-fn prepare_all(requests: &[Request]) -> Result<Vec<Handle>, (usize, crate::Error)> {
-    let prepare = |(index, request): (usize, &Request)| {
-        tracer::prepare(&request.pipeline, &request.options).map_err(|error| (index, error))
-    };
-    requests.iter().enumerate().map(prepare).collect()
+/// Pings are answered here, so that a long attach does not pass for a dead target.
+fn hear(stream: &UnixStream, heard: &Sender<Command>, post: &Sender<Letter>) -> io::Result<()> {
+    let (turn, mut last) = (Arc::<()>::default(), Instant::now());
+    for command in messages(stream) {
+        last = Instant::now();
+        match command {
+            // A client that is not reading is owed only so many.
+            Command::Ping if Arc::strong_count(&turn) > MOST_PONGS => {}
+            Command::Ping => {
+                _ = post.send(Letter::new(Report::Pong { wall_time: os::wall_time() }, Some(turn.clone())))
+            }
+            Command::Quit => return heard.send(command).map_err(io::Error::other),
+            _ => _ = heard.send(command),
+        }
+    }
+    let Some(lease) = stream.read_timeout()? else { return Ok(()) };
+    // This frees the thread that writes, which a client that does not read would hold for ever.
+    let _ = stream.shutdown(Shutdown::Both);
+    if last.elapsed() >= lease.mul_f32(0.9) { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
+}
+
+/// What one client has here.
+struct Guest<'a> {
+    post: Sender<Letter>,
+    warnings: &'a [String],
+    tracers: Vec<Handle>,
+    /// Why a backend that it sent could not be loaded.
+    unloadable: Option<Error>,
+}
+
+type Refusal = (usize, Error);
+
+impl Guest<'_> {
+    fn say(&self, report: Report) {
+        let _ = self.post.send(Letter::new(report, None));
+    }
+
+    fn answer(&self, outcome: Result<Report, Refusal>) {
+        self.say(outcome.unwrap_or_else(|(tracer, why)| Report::Refused { tracer, why: why.to_string() }));
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Greet { .. } => {
+                self.say(Report::Greeted { name: host::current().node(), backends: Backend::hashes() });
+            }
+            Command::Provide { word, image } => {
+                self.unloadable = self.unloadable.take().or(Backend::load(&word, &image).err());
+            }
+            Command::List(requests) => {
+                let listed = |all: Vec<Handle>| Report::Listed(all.iter().flat_map(Handle::list).collect());
+                self.answer(self.prepare_all(&requests).map(listed));
+            }
+            Command::Attach(requests) => {
+                let outcome = self.attach(&requests);
+                self.answer(outcome);
+            }
+            Command::Ask(question) => {
+                self.say(Report::Answer(
+                    host::current().answer(&question).map_err(|error| error.to_string()),
+                ));
+            }
+            Command::Proceed => {
+                for (number, tracer) in self.tracers.iter().enumerate() {
+                    tracer.start(RemoteClient {
+                        tracer: number,
+                        post: self.post.clone(),
+                        turn: Arc::default(),
+                    });
+                }
+            }
+            Command::Stop(why) => self.tracers.iter().for_each(|tracer| tracer.stop(why.clone())),
+            Command::Ping | Command::Quit => {}
+        }
+    }
+
+    fn prepare_all(&self, requests: &[Request]) -> Result<Vec<Handle>, Refusal> {
+        if let Some(why) = &self.unloadable {
+            return Err((0, why.clone()));
+        }
+        let prepare = |(index, request): (usize, &Request)| {
+            tracer::prepare(&request.pipeline, &request.options).map_err(|error| (index, error))
+        };
+        requests.iter().enumerate().map(prepare).collect()
+    }
+
+    fn attach(&mut self, requests: &[Request]) -> Result<Report, Refusal> {
+        let prepared = self.prepare_all(requests)?;
+        tracer::arm(&prepared)?;
+        self.tracers = prepared;
+        for tracer in &self.tracers {
+            self.warnings.iter().for_each(|warning| tracer.warn(warning));
+        }
+        Ok(Report::Attached(self.tracers.iter().map(Handle::describe).collect()))
+    }
 }

@@ -3,17 +3,43 @@
 -module(tracetap_nif).
 
 -export([call/1, request/1, serve/1, hide/1, answer/2, printed/1]).
+-export([remote/1]).
 %% The callbacks of `erl_tracer'.
 -export([enabled/3, trace/5]).
 
 -on_load(load/0).
 
--spec load() -> ok | {error, term()}.
+-spec load() -> ok | failed | {error, term()}.
 load() ->
+    case erlang:module_loaded(tracetap_remote) andalso tracetap_remote:library() of
+        {Relay, Path} -> load_as_guest(Relay, Path);
+        _ -> load_at_home()
+    end.
+
+%% A guest's backends come from its clients, and no folder is searched. An atom is not logged.
+-spec load_as_guest(pid(), file:filename()) -> ok | failed.
+load_as_guest(Relay, Path) ->
+    case erlang:load_nif(Path, <<"/dev/null">>) of
+        ok -> ok;
+        {error, {_, Text}} -> Relay ! {load_failed, Text}, failed
+    end.
+
+-spec load_at_home() -> ok | {error, term()}.
+load_at_home() ->
     %% Unlike this module, the server's is loaded by now, so its folder is known.
     Priv = filename:absname(filename:join(filename:dirname(tracetap_server:folder()), "priv")),
     Folder = unicode:characters_to_binary(Priv, unicode, file:native_name_encoding()),
-    erlang:load_nif(filename:join(Priv, "libtracetap_erlang"), Folder).
+    case erlang:load_nif(filename:join(Priv, "libtracetap_erlang"), Folder) of
+        ok -> listen();
+        {error, _} = Error -> Error
+    end.
+
+%% `-p' needs the server. A release loads this module as it boots, and nothing else would start that.
+-spec listen() -> ok.
+listen() ->
+    _ = remote(listen),
+    _ = [spawn(tracetap_server, ensure_started, []) || code:get_mode() =:= embedded],
+    ok.
 
 %% @doc Makes a request, and waits for its answer. A reference would take a call, which may be traced.
 -spec call(tuple()) -> term().
@@ -46,6 +72,10 @@ answer(_, _) -> erlang:nif_error(not_loaded).
 %% @doc Says that a tracer's terminal is ready for more.
 -spec printed(Tracer :: pos_integer()) -> ok.
 printed(_) -> erlang:nif_error(not_loaded).
+
+%% @doc What the relay asks for its clients. `listen' opens the socket of `-p'.
+-spec remote(open | is_idle | listen | {pos_integer(), binary() | taken | eof}) -> pos_integer() | boolean() | ok | error.
+remote(_) -> erlang:nif_error(not_loaded).
 
 -spec enabled(atom(), term(), pid() | port() | undefined) -> trace | discard | remove.
 enabled(_, _, _) -> erlang:nif_error(not_loaded).

@@ -15,7 +15,6 @@ pub fn prepare(command: &mut Command) -> Result<()> {
 }
 
 /// Asks a process that does not listen to start to. False if it is of no language that can be asked.
-#[expect(dead_code, reason = "-p is not available in this build")]
 pub fn wake(pid: i32) -> Result<bool> {
     Ok(python::wake(pid)? || perl::wake(pid)?)
 }

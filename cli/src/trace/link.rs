@@ -1,0 +1,139 @@
+//! The way to one target, and what keeps it open when the target was running before we came.
+
+use anyhow::{Context, Result, bail, ensure};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+use tracetap_core::control::{self, Command, LEASE, Report, Request, Shipment};
+use tracetap_core::host::lock;
+
+const PULSE: Duration = Duration::from_millis(500);
+/// A target that answers no ping for this long is lost.
+const SILENCE: Duration = Duration::from_secs(10);
+const CLOCK_READINGS: usize = 8;
+
+pub type Reports = Box<dyn Iterator<Item = Report> + Send>;
+
+struct Shared {
+    stream: Mutex<UnixStream>,
+    /// This process has stood still for longer than a lease.
+    has_lapsed: AtomicBool,
+}
+
+/// What a running target has said of itself.
+pub struct Attachment {
+    pub name: String,
+    /// Nanoseconds to add to its wall clock, to get ours.
+    clock_offset: i64,
+    /// The backends that it has, by their hashes.
+    backends: Vec<u128>,
+}
+
+pub struct Link {
+    shared: Arc<Shared>,
+    /// `None` if we have started it.
+    pub attachment: Option<Attachment>,
+}
+
+pub fn check_version(theirs: &str) -> Result<()> {
+    ensure!(
+        theirs == control::VERSION,
+        "it has tracetap {theirs}, and this is {}; use that version, or, if another user has brought it, wait \
+         until their tracers have ended",
+        control::VERSION
+    );
+    Ok(())
+}
+
+fn wall_time() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
+}
+
+fn owner() -> String {
+    let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let user = user.unwrap_or_else(|| format!("uid{}", rustix::process::getuid().as_raw()));
+    format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
+}
+
+impl Link {
+    pub fn new(stream: UnixStream) -> Result<(Self, Reports)> {
+        let reports = control::messages(stream.try_clone()?);
+        let shared = Arc::new(Shared { stream: stream.into(), has_lapsed: false.into() });
+        Ok((Self { shared, attachment: None }, Box::new(reports)))
+    }
+
+    /// Meets a running target, and from then on shows it that we are alive.
+    pub fn greet(stream: UnixStream) -> Result<(Self, Reports)> {
+        stream.set_read_timeout(Some(SILENCE))?;
+        stream.set_write_timeout(Some(SILENCE))?;
+        let (mut link, mut reports) = Self::new(stream)?;
+        match reports.next() {
+            Some(Report::Hello { version }) => check_version(&version)?,
+            _ => bail!("it did not answer; it may be stopped, or another user's"),
+        }
+        let mut read_clock = || {
+            let sent = wall_time();
+            link.send(&Command::Ping);
+            let Report::Pong { wall_time: theirs } = reports.next()? else { return None };
+            let trip = wall_time() - sent;
+            Some((trip, sent + trip / 2 - theirs as i64))
+        };
+        let readings: Option<Vec<_>> = (0..CLOCK_READINGS).map(|_| read_clock()).collect();
+        let (trip, offset) = readings.into_iter().flatten().min().context("it stopped answering")?;
+        link.send(&Command::Greet { owner: owner() });
+        let Some(Report::Greeted { name, backends }) = reports.next() else { bail!("it stopped answering") };
+        // An offset within the measurement's own error is more likely none, as on one machine.
+        let clock_offset = if offset.abs() <= trip / 2 { 0 } else { offset };
+        link.attachment = Some(Attachment { name, clock_offset, backends });
+        let shared = Arc::downgrade(&link.shared);
+        thread::spawn(move || pulse(&shared));
+        Ok((link, Box::new(reports.filter(|report| !matches!(report, Report::Pong { .. })))))
+    }
+
+    /// A target that cannot be written to is about to be seen leaving.
+    pub fn send(&self, command: &Command) {
+        let _ = control::send(&*lock(&self.shared.stream), command);
+    }
+
+    /// Sends the backends that the target lacks, and returns the requests as it is to have them.
+    pub fn equip(&mut self, mut requests: Vec<Request>) -> Result<Vec<Request>> {
+        let Some(attachment) = &mut self.attachment else { return Ok(requests) };
+        let mut parcels = Vec::new();
+        for request in &mut requests {
+            for Shipment { word, hash, image } in control::shipments(request)? {
+                if !attachment.backends.contains(&hash) {
+                    attachment.backends.push(hash);
+                    parcels.push(Command::Provide { word: word.clone(), image: image.into() });
+                }
+                request.options.shipped.push((word, hash));
+            }
+            request.options.clock_offset = attachment.clock_offset;
+            (request.options.directory, request.options.backend_path) = (None, Vec::new());
+        }
+        parcels.iter().for_each(|parcel| self.send(parcel));
+        Ok(requests)
+    }
+
+    pub fn hang_up(&self) {
+        let _ = lock(&self.shared.stream).shutdown(Shutdown::Write);
+    }
+
+    pub fn has_lapsed(&self) -> bool {
+        self.shared.has_lapsed.load(Relaxed)
+    }
+}
+
+/// It has a thread of its own, so that a slow reader of the results does not pass for a dead one.
+fn pulse(shared: &Weak<Shared>) {
+    let mut last = Instant::now();
+    while let Some(shared) = shared.upgrade() {
+        shared.has_lapsed.fetch_or(last.elapsed() > LEASE, Relaxed);
+        last = Instant::now();
+        let _ = control::send(&*lock(&shared.stream), &Command::Ping);
+        drop(shared);
+        thread::sleep(PULSE);
+    }
+}

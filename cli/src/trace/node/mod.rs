@@ -1,0 +1,99 @@
+//! A running Erlang node: loads the host into it over distribution, and carries the conversation with
+//! it the same way. `tracetap_remote.erl` is the other end.
+
+mod address;
+mod dist;
+mod kit;
+pub mod process;
+mod term;
+
+use anyhow::{Result, bail};
+use dist::Connection;
+use kit::RELAY;
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::thread;
+use std::time::{Duration, Instant};
+use term::{Term, atom, string, tuple};
+
+pub use address::{Address, Cookie, epmd_port};
+pub use kit::Kit;
+
+/// How long another user's host may take to leave a node.
+const TURN: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_millis(20);
+
+pub struct Node(Connection);
+
+impl Node {
+    /// It changes nothing there.
+    pub fn connect(address: &Address) -> Result<Self> {
+        Connection::open(address).map(Self)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.node
+    }
+
+    /// The visible nodes that it is connected to.
+    pub fn peers(&mut self) -> Result<Vec<String>> {
+        Ok(self.0.call("erlang", "nodes", [])?.elements().iter().filter_map(Term::text).collect())
+    }
+
+    fn fact(&mut self, name: &str) -> Result<String> {
+        Ok(self.0.call("erlang", "system_info", [atom(name)])?.text().unwrap_or_default())
+    }
+
+    /// Returns a socket whose other end is, in effect, the node's host.
+    pub fn enter(mut self, kit: &Kit) -> Result<UnixStream> {
+        let (start, mut luggage) = (Instant::now(), atom("none"));
+        loop {
+            // In embedded mode this fails, unless it is loaded.
+            if self.0.call("code", "ensure_loaded", [atom(RELAY)])?.tagged().0 != "module" {
+                kit.check(&self.fact("otp_release")?, &self.fact("system_architecture")?)?;
+                let file = string(&format!("/dev/null/tracetap-guest-{}/{RELAY}.beam", kit.build));
+                // Unlike `load_binary` it purges nothing, which would kill another user's relay.
+                let modules = Term::List(vec![tuple([atom(RELAY), file, Term::Binary(kit.relay().into())])]);
+                self.0.call("code", "atomic_load", [modules])?;
+            }
+            let arguments = [self.0.sender.pid.clone(), string(&kit.build), luggage.clone()];
+            match self.0.call(RELAY, "enter", arguments)?.tagged() {
+                ("ok", _) => return self.tunnel(),
+                ("send_kit", _) => luggage = kit.to_term(),
+                ("error", [why]) => bail!("{}", why.text().unwrap_or_default()),
+                _ if start.elapsed() < TURN => thread::sleep(RETRY),
+                _ => bail!("it did not load tracetap's host; its log may say why"),
+            }
+        }
+    }
+
+    fn tunnel(self) -> Result<UnixStream> {
+        let Self(mut connection) = self;
+        let (outer, inner) = UnixStream::pair()?;
+        let (mut reading, sender) = (inner.try_clone()?, connection.sender.clone());
+        let tell = move |what: Term| sender.send(RELAY, tuple([atom("client"), sender.pid.clone(), what]));
+        let acknowledge = tell.clone();
+        thread::spawn(move || {
+            let mut buffer = vec![0; 64 << 10];
+            while let Ok(length @ 1..) = reading.read(&mut buffer)
+                && tell(Term::Binary(buffer[..length].into())).is_ok()
+            {}
+            tell(atom("eof"))
+        });
+        thread::spawn(move || {
+            // The node sends more only as this is acknowledged, so a slow reader costs it no memory.
+            let pass_on = |bytes: &[u8]| (&inner).write_all(bytes).and_then(|()| acknowledge(atom("taken")));
+            while let Ok(message) = connection.receive() {
+                match message.tagged() {
+                    ("tracetap", [Term::Binary(bytes)]) if pass_on(bytes).is_ok() => {}
+                    ("tracetap", _) => break,
+                    _ => {}
+                }
+            }
+            let _ = inner.shutdown(Shutdown::Both);
+            connection.close();
+        });
+        Ok(outer)
+    }
+}

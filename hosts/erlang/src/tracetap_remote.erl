@@ -1,0 +1,246 @@
+%% @private
+%% @doc The relay: one process that carries each `--node' client's conversation with the native library,
+%% over distribution. It fires no probes, and never waits for a client.
+%%
+%% On a node that has never heard of tracetap this module comes first, and loads the others as guests.
+%% They leave with the last client. `enter/3' is how every version meets every other, so it must not change.
+-module(tracetap_remote).
+
+-export([enter/3, library/0]).
+-export([init/1, loop/1]).
+
+-built_on(?OTP_RELEASE).
+
+%% Where the guests say that they were loaded from. Nobody can put a file there.
+-define(GUEST, "/dev/null/tracetap-guest-").
+%% A purge visits every process, and holds up the code server meanwhile. With more processes than
+%% this, guests stay loaded, and do nothing.
+-define(CROWD, 20_000).
+-define(BUSY_RETRY, 10).
+-define(IDLE_CHECK, 500).
+
+%% The modules, the native library, and the folder that the user has chosen for it, if any.
+-type kit() :: {[{module(), binary()}], binary(), [binary()]}.
+%% Each client's number in the library, its monitor, and what distribution has yet to take for it.
+-type clients() :: #{pid() => {pos_integer(), reference(), [binary() | closed]}}.
+
+%% @doc Opens a conversation. `Build' names the client's kit, which it sends only when asked to.
+-spec enter(pid(), string(), kit() | none) -> ok | send_kit | retry | {error, binary()}.
+enter(Client, Build, Kit) ->
+    Relay =
+        case whereis(?MODULE) of
+            undefined -> spawn_opt(?MODULE, init, [{self(), Build, Kit}], [{priority, high}]);
+            Running -> Running
+        end,
+    Monitor = monitor(process, Relay),
+    Relay ! {open, self(), Client},
+    receive
+        {?MODULE, Answer} -> Answer;
+        {'DOWN', Monitor, process, _, _} -> retry
+    end.
+
+%% The name is the lock on loading and on leaving.
+-spec init({pid(), string(), kit() | none}) -> term().
+init({Caller, Build, Kit}) ->
+    true = group_leader(whereis(init), self()),
+    try register(?MODULE, self()) of
+        true ->
+            case prepare(Build, Kit) of
+                ok -> ok = tracetap_nif:hide(self()), loop(#{});
+                stale -> evict();
+                send_kit -> Caller ! {?MODULE, send_kit};
+                {error, Why} -> Caller ! {?MODULE, {error, unicode:characters_to_binary(Why)}}, leave()
+            end
+    catch
+        error:badarg -> ok
+    end.
+
+%%% Arriving
+
+-spec prepare(string(), kit() | none) -> ok | stale | send_kit | {error, unicode:chardata()}.
+prepare(Build, Kit) ->
+    Folder = ?GUEST ++ Build,
+    Stale = [Module || {Module, File} <- guests(), filename:dirname(File) =/= Folder],
+    IsAtHome = code:ensure_loaded(tracetap_server) =:= {module, tracetap_server} andalso not is_guest(tracetap_server),
+    case IsAtHome orelse erlang:module_loaded(tracetap_nif) of
+        _ when Stale =/= [] -> stale;
+        true -> tracetap_server:ensure_started();
+        false when Kit =:= none -> send_kit;
+        false -> unpack(Folder, Build, Kit)
+    end.
+
+-spec guests() -> [{module(), string()}].
+guests() ->
+    [Guest || {_, ?GUEST ++ _} = Guest <- code:all_loaded()].
+
+-spec is_guest(module()) -> boolean().
+is_guest(Module) ->
+    lists:keymember(Module, 1, guests()).
+
+-spec unpack(string(), string(), kit()) -> ok | {error, unicode:chardata()}.
+unpack(Folder, Build, {Modules, Library, Chosen}) ->
+    Files = [{Module, lists:concat([Folder, "/", Module, ".beam"]), Beam} || {Module, Beam} <- Modules],
+    {value, Nif, Others} = lists:keytake(tracetap_nif, 1, Files),
+    Places =
+        case Chosen of
+            [] -> [Place || Place <- [os:getenv("TMPDIR", ""), "/tmp", "/var/tmp", "/dev/shm"], Place =/= ""];
+            [Place] -> [unicode:characters_to_list(Place)]
+        end,
+    case code:atomic_load([File || {Module, _, _} = File <- Others, element(1, code:ensure_loaded(Module)) =:= error]) of
+        ok -> try_places(Places, fun(In) -> load_library(filename:absname(private_name(Build), In), Library, Nif) end, []);
+        {error, Failures} -> {error, io_lib:format("it cannot load tracetap's modules: ~p", [Failures])}
+    end.
+
+%% The same each time in one VM, so that the dynamic loader reuses the library that it has; and not
+%% to be guessed by another user.
+-spec private_name(string()) -> string().
+private_name(Build) ->
+    Secret = erlang:md5(term_to_binary({Build, os:getpid(), file:read_file("/proc/self/auxv")})),
+    "tracetap-" ++ binary_to_list(binary:encode_hex(Secret)).
+
+-spec try_places([string()], fun((string()) -> ok | {error, unicode:chardata()}), unicode:chardata()) ->
+    ok | {error, unicode:chardata()}.
+try_places([], _, Failures) ->
+    {error, [
+        "it cannot load tracetap's library from any temporary folder:", Failures,
+        "\nset TRACETAP_NODE_TMPDIR to a folder of the node's that it may write to, and that is not mounted noexec"
+    ]};
+try_places([Place | Places], Load, Failures) ->
+    case Load(Place) of
+        ok -> tracetap_server:ensure_started();
+        {error, Why} -> try_places(Places, Load, [Failures, "\n  ", Place, ": ", Why])
+    end.
+
+%% The file lasts only until it has been mapped.
+-spec load_library(file:filename_all(), binary(), {module(), string(), binary()}) -> ok | {error, unicode:chardata()}.
+load_library(Folder, Library, {Module, File, Beam}) ->
+    Path = filename:join(Folder, "libtracetap_erlang"),
+    case file:make_dir(Folder) of
+        ok ->
+            put(library, Path),
+            try
+                ok = file:change_mode(Folder, 8#700),
+                ok = file:write_file(Path ++ ".so", Library, [exclusive, raw]),
+                {module, _} = code:load_binary(Module, File, Beam),
+                ok
+            catch
+                error:{badmatch, {error, Reason}} -> {error, trouble(Reason)}
+            after
+                file:del_dir_r(Folder)
+            end;
+        {error, Reason} ->
+            {error, trouble(Reason)}
+    end.
+
+-spec trouble(term()) -> unicode:chardata().
+trouble(Reason) ->
+    receive
+        {load_failed, Text} ->
+            case {string:find(Text, "failed to map segment"), string:find(Text, "GLIBC_")} of
+                {nomatch, nomatch} -> Text;
+                {nomatch, Version} -> ["its C library is too old (", Version, "); build tracetap on a system as old"];
+                _ -> "it is mounted noexec"
+            end
+    after 0 -> file:format_error(Reason)
+    end.
+
+%% @doc For `tracetap_nif': where the relay has put the library, while it is loading a guest.
+-spec library() -> {pid(), file:filename()} | none.
+library() ->
+    Relay = whereis(?MODULE),
+    case is_pid(Relay) andalso process_info(Relay, dictionary) of
+        {dictionary, [{library, Path}]} -> {Relay, Path};
+        _ -> none
+    end.
+
+%%% Relaying
+
+-spec loop(clients()) -> term().
+loop(Clients) ->
+    Patience =
+        case [busy || {_, _, [_ | _]} <- maps:values(Clients)] of
+            [_ | _] -> ?BUSY_RETRY;
+            [] when map_size(Clients) > 0 -> infinity;
+            [] -> ?IDLE_CHECK
+        end,
+    receive
+        Message -> ?MODULE:loop(maps:fold(fun forward/3, #{}, handle(Message, Clients)))
+    after Patience ->
+        case map_size(Clients) =:= 0 andalso tracetap_nif:remote(is_idle) of
+            true -> leave();
+            false -> ?MODULE:loop(maps:fold(fun forward/3, #{}, Clients))
+        end
+    end.
+
+-spec handle(term(), clients()) -> clients().
+handle({open, Caller, Client}, Clients) ->
+    case tracetap_nif:remote(open) of
+        error ->
+            Caller ! {?MODULE, {error, <<"it has run out of threads or file descriptors">>}},
+            Clients;
+        Number ->
+            Caller ! {?MODULE, ok},
+            Clients#{Client => {Number, monitor(process, Client), []}}
+    end;
+handle({client, Client, What}, Clients) when is_map_key(Client, Clients) ->
+    #{Client := {Number, _, _}} = Clients,
+    ok = tracetap_nif:remote({Number, What}),
+    Clients;
+handle({'DOWN', _, process, Client, _}, Clients) ->
+    maps:remove(Client, handle({client, Client, eof}, Clients));
+handle({output, Number, Output}, Clients) ->
+    Add = fun
+        (_, {Its, Monitor, Unsent}) when Its =:= Number -> {Number, Monitor, Unsent ++ [Output]};
+        (_, Other) -> Other
+    end,
+    maps:map(Add, Clients);
+handle({silent, Number}, Clients) ->
+    %% Distribution would keep a dead connection for a minute, and then log it.
+    _ = [spawn(erlang, disconnect_node, [node(Client)]) || {Client, {Its, _, _}} <- maps:to_list(Clients), Its =:= Number],
+    Clients;
+handle(_, Clients) ->
+    Clients.
+
+-spec forward(pid(), {pos_integer(), reference(), [binary() | closed]}, clients()) -> clients().
+forward(Client, {Number, Monitor, [Output | Unsent]} = Entry, Clients) ->
+    case erlang:send(Client, {tracetap, Output}, [nosuspend, noconnect]) of
+        nosuspend -> Clients#{Client => Entry};
+        _ when Output =:= closed -> demonitor(Monitor, [flush]), Clients;
+        _ -> forward(Client, {Number, Monitor, Unsent}, Clients)
+    end;
+forward(Client, Entry, Clients) ->
+    Clients#{Client => Entry}.
+
+%%% Leaving
+
+-spec leave() -> term().
+leave() ->
+    _ = [stop(Server) || is_guest(tracetap_server), Server <- [whereis(tracetap_server)], is_pid(Server)],
+    erlang:system_info(process_count) > ?CROWD orelse evict().
+
+%% The understudy goes first, or it would take over.
+-spec stop(pid()) -> ok.
+stop(Server) ->
+    {monitored_by, Watchers} = process_info(Server, monitored_by),
+    IsUnderstudy = fun(Pid) ->
+        is_pid(Pid) andalso node(Pid) =:= node() andalso
+            process_info(Pid, initial_call) =:= {initial_call, {tracetap_server, understudy, 1}}
+    end,
+    lists:foreach(fun kill/1, lists:filter(IsUnderstudy, Watchers) ++ [Server]).
+
+-spec kill(pid()) -> ok.
+kill(Pid) ->
+    Monitor = monitor(process, Pid),
+    exit(Pid, kill),
+    receive
+        {'DOWN', Monitor, process, _, _} -> ok
+    end.
+
+%% It must be reached by tail calls, and it ends in one: a process that is in a purged module is killed.
+-spec evict() -> term().
+evict() ->
+    Guests = [Module || {Module, _} <- guests()],
+    Last = [?MODULE || lists:member(?MODULE, Guests)],
+    Steps = [{Step, [Module]} || Module <- (Guests -- Last) ++ Last, Step <- [fun code:purge/1, fun code:delete/1, fun code:purge/1]],
+    {Functions, Arguments} = lists:unzip(Steps),
+    lists:zipwith(fun erlang:apply/2, Functions, Arguments).
