@@ -56,6 +56,8 @@ pub struct Target {
     /// Attach to the nodes' peers too
     #[arg(long, help_heading = "Target")]
     pub cluster: bool,
+    #[arg(skip)]
+    pub purpose: crate::trace::Purpose,
 }
 
 // When to stop, and what to spare. `trace::options` turns them into a tracer's options.

@@ -24,6 +24,7 @@ use tracetap_core::pipeline::{LONGEST, quote};
 use tracetap_core::text::suggestion;
 use tracetap_core::{Options, Settings, environment_backend_path};
 
+pub use inject::Purpose;
 pub use session::{Progress, Session};
 pub use tracer::Tracer;
 
@@ -37,13 +38,15 @@ const IDLE_VM: [&str; 3] = ["erl", "-noshell", "-noinput"];
 /// Returns the exit status.
 pub fn run(trace: &Trace) -> Result<u8> {
     let (labels, requests): (Vec<_>, Vec<_>) = requests(trace)?.into_iter().unzip();
+    let pipelines = requests.iter().map(|request| format!("{}\n", request.pipeline)).collect();
+    let target = Target { purpose: Purpose { pipelines, lists: trace.list }, ..trace.target.clone() };
     let tracers = Tracer::all(requests, trace.json)?;
     if trace.check {
         return Ok(0);
     }
     let mut out = output::open(trace.output.as_deref(), OpenOptions::new().append(true))?;
     if !trace.list {
-        let mut session = Session::start(&trace.target, &trace.limits)?;
+        let mut session = Session::start(&target, &trace.limits)?;
         session.attach(tracers);
         return show::run(session, &labels, trace.json, &mut out);
     }
@@ -51,9 +54,9 @@ pub fn run(trace: &Trace) -> Result<u8> {
         let idle = Target { commands: vec![Words(IDLE_VM.map(String::from).into())], ..Target::default() };
         Targets::start(&idle)
             .inspect(|_| say("no target was given, so these are the probes of an idle Erlang VM"))
-            .or_else(|_| Targets::start(&trace.target))?
+            .or_else(|_| Targets::start(&target))?
     } else {
-        Targets::start(&trace.target)?
+        Targets::start(&target)?
     };
     let mut listings = list(targets, &tracers)?;
     listings.sort();

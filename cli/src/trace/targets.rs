@@ -104,7 +104,7 @@ impl Targets {
         targets.relay(move |post| {
             listener.incoming().flatten().try_for_each(|stream| post.send(Signalled::Connected(stream))).ok()
         });
-        commands.iter().try_for_each(|command| targets.launch(command, &socket))?;
+        commands.iter().try_for_each(|command| targets.launch(command, &socket, &target.purpose))?;
         Ok(targets)
     }
 
@@ -113,10 +113,10 @@ impl Targets {
         thread::spawn(move || work(post));
     }
 
-    fn launch(&mut self, Words(words): &Words, socket: &Path) -> Result<()> {
+    fn launch(&mut self, Words(words): &Words, socket: &Path, purpose: &inject::Purpose) -> Result<()> {
         let mut command = process::Command::new(&words[0]);
         command.args(&words[1..]).env(control::SOCKET_VARIABLE, socket);
-        inject::prepare(&mut command)?;
+        inject::prepare(&mut command, purpose)?;
         let mut child = command.spawn().with_context(|| format!("cannot start {}", words[0]))?;
         let pid = Pid::from_child(&child);
         self.running.push((pid, words[0].clone()));

@@ -7,11 +7,19 @@ mod python;
 use anyhow::Result;
 use std::process::Command;
 
+/// What a command is started for, as far as that is known beforehand.
+#[derive(Clone, Default)]
+pub struct Purpose {
+    /// Those of the tracers, scripts and all.
+    pub pipelines: String,
+    pub lists: bool,
+}
+
 /// Sets the environment of a -c command. It may be a wrapper, so every language is made ready.
-pub fn prepare(command: &mut Command) -> Result<()> {
+pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
     erlang::prepare(command)?;
     python::prepare(command)?;
-    perl::prepare(command)
+    perl::prepare(command, purpose)
 }
 
 /// Asks a process that does not listen to start to. False if it is of no language that can be asked.

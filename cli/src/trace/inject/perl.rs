@@ -4,7 +4,7 @@ use anyhow::Result;
 use std::process::Command;
 
 /// Has any Perl that the command starts load the host first.
-pub fn prepare(_command: &mut Command) -> Result<()> {
+pub fn prepare(_command: &mut Command, _: &super::Purpose) -> Result<()> {
     Ok(())
 }
 
