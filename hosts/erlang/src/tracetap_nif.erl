@@ -4,6 +4,8 @@
 
 -export([call/1, request/1, serve/1, hide/1, answer/2, printed/1]).
 -export([remote/1]).
+%% The profiler's.
+-export([calibrate/1, sampled/1]).
 %% The callbacks of `erl_tracer'.
 -export([enabled/3, trace/5]).
 
@@ -76,6 +78,14 @@ printed(_) -> erlang:nif_error(not_loaded).
 %% @doc What the relay asks for its clients. `listen' opens the socket of `-p'.
 -spec remote(open | is_idle | listen | {pos_integer(), binary() | taken | eof}) -> pos_integer() | boolean() | ok | error.
 remote(_) -> erlang:nif_error(not_loaded).
+
+%% @doc Has the profiler examine the caller, whose heap is of this size, and its scheduler.
+-spec calibrate(pos_integer()) -> ok.
+calibrate(_) -> erlang:nif_error(not_loaded).
+
+%% @doc Gives the profiler the stacks that it has asked for.
+-spec sampled({Time :: non_neg_integer(), Stacks :: list()}) -> ok.
+sampled(_) -> erlang:nif_error(not_loaded).
 
 -spec enabled(atom(), term(), pid() | port() | undefined) -> trace | discard | remove.
 enabled(_, _, _) -> erlang:nif_error(not_loaded).

@@ -1,0 +1,173 @@
+//! The public route, for where the signal route cannot run. The flag `running` says which process each
+//! scheduler has, and at each tick a process of ours asks those for their stacks.
+//!
+//! A process answers only when it next yields, so the stack is from there, and one that runs briefly has
+//! gone back to waiting.
+
+use super::HELPER;
+use super::rates::{self, Tick};
+use super::sample::{Frame, Stack};
+use crate::enif::atoms::atoms;
+use crate::enif::owned::Owned;
+use crate::enif::{Env, Immediate, Term};
+use crate::event::Traced;
+use crate::server;
+use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use tracetap_core::{Error, host};
+
+pub const EXPLANATION: &str = "samples: the flag running on every process, and process_info at each tick";
+
+/// The VM's default `backtrace_depth`, which cannot be read without being set.
+const USUAL_DEPTH: usize = 8;
+/// As many schedulers, normal and dirty, as a VM can have.
+const MOST_SCHEDULERS: usize = 3 * 1024;
+
+atoms! { mod tags: r#in out out_exiting out_exited exit }
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+/// The process that each scheduler is running, or 0. A cache line holds few of them.
+static RUNNING: [[AtomicU64; 4]; MOST_SCHEDULERS] =
+    [const { [const { AtomicU64::new(0) }; 4] }; MOST_SCHEDULERS];
+static SCHEDULERS: AtomicUsize = AtomicUsize::new(0);
+static ANSWERS: LazyLock<(Sender<Owned>, Receiver<Owned>)> = LazyLock::new(|| bounded(4));
+
+thread_local! {
+    static PLACE: usize = SCHEDULERS.fetch_add(1, Relaxed);
+}
+
+pub fn install(env: Env) {
+    tags::make(env);
+}
+
+/// Sees every event but a call's. Runs on the event path.
+#[inline]
+pub fn happen(tag: Term, traced: &Traced) {
+    if IS_ON.load(Relaxed) {
+        note(tag, traced.task.promised_immediate());
+    }
+}
+
+fn note(tag: Term, task: Immediate) {
+    let leaves = [tags::out(), tags::out_exiting(), tags::out_exited(), tags::exit()]
+        .into_iter()
+        .any(|out| tag.is(out));
+    if (leaves || tag.is(tags::r#in()))
+        && let Some([running, ..]) = RUNNING.get(PLACE.with(|place| *place))
+    {
+        running.store(if leaves { 0 } else { task.bits() }, Relaxed);
+    }
+}
+
+/// `tracetap_nif:sampled({Time, Stacks})`.
+pub fn sampled([answer]: [Term; 1]) -> Immediate {
+    let _ = ANSWERS.0.try_send(Owned::copy(answer));
+    crate::enif::atoms::ok()
+}
+
+/// Its thread and its process end when it is dropped.
+pub struct Sampler {
+    /// Why the signal route is not taken.
+    why: String,
+    periods: Sender<Duration>,
+}
+
+impl Sampler {
+    pub fn start(why: String) -> Result<Self, Error> {
+        let asker = server::apply(HELPER, "start_asker", |env| env.list([]))?.term().promised_immediate();
+        let (periods, orders) = unbounded();
+        RUNNING.iter().take(SCHEDULERS.load(Relaxed)).for_each(|[running, ..]| running.store(0, Relaxed));
+        IS_ON.store(true, Relaxed);
+        let sampler = Self { why, periods };
+        let stop = move || _ = Owned::make(|env| env.name("stop")).send(asker);
+        let ticker = host::spawn("tracetap-sample", move || {
+            tick(asker, &orders);
+            stop();
+        });
+        ticker.map(|_| sampler).map_err(|error| (stop(), format!("cannot start a thread: {error}").into()).1)
+    }
+
+    pub fn set_period(&self, period: Duration) {
+        let _ = self.periods.send(period);
+    }
+
+    pub fn warning(&self) -> String {
+        format!(
+            "this profile is biased: it asks processes for their stacks ({}). They answer where they next yield, so \
+             shares can be tens of points off, brief work and the VM's own are missed, and messaging is slowed",
+            self.why
+        )
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        IS_ON.store(false, Relaxed);
+    }
+}
+
+/// Runs until the orders end. A tick that comes late stands for those that were missed.
+fn tick(asker: Immediate, orders: &Receiver<Duration>) -> Option<()> {
+    let (mut period, mut last) = (orders.recv().ok()?, Instant::now());
+    loop {
+        match orders.recv_deadline(last.checked_add(period)?) {
+            Ok(new) => period = new,
+            Err(error) if error.is_disconnected() => return None,
+            Err(_) => {
+                let worth = (last.elapsed().as_nanos() / period.as_nanos() * period.as_nanos()) as u64;
+                last += Duration::from_nanos(worth);
+                ask(asker, worth, orders, &mut period)?;
+            }
+        }
+    }
+}
+
+fn ask(asker: Immediate, worth: u64, orders: &Receiver<Duration>, period: &mut Duration) -> Option<()> {
+    let all =
+        RUNNING.iter().take(SCHEDULERS.load(Relaxed)).map(|[running, ..]| running.load(Relaxed)).enumerate();
+    let all = all.filter(|(_, task)| *task != 0).map(|(place, task)| (place, Immediate::of_task(task)));
+    let (busy, time): (Vec<_>, _) = (all.filter(|(_, task)| task.is_alive()).collect(), host::now());
+    if busy.is_empty() {
+        return Some(());
+    }
+    let question = Owned::make(|env| {
+        env.tuple([env.unsigned(time), env.list(busy.iter().map(|(_, task)| env.lend(*task)))])
+    });
+    if !question.send(asker) {
+        super::warn("the profile ends early: its process has been killed");
+        return None;
+    }
+    loop {
+        let answer = select! {
+            recv(ANSWERS.1) -> answer => answer.ok()?,
+            recv(orders) -> order => {
+                *period = order.ok()?;
+                continue;
+            }
+        };
+        // An earlier sampler may have left its last answer.
+        let Some([_, stacks]) = answer.term().as_tuple().filter(|[its, _]| its.as_u64() == Some(time)) else {
+            continue;
+        };
+        for (&(place, task), frames) in busy.iter().zip(stacks.list()) {
+            match stack(frames) {
+                Some(stack) => rates::fire(&Tick { place, time, worth, task: Some(task) }, stack),
+                None => rates::lose(worth),
+            }
+        }
+        return Some(());
+    }
+}
+
+/// `None` if the process ended before it answered.
+fn stack(frames: Term) -> Option<Stack> {
+    let frame = |frame: Term| {
+        let [module, name, arity, file, line] = frame.as_tuple()?;
+        let line = line.as_u64().and_then(|line| Some((file.to_text()?, line as u32)));
+        Some(Frame::new(module.to_text()?, name.to_text()?, arity.as_u64()? as u32, line))
+    };
+    let is_cut = frames.list_length()? as usize >= USUAL_DEPTH;
+    Some(Stack { frames: frames.list().filter_map(frame).collect(), is_cut })
+}

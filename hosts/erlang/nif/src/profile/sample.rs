@@ -1,0 +1,201 @@
+//! One sample, as the core reads it. Its frames have been named already, so it holds nothing of the VM's.
+
+#![allow(unsafe_code, reason = "the boundary between frames and the ABI's handles")]
+
+use crate::enif::Immediate;
+use crate::enif::owned::Owned;
+use crate::functions::{is_own, write_mfa};
+use crate::server;
+use std::fmt::{self, Write};
+use std::mem::MaybeUninit;
+use std::sync::{Arc, LazyLock};
+use tracetap_abi::raw::{TT_STABLE, tt_value};
+use tracetap_abi::{Kind, Value};
+use tracetap_core::host::{Source, Values};
+use tracetap_core::text::{Bounded, CUT, printable};
+
+pub const MOST_FRAMES: usize = 64;
+
+/// Stands for the task and the stack of a scheduler that is not running Erlang code.
+const VM: &str = "[vm]";
+/// The number of that task. No pid has it.
+const VM_TASK: u64 = 1;
+static VM_FRAME: LazyLock<Arc<Frame>> = LazyLock::new(|| Frame::label(VM));
+
+/// What a handle's `bits` hold: a pid; how many frames are shown; or a frame's place, twice, with and
+/// without its line. In a cursor, `length` is how many elements have gone by.
+const TASK: u16 = 1;
+const STACK: u16 = 2;
+const FRAME: u16 = 3;
+const FUNCTION: u16 = 4;
+
+pub struct Frame {
+    /// Module, name and arity; none for a label.
+    pub function: Option<(String, String, u32)>,
+    pub text: String,
+    /// How much of the text names the function.
+    name_length: usize,
+}
+
+impl Frame {
+    pub fn new(module: String, name: String, arity: u32, line: Option<(String, u32)>) -> Arc<Self> {
+        let mut text = String::new();
+        let _ = write_mfa(&mut text, &module, &name, arity);
+        let name_length = text.len();
+        if let Some((file, line)) = line {
+            text += &format!(" ({}:{line})", printable(&file, &[]));
+        }
+        Arc::new(Self { function: Some((module, name, arity)), text, name_length })
+    }
+
+    /// A frame that is no function.
+    pub fn label(text: &str) -> Arc<Self> {
+        Arc::new(Self { function: None, text: text.into(), name_length: text.len() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.text[..self.name_length]
+    }
+}
+
+#[derive(Default)]
+pub struct Stack {
+    /// Innermost first.
+    pub frames: Vec<Arc<Frame>>,
+    pub is_cut: bool,
+}
+
+impl Stack {
+    /// The time in tracetap's own functions goes to their caller. `None` if they have none.
+    pub fn without_our_own(mut self, task: Option<Immediate>) -> Option<Self> {
+        let is_ours = |frame: &Arc<Frame>| frame.function.as_ref().is_some_and(|(module, ..)| is_own(module));
+        let ours = self.frames.iter().rposition(is_ours).map_or(0, |outermost| outermost + 1);
+        self.frames.drain(..ours);
+        if task.is_some_and(server::is_own) || ours > 0 && self.frames.is_empty() {
+            return None;
+        }
+        Some(if self.frames.is_empty() {
+            Self { frames: vec![VM_FRAME.clone()], is_cut: false }
+        } else {
+            self
+        })
+    }
+}
+
+pub struct Sample<'a> {
+    pub task: Option<Immediate>,
+    pub time: u64,
+    pub weight: u64,
+    pub stack: &'a Stack,
+}
+
+fn handle<'a>(kind: Kind, host: u16, flags: u8, bits: u64) -> Value<'a> {
+    // SAFETY: no handle of a sample's holds an address.
+    unsafe { Value::from_raw(tt_value { kind: kind as u8, flags, host, length: 0, bits }) }
+}
+
+impl Sample<'_> {
+    fn frame(&self, value: Value) -> Option<&Frame> {
+        let tt_value { host: FRAME | FUNCTION, bits, .. } = value.raw() else { return None };
+        self.stack.frames.get(bits as usize).map(|frame| &**frame)
+    }
+
+    fn frame_value(&self, place: usize, host: u16) -> Option<Value<'_>> {
+        let frame = self.stack.frames.get(place)?;
+        Some(if frame.function.is_some() {
+            handle(Kind::Function, host, 0, place as u64)
+        } else {
+            Value::text(&frame.text)
+        })
+    }
+
+    fn element(&self, of: Value, place: usize) -> Option<Value<'_>> {
+        if of.raw().host == STACK {
+            return self.frame_value(place, FRAME).filter(|_| (place as u64) < of.raw().bits);
+        }
+        let (module, name, arity) = self.frame(of)?.function.as_ref()?;
+        [Value::symbol(module), Value::symbol(name), (*arity).into()].get(place).copied()
+    }
+}
+
+impl Source for Sample<'_> {
+    const DEFERRED: bool = true;
+
+    fn task_id(&self) -> u64 {
+        self.task.map_or(VM_TASK, Immediate::bits)
+    }
+
+    fn task(&self) -> Value<'_> {
+        handle(Kind::Task, TASK, TT_STABLE, self.task_id())
+    }
+
+    fn argument(&self, _: usize) -> Value<'_> {
+        Value::NONE
+    }
+
+    fn time(&self) -> Option<u64> {
+        Some(self.time)
+    }
+
+    fn weight(&self) -> f64 {
+        self.weight as f64
+    }
+
+    fn caller(&self) -> Value<'_> {
+        self.frame_value(1, FUNCTION).into()
+    }
+
+    fn stack(&self, frames: u32) -> Value<'_> {
+        let all = self.stack.frames.len() as u64;
+        handle(Kind::Stack, STACK, 0, if frames == 0 { all } else { all.min(frames.into()) })
+    }
+}
+
+impl Values for Sample<'_> {
+    fn elements<'a>(
+        &'a self,
+        cursor: &mut Value<'a>,
+        skip: usize,
+        out: &mut [MaybeUninit<Value<'a>>],
+    ) -> usize {
+        let mut raw = cursor.raw();
+        let start = skip.saturating_add(raw.length as usize).min(u16::MAX.into());
+        let elements = (start..).map_while(|place| self.element(*cursor, place));
+        let count = out.iter_mut().zip(elements).map(|(slot, element)| slot.write(element)).count();
+        raw.length = (start + count) as u32;
+        // SAFETY: it is the same handle.
+        *cursor = unsafe { Value::from_raw(raw) };
+        count
+    }
+
+    fn length(&self, value: Value, limit: usize) -> usize {
+        (0..limit).map_while(|place| self.element(value, place)).count()
+    }
+
+    fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
+        match (value.raw().host, self.frame(value), self.task) {
+            (FRAME, Some(frame), _) => out.write_str(&frame.text),
+            (_, Some(frame), _) => out.write_str(frame.name()),
+            (TASK, _, Some(pid)) => {
+                out.write_str(Owned::make(|env| env.lend(pid)).term().written(&mut [0; 1024]))
+            }
+            (TASK, _, None) => out.write_str(VM),
+            _ => self.stack.write(value.raw().bits as usize, out),
+        }
+    }
+}
+
+impl Stack {
+    /// A stack that does not fit loses whole frames.
+    fn write(&self, mut count: usize, out: &mut Bounded) -> fmt::Result {
+        let mut room = out.room().saturating_sub(2 * CUT.len() + 1);
+        let mut fits =
+            |frame: &&Arc<Frame>| room.checked_sub(frame.text.len() + 1).map(|left| room = left).is_some();
+        count = self.frames.iter().take(count).take_while(&mut fits).count().max(1);
+        let cut = (self.is_cut || count < self.frames.len()).then_some(CUT);
+        let lines = self.frames.iter().take(count).map(|frame| frame.text.as_str()).chain(cut);
+        lines
+            .enumerate()
+            .try_for_each(|(index, line)| write!(out, "{}{line}", if index == 0 { "" } else { "\n" }))
+    }
+}
