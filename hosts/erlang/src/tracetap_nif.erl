@@ -6,6 +6,8 @@
 -export([remote/1]).
 %% The profiler's.
 -export([calibrate/1, sampled/1]).
+%% The probes'.
+-export([observed/2, declare/2, is_wanted/1, fire/2]).
 %% The callbacks of `erl_tracer'.
 -export([enabled/3, trace/5]).
 
@@ -86,6 +88,20 @@ calibrate(_) -> erlang:nif_error(not_loaded).
 %% @doc Gives the profiler the stacks that it has asked for.
 -spec sampled({Time :: non_neg_integer(), Stacks :: list()}) -> ok.
 sampled(_) -> erlang:nif_error(not_loaded).
+
+%% @doc Reports what the watcher has heard of a task.
+-spec observed(Task :: pid() | undefined, What :: tuple()) -> ok.
+observed(_, _) -> erlang:nif_error(not_loaded).
+
+%% @doc Makes one of the program's own probes.
+-spec declare(Switch :: atom(), {Provider :: atom(), Name :: atom(), tracetap_probe:arguments()}) -> ok | full.
+declare(_, _) -> erlang:nif_error(not_loaded).
+
+-spec is_wanted(Switch :: atom()) -> boolean().
+is_wanted(_) -> erlang:nif_error(not_loaded).
+
+-spec fire(Switch :: atom(), Arguments :: term()) -> ok.
+fire(_, _) -> erlang:nif_error(not_loaded).
 
 -spec enabled(atom(), term(), pid() | port() | undefined) -> trace | discard | remove.
 enabled(_, _, _) -> erlang:nif_error(not_loaded).

@@ -1,37 +1,123 @@
 %% @private
-%% @doc Arms what the probes need beside function patterns and process flags. It runs in the server.
+%% @doc Arms what the probes of messages and ports need, beyond flags on processes. It runs in the
+%% server. On OTP 25 and 26 the match specs and a port's tracer are shared with other tools, and
+%% what one of them holds is left alone.
 -module(tracetap_probes).
 
--export([arm/1, clear_leftovers/0]).
+-export([messages/2, ports/0, trace_ports/1, calibrate/0, clear_leftovers/0]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
--dialyzer({nowarn_function, set_send/2}).
+-dialyzer({nowarn_function, [set_spec/3, set_flags/4]}).
 
--define(TOKEN_SPEC, [{'_', [], [{message, {get_seq_token}}]}]).
+-define(PORT_FLAGS, [ports, 'receive']).
 
-%% @doc `Tokens' is whether sends are to show their sequential token. Returns warnings.
--spec arm(boolean()) -> [unicode:chardata()].
-arm(Tokens) ->
-    lists:append([arm_tokens(tracetap_vm:session(), Tokens) || Tokens =/= (put(tokens, Tokens) =:= true)]).
+%%% Messages
 
-%% @doc Disarms what a killed server left armed.
--spec clear_leftovers() -> ok.
-clear_leftovers() ->
-    [] = arm_tokens(shared, false),
-    ok.
+%% @doc Sets or clears our match spec on sends or on receives.
+-spec messages(send | 'receive', boolean()) -> ok | another.
+messages(Event, On) ->
+    messages(tracetap_vm:session(), Event, On).
 
--spec arm_tokens(tracetap_vm:session(), boolean()) -> [unicode:chardata()].
-arm_tokens(Session, On) ->
-    {Old, New} =
-        case On of
-            true -> {true, ?TOKEN_SPEC};
-            false -> {?TOKEN_SPEC, true}
-        end,
-    case Session =/= shared orelse erlang:trace_info(send, match_spec) =:= {match_spec, Old} of
-        true -> set_send(Session, New), [];
-        false -> ["another tool filters the VM's send events, so some may be missing" || On]
+-spec messages(tracetap_vm:session(), send | 'receive', boolean()) -> ok | another.
+messages(Session, Event, On) ->
+    Ours = spec(Event),
+    case Session =/= shared orelse lists:member(erlang:trace_info(Event, match_spec), [{match_spec, true}, {match_spec, Ours}]) of
+        true when On -> _ = set_spec(Session, Event, Ours), ok;
+        true -> _ = set_spec(Session, Event, true), ok;
+        false -> another
     end.
 
--spec set_send(tracetap_vm:session(), true | [tuple()]) -> term().
-set_send(shared, Spec) -> erlang:trace_pattern(send, Spec, []);
-set_send({session, Session}, Spec) -> trace:send(Session, Spec, []).
+%% A send to another node says `{Peer, Node, Token}', one with a token says the token, and the rest
+%% say nothing. A receive says who sent it, or else the node or the part of the VM that did.
+-spec spec(send | 'receive') -> [tuple()].
+spec(send) ->
+    Remote = fun(Peer) -> [{message, {{Peer, {node}, {get_seq_token}}}}] end,
+    [
+        {['$1', '_'], [{'=/=', {node, '$1'}, {node}}], Remote({node, '$1'})},
+        {[{'_', '$1'}, '_'], [{'=/=', '$1', {node}}], Remote('$1')},
+        {'_', [{is_seq_trace}], [{message, {get_seq_token}}]},
+        {'_', [], []}
+    ];
+spec('receive') ->
+    [{['$1', undefined, '_'], [], [{message, '$1'}]}, {['_', '$1', '_'], [], [{message, '$1'}]}].
+
+-spec set_spec(tracetap_vm:session(), send | 'receive', true | [tuple()]) -> term().
+set_spec(shared, Event, Spec) -> erlang:trace_pattern(Event, Spec, []);
+set_spec({session, Session}, send, Spec) -> trace:send(Session, Spec, []);
+set_spec({session, Session}, 'receive', Spec) -> trace:recv(Session, Spec, []).
+
+%% @doc Has a process receive messages that each say how long they make its queue, so that the
+%% library can find where the VM keeps that number.
+-spec calibrate() -> ok | another.
+calibrate() ->
+    {Pid, Monitor} = spawn_opt(fun() -> receive go -> fill_queue(); stop -> ok end end, [monitor, {priority, high}]),
+    Outcome = flag(tracetap_vm:session(), Pid, true, ['receive']),
+    Pid ! case Outcome of ok -> go; another -> stop end,
+    receive
+        {'DOWN', Monitor, process, _, _} -> Outcome
+    end.
+
+%% The length goes down as well as up, which no count of arrivals does. A message to an alias takes
+%% another way through the VM.
+-spec fill_queue() -> ok.
+fill_queue() ->
+    _ = [queue(self(), Length) || Length <- [1, 2, 3, 4, 5]],
+    _ = [receive {tracetap_nif, queued, Length} -> ok end || Length <- [1, 3, 4]],
+    _ = [queue(To, Length) || {To, Length} <- [{self(), 3}, {alias(), 4}, {self(), 5}]],
+    ok.
+
+-spec queue(pid() | reference(), pos_integer()) -> ok.
+queue(To, Length) ->
+    To ! {tracetap_nif, queued, Length},
+    receive
+        nothing -> ok
+    after 0 -> ok
+    end.
+
+%%% Ports
+
+%% @doc Each port with its name and owner. The VM's own events name a port by an atom.
+-spec ports() -> [{port(), atom(), pid()}].
+ports() ->
+    [
+        {Port, list_to_atom(lists:sublist(Name, 255)), Owner}
+     || Port <- erlang:ports(), {name, Name} <- [erlang:port_info(Port, name)], {connected, Owner} <- [erlang:port_info(Port, connected)]
+    ].
+
+%% @doc Returns how many ports another tool traces, counting the new ones as one.
+-spec trace_ports(boolean()) -> non_neg_integer().
+trace_ports(On) ->
+    trace_ports(tracetap_vm:session(), On).
+
+-spec trace_ports(tracetap_vm:session(), boolean()) -> non_neg_integer().
+trace_ports(Session, On) ->
+    New = flag(Session, new_ports, On, ?PORT_FLAGS),
+    Own = [Port || On, {Peer, Port} <- erlang:system_info(dist_ctrl), tracetap_system:is_command(Peer)],
+    length([another || another <- [New | [flag(Session, Port, On, ?PORT_FLAGS) || Port <- erlang:ports() -- Own]]]).
+
+-spec flag(tracetap_vm:session(), pid() | port() | new_ports, boolean(), [atom()]) -> ok | another.
+flag(Session, Task, On, Flags) ->
+    try
+        case tracetap_vm:holder(Session, Task, tracer) of
+            another -> another;
+            nobody when not On -> ok;
+            _ -> _ = set_flags(Session, Task, On, Flags), ok
+        end
+    catch
+        %% It has just ended.
+        error:badarg -> ok
+    end.
+
+-spec set_flags(tracetap_vm:session(), pid() | port() | new_ports, boolean(), [atom()]) -> term().
+set_flags(shared, Task, true, Flags) -> erlang:trace(Task, true, [{tracer, tracetap_nif, []} | Flags]);
+set_flags(shared, Task, false, Flags) -> erlang:trace(Task, false, Flags);
+set_flags({session, Session}, new_ports, On, Flags) -> trace:port(Session, new, On, Flags);
+set_flags({session, Session}, Port, On, Flags) when is_port(Port) -> trace:port(Session, Port, On, Flags);
+set_flags({session, Session}, Pid, On, Flags) -> trace:process(Session, Pid, On, Flags).
+
+%% @doc Disarms what a killed server left armed. A session goes by itself, and so does the watcher.
+-spec clear_leftovers() -> ok.
+clear_leftovers() ->
+    _ = [messages(shared, Event, false) || Event <- [send, 'receive']],
+    _ = trace_ports(shared, false),
+    ok.

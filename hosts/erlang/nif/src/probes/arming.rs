@@ -1,0 +1,117 @@
+//! Arms what the probes need, and undoes it when they are no longer wanted. It runs on the armer.
+
+use super::table::Need::{self, *};
+use super::{code, files, messages, ports, queue, watcher};
+use crate::enif::Immediate;
+use crate::server;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use tracetap_core::Error;
+use tracetap_core::host::{self, Live, lock};
+use tracetap_core::probe::Probe;
+
+const FLAGS: [(Need, &str); 5] = [
+    (Sends, "send"),
+    (Receives, "receive"),
+    (Procs, "procs"),
+    (Running, "running"),
+    (Collections, "garbage_collection"),
+];
+
+/// What the watcher calls each need. Tracing a port makes an atom of its name, so it watches those too.
+const SUBJECTS: [(Need, &str); 4] =
+    [(Ports, "atoms"), (BusyPorts, "busy_port"), (BusyConnections, "busy_dist_port"), (Nodes, "nodes")];
+
+/// What is armed, and by which server.
+static ARMED: Mutex<(BTreeSet<Need>, Option<Immediate>)> = Mutex::new((BTreeSet::new(), None));
+/// What falls short in each need that is armed, for the tracers that come later too.
+static WARNINGS: Mutex<BTreeMap<Need, String>> = Mutex::new(BTreeMap::new());
+
+/// Each probe that needs a flag on the process that fires it, and that flag. The armer sets it on
+/// the processes that the probe's tracers have selected.
+pub fn flags() -> Vec<(&'static Probe, &'static str)> {
+    FLAGS.iter().flat_map(|(need, flag)| need.probes().map(|probe| (probe, *flag))).collect()
+}
+
+/// Arms all else. Runs before the flags are set, whenever what is wanted may have changed.
+pub fn arm() -> Result<(), Error> {
+    let (armed, armed_by) = &mut *lock(&ARMED);
+    if *armed_by != server::pid() {
+        (*armed, *armed_by) = (BTreeSet::new(), server::pid());
+        lock(&WARNINGS).clear();
+    }
+    let wanted: BTreeSet<_> =
+        FLAGS.iter().chain(&SUBJECTS).map(|(need, _)| *need).filter(|need| need.is_wanted()).collect();
+    // Before anything else is armed, so that no tracer sees the process that it takes.
+    if armed.is_empty() && !wanted.is_empty() {
+        queue::calibrate()?;
+    }
+    let changed: Vec<_> = wanted.symmetric_difference(armed).copied().collect();
+    lock(&WARNINGS).retain(|need, _| wanted.contains(need));
+    if SUBJECTS.iter().any(|(need, _)| changed.contains(need)) {
+        let subjects = SUBJECTS.iter().filter(|(need, _)| wanted.contains(need));
+        server::apply("tracetap_system", "watch", |env| {
+            env.list([env.list(subjects.map(|(_, subject)| env.name(subject)))])
+        })?;
+    }
+    for need in changed {
+        change(need, wanted.contains(&need))?;
+    }
+    *armed = wanted;
+    files::tidy();
+    code::tidy();
+    tell_tracers();
+    Ok(())
+}
+
+fn change(need: Need, on: bool) -> Result<(), Error> {
+    let warning = match need {
+        Sends => (!set_match_spec("send", on)?).then(|| {
+            "another tool filters the VM's send events: some may be missing, tokens and peers are unknown, \
+             and a send to a name or an alias on another node counts as local"
+                .into()
+        }),
+        Receives => (!set_match_spec("receive", on)?).then(|| {
+            "another tool filters the VM's receive events: some may be missing, senders are unknown, \
+             and timeouts count as messages"
+                .into()
+        }),
+        Ports => Some(ports::arm(on)?)
+            .filter(|lacking| *lacking > 0)
+            .map(|_| "another tool traces ports, so their probes do not fire".into()),
+        Nodes if !on => (watcher::CONNECTIONS.clear(), None).1,
+        _ => None,
+    };
+    warning.filter(|_| on).inspect(|warning: &String| warn(need, warning));
+    Ok(())
+}
+
+/// False if another tool has a match spec there.
+fn set_match_spec(event: &'static str, on: bool) -> Result<bool, Error> {
+    let answer =
+        server::apply("tracetap_probes", "messages", |env| env.list([env.name(event), env.boolean(on)]))?;
+    let is_ours = answer.term().is(crate::enif::atoms::ok());
+    let has_spec = if event == "send" { &messages::SEND_SPEC } else { &messages::RECEIVE_SPEC };
+    has_spec.store(on && is_ours, Relaxed);
+    Ok(is_ours)
+}
+
+/// Notes a warning for each tracer of the probes with this need, for as long as it is armed.
+pub fn warn(need: Need, warning: &str) {
+    lock(&WARNINGS).insert(need, warning.into());
+}
+
+pub fn tell_tracers() {
+    let warnings = lock(&WARNINGS).clone();
+    for tracer in host::tracers() {
+        warnings
+            .iter()
+            .filter(|(need, _)| has_need(&tracer, **need))
+            .for_each(|(_, warning)| tracer.warn(warning));
+    }
+}
+
+pub fn has_need(tracer: &Live, need: Need) -> bool {
+    tracer.descriptions().any(|description| need.probes().any(|probe| description.matches(probe)))
+}

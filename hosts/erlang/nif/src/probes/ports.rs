@@ -1,0 +1,124 @@
+//! Ports and their drivers. The task of these events is the port.
+//!
+//! The VM names a port and its owner only as it opens, so both are kept here.
+
+use super::table::Id;
+use super::{fire, tags};
+use crate::enif::{Immediate, Term};
+use crate::event::{Traced, lend};
+use crate::server;
+use std::sync::LazyLock;
+use tracetap_abi::Value;
+use tracetap_core::Error;
+use tracetap_core::host::Tasks;
+
+/// The words kept for each port: immediates, or 0. `CLOSER` has just asked it to close.
+const NAME: usize = 0;
+const OWNER: usize = 1;
+const CLOSER: usize = 2;
+
+/// It has room for some 300,000 ports. The names and owners of any more are unknown.
+static PORTS: LazyLock<Tasks<()>> = LazyLock::new(|| Tasks::new(3, 32 << 20));
+
+/// Returns how many ports another tool traces.
+pub fn arm(on: bool) -> Result<u64, Error> {
+    let trace = || server::apply("tracetap_probes", "trace_ports", |env| env.list([env.boolean(on)]));
+    let lacking = trace()?.term().as_u64().unwrap_or(0);
+    if on {
+        let ports = server::apply("tracetap_probes", "ports", |env| env.list([]))?;
+        for [port, name, owner] in ports.term().list().filter_map(Term::as_tuple) {
+            remember(port, name, owner);
+        }
+    } else {
+        PORTS
+            .tasks()
+            .into_iter()
+            .filter_map(|port| PORTS.hold(port, false))
+            .for_each(|mut port| port.clear());
+    }
+    Ok(lacking)
+}
+
+fn remember(port: Term, name: Term, owner: Term) {
+    if let Some(entry) = PORTS.hold(port.raw() as u64, true) {
+        entry.words()[NAME].set(name.raw() as u64);
+        entry.words()[OWNER].set(owner.as_local_task().map_or(0, Immediate::bits));
+    }
+}
+
+/// Changes what is kept of the event's port, and returns it as it was.
+fn recall<'e>(event: &Traced<'e>, change: impl FnOnce(&mut [u64; 3])) -> [Value<'e>; 3] {
+    let Some(entry) = PORTS.hold(event.task.raw() as u64, false) else { return [Value::NONE; 3] };
+    let old = [NAME, OWNER, CLOSER].map(|word| entry.words()[word].get());
+    let mut new = [old[NAME], old[OWNER], 0];
+    change(&mut new);
+    entry.words().iter().zip(new).for_each(|(word, new)| word.set(new));
+    old.map(
+        |word| {
+            if word == 0 { Value::NONE } else { lend::term(event.task.env.lend(Immediate::of_task(word))) }
+        },
+    )
+}
+
+pub fn happen(tag: Term, event: &Traced) -> Option<()> {
+    let port = lend::local_task(event.task);
+    if tag.is(tags::receive()) && event.message.is(tags::timeout()) {
+        let [name, owner, _] = recall(event, |_| {});
+        fire(event, Id::DriverTimeout, &[owner, port, name]);
+    } else if tag.is(tags::receive()) {
+        let [caller, request] = event.message.as_tuple()?;
+        receive(event, caller, request);
+    } else if tag.is(tags::open()) {
+        let name = event.extra()?;
+        remember(event.task, name, event.message);
+        let arguments = [lend::term(event.message), lend::term(name), port];
+        fire(event, Id::PortOpen, &arguments);
+        fire(event, Id::DriverStart, &arguments);
+    } else if tag.is(tags::closed()) {
+        let [name, owner, closer] = recall(event, |words| *words = [0; 3]);
+        // A port that nobody has asked to close is closing itself.
+        let closer = if closer.identity() == Value::NONE.identity() { port } else { closer };
+        fire(event, Id::PortExit, &[closer, port, name, lend::term(event.message)]);
+        fire(event, Id::DriverStop, &[owner, name, port]);
+    }
+    Some(())
+}
+
+fn receive(event: &Traced, caller: Term, request: Term) -> Option<()> {
+    let word = |task: Term| task.as_local_task().map_or(0, Immediate::bits);
+    if request.is(tags::close()) {
+        recall(event, |words| words[CLOSER] = word(caller));
+        return Some(());
+    }
+    let [kind, content] = request.as_tuple().filter(|_| !server::is_own(caller.promised_immediate()))?;
+    let is_connect = kind.is(tags::connect());
+    let [name, owner, _] =
+        recall(event, |words| words[OWNER] = if is_connect { word(content) } else { words[OWNER] });
+    let (process, port) = (lend::term(caller), lend::local_task(event.task));
+    if is_connect {
+        fire(event, Id::PortConnect, &[owner, port, name, lend::term(content)]);
+    } else if kind.is(tags::command()) {
+        fire(event, Id::PortCommand, &[process, port, name, Value::text("command").stable()]);
+        event.fire(Id::DriverOutput.probe(), &|index| match index {
+            0..3 => [process, port, name][index],
+            _ => bytes(content).into(),
+        });
+    } else {
+        let [command, data] = content.as_tuple()?;
+        let arguments = [process, port, name, lend::term(command), bytes(data).into()];
+        if kind.is(tags::control()) {
+            fire(event, Id::PortControl, &arguments);
+            fire(event, Id::DriverControl, &arguments);
+        } else if kind.is(tags::call()) {
+            fire(event, Id::DriverCall, &arguments);
+        }
+    }
+    Some(())
+}
+
+/// The size of a binary, or of a list of them.
+pub fn bytes(data: Term) -> Option<usize> {
+    data.as_bytes()
+        .map(<[u8]>::len)
+        .or_else(|| data.list().map(|part| part.as_bytes().map(<[u8]>::len)).sum())
+}

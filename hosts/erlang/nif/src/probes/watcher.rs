@@ -1,0 +1,48 @@
+//! What the process `tracetap_system` reports: it hears what the VM tells only to a process.
+
+use super::atom_slots::AtomSlots;
+use super::table::{Id, Need};
+use super::{arming, tags};
+use crate::enif::{Immediate, Term, atoms};
+use crate::event::lend;
+use tracetap_abi::Value;
+use tracetap_core::{Stopped, host};
+
+const ATOMS_SPENT: &str =
+    "the VM makes an atom of each traced port's name, and a tenth of the room for atoms has gone";
+
+/// The port or process that carries the connection to each node.
+pub static CONNECTIONS: AtomSlots<4096> = AtomSlots::new();
+
+/// `tracetap_nif:observed(Task, What)`. Most of what is observed is a probe's name and its arguments.
+pub fn observed([task, what]: [Term; 2]) -> Immediate {
+    let part = |index| what.tuple().nth(index).unwrap_or(what);
+    match part(0).atom_name(&mut [0; 1024]).unwrap_or_default() {
+        "connection" => {
+            CONNECTIONS.set(part(1).promised_immediate(), part(2).as_local_task().map_or(0, Immediate::bits));
+        }
+        "no_monitor" => {
+            let warning = part(1).to_text().unwrap_or_default();
+            [Need::BusyPorts, Need::BusyConnections]
+                .into_iter()
+                .for_each(|need| arming::warn(need, &warning));
+            arming::tell_tracers();
+        }
+        "atoms_spent" => {
+            let concerned =
+                host::tracers().into_iter().filter(|tracer| arming::has_need(tracer, Need::Ports));
+            concerned.for_each(|tracer| tracer.stop(Stopped::Failed(ATOMS_SPENT.into())));
+        }
+        name => {
+            let argument = |index: usize| {
+                Some(part(index + 1))
+                    .filter(|part| !part.is(tags::undefined()))
+                    .map_or(Value::NONE, lend::term)
+            };
+            if let (Some(id), Some(_)) = (Id::named(name), task.as_local_task()) {
+                super::outside_trace(task).fire(id.probe(), &argument);
+            }
+        }
+    }
+    atoms::ok()
+}

@@ -1,0 +1,114 @@
+%% Ports and drivers, the system monitor, and leaving the VM as it was.
+-module(port_probes_tests).
+-include_lib("eunit/include/eunit.hrl").
+-import(seen, [during/2, during/3, count/2]).
+
+open() ->
+    ok = erl_ddll:load(".", idle_drv),
+    open_port({spawn_driver, "idle_drv"}, []).
+
+each_callback_of_a_driver_is_seen_test() ->
+    Heir = spawn(timer, sleep, [infinity]),
+    Work = fun() ->
+        Port = open(),
+        true = port_command(Port, ["abc", <<"de">>]),
+        receive {Port, {data, "timeout"}} -> ok end,
+        [] = port_control(Port, 41, "1234"),
+        Given = erlang:port_call(Port, 42, {a, term}),
+        true = port_connect(Port, Heir),
+        true = port_close(Port),
+        {Port, Given}
+    end,
+    More = [{"port-open", []}, {"driver-start", []}, {"port-command", [type]}, {"driver-output", [bytes]}, {"driver-timeout", []},
+        {"port-control", [command]}, {"driver-control", [command, bytes]}, {"driver-call", [command, bytes]},
+        {"port-connect", [new_process]}, {"port-exit", [reason]}, {"driver-stop", []}],
+    {{Port, Given}, All} = during([{Probe, [port, name, process | Arguments]} || {Probe, Arguments} <- More], Work),
+    exit(Heir, kill),
+    Me = self(),
+    Expected = [[Me], [Me], [Me, <<"command">>], [Me, 5], [Me], [Me, 41], [Me, 41, 4], [Me, 42, Given], [Me, Heir], [Me, normal], [Heir]],
+    [?assertEqual({Probe, 1, 1}, {Probe, count([Port, idle_drv | Values], Counts), count([Port | ['_' || _ <- [name, process | Arguments]]], Counts)})
+     || {{Probe, Arguments}, Values, Counts} <- lists:zip3(More, Expected, All)].
+
+a_socket_that_was_open_before_has_its_name_and_its_bytes_add_up_test() ->
+    {ok, Listener} = gen_tcp:listen(0, [{ip, loopback}, {active, false}]),
+    {ok, Number} = inet:port(Listener),
+    {ok, Socket} = gen_tcp:connect({127, 0, 0, 1}, Number, [{active, false}]),
+    Written = fun() -> element(2, erlang:port_info(Socket, output)) end,
+    Before = Written(),
+    Send = fun() -> [ok = gen_tcp:send(Socket, [binary:copy(<<1>>, 100 * N), "tail"]) || N <- lists:seq(1, 5)] end,
+    {_, Counts} = during("driver-output", [port, name, bytes], Send),
+    Bytes = [Bytes * Count || {[Port, <<"tcp_inet">>, Bytes], Count} <- maps:to_list(Counts), Port =:= seen:text(Socket)],
+    ?assertEqual({5, Written() - Before}, {length(Bytes), lists:sum(Bytes)}),
+    [ok = gen_tcp:close(Each) || Each <- [Socket, Listener]].
+
+a_port_that_ends_by_itself_is_its_own_closer_test() ->
+    Work = fun() -> Port = open_port({spawn, "true"}, []), Monitor = monitor(port, Port), receive {'DOWN', Monitor, _, _, _} -> Port end end,
+    {Port, Counts} = during("port-exit", [process, port, reason], Work),
+    ?assertEqual(1, count([Port, Port, normal], Counts)).
+
+a_busy_port_blocks_a_process_until_it_is_read_test() ->
+    Port = open_port({spawn, "cat >/dev/null"}, [out]),
+    {os_pid, OsPid} = erlang:port_info(Port, os_pid),
+    [Busy, Unblocked] = [seen:start("port-busy", [port, process]), seen:start("process-port_unblocked", [port, task])],
+    Block = fun() ->
+        Sender = seen:fills(fun(Data) -> port_command(Port, Data) end, Busy),
+        ?assertEqual({ok, []}, tracetap:read(element(1, Unblocked))),
+        Sender
+    end,
+    Sender = seen:stopped(integer_to_list(OsPid), Block),
+    seen:await(Unblocked),
+    [?assert(count([Port, Sender], seen:stop(Started)) >= 1) || Started <- [Busy, Unblocked]],
+    ?assertEqual(undefined, erlang:system_monitor()),
+    check:eventually(fun() -> not is_process_alive(Sender) end),
+    port_close(Port).
+
+%% The warnings of a tracer of busy ports, and the system monitor that is left.
+beside_a_monitor(Before, During) ->
+    Before(),
+    {_, #{warnings := Warnings}} = seen:warned("erlang:::port-busy | counter", During),
+    {[binary:match(Warning, <<"system monitor">>) =/= nomatch || Warning <- Warnings], erlang:system_monitor(undefined)}.
+
+another_tool_s_system_monitor_is_never_taken_test() ->
+    Take = fun() -> erlang:system_monitor(self(), [{long_gc, 100000}]) end,
+    ?assertEqual({[true || seen:otp() < 28], {self(), [{long_gc, 100000}]}}, beside_a_monitor(Take, fun() -> ok end)).
+
+a_system_monitor_that_comes_later_is_left_in_place_test() ->
+    Take = fun() -> erlang:system_monitor(self(), [{long_gc, 100000}]) end,
+    ?assertMatch({_, {_, [{long_gc, 100000}]}}, beside_a_monitor(fun() -> ok end, Take)).
+
+a_tracer_of_ports_stops_before_their_names_fill_the_atom_table_test() ->
+    ok = erl_ddll:load(".", idle_drv),
+    Tracer = check:attach("erlang:::port-open | counter"),
+    Room = erlang:system_info(atom_limit) - erlang:system_info(atom_count),
+    [port_close(open_port({spawn_driver, "idle_drv " ++ integer_to_list(N)}, [])) || N <- lists:seq(1, Room div 9)],
+    check:eventually(fun() -> leftovers() =:= [] end),
+    ?assertMatch(#{stopped := failed}, check:detach(Tracer)).
+
+%% What `check:leftovers/0' does not look at.
+leftovers() ->
+    Ports = [new_ports | erlang:ports()],
+    Traced =
+        case seen:otp() >= 27 of
+            true -> [What || What <- Ports, [_ | _] <- [trace:session_info(What)]];
+            false -> [What || What <- Ports, {flags, [_ | _]} <- [erlang:trace_info(What, flags)]]
+        end,
+    Traced ++
+        [{Event, Spec} || Event <- [send, 'receive'], {match_spec, [_ | _] = Spec} <- [erlang:trace_info(Event, match_spec)]] ++
+        [Pid || Pid <- processes(), process_info(Pid, initial_call) =:= {initial_call, {tracetap_system, init, 1}}] ++
+        [Monitor || {_, _} = Monitor <- [erlang:system_monitor()]].
+
+attach_all() ->
+    Families = ["message", "process", "gc_*", "port", "dist", "driver", "efile_drv", "module", "user_trace"],
+    Tracer = check:attach([lists:join(",", [["erlang:::", Family, "-*"] || Family <- Families]), " | counter"]),
+    ?assertNotEqual([], leftovers()),
+    Tracer.
+
+detaching_leaves_nothing_armed_test() ->
+    ?assertMatch(#{errors := 0}, check:detach(attach_all())),
+    ?assertEqual([], leftovers() ++ check:leftovers()).
+
+a_killed_server_leaves_nothing_armed_test() ->
+    attach_all(),
+    exit(whereis(tracetap_server), kill),
+    check:eventually(fun() -> leftovers() =:= [] andalso check:leftovers() =:= [] end),
+    each_callback_of_a_driver_is_seen_test().
