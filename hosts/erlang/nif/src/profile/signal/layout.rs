@@ -14,7 +14,7 @@ use std::ops::Range;
 /// either side of its `pthread_t`, and of the JIT's shared code.
 pub const PROCESS_WORDS: usize = 160;
 const SCHEDULER_WORDS: usize = 1024;
-const THREAD_WORDS: usize = 288;
+const THREAD_WORDS: usize = 208;
 const SHARED_CODE_WORDS: usize = 32 << 10;
 /// Room for the kernel's frame, twice: the signal may interrupt another's handler.
 const LEAST_SIGNAL_STACK: usize = 8192;
@@ -113,9 +113,11 @@ fn has_signal_stack() -> bool {
 fn find_scheduler(process: u64, its_words: &[u64]) -> Option<(i64, u64)> {
     let reach = THREAD_WORDS as i64 * 8;
     let variables = memory::up_to(this_thread().wrapping_add_signed(-reach), 2 * THREAD_WORDS);
-    let mut shared =
-        (-reach..).step_by(8).zip(variables).filter(|(_, data)| *data != 0 && its_words.contains(data));
-    shared.find_map(|(scheduler, data)| {
+    let mut shared: Vec<_> = (-reach..).step_by(8).zip(variables).collect();
+    shared.retain(|(_, data)| *data != 0 && its_words.contains(data));
+    // The nearest is the variable. Further off the stack begins, where a dirty scheduler differs.
+    shared.sort_by_key(|(offset, _)| offset.abs());
+    shared.into_iter().find_map(|(scheduler, data)| {
         let cells = (0..).step_by(8).zip(memory::up_to(data, SCHEDULER_WORDS));
         only(cells.filter(|(_, cell)| *cell == process)).map(|(running, _)| (scheduler, running))
     })
