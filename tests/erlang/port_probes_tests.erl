@@ -41,6 +41,23 @@ a_socket_that_was_open_before_has_its_name_and_its_bytes_add_up_test() ->
     ?assertEqual({5, Written() - Before}, {length(Bytes), lists:sum(Bytes)}),
     [ok = gen_tcp:close(Each) || Each <- [Socket, Listener]].
 
+an_accepted_socket_has_its_name_and_owner_test() ->
+    {ok, Listener} = gen_tcp:listen(0, [{ip, loopback}, {active, false}]),
+    {ok, Number} = inet:port(Listener),
+    Accept = fun() ->
+        {ok, Client} = gen_tcp:connect({127, 0, 0, 1}, Number, []),
+        {ok, Socket} = gen_tcp:accept(Listener),
+        [ok = gen_tcp:close(Each) || Each <- [Socket, Client, Listener]],
+        Socket
+    end,
+    {Socket, [Controls, Stops]} = during([{Probe, [port, name, process]} || Probe <- ["port-control", "driver-stop"]], Accept),
+    ?assertEqual({0, 1}, {count([Socket, undefined, '_'], Controls), count([Socket, tcp_inet, self()], Stops)}).
+
+a_port_whose_driver_fails_to_start_is_not_opened_test() ->
+    Open = fun() -> ?assertError(enoent, open_port({spawn_executable, "/nonesuch"}, [])) end,
+    {_, All} = during([{"driver-start", [name]}, {"port-open", [name]}], Open),
+    ?assertEqual([#{[<<"'/nonesuch'">>] => 1}, #{}], All).
+
 a_port_that_ends_by_itself_is_its_own_closer_test() ->
     Work = fun() -> Port = open_port({spawn, "true"}, []), Monitor = monitor(port, Port), receive {'DOWN', Monitor, _, _, _} -> Port end end,
     {Port, Counts} = during("port-exit", [process, port, reason], Work),
@@ -94,7 +111,7 @@ leftovers() ->
         end,
     Traced ++
         [{Event, Spec} || Event <- [send, 'receive'], {match_spec, [_ | _] = Spec} <- [erlang:trace_info(Event, match_spec)]] ++
-        [Pid || Pid <- processes(), process_info(Pid, initial_call) =:= {initial_call, {tracetap_system, init, 1}}] ++
+        watchers() ++
         [Monitor || {_, _} = Monitor <- [erlang:system_monitor()]].
 
 attach_all() ->
@@ -107,8 +124,15 @@ detaching_leaves_nothing_armed_test() ->
     ?assertMatch(#{errors := 0}, check:detach(attach_all())),
     ?assertEqual([], leftovers() ++ check:leftovers()).
 
-a_killed_server_leaves_nothing_armed_test() ->
-    attach_all(),
-    exit(whereis(tracetap_server), kill),
+a_killed_server_or_watcher_stops_the_tracers_and_leaves_nothing_armed_test() ->
+    lists:foreach(fun kill/1, [fun() -> whereis(tracetap_server) end, fun() -> hd(watchers()) end]).
+
+watchers() ->
+    [Pid || Pid <- processes(), process_info(Pid, initial_call) =:= {initial_call, {tracetap_system, init, 1}}].
+
+kill(Victim) ->
+    Tracer = attach_all(),
+    exit(Victim(), kill),
     check:eventually(fun() -> leftovers() =:= [] andalso check:leftovers() =:= [] end),
+    ?assertMatch(#{stopped := failed}, check:detach(Tracer)),
     each_callback_of_a_driver_is_seen_test().

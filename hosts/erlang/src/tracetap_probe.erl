@@ -95,14 +95,14 @@ check_probe(Name, Arguments) when length(Arguments) =< ?MOST_ARGUMENTS ->
     Names = lists:map(fun check_argument/1, Arguments),
     check(length(lists:usort(Names)) =:= length(Names), Name, "two arguments have one name");
 check_probe(Name, _) ->
-    check(false, Name, "the arguments must be a list of at most 12").
+    refuse(Name, "the arguments must be a list of at most 12").
 
 -spec check_argument(term()) -> atom().
 check_argument({Name, Type}) when Type =:= integer; Type =:= text; Type =:= any ->
     check_name(Name),
     Name;
 check_argument(Argument) ->
-    check(false, Argument, "an argument is {Name, integer | text | any}").
+    refuse(Argument, "an argument is {Name, integer | text | any}").
 
 %% Two names, a colon and a prefix must fit in an atom, and a description must be able to say them.
 -spec check_name(term()) -> ok.
@@ -113,4 +113,8 @@ check_name(Name) ->
 
 -spec check(boolean(), term(), string()) -> ok.
 check(true, _, _) -> ok;
-check(false, What, Why) -> error({bad_probe, What, Why}).
+check(false, What, Why) -> refuse(What, Why).
+
+-spec refuse(term(), string()) -> no_return().
+refuse(What, Why) ->
+    error({bad_probe, What, Why}).

@@ -1,6 +1,7 @@
 %% @private
 %% @doc The watcher: a process that hears of what the VM tells only to a process, which is busy
-%% ports and nodes that come and go, and fires those probes. It lives only while they are wanted.
+%% ports and nodes that come and go, and fires those probes. It lives only while they are wanted,
+%% and is linked to the server, so that its tracers do not go on without it.
 %%
 %% Before OTP 28 a node has one system monitor. The watcher takes it only if it is free, and says
 %% so if it is not, or if another tool takes it later.
@@ -32,7 +33,7 @@
 watch(Subjects) ->
     Watcher =
         case get(?MODULE) of
-            undefined -> spawn_opt(?MODULE, init, [self()], [{priority, high}]);
+            undefined -> spawn_opt(?MODULE, init, [self()], [link, {priority, high}]);
             Known -> Known
         end,
     ok = tracetap_nif:hide(Watcher),
@@ -43,9 +44,9 @@ watch(Subjects) ->
         {watching, Watcher} ->
             demonitor(Monitor, [flush]),
             ok;
-        {'DOWN', Monitor, process, _, Why} ->
+        {'DOWN', Monitor, process, _, _} ->
             _ = erase(?MODULE),
-            if Why =:= noproc, Subjects =/= [] -> watch(Subjects); true -> ok end
+            ok
     end.
 
 %% @doc Whether this is the node that a `tracetap' command connects as.
@@ -55,7 +56,6 @@ is_command(Node) ->
 
 -spec init(pid()) -> ok.
 init(Server) ->
-    _ = monitor(process, Server),
     _ = erlang:send_after(?PATROL, self(), patrol),
     loop(#state{server = Server}).
 
@@ -69,8 +69,6 @@ loop(#state{server = Server} = State) ->
             Next = change(Subjects, State),
             Server ! {watching, self()},
             loop(Next);
-        {'DOWN', _, process, Server, _} ->
-            release_monitor(State#state.monitor);
         Message ->
             loop(handle(Message, State))
     end.

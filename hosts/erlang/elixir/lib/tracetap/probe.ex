@@ -15,7 +15,8 @@ defmodule Tracetap.Probe do
   def declare(provider, probes) do
     :tracetap_probe.declare(provider, Map.new(probes))
   catch
-    :error, {:bad_probe, what, why} -> raise ArgumentError, "cannot declare #{inspect(what)}: #{why}"
+    :error, {:bad_probe, what, why} ->
+      raise ArgumentError, "cannot declare #{inspect(what)}: #{why}"
   end
 
   @doc """

@@ -35,7 +35,7 @@ crate::enif::atoms::atoms! {
     mod tags: send send_to_non_existing_process receive clock_service timeout tracetap_nif queued
     spawn spawned exit link unlink register unregister r#in out erlang hibernate proc_lib wake_up
     gc_minor_start gc_minor_end gc_major_start gc_major_end wordsize heap_block_size
-    open closed close command control call connect
+    open getting_linked tcp_inet closed close command control call connect
     error undefined undef r#true complete
 }
 

@@ -2,11 +2,12 @@
 //!
 //! The VM names a port and its owner only as it opens, so both are kept here.
 
-use super::table::Id;
+use super::table::{Id, Need};
 use super::{fire, tags};
-use crate::enif::{Immediate, Term};
+use crate::enif::{Immediate, Term, Type};
 use crate::event::{Traced, lend};
 use crate::server;
+use std::cell::Cell;
 use std::sync::LazyLock;
 use tracetap_abi::Value;
 use tracetap_core::Error;
@@ -19,6 +20,11 @@ const CLOSER: usize = 2;
 
 /// It has room for some 300,000 ports. The names and owners of any more are unknown.
 static PORTS: LazyLock<Tasks<()>> = LazyLock::new(|| Tasks::new(3, 32 << 20));
+
+thread_local! {
+    /// The port whose driver is starting on this thread, and its name. If that works, it is linked next.
+    static OPENING: Cell<Option<[Immediate; 2]>> = const { Cell::new(None) };
+}
 
 /// Returns how many ports another tool traces.
 pub fn arm(on: bool) -> Result<u64, Error> {
@@ -46,6 +52,26 @@ fn remember(port: Term, name: Term, owner: Term) {
     }
 }
 
+/// A call whose argument at this place is a socket that the caller has accepted. A driver makes
+/// those ports itself, and the VM says nothing of it.
+pub fn accepted(call: &Traced, place: usize) {
+    let socket = call.message.list().nth(place).filter(|socket| socket.type_of() == Type::Port);
+    if let Some(socket) = socket.filter(|socket| socket.as_local_task().is_some() && Need::Ports.is_wanted())
+        && PORTS.hold(socket.raw() as u64, false).is_none()
+    {
+        remember(socket, call.task.env.lend(tags::tcp_inet()), call.task);
+    }
+}
+
+/// `inet_db:register_socket(Socket, Module)`, which follows an asynchronous accept too.
+pub fn registered(call: &Traced) {
+    let buffer = &mut [0; 1024];
+    let module = call.message.list().nth(1).and_then(|module| module.atom_name(buffer));
+    if module.is_some_and(|module| module.ends_with("_tcp")) {
+        accepted(call, 0);
+    }
+}
+
 /// Changes what is kept of the event's port, and returns it as it was.
 fn recall<'e>(event: &Traced<'e>, change: impl FnOnce(&mut [u64; 3])) -> [Value<'e>; 3] {
     let Some(entry) = PORTS.hold(event.task.raw() as u64, false) else { return [Value::NONE; 3] };
@@ -70,10 +96,13 @@ pub fn happen(tag: Term, event: &Traced) -> Option<()> {
         receive(event, caller, request);
     } else if tag.is(tags::open()) {
         let name = event.extra()?;
+        OPENING.set(Some([event.task, name].map(Term::promised_immediate)));
+        fire(event, Id::DriverStart, &[lend::term(event.message), lend::term(name), port]);
+    } else if tag.is(tags::getting_linked()) {
+        let [_, name] = OPENING.take().filter(|[opening, _]| event.task.is(*opening))?;
+        let name = event.task.env.lend(name);
         remember(event.task, name, event.message);
-        let arguments = [lend::term(event.message), lend::term(name), port];
-        fire(event, Id::PortOpen, &arguments);
-        fire(event, Id::DriverStart, &arguments);
+        fire(event, Id::PortOpen, &[lend::term(event.message), lend::term(name), port]);
     } else if tag.is(tags::closed()) {
         let [name, owner, closer] = recall(event, |words| *words = [0; 3]);
         // A port that nobody has asked to close is closing itself.

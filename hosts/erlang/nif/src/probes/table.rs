@@ -165,7 +165,7 @@ table! {
         Unavailable("the VM says only when a connection becomes busy");
 
     DriverStart "driver-start" &[PROCESS, NAME, PORT], [Ports],
-        Derived("fires with port-open; name is the port's, which for a program is its command");
+        Derived("name is the port's, which for a program is its command");
     DriverStop "driver-stop" &[PROCESS, NAME, PORT], [Ports],
         Derived("fires with port-exit, before any queued output is flushed; name is the port's");
     DriverOutput "driver-output" &[PROCESS, PORT, NAME, BYTES], [Ports],

@@ -1,8 +1,8 @@
 //! The functions from whose calls probes are derived. One that a release lacks is never called.
 
 use super::files::{self, Operation::*};
-use super::table::Id;
-use super::{code, dyntrace, processes};
+use super::table::{Id, Need};
+use super::{code, dyntrace, ports, processes};
 use crate::event::Traced;
 use crate::functions::{Mode, Tap};
 
@@ -55,6 +55,14 @@ pub static TAPS: &[Tap] = &[
     tap("proc_lib", "hibernate", 3, hibernations, |call| _ = processes::hibernate(call)),
     hibernate_in_place!("gen_server", "loop_hibernate", 4),
     hibernate_in_place!("gen_statem", "loop_hibernate", 3),
+    tap(
+        "prim_inet",
+        "accept_opts",
+        3,
+        || entries_if(Need::Ports.is_wanted()),
+        |call| ports::accepted(call, 1),
+    ),
+    tap("inet_db", "register_socket", 2, || entries_if(Need::Ports.is_wanted()), ports::registered),
     Tap { leave: code::prepared, ..tap("erlang", "prepare_loading", 2, code::wanted, code::prepare) },
     Tap { leave: code::finished, ..tap("erlang", "finish_loading", 1, code::wanted, code::finish) },
     tap(
