@@ -4,8 +4,8 @@
 -export([speed/0, traced/2]).
 -include("tracetap.hrl").
 
--define(EVENTS, 100000).
--define(ROUNDS, 60).
+-define(EVENTS, 5000).
+-define(ROUNDS, 300).
 -define(FUNCTION, {?MODULE, traced, 2}).
 
 traced(_, _) -> ok.
