@@ -37,6 +37,6 @@ pub use sdk::event::{Elements, Event};
 #[doc(hidden)]
 pub use sdk::export;
 pub use sdk::presenter::{Presenter, Row, RowFate, View};
-pub use sdk::probe::{Argument, ArgumentType, Interest, Offer, Probe, Role};
+pub use sdk::probe::{Argument, ArgumentType, Interest, Offer, Probe, Role, Test};
 pub use sdk::setup::{Selection, Setup, Table, TableKind};
 pub use sdk::value::{Kind, Value};

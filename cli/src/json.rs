@@ -29,6 +29,12 @@ fn object(members: &[(String, Datum)]) -> Value {
     members.iter().map(|(name, value)| (name.as_str(), json!(value))).collect()
 }
 
+fn add_names(members: &mut Value, names: &[(String, String)]) {
+    if !names.is_empty() {
+        members["names"] = names.iter().cloned().collect();
+    }
+}
+
 /// A sum past 64 bits is written as a float.
 fn wide(number: i128) -> Value {
     serde_json::to_value(number).unwrap_or_else(|_| (number as f64).into())
@@ -39,8 +45,12 @@ pub fn time(wall_time: u64) -> String {
 }
 
 pub fn event(out: &mut impl Write, tracer: usize, event: &ShownEvent) -> io::Result<()> {
-    let ShownEvent { wall_time, elapsed, node, task, probe, weight, args } = event;
+    let ShownEvent { wall_time, elapsed, node, task, probe, weight, args, task_name, names } = event;
     let mut members = json!({"time": time(*wall_time), "elapsed": elapsed, "node": node, "task": task, "probe": probe, "args": object(args)});
+    if let Some(name) = task_name {
+        members["task_name"] = name.as_str().into();
+    }
+    add_names(&mut members, names);
     if *weight != 1.0 {
         members["weight"] = if weight.fract() == 0.0 { (*weight as u64).into() } else { (*weight).into() };
     }
@@ -49,6 +59,7 @@ pub fn event(out: &mut impl Write, tracer: usize, event: &ShownEvent) -> io::Res
 
 pub fn row(out: &mut impl Write, tracer: usize, row: &Row) -> io::Result<()> {
     let mut members = json!({"key": object(&row.key), "count": row.count});
+    add_names(&mut members, &row.names);
     let (kind, measure) = match &row.measure {
         Measure::Sum(sum) => ("sum", Some(("sum", wide(*sum)))),
         Measure::Min(least) => ("min", Some(("min", wide(*least)))),

@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 use tracetap_core::probe::Listing;
+use tracetap_core::results::row::aside;
 use tracetap_core::text::printable;
-use tracetap_core::{Measure, Row};
+use tracetap_core::{Datum, Measure, Row};
 use unicode_width::UnicodeWidthStr;
 
 const BAR: i64 = 40;
@@ -12,6 +13,7 @@ const WIDEST: usize = 100;
 
 /// Writes lines in columns: the first `texts` to the left, the others to the right.
 fn columns(out: &mut impl Write, indent: &str, texts: usize, lines: &[Vec<String>]) -> io::Result<()> {
+    let lines = &unfold(lines);
     let widest = |column: usize| lines.iter().map(|line| line[column].width()).max().unwrap_or(0).min(WIDEST);
     let widths: Vec<_> = (0..lines.first().map_or(0, Vec::len)).map(widest).collect();
     for line in lines {
@@ -23,6 +25,17 @@ fn columns(out: &mut impl Write, indent: &str, texts: usize, lines: &[Vec<String
         writeln!(out, "{indent}{}", cells.join("  ").trim_end())?;
     }
     Ok(())
+}
+
+/// Gives each line of a cell, as a stack has several, a line of its own. A blank one follows such a row.
+fn unfold(rows: &[Vec<String>]) -> Vec<Vec<String>> {
+    let mut lines = Vec::new();
+    for row in rows {
+        let height = row.iter().map(|cell| cell.lines().count()).max().unwrap_or(0);
+        let line = |index| row.iter().map(|cell| cell.lines().nth(index).unwrap_or("").into()).collect();
+        lines.extend((0..if height > 1 { height + 1 } else { 1 }).map(line));
+    }
+    lines
 }
 
 pub fn rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
@@ -43,7 +56,10 @@ pub fn rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
             ];
             row.key
                 .iter()
-                .map(|(_, value)| value.to_string())
+                .map(|(name, value)| match value {
+                    Datum::Text(stack) if name == "stack" => printable(stack, &['\n']).into(),
+                    _ => format!("{value}{}", aside(&row.names, name)),
+                })
                 .chain(numbers.into_iter().flatten())
                 .collect::<Vec<_>>()
         };

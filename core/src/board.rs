@@ -112,5 +112,5 @@ pub fn tracers() -> Vec<Arc<Live>> {
 
 /// Bit N: some tracer reads the probe's argument N.
 pub fn arguments_read(probe: &Probe) -> u64 {
-    ROUTES.load().stops(probe.id()).iter().fold(0, |all, stop| all | stop.arguments)
+    ROUTES.load().stops(probe.id()).iter().fold(0, |all, stop| all | stop.demand.arguments)
 }

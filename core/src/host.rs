@@ -3,6 +3,7 @@
 
 use crate::description::Description;
 use crate::error::Result;
+use crate::probe::Probe;
 use crate::results::summary::Stopped;
 use crate::text::Bounded;
 use crate::{board, native, os};
@@ -11,16 +12,20 @@ use std::fmt;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tracetap_abi::Value;
 
 pub use crate::board::{arguments_read, introduce, tracers};
 pub use crate::event::dispatch::{fire, forgo};
+pub use crate::event::route::Demand;
+pub use crate::event::skips::Watch;
 pub use crate::event::tasks::Tasks;
 pub use crate::os::{lock, now, spawn};
 pub use crate::tracer::live::Live;
 pub use crate::tracer::own_probes::profiles;
 
 static HOST: OnceLock<&'static dyn Host> = OnceLock::new();
+static ENDING: AtomicU32 = AtomicU32::new(0);
 
 /// Whether more probes may yet come to match a description.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,13 +65,24 @@ pub trait Host: Send + Sync {
     }
 
     /// What a tracer's `tasks=` and `match=` stand for. At least one of them is given.
-    fn filter(&self, _tasks: Option<&str>, _match_spec: Option<&str>) -> Result<Box<dyn Filter>> {
+    fn filter(&self, _asked: Filtering) -> Result<Box<dyn Filter>> {
         Err(format!("tasks= and match= are not available in {}; use a D predicate", self.language()).into())
     }
 
     /// How an armed tracer's events are got, for `--explain`.
     fn explain(&self, _tracer: &Live) -> Vec<String> {
         vec!["each event fires".into()]
+    }
+
+    /// The totals so far of the probes that it counts itself; see [`Demand::only_counts`]. It is asked
+    /// as such a tracer starts and at each reading, and a total never falls.
+    fn counts(&self, _tracer: &Live) -> Vec<(&'static Probe, u64)> {
+        Vec::new()
+    }
+
+    /// The text and the name of each of these tasks that has a name.
+    fn name_tasks(&self, _tasks: &[u64]) -> Vec<(String, String)> {
+        Vec::new()
     }
 
     /// Answers a client's question about the program: a verb and its words. The answer is a table.
@@ -89,10 +105,24 @@ pub trait Host: Send + Sync {
     fn retain_ended(&self, tasks: &mut Vec<u64>);
 }
 
+/// What a tracer asks of a filter.
+pub struct Filtering<'a> {
+    pub probes: Vec<&'a Description>,
+    pub tasks: Option<&'a str>,
+    pub match_spec: Option<&'a str>,
+    /// What does not exist yet is to be waited for.
+    pub waits: bool,
+}
+
 /// A host's own record of which events a tracer is to be offered.
 pub trait Filter: Any + Send + Sync {
     /// Runs on the event path.
     fn admits(&self, task: u64) -> bool;
+
+    /// What the user must be told as the tracer ends.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Makes this the process's host, unless it has one.
@@ -114,11 +144,18 @@ pub fn program_ends() {
     if os::is_forked() {
         return;
     }
+    ENDING.fetch_add(1, Relaxed);
     current().flush();
     let tracers = board::tracers();
     tracers.iter().for_each(|tracer| tracer.stop(Stopped::TargetExit));
     tracers.iter().for_each(|tracer| tracer.await_results());
     crate::control::await_sent();
+    ENDING.fetch_sub(1, Relaxed);
+}
+
+/// Whether the program is waiting to end, so that none of its own code can be relied on to run.
+pub fn is_ending() -> bool {
+    ENDING.load(Relaxed) > 0
 }
 
 /// Reads a host's live values. The core deals with plain ones itself. Runs on the event path.
@@ -153,6 +190,11 @@ pub trait Values {
         Ok(())
     }
 
+    /// The number of the task that a value is, if [`Host::name_tasks`] may know it.
+    fn task_of(&self, _value: Value) -> Option<u64> {
+        None
+    }
+
     /// See `tt_core::memory`.
     fn memory(&self, _value: Value) -> Option<u64> {
         None
@@ -181,6 +223,16 @@ pub trait Source: Values {
     /// How many events it stands for.
     fn weight(&self) -> f64 {
         1.0
+    }
+
+    /// Whether it is in the host's own [`Host::counts`], so that tracers which only count must not see it.
+    fn is_counted(&self) -> bool {
+        false
+    }
+
+    /// It is a second name for a call's entry, which has just been fired under its first.
+    fn is_alias(&self) -> bool {
+        false
     }
 
     fn passes(&self, filter: &dyn Filter) -> bool {

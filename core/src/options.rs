@@ -106,7 +106,7 @@ impl Settings {
             "dynvarsize" => self.dynvarsize = size()?,
             "pendingreturns" => self.pendingreturns = count(10_000_000)?,
             "noplan" => self.noplan = flag()?,
-            "ustackframes" => self.ustackframes = Some(count(1000)?),
+            "ustackframes" => self.ustackframes = Some(count(65_536)?),
             "quiet" => self.quiet = flag()?,
             "zdefs" => self.zdefs = flag()?,
             _ => refuse!("no setting '{name}'{}", suggestion(name, Self::NAMES.iter().copied())),

@@ -35,7 +35,7 @@ printed(Pipeline, Fun) ->
     #{dropped := 0} = detach(Tracer),
     Terminal ! {contents, self()},
     receive
-        {Terminal, Text} -> [re:replace(Line, "^ *[0-9.]+ <[0-9.]+> ", "", [{return, binary}]) || Line <- string:lexemes(Text, "\n")]
+        {Terminal, Text} -> [re:replace(Line, "^ *[0-9.]+ <[0-9.]+> (\\(.*?\\) )?", "", [{return, binary}]) || Line <- string:lexemes(Text, "\n")]
     end.
 
 terminal(Text) ->

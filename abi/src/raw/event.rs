@@ -24,6 +24,8 @@ pub struct tt_event {
     /// Given `TT_READS_CALLS`: on an entry, that the tracer will see the call end; on a return or
     /// an exception, that the tracer has the entry probe too.
     pub paired: bool,
+    /// How many events this is: 1 unless the backend has promised `TT_ONLY_COUNTS`.
+    pub times: u64,
 }
 
 /// The functions on an event. Call them only within the callback that was lent the event, on its
@@ -87,6 +89,10 @@ pub struct tt_core {
     pub add_field: unsafe extern "C" fn(event: *const tt_event, name: *const c_char, value: tt_value) -> bool,
     /// Multiplies the event's weight, for the backends further down.
     pub weigh: unsafe extern "C" fn(event: *const tt_event, factor: f64),
+
+    /// Has the next `count` events on this thread, of the probes promised `TT_SKIPS`, go no further
+    /// without the backend being called. False if that cannot be done, and they will come as usual.
+    pub skip: unsafe extern "C" fn(event: *const tt_event, count: u64) -> bool,
 
     /// This backend's `task_words` words for the event's task, zero at first. They are freed when
     /// the task ends, or when a callback leaves them all zero.

@@ -79,8 +79,34 @@ pub const TT_READS_CALLER: u32 = 4;
 /// The backend reads the stack.
 pub const TT_READS_STACK: u32 = 8;
 
-/// A probe offered to a backend, which writes its answer in the last four members. They start as
-/// "always, reading every argument, the time and calls". What is not declared may read as `TT_NONE`.
+/// The backend only counts the probe's events, and reads nothing that could tell one from another.
+/// So one event, on the keeper, may stand for `times` of them.
+pub const TT_ONLY_COUNTS: u32 = 1;
+/// The probe's events are among those that the backend's `skip` is to pass over.
+pub const TT_SKIPS: u32 = 2;
+
+/// A test of a whole number in an event. It passes if the number is from `first` to `last`, a range
+/// that wraps round if `last` is the smaller; and it passes if there is no such number of 64 bits.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct tt_test {
+    /// `sizeof(tt_test)`.
+    pub size: u32,
+    /// The place of the argument.
+    pub argument: u32,
+    /// Which of its elements is the number; or -1, for the argument itself.
+    pub element: i32,
+    /// Unless it is 0, the number is first divided by this, and the remainder is tested, as in C.
+    pub divisor: i64,
+    /// The start of the range.
+    pub first: i64,
+    /// Its end.
+    pub last: i64,
+}
+
+/// A probe offered to a backend, which writes its answer in the members from `interest` to `promises`.
+/// They start as "always, reading every argument, the time and calls, with no promise". What is not
+/// declared may read as `TT_NONE`.
 #[repr(C)]
 pub struct tt_offer {
     /// `sizeof(tt_offer)`.
@@ -101,4 +127,9 @@ pub struct tt_offer {
     pub arguments: u64,
     /// Comes back as `event->word` with each of the probe's events.
     pub word: u64,
+    /// `TT_ONLY_COUNTS` and `TT_SKIPS`. With them the host may find a cheaper way to the same results.
+    pub promises: u32,
+    /// Promises that the backend does nothing with an event that fails the test, so that the host
+    /// need not fire it. The host may fire it all the same.
+    pub require: unsafe extern "C" fn(offer: *mut tt_offer, test: *const tt_test),
 }

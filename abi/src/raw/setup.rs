@@ -76,4 +76,7 @@ pub struct tt_setup {
     pub task_words: u32,
     /// Set this if `trace` never passes an event on, so that no `print` is implied after it.
     pub keeps_events: bool,
+    /// Set `TT_READS_CALLER` and `TT_READS_STACK` here if any offer may be so answered. Code that is
+    /// loaded later can fire before its probes are offered, and would otherwise lack them at first.
+    pub reads: u32,
 }

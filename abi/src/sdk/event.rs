@@ -82,6 +82,12 @@ impl<'e> Event<'e> {
         self.get().weight
     }
 
+    /// How many events this is: 1 unless the backend [only counts](crate::Interest::only_counting).
+    #[inline]
+    pub fn times(&self) -> u64 {
+        self.get().times
+    }
+
     /// On an entry, whether the tracer will see the call end; on a return or an exception, whether
     /// it has the entry probe too.
     #[inline]
@@ -196,6 +202,13 @@ impl<'e> Event<'e> {
     #[inline]
     pub fn weigh(&self, factor: f64) {
         call!(self.weigh(factor));
+    }
+
+    /// Has this thread's next `count` events, of the probes that it is [skipping](crate::Interest::skipping),
+    /// kept without a call to the backend. False if they will come as usual.
+    #[inline]
+    pub fn skip(&self, count: u64) -> bool {
+        call!(self.skip(count))
     }
 
     /// The backend's [words](crate::Setup::task_words) for this task. `None` if there are none yet

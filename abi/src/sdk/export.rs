@@ -140,7 +140,9 @@ unsafe extern "C" fn probe<B: Backend>(instance: *mut c_void, offer: *mut tt_off
             |message| ((*offer).fail)(offer, message),
             || {
                 let answer = (*instance.cast::<Instance<B>>()).backend.probe(&Offer(&*offer))?;
+                answer.test.inspect(|test| ((*offer).require)(offer, &test.0));
                 let offer = &mut *offer;
+                offer.promises = answer.promises;
                 (offer.interest, offer.reads) = (answer.when, answer.reads);
                 (offer.arguments, offer.word) = (answer.arguments, answer.word);
                 Ok(TT_OK)

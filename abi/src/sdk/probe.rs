@@ -161,6 +161,31 @@ impl Offer<'_> {
     }
 }
 
+/// A test of a whole number in an event; see [`raw::tt_test`].
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Test(pub(crate) raw::tt_test);
+
+impl Test {
+    /// The argument at this place is from `first` to `last`.
+    pub const fn within(argument: usize, first: i64, last: i64) -> Self {
+        let size = size_of::<raw::tt_test>() as u32;
+        Self(raw::tt_test { size, argument: argument as u32, element: -1, divisor: 0, first, last })
+    }
+
+    /// Tests one of the argument's elements.
+    pub const fn of_element(mut self, index: u16) -> Self {
+        self.0.element = index as i32;
+        self
+    }
+
+    /// Tests the remainder of a division.
+    pub const fn of_remainder(mut self, divisor: i64) -> Self {
+        self.0.divisor = divisor;
+        self
+    }
+}
+
 /// How often a backend wants a probe's events, and what it will read of them.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
@@ -169,11 +194,13 @@ pub struct Interest {
     pub(crate) reads: u32,
     pub(crate) arguments: u64,
     pub(crate) word: u64,
+    pub(crate) promises: u32,
+    pub(crate) test: Option<Test>,
 }
 
 impl Interest {
     const fn of(when: raw::tt_interest) -> Self {
-        Self { when, reads: 0, arguments: 0, word: 0 }
+        Self { when, reads: 0, arguments: 0, word: 0, promises: 0, test: None }
     }
 
     /// None of them.
@@ -225,6 +252,24 @@ impl Interest {
     pub const fn reading_everything(mut self) -> Self {
         self.arguments = u64::MAX;
         self.reading_time().reading_calls()
+    }
+
+    /// It only counts them, so one event may be [many](crate::Event::times).
+    pub const fn only_counting(mut self) -> Self {
+        self.promises |= raw::TT_ONLY_COUNTS;
+        self
+    }
+
+    /// They are among those that it will [skip](crate::Event::skip).
+    pub const fn skipping(mut self) -> Self {
+        self.promises |= raw::TT_SKIPS;
+        self
+    }
+
+    /// It does nothing with those that fail a test, so the host need not fire them.
+    pub const fn requiring(mut self, test: Test) -> Self {
+        self.test = Some(test);
+        self
     }
 
     /// A word that comes back as [`Event::word`](crate::Event::word).

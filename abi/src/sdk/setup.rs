@@ -168,6 +168,18 @@ impl<'a> Setup<'a> {
         self.get().task_words as usize
     }
 
+    /// Says that it may read the [caller](crate::Event::caller); see [`raw::tt_setup::reads`].
+    pub fn reads_callers(&mut self) {
+        // SAFETY: the setup is lent, and this member is the backend's to write.
+        unsafe { (*self.raw).reads |= raw::TT_READS_CALLER };
+    }
+
+    /// Says that it may read the [stack](crate::Event::stack).
+    pub fn reads_stacks(&mut self) {
+        // SAFETY: the setup is lent, and this member is the backend's to write.
+        unsafe { (*self.raw).reads |= raw::TT_READS_STACK };
+    }
+
     /// Says that `trace` never passes an event on, so that no `print` is implied after it.
     pub fn keeps_events(&mut self) {
         // SAFETY: the setup is lent, and this member is the backend's to write.

@@ -16,6 +16,8 @@ enum Key {
     Probe,
     Task,
     Node,
+    Caller,
+    Stack,
     /// An argument, or failing that a field that an earlier backend added.
     Named(String),
 }
@@ -35,12 +37,14 @@ impl Key {
             ("probe", _) => Self::Probe,
             ("task", _) => Self::Task,
             ("node", _) => Self::Node,
-            ("caller" | "stack", _) => return Err(format!("by={name}: no host gives the {name} yet").into()),
+            ("caller", _) => Self::Caller,
+            ("stack", _) => Self::Stack,
             (_, Some(argument)) if !argument.is_empty() => Self::Named(argument.into()),
             _ => {
-                return Err(
-                    format!("by={name}: expected a comma list of probe, task, node or args.NAME").into()
-                );
+                return Err(format!(
+                    "by={name}: expected a comma list of probe, task, caller, stack, node or args.NAME"
+                )
+                .into());
             }
         })
     }
@@ -53,6 +57,8 @@ impl Counter {
             Key::Probe => event.probe().as_value(),
             Key::Task => event.task(),
             Key::Node => Value::text(&self.node).stable(),
+            Key::Caller => event.caller(),
+            Key::Stack => event.stack(0),
             Key::Named(name) => match event.word().to_le_bytes()[index] {
                 NO_ARGUMENT => self.field(index, name, event),
                 place => event.argument(place.into()),
@@ -76,7 +82,7 @@ impl Counter {
         let mut keys = [Value::NONE; MOST_KEYS];
         let keys = &mut keys[..self.keys.len()];
         keys.iter_mut().enumerate().for_each(|(index, key)| *key = self.key(index, event));
-        event.aggregate(self.table, keys, 0, 1)
+        event.aggregate(self.table, keys, 0, event.times() as i64)
     }
 }
 
@@ -84,7 +90,10 @@ impl Backend for Counter {
     const NAME: &CStr = c"counter";
     const ABOUT: &CStr = c"counts events by a key";
     const OPTIONS: &[OptionInfo] = &[
-        OptionInfo::new(c"by", c"a comma list of probe (the default), task, node or args.NAME"),
+        OptionInfo::new(
+            c"by",
+            c"a comma list of probe (the default), task, caller, stack, node or args.NAME",
+        ),
         OptionInfo::new(
             c"every",
             c"pass an event on, with the count, each time a key's count reaches a multiple of this",
@@ -102,7 +111,14 @@ impl Backend for Counter {
         {
             return Err(format!("by= has {twice} twice").into());
         }
-        let keys = names.iter().map(|name| Key::parse(name)).collect::<Result<_>>()?;
+        let keys: Vec<_> = names.iter().map(|name| Key::parse(name)).collect::<Result<_>>()?;
+        for key in &keys {
+            match key {
+                Key::Caller => setup.reads_callers(),
+                Key::Stack => setup.reads_stacks(),
+                _ => {}
+            }
+        }
         let every = setup.parse("every", "a whole number above 0")?;
         if every.is_none() {
             setup.keeps_events();
@@ -118,12 +134,19 @@ impl Backend for Counter {
     fn probe(&self, offer: &Offer) -> Result<Interest> {
         let (mut interest, mut places) = (Interest::always(), [NO_ARGUMENT; MOST_KEYS]);
         for (index, key) in self.keys.iter().enumerate() {
-            if let Key::Named(name) = key
-                && let Some(place) = offer.probe().argument_index(name)
-            {
-                (interest, places[index]) = (interest.reading_argument(place), place as u8);
-                self.see(index);
+            match key {
+                Key::Caller => interest = interest.reading_caller(),
+                Key::Stack => interest = interest.reading_stack(),
+                Key::Named(name) => {
+                    let Some(place) = offer.probe().argument_index(name) else { continue };
+                    (interest, places[index]) = (interest.reading_argument(place), place as u8);
+                    self.see(index);
+                }
+                _ => {}
             }
+        }
+        if self.every.is_none() && self.keys.iter().all(|key| matches!(key, Key::Probe | Key::Node)) {
+            interest = interest.only_counting();
         }
         Ok(interest.with_word(u64::from_le_bytes(places)))
     }
@@ -131,7 +154,7 @@ impl Backend for Counter {
     #[inline]
     fn trace(&self, (): &mut (), event: &Event) -> Verdict {
         let count = match self.keys[..] {
-            [Key::Probe] => event.aggregate(self.table, &[event.probe().as_value()], 0, 1),
+            [Key::Probe] => event.aggregate(self.table, &[event.probe().as_value()], 0, event.times() as i64),
             [Key::Task] => event.aggregate(self.table, &[event.task()], 0, 1),
             _ => self.count_by_any(event),
         };

@@ -13,7 +13,12 @@ const SECOND: u64 = 1_000_000_000;
 /// A rate may run this far ahead of itself, so that a short burst is passed whole.
 const BURST: u64 = SECOND / 10;
 
-enum Sampler {
+struct Sampler {
+    rule: Rule,
+    adds_stack: bool,
+}
+
+enum Rule {
     EveryOnThread(u64),
     EveryInTask(u64),
     Probability(f64),
@@ -27,19 +32,23 @@ enum Sampler {
 
 #[derive(Default)]
 struct Thread {
-    /// The events since the last that was passed.
+    /// The events since the last that was passed, with those that the core is yet to skip.
     seen: u64,
     random: fastrand::Rng,
 }
 
-impl Sampler {
+impl Rule {
     /// The event's weight, if it is chosen.
     #[inline]
     fn choose(&self, thread: &mut Thread, event: &Event) -> Option<f64> {
         match *self {
             Self::EveryOnThread(every) => {
                 thread.seen += 1;
-                (thread.seen == every).then(|| std::mem::take(&mut thread.seen) as f64)
+                let weight = (thread.seen == every).then(|| std::mem::take(&mut thread.seen) as f64);
+                if event.skip(every - 1 - thread.seen) {
+                    thread.seen = every - 1;
+                }
+                weight
             }
             Self::EveryInTask(every) => {
                 let seen = &event.task_state(true)?[0];
@@ -70,6 +79,7 @@ impl Backend for Sampler {
         OptionInfo::new(c"probability", c"pass each event with this chance"),
         OptionInfo::new(c"rate", c"pass at most N/s"),
         OptionInfo::new(c"per", c"where every= counts: thread (the default) or task"),
+        OptionInfo::new(c"stack", c"true to add the stack to each event that is passed"),
     ];
     type Thread = Thread;
 
@@ -85,34 +95,51 @@ impl Backend for Sampler {
         let in_task = setup.parse_with("per", "thread or task", |text| {
             ["thread", "task"].contains(&text).then(|| text == "task")
         })?;
-        Ok(match (every, chance, rate, in_task) {
+        let adds_stack = setup.parse("stack", "true or false")?.unwrap_or(false);
+        if adds_stack {
+            setup.reads_stacks();
+        }
+        let rule = match (every, chance, rate, in_task) {
             (Some(every), None, None, Some(true)) => {
                 setup.task_words(1);
-                Self::EveryInTask(every.get())
+                Rule::EveryInTask(every.get())
             }
-            (Some(every), None, None, _) => Self::EveryOnThread(every.get()),
-            (None, Some(chance), None, None) => Self::Probability(chance),
+            (Some(every), None, None, _) => Rule::EveryOnThread(every.get()),
+            (None, Some(chance), None, None) => Rule::Probability(chance),
             (None, None, Some(rate), None) => {
-                Self::Rate { spacing: SECOND.div_ceil(rate), used_until: AtomicU64::new(0) }
+                Rule::Rate { spacing: SECOND.div_ceil(rate), used_until: AtomicU64::new(0) }
             }
             (None, _, _, Some(_)) => return Err("per= goes only with every=".into()),
             _ => return Err("give one of every=N, probability=P and rate=N/s".into()),
-        })
+        };
+        Ok(Self { rule, adds_stack })
     }
 
     fn probe(&self, _: &Offer) -> Result<Interest> {
         let interest = Interest::always().reading_calls();
-        Ok(if matches!(self, Self::Rate { .. }) { interest.reading_time() } else { interest })
+        let interest = if self.adds_stack { interest.reading_stack() } else { interest };
+        Ok(match self.rule {
+            Rule::EveryOnThread(_) => interest.skipping(),
+            Rule::Rate { .. } => interest.reading_time(),
+            _ => interest,
+        })
     }
 
     #[inline]
     fn trace(&self, thread: &mut Thread, event: &Event) -> Verdict {
         let weight = match event.is_paired().then(|| event.probe().role()) {
-            None => self.choose(thread, event),
-            Some(Role::Entry) => self.choose(thread, event).filter(|weight| event.remember(weight.to_bits())),
+            None => self.rule.choose(thread, event),
+            Some(Role::Entry) => {
+                self.rule.choose(thread, event).filter(|weight| event.remember(weight.to_bits()))
+            }
             Some(_) => Some(f64::from_bits(event.recall())).filter(|weight| *weight > 0.0),
         };
-        Verdict::pass_if(weight.map(|weight| event.weigh(weight)).is_some())
+        let Some(weight) = weight else { return Verdict::Keep };
+        event.weigh(weight);
+        if self.adds_stack && !event.add_field(c"stack", event.stack(0)) {
+            event.error("sampler: the event has no room for another field");
+        }
+        Verdict::Pass
     }
 }
 

@@ -24,6 +24,7 @@ impl<'a> Firing<'a> for Live<'a> {
         fn task_id() -> u64;
         fn thread_id() -> u32;
         fn time() -> u64;
+        fn times() -> u64;
         fn weight() -> f64;
         fn element(value: Value<'a>, index: usize) -> Value<'a>;
         fn lookup(map: Value<'a>, key: Value) -> Value<'a>;

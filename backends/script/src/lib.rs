@@ -9,8 +9,8 @@ mod setup;
 use firing::Live;
 use std::ffi::CStr;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
-use tracetap_dlang::ProbeInfo;
 use tracetap_dlang::runtime::{Runtime, Scratch};
+use tracetap_dlang::{ProbeInfo, Promises};
 
 struct Script(Runtime);
 
@@ -59,6 +59,12 @@ impl Backend for Script {
         }
         if probe.argument_index("depth").as_ref().is_some_and(is_read) {
             interest = interest.reading_calls();
+        }
+        if let Some(Promises { only_counts, test }) = self.0.promises(word) {
+            interest = test.map_or(interest, |test| interest.requiring(test));
+            if only_counts {
+                interest = interest.only_counting();
+            }
         }
         Ok(interest)
     }

@@ -19,6 +19,12 @@ pub fn program(setup: &mut Setup) -> Result<Program> {
         let keys: Vec<_> = aggregation.key_names.iter().map(String::as_str).collect();
         setup.table(&aggregation.name, table_kind(aggregation.function), &keys)?;
     }
+    if program.reads().caller {
+        setup.reads_callers();
+    }
+    if program.reads().stack {
+        setup.reads_stacks();
+    }
     setup.task_words(program.task_words() as u32);
     if !program.passes() {
         setup.keeps_events();

@@ -88,6 +88,8 @@ fn show(trace: &Trace, event: Event, buffer: &mut [u8], width: usize) -> ShownEv
         elapsed: event.time,
         node: trace.header.node.clone(),
         task,
+        task_name: None,
+        names: Vec::new(),
         probe: schema.map_or_else(|| format!("unknown:::{}", event.probe), |schema| schema.name.clone()),
         weight: event.weight,
         args: arguments.chain(fields).map(shown).collect(),

@@ -111,6 +111,11 @@ impl<S: Source> Firing<'_, S> {
         }
         half.shortcuts = Shortcuts::NONE;
         keys::label(source, keys, &mut scratch.text, &mut scratch.bytes);
-        Some((rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes)?, answer))
+        let cell =
+            ptr::from_mut(rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes)?);
+        if !table.info.presented {
+            keys.iter().for_each(|key| self.note_task(*key));
+        }
+        Some((cell, answer))
     }
 }

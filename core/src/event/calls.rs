@@ -58,6 +58,21 @@ impl<S: Source> Firing<'_, S> {
         }
     }
 
+    /// Finds the call that has just been opened, if there was room for it. The event is offered either way.
+    pub fn rejoin_call(&mut self) -> bool {
+        if !self.find_call(true) {
+            (self.untidy, self.raw.paired, self.call) = (true, false, Some(Call::GivenUp));
+        }
+        true
+    }
+
+    /// The call is not the tracer's, so nothing that is noted at its level may be taken for it.
+    pub fn pass_over_call(&mut self) {
+        if let Some((level, task)) = self.source.level().zip(self.hold_task(false)) {
+            drop_from(task.notes(), level);
+        }
+    }
+
     /// Finds the call that this event ends. False if the tracer did not see it begin.
     pub fn find_call(&mut self, paired: bool) -> bool {
         let Some(level) = self.source.level() else { return false };

@@ -21,10 +21,16 @@ pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
         // SAFETY: the stop was found within this passage.
         let Some((tracer, half)) = (unsafe { arrive(thread, stop) }) else { continue };
         firing.turn_to(tracer, half);
+        if stop.demand.only_counts && source.is_counted() {
+            continue;
+        }
         let Some(step) = &stop.only_step else {
             visit(&mut firing, stop);
             continue;
         };
+        if stop.demand.skips && firing.is_skipped(stop) {
+            continue;
+        }
         let status = firing.call(step.trace, step);
         firing.tally().offered += 1;
         settle(&mut firing, step, status);
@@ -37,7 +43,7 @@ pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
 /// # Safety
 /// The stop must have been found within the thread's present passage.
 #[inline]
-unsafe fn arrive<'a>(thread: &Thread, stop: &Stop) -> Option<(&'a Live, *mut Half)> {
+pub(super) unsafe fn arrive<'a>(thread: &Thread, stop: &Stop) -> Option<(&'a Live, *mut Half)> {
     // SAFETY: the tracer outlives the passage, and the thread is our own.
     unsafe {
         let tracer = &*stop.tracer;
@@ -45,13 +51,25 @@ unsafe fn arrive<'a>(thread: &Thread, stop: &Stop) -> Option<(&'a Live, *mut Hal
     }
 }
 
+#[inline]
+fn is_admitted(source: &impl Source, tracer: &Live) -> bool {
+    tracer.filter.as_deref().is_none_or(|filter| source.passes(filter))
+}
+
 #[inline(never)]
 fn visit<S: Source>(firing: &mut Firing<S>, stop: &Stop) {
+    let source = firing.source;
+    let admitted = || is_admitted(source, firing.tracer());
     let offered = match stop.tracking {
-        Tracking::None => true,
-        Tracking::Opens => {
+        Tracking::None => admitted() && !(stop.demand.skips && firing.is_skipped(stop)),
+        Tracking::Opens if source.is_alias() => admitted() && firing.rejoin_call(),
+        Tracking::Opens if admitted() => {
             firing.open_call();
             true
+        }
+        Tracking::Opens => {
+            firing.pass_over_call();
+            false
         }
         Tracking::Closes => firing.find_call(stop.paired),
     };
@@ -92,7 +110,7 @@ pub(crate) fn settle<S: Source>(firing: &mut Firing<S>, step: &Step, status: tt_
 
 /// Counts an event that the host has had to give up, once for each tracer of any of these probes.
 #[cold]
-pub fn forgo(probes: &[&'static Probe], loss: Loss) {
+pub fn forgo(probes: &[&'static Probe], source: &impl Source, loss: Loss) {
     let Some(thread) = Thread::current() else { return };
     let Some(mut passage) = thread.enter() else { return };
     let mut counted = [false; crate::board::MOST_TRACERS];
@@ -103,7 +121,7 @@ pub fn forgo(probes: &[&'static Probe], loss: Loss) {
         }
         // SAFETY: the stop was found within this passage, and the half is this thread's to write.
         unsafe {
-            if let Some((_, half)) = arrive(thread, stop) {
+            if let Some((_, half)) = arrive(thread, stop).filter(|(tracer, _)| is_admitted(source, tracer)) {
                 (*half).tally.offered += 1;
                 (*half).tally.lose(loss, 1);
             }

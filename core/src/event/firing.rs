@@ -48,7 +48,7 @@ pub struct Firing<'a, S> {
     pub raw: tt_event,
     pub source: &'a S,
     pub probe: &'static Probe,
-    thread: &'static Thread,
+    pub(super) thread: &'static Thread,
     tracer: *const Live,
     half: *mut Half,
     /// 0 until someone asks.
@@ -56,6 +56,8 @@ pub struct Firing<'a, S> {
     pub stage: u8,
     /// Whether any of the members below, the weight or the pairing needs putting back.
     pub untidy: bool,
+    /// The present stop is one that skips.
+    pub may_skip: bool,
     pub field_count: usize,
     pub field_text_used: usize,
     /// The task's entry in the present tracer's table, once it has been needed.
@@ -76,6 +78,7 @@ impl<'a, S: Source> Firing<'a, S> {
             task: source.task_id(),
             weight: source.weight(),
             paired: false,
+            times: 1,
         };
         let (tracer, half) = (ptr::null(), ptr::null_mut());
         Self {
@@ -88,6 +91,7 @@ impl<'a, S: Source> Firing<'a, S> {
             time: 0,
             stage: 0,
             untidy: false,
+            may_skip: false,
             field_count: 0,
             field_text_used: 0,
             task: None,
@@ -105,7 +109,7 @@ impl<'a, S: Source> Firing<'a, S> {
     #[inline]
     pub fn tidy(&mut self) {
         if self.untidy {
-            self.untidy = false;
+            (self.untidy, self.may_skip) = (false, false);
             (self.raw.weight, self.raw.paired) = (self.source.weight(), false);
             (self.field_count, self.field_text_used, self.task, self.call) = (0, 0, None, None);
         }

@@ -1,6 +1,7 @@
 //! A lane: all that one thread writes for one tracer.
 
 use super::aggregate::Shortcuts;
+use super::names::ShownTasks;
 use super::rows::Rows;
 use super::thread::Thread;
 use crate::pipeline::MOST_STAGES;
@@ -23,6 +24,7 @@ pub struct Half {
     pub shortcuts: Shortcuts,
     pub tables: Box<[Rows]>,
     pub records: Records,
+    pub shown_tasks: ShownTasks,
 }
 
 impl Lane {
@@ -56,9 +58,11 @@ impl Lane {
                 shortcuts: Shortcuts::NONE,
                 tables,
                 records: Records::default(),
+                shown_tasks: ShownTasks::default(),
             })
         };
         let lane = Box::into_raw(Box::new(Self(states.map(half))));
+        thread.skips[usize::from(tracer.slot.0)].set(0);
         // Release: the keeper sees the lane whole.
         thread.lanes[usize::from(tracer.slot.0)].store(lane, Release);
         // SAFETY: just made.

@@ -5,7 +5,7 @@ use crate::probe::{Probe, ProbeId};
 use crate::tracer::live::Live;
 use std::ffi::c_void;
 use std::sync::Arc;
-use tracetap_abi::raw::{tt_event, tt_status};
+use tracetap_abi::raw::{tt_event, tt_status, tt_test};
 
 /// Routes come in pages, so that a new probe costs a copy of one page and not of them all.
 const PAGE: usize = 256;
@@ -33,6 +33,21 @@ pub enum Tracking {
     Closes,
 }
 
+/// What one tracer needs of one probe's events: all that a host can plan by.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demand {
+    /// `TT_READS_` flags.
+    pub reads: u32,
+    /// Bit N: it reads argument N.
+    pub arguments: u64,
+    /// A total would do as well as the events.
+    pub only_counts: bool,
+    /// It [skips](super::skips) most of them.
+    pub skips: bool,
+    /// It has no use for those that fail this.
+    pub test: Option<tt_test>,
+}
+
 /// One tracer on one probe. With no steps, it is there only to keep track of calls.
 #[derive(Clone)]
 pub struct Stop {
@@ -40,12 +55,12 @@ pub struct Stop {
     pub tracer: *const Live,
     pub steps: Arc<[Step]>,
     pub slot: u8,
-    /// Its step, if it has just one, and neither a limit nor calls to track.
+    /// Its step, if it has just one, and no limit, filter or calls to track.
     pub only_step: Option<Step>,
     pub tracking: Tracking,
     /// On a return or an exception: the tracer has the entry probe too.
     pub paired: bool,
-    pub arguments: u64,
+    pub demand: Demand,
 }
 
 // SAFETY: a `Live` is `Sync`, and the ABI lets any thread use a backend's instance.
@@ -78,6 +93,10 @@ impl Routes {
     pub fn stops(&self, ProbeId(id): ProbeId) -> &[Stop] {
         let route = self.0.get(id as usize / PAGE).and_then(|page| page[id as usize % PAGE].as_ref());
         route.map_or(&[], |route| &route.stops)
+    }
+
+    pub fn stop(&self, probe: ProbeId, tracer: &Live) -> Option<&Stop> {
+        self.stops(probe).iter().find(|stop| stop.leads_to(tracer))
     }
 
     fn all(&self) -> impl Iterator<Item = &Route> {

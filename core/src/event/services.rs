@@ -114,6 +114,10 @@ services! {
         firing.raw.weight *= factor;
     }
 
+    fn skip(firing, count: u64) -> bool {
+        firing.skip(count)
+    }
+
     fn task_state(firing, create: bool) -> *mut u64 {
         let first = firing.tracer().stages[usize::from(firing.stage)].first_task_word;
         firing.hold_task(create).map_or(ptr::null_mut(), |task| task.words()[first..].as_ptr().cast_mut().cast())
@@ -134,6 +138,8 @@ services! {
     fn show(firing, fields: *const tt_field, count: u32, width: u32) -> bool {
         let fields = lent(fields, count).iter().map(|field| (CStr::from_ptr(field.name), Value::from_raw(field.value)));
         let (source, probe, weight) = (firing.source, firing.probe, firing.raw.weight);
+        firing.note_task(source.task());
+        fields.clone().for_each(|(_, value)| firing.note_task(value));
         let scratch = firing.buffers().1;
         let width = (width as usize).min(scratch.text.len());
         record::encode_event(&mut scratch.bytes, source, probe, weight, fields, &mut scratch.text, width);

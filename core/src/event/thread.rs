@@ -39,6 +39,8 @@ pub struct Thread {
     view: UnsafeCell<Cache<&'static ArcSwap<Routes>, Arc<Routes>>>,
     /// By the tracers' slots. The thread makes a lane; the tracer's keeper takes it away.
     pub lanes: [AtomicPtr<Lane>; MOST_TRACERS],
+    /// By the same slots: how many more events each tracer [skips](super::skips).
+    pub skips: [Cell<u64>; MOST_TRACERS],
     pub scratch: UnsafeCell<Scratch>,
     taken: AtomicBool,
     next: OnceLock<&'static Thread>,
@@ -98,6 +100,7 @@ impl Thread {
             id: Cell::new(0),
             view: UnsafeCell::new(Cache::new(&*ROUTES)),
             lanes: [const { AtomicPtr::new(ptr::null_mut()) }; MOST_TRACERS],
+            skips: [const { Cell::new(0) }; MOST_TRACERS],
             scratch: UnsafeCell::default(),
             taken: AtomicBool::new(true),
             next: OnceLock::new(),

@@ -17,7 +17,7 @@ use presenter::Presenter;
 use record::{RecordKind, Records, ShownEvent};
 use row::{Row, TableInfo};
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use summary::{Ending, Loss, Stopped, Summary, Tally};
 use totals::Totals;
 
@@ -44,6 +44,8 @@ pub struct Batch {
     pub(crate) totals: Totals,
     pub(crate) records: Records,
     pub(crate) warnings: Vec<String>,
+    /// The text and the name of some tasks.
+    pub(crate) names: Vec<(String, String)>,
     /// Present in the last batch.
     pub(crate) ending: Option<Ending>,
 }
@@ -63,6 +65,7 @@ impl Batch {
             && self.totals.is_empty()
             && self.records.0.is_empty()
             && self.warnings.is_empty()
+            && self.names.is_empty()
             && !self.is_last()
     }
 }
@@ -90,6 +93,8 @@ pub struct Results {
     tally: Tally,
     ending: Option<Ending>,
     warned: HashSet<String>,
+    /// For each target, its tasks' names by their texts.
+    names: Vec<HashMap<String, String>>,
     json: bool,
 }
 
@@ -108,6 +113,7 @@ impl Results {
             tally: Tally::default(),
             ending: None,
             warned: HashSet::new(),
+            names: Vec::new(),
             json,
         })
     }
@@ -115,6 +121,7 @@ impl Results {
     /// Targets are numbered from 0, in the order in which they join.
     pub fn join(&mut self, attached: Attached) {
         self.targets.push(attached);
+        self.names.push(HashMap::new());
     }
 
     fn tables(&self) -> &[TableInfo] {
@@ -123,13 +130,16 @@ impl Results {
 
     pub fn absorb(&mut self, target: usize, batch: Batch, out: &mut Vec<Output>) {
         self.tally.absorb(&batch.tally);
+        self.names[target].extend(batch.names);
         let tables = &self.targets[0].tables;
         let lost = self.totals.absorb(batch.totals, tables, self.table_limit);
         self.tally.lose(Loss::Table, lost);
         for record in batch.records.iter() {
             let text = || String::from_utf8_lossy(record.payload);
             match record.kind {
-                RecordKind::Event => out.extend(record.event(&self.targets[target]).map(Output::Event)),
+                RecordKind::Event => {
+                    out.extend(record.event(&self.targets[target], &self.names[target]).map(Output::Event))
+                }
                 RecordKind::Text => out.push(Output::Text(text().into())),
                 RecordKind::Warning => self.warn(&text(), out),
                 RecordKind::Data => self.present(out, Some(record.stage), |presenter, view| {
@@ -192,12 +202,22 @@ impl Results {
 
     /// The rows of each table, the least first.
     pub fn rows(&self) -> Vec<Row> {
-        self.totals.rows(self.tables(), |_| true)
+        self.named(self.totals.rows(self.tables(), |_| true))
     }
 
     /// The rows of the tables that no presenter shows.
     pub fn unpresented_rows(&self) -> Vec<Row> {
-        self.totals.rows(self.tables(), |table| !table.presented)
+        self.named(self.totals.rows(self.tables(), |table| !table.presented))
+    }
+
+    /// A task whose text has different names in different targets has none.
+    fn named(&self, mut rows: Vec<Row>) -> Vec<Row> {
+        let name = |text: &str| {
+            let mut names = self.names.iter().filter_map(|names| names.get(text));
+            names.next().filter(|first| names.all(|other| other == *first)).cloned()
+        };
+        rows.iter_mut().for_each(|row| row.names = row::names(&row.key, name));
+        rows
     }
 
     pub fn reset_rows(&mut self) {

@@ -1,12 +1,13 @@
 //! Records: what backends show, write, send and warn of, in the order of their events.
 
-use super::row::Datum;
+use super::row::{self, Datum};
 use super::{Attached, encode};
 use crate::event::values;
 use crate::host::Values;
 use crate::probe::Probe;
 use crate::text::printable;
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::ffi::CStr;
 use std::fmt;
 use tracetap_abi::Value;
@@ -88,13 +89,15 @@ pub(crate) fn encode_event<'a>(
 }
 
 impl Record<'_> {
-    pub fn event(&self, target: &Attached) -> Option<ShownEvent> {
-        let (probe, task, weight, args) = rmp_serde::from_slice(self.payload).ok()?;
+    pub fn event(&self, target: &Attached, names: &HashMap<String, String>) -> Option<ShownEvent> {
+        let (probe, task, weight, args): (_, String, _, Vec<_>) = rmp_serde::from_slice(self.payload).ok()?;
         let elapsed = self.time.saturating_sub(target.start_time);
         Some(ShownEvent {
             wall_time: target.start_wall_time + elapsed,
             elapsed,
             node: target.node.clone(),
+            task_name: names.get(&task).cloned(),
+            names: row::names(&args, |text| names.get(text).cloned()),
             task,
             probe,
             weight,
@@ -112,27 +115,36 @@ pub struct ShownEvent {
     pub elapsed: u64,
     pub node: String,
     pub task: String,
+    pub task_name: Option<String>,
+    /// As [`row::Row::names`], of its arguments.
+    pub names: Vec<(String, String)>,
     pub probe: String,
     pub weight: f64,
     pub args: Vec<(String, Datum)>,
 }
 
 /// One line: seconds since the attach, task, probe, and what is known of its arguments. An argument
-/// that only repeats the task is left out.
+/// that only repeats the task is left out, and a stack has a line for each frame.
 impl fmt::Display for ShownEvent {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (seconds, micros) = (self.elapsed / 1_000_000_000, self.elapsed % 1_000_000_000 / 1000);
-        write!(f, "{seconds:3}.{micros:06} {} {}", printable(&self.task, &[]), printable(&self.probe, &[]))?;
+        write!(f, "{seconds:3}.{micros:06} {}", printable(&self.task, &[]))?;
+        self.task_name.iter().try_for_each(|name| write!(f, " ({})", printable(name, &[])))?;
+        write!(f, " {}", printable(&self.probe, &[]))?;
+        let mut stacks = Vec::new();
         for (name, value) in &self.args {
-            if *value != Datum::Null
-                && !(name == "task" && matches!(value, Datum::Text(task) if *task == self.task))
-            {
-                write!(f, " {}={value}", printable(name, &[]))?;
+            match value {
+                Datum::Null => {}
+                Datum::Text(task) if *task == self.task && name == "task" => {}
+                Datum::Text(task) if *task == self.task => write!(f, " {}={value}", printable(name, &[]))?,
+                Datum::Text(stack) if name == "stack" => stacks.push(stack),
+                _ => write!(f, " {}={value}{}", printable(name, &[]), row::aside(&self.names, name))?,
             }
         }
         if self.weight != 1.0 {
             write!(f, " weight={}", self.weight)?;
         }
-        Ok(())
+        let mut frames = stacks.into_iter().flat_map(|stack| stack.lines());
+        frames.try_for_each(|frame| write!(f, "\n{:11}{}", "", printable(frame, &[])))
     }
 }

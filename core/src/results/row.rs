@@ -194,12 +194,32 @@ pub struct Row {
     pub table: String,
     /// The name and the value of each part of its key.
     pub key: Vec<(String, Datum)>,
+    /// For each part of its key that is a task with a name: the part's name, and the task's.
+    pub names: Vec<(String, String)>,
     /// How many events it counts.
     pub count: i64,
     /// After sampling, how many events those stand for.
     pub estimate: Option<u64>,
     /// What it holds beside the count.
     pub measure: Measure,
+}
+
+/// Which of these members are tasks with names, and those names.
+pub(crate) fn names(
+    members: &[(String, Datum)],
+    name: impl Fn(&str) -> Option<String>,
+) -> Vec<(String, String)> {
+    let named = |(member, value): &(String, Datum)| match value {
+        Datum::Text(text) => name(text).map(|name| (member.clone(), name)),
+        _ => None,
+    };
+    members.iter().filter_map(named).collect()
+}
+
+/// What to write after a member's value: its task's name in brackets, or nothing.
+pub fn aside(names: &[(String, String)], member: &str) -> String {
+    let name = names.iter().find(|(its, _)| its == member);
+    name.map_or(String::new(), |(_, name)| format!(" ({})", printable(name, &[])))
 }
 
 impl Row {
@@ -223,6 +243,7 @@ impl Row {
         Self {
             table: table.name.clone(),
             key: table.keys.iter().cloned().zip(key).collect(),
+            names: Vec::new(),
             count: all.count,
             estimate,
             measure,

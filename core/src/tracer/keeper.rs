@@ -4,7 +4,9 @@
 #![allow(unsafe_code, reason = "it reads the threads' buffers, and calls backends")]
 
 use super::Client;
+use super::counted::Counted;
 use super::live::Live;
+use super::names::Names;
 use super::offer::OwnRoute;
 use super::own_probes::{self, BEGIN, END, UPKEEP};
 use super::setup::Blueprint;
@@ -59,12 +61,15 @@ pub fn live_and_die(blueprint: Blueprint, created: &Sender<Result<Arc<Live>>>, o
         batch: Batch::default(),
         stuck: Stuck::default(),
         ended: HashSet::new(),
+        counted: Counted::default(),
+        names: Names::default(),
     };
     if let Ok(Order::Start(mut client, done)) = orders.recv() {
         // With a lane of the keeper's own, `collect` is called from the start, even if nothing fires.
         keeper.with_event(live.gate.side(), &UPKEEP[0], None, |_| {});
         keeper.fire_each(&BEGIN[0]);
         keeper.read();
+        keeper.counted.growth(&live);
         live.gate.open();
         drop(done);
         keeper.serve(&mut *client, orders, duration);
@@ -93,6 +98,8 @@ struct Keeper<'a> {
     stuck: Stuck,
     /// The tasks that the last sweep found to have ended.
     ended: HashSet<u64>,
+    counted: Counted,
+    names: Names,
 }
 
 impl Keeper<'_> {
@@ -135,6 +142,7 @@ impl Keeper<'_> {
                 || now >= last_reading + if hurried() { SHORTEST_REST } else { READING_PERIOD }
             {
                 host::current().flush();
+                self.take_counts();
                 self.read();
                 self.deliver(client);
                 last_reading = Instant::now();
@@ -155,6 +163,8 @@ impl Keeper<'_> {
     }
 
     fn finish(&mut self, client: &mut dyn Client) {
+        self.take_counts();
+        self.batch.warnings.extend(self.live.filter.iter().flat_map(|filter| filter.warnings()));
         board::dismiss(self.live);
         host::current().rearm();
         self.read();
@@ -215,6 +225,17 @@ impl Keeper<'_> {
             firing.tally().offered += u64::from(route.counted);
             dispatch::run(firing, &route.steps[..sound.count()]);
         });
+    }
+
+    /// Offers, as one event for each probe, those that the host has counted without firing them.
+    fn take_counts(&mut self) {
+        for (probe, steps, times) in self.counted.growth(self.live) {
+            self.with_event(self.live.gate.side(), probe, None, |firing| {
+                firing.raw.times = times;
+                firing.tally().offered += times;
+                dispatch::run(firing, &steps);
+            });
+        }
     }
 
     /// Calls a backend's `finish` or `task_end`.
@@ -290,6 +311,8 @@ impl Keeper<'_> {
             tally.absorb(&mem::take(&mut half.tally));
             self.take_rows(half, &mut tally);
         }
+        let shown = halves.iter_mut().flat_map(|half| half.shown_tasks.new.drain(..));
+        self.batch.names.extend(self.names.find(shown));
         self.take_records(&mut halves, &mut tally);
         live.dropped.fetch_add(tally.dropped(), Relaxed);
         self.batch.tally.absorb(&tally);

@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::event::calls::Note;
 use crate::event::rows::RunningCounts;
 use crate::event::tasks::Tasks;
-use crate::host;
+use crate::host::{self, Filter, Filtering};
 use crate::options::Settings;
 use crate::os::lock;
 use crate::pipeline::StageText;
@@ -46,6 +46,10 @@ impl Gate {
         (self.0.load(Relaxed) & Self::SIDE).into()
     }
 
+    pub fn has_opened(&self) -> bool {
+        self.0.load(Relaxed) & Self::UNOPENED == 0
+    }
+
     pub fn open(&self) {
         self.0.fetch_and(!Self::UNOPENED, Release);
     }
@@ -74,6 +78,8 @@ pub struct Live {
     pub(crate) tables: Vec<Table>,
     pub(crate) seed: u64,
     pub settings: Settings,
+    /// What `tasks=` and `match=` stand for.
+    pub filter: Option<Box<dyn Filter>>,
     pub(super) wishes: Vec<Wish>,
     /// Whether the pipeline named the probes, and not its first backend.
     pub(super) names_probes: bool,
@@ -111,6 +117,11 @@ impl Live {
                 refuse!("the pipeline names no probes; write 'PROBES | {}'", stages[0].backend.name);
             }
         }
+        let tasks = blueprint.pipeline.tasks.as_deref().or(blueprint.options.tasks.as_deref());
+        let match_spec = blueprint.pipeline.match_spec.as_deref();
+        let probes = wishes.iter().map(|wish| &wish.description).collect();
+        let asked = Filtering { probes, tasks, match_spec, waits: blueprint.settings.zdefs };
+        let filter = tasks.or(match_spec).map(|_| host::current().filter(asked)).transpose()?;
         let settings = blueprint.settings;
         let table = |(info, running): (TableInfo, bool)| Table {
             is_simple: !running && !info.kind.has_buckets(),
@@ -122,6 +133,7 @@ impl Live {
             stages,
             tables: tables.into_iter().map(table).collect(),
             seed: RandomState::new().hash_one(0),
+            filter,
             wishes,
             names_probes,
             max_events: blueprint.options.max_events,
@@ -251,6 +263,7 @@ fn create_stages(blueprint: &mut Blueprint) -> Result<Stages> {
             tables: own_tables,
             first_task_word: task_words,
             selections,
+            reads: created.reads,
         });
         let earlier = tables.len();
         for (mut info, running) in created.tables {

@@ -4,8 +4,10 @@
 //! another tracer could see. [`arm`] arms the probes of several tracers, and only then are their
 //! gates opened, so that each sees the same events and none sees the others being armed.
 
+mod counted;
 mod keeper;
 pub(crate) mod live;
+mod names;
 mod offer;
 pub(crate) mod own_probes;
 pub(crate) mod setup;

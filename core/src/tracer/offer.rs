@@ -6,17 +6,17 @@ use super::stage::{Answer, Stage};
 use crate::board;
 use crate::description::Description;
 use crate::error::{Result, refuse};
-use crate::event::route::{Step, Stop, Tracking};
+use crate::event::route::{Demand, Step, Stop, Tracking};
 use crate::host::{self, Outlook};
 use crate::options::Settings;
 use crate::probe::{Family, Fidelity, Probe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_abi::Role;
-use tracetap_abi::raw::TT_READS_CALLS;
+use tracetap_abi::raw::{TT_ONLY_COUNTS, TT_READS_CALLS, TT_SKIPS};
 
 /// One of a tracer's descriptions.
 pub struct Wish {
-    description: Description,
+    pub description: Description,
     matched: AtomicBool,
 }
 
@@ -47,13 +47,27 @@ impl Wish {
 #[derive(Default)]
 struct Answers {
     steps: Vec<Step>,
-    reads: u32,
-    arguments: u64,
+    demand: Demand,
 }
 
 impl Live {
     pub fn descriptions(&self) -> impl Iterator<Item = &Description> {
         self.wishes.iter().map(|wish| &wish.description)
+    }
+
+    /// What it needs of a probe; `None` if it has no stop there.
+    pub fn demand(&self, probe: &Probe) -> Option<Demand> {
+        board::ROUTES.load().stop(probe.id(), self).map(|stop| stop.demand)
+    }
+
+    /// The `TT_READS_` flags that it may want for a probe that it has yet to be offered.
+    pub fn may_read(&self) -> u32 {
+        self.stages.iter().fold(0, |all, stage| all | stage.reads)
+    }
+
+    /// Whether it has begun to take events.
+    pub fn has_started(&self) -> bool {
+        self.gate.has_opened()
     }
 
     pub(super) fn unmatched(&self) -> Vec<String> {
@@ -71,10 +85,16 @@ impl Live {
         let mut all = Answers::default();
         for stage in stages {
             let answer = stage.ask(probe).map_err(|why| self.fail(stage.index.into(), &why));
-            let Ok(Some(Answer { step, reads, arguments })) = answer else { break };
+            let Ok(Some(Answer { step, reads, arguments, promises, test })) = answer else { break };
             let is_last = usize::from(stage.index) + 1 == self.stages.len();
             all.steps.push(Step { limited: limited && is_last && self.max_events.is_some(), ..step });
-            (all.reads, all.arguments) = (all.reads | reads, all.arguments | arguments);
+            let demand = &mut all.demand;
+            (demand.reads, demand.arguments) = (demand.reads | reads, demand.arguments | arguments);
+            // Only the first stage can answer for an event's going nowhere.
+            if stage.index == 0 && !self.settings.noplan && !all.steps[0].limited {
+                demand.only_counts = promises & TT_ONLY_COUNTS != 0 && is_last && self.filter.is_none();
+                (demand.skips, demand.test) = (promises & TT_SKIPS != 0, test);
+            }
         }
         all
     }
@@ -100,8 +120,10 @@ impl Live {
             answers.iter().any(|(probe, its)| roles.contains(&probe.shape.role) && !its.steps.is_empty())
         };
         let pairs = |(probe, its): &(&Probe, Answers)| {
-            its.reads & TT_READS_CALLS != 0
-                || probe.shape.depth_argument.is_some_and(|depth| its.arguments >> depth & 1 == 1)
+            // A filter may admit an entry by its arguments, which the return does not have.
+            self.filter.is_some()
+                || its.demand.reads & TT_READS_CALLS != 0
+                || probe.shape.depth_argument.is_some_and(|depth| its.demand.arguments >> depth & 1 == 1)
         };
         let (tracks, paired) =
             (wants(&[Role::Return, Role::Exception]) && answers.iter().any(pairs), wants(&[Role::Entry]));
@@ -113,9 +135,13 @@ impl Live {
                 _ if its.steps.is_empty() => return None,
                 _ => Tracking::None,
             };
-            let plain = matches!(its.steps[..], [Step { enabled: None, limited: false, .. }]);
+            let plain = matches!(its.steps[..], [Step { enabled: None, limited: false, .. }])
+                && self.filter.is_none();
             let only_step = (plain && tracking == Tracking::None).then(|| its.steps[0]);
-            let Answers { steps, arguments, .. } = its;
+            let Answers { steps, mut demand } = its;
+            if tracking != Tracking::None {
+                demand = Demand { reads: demand.reads, arguments: demand.arguments, ..Demand::default() };
+            }
             Some((
                 probe,
                 Stop {
@@ -125,7 +151,7 @@ impl Live {
                     only_step,
                     tracking,
                     paired,
-                    arguments,
+                    demand,
                 },
             ))
         };

@@ -43,6 +43,7 @@ pub struct Created {
     pub selections: Vec<Description>,
     pub task_words: usize,
     pub keeps_events: bool,
+    pub reads: u32,
 }
 
 /// `raw` comes first, so a backend's pointer to that is a pointer to this.
@@ -60,9 +61,6 @@ struct Lent<'a> {
 impl Blueprint {
     pub fn read(text: &str, options: &Options) -> Result<Self> {
         let mut pipeline = Pipeline::parse(text)?;
-        if pipeline.tasks.is_some() || pipeline.match_spec.is_some() {
-            return Err("tasks= and match= are not available; filter with a D predicate or a backend".into());
-        }
         let stages = std::mem::take(&mut pipeline.stages);
         let mut blueprint = Self {
             text: text.into(),
@@ -120,6 +118,7 @@ impl Blueprint {
             configure,
             task_words: 0,
             keeps_events: false,
+            reads: 0,
         };
         let name = &self.backends[stage].name;
         let created = Created {
@@ -128,6 +127,7 @@ impl Blueprint {
             selections: Vec::new(),
             task_words: 0,
             keeps_events: false,
+            reads: 0,
         };
         let mut lent = Lent { raw, blueprint: self, stage, created, failure: None, misuse: None };
         let mut instance = ptr::null_mut();
@@ -140,6 +140,7 @@ impl Blueprint {
                 instance,
                 task_words: lent.raw.task_words as usize,
                 keeps_events: lent.raw.keeps_events,
+                reads: lent.raw.reads,
                 ..lent.created
             }),
             (TT_OK, _, Some(misuse)) => Err(format!("{name}: {misuse}").into()),

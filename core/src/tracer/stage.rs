@@ -9,7 +9,7 @@ use crate::probe::Probe;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr;
-use tracetap_abi::raw::{self, tt_bytes, tt_offer};
+use tracetap_abi::raw::{self, tt_bytes, tt_offer, tt_test};
 
 pub struct Stage {
     pub backend: &'static Backend,
@@ -19,6 +19,8 @@ pub struct Stage {
     pub tables: Range<usize>,
     pub first_task_word: usize,
     pub selections: Vec<Description>,
+    /// What it may read of any probe.
+    pub reads: u32,
 }
 
 // SAFETY: the ABI lets any thread use an instance.
@@ -31,6 +33,8 @@ pub struct Answer {
     pub step: Step,
     pub reads: u32,
     pub arguments: u64,
+    pub promises: u32,
+    pub test: Option<tt_test>,
 }
 
 /// `raw` comes first, so a backend's pointer to that is a pointer to this.
@@ -38,6 +42,13 @@ pub struct Answer {
 struct Lent {
     raw: tt_offer,
     failure: String,
+    test: Option<tt_test>,
+}
+
+unsafe extern "C" fn require(offer: *mut tt_offer, test: *const tt_test) {
+    // SAFETY: a backend passes back the offer that it was lent, and lends the test. One of another
+    // size means something that this core does not know, and is not read further.
+    unsafe { (*offer.cast::<Lent>()).test = ((*test).size as usize == size_of::<tt_test>()).then(|| *test) }
 }
 
 unsafe extern "C" fn fail(offer: *mut tt_offer, message: tt_bytes) {
@@ -75,8 +86,10 @@ impl Stage {
             reads: raw::TT_READS_TIME | raw::TT_READS_CALLS,
             arguments: u64::MAX,
             word: 0,
+            promises: 0,
+            require,
         };
-        let mut lent = Lent { raw, failure: String::new() };
+        let mut lent = Lent { raw, failure: String::new(), test: None };
         // SAFETY: the instance is this backend's, and the offer outlives the call.
         let status =
             self.backend.table.probe.map(|ask| unsafe { ask(self.instance, (&raw mut lent).cast()) });
@@ -85,12 +98,14 @@ impl Stage {
                 .filter(|why| !why.is_empty())
                 .unwrap_or_else(|| format!("it failed on {}", probe.full_name)));
         }
-        let tt_offer { interest, reads, arguments, word, .. } = lent.raw;
+        let tt_offer { interest, reads, arguments, word, promises, .. } = lent.raw;
         let enabled = self.backend.table.enabled.filter(|_| interest == raw::TT_SOMETIMES);
         Ok((interest != raw::TT_NEVER).then(|| Answer {
             step: Step { enabled, word, ..self.step() },
             reads,
             arguments,
+            promises,
+            test: lent.test,
         }))
     }
 

@@ -2,10 +2,10 @@
 %% @doc Lists a module's functions, without loading it.
 -module(tracetap_code).
 
--export([functions/1]).
+-export([functions/1, loaded_functions/1]).
 
 %% The module, whether these are all of its functions, and the functions.
--type listing() :: {module(), Whole :: boolean(), [{atom(), arity()}]}.
+-type listing() :: {module(), Whole :: boolean(), [{atom(), arity(), local | exported | bif | nif}]}.
 
 %% @doc Nothing, if the module is neither loaded nor on the code path.
 -spec functions(Name :: binary()) -> [listing()].
@@ -20,14 +20,32 @@ functions(Name) ->
         error:system_limit -> []
     end.
 
--spec loaded(module()) -> [listing()].
-loaded(Module) ->
+%% @doc Nothing, if the module is not loaded.
+-spec loaded_functions(module()) -> [mfa()].
+loaded_functions(Module) ->
     try
         Functions = erlang:get_module_info(Module, functions) ++ erlang:get_module_info(Module, exports),
-        [{Module, true, lists:usort(Functions)}]
+        [{Module, Name, Arity} || {Name, Arity} <- lists:usort(Functions)]
+    catch
+        error:badarg -> []
+    end.
+
+-spec loaded(module()) -> [listing()].
+loaded(Module) ->
+    try erlang:get_module_info(Module, nifs) of
+        Nifs -> [{Module, true, [{Name, Arity, kind(Function, Nifs)} || {_, Name, Arity} = Function <- loaded_functions(Module)]}]
     catch
         %% It has just been deleted.
         error:badarg -> on_path(Module)
+    end.
+
+-spec kind(mfa(), [{atom(), arity()}]) -> local | exported | bif | nif.
+kind({Module, Name, Arity}, Nifs) ->
+    case {erlang:is_builtin(Module, Name, Arity), lists:member({Name, Arity}, Nifs), erlang:function_exported(Module, Name, Arity)} of
+        {true, _, _} -> bif;
+        {_, true, _} -> nif;
+        {_, _, true} -> exported;
+        _ -> local
     end.
 
 -spec on_path(module()) -> [listing()].
@@ -35,7 +53,8 @@ on_path(Module) ->
     case code:get_object_code(Module) of
         {Module, Beam, _} ->
             case beam_lib:chunks(Beam, [exports, locals]) of
-                {ok, {_, [{exports, Exports}, {locals, Locals}]}} -> [{Module, true, Exports ++ Locals}];
+                {ok, {_, [{exports, Exports}, {locals, Locals}]}} ->
+                    [{Module, true, [{Name, Arity, Kind} || {Kind, Listed} <- [{exported, Exports}, {local, Locals}], {Name, Arity} <- Listed]}];
                 %% A stripped file does not name its local functions.
                 {error, beam_lib, _} -> [{Module, false, []}]
             end;

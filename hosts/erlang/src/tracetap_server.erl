@@ -10,7 +10,6 @@
 -export([init/1, loop/1, understudy/1]).
 
 -record(state, {
-    vm :: tracetap_vm:vm(),
     %% Each tracer's group leader, and the monitors of those whose end detaches it.
     tracers = #{} :: #{pos_integer() => {pid(), [reference()]}}
 }).
@@ -65,10 +64,13 @@ understudy(Server) ->
 take_office(First) ->
     try register(?MODULE, self()) of
         true ->
-            ok = tracetap_nif:hide(spawn_opt(?MODULE, understudy, [self()], [{priority, high}])),
+            Understudy = spawn_opt(?MODULE, understudy, [self()], [{priority, high}]),
+            ok = tracetap_nif:hide(Understudy),
             ok = tracetap_nif:serve(node()),
             _ = First(),
-            loop(#state{vm = tracetap_vm:open()})
+            ok = tracetap_vm:open(),
+            ok = tracetap_counts:open(Understudy),
+            loop(#state{})
     catch
         %% Another was quicker.
         error:badarg -> ok
@@ -100,6 +102,9 @@ handle({print, Tracer, Text}, #state{tracers = Tracers} = State) when is_map_key
 handle({io_reply, Tracer, _}, State) ->
     ok = tracetap_nif:printed(Tracer),
     State;
+handle({replacing, Module}, State) ->
+    ok = tracetap_counts:replacing(Module),
+    State;
 handle(quit, State) ->
     ok = init:stop(),
     State;
@@ -115,9 +120,6 @@ answer(available, State) ->
     {[Name || {Name, _, _} <- code:all_available()], State};
 answer({functions, Modules}, State) ->
     {lists:flatmap(fun tracetap_code:functions/1, Modules), State};
-answer({arm, Plan}, #state{vm = Vm} = State) ->
-    {Warnings, Armed} = tracetap_vm:arm(Plan, Vm),
-    {Warnings, State#state{vm = Armed}};
 answer({open, Tracer, Leader}, #state{tracers = Tracers} = State) ->
     {ok, State#state{tracers = Tracers#{Tracer => {Leader, []}}}};
 answer({close, Tracer}, #state{tracers = Tracers} = State) ->

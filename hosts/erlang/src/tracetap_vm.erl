@@ -1,171 +1,177 @@
 %% @private
-%% @doc Arms and disarms the VM's own tracing.
+%% @doc Arms and disarms the VM's tracing of calls. It runs in the server, and keeps what it has armed
+%% in the server's dictionary.
 %%
-%% From OTP 27 that is done in a trace session, which no other tool shares. Before, there is one set
+%% From OTP 27 that is done in trace sessions, which no other tool shares. Before, there is one set
 %% of patterns and one tracer for each process: what another tool holds is left alone, and said.
 -module(tracetap_vm).
 
--export([open/0, session/0, holder/3, arm/2, clear_leftovers/0]).
--export_type([vm/0, session/0]).
+-export([open/0, session/0, holder/3, arm/1, armed_on_load/0, clear_leftovers/0]).
+-export_type([session/0]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
--dialyzer({nowarn_function, [open/0, is_armed/2, set_function/3, set_process/4]}).
+-dialyzer({nowarn_function, [open/0, is_armed/1, set_function/4]}).
 %% OTP 25's spec of `trace_info/2' has a tracer module in another form than the function gives.
 -dialyzer({no_match, holder/3}).
 
--define(TRACER, {tracetap_nif, []}).
+%% The most that `backtrace_depth' can be.
+-define(DEEPEST, 64).
 
-
-%% `returns' lists the processes whose returns are withheld.
--type mode() :: off | entries | {returns, [pid()]}.
 -type functions() :: mfa() | {module(), '_', '_'}.
--type flag() :: send | 'receive' | procs | running | garbage_collection.
-
-%% `calls' has only what has changed.
--type plan() :: #{calls := [{functions(), mode()}], on_load := mode(), flags := [flag()]}.
--type warning() :: {calls | flags, unicode:chardata()}.
+%% The library's hooks have a tracer state of their own, which from OTP 27 takes a session of their own.
+-type channel() :: call | hook.
+%% `only' disarms all of a module's functions but some.
+-type change() :: {channel(), functions(), tracetap_spec:spec()} | {only, module(), [mfa()]}.
+-type plan() :: #{calls := [change()], on_load := tracetap_spec:spec(), frames := default | pos_integer()}.
 -type session() :: shared | {session, term()}.
 
--record(vm, {session :: session(), on_load = off :: mode(), flags = [] :: [flag()]}).
--opaque vm() :: #vm{}.
-
--spec open() -> vm().
+-spec open() -> ok.
 open() ->
-    case list_to_integer(erlang:system_info(otp_release)) >= 27 of
-        true ->
-            put(session, {session, trace:session_create(tracetap, ?TRACER, [])}),
-            #vm{session = session()};
-        false ->
-            #vm{session = shared}
-    end.
+    _ = [
+        put({session, Channel}, {session, trace:session_create(Name, {tracetap_nif, state(Channel)}, [])})
+     || list_to_integer(erlang:system_info(otp_release)) >= 27, {Channel, Name} <- [{call, tracetap}, {hook, tracetap_hooks}]
+    ],
+    ok.
+
+-spec state(channel()) -> [] | hook.
+state(call) -> [];
+state(hook) -> hook.
 
 %% @doc The server's session, for the code that it runs.
 -spec session() -> session().
 session() ->
-    case get(session) of
+    session(call).
+
+-spec session(channel()) -> session().
+session(Channel) ->
+    case get({session, Channel}) of
         undefined -> shared;
         Session -> Session
     end.
 
--spec arm(plan(), vm()) -> {[warning()], vm()}.
-arm(#{calls := Calls, on_load := OnLoad, flags := Flags}, #vm{session = Session} = Vm) ->
+%% @doc Returns warnings, and the depth at which the VM cuts a stack; or 0 if stacks come from dumps.
+-spec arm(plan()) -> {[unicode:chardata()], non_neg_integer()}.
+arm(#{calls := Calls, on_load := OnLoad, frames := Frames}) ->
+    Depth = set_depth(Frames),
     %% First, so that no module can be loaded unseen between the two.
-    Loading = [arm_on_load(Session, OnLoad) || OnLoad =/= Vm#vm.on_load],
-    Calling = [arm_functions(Session, Functions, Mode) || {Functions, Mode} <- Calls],
-    Changes = [{true, Flags -- Vm#vm.flags}, {false, Vm#vm.flags -- Flags}],
-    Flagging = [arm_processes(Session, On, Changed) || {On, [_ | _] = Changed} <- Changes],
-    {lists:flatten([Loading, Calling, Flagging]), Vm#vm{on_load = OnLoad, flags = Flags}}.
+    Loading = [arm_on_load(OnLoad) || OnLoad =/= armed_for_new_code()],
+    put(on_load, OnLoad),
+    {lists:append(Loading ++ lists:map(fun change/1, Calls)), Depth}.
+
+-spec armed_for_new_code() -> tracetap_spec:spec().
+armed_for_new_code() ->
+    case get(on_load) of
+        undefined -> off;
+        Spec -> Spec
+    end.
+
+%% @doc The modules that may still be armed whole, as they were when they were loaded.
+-spec armed_on_load() -> [module()].
+armed_on_load() ->
+    [Module || Module <- erlang:loaded(), is_armed({Module, module_info, 0}), not is_as_planned(Module)].
+
+%% `module_info/0' shows a module's having been armed on load, unless it is armed on purpose. A module
+%% that is so as a whole has nothing to be trimmed.
+-spec is_as_planned(module()) -> boolean().
+is_as_planned(Module) ->
+    get({whole, Module}) =:= erlang:get_module_info(Module, md5).
 
 %% @doc Disarms what a killed server left armed. A session goes by itself.
 -spec clear_leftovers() -> ok.
 clear_leftovers() ->
-    Calls = [{{Module, '_', '_'}, off} || Module <- erlang:loaded(), has_our_pattern(Module)],
-    Unknown = #vm{session = shared, on_load = entries, flags = [send, 'receive', procs, running, garbage_collection]},
-    _ = arm(#{calls => Calls, on_load => off, flags => []}, Unknown),
+    IsOurs = fun(Function) -> holder(shared, Function, meta) =:= us end,
+    Calls = [{call, {Module, '_', '_'}, off} || Module <- erlang:loaded(), lists:any(IsOurs, tracetap_code:loaded_functions(Module))],
+    put(on_load, unknown),
+    _ = arm(#{calls => Calls, on_load => off, frames => default}),
+    ok = tracetap_counts:clear_leftovers(),
+    ok = tracetap_flags:clear_leftovers(),
     tracetap_probes:clear_leftovers().
 
--spec has_our_pattern(module()) -> boolean().
-has_our_pattern(Module) ->
-    lists:any(fun(Function) -> holder(shared, Function, meta) =:= us end, loaded_functions(Module)).
-
--spec loaded_functions(module()) -> [mfa()].
-loaded_functions(Module) ->
-    Listings = [Listed || erlang:module_loaded(Module), {_, _, Listed} <- tracetap_code:functions(atom_to_binary(Module))],
-    [{Module, Name, Arity} || Listed <- Listings, {Name, Arity} <- Listed].
-
-%%% Calls
-
--spec arm_on_load(session(), mode()) -> [warning()].
-arm_on_load(Session, off) ->
-    [set_function(Session, on_load, off) || holder(Session, on_load, meta) =:= us],
-    disarm_loaded(Session),
-    [];
-arm_on_load(Session, Mode) ->
-    case holder(Session, on_load, meta) of
-        another -> [{calls, "another tool traces code as it is loaded, so code that is loaded from now on is not traced"}];
-        _ -> set_function(Session, on_load, Mode), []
+%% The depth also cuts the stacks of the program's own exceptions, so it is only ever raised, and only
+%% on request. What it was is kept where the next server would find it.
+-spec set_depth(default | pos_integer()) -> non_neg_integer().
+set_depth(Frames) ->
+    Now = erlang:system_info(backtrace_depth),
+    Own =
+        case persistent_term:get({?MODULE, depth}, none) of
+            Both when is_integer(Both), Both rem 256 =:= Now -> Both div 256;
+            _ -> Now
+        end,
+    Depth =
+        case tracetap_spec:has_stack_traces() of
+            true when is_integer(Frames) -> max(Own, min(Frames, ?DEEPEST));
+            _ -> Own
+        end,
+    _ = [erlang:system_flag(backtrace_depth, Depth) || Depth =/= Now],
+    %% One small integer, since erasing any other term has every process scanned.
+    _ =
+        case Depth of
+            Own -> persistent_term:erase({?MODULE, depth});
+            _ -> persistent_term:put({?MODULE, depth}, Own * 256 + Depth)
+        end,
+    case tracetap_spec:has_stack_traces() of
+        true -> max(Depth, 1);
+        false -> 0
     end.
 
-%% A module that was armed as it was loaded, and never called, is not known to be armed. The three
-%% that are always loaded are known, and hold the library's hooks.
--spec disarm_loaded(session()) -> ok.
-disarm_loaded(Session) ->
-    IsOurs = fun(Module) -> is_armed(Session, {Module, module_info, 0}) end,
-    lists:foreach(fun(Module) -> arm_functions(Session, {Module, '_', '_'}, off) end, lists:filter(IsOurs, erlang:loaded() -- [erlang, init, proc_lib])).
+-spec arm_on_load(tracetap_spec:spec()) -> [unicode:chardata()].
+arm_on_load(off) ->
+    _ = [set_function(session(), call, on_load, off) || holder(session(), on_load, meta) =:= us],
+    %% A module that was armed as it was loaded, and never called, is not known to be armed. Those
+    %% that hold the library's hooks are known.
+    Unknown = erlang:loaded() -- [erlang, init, proc_lib, code, application_master],
+    lists:append([change({call, {Module, '_', '_'}, off}) || Module <- Unknown, is_armed({Module, module_info, 0})]);
+arm_on_load(Spec) ->
+    case holder(session(), on_load, meta) of
+        another -> ["another tool traces code as it is loaded, so code that is loaded from now on is not traced"];
+        _ -> set_function(session(), call, on_load, Spec), []
+    end.
 
--spec is_armed(session(), mfa()) -> boolean().
-is_armed(shared, Function) ->
-    holder(shared, Function, meta) =:= us;
-is_armed({session, Session}, Function) ->
-    not lists:member(trace:info(Session, Function, meta), [{meta, false}, {meta, undefined}]).
+-spec is_armed(mfa()) -> boolean().
+is_armed(Function) ->
+    case session() of
+        shared -> holder(shared, Function, meta) =:= us;
+        {session, Session} -> not lists:member(trace:info(Session, Function, meta), [{meta, false}, {meta, undefined}])
+    end.
 
--spec arm_functions(session(), functions(), mode()) -> [warning()].
-arm_functions(shared, {Module, '_', '_'} = All, Mode) ->
-    Functions = loaded_functions(Module),
+-spec change(change()) -> [unicode:chardata()].
+change({only, Module, Kept}) ->
+    erase({whole, Module}),
+    lists:append([change({call, Function, off}) || Function <- tracetap_code:loaded_functions(Module) -- Kept, is_armed(Function)]);
+change({call, {Module, '_', '_'} = All, Spec}) ->
+    erase({whole, Module}),
+    _ = [put({whole, Module}, catch erlang:get_module_info(Module, md5)) || Spec =/= off],
+    Functions = [Function || session() =:= shared, Function <- tracetap_code:loaded_functions(Module)],
     case lists:any(fun(Function) -> holder(shared, Function, meta) =:= another end, Functions) of
-        true -> lists:flatmap(fun(Function) -> arm_functions(shared, Function, Mode) end, Functions);
-        false -> set_function(shared, All, Mode), []
+        true -> lists:append([change({call, Function, Spec}) || Function <- Functions]);
+        false -> set_function(session(), call, All, Spec), []
     end;
-arm_functions(Session, {Module, Name, Arity} = Functions, Mode) ->
-    case holder(Session, Functions, meta) of
-        another -> [{calls, io_lib:format("another tool meta-traces ~tw:~tw/~w, so its probes do not fire", [Module, Name, Arity])} || Mode =/= off];
-        _ -> set_function(Session, Functions, Mode), []
+change({Channel, {Module, Name, Arity} = Function, Spec}) ->
+    _ = [erase({whole, Module}) || Spec =:= off],
+    case holder(session(), Function, meta) of
+        another ->
+            [io_lib:format("another tool meta-traces ~tw:~tw/~w, so its probes do not fire", [Module, Name, Arity]) || Spec =/= off];
+        _ ->
+            set_function(session(Channel), Channel, Function, Spec),
+            _ = [set_function(session(), call, Function, off) || session(Channel) =/= session(), is_armed(Function)],
+            []
     end.
 
--spec set_function(session(), functions() | on_load, mode()) -> term().
-set_function(shared, Functions, off) -> erlang:trace_pattern(Functions, false, [meta]);
-set_function(shared, Functions, Mode) -> erlang:trace_pattern(Functions, match_spec(Mode), [{meta, tracetap_nif, []}]);
-set_function({session, Session}, Functions, Mode) -> trace:function(Session, Functions, match_spec(Mode), [meta]).
+-spec set_function(session(), channel(), functions() | on_load, tracetap_spec:spec()) -> term().
+set_function(shared, _, Functions, off) ->
+    erlang:trace_pattern(Functions, false, [meta]);
+set_function(shared, Channel, Functions, Spec) ->
+    erlang:trace_pattern(Functions, tracetap_spec:match_spec(Spec), [{meta, tracetap_nif, state(Channel)}]);
+set_function({session, Session}, _, Functions, Spec) ->
+    trace:function(Session, Functions, tracetap_spec:match_spec(Spec), [meta]).
 
-%% The message tells the library whether the VM has pushed a frame for the call's return.
--spec match_spec(mode()) -> boolean() | [tuple()].
-match_spec(off) ->
-    false;
-match_spec(entries) ->
-    true;
-match_spec({returns, Withheld}) ->
-    Held = [{'_', [{is_map_key, {self}, {const, maps:from_keys(Withheld, [])}}], [{message, held}]} || Withheld =/= []],
-    Held ++ [{'_', [], [{message, returns}, {exception_trace}]}].
-
-%%% Processes
-
-%% One process at a time, since `all' stops the whole VM for as long as it takes.
--spec arm_processes(session(), boolean(), [flag()]) -> [warning()].
-arm_processes(Session, On, Flags) ->
-    New = arm_process(Session, new_processes, On, Flags),
-    Lacking = [Pid || Pid <- processes(), Pid =/= self() orelse not On, arm_process(Session, Pid, On, Flags) =:= another],
-    [{flags, "another tool traces new processes, so only their calls are seen"} || On, New =:= another] ++
-        [
-            {flags, io_lib:format("another tool traces ~w of the processes, so only their calls are seen: ~W", [length(Lacking), Lacking, 10])}
-         || On, Lacking =/= []
-        ].
-
--spec arm_process(session(), pid() | new_processes, boolean(), [flag()]) -> ok | another.
-arm_process(Session, Process, On, Flags) ->
-    try
-        case holder(Session, Process, tracer) of
-            another -> another;
-            nobody when not On -> ok;
-            _ -> set_process(Session, Process, On, Flags), ok
-        end
-    catch
-        %% It has just ended.
-        error:badarg -> ok
-    end.
-
--spec set_process(session(), pid() | new_processes, boolean(), [flag()]) -> term().
-set_process(shared, Process, true, Flags) -> erlang:trace(Process, true, [{tracer, tracetap_nif, []} | Flags]);
-set_process(shared, Process, false, Flags) -> erlang:trace(Process, false, Flags);
-set_process({session, Session}, new_processes, On, Flags) -> trace:process(Session, new, On, Flags);
-set_process({session, Session}, Pid, On, Flags) -> trace:process(Session, Pid, On, Flags).
-
-%% Whose tracer a function or a process has.
--spec holder(session(), functions() | on_load | pid() | new_processes, meta | tracer) -> us | nobody | another.
+%% @doc Whose tracer a function, a process or a port has.
+-spec holder(session(), functions() | on_load | pid() | port() | new_processes | new_ports, meta | tracer) -> us | nobody | another.
 holder({session, _}, _, _) ->
     us;
 holder(shared, What, Item) ->
     case erlang:trace_info(What, Item) of
-        {Item, ?TRACER} -> us;
+        {Item, {tracetap_nif, State}} when State =:= []; State =:= hook -> us;
         {Item, None} when None =:= false; None =:= []; None =:= undefined -> nobody;
         undefined -> nobody;
         _ -> another

@@ -38,7 +38,7 @@ mod script;
 pub mod standalone;
 mod types;
 
-pub use compiler::{ProbeInfo, Reads};
+pub use compiler::{ProbeInfo, Promises, Reads};
 pub use diagnostic::Diagnostic;
 pub use program::{Aggregation, Function, Program};
 pub use script::{Process, Script, Source};

@@ -4,7 +4,8 @@ use crate::diagnostic::{Diagnostic, Result, Span, suggest};
 use crate::limits;
 
 /// Options that the tracer acts on, as well as or instead of the language.
-const TRACER: &[&str] = &["aggsize", "bufsize", "dynvarsize", "pendingreturns", "quiet", "zdefs"];
+const TRACER: &[&str] =
+    &["aggsize", "bufsize", "dynvarsize", "noplan", "pendingreturns", "quiet", "ustackframes", "zdefs"];
 
 /// Options that tune or unlock what tracetap does not have. Scripts set them out of habit.
 const INERT: &[&str] = &[
@@ -24,8 +25,7 @@ const INERT: &[&str] = &[
 pub(crate) const OF_OUTPUT: &[&str] =
     &["aggsortkey", "aggsortkeypos", "aggsortpos", "aggsortrev", "flowindent", "quiet", "stackindent"];
 
-const OTHERS: &[&str] =
-    &["argref", "bufpolicy", "defaultargs", "nspec", "specsize", "strsize", "ustackframes"];
+const OTHERS: &[&str] = &["argref", "bufpolicy", "defaultargs", "nspec", "specsize", "strsize"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
@@ -90,7 +90,7 @@ impl Options {
         self.set(name, value).or_else(|(message, hint)| span.refuse(message, hint))?;
         if TRACER.contains(&name) {
             self.for_tracer.retain(|(earlier, _)| earlier != name);
-            let is_flag = matches!(name, "quiet" | "zdefs");
+            let is_flag = matches!(name, "noplan" | "quiet" | "zdefs");
             if !is_flag || flag(name, value) == Ok(true) {
                 self.for_tracer.push((name.to_owned(), if is_flag { "" } else { value }.to_owned()));
             }
@@ -115,7 +115,7 @@ impl Options {
             "dynvarsize" => self.dynvarsize = size(1, limits::STORAGE_BYTES)?,
             "nspec" => self.nspec = size(0, limits::SPECULATIONS)?,
             "specsize" => self.specsize = Some(size(1, limits::STORAGE_BYTES)?),
-            "zdefs" => drop(flag(name, value)?),
+            "noplan" | "zdefs" => drop(flag(name, value)?),
             "aggsize" | "bufsize" | "pendingreturns" => drop(size(1, usize::MAX)?),
             "bufpolicy" if value == "switch" => {}
             "bufpolicy" => {

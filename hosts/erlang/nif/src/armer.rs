@@ -2,32 +2,42 @@
 //!
 //! Code that is loaded while calls are traced is armed whole, by the VM's `on_load` pattern, since
 //! nothing else can see its very first call. The event path then reports each function that fires
-//! and should not, and the armer trims it.
+//! and should not, and the armer trims its module.
 
-use crate::enif::{Env, Immediate, Term};
-use crate::event::returns;
-use crate::functions::{Function, Hook, Mfa, Mode};
-use crate::{host, probes, profile, server, user};
+use crate::call_probes::{self, SHAPES};
+use crate::enif::owned::Owned;
+use crate::enif::{Immediate, Term};
+use crate::event::{MESSAGES_ARMED, returns, stacks};
+use crate::filter::{Filter, tasks};
+use crate::functions::{Function, Mfa, Mode};
+use crate::plan::calls::Calls;
+use crate::plan::flags::{self, Flags};
+use crate::plan::gate::{self, Gate};
+use crate::plan::spec::Stacks;
+use crate::plan::{counts, loads, mode_of};
+use crate::{host, names, probes, profile, server, user};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
+use tracetap_abi::raw::{TT_READS_CALLER, TT_READS_STACK};
 use tracetap_core::Error;
 use tracetap_core::host::{self as core, Live, lock};
 
 /// How often it looks at the server and the tasks, while anything is armed.
 const WATCH: Duration = Duration::from_millis(100);
 
-/// Whether any function may be armed with a match spec.
-pub static RETURNS_ARMED: AtomicBool = AtomicBool::new(false);
+/// How often it looks again for the children of a selection that has just been given its flags.
+const MOST_REFRESHES: usize = 3;
+
+/// The event path has seen something that may change the plan.
+static WOKEN: AtomicBool = AtomicBool::new(false);
 /// Nobody blocks on the channel, so sending takes no lock.
 static ARMER: OnceLock<Option<(Thread, Sender<Report>)>> = OnceLock::new();
 static PROGRESS: (Mutex<Progress>, Condvar) =
     (Mutex::new(Progress { asked: 0, done: 0, outcome: Ok(()) }), Condvar::new());
-/// How many functions each module has, where that is known.
-static SIZES: Mutex<BTreeMap<Immediate, Option<usize>>> = Mutex::new(BTreeMap::new());
 
 struct Progress {
     asked: u64,
@@ -71,8 +81,10 @@ pub fn report(function: &'static Function, fault: Fault) {
     }
 }
 
-pub fn learn_size(module: Immediate, functions: Option<usize>) {
-    lock(&SIZES).insert(module, functions);
+/// Runs on the event path.
+pub fn wake() {
+    WOKEN.store(true, Relaxed);
+    ARMER.get().into_iter().flatten().for_each(|(armer, _)| armer.unpark());
 }
 
 pub fn rearm() {
@@ -91,21 +103,14 @@ pub fn settle() -> Result<(), Error> {
         .clone()
 }
 
-/// How one function is armed: its mode, and the tasks whose returns it withholds.
-type Arming = (Mode, BTreeSet<Immediate>);
-
-/// All that is armed in the VM.
-#[derive(Default, PartialEq)]
-struct Plan {
-    functions: BTreeMap<Mfa, Arming>,
-    on_load: Mode,
-    flags: BTreeSet<&'static str>,
-}
-
 #[derive(Default)]
 struct Armer {
-    armed: Plan,
-    /// The server that armed it.
+    calls: Calls,
+    flags: Flags,
+    gate: Option<Gate>,
+    /// How many loads had ended when it last looked for new code.
+    loads: u64,
+    /// The server that armed it all.
     server: Option<Immediate>,
     withheld: BTreeMap<Mfa, BTreeSet<Immediate>>,
 }
@@ -119,18 +124,18 @@ impl Armer {
             };
             self.watch_server();
             let reports: Vec<_> = inbox.try_iter().collect();
-            if is_asked || !reports.is_empty() {
-                let outcome = self.arm(&reports);
+            if WOKEN.swap(false, Relaxed) || is_asked || !reports.is_empty() {
+                let outcome = self.arm(&reports, is_asked);
                 reports.iter().for_each(|(function, _)| function.reported.store(false, Relaxed));
                 returns::end_overruns();
                 let mut progress = lock(&PROGRESS.0);
                 (progress.done, progress.outcome) = (asked, outcome);
                 PROGRESS.1.notify_all();
-            } else if self.armed == Plan::default() {
+            } else if self.calls.is_empty() {
                 thread::park();
             } else {
                 thread::park_timeout(WATCH);
-                returns::sweep();
+                tidy();
             }
         }
     }
@@ -139,154 +144,187 @@ impl Armer {
     fn watch_server(&mut self) {
         if let Some(dead) = self.server.filter(|server| !server.is_alive()) {
             server::forget(dead);
+            gate::remove();
+            counts::forget();
             *self = Self::default();
         }
         self.server = self.server.or(server::pid());
     }
 
-    fn arm(&mut self, reports: &[Report]) -> Result<(), Error> {
+    fn arm(&mut self, reports: &[Report], is_asked: bool) -> Result<(), Error> {
         let mut tracers = core::tracers();
         tracers.retain(|tracer| tracer.stopped().is_none());
-        probes::arm()?;
-        user::arm()?;
-        profile::arm()?;
-        self.heed(reports, &tracers)?;
-        let plan = self.plan(&tracers);
-        let suspects = reports.iter().map(|(function, _)| function.mfa);
-        let changed = self.armed.functions.keys().chain(plan.functions.keys()).copied();
-        let changed: BTreeSet<_> = changed
-            .filter(|mfa| self.armed.functions.get(mfa) != plan.functions.get(mfa))
-            .chain(suspects)
-            .collect();
+        if tracers.is_empty() && self.calls.is_empty() && self.server.is_none() {
+            return Ok(());
+        }
+        if is_asked {
+            probes::arm()?;
+            user::arm()?;
+            profile::arm()?;
+            tracers.iter().filter(|tracer| !tracer.has_started()).for_each(|tracer| warn_of_stacks(tracer));
+        }
+        tasks::ARMED.store(Arc::new(
+            tracers.iter().filter_map(|tracer| Filter::selection(tracer).cloned()).collect(),
+        ));
+        let was_idle = self.calls.is_empty();
+        self.arm_calls(reports, &tracers, is_asked)?;
+        if was_idle && !tracers.is_empty() {
+            names::survey()?;
+        }
+        self.arm_flags(&tracers)
+    }
+
+    fn arm_calls(&mut self, reports: &[Report], tracers: &[Arc<Live>], is_asked: bool) -> Result<(), Error> {
+        let (mut suspects, loads) = (self.heed(reports), loads::ended());
+        // Finding new code is worth it only if leaving it armed whole would cost much, or hide a NIF.
+        let is_eager =
+            self.calls.on_load.is_dear() || self.gate.is_some_and(|gate| gate.skips) || wants_nifs(tracers);
+        if self.calls.on_load.mode() != Mode::Off && (is_asked || is_eager && loads != self.loads) {
+            let fresh = server::apply("tracetap_vm", "armed_on_load", |env| env.list([]))?;
+            suspects.extend(fresh.term().list().map(Term::promised_immediate));
+            self.loads = loads;
+        } else if !is_asked && reports.is_empty() {
+            return Ok(());
+        }
+        meet(&suspects, tracers)?;
+        let functions: Vec<_> = Function::all().filter(|function| function.wanted() != Mode::Off).collect();
+        let gate = Gate::plan(tracers, &functions);
+        if gate != std::mem::replace(&mut self.gate, gate) {
+            gate::remove();
+        }
+        counts::arm(tracers, &functions)?;
         if let Some(most) = tracers.iter().map(|tracer| tracer.settings.pendingreturns).max() {
             returns::LIMIT.store(most, Relaxed);
         }
-        if changed.is_empty() && plan == self.armed {
-            return Ok(());
+        let is_first = self.calls.on_load.mode() == Mode::Off;
+        self.apply(Calls::plan(tracers, &functions, &self.withheld), &suspects, tracers)?;
+        if is_first {
+            // Code may have been loaded before the hooks were there to see it.
+            loads::forget();
+            self.loads = u64::MAX;
         }
-        // A function that was armed on load may keep its match spec until all calls are disarmed.
-        RETURNS_ARMED.fetch_or(plan.on_load == Mode::Returns, Relaxed);
-        let warnings = server::ask(|env| env.tuple([env.name("arm"), plan.to_term(env, &changed)]))?;
-        RETURNS_ARMED.fetch_and(plan.on_load != Mode::Off, Relaxed);
-        for [subject, warning] in warnings.term().list().filter_map(Term::as_tuple) {
-            let of_calls = subject.is(subject.env.atom("calls"));
-            let concerned = tracers
-                .iter()
-                .filter(|tracer| if of_calls { mode_of(tracer) != Mode::Off } else { wants_flags(tracer) });
-            concerned.for_each(|tracer| tracer.warn(&warning.to_text().unwrap_or_default()));
+        match gate {
+            Some(_) if is_first => return self.arm_calls(&[], tracers, false).map(|()| self.set_gate()),
+            _ => self.set_gate(),
         }
-        self.armed = plan;
         Ok(())
     }
 
-    /// Notes which tasks are to be withheld; and meets the rest of a new module before it is trimmed.
-    fn heed(&mut self, reports: &[Report], tracers: &[Arc<Live>]) -> Result<(), Error> {
-        let mut modules = BTreeSet::new();
-        for (function, fault) in reports {
-            match fault {
-                Fault::Stray => _ = modules.insert(function.module_name()),
-                Fault::Overflow(task) => _ = self.withheld.entry(function.mfa).or_default().insert(*task),
-                Fault::Relief(task) => _ = self.withheld.entry(function.mfa).or_default().remove(task),
+    fn set_gate(&self) {
+        self.gate.inspect(|gate| gate.set(self.loads));
+    }
+
+    fn apply(
+        &mut self,
+        calls: Calls,
+        suspects: &BTreeSet<Immediate>,
+        tracers: &[Arc<Live>],
+    ) -> Result<(), Error> {
+        let (most, was) = (calls.stacks().max(calls.on_load.stacks), self.calls.stacks());
+        stacks::arm(most != Stacks::None, &calls.samplers);
+        stacks::ALWAYS.store(calls.stacks().max(was) == Stacks::Always, Relaxed);
+        // A function that was armed on load may keep its match spec until all calls are disarmed.
+        MESSAGES_ARMED.fetch_or(calls.has_messages(), Relaxed);
+        let changes = Owned::make(|env| calls.changes(env, &self.calls, suspects).unwrap_or(env.list([])));
+        if !changes.term().is_empty_list() {
+            let answer = server::apply("tracetap_vm", "arm", |env| env.list([env.copy(changes.term())]))?;
+            if let Some([warnings, depth]) = answer.term().as_tuple() {
+                warn(warnings, tracers.iter().filter(|tracer| mode_of(tracer) != Mode::Off));
+                stacks::DEPTH.store(depth.as_u64().unwrap_or(0) as u32, Relaxed);
             }
         }
-        for module in modules {
-            let descriptions = tracers.iter().flat_map(|tracer| tracer.descriptions());
-            let its: Vec<_> = descriptions
-                .filter(|its| host::mode_of(its) != Mode::Off && its.module.matches(module))
-                .collect();
-            if !its.is_empty() {
-                host::survey(&[module.into()], |name, arity| {
-                    its.iter().any(|its| host::names_function(its, name, arity))
-                })?;
+        MESSAGES_ARMED.fetch_and(calls.on_load.mode() != Mode::Off, Relaxed);
+        self.calls = calls;
+        Ok(())
+    }
+
+    fn arm_flags(&mut self, tracers: &[Arc<Live>]) -> Result<(), Error> {
+        let flags = Flags::plan(tracers);
+        let mut has_changed = !flags.is_like(&self.flags);
+        self.flags = flags;
+        for round in 0..=MOST_REFRESHES {
+            if has_changed {
+                let warnings =
+                    server::apply("tracetap_flags", "arm", |env| env.list([self.flags.to_term(env)]))?;
+                let follows = |tracer: &Live| Filter::selection(tracer).is_some_and(|tasks| tasks.follows);
+                warn(
+                    warnings.term(),
+                    tracers.iter().filter(|it| follows(it) || !flags::of_probes(it).is_empty()),
+                );
+            }
+            has_changed = false;
+            for selection in tasks::ARMED.load().iter().filter(|_| round < MOST_REFRESHES) {
+                has_changed |= selection.refresh()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes which tasks are to be withheld, and returns the modules that are armed for too much.
+    fn heed(&mut self, reports: &[Report]) -> BTreeSet<Immediate> {
+        let mut suspects = BTreeSet::new();
+        for (function, fault) in reports {
+            match fault {
+                Fault::Stray => _ = suspects.insert(function.mfa.module),
+                Fault::Overflow(task) => {
+                    // If it is withheld already, its module has been loaded again.
+                    let is_new = self.withheld.entry(function.mfa).or_default().insert(*task);
+                    self.calls.doubt((!is_new).then_some(function.mfa));
+                }
+                Fault::Relief(task) => _ = self.withheld.entry(function.mfa).or_default().remove(task),
             }
         }
         self.withheld.retain(|mfa, tasks| {
             tasks.retain(|task| task.is_alive());
             !tasks.is_empty() && mfa.find().is_some_and(|function| function.wanted() == Mode::Returns)
         });
-        Ok(())
+        suspects
     }
+}
 
-    fn plan(&self, tracers: &[Arc<Live>]) -> Plan {
-        let on_load = tracers
-            .iter()
-            .map(|tracer| mode_of(tracer))
-            .chain(probes::TAPS.iter().map(|tap| (tap.wanted)()))
-            .max()
-            .unwrap_or_default();
-        let arming = |function: &Function| {
-            let hooked = match function.hook {
-                Some(Hook::Halt | Hook::Shutdown) => !tracers.is_empty(),
-                Some(Hook::Hibernate) => on_load == Mode::Returns,
-                None => false,
-            };
-            let mode = function.wanted().max(if hooked { Mode::Entries } else { Mode::Off });
-            (mode != Mode::Off).then(|| {
-                (function.mfa, (mode, self.withheld.get(&function.mfa).cloned().unwrap_or_default()))
-            })
-        };
-        Plan {
-            functions: Function::all().filter_map(arming).collect(),
-            on_load,
-            flags: probes::flags()
-                .into_iter()
-                .filter(|(probe, _)| probe.is_wanted())
-                .map(|(_, flag)| flag)
-                .chain(profile::needs_running().then_some("running"))
-                .collect(),
+/// What is done every so often while anything is armed.
+fn tidy() {
+    returns::sweep();
+    names::collect();
+    tasks::ARMED.load().iter().for_each(|selection| selection.sweep());
+    if stacks::refill() {
+        let readers = core::tracers().into_iter().filter(|tracer| tracer.may_read() & TT_READS_STACK != 0);
+        readers.for_each(|tracer| tracer.warn(stacks::TOO_DEAR));
+    }
+}
+
+fn warn<'a>(warnings: Term, tracers: impl Iterator<Item = &'a Arc<Live>>) {
+    tracers.for_each(|tracer| {
+        warnings.list().filter_map(Term::to_text).for_each(|warning| tracer.warn(&warning))
+    });
+}
+
+fn warn_of_stacks(tracer: &Live) {
+    let reads =
+        |probe| tracer.demand(probe).is_some_and(|its| its.reads & (TT_READS_CALLER | TT_READS_STACK) != 0);
+    if let Some((probe, _)) = probes::flags().into_iter().find(|(probe, _)| reads(probe)) {
+        tracer.warn(&format!(
+            "{} has no caller or stack; only the entry of a call and profile-N do",
+            probe.full_name
+        ));
+    }
+}
+
+fn wants_nifs(tracers: &[Arc<Live>]) -> bool {
+    let mut descriptions = tracers.iter().flat_map(|tracer| tracer.descriptions());
+    descriptions.any(|description| SHAPES.of(description).any(|shape| shape.name.starts_with("nif-")))
+}
+
+/// Meets the rest of each new module before it is trimmed.
+fn meet(modules: &BTreeSet<Immediate>, tracers: &[Arc<Live>]) -> Result<(), Error> {
+    let descriptions = || tracers.iter().flat_map(|tracer| tracer.descriptions());
+    for module in modules {
+        let module = Owned::make(|env| env.lend(*module)).term().to_text().unwrap_or_default();
+        let is_its = |it: &&_| call_probes::mode_of(it) != Mode::Off && it.module.matches(&module);
+        let its: Vec<_> = descriptions().filter(is_its).collect();
+        if !its.is_empty() {
+            host::survey(std::slice::from_ref(&module), &its)?;
         }
     }
-}
-
-pub fn mode_of(tracer: &Live) -> Mode {
-    tracer.descriptions().map(host::mode_of).max().unwrap_or_default()
-}
-
-fn wants_flags(tracer: &Live) -> bool {
-    tracer
-        .descriptions()
-        .any(|description| probes::flags().iter().any(|(probe, _)| description.matches(probe)))
-}
-
-impl Plan {
-    /// See `tracetap_vm:plan()`.
-    fn to_term<'e>(&self, env: Env<'e>, changed: &BTreeSet<Mfa>) -> Term<'e> {
-        let changed: Vec<_> = changed.iter().copied().collect();
-        let calls = changed
-            .chunk_by(|a, b| a.module == b.module)
-            .flat_map(|of_module| self.module_changes(env, of_module));
-        env.map([
-            (env.name("calls"), env.list(calls)),
-            (env.name("on_load"), mode_term(env, Some(&(self.on_load, BTreeSet::new())))),
-            (env.name("flags"), env.list(self.flags.iter().map(|flag| env.name(flag)))),
-        ])
-    }
-
-    /// Each change pauses the VM a little, so a module whose functions are all alike has only one.
-    fn module_changes<'e>(&self, env: Env<'e>, changed: &[Mfa]) -> Vec<Term<'e>> {
-        let module = changed[0].module;
-        let armings: Vec<_> =
-            self.functions.iter().filter(|(mfa, _)| mfa.module == module).map(|(_, arming)| arming).collect();
-        let is_whole = lock(&SIZES).get(&module).copied().flatten().is_some_and(|size| armings.len() >= size);
-        let change = |name, arity, arming| {
-            env.tuple([env.tuple([env.lend(module), name, arity]), mode_term(env, arming)])
-        };
-        if armings.is_empty() || is_whole && armings.iter().all(|arming| *arming == armings[0]) {
-            return vec![change(env.name("_"), env.name("_"), armings.first().copied())];
-        }
-        changed
-            .iter()
-            .map(|mfa| change(env.lend(mfa.name), env.unsigned(mfa.arity.into()), self.functions.get(mfa)))
-            .collect()
-    }
-}
-
-fn mode_term<'e>(env: Env<'e>, arming: Option<&Arming>) -> Term<'e> {
-    match arming {
-        None | Some((Mode::Off, _)) => env.name("off"),
-        Some((Mode::Entries, _)) => env.name("entries"),
-        Some((Mode::Returns, withheld)) => {
-            env.tuple([env.name("returns"), env.list(withheld.iter().map(|task| env.lend(*task)))])
-        }
-    }
+    Ok(())
 }

@@ -55,6 +55,7 @@ extern "C" fn nif_init() -> *const sys::Entry {
         nif!(c"enabled", 3, event::enabled),
         nif!(c"trace", 5, event::trace),
         nif!(c"serve", 1, server::register),
+        nif!(c"last_counts", 1, crate::plan::counts::last_counts),
         nif!(c"hide", 1, server::hide),
         nif!(c"answer", 2, server::answer),
     ];

@@ -1,23 +1,20 @@
 //! The functions that have probes, found by their module, name and arity with no lock. They are
 //! never forgotten: a function keeps its probes when its module is loaded again.
 
-use crate::call_probes::{CALL_SHAPES, ENTRY, EXCEPTION, RETURN};
-use crate::enif::{Immediate, Term};
+use crate::call_probes::{ALIAS, ENTRY, EXCEPTION, RETURN, SHAPES};
+use crate::chains::Chains;
+use crate::enif::{Env, Immediate, Term};
 use crate::event::Traced;
+use crate::event::hooks::Hook;
 use crate::probes::TAPS;
-use std::sync::atomic::AtomicBool;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use tracetap_core::host;
-use tracetap_core::probe::{Family, Place, Probe};
+use tracetap_core::probe::{Family, Place, Probe, Shape};
 use tracetap_erlang_notation::write_atom;
 
-const BUCKET_BITS: u32 = 14;
-
-type Link = OnceLock<&'static Function>;
-
-pub static BUCKETS: LazyLock<Box<[Link]>> =
-    LazyLock::new(|| (0..1 << BUCKET_BITS).map(|_| Link::new()).collect());
+static FUNCTIONS: Chains<Function> = Chains::new();
 
 /// How a function is traced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,24 +24,6 @@ pub enum Mode {
     Entries,
     Returns,
 }
-
-/// A function that the host must hear of, whether or not a tracer wants it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Hook {
-    /// It may end the VM without running the C library's exit handlers.
-    Halt,
-    /// `init:stop` or `init:restart` is about to kill every process and unload every module.
-    Shutdown,
-    /// It throws the process's stack away, pending returns and all.
-    Hibernate,
-}
-
-pub const HOOKS: [(&str, &str, u32, Hook); 4] = [
-    ("init", "kill_all_pids", 2, Hook::Shutdown),
-    ("erlang", "halt", 2, Hook::Halt),
-    ("erlang", "hibernate", 3, Hook::Hibernate),
-    ("proc_lib", "hibernate", 3, Hook::Hibernate),
-];
 
 /// A function from whose calls other probes are derived. It is armed while `wanted` says so, even if
 /// its module is loaded later.
@@ -68,13 +47,18 @@ pub struct Mfa {
 
 pub struct Function {
     pub mfa: Mfa,
-    next: Link,
     pub probes: Family,
+    /// The further probes of a BIF or a NIF.
+    pub native: OnceLock<Family>,
     pub hook: Option<Hook>,
     pub tap: Option<&'static Tap>,
     introduced: AtomicBool,
     /// The armer has been told that it is not armed as it should be.
     pub reported: AtomicBool,
+    /// The number of the match spec that it should have.
+    pub spec: AtomicU32,
+    /// The VM is counting its calls, for the tracers that only count.
+    pub counted: AtomicBool,
     /// `lists:seq/2`.
     pub text: String,
 }
@@ -87,16 +71,22 @@ pub fn is_own(module: &str) -> bool {
 
 impl Mfa {
     #[inline]
-    fn bucket(self) -> &'static Link {
-        let mixed = (self.module.bits() << 24 ^ self.name.bits() ^ u64::from(self.arity) << 48)
-            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        &BUCKETS[(mixed >> (64 - BUCKET_BITS)) as usize]
+    pub fn of(module: Term, name: Term, arity: u32) -> Self {
+        Self { module: module.promised_immediate(), name: name.promised_immediate(), arity }
+    }
+
+    #[inline]
+    pub fn hash(self) -> u64 {
+        self.module.bits() << 24 ^ self.name.bits() ^ u64::from(self.arity) << 48
     }
 
     #[inline]
     pub fn find(self) -> Option<&'static Function> {
-        std::iter::successors(self.bucket().get().copied(), |function| function.next.get().copied())
-            .find(|function| function.mfa == self)
+        FUNCTIONS.find(self.hash(), |function| function.mfa == self)
+    }
+
+    pub fn to_term(self, env: Env) -> Term {
+        env.tuple([env.lend(self.module), env.lend(self.name), env.unsigned(self.arity.into())])
     }
 }
 
@@ -104,9 +94,8 @@ impl Function {
     /// The function of these atoms, with its probes known to every tracer.
     #[inline]
     pub fn of(module: Term, name: Term, arity: u32) -> &'static Self {
-        let known =
-            Mfa { module: module.promised_immediate(), name: name.promised_immediate(), arity }.find();
-        known
+        Mfa::of(module, name, arity)
+            .find()
             .filter(|function| function.introduced.load(Acquire))
             .unwrap_or_else(|| Self::meet(module, name, arity))
     }
@@ -114,68 +103,74 @@ impl Function {
     /// The first call of a function that was loaded after the tracers were attached.
     #[cold]
     fn meet(module: Term, name: Term, arity: u32) -> &'static Self {
-        let function = Self::record(module, name, arity);
+        let function = Self::record(module, name, arity, module.exports(name, arity));
         introduce(&[function]);
         function
     }
 
     /// The function of these atoms. If it is new, it has yet to be [introduced](introduce).
-    pub fn record(module: Term, name: Term, arity: u32) -> &'static Self {
-        let mfa = Mfa { module: module.promised_immediate(), name: name.promised_immediate(), arity };
-        let (mut link, mut new) = (mfa.bucket(), None);
-        loop {
-            let function = match link.get() {
-                Some(function) => function,
-                None => {
-                    let new = *new.get_or_insert_with(|| Self::make(mfa, module, name));
-                    link.get_or_init(|| new)
-                }
-            };
-            if function.mfa == mfa {
-                return function;
-            }
-            link = &function.next;
+    pub fn record(module: Term, name: Term, arity: u32, is_exported: bool) -> &'static Self {
+        let mfa = Mfa::of(module, name, arity);
+        FUNCTIONS.find_or_add(
+            mfa.hash(),
+            |function| function.mfa == mfa,
+            || {
+                let [module, name] = [module, name].map(|atom| atom.to_text().unwrap_or_default());
+                Self::make(mfa, &module, &name, is_exported)
+            },
+        )
+    }
+
+    fn make(mfa: Mfa, module: &str, name: &str, is_exported: bool) -> Self {
+        let place = Place { module, function: &format!("{name}/{}", mfa.arity), function_alias: Some(name) };
+        let mut text = String::new();
+        let _ = write_mfa(&mut text, module, name, mfa.arity);
+        Self {
+            mfa,
+            probes: Probe::family(place, &SHAPES.family(is_exported)),
+            native: OnceLock::new(),
+            hook: Hook::of(module, name, mfa.arity),
+            tap: TAPS.iter().find(|tap| (tap.module, tap.name, tap.arity) == (module, name, mfa.arity)),
+            introduced: false.into(),
+            reported: false.into(),
+            spec: 0.into(),
+            counted: false.into(),
+            text,
         }
     }
 
-    fn make(mfa: Mfa, module: Term, name: Term) -> &'static Self {
-        let [module, name] = [module, name].map(|atom| atom.to_text().unwrap_or_default());
-        let place = Place {
-            module: &module,
-            function: &format!("{name}/{}", mfa.arity),
-            function_alias: Some(&name),
-        };
-        let hook = HOOKS
-            .iter()
-            .find(|hook| (hook.0, hook.1, hook.2) == (&module, &name, mfa.arity))
-            .map(|hook| hook.3);
-        let mut text = String::new();
-        let _ = write_mfa(&mut text, &module, &name, mfa.arity);
-        let probes = Probe::family(place, &*CALL_SHAPES);
-        Box::leak(Box::new(Self {
-            mfa,
-            next: Link::new(),
-            probes,
-            hook,
-            tap: TAPS.iter().find(|tap| (tap.module, tap.name, tap.arity) == (&module, &name, mfa.arity)),
-            introduced: false.into(),
-            reported: false.into(),
-            text,
-        }))
+    /// Gives it the probes of a BIF or of a NIF, which have yet to be introduced.
+    pub fn make_native(&self, shapes: &[&'static Shape]) -> Family {
+        self.native.get_or_init(|| Probe::family(self.probes[ENTRY].place, shapes))
     }
 
-    /// What the tracers want of it.
+    /// Its probes that fire as a call begins.
+    #[inline]
+    pub fn entries(&self) -> impl Iterator<Item = &'static Probe> {
+        [&self.probes[ENTRY], &self.probes[ALIAS]].into_iter().chain(self.native.get().map(|its| &its[ENTRY]))
+    }
+
+    /// Those that fire as it ends.
+    #[inline]
+    pub fn ends(&self) -> impl Iterator<Item = &'static Probe> {
+        self.probes[RETURN..=EXCEPTION].iter().chain(self.native.get().map(|its| &its[RETURN]))
+    }
+
+    /// What the tracers and the host want of it.
     #[inline]
     pub fn wanted(&self) -> Mode {
-        let own = match (
-            self.probes[ENTRY].is_wanted(),
-            self.probes[RETURN].is_wanted() || self.probes[EXCEPTION].is_wanted(),
-        ) {
-            (_, true) => Mode::Returns,
-            (true, false) => Mode::Entries,
-            (false, false) => Mode::Off,
+        let own = match () {
+            () if self.ends().any(Probe::is_wanted) => Mode::Returns,
+            () if self.entries().any(Probe::is_wanted) => Mode::Entries,
+            () => Mode::Off,
         };
-        self.tap.map_or(own, |tap| own.max((tap.wanted)()))
+        let tapped = self.tap.map(|tap| (tap.wanted)());
+        own.max(tapped.max(self.hook.map(Hook::mode)).unwrap_or_default())
+    }
+
+    #[inline]
+    pub fn is_special(&self) -> bool {
+        self.hook.is_some() || self.tap.is_some() || self.native.get().is_some()
     }
 
     pub fn module_name(&self) -> &'static str {
@@ -183,9 +178,7 @@ impl Function {
     }
 
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        BUCKETS.iter().flat_map(|link| {
-            std::iter::successors(link.get().copied(), |function| function.next.get().copied())
-        })
+        FUNCTIONS.all()
     }
 }
 

@@ -1,19 +1,23 @@
 //! What the core asks of the Erlang host: above all, to find the functions that a description names.
 
-use crate::call_probes::CALL_SHAPES;
+use crate::call_probes::{SHAPES, mode_of};
 use crate::enif::{Immediate, Term};
-use crate::functions::{self, Function, HOOKS, Mode};
+use crate::event::hooks::HOOKS;
+use crate::filter::Filter;
+use crate::functions::{self, Function, Mode};
+use crate::plan::{calls, counts, explain};
 use crate::probes::{PROVIDER, TAPS};
-use crate::{api, armer, probes, profile, server, user};
+use crate::{api, armer, names, probes, profile, server, user};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use tracetap_abi::Role;
 use tracetap_core::description::Description;
-use tracetap_core::host::{self, Host, Outlook};
+use tracetap_core::host::{self, Filtering, Host, Live, Outlook};
+use tracetap_core::probe::Probe;
 use tracetap_core::text::suggestion;
-use tracetap_core::{Error, Stopped};
+use tracetap_core::{Error, Stopped, control};
 
 static HOST: OnceLock<Erlang> = OnceLock::new();
 
@@ -28,7 +32,10 @@ pub fn install(folder: Term) -> bool {
     host::install(HOST.get_or_init(|| Erlang { backend_folder }));
     let hooks = HOOKS.iter().map(|hook| (hook.0, hook.1, hook.2));
     let watched = hooks.chain(TAPS.iter().map(|tap| (tap.module, tap.name, tap.arity)));
-    let record = |(module, name, arity)| Function::record(env.name(module), env.name(name), arity);
+    let record = |(module, name, arity)| {
+        let [module, name] = [module, name].map(|atom| env.name(atom));
+        Function::record(module, name, arity, module.exports(name, arity))
+    };
     functions::introduce(&watched.map(record).collect::<Vec<_>>());
     armer::start()
 }
@@ -37,15 +44,9 @@ pub fn fail_all(why: &str) {
     host::tracers().iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.into())));
 }
 
-/// The most that a description may want of a function.
-pub fn mode_of(description: &Description) -> Mode {
-    let shapes = CALL_SHAPES
-        .iter()
-        .filter(|shape| description.name.matches(shape.name) && description.matches_provider(PROVIDER));
-    shapes
-        .map(|shape| if shape.role == Role::Entry { Mode::Entries } else { Mode::Returns })
-        .max()
-        .unwrap_or_default()
+/// Whether the `tracetap` command started this VM.
+pub fn was_started() -> bool {
+    std::env::var_os(control::SOCKET_VARIABLE).is_some()
 }
 
 fn module_names(which: &'static str) -> Result<Vec<String>, Error> {
@@ -53,33 +54,45 @@ fn module_names(which: &'static str) -> Result<Vec<String>, Error> {
     Ok(names.term().list().filter_map(Term::to_text).filter(|name| !functions::is_own(name)).collect())
 }
 
-/// Introduces the chosen functions of some modules, loaded or on the code path. Returns for each
-/// module that exists whether all of its functions could be listed.
-pub fn survey(modules: &[String], chosen: impl Fn(&str, u32) -> bool) -> Result<Vec<bool>, Error> {
+/// Introduces the functions of some modules, loaded or on the code path, that these descriptions may
+/// match; or with none, all of them. Returns for each module that exists whether all could be listed.
+pub fn survey(modules: &[String], descriptions: &[&Description]) -> Result<Vec<bool>, Error> {
     let answer = server::ask(|env| {
         env.tuple([env.name("functions"), env.list(modules.iter().map(|module| env.text(module)))])
     })?;
-    let (mut found, mut wholes) = (Vec::new(), Vec::new());
+    let of_any_kind = |description| SHAPES.of(description).any(|shape| shape.role != Role::Instant);
+    let descriptions: Vec<_> = descriptions.iter().map(|its| (*its, of_any_kind(its))).collect();
+    let (mut found, mut natives, mut wholes) = (Vec::new(), Vec::new(), Vec::new());
     for [module, whole, listed] in answer.term().list().filter_map(Term::as_tuple) {
-        let listed: Vec<_> = listed
-            .list()
-            .filter_map(Term::as_tuple)
-            .filter_map(|[name, arity]| Some((name, arity.as_u64()? as u32)))
-            .collect();
-        let is_whole = whole.is(module.env.atom("true"));
-        armer::learn_size(module.promised_immediate(), is_whole.then_some(listed.len()));
-        let chosen = listed
-            .into_iter()
-            .filter(|(name, arity)| name.atom_name(&mut [0; 1024]).is_some_and(|name| chosen(name, *arity)));
-        found.extend(chosen.map(|(name, arity)| Function::record(module, name, arity)));
-        wholes.push(is_whole);
+        let size = listed.list_length().filter(|_| whole.is_true());
+        calls::learn_size(module.promised_immediate(), size.map(|size| size as usize));
+        for [name, arity, kind] in listed.list().filter_map(Term::as_tuple) {
+            let (arity, is) = (arity.as_u64().unwrap_or(0) as u32, |name| kind.is(kind.env.atom(name)));
+            let native = is("bif").then_some(&SHAPES.bif).or(is("nif").then_some(&SHAPES.nif));
+            let is_named = |(its, of_any_kind): &(&Description, bool)| {
+                (*of_any_kind || native.is_some()) && names_function(its, name, arity)
+            };
+            if descriptions.is_empty() || descriptions.iter().any(is_named) {
+                let function = Function::record(module, name, arity, !is("local"));
+                natives.extend(
+                    native
+                        .filter(|_| !functions::is_own(function.module_name()))
+                        .map(|it| function.make_native(it)),
+                );
+                found.push(function);
+            }
+        }
+        wholes.push(whole.is_true());
     }
     functions::introduce(&found);
+    host::introduce(&natives);
     Ok(wholes)
 }
 
-pub fn names_function(description: &Description, name: &str, arity: u32) -> bool {
-    description.function.matches(name) || description.function.matches(&format!("{name}/{arity}"))
+fn names_function(description: &Description, name: Term, arity: u32) -> bool {
+    let matches =
+        |name| description.function.matches(name) || description.function.matches(&format!("{name}/{arity}"));
+    name.atom_name(&mut [0; 1024]).is_some_and(matches)
 }
 
 impl Host for Erlang {
@@ -105,8 +118,7 @@ impl Host for Erlang {
             }
             let mut modules = module_names("loaded")?;
             modules.retain(|module| description.module.matches(module));
-            return survey(&modules, |name, arity| names_function(description, name, arity))
-                .map(|_| Outlook::MayGrow);
+            return survey(&modules, &[description]).map(|_| Outlook::MayGrow);
         };
         if !description.matches_provider(PROVIDER) {
             return Ok(Outlook::Complete);
@@ -114,7 +126,7 @@ impl Host for Erlang {
         if functions::is_own(module) {
             return Ok(Outlook::Missing(format!("'{module}' is part of tracetap, and has no probes")));
         }
-        Ok(match survey(&[module.into()], |_, _| true)?[..] {
+        Ok(match survey(&[module.into()], &[])?[..] {
             [] => {
                 let hint = Some(suggestion(module, module_names("available")?.iter().map(String::as_str)))
                     .filter(|hint| !hint.is_empty());
@@ -124,20 +136,38 @@ impl Host for Erlang {
                 Outlook::Missing(format!("no module '{module}' on {}{hint}", self.node()))
             }
             [false] if mode_of(description) != Mode::Off => Outlook::MayGrow,
+            // A library's functions are known to be NIFs only when it has been loaded.
+            _ if SHAPES.of(description).all(|shape| shape.name.starts_with("nif-"))
+                && mode_of(description) != Mode::Off =>
+            {
+                Outlook::MayGrow
+            }
             _ => Outlook::Complete,
         })
     }
 
     fn probe_names(&self) -> Vec<&'static str> {
-        CALL_SHAPES.iter().map(|shape| shape.name).collect()
+        SHAPES.all().map(|shape| shape.name).collect()
     }
 
     fn samples(&self) -> bool {
         true
     }
 
-    fn explain(&self, tracer: &host::Live) -> Vec<String> {
-        profile::explain(tracer)
+    fn filter(&self, asked: Filtering) -> Result<Box<dyn host::Filter>, Error> {
+        Ok(Box::new(Filter::new(asked)?))
+    }
+
+    fn explain(&self, tracer: &Live) -> Vec<String> {
+        explain::explain(tracer)
+    }
+
+    fn counts(&self, tracer: &Live) -> Vec<(&'static Probe, u64)> {
+        counts::read(tracer)
+    }
+
+    fn name_tasks(&self, tasks: &[u64]) -> Vec<(String, String)> {
+        names::of(tasks)
     }
 
     fn answer(&self, question: &[String]) -> Result<Vec<Vec<String>>, Error> {

@@ -7,12 +7,16 @@
 mod api;
 mod armer;
 mod call_probes;
+mod chains;
 mod enif;
 mod entry;
 mod event;
+mod filter;
 mod functions;
 mod host;
 mod interrupts;
+mod names;
+mod plan;
 mod probes;
 mod profile;
 mod remote;

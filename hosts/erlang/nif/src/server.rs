@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use tracetap_core::Error;
-use tracetap_core::host::lock;
+use tracetap_core::host::{is_ending, lock};
 
 const GONE: &str = "the process tracetap_server has been killed";
 
@@ -82,7 +82,17 @@ pub fn apply(
     ask(|env| env.tuple([env.name("apply"), env.name(module), env.name(function), arguments(env)]))
 }
 
-/// Asks, and waits for as long as the server lives.
+/// The value of `{ok, Value}`; or the message of `{error, Message}`, said of `subject`.
+pub fn outcome<'a>(answer: &'a Owned, subject: &str) -> Result<Term<'a>, Error> {
+    match answer.term().as_tuple() {
+        Some([tag, value]) if tag.is(atoms::ok()) => Ok(value),
+        other => {
+            Err(format!("{subject}: {}", other.and_then(|[_, why]| why.to_text()).unwrap_or_default()).into())
+        }
+    }
+}
+
+/// Asks, and waits for as long as the server lives and the VM is not ending.
 pub fn ask(question: impl for<'e> FnOnce(Env<'e>) -> Term<'e>) -> Result<Owned, Error> {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     // A server has its name a moment before it has made itself known here.
@@ -93,9 +103,9 @@ pub fn ask(question: impl for<'e> FnOnce(Env<'e>) -> Term<'e>) -> Result<Owned, 
     lock(&WAITING).insert(number, asker);
     Owned::make(|env| env.tuple([env.name("ask"), env.unsigned(number), question(env)])).send(server);
     loop {
-        match answers.recv_timeout(Duration::from_millis(100)) {
+        match answers.recv_timeout(Duration::from_millis(10)) {
             Ok(answer) => return Ok(answer),
-            Err(RecvTimeoutError::Timeout) if server.is_alive() => {}
+            Err(RecvTimeoutError::Timeout) if server.is_alive() && !is_ending() => {}
             Err(_) => {
                 lock(&WAITING).remove(&number);
                 return Err(GONE.into());

@@ -7,7 +7,7 @@
 pub(crate) mod fold;
 mod shortcut;
 
-pub(crate) use shortcut::{Guard, Key, Tally};
+pub(crate) use shortcut::{Guard, Key, Tally, Test};
 
 use crate::Program;
 use crate::program::{Data, Int};
@@ -117,7 +117,34 @@ pub(crate) struct Step {
     pub tally: Option<Tally>,
 }
 
+/// What a program can promise of a probe, so that the host may spare itself events.
+#[derive(Clone, Copy, Debug)]
+pub struct Promises {
+    /// Each clause only aggregates constants, by keys that are the same for every event.
+    pub only_counts: bool,
+    /// No clause runs unless this passes.
+    pub test: Option<tracetap_abi::Test>,
+}
+
 impl Plan {
+    pub fn promises(&self) -> Promises {
+        let is_constant = |tally: &Tally| {
+            tally.argument.is_none()
+                && tally.keys.iter().all(|key| matches!(key, Key::ProbeField(_) | Key::Literal(_)))
+        };
+        let only_counts =
+            |step: &Step| matches!(step.guard, Guard::Open) && step.tally.as_ref().is_some_and(is_constant);
+        let mut tests = self.steps.iter().map(|step| match step.guard {
+            Guard::Decides(test) | Guard::Filters(test) => Some(test),
+            _ => None,
+        });
+        let test = tests.next().flatten().filter(|first| tests.all(|other| other == Some(*first)));
+        Promises {
+            only_counts: self.steps.iter().all(only_counts),
+            test: test.and_then(|test| test.declared()),
+        }
+    }
+
     pub fn compile(program: &Program, shape: &Shape) -> Self {
         let place = |name: &String| shape.arguments.iter().position(|argument| argument == name);
         let arguments = Arguments {

@@ -19,8 +19,11 @@ pub(crate) enum Guard {
 }
 
 /// Whether an integer argument is in a range, which may wrap round.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Test {
     pub argument: usize,
+    /// It is this element of the argument that is tested, as in `args.args[0]`.
+    pub element: Option<u16>,
     /// What is first done to it, as in `arg0 % 10`: an operator and a constant that cannot fault.
     operation: Option<(Arithmetic, i64)>,
     first: i64,
@@ -35,7 +38,18 @@ impl Test {
         number.wrapping_sub(self.first) as u64 <= self.last.wrapping_sub(self.first) as u64
     }
 
-    fn new(argument: usize, comparison: Comparison, bound: i64) -> Option<Self> {
+    /// The same test in the ABI's terms, if it has them.
+    pub fn declared(&self) -> Option<tracetap_abi::Test> {
+        let test = tracetap_abi::Test::within(self.argument, self.first, self.last);
+        let test = self.element.map_or(test, |element| test.of_element(element));
+        match self.operation {
+            None => Some(test),
+            Some((Arithmetic::Remainder, divisor @ 1..)) => Some(test.of_remainder(divisor)),
+            Some(_) => None,
+        }
+    }
+
+    fn new((argument, element): (usize, Option<u16>), comparison: Comparison, bound: i64) -> Option<Self> {
         let (first, last) = match comparison {
             Comparison::Equal => (bound, bound),
             Comparison::NotEqual => (bound.wrapping_add(1), bound.wrapping_sub(1)),
@@ -44,7 +58,7 @@ impl Test {
             Comparison::Greater => (bound.checked_add(1)?, i64::MAX),
             Comparison::GreaterOrEqual => (bound, i64::MAX),
         };
-        Some(Self { argument, operation: None, first, last })
+        Some(Self { argument, element, operation: None, first, last })
     }
 
     /// The test of `argument OPERATOR constant`.
@@ -59,7 +73,7 @@ impl Test {
         operator.apply(IntType::LONG, 1, right)?;
         Some(Self {
             operation: Some((operator, right)),
-            ..Self::new(arguments.place(value)?, comparison, bound)?
+            ..Self::new(arguments.operand(value)?, comparison, bound)?
         })
     }
 
@@ -71,20 +85,22 @@ impl Test {
 
     fn of(code: &Int, arguments: &Arguments) -> Option<Self> {
         match code {
-            Int::Truth(value) => Self::new(arguments.place(value)?, Comparison::NotEqual, 0),
-            Int::IsNull(value) => Self::new(arguments.place(value)?, Comparison::Equal, 0),
+            Int::Truth(value) => Self::new(arguments.operand(value)?, Comparison::NotEqual, 0),
+            Int::IsNull(value) => Self::new(arguments.operand(value)?, Comparison::Equal, 0),
             Int::Arithmetic(operator, IntType::LONG, operands) => {
                 Self::after(*operator, operands, arguments, Comparison::NotEqual, 0)
             }
             Int::Same(pair) => match &pair[1] {
                 Data::Int(_, number) => {
-                    Self::new(arguments.place(&pair[0])?, Comparison::Equal, constant(number)?)
+                    Self::new(arguments.operand(&pair[0])?, Comparison::Equal, constant(number)?)
                 }
                 _ => None,
             },
             Int::Compare(comparison, IntType::LONG, pair) => {
                 match (&pair[0], *comparison, constant(&pair[1])?) {
-                    (Int::Number(value), _, bound) => Self::new(arguments.place(value)?, *comparison, bound),
+                    (Int::Number(value), _, bound) => {
+                        Self::new(arguments.operand(value)?, *comparison, bound)
+                    }
                     (Int::Arithmetic(operator, IntType::LONG, operands), _, bound) => {
                         Self::after(*operator, operands, arguments, *comparison, bound)
                     }
@@ -115,6 +131,13 @@ impl Guard {
 }
 
 impl Arguments {
+    /// Which argument this reads, and which of its elements, if that is all it does.
+    fn operand(&self, data: &Data) -> Option<(usize, Option<u16>)> {
+        let Data::Element(whole, key) = data else { return Some((self.place(data)?, None)) };
+        let Expr::Int(index) = &**key else { return None };
+        Some((self.place(whole)?, Some(constant(index)?.try_into().ok()?)))
+    }
+
     /// Which of the probe's arguments this reads, if that is all it does.
     #[inline]
     pub fn place(&self, data: &Data) -> Option<usize> {

@@ -57,6 +57,11 @@ impl Program {
         self.passes
     }
 
+    /// What any of its clauses may read.
+    pub fn reads(&self) -> Reads {
+        self.clauses.iter().map(|clause| clause.reads).fold(Reads::default(), Reads::and)
+    }
+
     /// What the `ERROR` clauses read of the event that faulted. Their arguments are their own.
     pub(crate) fn error_reads(&self) -> Reads {
         let of_error = self.descriptions.iter().filter(|description| description.text.ends_with("ERROR"));

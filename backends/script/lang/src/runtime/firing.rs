@@ -37,6 +37,10 @@ pub trait Firing<'a> {
         0
     }
 
+    fn times(&self) -> u64 {
+        1
+    }
+
     fn weight(&self) -> f64 {
         1.0
     }

@@ -20,7 +20,7 @@ pub use frame::Scratch;
 pub(crate) use strings::cut;
 pub(crate) use variables::held_words;
 
-use crate::compiler::{Plan, Shape};
+use crate::compiler::{Plan, Promises, Shape};
 use crate::{ProbeInfo, Program, Reads};
 use speculation::Speculations;
 use std::collections::{HashMap, HashSet};
@@ -137,6 +137,11 @@ impl Runtime {
             self.error_site.get_or_init(|| word);
         }
         Some((word, plan.reads.and(self.program.error_reads())))
+    }
+
+    /// What can be promised of the probe that has this word.
+    pub fn promises(&self, word: usize) -> Option<Promises> {
+        self.sites.get(word).map(|site| site.plan.promises())
     }
 
     /// Runs the clauses of the probe that has this word, and says whether one called `pass()`.

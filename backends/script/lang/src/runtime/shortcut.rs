@@ -2,8 +2,8 @@
 
 use super::data::is_key_as_it_is;
 use super::{Firing, Site};
-use crate::compiler::{Guard, Key, Step, Tally};
-use tracetap_abi::Value;
+use crate::compiler::{Guard, Key, Step, Tally, Test};
+use tracetap_abi::{Kind, Value};
 
 /// Runs a clause; or returns false, having done nothing, if that takes its general code.
 #[inline(always)]
@@ -11,13 +11,23 @@ pub(super) fn run<'a>(step: &'a Step, site: &Site, string_bytes: usize, firing: 
     match &step.guard {
         Guard::Open => {}
         Guard::Unknown => return false,
-        Guard::Decides(test) | Guard::Filters(test) => match firing.argument(test.argument).as_int() {
+        Guard::Decides(test) | Guard::Filters(test) => match operand(test, firing) {
             Some(number) if !test.passes(number) => return true,
             Some(_) if matches!(step.guard, Guard::Decides(_)) => {}
             _ => return false,
         },
     }
     step.tally.as_ref().and_then(|tally| add(tally, site, string_bytes, firing)).is_some()
+}
+
+#[inline(always)]
+fn operand<'a>(test: &Test, firing: &impl Firing<'a>) -> Option<i64> {
+    let whole = firing.argument(test.argument);
+    match test.element {
+        None => whole.as_int(),
+        Some(_) if whole.kind() == Kind::Map => None,
+        Some(index) => firing.element(whole, index.into()).as_int(),
+    }
 }
 
 #[inline(always)]
@@ -36,6 +46,6 @@ fn add<'a>(tally: &'a Tally, site: &Site, string_bytes: usize, firing: &impl Fir
     }
     let value = tally.argument.map_or(Some(tally.constant), |index| firing.argument(index).as_int())?;
     let value = tally.buckets.as_ref().map_or(value, |buckets| buckets.of(value) as i64);
-    firing.aggregate(tally.table, keys.get(..tally.keys.len())?, value, 1);
+    firing.aggregate(tally.table, keys.get(..tally.keys.len())?, value, firing.times() as i64);
     Some(())
 }

@@ -6,6 +6,7 @@
 pub mod atoms;
 pub mod owned;
 pub mod size;
+pub mod switch;
 pub mod sys;
 mod term;
 

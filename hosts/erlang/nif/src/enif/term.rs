@@ -100,24 +100,35 @@ impl<'e> Env<'e> {
 
     /// An atom of any name. `None` if that is too long, or if it is to exist already and does not.
     pub fn any_atom(self, name: &[u8], existing: bool) -> Option<Term<'e>> {
-        const SAFE: u32 = 0x2000_0000;
         // OTP 25 makes atoms beyond Latin-1 only from the external format.
         let mut external = [0; 1028];
         external[..2].copy_from_slice(&[131, 118]);
         external[2..4].copy_from_slice(&(name.len() as u16).to_be_bytes());
         external.get_mut(4..4 + name.len())?.copy_from_slice(name);
-        let mut atom = 0;
+        self.decode(&external[..4 + name.len()], existing)
+    }
+
+    /// `binary_to_term`. If it is `safe`, it makes no atom and names no unknown function.
+    pub fn decode(self, external: &[u8], safe: bool) -> Option<Term<'e>> {
+        const SAFE: u32 = 0x2000_0000;
+        let (mut term, options) = (0, if safe { SAFE } else { 0 });
         // SAFETY: both buffers outlive the call.
         let read = unsafe {
-            sys::enif_binary_to_term(
-                self.0,
-                external.as_ptr(),
-                4 + name.len(),
-                &mut atom,
-                if existing { SAFE } else { 0 },
-            )
+            sys::enif_binary_to_term(self.0, external.as_ptr(), external.len(), &mut term, options)
         };
-        (read != 0).then(|| self.made(atom))
+        (read != 0).then(|| self.made(term))
+    }
+
+    /// Sends from within a NIF call or a trace callback.
+    pub fn send(self, to: Immediate, message: Term<'e>) {
+        // SAFETY: see the module's note; with no environment of its own, the message is copied.
+        unsafe { sys::enif_send(self.0, &to.0, ptr::null_mut(), message.raw) };
+    }
+
+    /// Whether a process has this name.
+    pub fn is_registered(self, name: Term) -> bool {
+        // SAFETY: see the module's note. With no environment it is the look-up that any thread may do.
+        unsafe { sys::enif_whereis_pid(ptr::null_mut(), name.raw, &mut 0) != 0 }
     }
 
     pub fn integer(self, number: i64) -> Term<'e> {
@@ -173,6 +184,10 @@ impl<'e> Term<'e> {
     #[inline]
     pub fn is(self, immediate: Immediate) -> bool {
         self.raw == immediate.0
+    }
+
+    pub fn is_true(self) -> bool {
+        self.is(super::atoms::r#true())
     }
 
     /// The term's word, where the VM's protocol says that it is an atom, a local pid or a local port.
@@ -318,6 +333,18 @@ impl<'e> Term<'e> {
             sys::enif_release_binary(&mut binary);
             length
         }
+    }
+
+    /// Whether this module has the function in the VM's export table, as a safe `fun M:F/A` must be.
+    pub fn exports(self, name: Self, arity: u32) -> bool {
+        let mut external = vec![131, 113];
+        for atom in [self, name] {
+            let buffer = &mut [0; 1024];
+            let text = atom.atom_name(buffer).unwrap_or_default().as_bytes();
+            external.extend([&[118][..], &(text.len() as u16).to_be_bytes(), text].concat());
+        }
+        external.extend([97, arity as u8]);
+        self.env.decode(&external, true).is_some()
     }
 
     /// The VM's own text for a pid, reference, fun, bitstring or large integer.

@@ -3,14 +3,15 @@
 #![allow(unsafe_code, reason = "the boundary between terms and the ABI's handles")]
 
 use super::source::Event;
+use super::stacks::{self, Frame};
 use crate::enif::{Term, Type};
-use crate::functions::{Function, write_mfa};
+use crate::functions::{Function, Mfa, write_mfa};
 use std::fmt::{self, Write};
 use std::mem::MaybeUninit;
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
 use tracetap_core::host::Values;
-use tracetap_core::text::Bounded;
+use tracetap_core::text::{Bounded, write_escaped};
 use tracetap_erlang_notation::{self as notation, Buffer, View};
 
 /// What a handle's `bits` hold: a term; a `Function`'s address; or the term `{M, F, Arguments}`
@@ -21,6 +22,10 @@ const FUNCTION: u16 = 2;
 const INITIAL_CALL: u16 = 3;
 /// A term too: the list of a call's arguments, which is never taken for a string.
 const ARGUMENTS: u16 = 4;
+/// A `Frame`'s address.
+const FRAME: u16 = 5;
+/// The event's stack, of at most as many frames as `bits` says.
+const STACK: u16 = 6;
 
 /// A map of up to this many keys is searched for an atom, which spares the atom table's lock.
 const SMALL_MAP: usize = 32;
@@ -44,6 +49,14 @@ pub fn function(function: &'static Function) -> Value<'static> {
 #[inline]
 pub fn arguments(list: Term) -> Value {
     handle(Kind::List, ARGUMENTS, 0, list.raw())
+}
+
+pub fn frame(frame: &'static Frame) -> Value<'static> {
+    handle(Kind::Function, FRAME, TT_STABLE, std::ptr::from_ref(frame).expose_provenance())
+}
+
+pub fn stack<'e>(frames: u32) -> Value<'e> {
+    handle(Kind::Stack, STACK, 0, if frames == 0 { usize::MAX } else { frames as usize })
 }
 
 pub fn initial_call(call: Term) -> Value {
@@ -74,7 +87,8 @@ fn any_term(term: Term) -> Value {
 
 enum Live<'e> {
     Term(Term<'e>),
-    Function(&'static Function),
+    /// A function, and its text.
+    Function(Mfa, &'static str),
     InitialCall(Term<'e>),
 }
 
@@ -86,7 +100,14 @@ impl<'e> Event<'e> {
         unsafe {
             match host {
                 TERM | ARGUMENTS => Some(Live::Term(env.adopt(bits as usize))),
-                FUNCTION => Some(Live::Function(&*std::ptr::with_exposed_provenance(bits as usize))),
+                FUNCTION => {
+                    let Function { mfa, text, .. } = &*std::ptr::with_exposed_provenance(bits as usize);
+                    Some(Live::Function(*mfa, text))
+                }
+                FRAME => {
+                    let Frame { mfa, text, .. } = &*std::ptr::with_exposed_provenance(bits as usize);
+                    Some(Live::Function(*mfa, text))
+                }
                 INITIAL_CALL => Some(Live::InitialCall(env.adopt(bits as usize))),
                 _ => None,
             }
@@ -98,13 +119,16 @@ impl<'e> Event<'e> {
         if let Live::Term(term) = self.open(value)? { Some(term) } else { None }
     }
 
+    fn frames(&self, stack: Value) -> impl Iterator<Item = &'e [u8]> + use<'e> {
+        let (dump, most) = (self.message.stack(), stack.raw().bits as usize);
+        self.entered().into_iter().flat_map(move |function| stacks::frames(function, dump, most))
+    }
+
     /// The module, name and arity of a function.
     fn parts(&self, value: Value) -> Option<(Term<'e>, Term<'e>, u32)> {
         let env = self.traced.task.env;
         match self.open(value)? {
-            Live::Function(Function { mfa, .. }) => {
-                Some((env.lend(mfa.module), env.lend(mfa.name), mfa.arity))
-            }
+            Live::Function(mfa, _) => Some((env.lend(mfa.module), env.lend(mfa.name), mfa.arity)),
             Live::InitialCall(call) => call.as_tuple().and_then(|[module, name, arguments]| {
                 Some((
                     module,
@@ -128,6 +152,7 @@ impl<'e> Event<'e> {
         let count = match (cursor.kind(), self.open_term(*cursor)) {
             (Kind::Tuple, Some(tuple)) => fill(out, tuple.tuple().skip(start).map(term)),
             (Kind::Map, Some(map)) => fill(out, map.pairs().flatten().skip(start).map(term)),
+            (Kind::Stack, _) => fill(out, self.frames(*cursor).skip(start).map(Value::text)),
             _ => self.parts(*cursor).map_or(0, |(module, name, arity)| {
                 fill(out, [term(module), term(name), arity.into()].into_iter().skip(start))
             }),
@@ -206,7 +231,9 @@ impl Values for Event<'_> {
     }
 
     fn length(&self, value: Value, limit: usize) -> usize {
-        let Some(term) = self.open_term(value) else { return 3 };
+        let Some(term) = self.open_term(value) else {
+            return if value.kind() == Kind::Stack { self.frames(value).count() } else { 3 };
+        };
         match value.kind() {
             Kind::List => term.list().take(limit).count(),
             Kind::Tuple => term.tuple().len(),
@@ -259,7 +286,13 @@ impl Values for Event<'_> {
                 notation::write_arguments(out, Shown(list), out.room())
             }
             (Some(Live::Term(term)), _) => notation::write_term(out, Shown(term), out.room()),
-            (Some(Live::Function(function)), _) => out.write_str(&function.text),
+            (Some(Live::Function(_, text)), _) => out.write_str(text),
+            _ if value.kind() == Kind::Stack => {
+                self.frames(value).enumerate().try_for_each(|(index, frame)| {
+                    out.write_str(if index == 0 { "" } else { "\n" })?;
+                    write_escaped(out, frame)
+                })
+            }
             (_, Some((module, name, arity))) => write_mfa(
                 out,
                 module.atom_name(&mut [0; 1024]).unwrap_or("?"),
@@ -268,6 +301,10 @@ impl Values for Event<'_> {
             ),
             _ => Ok(()),
         }
+    }
+
+    fn task_of(&self, value: Value) -> Option<u64> {
+        value.identity().filter(|_| value.kind() == Kind::Task).map(|[_, task]| task)
     }
 
     fn memory(&self, value: Value) -> Option<u64> {

@@ -1,31 +1,48 @@
 //! The event path: the `erl_tracer` callbacks, which run on the VM's schedulers.
 
+pub mod hooks;
 pub mod lend;
+mod message;
 pub mod returns;
 mod source;
+pub mod stacks;
 
 use crate::armer::{self, Fault};
-use crate::call_probes::{ENTRY, EXCEPTION, RETURN};
-use crate::enif::{Immediate, Term, Type, atoms};
-use crate::functions::{Function, Hook, Mode};
+use crate::call_probes::{ALIAS, ENTRY, EXCEPTION, RETURN};
+use crate::enif::{Immediate, Term, atoms};
+use crate::filter::tasks;
+use crate::functions::{Function, Mode};
+use crate::plan::gate;
 use crate::{probes, profile, server};
+use message::Message;
 pub use source::Traced;
 use source::{Event, What};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_core::host;
 
-/// `enabled(Tag, State, Tracee)`. The VM asks twice for each event.
+/// Whether any function but a hook may have a match spec with a [`Message`].
+pub static MESSAGES_ARMED: AtomicBool = AtomicBool::new(false);
+
+/// `enabled(Tag, State, Tracee)`. The VM asks twice for each event, and then runs its match spec.
 #[inline]
-pub fn enabled([tag, _, tracee]: [Term; 3]) -> Immediate {
-    let is_status = tag.is(atoms::trace_status());
-    match server::pid() {
-        None if is_status => atoms::remove(),
-        Some(_) if is_status => atoms::trace(),
-        Some(_) if !server::is_own(tracee.promised_immediate()) && !returns::is_overrun(tag, tracee) => {
-            atoms::trace()
-        }
-        _ => atoms::discard(),
+pub fn enabled([tag, state, tracee]: [Term; 3]) -> Immediate {
+    let task = tracee.promised_immediate();
+    if tag.is(atoms::trace_status()) {
+        return if server::pid().is_some() { atoms::trace() } else { atoms::remove() };
     }
+    let is_wanted = server::pid().is_some()
+        && !server::is_own(task)
+        && (!tag.is(atoms::call()) || is_call_wanted(task, state.is(atoms::hook())));
+    if is_wanted { atoms::trace() } else { atoms::discard() }
+}
+
+#[inline]
+fn is_call_wanted(task: Immediate, is_hook: bool) -> bool {
+    let is_wanted = !returns::is_overrun(task) && (is_hook || !gate::turns_away(task));
+    if is_wanted {
+        stacks::before_match_spec();
+    }
+    is_wanted
 }
 
 /// `trace(Tag, State, Tracee, Message, Options)`.
@@ -39,6 +56,11 @@ pub fn trace([tag, _, task, message, options]: [Term; 5]) -> Immediate {
     } else if tag.is(atoms::exception_from()) {
         leave(traced, EXCEPTION);
     } else {
+        if tag.is(atoms::spawn()) {
+            tasks::follow(task, message);
+        } else if tag.is(atoms::spawned()) {
+            tasks::follow(message, task);
+        }
         profile::happen(tag, &traced);
         probes::happen(tag, &traced);
     }
@@ -50,48 +72,61 @@ fn enter(traced: Traced) -> Option<()> {
     let [module, name, arguments] = traced.message.as_tuple()?;
     let function = Function::of(module, name, arguments.list_length()?);
     let traced = Traced { message: arguments, ..traced };
-    let mut event = Event { traced, what: What::Call(function, ENTRY), level: None };
-    if armer::RETURNS_ARMED.load(Relaxed) {
-        event.level = returns::push(function, function.wanted(), &event);
+    let mut event = Event::new(traced, What::Call(function, ENTRY));
+    if MESSAGES_ARMED.load(Relaxed) || function.hook.is_some() {
+        heed_message(function, &mut event);
     }
     let is_wanted = function.probes[ENTRY].is_wanted();
     if is_wanted {
         host::fire(&function.probes[ENTRY], &event);
     }
-    if let Some(tap) = function.tap {
-        (tap.enter)(&traced);
-    }
-    match function.hook {
-        Some(Hook::Halt) if skips_exit_handlers(arguments) => host::program_ends(),
-        Some(Hook::Shutdown) => host::program_ends(),
-        Some(Hook::Hibernate) => returns::forget(traced.task),
-        None if !is_wanted && function.wanted() == Mode::Off => armer::report(function, Fault::Stray),
-        _ => {}
+    if !is_wanted || function.probes[ALIAS].is_wanted() || function.is_special() {
+        enter_otherwise(function, &event);
     }
     Some(())
+}
+
+#[inline(never)]
+fn heed_message<'e>(function: &'static Function, event: &mut Event<'e>) {
+    event.message = Message::of(event.traced.match_spec_result());
+    stacks::after_match_spec(event.message.stack());
+    event.level = returns::push(function, function.wanted(), event);
+    if event.message.spec().is_some_and(|spec| spec != function.spec.load(Relaxed)) {
+        armer::report(function, Fault::Stray);
+    }
+}
+
+/// All that a call may be but its `function-entry`.
+#[inline(never)]
+fn enter_otherwise(function: &'static Function, event: &Event) {
+    if function.probes[ALIAS].is_wanted() {
+        host::fire(&function.probes[ALIAS], &Event { what: What::Call(function, ALIAS), ..*event });
+    }
+    if let Some(native) = function.native.get().filter(|native| native[ENTRY].is_wanted()) {
+        host::fire(&native[ENTRY], event);
+    }
+    if let Some(tap) = function.tap {
+        (tap.enter)(&event.traced);
+    }
+    match function.hook {
+        Some(hook) => _ = hook.enter(&event.traced),
+        None if function.wanted() == Mode::Off => armer::report(function, Fault::Stray),
+        None => {}
+    }
 }
 
 fn leave(traced: Traced, probe: usize) -> Option<()> {
-    let level = returns::pop(traced.task)?;
+    let level = returns::pop(traced.task);
     let [module, name, arity] = traced.message.as_tuple()?;
     let function = Function::of(module, name, arity.as_i64()? as u32);
+    function.hook.inspect(|hook| hook.leave());
+    let event = Event { level: Some(level?), ..Event::new(traced, What::Call(function, probe)) };
     if let Some(tap) = function.tap {
         (tap.leave)(&traced, traced.extra().filter(|_| probe == RETURN));
     }
-    host::fire(
-        &function.probes[probe],
-        &Event { traced, what: What::Call(function, probe), level: Some(level) },
-    );
+    if let Some(native) = function.native.get().filter(|native| native[RETURN].is_wanted()) {
+        host::fire(&native[RETURN], &event);
+    }
+    host::fire(&function.probes[probe], &event);
     Some(())
-}
-
-/// Whether `erlang:halt/2` with these arguments ends the VM by `abort` or `_exit`, as it does after
-/// a crash dump.
-#[cold]
-fn skips_exit_handlers(arguments: Term) -> bool {
-    let (env, mut arguments) = (arguments.env, arguments.list());
-    let no_flush = |[name, value]: [Term; 2]| name.is(env.atom("flush")) && value.is(env.atom("false"));
-    arguments.next().is_some_and(|status| {
-        status.is(env.atom("abort")) || matches!(status.type_of(), Type::List | Type::Bitstring)
-    }) || arguments.next().is_some_and(|options| options.list().filter_map(Term::as_tuple).any(no_flush))
 }

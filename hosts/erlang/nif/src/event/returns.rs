@@ -33,7 +33,7 @@ static SKIPPED: AtomicU64 = AtomicU64::new(0);
 
 /// Notes the frame of a call, if the VM is pushing one. Returns its level, if its return will fire.
 pub fn push(function: &'static Function, wanted: Mode, event: &Event) -> Option<u32> {
-    let (task, verdict) = (event.traced.task.promised_immediate(), event.traced.match_spec_result());
+    let (task, verdict) = (event.traced.task.promised_immediate(), event.message.verdict());
     let (level, fault) = match verdict {
         Some(verdict) if verdict.is(atoms::returns()) => push_frame(task, wanted),
         Some(verdict) if verdict.is(atoms::held()) => {
@@ -47,7 +47,8 @@ pub fn push(function: &'static Function, wanted: Mode, event: &Event) -> Option<
         event.traced.task.env.end_timeslice();
     }
     if level.is_none() && wanted == Mode::Returns {
-        host::forgo(&[&function.probes[RETURN], &function.probes[EXCEPTION]], Loss::Return);
+        let native = function.native.get().map_or(&function.probes[RETURN], |native| &native[RETURN]);
+        host::forgo(&[&function.probes[RETURN], &function.probes[EXCEPTION], native], event, Loss::Return);
     }
     level
 }
@@ -88,13 +89,13 @@ pub fn forget(task: Term) {
 
 /// Whether this is a call that must be skipped.
 #[inline]
-pub fn is_overrun(tag: Term, task: Term) -> bool {
-    ANY_OVERRUN.load(Relaxed) && tag.is(atoms::call()) && skips(task)
+pub fn is_overrun(task: Immediate) -> bool {
+    ANY_OVERRUN.load(Relaxed) && skips(task)
 }
 
 #[cold]
-fn skips(task: Term) -> bool {
-    let is_overrun = OVERRUNS.iter().any(|slot| slot.load(Relaxed) == task.promised_immediate().bits());
+fn skips(task: Immediate) -> bool {
+    let is_overrun = OVERRUNS.iter().any(|slot| slot.load(Relaxed) == task.bits());
     SKIPPED.fetch_add(is_overrun.into(), Relaxed);
     is_overrun
 }
@@ -109,7 +110,7 @@ pub fn end_overruns() {
 /// The VM does not say which function a skipped call was of, so any tracer of calls may have lost it.
 pub fn tell_of_skipped_calls() {
     if let skipped @ 1.. = SKIPPED.swap(0, Relaxed) {
-        let of_calls = host::tracers().into_iter().filter(|tracer| armer::mode_of(tracer) != Mode::Off);
+        let of_calls = host::tracers().into_iter().filter(|tracer| crate::plan::mode_of(tracer) != Mode::Off);
         of_calls.for_each(|tracer| tracer.miss(Loss::Overrun, skipped));
     }
 }

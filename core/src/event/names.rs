@@ -1,0 +1,34 @@
+//! Notes the tasks that results show, so that the keeper can ask the host for their names.
+
+use super::firing::Firing;
+use crate::host::Source;
+use tracetap_abi::Value;
+
+/// The most that one thread notes between two readings.
+const MOST_NEW: usize = 256;
+
+pub struct ShownTasks {
+    /// Those noted lately, each at a place that follows from its number.
+    recent: [u64; 64],
+    pub new: Vec<u64>,
+}
+
+impl Default for ShownTasks {
+    fn default() -> Self {
+        Self { recent: [0; 64], new: Vec::with_capacity(MOST_NEW) }
+    }
+}
+
+impl<S: Source> Firing<'_, S> {
+    pub fn note_task(&mut self, value: Value) {
+        let Some(task) = self.source.task_of(value) else { return };
+        let ShownTasks { recent, new } = &mut self.half().shown_tasks;
+        let place = &mut recent[(task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize];
+        if *place != task && new.len() < MOST_NEW {
+            *place = task;
+            new.push(task);
+            // A task can be asked for its name only while it lives.
+            self.tracer().wake_keeper();
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The tasks that a tracer has selected.
+//!
+//! `tracetap_tasks` finds those that exist. From then on the event path keeps the selection up to date,
+//! as processes take a selected name, start a selected application, or are spawned by a member.
+
+use super::pids::Pids;
+use crate::enif::{Immediate, Term};
+use crate::{armer, server};
+use arc_swap::ArcSwap;
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use tracetap_core::Error;
+use tracetap_core::host::lock;
+
+/// The selections of the tracers that are armed.
+pub static ARMED: LazyLock<ArcSwap<Vec<Arc<Selection>>>> = LazyLock::new(ArcSwap::default);
+
+/// What can make a process a member later.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Root {
+    Name(Immediate),
+    Application(Immediate),
+}
+
+struct Watched {
+    root: Root,
+    /// As the user wrote it.
+    text: String,
+    with_children: bool,
+    has_appeared: AtomicBool,
+    /// Another process has taken the place of the first.
+    has_restarted: AtomicBool,
+}
+
+pub struct Selection {
+    pub text: String,
+    pub has_new: bool,
+    pub has_existing: bool,
+    /// Whether it takes in the children of any member.
+    pub follows: bool,
+    /// Something that it names did not exist at first, so any process may come to be a member.
+    pub is_waiting: bool,
+    /// The tasks of the moment when it was first armed, if it needs to know.
+    existing: OnceLock<HashSet<u64>>,
+    /// The members whose children are not members, and those whose children are.
+    members: [Pids; 2],
+    watched: Vec<Watched>,
+    /// It may have members that the event path has not seen, or that lack their flags.
+    is_stale: AtomicBool,
+    pub needs_flags: AtomicBool,
+    has_overflowed: AtomicBool,
+    additions: AtomicUsize,
+    /// How many members there were at the last sweep, and those found to have ended.
+    swept: Mutex<(usize, Vec<u64>)>,
+}
+
+fn tasks(list: Term) -> impl Iterator<Item = u64> {
+    list.list().filter_map(Term::as_local_task).map(Immediate::bits)
+}
+
+impl Selection {
+    pub fn new(text: &str, waits: bool) -> Result<Self, Error> {
+        let answer =
+            server::apply("tracetap_tasks", "check", |env| env.list([env.text(text), env.boolean(waits)]))?;
+        let checked = server::outcome(&answer, &format!("tasks={text}"))?;
+        let [has_new, has_existing, follows, roots] = checked.as_tuple().ok_or("tasks= could not be read")?;
+        let watch = |[kind, name, text, with_children, exists]: [Term; 5]| {
+            let is_name = kind.is(kind.env.atom("name"));
+            Watched {
+                root: if is_name { Root::Name } else { Root::Application }(name.promised_immediate()),
+                text: text.to_text().unwrap_or_default(),
+                with_children: with_children.is_true(),
+                has_appeared: exists.is_true().into(),
+                has_restarted: false.into(),
+            }
+        };
+        let watched: Vec<_> = roots.list().filter_map(Term::as_tuple).map(watch).collect();
+        Ok(Self {
+            text: text.into(),
+            has_new: has_new.is_true(),
+            has_existing: has_existing.is_true(),
+            follows: follows.is_true(),
+            is_waiting: watched.iter().any(|watched| !watched.has_appeared.load(Relaxed)),
+            existing: OnceLock::new(),
+            members: Default::default(),
+            watched,
+            is_stale: true.into(),
+            needs_flags: false.into(),
+            has_overflowed: false.into(),
+            additions: 0.into(),
+            swept: Mutex::default(),
+        })
+    }
+
+    #[inline]
+    pub fn has(&self, task: u64) -> bool {
+        let by_age =
+            |existing: &HashSet<u64>| if existing.contains(&task) { self.has_existing } else { self.has_new };
+        self.members.iter().any(|members| members.has(task)) || self.existing.get().is_some_and(by_age)
+    }
+
+    /// The members that are to be given flags one by one, and whether their children are members.
+    pub fn members(&self, with_children: bool) -> impl Iterator<Item = u64> {
+        let existing = self.existing.get().filter(|_| self.has_existing && !with_children);
+        self.members[usize::from(with_children)].all().chain(existing.into_iter().flatten().copied())
+    }
+
+    fn add(&self, task: u64, with_children: bool) {
+        self.additions.fetch_add(1, Relaxed);
+        if !self.members[usize::from(with_children)].add(task) {
+            self.has_overflowed.store(true, Relaxed);
+        }
+    }
+
+    /// Looks for members, if there may be unknown ones. True if any needs its flags. A member that
+    /// lacked them may have spawned unseen, so that is then to be done again.
+    pub fn refresh(&self) -> Result<bool, Error> {
+        if !self.is_stale.swap(false, Relaxed) {
+            return Ok(false);
+        }
+        let mut has_grown = self.watched.iter().any(|watched| watched.has_restarted.load(Relaxed));
+        if (self.has_new || self.has_existing) && self.existing.get().is_none() {
+            let all = server::apply("tracetap_tasks", "all", |env| env.list([]))?;
+            has_grown |= self.existing.set(tasks(all.term()).collect()).is_ok();
+        }
+        let found = server::apply("tracetap_tasks", "find", |env| env.list([env.text(&self.text)]))?;
+        for (with_children, found) in [false, true].into_iter().zip(found.term().tuple()) {
+            for task in tasks(found).filter(|task| !self.members[usize::from(with_children)].has(*task)) {
+                self.add(task, with_children);
+                self.is_stale.fetch_or(with_children, Relaxed);
+                has_grown = true;
+            }
+        }
+        Ok(has_grown)
+    }
+
+    /// Forgets the members that have ended, once enough have come to make that worth while. A task's last
+    /// events come after it has ceased to count as alive, so it goes at the sweep after that.
+    pub fn sweep(&self) {
+        let (size, ended) = &mut *lock(&self.swept);
+        ended.drain(..).for_each(|task| self.members.iter().for_each(|members| members.remove(task)));
+        if self.additions.load(Relaxed) > *size / 2 + 64 {
+            self.additions.store(0, Relaxed);
+            let all = self.members.iter().flat_map(Pids::all);
+            let (living, dead): (Vec<_>, _) = all.partition(|task| Immediate::of_task(*task).is_alive());
+            (*size, *ended) = (living.len(), dead);
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let lags = !self.is_waiting && self.needs_flags.load(Relaxed);
+        let about = |watched: &Watched| match &watched.text {
+            text if !watched.has_appeared.load(Relaxed) => {
+                Some(format!("tasks={text} never matched a process"))
+            }
+            text if lags && watched.has_restarted.load(Relaxed) => {
+                Some(format!("{text} was started again, and events of its first milliseconds may be missing"))
+            }
+            _ => None,
+        };
+        let overflow = self
+            .has_overflowed
+            .load(Relaxed)
+            .then(|| "tasks= selected too many processes, and some were left out".into());
+        self.watched.iter().filter_map(about).chain(overflow).collect()
+    }
+}
+
+/// Runs on the event path, as a process is spawned.
+pub fn follow(parent: Term, child: Term) {
+    for selection in ARMED.load().iter().filter(|selection| selection.follows) {
+        if let Some((parent, child)) = parent.as_local_task().zip(child.as_local_task())
+            && selection.members[1].has(parent.bits())
+        {
+            selection.add(child.bits(), true);
+        }
+    }
+}
+
+/// Runs on the event path, as a process takes a name or starts an application.
+pub fn adopt(root: Root, task: Immediate) {
+    for selection in ARMED.load().iter() {
+        for watched in selection.watched.iter().filter(|watched| watched.root == root) {
+            selection.add(task.bits(), watched.with_children);
+            watched.has_restarted.store(watched.has_appeared.swap(true, Relaxed), Relaxed);
+            selection.is_stale.store(true, Relaxed);
+            armer::wake();
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The functions that are to be meta traced, and the changes that take the VM from one such plan to the next.
+
+use super::spec::{Spec, Stacks};
+use crate::enif::{Env, Immediate, Term};
+use crate::event::stacks::MOST_SAMPLERS;
+use crate::functions::{Function, Mfa, Mode};
+use crate::probes::TAPS;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use tracetap_abi::raw::TT_READS_STACK;
+use tracetap_core::host::{Live, Watch, lock};
+
+/// How many functions each module has, where that is known.
+static SIZES: Mutex<BTreeMap<Immediate, Option<usize>>> = Mutex::new(BTreeMap::new());
+
+pub fn learn_size(module: Immediate, functions: Option<usize>) {
+    lock(&SIZES).insert(module, functions);
+}
+
+type Module = BTreeMap<Mfa, Spec>;
+
+#[derive(Default)]
+pub struct Calls {
+    modules: BTreeMap<Immediate, Module>,
+    pub on_load: Spec,
+    /// The samplers whose stacks are taken only as they fall due.
+    pub samplers: Vec<Watch>,
+    /// The `backtrace_depth` that some tracer has asked for.
+    frames: Option<u32>,
+}
+
+/// A way to the skips of a tracer that samples stacks.
+fn sampler(tracer: &Arc<Live>, functions: &[&'static Function]) -> Option<Watch> {
+    let samples =
+        |probe: &&_| tracer.demand(probe).is_some_and(|its| its.skips && its.reads & TT_READS_STACK != 0);
+    let probes = functions.iter().flat_map(|function| function.entries());
+    probes.filter(samples).min_by_key(|probe| probe.id()).map(|probe| Watch::new(tracer, probe))
+}
+
+impl Calls {
+    /// `functions` are all that may be wanted.
+    pub fn plan(
+        tracers: &[Arc<Live>],
+        functions: &[&'static Function],
+        withheld: &BTreeMap<Mfa, BTreeSet<Immediate>>,
+    ) -> Self {
+        let mut on_load = Spec::on_load(tracers);
+        TAPS.iter().for_each(|tap| on_load.insist((tap.wanted)()));
+        let with_stacks = tracers.iter().filter(|tracer| tracer.may_read() & TT_READS_STACK != 0);
+        let samplers = with_stacks.filter_map(|tracer| Some((tracer, sampler(tracer, functions)?)));
+        let (sampling, samplers): (Vec<_>, Vec<_>) = samplers.take(MOST_SAMPLERS).unzip();
+        let mut modules = BTreeMap::<_, Module>::new();
+        for function in functions {
+            let mut spec = Spec::of(function, tracers, &sampling);
+            if let Some(hook) =
+                function.hook.filter(|hook| !tracers.is_empty() && hook.is_needed(on_load.mode()))
+            {
+                spec.insist(hook.mode());
+            }
+            function.spec.store(spec.number(), Relaxed);
+            if spec.mode() != Mode::Off {
+                spec.withheld = withheld.get(&function.mfa).cloned().unwrap_or_default();
+                modules.entry(function.mfa.module).or_default().insert(function.mfa, spec);
+            }
+        }
+        let frames = tracers.iter().filter_map(|tracer| tracer.settings.ustackframes).max();
+        Self { modules, on_load, samplers, frames }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.modules.is_empty()
+    }
+
+    /// Forgets how a function is armed, so that it is armed again.
+    pub fn doubt(&mut self, function: Option<Mfa>) {
+        function.and_then(|mfa| self.modules.get_mut(&mfa.module)?.insert(mfa, Spec::default()));
+    }
+
+    fn specs(&self) -> impl Iterator<Item = (&Mfa, &Spec)> {
+        self.modules.values().flatten()
+    }
+
+    /// The most that any function's match spec does about stacks.
+    pub fn stacks(&self) -> Stacks {
+        self.specs().map(|(_, spec)| spec.stacks).max().unwrap_or_default()
+    }
+
+    /// Whether a match spec, of any function but a hook, may say something of a call.
+    pub fn has_messages(&self) -> bool {
+        let has_message = |spec: &Spec| spec.mode() == Mode::Returns || spec.is_dear();
+        has_message(&self.on_load) || self.specs().any(|(mfa, spec)| has_message(spec) && !is_hook(*mfa))
+    }
+
+    /// See `tracetap_vm:plan()`; `None` if nothing is to be done. The `suspects` may have been armed as
+    /// they were loaded, so nothing is taken for granted of them.
+    pub fn changes<'e>(
+        &self,
+        env: Env<'e>,
+        armed: &Self,
+        suspects: &BTreeSet<Immediate>,
+    ) -> Option<Term<'e>> {
+        let none = Module::new();
+        let modules: BTreeSet<_> = self.modules.keys().chain(armed.modules.keys()).chain(suspects).collect();
+        let mut changes = Vec::new();
+        for module in modules {
+            let [new, old] = [self, armed].map(|calls| calls.modules.get(module).unwrap_or(&none));
+            if new != old || suspects.contains(module) {
+                changes.extend(module_changes(
+                    env,
+                    *module,
+                    new,
+                    (!suspects.contains(module)).then_some(old),
+                ));
+            }
+        }
+        let is_same = changes.is_empty() && self.on_load == armed.on_load && self.frames == armed.frames;
+        (!is_same).then(|| {
+            env.map([
+                (env.name("calls"), env.list(changes)),
+                (env.name("on_load"), self.on_load.to_term(env)),
+                (
+                    env.name("frames"),
+                    self.frames.map_or(env.name("default"), |frames| env.unsigned(frames.into())),
+                ),
+            ])
+        })
+    }
+}
+
+fn is_hook(mfa: Mfa) -> bool {
+    mfa.find().is_some_and(|function| function.hook.is_some())
+}
+
+/// Each change pauses the VM a little, so a module whose functions are all alike has only one.
+fn module_changes<'e>(env: Env<'e>, module: Immediate, new: &Module, old: Option<&Module>) -> Vec<Term<'e>> {
+    let change = |mfa: &Mfa| {
+        let channel = env.name(if is_hook(*mfa) { "hook" } else { "call" });
+        env.tuple([channel, mfa.to_term(env), new.get(mfa).unwrap_or(&Spec::default()).to_term(env)])
+    };
+    let known = || new.keys().chain(old.into_iter().flat_map(Module::keys));
+    let is_whole = lock(&SIZES).get(&module).copied().flatten().is_some_and(|size| new.len() >= size);
+    let first = new.values().next().cloned().unwrap_or_default();
+    if (new.is_empty() || is_whole && new.values().all(|spec| *spec == first))
+        && !known().any(|mfa| is_hook(*mfa))
+    {
+        let all = env.tuple([env.lend(module), env.name("_"), env.name("_")]);
+        return vec![env.tuple([env.name("call"), all, first.to_term(env)])];
+    }
+    let changed: BTreeSet<_> =
+        known().filter(|mfa| old.is_none_or(|old| old.get(mfa) != new.get(mfa))).collect();
+    let trim = old.is_none().then(|| {
+        env.tuple([env.name("only"), env.lend(module), env.list(new.keys().map(|mfa| mfa.to_term(env)))])
+    });
+    trim.into_iter().chain(changed.into_iter().map(change)).collect()
+}

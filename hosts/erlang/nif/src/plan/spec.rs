@@ -1,0 +1,166 @@
+//! What one function's match spec must do for all of its tracers. `tracetap_spec` writes it.
+
+use super::mode_of;
+use crate::call_probes::ARGS;
+use crate::enif::{Env, Immediate, Term};
+use crate::event::stacks::{DUE, SPENT};
+use crate::filter::{Clause, Filter};
+use crate::functions::{Function, Mfa, Mode};
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use tracetap_abi::raw::{TT_READS_CALLER, TT_READS_STACK};
+use tracetap_core::host::{Demand, Live};
+
+/// Which calls some tracer wants.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Condition {
+    Always,
+    Clause(Arc<Clause>),
+    /// A backend's test of an argument: its place, the divisor, and the range.
+    Test([i64; 4]),
+}
+
+impl Condition {
+    /// The part of a backend's test that the VM can make.
+    pub fn of(demand: &Demand) -> Self {
+        let test = demand.test.filter(|test| test.argument == ARGS && (0..=255).contains(&test.element));
+        test.map_or(Self::Always, |test| {
+            Self::Test([test.element.into(), test.divisor, test.first, test.last])
+        })
+    }
+
+    fn to_term<'e>(&self, env: Env<'e>) -> Term<'e> {
+        match self {
+            Self::Always => env.name("always"),
+            Self::Clause(clause) => env.tuple([env.unsigned(clause.number), env.binary(&clause.condition)]),
+            Self::Test(test) => env.tuple(test.map(|number| env.integer(number))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stacks {
+    #[default]
+    None,
+    Sampled,
+    Always,
+}
+
+/// With no conditions, the function is not armed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Spec {
+    entries: BTreeSet<Condition>,
+    returns: BTreeSet<Condition>,
+    /// The tasks that have too many returns pending.
+    pub withheld: BTreeSet<Immediate>,
+    caller: bool,
+    pub stacks: Stacks,
+}
+
+impl Spec {
+    /// For a function that is known. `samplers` are the tracers whose stacks can be taken as they fall due.
+    pub fn of(function: &Function, tracers: &[Arc<Live>], samplers: &[&Arc<Live>]) -> Self {
+        let mut spec = Self::default();
+        for tracer in tracers {
+            let is_fired = |demand: &Demand| !(demand.only_counts && function.counted.load(Relaxed));
+            let demands = || function.entries().filter_map(|probe| tracer.demand(probe)).filter(is_fired);
+            let has_returns = function.ends().any(|probe| tracer.demand(probe).is_some());
+            if has_returns {
+                spec.want(Mode::Returns, tracer, Some(function.mfa), Condition::Always);
+            }
+            for demand in demands() {
+                spec.want(Mode::Entries, tracer, Some(function.mfa), Condition::of(&demand));
+                spec.read(
+                    demand.reads,
+                    demand.skips && samplers.iter().any(|sampler| Arc::ptr_eq(sampler, tracer)),
+                );
+            }
+        }
+        spec.insist(function.tap.map_or(Mode::Off, |tap| (tap.wanted)()));
+        spec
+    }
+
+    /// For whatever code is loaded next: all that any tracer may want of it.
+    pub fn on_load(tracers: &[Arc<Live>]) -> Self {
+        let mut spec = Self::default();
+        for tracer in tracers.iter().filter(|tracer| mode_of(tracer) != Mode::Off) {
+            spec.want(mode_of(tracer), tracer, None, Condition::Always);
+            spec.read(tracer.may_read(), false);
+        }
+        spec
+    }
+
+    fn conditions(&mut self, mode: Mode) -> Option<&mut BTreeSet<Condition>> {
+        match mode {
+            Mode::Off => None,
+            Mode::Entries => Some(&mut self.entries),
+            Mode::Returns => Some(&mut self.returns),
+        }
+    }
+
+    fn want(&mut self, mode: Mode, tracer: &Live, mfa: Option<Mfa>, otherwise: Condition) {
+        let Some(conditions) = self.conditions(mode) else { return };
+        match Filter::clauses(tracer, mfa) {
+            Some(clauses) => conditions.extend(clauses.cloned().map(Condition::Clause)),
+            None => conditions.extend([otherwise]),
+        }
+    }
+
+    /// The host itself wants this much of every call.
+    pub fn insist(&mut self, mode: Mode) {
+        self.conditions(mode).map(|conditions| conditions.insert(Condition::Always));
+    }
+
+    fn read(&mut self, reads: u32, is_sampled: bool) {
+        self.caller |= reads & TT_READS_CALLER != 0;
+        if reads & TT_READS_STACK != 0 {
+            self.stacks = self.stacks.max(if is_sampled { Stacks::Sampled } else { Stacks::Always });
+        }
+    }
+
+    pub fn mode(&self) -> Mode {
+        match (self.entries.is_empty(), self.returns.is_empty()) {
+            (_, false) => Mode::Returns,
+            (false, true) => Mode::Entries,
+            (true, true) => Mode::Off,
+        }
+    }
+
+    /// Whether it costs more than no match spec at all, and more than a verdict on the return.
+    pub fn is_dear(&self) -> bool {
+        let mut conditions = self.entries.iter().chain(&self.returns);
+        self.caller
+            || self.stacks != Stacks::None
+            || conditions.any(|condition| *condition != Condition::Always)
+    }
+
+    /// By this the event path knows a call that was armed with another.
+    pub fn number(&self) -> u32 {
+        let shape = (&self.entries, &self.returns, self.caller, self.stacks);
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(shape) as u32
+    }
+
+    /// See `tracetap_spec:spec()`.
+    pub fn to_term<'e>(&self, env: Env<'e>) -> Term<'e> {
+        if self.mode() == Mode::Off {
+            return env.name("off");
+        }
+        let conditions =
+            |all: &BTreeSet<Condition>| env.list(all.iter().map(|condition| condition.to_term(env)));
+        let stacks = match self.stacks {
+            Stacks::None => env.name("none"),
+            Stacks::Sampled => env.tuple([DUE.to_term(env), SPENT.to_term(env)]),
+            Stacks::Always => env.tuple([env.name("always"), SPENT.to_term(env)]),
+        };
+        env.map([
+            (env.name("number"), env.unsigned(self.number().into())),
+            (env.name("entries"), conditions(&self.entries)),
+            (env.name("returns"), conditions(&self.returns)),
+            (env.name("withheld"), env.list(self.withheld.iter().map(|task| env.lend(*task)))),
+            (env.name("caller"), env.boolean(self.caller)),
+            (env.name("stacks"), stacks),
+        ])
+    }
+}

@@ -1,0 +1,97 @@
+%% @private
+%% @doc Writes the one match spec that serves all of a function's tracers.
+%%
+%% Its message tells the library whether the VM has pushed a frame for the call's return, and gives
+%% the caller, the stack, and which of the users' clauses the call has matched.
+-module(tracetap_spec).
+
+-export([match_spec/1, has_stack_traces/0]).
+-export_type([spec/0]).
+
+%% A user's clause has a number, and is in the external format. A test is of a whole number among the arguments.
+-type condition() ::
+    always
+    | {Number :: non_neg_integer(), binary()}
+    | {Place :: non_neg_integer(), Divisor :: integer(), First :: integer(), Last :: integer()}.
+
+%% Two binaries, which are equal while the library has the switch off.
+-type switch() :: {binary(), binary()}.
+
+%% The VM makes an event of a call that meets any condition, and traces its return if it meets one of `returns'.
+-type spec() ::
+    off
+    | #{
+        number := non_neg_integer(),
+        entries := [condition()],
+        returns := [condition()],
+        withheld := [pid()],
+        caller := boolean(),
+        stacks := none | {Due :: switch() | always, Spent :: switch()}
+    }.
+
+-spec match_spec(spec()) -> boolean() | [tuple()].
+match_spec(off) ->
+    false;
+match_spec(#{entries := Entries, returns := Returns, withheld := Withheld} = Spec) ->
+    IsHeld = {is_map_key, {self}, {const, maps:from_keys(Withheld, [])}},
+    Kinds =
+        [{Returns, [IsHeld], held} || Withheld =/= []] ++
+            [{Returns, [], returns}] ++ [{Entries, [], false} || not lists:member(always, Returns)],
+    Clauses = [
+        {'_', Due ++ Guards ++ Guard, body(Spec, Verdict, Stack)}
+     || {Conditions, Guards, Verdict} <- Kinds, {Due, Stack} <- stacks(Spec), Guard <- guards(Conditions)
+    ],
+    Clauses =:= [{'_', [], []}] orelse Clauses.
+
+%% @doc Whether a match spec can take a stack trace. If not, it takes a dump of the process.
+-spec has_stack_traces() -> boolean().
+has_stack_traces() ->
+    list_to_integer(erlang:system_info(otp_release)) >= 26.
+
+%% The guards under which each way of taking the stack is used.
+-spec stacks(spec()) -> [{[term()], term()}].
+stacks(#{stacks := none}) ->
+    [{[], false}];
+stacks(#{stacks := {Due, {Spent, Zeros}}}) ->
+    IsDue = [{'=/=', {const, Switch}, {const, Off}} || {Switch, Off} <- [Due]],
+    case has_stack_traces() of
+        true -> [{IsDue, {current_stacktrace}}] ++ [{[], false} || IsDue =/= []];
+        false -> [{IsDue ++ [{'=:=', {const, Spent}, {const, Zeros}}], {process_dump}}, {[], false}]
+    end.
+
+-spec guards([condition()]) -> [[term()]].
+guards(Conditions) ->
+    case lists:member(always, Conditions) of
+        true -> [[]];
+        false -> [[guard(Condition)] || Condition <- Conditions]
+    end.
+
+-spec guard(condition()) -> term().
+guard({_, Clause}) ->
+    binary_to_term(Clause);
+guard({Place, Divisor, First, Last}) ->
+    Argument = {hd, lists:foldl(fun(_, List) -> {tl, List} end, '$_', lists:seq(1, Place))},
+    Number =
+        case Divisor of
+            0 -> Argument;
+            _ -> {'rem', Argument, Divisor}
+        end,
+    Join =
+        case First =< Last of
+            true -> 'andalso';
+            false -> 'orelse'
+        end,
+    IsNone = [{'=<', {length, '$_'}, Place}, {'not', {is_integer, Argument}}, {'<', Argument, -(1 bsl 63)}, {'>=', Argument, 1 bsl 63}],
+    list_to_tuple(['orelse' | IsNone] ++ [{Join, {'>=', Number, First}, {'=<', Number, Last}}]).
+
+-spec body(spec(), returns | held | false, term()) -> [term()].
+body(#{number := Number, entries := Entries, returns := Returns, caller := HasCaller}, Verdict, Stack) ->
+    Matches = [{{Its, guard(Clause)}} || {Its, _} = Clause <- lists:usort(Entries ++ Returns)],
+    Caller = HasCaller andalso {caller_line},
+    Message =
+        case {Verdict, Caller, Stack, Matches} of
+            {false, false, false, []} -> [];
+            {_, false, false, []} -> [{message, Verdict}];
+            _ -> [{message, {{Number, Verdict, Caller, Stack, Matches =/= [] andalso {list_to_tuple(Matches)}}}}]
+        end,
+    Message ++ [{exception_trace} || Verdict =:= returns].

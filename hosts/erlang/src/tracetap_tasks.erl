@@ -1,0 +1,153 @@
+%% @private
+%% @doc Finds the processes that a `tasks=' selects, and the names of processes. It runs in the server,
+%% and sends no process a request, since any may be too busy to answer.
+-module(tracetap_tasks).
+
+-export([check/2, find/1, all/0, names/1, registrations/0]).
+
+-define(FORMS, "write a pid, a registered name, app:NAME, sup:NAME, new or existing; commas join them, and +children follows any").
+%% Before OTP 26.2 a process's whole dictionary must be copied to read one key, so a larger one goes unnamed.
+-define(LARGEST_HEAP, 100000).
+-define(LONGEST_NAME, 60).
+
+-type kind() :: {pid, pid()} | {name | application, atom()} | new | existing.
+-type part() :: {kind(), Text :: string(), WithChildren :: boolean()}.
+-type root() :: {name | application, atom(), Text :: string(), WithChildren :: boolean(), Exists :: boolean()}.
+
+%% @doc Whether it selects new tasks, existing ones, and any children; and the names that it has.
+-spec check(binary(), Waits :: boolean()) -> {ok, {boolean(), boolean(), boolean(), [root()]}} | {error, unicode:chardata()}.
+check(Text, Waits) ->
+    try
+        Parts = parse(Text),
+        _ = [throw(missing(Kind)) || {Kind, _, _} <- Parts, is_tuple(Kind), roots(Kind) =:= [], not Waits orelse element(1, Kind) =:= pid],
+        New = lists:keymember(new, 1, Parts) orelse lists:any(fun({Kind, _, Children}) -> Kind =:= existing andalso Children end, Parts),
+        Follows = lists:any(fun({Kind, _, Children}) -> is_tuple(Kind) andalso Children end, Parts),
+        Roots = [{Sort, Name, Its, Children, roots(Kind) =/= []} || {{Sort, Name} = Kind, Its, Children} <- Parts, Sort =/= pid],
+        {ok, {New, lists:keymember(existing, 1, Parts), Follows, Roots}}
+    catch
+        throw:Why -> {error, Why};
+        error:_ -> {error, ?FORMS}
+    end.
+
+%% @doc The members whose children are not members, and those whose children are.
+-spec find(binary()) -> {[pid()], [pid()]}.
+find(Text) ->
+    Found = [{Pid, Children} || {Kind, _, Children} <- parse(Text), is_tuple(Kind), Pid <- members(Kind)],
+    {[Pid || {Pid, false} <- Found], descendants([Pid || {Pid, true} <- Found])}.
+
+-spec all() -> [pid() | port()].
+all() ->
+    erlang:ports() ++ processes().
+
+-spec parse(binary()) -> [part(), ...].
+parse(Text) ->
+    [_ | _] = [part(string:trim(Part)) || Part <- string:split(unicode:characters_to_list(Text), ",", all)].
+
+-spec part(string()) -> part().
+part(Text) ->
+    case string:split(Text, "+children", trailing) of
+        [Rest, ""] -> setelement(3, part(string:trim(Rest)), true);
+        _ -> selector(Text)
+    end.
+
+-spec selector(string()) -> part().
+selector("new") -> {new, "new", false};
+selector("existing") -> {existing, "existing", false};
+selector("all") -> {existing, "all", true};
+selector("#PID" ++ Pid) -> selector(Pid);
+selector("<" ++ _ = Pid) -> {{pid, list_to_pid(Pid)}, Pid, false};
+selector(Text) ->
+    case string:split(Text, ":") of
+        [Word, Name] when Word =:= "app"; Word =:= "application" -> {{application, atom(Name)}, Text, true};
+        [Word, Name] when Word =:= "sup"; Word =:= "supervisor" -> {{name, atom(Name)}, Text, true};
+        ["name", Name] -> {{name, atom(Name)}, Text, false};
+        _ -> {{name, atom(Text)}, Text, false}
+    end.
+
+%% A name is written as in Erlang or in Elixir.
+-spec atom(string()) -> atom().
+atom([$' | Quoted]) ->
+    list_to_atom(string:trim(Quoted, trailing, "'"));
+atom([$: | Name]) ->
+    list_to_atom(Name);
+atom([First | _] = Name) ->
+    case First >= $A andalso First =< $Z andalso not lists:prefix("Elixir.", Name) andalso whereis(list_to_atom(Name)) of
+        undefined -> list_to_atom("Elixir." ++ Name);
+        _ -> list_to_atom(Name)
+    end.
+
+-spec missing(kind()) -> unicode:chardata().
+missing({pid, Pid}) ->
+    io_lib:format("~w is no living process of this node; a node writes its own as <0.N.N>", [Pid]);
+missing({application, Name}) ->
+    io_lib:format("no application ~tw is running processes here; -Z waits for it", [Name]);
+missing({name, Name}) ->
+    Hint = [io_lib:format("for the application, write app:~tw; ", [Name]) || roots({application, Name}) =/= []],
+    io_lib:format("no process is registered as ~tw; ~ts-Z waits for one", [Name, Hint]).
+
+-spec roots(kind()) -> [pid()].
+roots({pid, Pid}) -> [Pid || node(Pid) =:= node(), is_process_alive(Pid)];
+roots({name, Name}) -> [Pid || Pid <- [whereis(Name)], is_pid(Pid)];
+roots({application, Name}) -> [Pid || Pid <- [catch application_controller:get_master(Name)], is_pid(Pid)].
+
+-spec members(kind()) -> [pid()].
+members({application, _} = Kind) ->
+    [Pid || Master <- roots(Kind), Pid <- processes(), Pid =:= Master orelse process_info(Pid, group_leader) =:= {group_leader, Master}];
+members(Kind) ->
+    roots(Kind).
+
+-spec descendants([pid()]) -> [pid()].
+descendants([]) ->
+    [];
+descendants(Roots) ->
+    Parents = [{Parent, Pid} || Pid <- processes(), {parent, Parent} <- [process_info(Pid, parent)]],
+    descend(Roots, maps:groups_from_list(fun({Parent, _}) -> Parent end, fun({_, Pid}) -> Pid end, Parents), []).
+
+-spec descend([pid()], #{term() => [pid()]}, [pid()]) -> [pid()].
+descend([], _, Found) -> Found;
+descend([Pid | Rest], Children, Found) -> descend(maps:get(Pid, Children, []) ++ Rest, maps:remove(Pid, Children), [Pid | Found]).
+
+-spec registrations() -> [{pid() | port(), atom()}].
+registrations() ->
+    [{Task, Name} || Name <- registered(), Task <- [whereis(Name)], Task =/= undefined].
+
+%% @doc For each task its registered name, label or initial call; or `[]' if it has ended.
+-spec names([pid() | port()]) -> [unicode:chardata()].
+names(Tasks) ->
+    [string:slice(name(Task), 0, ?LONGEST_NAME) || Task <- Tasks].
+
+-spec name(pid() | port()) -> unicode:chardata().
+name(Port) when is_port(Port) ->
+    [Name || {name, Name} <- [erlang:port_info(Port, name)]];
+name(Pid) ->
+    case process_info(Pid, [registered_name, initial_call, total_heap_size]) of
+        undefined ->
+            [];
+        [{registered_name, []}, {initial_call, Call}, {total_heap_size, Words}] ->
+            case {dictionary(Pid, '$process_label', Words), dictionary(Pid, '$initial_call', Words)} of
+                {undefined, {_, _, _} = Told} -> call(Told);
+                {undefined, _} -> call(Call);
+                {Label, _} -> io_lib:format("~0tP", [Label, 10], [{chars_limit, ?LONGEST_NAME}])
+            end;
+        [{registered_name, Name} | _] ->
+            atom_to_list(Name)
+    end.
+
+%% The initial call of a spawned fun says nothing.
+-spec call(tuple()) -> unicode:chardata().
+call({erlang, apply, 2}) -> [];
+call({Module, Name, Arity}) -> io_lib:format("~tW:~tW/~tW", [Module, 2, Name, 2, Arity, 2]).
+
+-dialyzer({nowarn_function, dictionary/3}).
+-spec dictionary(pid(), atom(), non_neg_integer()) -> term().
+dictionary(Pid, Key, Words) ->
+    try process_info(Pid, {dictionary, Key}) of
+        {_, Value} -> Value;
+        undefined -> undefined
+    catch
+        error:badarg ->
+            case Words < ?LARGEST_HEAP andalso process_info(Pid, dictionary) of
+                {dictionary, Dictionary} -> proplists:get_value(Key, Dictionary);
+                _ -> undefined
+            end
+    end.
