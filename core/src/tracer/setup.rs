@@ -84,7 +84,10 @@ impl Blueprint {
     }
 
     pub fn append(&mut self, stage: StageText) -> Result {
-        let backend = Backend::find(&stage.backend, &self.directory, &self.search)?;
+        let backend = match Backend::sent(&stage.backend, &self.options.shipped) {
+            Some(sent) => sent,
+            None => Backend::find(&stage.backend, &self.directory, &self.search)?,
+        };
         backend.check_options(&stage.options)?;
         self.backends.push(backend);
         self.pipeline.stages.push(stage);
