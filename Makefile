@@ -7,6 +7,8 @@ STOCK := erlang calls counter file print process sampler script
 BEAMS := $(patsubst hosts/erlang/src/%.erl,$(APP)/ebin/%.beam,$(wildcard hosts/erlang/src/*.erl))
 FIXTURES := $(RELEASE)/fixtures
 TEST_BEAMS := $(patsubst tests/erlang/%.erl,$(FIXTURES)/%.beam,$(wildcard tests/erlang/*.erl))
+TEST_NIFS := $(patsubst tests/erlang/%.c,$(FIXTURES)/%.so,$(wildcard tests/erlang/*.c))
+ERL_INCLUDE = -I "$$(erl -noshell -eval 'io:put_chars(code:root_dir()), halt().')/usr/include"
 TEST_PLUGINS := $(patsubst tests/plugins/%.c,$(FIXTURES)/%.so,$(wildcard tests/plugins/*.c))
 BENCH := $(RELEASE)/bench
 BENCH_BEAMS := $(patsubst benches/erlang/%.erl,$(BENCH)/%.beam,$(wildcard benches/erlang/*.erl))
@@ -36,12 +38,15 @@ demo: build
 	@scripts/need demo
 	scripts/demo $(RELEASE)
 
-fixtures: build $(TEST_BEAMS) $(TEST_PLUGINS)
+fixtures: build $(TEST_BEAMS) $(TEST_NIFS) $(TEST_PLUGINS)
 	cargo build --locked -p tracetap-tests --examples
 	@cp -u $(RELEASE)/../debug/examples/lib{probing,instrumented}.so $(FIXTURES)
 
 $(FIXTURES)/%.beam: tests/erlang/%.erl | native
 	erlc -Werror -I hosts/erlang/include -o $(@D) $<
+
+$(FIXTURES)/%.so: tests/erlang/%.c | native
+	$(CC) $(CFLAGS) -shared -o $@ $< $(ERL_INCLUDE)
 
 $(FIXTURES)/%.so: tests/plugins/%.c abi/include/tracetap_backend.h | native
 	$(CC) $(CFLAGS) -shared -o $@ $<
@@ -59,7 +64,7 @@ $(BENCH)/%.beam: benches/erlang/%.erl | native
 	erlc -Werror -I hosts/erlang/include -o $(@D) $<
 
 $(BENCH)/floor.so: benches/erlang/floor.c | native
-	$(CC) $(CFLAGS) -shared -o $@ $< -I "$$(erl -noshell -eval 'io:put_chars(code:root_dir()), halt().')/usr/include"
+	$(CC) $(CFLAGS) -shared -o $@ $< $(ERL_INCLUDE)
 
 bench-files: $(BENCH_BEAMS) $(BENCH)/floor.so
 
