@@ -5,12 +5,12 @@
 //! the event path takes it only to introduce a probe that has just appeared.
 
 use crate::event::route::{Routes, Stop};
-use crate::os::lock;
+use crate::os::{PerProcess, lock};
 use crate::probe::{Family, Probe, ProbeId};
 use crate::tracer::live::Live;
 use arc_swap::ArcSwap;
-use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 /// The most tracers at once.
 pub(crate) const MOST_TRACERS: usize = 256;
@@ -18,7 +18,7 @@ pub(crate) const MOST_TRACERS: usize = 256;
 pub(crate) static ROUTES: LazyLock<ArcSwap<Routes>> = LazyLock::new(ArcSwap::default);
 static BOARD: Mutex<Board> =
     Mutex::new(Board { families: BTreeMap::new(), tracers: Vec::new(), retired: Vec::new() });
-static SLOTS: Mutex<[bool; MOST_TRACERS]> = Mutex::new([false; MOST_TRACERS]);
+static SLOTS: PerProcess<Mutex<BTreeSet<u8>>> = PerProcess::new();
 
 struct Board {
     families: BTreeMap<ProbeId, Family>,
@@ -46,16 +46,30 @@ pub(crate) struct Slot(pub u8);
 impl Slot {
     pub fn take() -> Option<Self> {
         let mut slots = lock(&SLOTS);
-        let free = slots.iter().position(|taken| !taken)?;
-        slots[free] = true;
-        Some(Self(free as u8))
+        (0..MOST_TRACERS).map(|slot| slot as u8).find(|slot| slots.insert(*slot)).map(Self)
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        lock(&SLOTS)[usize::from(self.0)] = false;
+        lock(&SLOTS).remove(&self.0);
     }
+}
+
+/// While it lives, no thread is changing the board.
+pub(crate) struct Frozen(
+    #[expect(dead_code, reason = "it is held to be dropped")] MutexGuard<'static, Board>,
+);
+
+pub(crate) fn freeze() -> Frozen {
+    Frozen(lock(&BOARD))
+}
+
+/// In the child of a `fork`. The parent's tracers are leaked, since ending one takes its keeper.
+pub(crate) fn forget_tracers() {
+    let mut board = lock(&BOARD);
+    std::mem::forget(std::mem::take(&mut board.tracers));
+    board.edit(Routes::clear);
 }
 
 /// Offers the families to a tracer's backends, and publishes the routes that they ask for.

@@ -20,7 +20,9 @@ pub use crate::event::dispatch::{fire, forgo};
 pub use crate::event::route::Demand;
 pub use crate::event::skips::Watch;
 pub use crate::event::tasks::Tasks;
+pub use crate::fork::{PerProcess, is_forked, revive};
 pub use crate::os::{lock, now, spawn};
+pub use crate::termination::finish_before;
 pub use crate::tracer::live::Live;
 pub use crate::tracer::own_probes::profiles;
 
@@ -43,6 +45,11 @@ pub trait Host: Send + Sync {
     /// The traced language.
     fn language(&self) -> &'static str;
 
+    /// How it writes values, as [`Notation::parse`](crate::notation::Notation::parse) takes it.
+    fn notation(&self) -> &'static str {
+        ""
+    }
+
     /// The name that the user knows this program by.
     fn node(&self) -> String {
         rustix::system::uname().nodename().to_string_lossy().into()
@@ -53,6 +60,9 @@ pub trait Host: Send + Sync {
 
     /// [Introduces](introduce) the probes that may match.
     fn discover(&self, description: &Description) -> Result<Outlook>;
+
+    /// The same, for a listing: also those that would otherwise be introduced when they are first met.
+    fn discover_all(&self, _description: &Description) {}
 
     /// The names of the probes that it makes only on demand, for suggestions.
     fn probe_names(&self) -> Vec<&'static str> {
@@ -150,6 +160,7 @@ pub fn program_ends() {
     tracers.iter().for_each(|tracer| tracer.stop(Stopped::TargetExit));
     tracers.iter().for_each(|tracer| tracer.await_results());
     crate::control::await_sent();
+    crate::termination::conclude();
     ENDING.fetch_sub(1, Relaxed);
 }
 

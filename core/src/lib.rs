@@ -31,6 +31,8 @@ pub mod host;
 #[doc(hidden)]
 pub mod native;
 #[doc(hidden)]
+pub mod notation;
+#[doc(hidden)]
 pub mod pipeline;
 #[doc(hidden)]
 pub mod probe;
@@ -45,10 +47,12 @@ mod board;
 mod budget;
 mod error;
 mod event;
+mod fork;
 mod loader;
 mod local;
 mod options;
 mod os;
+mod termination;
 
 pub use error::Error;
 #[doc(hidden)]

@@ -3,11 +3,11 @@
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
 use rustix::thread::{MembarrierCommand, membarrier};
-use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::atomic::{Ordering, fence};
 use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
 use std::{io, mem, ptr, thread};
 
-static FORKED: AtomicBool = AtomicBool::new(false);
+pub use crate::fork::{PerProcess, is_forked};
 
 /// Nanoseconds on the monotonic clock, which every process on the machine shares.
 #[inline]
@@ -61,20 +61,11 @@ pub fn spawn<T: Send + 'static>(
     }
 }
 
-/// Whether this is the child of a `fork`, where none of our threads exists and nothing is traced.
-pub fn is_forked() -> bool {
-    FORKED.load(Ordering::Relaxed)
-}
-
 /// Ties the core to the process, once: it hears of `exit` and `fork`, and the library that holds it
 /// is never unloaded, since its threads and thread-local destructors may outlive any `dlclose`.
 pub fn take_root() {
     extern "C" fn at_exit() {
         let _ = std::panic::catch_unwind(crate::host::program_ends);
-    }
-    extern "C" fn in_child() {
-        FORKED.store(true, Ordering::Relaxed);
-        crate::event::thread::forget_in_child();
     }
     static ONCE: Once = Once::new();
     // SAFETY: `dladdr` fills the zeroed record, and its name is that of a loaded object. The
@@ -85,6 +76,6 @@ pub fn take_root() {
             libc::dlopen(library.dli_fname, libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
         }
         libc::atexit(at_exit);
-        libc::pthread_atfork(None, None, Some(in_child));
+        crate::fork::watch();
     });
 }

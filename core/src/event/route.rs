@@ -121,6 +121,11 @@ impl Routes {
         }
     }
 
+    pub fn clear(&mut self) {
+        self.all().for_each(|route| route.probe.set_wanted(false));
+        self.0.clear();
+    }
+
     pub fn remove(&mut self, tracer: &Live) {
         let its: Vec<_> = self
             .all()

@@ -65,6 +65,15 @@ pub fn forget_in_child() {
     CURRENT.set(None);
 }
 
+/// In the child of a `fork`, frees the parent's records. One that was in an event may be half written,
+/// and stays taken.
+pub fn vacate_all() {
+    for thread in all() {
+        thread.lanes.iter().for_each(|lane| lane.store(ptr::null_mut(), Relaxed));
+        thread.taken.store(thread.passage.swap(0, Relaxed) & 1 == 1, Relaxed);
+    }
+}
+
 pub fn all() -> impl Iterator<Item = &'static Thread> {
     std::iter::successors(FIRST.get().copied(), |thread| thread.next.get().copied())
 }

@@ -66,6 +66,7 @@ pub fn arm(tracers: &[Handle]) -> std::result::Result<(), (usize, crate::Error)>
 impl Handle {
     /// The probes that its descriptions match.
     pub fn list(&self) -> Vec<Listing> {
+        self.live.descriptions().for_each(|description| host::current().discover_all(description));
         board::probes()
             .into_iter()
             .filter(|probe| self.live.lists(probe))

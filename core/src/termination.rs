@@ -1,0 +1,82 @@
+//! A signal that the program does not handle. `SIGTERM` is how a pool ends its workers, and their last
+//! results would die with them.
+
+#![allow(unsafe_code, reason = "the boundary with the C library")]
+
+use crate::{host, os};
+use rustix::thread::futex;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
+use std::{mem, process, ptr, thread};
+
+/// The longest that the program outlives the signal.
+const RESPITE: Duration = Duration::from_secs(2);
+
+/// The process in which a thread waits for the signal.
+static WATCHED: AtomicU32 = AtomicU32::new(0);
+/// The process that has had the signal, or 0.
+static DOOMED: AtomicU32 = AtomicU32::new(0);
+static SIGNAL: AtomicI32 = AtomicI32::new(0);
+
+fn die(signal: c_int) {
+    // SAFETY: neither takes a pointer, and both may be called in a handler.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::kill(libc::getpid(), signal);
+    }
+}
+
+/// The thread may be within an event, which the keepers wait for, so it runs on meanwhile; unless the
+/// program sent the signal itself, and so counts on going no further.
+extern "C" fn on_signal(signal: c_int, about: *mut libc::siginfo_t, _: *mut c_void) {
+    let pid = process::id();
+    if WATCHED.load(SeqCst) != pid {
+        return die(signal);
+    }
+    SIGNAL.store(signal, SeqCst);
+    DOOMED.store(pid, SeqCst);
+    let _ = futex::wake(&DOOMED, futex::Flags::PRIVATE, 1);
+    // SAFETY: the kernel lends the record to the handler.
+    if unsafe { (*about).si_pid() } as u32 == pid {
+        thread::sleep(2 * RESPITE);
+    }
+}
+
+fn await_signal() {
+    while let doomed = DOOMED.load(SeqCst)
+        && doomed != process::id()
+    {
+        let _ = futex::wait(&DOOMED, futex::Flags::PRIVATE, doomed, None);
+    }
+    if os::spawn("tracetap-end", host::program_ends).is_ok() {
+        thread::sleep(RESPITE);
+    }
+    conclude();
+}
+
+/// If the signal would end the program at once, lets the tracers' results leave first. The program still
+/// dies of the signal, and a handler that it sets later replaces this one.
+pub fn finish_before(signal: c_int) {
+    let ours = on_signal as *const () as usize;
+    // SAFETY: a zeroed action is valid, it outlives the calls, and the handler is never unloaded.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        if ![libc::SIG_DFL, ours].contains(&action.sa_sigaction) {
+            return;
+        }
+        if WATCHED.load(SeqCst) == process::id() || os::spawn("tracetap-term", await_signal).is_ok() {
+            WATCHED.store(process::id(), SeqCst);
+            (action.sa_sigaction, action.sa_flags) = (ours, libc::SA_SIGINFO | libc::SA_RESTART);
+            libc::sigaction(signal, &action, ptr::null_mut());
+        }
+    }
+}
+
+/// The results have left: a program that has had the signal dies of it now, however it was ending.
+pub(crate) fn conclude() {
+    if DOOMED.load(SeqCst) == process::id() {
+        die(SIGNAL.load(SeqCst));
+    }
+}
