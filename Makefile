@@ -16,7 +16,7 @@ CFLAGS := -O2 -Wall -Wextra -Werror -fPIC -I abi/include
 
 .PHONY: build native demo fixtures test lint bench-files bench clean
 
-build: native $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
+build: native $(APP)/include/tracetap.hrl $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
 
 # A running VM may have the old library mapped, so it is replaced and not overwritten.
 native:
@@ -27,6 +27,9 @@ native:
 
 $(APP)/ebin/%.beam: hosts/erlang/src/%.erl | native
 	erlc -Werror +debug_info +warn_missing_spec -I hosts/erlang/include -o $(@D) $<
+
+$(APP)/include/%.hrl: hosts/erlang/include/%.hrl
+	install -Dm 644 $< $@
 
 $(APP)/ebin/tracetap.app: hosts/erlang/src/tracetap.app.src $(BEAMS)
 	sed "s/{modules, \[\]}/{modules, [$$(basename -s .beam $(BEAMS) | paste -sd,)]}/" $< >$@
