@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tracetap_abi::Value;
 
 pub use crate::board::{arguments_read, introduce, tracers};
-pub use crate::event::dispatch::{fire, forgo};
+pub use crate::event::dispatch::{fire, forgo, forgo_where};
 pub use crate::event::route::Demand;
 pub use crate::event::skips::Watch;
 pub use crate::event::tasks::Tasks;

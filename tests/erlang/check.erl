@@ -1,7 +1,7 @@
 %% What the Erlang tests share.
 -module(check).
 
--export([suite/1, attach/1, attach/2, detach/1, total/1, counts/1, printed/2, eventually/1, load/2, leftovers/0]).
+-export([suite/1, attach/1, attach/2, detach/1, total/1, counts/1, printed/2, eventually/1, load/2, leftovers/0, otp/0]).
 
 %% Runs a module's tests, giving each time enough on a slow machine, and halts.
 suite(Module) ->
@@ -54,10 +54,12 @@ load(Module, Functions) ->
     {ok, Module, Beam} = compile:forms([{attribute, 1, module, Module} | lists:map(Parse, Functions)], [export_all]),
     fun() -> code:purge(Module), {module, Module} = code:load_binary(Module, "nowhere", Beam) end.
 
+otp() -> list_to_integer(erlang:system_info(otp_release)).
+
 %% All that is armed anywhere in the VM.
 leftovers() ->
     Functions = [{Module, Name, Arity} || Module <- erlang:loaded(), {Name, Arity} <- Module:module_info(functions)],
-    case list_to_integer(erlang:system_info(otp_release)) >= 27 of
+    case otp() >= 27 of
         true ->
             [What || What <- [on_load, new_processes | Functions ++ processes()], Sessions <- [trace:session_info(What)], Sessions =/= [], Sessions =/= undefined];
         false ->

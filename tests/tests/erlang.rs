@@ -1,3 +1,12 @@
 //! Runs the EUnit suites of the Erlang host's calls on each release of OTP.
 
-tracetap_tests::suites!(arming_tests, counting_tests, returns_tests, values_tests);
+tracetap_tests::suites!(
+    arming_tests,
+    counting_tests,
+    match_tests,
+    plan_tests,
+    returns_tests,
+    stack_tests,
+    task_tests,
+    values_tests
+);

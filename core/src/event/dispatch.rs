@@ -5,7 +5,7 @@ use super::lane::{Half, Lane};
 use super::route::{Step, Stop, Tracking};
 use super::thread::Thread;
 use crate::board::ROUTES;
-use crate::host::Source;
+use crate::host::{Filter, Source};
 use crate::probe::Probe;
 use crate::results::summary::Loss;
 use crate::tracer::live::Live;
@@ -51,15 +51,10 @@ pub(super) unsafe fn arrive<'a>(thread: &Thread, stop: &Stop) -> Option<(&'a Liv
     }
 }
 
-#[inline]
-fn is_admitted(source: &impl Source, tracer: &Live) -> bool {
-    tracer.filter.as_deref().is_none_or(|filter| source.passes(filter))
-}
-
 #[inline(never)]
 fn visit<S: Source>(firing: &mut Firing<S>, stop: &Stop) {
     let source = firing.source;
-    let admitted = || is_admitted(source, firing.tracer());
+    let admitted = || firing.tracer().filter.as_deref().is_none_or(|filter| source.passes(filter));
     let offered = match stop.tracking {
         Tracking::None => admitted() && !(stop.demand.skips && firing.is_skipped(stop)),
         Tracking::Opens if source.is_alias() => admitted() && firing.rejoin_call(),
@@ -110,7 +105,13 @@ pub(crate) fn settle<S: Source>(firing: &mut Firing<S>, step: &Step, status: tt_
 
 /// Counts an event that the host has had to give up, once for each tracer of any of these probes.
 #[cold]
-pub fn forgo(probes: &[&'static Probe], source: &impl Source, loss: Loss) {
+pub fn forgo(probes: &[&'static Probe], loss: Loss) {
+    forgo_where(probes, loss, |_| true);
+}
+
+/// The same, leaving out each tracer that has a filter which the event would not have passed.
+#[cold]
+pub fn forgo_where(probes: &[&'static Probe], loss: Loss, passes: impl Fn(&dyn Filter) -> bool) {
     let Some(thread) = Thread::current() else { return };
     let Some(mut passage) = thread.enter() else { return };
     let mut counted = [false; crate::board::MOST_TRACERS];
@@ -121,7 +122,9 @@ pub fn forgo(probes: &[&'static Probe], source: &impl Source, loss: Loss) {
         }
         // SAFETY: the stop was found within this passage, and the half is this thread's to write.
         unsafe {
-            if let Some((_, half)) = arrive(thread, stop).filter(|(tracer, _)| is_admitted(source, tracer)) {
+            if let Some((_, half)) =
+                arrive(thread, stop).filter(|(tracer, _)| tracer.filter.as_deref().is_none_or(&passes))
+            {
                 (*half).tally.offered += 1;
                 (*half).tally.lose(loss, 1);
             }

@@ -2,7 +2,7 @@
 %% @doc The native library: the VM's tracer, and the way to the core.
 -module(tracetap_nif).
 
--export([call/1, request/1, serve/1, hide/1, last_counts/1, answer/2, printed/1]).
+-export([call/1, request/1, serve/1, hide/1, last_counts/1, prove_walk/1, answer/2, printed/1]).
 -export([remote/1]).
 %% The profiler's.
 -export([calibrate/1, sampled/1]).
@@ -72,6 +72,10 @@ hide(_) -> erlang:nif_error(not_loaded).
 %% @doc Gives the counts of a module that is about to be replaced.
 -spec last_counts([{module(), atom(), arity(), non_neg_integer() | none}]) -> ok.
 last_counts(_) -> erlang:nif_error(not_loaded).
+
+%% @doc On OTP 25 alone: has the library check that it finds these frames round the caller.
+-spec prove_walk([tuple(), ...]) -> ok.
+prove_walk(_) -> erlang:nif_error(not_loaded).
 
 %% @doc Answers what the library has asked the server.
 -spec answer(Question :: non_neg_integer(), Answer :: term()) -> ok.

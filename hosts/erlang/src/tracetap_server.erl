@@ -64,10 +64,11 @@ understudy(Server) ->
 take_office(First) ->
     try register(?MODULE, self()) of
         true ->
+            ok = tracetap_nif:serve(node()),
+            %% If this fails, no understudy tries it again.
+            _ = First(),
             Understudy = spawn_opt(?MODULE, understudy, [self()], [{priority, high}]),
             ok = tracetap_nif:hide(Understudy),
-            ok = tracetap_nif:serve(node()),
-            _ = First(),
             ok = tracetap_vm:open(),
             ok = tracetap_counts:open(Understudy),
             loop(#state{})

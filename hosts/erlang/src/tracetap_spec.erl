@@ -5,7 +5,7 @@
 %% the caller, the stack, and which of the users' clauses the call has matched.
 -module(tracetap_spec).
 
--export([match_spec/1, has_stack_traces/0]).
+-export([match_spec/1]).
 -export_type([spec/0]).
 
 %% A user's clause has a number, and is in the external format. A test is of a whole number among the arguments.
@@ -26,7 +26,7 @@
         returns := [condition()],
         withheld := [pid()],
         caller := boolean(),
-        stacks := none | {Due :: switch() | always, Spent :: switch()}
+        stacks := none | always | switch()
     }.
 
 -spec match_spec(spec()) -> boolean() | [tuple()].
@@ -43,21 +43,14 @@ match_spec(#{entries := Entries, returns := Returns, withheld := Withheld} = Spe
     ],
     Clauses =:= [{'_', [], []}] orelse Clauses.
 
-%% @doc Whether a match spec can take a stack trace. If not, it takes a dump of the process.
--spec has_stack_traces() -> boolean().
-has_stack_traces() ->
-    list_to_integer(erlang:system_info(otp_release)) >= 26.
-
 %% The guards under which each way of taking the stack is used.
 -spec stacks(spec()) -> [{[term()], term()}].
 stacks(#{stacks := none}) ->
     [{[], false}];
-stacks(#{stacks := {Due, {Spent, Zeros}}}) ->
-    IsDue = [{'=/=', {const, Switch}, {const, Off}} || {Switch, Off} <- [Due]],
-    case has_stack_traces() of
-        true -> [{IsDue, {current_stacktrace}}] ++ [{[], false} || IsDue =/= []];
-        false -> [{IsDue ++ [{'=:=', {const, Spent}, {const, Zeros}}], {process_dump}}, {[], false}]
-    end.
+stacks(#{stacks := always}) ->
+    [{[], {current_stacktrace}}];
+stacks(#{stacks := {Due, Off}}) ->
+    [{[{'=/=', {const, Due}, {const, Off}}], {current_stacktrace}}, {[], false}].
 
 -spec guards([condition()]) -> [[term()]].
 guards(Conditions) ->

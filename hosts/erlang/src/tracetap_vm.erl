@@ -14,15 +14,12 @@
 %% OTP 25's spec of `trace_info/2' has a tracer module in another form than the function gives.
 -dialyzer({no_match, holder/3}).
 
-%% The most that `backtrace_depth' can be.
--define(DEEPEST, 64).
-
 -type functions() :: mfa() | {module(), '_', '_'}.
 %% The library's hooks have a tracer state of their own, which from OTP 27 takes a session of their own.
 -type channel() :: call | hook.
 %% `only' disarms all of a module's functions but some.
 -type change() :: {channel(), functions(), tracetap_spec:spec()} | {only, module(), [mfa()]}.
--type plan() :: #{calls := [change()], on_load := tracetap_spec:spec(), frames := default | pos_integer()}.
+-type plan() :: #{calls := [change()], on_load := tracetap_spec:spec()}.
 -type session() :: shared | {session, term()}.
 
 -spec open() -> ok.
@@ -49,14 +46,13 @@ session(Channel) ->
         Session -> Session
     end.
 
-%% @doc Returns warnings, and the depth at which the VM cuts a stack; or 0 if stacks come from dumps.
--spec arm(plan()) -> {[unicode:chardata()], non_neg_integer()}.
-arm(#{calls := Calls, on_load := OnLoad, frames := Frames}) ->
-    Depth = set_depth(Frames),
+%% @doc Returns warnings.
+-spec arm(plan()) -> [unicode:chardata()].
+arm(#{calls := Calls, on_load := OnLoad}) ->
     %% First, so that no module can be loaded unseen between the two.
     Loading = [arm_on_load(OnLoad) || OnLoad =/= armed_for_new_code()],
     put(on_load, OnLoad),
-    {lists:append(Loading ++ lists:map(fun change/1, Calls)), Depth}.
+    lists:append(Loading ++ lists:map(fun change/1, Calls)).
 
 -spec armed_for_new_code() -> tracetap_spec:spec().
 armed_for_new_code() ->
@@ -82,37 +78,11 @@ clear_leftovers() ->
     IsOurs = fun(Function) -> holder(shared, Function, meta) =:= us end,
     Calls = [{call, {Module, '_', '_'}, off} || Module <- erlang:loaded(), lists:any(IsOurs, tracetap_code:loaded_functions(Module))],
     put(on_load, unknown),
-    _ = arm(#{calls => Calls, on_load => off, frames => default}),
+    _ = arm(#{calls => Calls, on_load => off}),
+    _ = tracetap_stack:arm(0),
     ok = tracetap_counts:clear_leftovers(),
     ok = tracetap_flags:clear_leftovers(),
     tracetap_probes:clear_leftovers().
-
-%% The depth also cuts the stacks of the program's own exceptions, so it is only ever raised, and only
-%% on request. What it was is kept where the next server would find it.
--spec set_depth(default | pos_integer()) -> non_neg_integer().
-set_depth(Frames) ->
-    Now = erlang:system_info(backtrace_depth),
-    Own =
-        case persistent_term:get({?MODULE, depth}, none) of
-            Both when is_integer(Both), Both rem 256 =:= Now -> Both div 256;
-            _ -> Now
-        end,
-    Depth =
-        case tracetap_spec:has_stack_traces() of
-            true when is_integer(Frames) -> max(Own, min(Frames, ?DEEPEST));
-            _ -> Own
-        end,
-    _ = [erlang:system_flag(backtrace_depth, Depth) || Depth =/= Now],
-    %% One small integer, since erasing any other term has every process scanned.
-    _ =
-        case Depth of
-            Own -> persistent_term:erase({?MODULE, depth});
-            _ -> persistent_term:put({?MODULE, depth}, Own * 256 + Depth)
-        end,
-    case tracetap_spec:has_stack_traces() of
-        true -> max(Depth, 1);
-        false -> 0
-    end.
 
 -spec arm_on_load(tracetap_spec:spec()) -> [unicode:chardata()].
 arm_on_load(off) ->

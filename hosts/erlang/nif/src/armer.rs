@@ -13,8 +13,7 @@ use crate::functions::{Function, Mfa, Mode};
 use crate::plan::calls::Calls;
 use crate::plan::flags::{self, Flags};
 use crate::plan::gate::{self, Gate};
-use crate::plan::spec::Stacks;
-use crate::plan::{counts, loads, mode_of};
+use crate::plan::{counts, depth, loads, mode_of};
 use crate::{host, names, probes, profile, server, user};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +21,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
-use tracetap_abi::raw::{TT_READS_CALLER, TT_READS_STACK};
 use tracetap_core::Error;
 use tracetap_core::host::{self as core, Live, lock};
 
@@ -161,7 +159,7 @@ impl Armer {
             probes::arm()?;
             user::arm()?;
             profile::arm()?;
-            tracers.iter().filter(|tracer| !tracer.has_started()).for_each(|tracer| warn_of_stacks(tracer));
+            depth::arm(&tracers)?;
         }
         tasks::ARMED.store(Arc::new(
             tracers.iter().filter_map(|tracer| Filter::selection(tracer).cloned()).collect(),
@@ -220,20 +218,15 @@ impl Armer {
         suspects: &BTreeSet<Immediate>,
         tracers: &[Arc<Live>],
     ) -> Result<(), Error> {
-        let (most, was) = (calls.stacks().max(calls.on_load.stacks), self.calls.stacks());
-        stacks::arm(most != Stacks::None, &calls.samplers);
-        stacks::ALWAYS.store(calls.stacks().max(was) == Stacks::Always, Relaxed);
+        stacks::arm(&calls.samplers);
         // A function that was armed on load may keep its match spec until all calls are disarmed.
         MESSAGES_ARMED.fetch_or(calls.has_messages(), Relaxed);
         let changes = Owned::make(|env| calls.changes(env, &self.calls, suspects).unwrap_or(env.list([])));
         if !changes.term().is_empty_list() {
             let answer = server::apply("tracetap_vm", "arm", |env| env.list([env.copy(changes.term())]))?;
-            if let Some([warnings, depth]) = answer.term().as_tuple() {
-                warn(warnings, tracers.iter().filter(|tracer| mode_of(tracer) != Mode::Off));
-                stacks::DEPTH.store(depth.as_u64().unwrap_or(0) as u32, Relaxed);
-            }
+            warn(answer.term(), tracers.iter().filter(|tracer| mode_of(tracer) != Mode::Off));
         }
-        MESSAGES_ARMED.fetch_and(calls.on_load.mode() != Mode::Off, Relaxed);
+        MESSAGES_ARMED.fetch_and(calls.on_load.mode() != Mode::Off || calls.has_messages(), Relaxed);
         self.calls = calls;
         Ok(())
     }
@@ -287,27 +280,12 @@ fn tidy() {
     returns::sweep();
     names::collect();
     tasks::ARMED.load().iter().for_each(|selection| selection.sweep());
-    if stacks::refill() {
-        let readers = core::tracers().into_iter().filter(|tracer| tracer.may_read() & TT_READS_STACK != 0);
-        readers.for_each(|tracer| tracer.warn(stacks::TOO_DEAR));
-    }
 }
 
 fn warn<'a>(warnings: Term, tracers: impl Iterator<Item = &'a Arc<Live>>) {
     tracers.for_each(|tracer| {
         warnings.list().filter_map(Term::to_text).for_each(|warning| tracer.warn(&warning))
     });
-}
-
-fn warn_of_stacks(tracer: &Live) {
-    let reads =
-        |probe| tracer.demand(probe).is_some_and(|its| its.reads & (TT_READS_CALLER | TT_READS_STACK) != 0);
-    if let Some((probe, _)) = probes::flags().into_iter().find(|(probe, _)| reads(probe)) {
-        tracer.warn(&format!(
-            "{} has no caller or stack; only the entry of a call and profile-N do",
-            probe.full_name
-        ));
-    }
 }
 
 fn wants_nifs(tracers: &[Arc<Live>]) -> bool {

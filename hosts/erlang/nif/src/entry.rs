@@ -56,6 +56,7 @@ extern "C" fn nif_init() -> *const sys::Entry {
         nif!(c"trace", 5, event::trace),
         nif!(c"serve", 1, server::register),
         nif!(c"last_counts", 1, crate::plan::counts::last_counts),
+        nif!(c"prove_walk", 1, event::stacks::prove_walk),
         nif!(c"hide", 1, server::hide),
         nif!(c"answer", 2, server::answer),
     ];

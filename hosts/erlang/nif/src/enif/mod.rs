@@ -9,5 +9,6 @@ pub mod size;
 pub mod switch;
 pub mod sys;
 mod term;
+pub mod walk;
 
 pub use term::{Env, Immediate, Term, Type};

@@ -17,14 +17,8 @@ type Measure = unsafe extern "C" fn(sys::Term, *const c_void) -> usize;
 /// The function that sizes a term, and its unit for a word: public from OTP 29, internal before.
 static MEASURE: LazyLock<Option<(Measure, usize)>> = LazyLock::new(|| {
     [(c"enif_term_size", size_of::<usize>()), (c"size_object_x", 1)].into_iter().find_map(|(name, unit)| {
-        // SAFETY: these symbols are such functions, and a NULL is `None`.
-        let measure = unsafe {
-            std::mem::transmute::<*mut c_void, Option<Measure>>(libc::dlsym(
-                libc::RTLD_DEFAULT,
-                name.as_ptr(),
-            ))
-        };
-        Some((measure?, unit))
+        // SAFETY: these symbols are such functions.
+        Some((unsafe { super::walk::exported(name) }?, unit))
     })
 });
 

@@ -11,7 +11,7 @@ use std::mem::MaybeUninit;
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
 use tracetap_core::host::Values;
-use tracetap_core::text::{Bounded, write_escaped};
+use tracetap_core::text::Bounded;
 use tracetap_erlang_notation::{self as notation, Buffer, View};
 
 /// What a handle's `bits` hold: a term; a `Function`'s address; or the term `{M, F, Arguments}`
@@ -51,7 +51,7 @@ pub fn arguments(list: Term) -> Value {
     handle(Kind::List, ARGUMENTS, 0, list.raw())
 }
 
-pub fn frame(frame: &'static Frame) -> Value<'static> {
+pub fn frame<'e>(frame: &'static Frame) -> Value<'e> {
     handle(Kind::Function, FRAME, TT_STABLE, std::ptr::from_ref(frame).expose_provenance())
 }
 
@@ -119,9 +119,9 @@ impl<'e> Event<'e> {
         if let Live::Term(term) = self.open(value)? { Some(term) } else { None }
     }
 
-    fn frames(&self, stack: Value) -> impl Iterator<Item = &'e [u8]> + use<'e> {
-        let (dump, most) = (self.message.stack(), stack.raw().bits as usize);
-        self.entered().into_iter().flat_map(move |function| stacks::frames(function, dump, most))
+    fn frames(&self, stack: Value) -> impl Iterator<Item = &'static str> + use<'e> {
+        let (env, trace, most) = (self.traced.task.env, self.message.stack(), stack.raw().bits as usize);
+        self.entered().into_iter().flat_map(move |function| stacks::frames(env, function, trace, most))
     }
 
     /// The module, name and arity of a function.
@@ -152,7 +152,7 @@ impl<'e> Event<'e> {
         let count = match (cursor.kind(), self.open_term(*cursor)) {
             (Kind::Tuple, Some(tuple)) => fill(out, tuple.tuple().skip(start).map(term)),
             (Kind::Map, Some(map)) => fill(out, map.pairs().flatten().skip(start).map(term)),
-            (Kind::Stack, _) => fill(out, self.frames(*cursor).skip(start).map(Value::text)),
+            (Kind::Stack, _) => fill(out, self.frames(*cursor).skip(start).map(|frame| Value::text(frame).stable())),
             _ => self.parts(*cursor).map_or(0, |(module, name, arity)| {
                 fill(out, [term(module), term(name), arity.into()].into_iter().skip(start))
             }),
@@ -290,7 +290,7 @@ impl Values for Event<'_> {
             _ if value.kind() == Kind::Stack => {
                 self.frames(value).enumerate().try_for_each(|(index, frame)| {
                     out.write_str(if index == 0 { "" } else { "\n" })?;
-                    write_escaped(out, frame)
+                    out.write_str(frame)
                 })
             }
             (_, Some((module, name, arity))) => write_mfa(

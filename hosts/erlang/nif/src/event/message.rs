@@ -42,7 +42,7 @@ impl<'e> Message<'e> {
         self.part(2)
     }
 
-    /// A stack trace; or on OTP 25, a dump of the process.
+    /// A stack trace.
     pub fn stack(self) -> Option<Term<'e>> {
         self.part(3)
     }

@@ -89,7 +89,7 @@ fn enter(traced: Traced) -> Option<()> {
 #[inline(never)]
 fn heed_message<'e>(function: &'static Function, event: &mut Event<'e>) {
     event.message = Message::of(event.traced.match_spec_result());
-    stacks::after_match_spec(event.message.stack());
+    stacks::set_due(false);
     event.level = returns::push(function, function.wanted(), event);
     if event.message.spec().is_some_and(|spec| spec != function.spec.load(Relaxed)) {
         armer::report(function, Fault::Stray);

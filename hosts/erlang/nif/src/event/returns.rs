@@ -15,7 +15,7 @@ use crate::enif::{Immediate, Term, atoms};
 use crate::functions::{Function, Mode};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use tracetap_core::host::{self, Tasks};
+use tracetap_core::host::{self, Source, Tasks};
 use tracetap_core::results::summary::Loss;
 
 /// The frames past the limit at which a task's calls are skipped.
@@ -48,7 +48,11 @@ pub fn push(function: &'static Function, wanted: Mode, event: &Event) -> Option<
     }
     if level.is_none() && wanted == Mode::Returns {
         let native = function.native.get().map_or(&function.probes[RETURN], |native| &native[RETURN]);
-        host::forgo(&[&function.probes[RETURN], &function.probes[EXCEPTION], native], event, Loss::Return);
+        host::forgo_where(
+            &[&function.probes[RETURN], &function.probes[EXCEPTION], native],
+            Loss::Return,
+            |filter| event.passes(filter),
+        );
     }
     level
 }

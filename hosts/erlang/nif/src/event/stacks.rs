@@ -1,103 +1,72 @@
-//! The caller and the stack of a call, which only its match spec can get.
+//! The caller and the stack of a call, which its match spec takes.
 //!
-//! A stack is dear, so the match spec takes one only while a [switch](Switch) says so: for a sampler,
-//! while some thread is about to make an event that is not skipped. OTP 25 has no stack trace in a
-//! match spec, but only a dump of the whole process, live values and all. Only frames are let out of
-//! it, and the time that dumps take has a budget.
+//! A stack is dear, so for a sampler the match spec takes one only while a [switch](Switch) says that
+//! some thread is about to make an event that is not skipped. On OTP 25 the stack is [walked](Walk)
+//! instead, when a backend asks for it.
+
+#![allow(unsafe_code, reason = "the boundary with the VM")]
 
 use crate::chains::Chains;
 use crate::enif::switch::Switch;
-use crate::enif::{Term, Type, atoms};
+use crate::enif::walk::{MOST_FRAMES, Walk};
+use crate::enif::{Env, Immediate, Term, atoms};
 use crate::functions::{Function, Mfa, write_mfa};
 use std::cell::Cell;
 use std::fmt::Write;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use tracetap_core::host::{self, Watch};
+use tracetap_core::host::Watch;
 use tracetap_core::text::{CUT, printable};
 
-/// The most frames that are read from a dump.
-const MOST_DUMPED: usize = 64;
-/// Dumps may take this many nanoseconds at once, and in the long run one part in `DUMP_SHARE` of the time.
-const DUMP_BURST: u64 = 1_000_000_000;
-const DUMP_SHARE: u64 = 10;
 pub const MOST_SAMPLERS: usize = 8;
-pub const TOO_DEAR: &str = "on OTP 25 a stack takes a dump of its process, and those took too long: \
-                            some stacks are cut after their first frame; sample them, or use caller";
+const NOBODY: u64 = u64::MAX;
 
 /// How many threads are about to make an event whose stack a sampler wants.
 pub static DUE: LazyLock<Switch> = LazyLock::new(Switch::new);
-/// 1 while the budget for dumps is used up.
-pub static SPENT: LazyLock<Switch> = LazyLock::new(Switch::new);
-/// The VM's `backtrace_depth`, at which it cuts a stack trace; 0 where stacks come from dumps.
+/// The VM's `backtrace_depth`, at which it cuts a stack trace; 0 where a match spec can take none.
 pub static DEPTH: AtomicU32 = AtomicU32::new(0);
+pub static CAN_WALK: AtomicBool = AtomicBool::new(false);
 
-static ARMED: AtomicBool = AtomicBool::new(false);
-static SAMPLERS: [AtomicU64; MOST_SAMPLERS] = [const { AtomicU64::new(u64::MAX) }; MOST_SAMPLERS];
-/// The time by which the dumps so far will have been paid for.
-static PAID_UNTIL: AtomicU64 = AtomicU64::new(0);
+static HAS_SAMPLERS: AtomicBool = AtomicBool::new(false);
+static SAMPLERS: [AtomicU64; MOST_SAMPLERS] = [const { AtomicU64::new(NOBODY) }; MOST_SAMPLERS];
 static FRAMES: Chains<Frame> = Chains::new();
 
-thread_local! {
-    static IS_DUE: Cell<bool> = const { Cell::new(false) };
-    static DUMP_START: Cell<u64> = const { Cell::new(0) };
+thread_local!(static IS_DUE: Cell<bool> = const { Cell::new(false) });
+
+/// `tracetap_nif:prove_walk(Frames)`, on OTP 25 alone: these are the frames round the caller.
+pub fn prove_walk([expected]: [Term; 1]) -> Immediate {
+    let texts = expected.list().map(|frame| Frame::of(frame).map(|frame| &frame.text));
+    // SAFETY: it is called on OTP 25 alone, and this is a NIF call.
+    let walked = unsafe { Walk::new(expected.env) }.into_iter().flat_map(|walk| walked(walk, expected.env));
+    let walked: Vec<_> = walked.map(|frame| Some(&frame.text)).collect();
+    CAN_WALK.store(walked.get(1..).is_some_and(|outer| outer.starts_with(&texts.collect::<Vec<_>>())), Relaxed);
+    atoms::ok()
 }
 
-/// Says whether any match spec takes stacks, and which samplers they are taken for. A sampler keeps
-/// its place, so that no thread misses it.
-pub fn arm(is_armed: bool, samplers: &[Watch]) {
+fn walked(walk: Walk, env: Env) -> impl Iterator<Item = &'static Frame> {
+    (0..walk.len()).filter_map(move |index| walk.read(env, index, Frame::of))
+}
+
+/// Says which samplers stacks are taken for. One keeps its place, so that no thread misses it.
+pub fn arm(samplers: &[Watch]) {
     let is_kept = |place: &&AtomicU64| samplers.contains(&Watch(place.load(Relaxed)));
-    SAMPLERS.iter().filter(|place| !is_kept(place)).for_each(|place| place.store(u64::MAX, Relaxed));
-    for sampler in
-        samplers.iter().filter(|sampler| SAMPLERS.iter().all(|place| place.load(Relaxed) != sampler.0))
-    {
-        SAMPLERS.iter().any(|place| place.compare_exchange(u64::MAX, sampler.0, Relaxed, Relaxed).is_ok());
+    SAMPLERS.iter().filter(|place| !is_kept(place)).for_each(|place| place.store(NOBODY, Relaxed));
+    for sampler in samplers.iter().filter(|sampler| SAMPLERS.iter().all(|place| place.load(Relaxed) != sampler.0)) {
+        SAMPLERS.iter().any(|place| place.compare_exchange(NOBODY, sampler.0, Relaxed, Relaxed).is_ok());
     }
-    ARMED.store(is_armed, Relaxed);
-}
-
-/// Lets dumps be taken again once half of their budget is back. Says whether it was used up.
-pub fn refill() -> bool {
-    let was_spent = SPENT.number.load(Relaxed) != 0;
-    if was_spent && PAID_UNTIL.load(Relaxed) < host::now() + DUMP_BURST * DUMP_SHARE / 2 {
-        SPENT.number.store(0, Relaxed);
-    }
-    was_spent
+    HAS_SAMPLERS.store(!samplers.is_empty(), Relaxed);
 }
 
 #[inline]
 pub fn before_match_spec() {
-    if ARMED.load(Relaxed) {
-        let mut samplers =
-            SAMPLERS.iter().map(|sampler| sampler.load(Relaxed)).filter(|sampler| *sampler != u64::MAX);
-        let is_due = samplers.any(|sampler| Watch(sampler).is_due());
-        set_due(is_due);
-        if DEPTH.load(Relaxed) == 0 && (is_due || ALWAYS.load(Relaxed)) {
-            DUMP_START.set(host::now());
-        }
-    }
-}
-
-/// Whether some match spec takes a stack at every call.
-pub static ALWAYS: AtomicBool = AtomicBool::new(false);
-
-#[inline]
-pub fn after_match_spec(stack: Option<Term>) {
-    set_due(false);
-    if let start @ 1.. = DUMP_START.take()
-        && stack.is_some()
-    {
-        let now = host::now();
-        let pay = |until: u64| until.max(now) + (now - start) * DUMP_SHARE;
-        let before = PAID_UNTIL.fetch_update(Relaxed, Relaxed, |until| Some(pay(until))).unwrap_or(0);
-        if pay(before) > now + DUMP_BURST * DUMP_SHARE {
-            SPENT.number.store(1, Relaxed);
-        }
+    if HAS_SAMPLERS.load(Relaxed) {
+        let mut samplers = SAMPLERS.iter().map(|sampler| sampler.load(Relaxed)).filter(|sampler| *sampler != NOBODY);
+        set_due(samplers.any(|sampler| Watch(sampler).is_due()));
     }
 }
 
 #[inline]
-fn set_due(is_due: bool) {
+pub fn set_due(is_due: bool) {
     if IS_DUE.replace(is_due) != is_due {
         DUE.number.fetch_add(if is_due { 1 } else { u32::MAX }, Relaxed);
     }
@@ -139,32 +108,22 @@ impl Frame {
     }
 }
 
-/// The text of each frame, from the called function outwards; and last, if it was cut, the mark of that.
-/// With no `stack`, which is so while dumps are not taken, it is cut after the function.
+/// The text of each frame of the call that is being traced, from its function outwards; and last, if it
+/// was cut, the mark of that. `trace` is what its match spec has taken.
 pub fn frames<'e>(
+    env: Env<'e>,
     function: &'static Function,
-    stack: Option<Term<'e>>,
+    trace: Option<Term<'e>>,
     most: usize,
-) -> impl Iterator<Item = &'e [u8]> {
-    let dump = stack.filter(|stack| stack.type_of() == Type::Bitstring).and_then(Term::as_bytes);
-    let trace =
-        stack.into_iter().flat_map(Term::list).filter_map(Frame::of).map(|frame| frame.text.as_bytes());
-    let is_cut =
-        stack.is_none_or(|stack| stack.list_length().is_some_and(|length| length >= DEPTH.load(Relaxed)));
-    let most = if dump.is_some() { most.min(MOST_DUMPED) } else { most };
-    let all =
-        [function.text.as_bytes()].into_iter().chain(trace).chain(dump.into_iter().flat_map(dumped_frames));
-    let all = all.chain(is_cut.then_some(CUT.as_bytes())).take(most.saturating_add(1));
-    all.enumerate().map(move |(index, frame)| if index == most { CUT.as_bytes() } else { frame })
-}
-
-/// A frame's line is `0xADDRESS Return addr 0xADDRESS (m:f/1 + OFFSET)`. At offset 0 it is no frame, but
-/// the VM's note of a function whose return is traced.
-fn dumped_frames(dump: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let lines = dump.split(|byte| *byte == b'\n').skip_while(|line| *line != b"Stack dump:");
-    lines.filter(|line| line.starts_with(b"0x")).filter_map(|line| {
-        let start = line.iter().position(|byte| *byte == b'(')?;
-        let end = line.iter().rposition(|byte| *byte == b'+')?;
-        line.get(start + 1..end - 1).filter(|_| &line[end..] != b"+ 0)")
-    })
+) -> impl Iterator<Item = &'static str> + use<'e> {
+    // SAFETY: only on OTP 25 is a walk proven, and this is the trace of a call.
+    let walk = CAN_WALK.load(Relaxed).then(|| unsafe { Walk::new(env) }).flatten();
+    let is_cut = match &walk {
+        Some(walk) => walk.len() == MOST_FRAMES,
+        None => trace.and_then(Term::list_length).is_none_or(|length| length >= DEPTH.load(Relaxed)),
+    };
+    let traced = trace.into_iter().flat_map(Term::list).filter_map(Frame::of);
+    let callers = traced.chain(walk.into_iter().flat_map(move |walk| walked(walk, env))).map(|frame| &*frame.text);
+    let all = [&*function.text].into_iter().chain(callers).chain(is_cut.then_some(CUT)).take(most.saturating_add(1));
+    all.enumerate().map(move |(index, frame)| if index == most { CUT } else { frame })
 }

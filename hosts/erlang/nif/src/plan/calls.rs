@@ -1,8 +1,8 @@
 //! The functions that are to be meta traced, and the changes that take the VM from one such plan to the next.
 
-use super::spec::{Spec, Stacks};
+use super::spec::Spec;
 use crate::enif::{Env, Immediate, Term};
-use crate::event::stacks::MOST_SAMPLERS;
+use crate::event::stacks::{DEPTH, MOST_SAMPLERS};
 use crate::functions::{Function, Mfa, Mode};
 use crate::probes::TAPS;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,8 +26,6 @@ pub struct Calls {
     pub on_load: Spec,
     /// The samplers whose stacks are taken only as they fall due.
     pub samplers: Vec<Watch>,
-    /// The `backtrace_depth` that some tracer has asked for.
-    frames: Option<u32>,
 }
 
 /// A way to the skips of a tracer that samples stacks.
@@ -46,16 +44,18 @@ impl Calls {
         withheld: &BTreeMap<Mfa, BTreeSet<Immediate>>,
     ) -> Self {
         let mut on_load = Spec::on_load(tracers);
-        TAPS.iter().for_each(|tap| on_load.insist((tap.wanted)()));
-        let with_stacks = tracers.iter().filter(|tracer| tracer.may_read() & TT_READS_STACK != 0);
+        // These are part of the VM, and are never loaded again.
+        let loadable =
+            TAPS.iter().filter(|tap| !["erlang", "erts_internal", "prim_file"].contains(&tap.module));
+        loadable.for_each(|tap| on_load.insist((tap.wanted)()));
+        let with_stacks = tracers.iter().filter(|tracer| tracer.may_read() & TT_READS_STACK != 0 && DEPTH.load(Relaxed) > 0);
         let samplers = with_stacks.filter_map(|tracer| Some((tracer, sampler(tracer, functions)?)));
         let (sampling, samplers): (Vec<_>, Vec<_>) = samplers.take(MOST_SAMPLERS).unzip();
+        let most = TAPS.iter().map(|tap| (tap.wanted)()).fold(on_load.mode(), Mode::max);
         let mut modules = BTreeMap::<_, Module>::new();
         for function in functions {
             let mut spec = Spec::of(function, tracers, &sampling);
-            if let Some(hook) =
-                function.hook.filter(|hook| !tracers.is_empty() && hook.is_needed(on_load.mode()))
-            {
+            if let Some(hook) = function.hook.filter(|hook| !tracers.is_empty() && hook.is_needed(most)) {
                 spec.insist(hook.mode());
             }
             function.spec.store(spec.number(), Relaxed);
@@ -64,8 +64,7 @@ impl Calls {
                 modules.entry(function.mfa.module).or_default().insert(function.mfa, spec);
             }
         }
-        let frames = tracers.iter().filter_map(|tracer| tracer.settings.ustackframes).max();
-        Self { modules, on_load, samplers, frames }
+        Self { modules, on_load, samplers }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -79,11 +78,6 @@ impl Calls {
 
     fn specs(&self) -> impl Iterator<Item = (&Mfa, &Spec)> {
         self.modules.values().flatten()
-    }
-
-    /// The most that any function's match spec does about stacks.
-    pub fn stacks(&self) -> Stacks {
-        self.specs().map(|(_, spec)| spec.stacks).max().unwrap_or_default()
     }
 
     /// Whether a match spec, of any function but a hook, may say something of a call.
@@ -114,15 +108,11 @@ impl Calls {
                 ));
             }
         }
-        let is_same = changes.is_empty() && self.on_load == armed.on_load && self.frames == armed.frames;
+        let is_same = changes.is_empty() && self.on_load == armed.on_load;
         (!is_same).then(|| {
             env.map([
                 (env.name("calls"), env.list(changes)),
                 (env.name("on_load"), self.on_load.to_term(env)),
-                (
-                    env.name("frames"),
-                    self.frames.map_or(env.name("default"), |frames| env.unsigned(frames.into())),
-                ),
             ])
         })
     }

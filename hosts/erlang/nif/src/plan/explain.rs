@@ -2,7 +2,6 @@
 
 use super::spec::Condition;
 use super::{counts, flags, gate, mode_of};
-use crate::event::stacks::DEPTH;
 use crate::filter::Filter;
 use crate::functions::{Function, Mode};
 use crate::{host, profile};
@@ -56,7 +55,6 @@ fn way_of(function: &Function, tracer: &Live) -> Option<String> {
     if only_counts && function.counted.load(Relaxed) && !has_returns {
         return Some("call_count, so no event fires; it also counts the calls of sensitive processes".into());
     }
-    let stacks = if DEPTH.load(Relaxed) == 0 { "a dump of the process" } else { "the stack" };
     let parts = [
         (true, "meta trace"),
         (has_returns, "with returns"),
@@ -73,7 +71,7 @@ fn way_of(function: &Function, tracer: &Live) -> Option<String> {
         (entry.reads & TT_READS_CALLER != 0, "the caller taken at each call"),
         (
             entry.reads & TT_READS_STACK != 0,
-            &format!("{stacks} taken at each {}call", if entry.skips { "sampled " } else { "" }),
+            &format!("the stack taken at each {}call", if entry.skips { "sampled " } else { "" }),
         ),
         (only_counts && host::was_started(), "not the VM's counters, whose last counts halt() would lose"),
         (

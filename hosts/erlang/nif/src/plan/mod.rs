@@ -12,6 +12,7 @@
 
 pub mod calls;
 pub mod counts;
+pub mod depth;
 pub mod explain;
 pub mod flags;
 pub mod gate;

@@ -3,7 +3,7 @@
 use super::mode_of;
 use crate::call_probes::ARGS;
 use crate::enif::{Env, Immediate, Term};
-use crate::event::stacks::{DUE, SPENT};
+use crate::event::stacks::{DEPTH, DUE};
 use crate::filter::{Clause, Filter};
 use crate::functions::{Function, Mfa, Mode};
 use std::collections::BTreeSet;
@@ -41,7 +41,7 @@ impl Condition {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Stacks {
+enum Stacks {
     #[default]
     None,
     Sampled,
@@ -56,7 +56,7 @@ pub struct Spec {
     /// The tasks that have too many returns pending.
     pub withheld: BTreeSet<Immediate>,
     caller: bool,
-    pub stacks: Stacks,
+    stacks: Stacks,
 }
 
 impl Spec {
@@ -115,7 +115,7 @@ impl Spec {
 
     fn read(&mut self, reads: u32, is_sampled: bool) {
         self.caller |= reads & TT_READS_CALLER != 0;
-        if reads & TT_READS_STACK != 0 {
+        if reads & TT_READS_STACK != 0 && DEPTH.load(Relaxed) > 0 {
             self.stacks = self.stacks.max(if is_sampled { Stacks::Sampled } else { Stacks::Always });
         }
     }
@@ -151,8 +151,8 @@ impl Spec {
             |all: &BTreeSet<Condition>| env.list(all.iter().map(|condition| condition.to_term(env)));
         let stacks = match self.stacks {
             Stacks::None => env.name("none"),
-            Stacks::Sampled => env.tuple([DUE.to_term(env), SPENT.to_term(env)]),
-            Stacks::Always => env.tuple([env.name("always"), SPENT.to_term(env)]),
+            Stacks::Sampled => DUE.to_term(env),
+            Stacks::Always => env.name("always"),
         };
         env.map([
             (env.name("number"), env.unsigned(self.number().into())),

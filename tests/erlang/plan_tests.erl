@@ -1,0 +1,136 @@
+%% The planner arms what is cheapest, and the results are those of no plan.
+-module(plan_tests).
+-include_lib("eunit/include/eunit.hrl").
+-import(check, [attach/1, attach/2, detach/1, total/1, counts/1]).
+
+-define(F, "erlang:work:f:function-entry").
+-define(SOURCE, ["run(0) -> ok; run(N) -> hit(N), run(N - 1).", "hit(N) -> put(n, N)."]).
+
+script(Text) -> ["| script x=quiet text='", Text, " END { trunc(@, 1000000); }'"].
+
+%% How the VM itself says that tracetap has armed a function.
+armed(Function) ->
+    Info =
+        case check:otp() >= 27 of
+            true -> fun(Item) -> hd([trace:info(Session, Function, Item) || {tracetap, _} = Session <- trace:session_info(all)]) end;
+            false -> fun(Item) -> erlang:trace_info(Function, Item) end
+        end,
+    [Item || Item <- [call_count, meta, meta_match_spec], {_, How} <- [Info(Item)], How =/= false, How =/= []].
+
+a_plain_count_fires_no_event_test() ->
+    work:f(loaded),
+    [
+        begin
+            Tracer = attach(Pipeline, Options),
+            ?assertEqual(Armed, armed({work, f, 1})),
+            work:calls(4, 1000),
+            ?assertEqual(4000, total(element(2, tracetap:read(Tracer, #{reset => true})))),
+            ?assertMatch(#{offered := 4000}, detach(Tracer))
+        end
+     || {Pipeline, Options, Armed} <- [
+            {?F " | counter", #{}, [call_count]},
+            {script(?F " { @[probefunc] = count(); }"), #{}, [call_count]},
+            {?F " | counter", #{noplan => true}, [meta]},
+            {?F " | counter", #{max_events => 5000}, [meta]},
+            {?F " | counter by=task", #{}, [meta]}
+        ]
+    ],
+    ?assertEqual([], check:leftovers()).
+
+tracetap_s_own_calls_are_in_no_count_test() ->
+    Tracer = attach("erlang:lists:append:function-entry | counter"),
+    [detach(attach("erlang:work:f: | counter")) || _ <- [1, 2]],
+    ?assertEqual(0, total(detach(Tracer))).
+
+counts_outlive_a_reload_and_a_deletion_test() ->
+    Load = check:load(recounted, ?SOURCE),
+    Load(),
+    [
+        begin
+            Tracer = attach("erlang:recounted:hit:function-entry | counter"),
+            ?assertEqual([call_count], armed({recounted, hit, 1})),
+            [begin recounted:run(1000), Replace(), Load() end || _ <- [1, 2]],
+            ?assertEqual(2000, total(detach(Tracer)))
+        end
+     || _ <- lists:seq(1, 5), Replace <- [fun() -> ok end, fun() -> code:purge(recounted), true = code:delete(recounted) end]
+    ],
+    ?assertEqual([], check:leftovers()).
+
+another_tool_s_counter_is_left_alone_test() ->
+    work:f(loaded),
+    1 = erlang:trace_pattern({work, f, 1}, true, [call_count]),
+    work:f(before),
+    Tracer = attach(?F " | counter"),
+    work:f(during),
+    ?assertEqual(1, total(detach(Tracer))),
+    ?assertEqual({call_count, 2}, erlang:trace_info({work, f, 1}, call_count)),
+    erlang:trace_pattern({work, f, 1}, false, [call_count]).
+
+a_killed_server_s_counters_are_cleared_test() ->
+    work:f(loaded),
+    Tracer = attach(?F " | counter"),
+    exit(whereis(tracetap_server), kill),
+    check:eventually(fun() -> check:leftovers() =:= [] end),
+    ?assertMatch(#{stopped := failed}, detach(Tracer)).
+
+a_predicate_is_tested_in_the_vm_and_its_faults_remain_test() ->
+    Tracer = attach(script(?F " /args.args[0] > 90/ { @ = count(); }")),
+    ?assertEqual([meta, meta_match_spec], armed({work, f, 1})),
+    work:call_f(100),
+    work:f(no_number),
+    ?assertEqual(10, total(element(2, tracetap:read(Tracer, #{reset => true})))),
+    ?assertMatch(#{offered := 11, errors := 1}, detach(Tracer)).
+
+a_sampler_takes_no_other_module_s_calls_for_its_own_test() ->
+    Loads = [check:load(Module, ?SOURCE) || Module <- [unsampled, sampled_later]],
+    Tracer = attach(?F ", erlang:sampled_*:hit:function-entry | sampler every=100 | counter"),
+    [begin [Load() || Load <- Loads], unsampled:run(5000), sampled_later:run(5000), work:call_f(5000), timer:sleep(Round) end || Round <- lists:seq(1, 10)],
+    ?assertMatch(#{offered := 100000}, detach(Tracer)).
+
+pipelines() ->
+    [
+        ?F " | counter",
+        "erlang:callers::function-entry, " ?F " | counter",
+        "erlang:callers:leaf:function-* | counter",
+        "erlang:callers:leaf:function-entry | counter by=caller",
+        ?F " | sampler every=7 | counter",
+        "erlang:callers:leaf:function-entry | sampler every=5 stack=true | counter by=stack",
+        ?F " tasks=first | counter by=task",
+        ?F ", erlang:::message-send tasks=second | counter",
+        ?F " match=\"[{[3], [], []}]\" | counter",
+        script(?F " { @[probefunc] = count(); }"),
+        script(?F " /args.args[0] < 4/ { @[args.args[0]] = count(); }"),
+        script(?F " /args.args[0] % 3 != 1/ { @ = sum(args.args[0]); }")
+    ].
+
+%% The workers are bound to schedulers, since a sampler counts on each thread.
+worker() -> receive {N, From} -> work:call_f(N), callers:left(N), callers:outer(N), From ! done, worker() end.
+
+%% Plays the same comings, goings and work, and returns each tracer's rows.
+play(Seed, Options) ->
+    rand:seed(exsss, Seed),
+    Rows = fun(Tracer) -> {ok, Its} = tracetap:read(Tracer, #{reset => true}), lists:sort([maps:remove(names, Row) || Row <- Its]) end,
+    End = fun({Pipeline, Tracer}) -> Its = Rows(Tracer), #{dropped := 0, errors := 0} = detach(Tracer), {Pipeline, Its} end,
+    Step = fun(_, {Tracers, Results}) ->
+        [begin Worker ! {rand:uniform(40), self()} end || Worker <- [first, second]],
+        [receive done -> ok end || _ <- [first, second]],
+        case rand:uniform(4) > length(Tracers) of
+            true ->
+                Pipeline = lists:nth(rand:uniform(length(pipelines())), pipelines()),
+                {[{Pipeline, attach(Pipeline, Options)} | Tracers], Results};
+            false ->
+                Tracer = lists:nth(rand:uniform(length(Tracers)), Tracers),
+                {Tracers -- [Tracer], [End(Tracer) | Results]}
+        end
+    end,
+    {Tracers, Results} = lists:foldl(Step, {[], []}, lists:seq(1, 40)),
+    lists:map(End, Tracers) ++ Results.
+
+planned_and_unplanned_results_are_equal_as_tracers_come_and_go_test() ->
+    [code:ensure_loaded(Module) || Module <- [work, callers]],
+    [register(Name, spawn_opt(fun worker/0, [{scheduler, Scheduler}])) || {Name, Scheduler} <- [{first, 1}, {second, 2}]],
+    [
+        ?assertEqual({Seed, Unplanned}, {Seed, Planned})
+     || Seed <- [1, 2, 3], {Unplanned, Planned} <- lists:zip(play(Seed, #{noplan => true}), play(Seed, #{}))
+    ],
+    ?assertEqual([], check:leftovers()).
