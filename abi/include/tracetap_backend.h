@@ -24,6 +24,13 @@ struct tt_event;
 // The backend reads the stack.
 #define TT_READS_STACK 8
 
+// The backend only counts the probe's events, and reads nothing that could tell one from another.
+// So one event, on the keeper, may stand for `times` of them.
+#define TT_ONLY_COUNTS 1
+
+// The probe's events are among those that the backend's `skip` is to pass over.
+#define TT_SKIPS 2
+
 // Flag: `kind`, `host`, `length` and `bits` stand for this same value for as long as the tracer
 // lives, so they can key a cache.
 #define TT_STABLE 1
@@ -121,6 +128,9 @@ typedef struct tt_setup {
   uint32_t task_words;
   // Set this if `trace` never passes an event on, so that no `print` is implied after it.
   bool keeps_events;
+  // Set `TT_READS_CALLER` and `TT_READS_STACK` here if any offer may be so answered. Code that is
+  // loaded later can fire before its probes are offered, and would otherwise lack them at first.
+  uint32_t reads;
 } tt_setup;
 
 // One argument of a probe.
@@ -159,8 +169,26 @@ typedef struct tt_probe {
   uint32_t argument_count;
 } tt_probe;
 
-// A probe offered to a backend, which writes its answer in the last four members. They start as
-// "always, reading every argument, the time and calls". What is not declared may read as `TT_NONE`.
+// A test of a whole number in an event. It passes if the number is from `first` to `last`, a range
+// that wraps round if `last` is the smaller; and it passes if there is no such number of 64 bits.
+typedef struct tt_test {
+  // `sizeof(tt_test)`.
+  uint32_t size;
+  // The place of the argument.
+  uint32_t argument;
+  // Which of its elements is the number; or -1, for the argument itself.
+  int32_t element;
+  // Unless it is 0, the number is first divided by this, and the remainder is tested, as in C.
+  int64_t divisor;
+  // The start of the range.
+  int64_t first;
+  // Its end.
+  int64_t last;
+} tt_test;
+
+// A probe offered to a backend, which writes its answer in the members from `interest` to `promises`.
+// They start as "always, reading every argument, the time and calls, with no promise". What is not
+// declared may read as `TT_NONE`.
 typedef struct tt_offer {
   // `sizeof(tt_offer)`.
   uint32_t size;
@@ -180,6 +208,11 @@ typedef struct tt_offer {
   uint64_t arguments;
   // Comes back as `event->word` with each of the probe's events.
   uint64_t word;
+  // `TT_ONLY_COUNTS` and `TT_SKIPS`. With them the host may find a cheaper way to the same results.
+  uint32_t promises;
+  // Promises that the backend does nothing with an event that fails the test, so that the host
+  // need not fire it. The host may fire it all the same.
+  void (*require)(struct tt_offer *offer, const struct tt_test *test);
 } tt_offer;
 
 // A value. Its layout never changes.
@@ -259,6 +292,9 @@ typedef struct tt_core {
   bool (*add_field)(const struct tt_event *event, const char *name, struct tt_value value);
   // Multiplies the event's weight, for the backends further down.
   void (*weigh)(const struct tt_event *event, double factor);
+  // Has the next `count` events on this thread, of the probes promised `TT_SKIPS`, go no further
+  // without the backend being called. False if that cannot be done, and they will come as usual.
+  bool (*skip)(const struct tt_event *event, uint64_t count);
   // This backend's `task_words` words for the event's task, zero at first. They are freed when
   // the task ends, or when a callback leaves them all zero.
   // NULL if the task has none yet and `create` is false; or if there is no room, which
@@ -322,6 +358,8 @@ typedef struct tt_event {
   // Given `TT_READS_CALLS`: on an entry, that the tracer will see the call end; on a return or
   // an exception, that the tracer has the entry probe too.
   bool paired;
+  // How many events this is: 1 unless the backend has promised `TT_ONLY_COUNTS`.
+  uint64_t times;
 } tt_event;
 
 // A backend: what `tracetap_backend()` returns. Every function but `trace` may be NULL.

@@ -52,7 +52,8 @@ every_thousandth_call_has_its_stack_alone_and_beside_others_test() ->
             Tracers = [attach(Pipeline) || Pipeline <- [Sampled | Others]],
             work:in_parallel(4, fun() -> [callers:outer(N) || N <- lists:seq(1, 25000)] end),
             [#{rows := [#{count := Count, estimate := Estimate}]} = Summary | Rest] = lists:map(fun check:detach/1, Tracers),
-            ?assertMatch([[<<"callers:leaf/1">>, <<"callers:right/1", _/binary>>, <<"callers:outer/1", _/binary>> | _]], maps:keys(stacks(Summary))),
+            [Stack] = maps:keys(stacks(Summary)),
+            ?assert(lists:prefix([<<"callers:leaf/1">>, frame("callers:right/1", 7), frame("callers:outer/1", 8)], Stack)),
             ?assert(Count >= 97 andalso Count =< 100 andalso Estimate =:= Count * 1000),
             [?assertMatch(#{offered := 100000}, Its) || Its <- [Summary | Rest]]
         end
@@ -65,7 +66,7 @@ code_that_is_loaded_later_has_callers_from_its_first_call_test() ->
     Tracer = attach("erlang:later_c*:b:function-entry | counter by=caller"),
     Load(),
     later_caller:a(),
-    ?assertMatch([{[<<"later_caller:a/0", _/binary>>], 1}], maps:to_list(counts(detach(Tracer)))).
+    ?assertMatch([{[Caller], 1}] when binary_part(Caller, 0, 16) =:= <<"later_caller:a/0">>, maps:to_list(counts(detach(Tracer)))).
 
 a_call_is_local_or_global_by_whether_its_function_is_exported_test() ->
     {ok, _, Beam} = compile:forms([

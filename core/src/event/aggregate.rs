@@ -11,11 +11,12 @@ use tracetap_abi::raw::tt_value;
 
 /// The keeper is woken each time that a thread has made this many new rows.
 const ROWS_A_WAKING: usize = 2048;
+const SHORTCUTS: usize = 32;
 const SHORTCUT_KEYS: usize = 2;
 
 /// The ways to the rows that were last added to, which are most often the next ones too: a task fires
 /// many events before it yields. They skip every table and hash between the event and its cell.
-pub struct Shortcuts([Shortcut; 8]);
+pub struct Shortcuts([Shortcut; SHORTCUTS]);
 
 #[derive(Clone, Copy)]
 struct Shortcut {
@@ -30,13 +31,14 @@ struct Shortcut {
 impl Shortcuts {
     pub const NONE: Self = Self(
         [Shortcut { tag: 0, keys: [[0; 2]; SHORTCUT_KEYS], cell: ptr::null_mut(), kind: TableKind::Count };
-            8],
+            SHORTCUTS],
     );
 
-    /// A table's place, and its tag.
+    /// A row's place, and its tag.
     #[inline]
     fn of(&mut self, stage: u8, table: u32, keys: &[Value]) -> (&mut Shortcut, u64) {
-        let place = (usize::from(stage) * 3 + table as usize) % self.0.len();
+        let mixed = keys.first().map_or(0, |key| key.raw().bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59);
+        let place = (mixed as usize + usize::from(stage) * 3 + table as usize) % SHORTCUTS;
         (&mut self.0[place], 1 << 63 | (keys.len() as u64) << 40 | u64::from(stage) << 32 | u64::from(table))
     }
 }

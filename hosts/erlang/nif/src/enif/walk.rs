@@ -31,7 +31,13 @@ struct FunctionInfo {
 struct Functions {
     save: unsafe extern "C" fn(*mut c_void, *mut StackTrace, c_int),
     look_up: unsafe extern "C" fn(*mut FunctionInfo, usize, c_int),
-    build: unsafe extern "C" fn(*mut FunctionInfo, *mut usize, sys::Term, *mut sys::Term, sys::Term) -> *mut usize,
+    build: unsafe extern "C" fn(
+        *mut FunctionInfo,
+        *mut usize,
+        sys::Term,
+        *mut sys::Term,
+        sys::Term,
+    ) -> *mut usize,
 }
 
 /// # Safety
@@ -62,7 +68,13 @@ impl Walk {
     pub unsafe fn new(env: Env) -> Option<Self> {
         let mut trace = StackTrace { unused: [0; 4], depth: 0, addresses: [0; MOST_FRAMES] };
         // SAFETY: in OTP 25 an environment's second word is its process, whose stack stands still meanwhile.
-        unsafe { (FUNCTIONS.as_ref()?.save)(*env.raw().cast::<*mut c_void>().add(1), &mut trace, MOST_FRAMES as c_int) };
+        unsafe {
+            (FUNCTIONS.as_ref()?.save)(
+                *env.raw().cast::<*mut c_void>().add(1),
+                &mut trace,
+                MOST_FRAMES as c_int,
+            )
+        };
         Some(Self(trace))
     }
 

@@ -25,7 +25,7 @@ pub enum Hook {
     ApplicationStart,
 }
 
-pub const HOOKS: [(&str, &str, u32, Hook); 11] = [
+pub const HOOKS: [(&str, &str, u32, Hook); 12] = [
     ("init", "kill_all_pids", 2, Hook::Shutdown),
     ("erlang", "halt", 2, Hook::Halt),
     ("erlang", "hibernate", 3, Hook::Hibernate),
@@ -36,6 +36,8 @@ pub const HOOKS: [(&str, &str, u32, Hook); 11] = [
     ("erlang", "finish_after_on_load", 2, Hook::Load),
     ("erlang", "delete_module", 1, Hook::Load),
     ("erlang", "register", 2, Hook::Register),
+    // The first is from OTP 27.
+    ("application_master", "init", 3, Hook::ApplicationStart),
     ("application_master", "init", 4, Hook::ApplicationStart),
 ];
 
@@ -78,8 +80,9 @@ impl Hook {
                 tasks::adopt(Root::Name(name), task);
             }
             Self::ApplicationStart => {
-                // The second field of the record `appl_data` is the name.
-                let name = argument(2)?.tuple().nth(1)?.promised_immediate();
+                // The only tuple is the record `appl_data`, whose first field is the name.
+                let name =
+                    call.message.list().find_map(|argument| argument.tuple().nth(1))?.promised_immediate();
                 tasks::adopt(Root::Application(name), call.task.promised_immediate());
             }
         }

@@ -152,7 +152,9 @@ impl<'e> Event<'e> {
         let count = match (cursor.kind(), self.open_term(*cursor)) {
             (Kind::Tuple, Some(tuple)) => fill(out, tuple.tuple().skip(start).map(term)),
             (Kind::Map, Some(map)) => fill(out, map.pairs().flatten().skip(start).map(term)),
-            (Kind::Stack, _) => fill(out, self.frames(*cursor).skip(start).map(|frame| Value::text(frame).stable())),
+            (Kind::Stack, _) => {
+                fill(out, self.frames(*cursor).skip(start).map(|frame| Value::text(frame).stable()))
+            }
             _ => self.parts(*cursor).map_or(0, |(module, name, arity)| {
                 fill(out, [term(module), term(name), arity.into()].into_iter().skip(start))
             }),

@@ -39,7 +39,8 @@ pub fn prove_walk([expected]: [Term; 1]) -> Immediate {
     // SAFETY: it is called on OTP 25 alone, and this is a NIF call.
     let walked = unsafe { Walk::new(expected.env) }.into_iter().flat_map(|walk| walked(walk, expected.env));
     let walked: Vec<_> = walked.map(|frame| Some(&frame.text)).collect();
-    CAN_WALK.store(walked.get(1..).is_some_and(|outer| outer.starts_with(&texts.collect::<Vec<_>>())), Relaxed);
+    CAN_WALK
+        .store(walked.get(1..).is_some_and(|outer| outer.starts_with(&texts.collect::<Vec<_>>())), Relaxed);
     atoms::ok()
 }
 
@@ -51,7 +52,9 @@ fn walked(walk: Walk, env: Env) -> impl Iterator<Item = &'static Frame> {
 pub fn arm(samplers: &[Watch]) {
     let is_kept = |place: &&AtomicU64| samplers.contains(&Watch(place.load(Relaxed)));
     SAMPLERS.iter().filter(|place| !is_kept(place)).for_each(|place| place.store(NOBODY, Relaxed));
-    for sampler in samplers.iter().filter(|sampler| SAMPLERS.iter().all(|place| place.load(Relaxed) != sampler.0)) {
+    for sampler in
+        samplers.iter().filter(|sampler| SAMPLERS.iter().all(|place| place.load(Relaxed) != sampler.0))
+    {
         SAMPLERS.iter().any(|place| place.compare_exchange(NOBODY, sampler.0, Relaxed, Relaxed).is_ok());
     }
     HAS_SAMPLERS.store(!samplers.is_empty(), Relaxed);
@@ -60,7 +63,8 @@ pub fn arm(samplers: &[Watch]) {
 #[inline]
 pub fn before_match_spec() {
     if HAS_SAMPLERS.load(Relaxed) {
-        let mut samplers = SAMPLERS.iter().map(|sampler| sampler.load(Relaxed)).filter(|sampler| *sampler != NOBODY);
+        let mut samplers =
+            SAMPLERS.iter().map(|sampler| sampler.load(Relaxed)).filter(|sampler| *sampler != NOBODY);
         set_due(samplers.any(|sampler| Watch(sampler).is_due()));
     }
 }
@@ -123,7 +127,12 @@ pub fn frames<'e>(
         None => trace.and_then(Term::list_length).is_none_or(|length| length >= DEPTH.load(Relaxed)),
     };
     let traced = trace.into_iter().flat_map(Term::list).filter_map(Frame::of);
-    let callers = traced.chain(walk.into_iter().flat_map(move |walk| walked(walk, env))).map(|frame| &*frame.text);
-    let all = [&*function.text].into_iter().chain(callers).chain(is_cut.then_some(CUT)).take(most.saturating_add(1));
+    let callers =
+        traced.chain(walk.into_iter().flat_map(move |walk| walked(walk, env))).map(|frame| &*frame.text);
+    let all = [&*function.text]
+        .into_iter()
+        .chain(callers)
+        .chain(is_cut.then_some(CUT))
+        .take(most.saturating_add(1));
     all.enumerate().map(move |(index, frame)| if index == most { CUT } else { frame })
 }

@@ -48,7 +48,9 @@ impl Calls {
         let loadable =
             TAPS.iter().filter(|tap| !["erlang", "erts_internal", "prim_file"].contains(&tap.module));
         loadable.for_each(|tap| on_load.insist((tap.wanted)()));
-        let with_stacks = tracers.iter().filter(|tracer| tracer.may_read() & TT_READS_STACK != 0 && DEPTH.load(Relaxed) > 0);
+        let with_stacks = tracers
+            .iter()
+            .filter(|tracer| tracer.may_read() & TT_READS_STACK != 0 && DEPTH.load(Relaxed) > 0);
         let samplers = with_stacks.filter_map(|tracer| Some((tracer, sampler(tracer, functions)?)));
         let (sampling, samplers): (Vec<_>, Vec<_>) = samplers.take(MOST_SAMPLERS).unzip();
         let most = TAPS.iter().map(|tap| (tap.wanted)()).fold(on_load.mode(), Mode::max);

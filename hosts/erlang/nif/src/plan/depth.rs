@@ -13,12 +13,19 @@ pub fn arm(tracers: &[Arc<Live>]) -> Result<(), Error> {
     let depth = server::apply("tracetap_stack", "arm", |env| env.list([env.unsigned(frames.into())]))?;
     DEPTH.store(depth.term().as_u64().unwrap_or(0) as u32, Relaxed);
     for tracer in tracers.iter().filter(|tracer| !tracer.has_started()) {
-        let reads = |probe| tracer.demand(probe).is_some_and(|its| its.reads & (TT_READS_CALLER | TT_READS_STACK) != 0);
+        let reads = |probe| {
+            tracer.demand(probe).is_some_and(|its| its.reads & (TT_READS_CALLER | TT_READS_STACK) != 0)
+        };
         if let Some((probe, _)) = probes::flags().into_iter().find(|(probe, _)| reads(probe)) {
-            tracer.warn(&format!("{} has no caller or stack; only the entry of a call and profile-N do", probe.full_name));
+            tracer.warn(&format!(
+                "{} has no caller or stack; only the entry of a call and profile-N do",
+                probe.full_name
+            ));
         }
         if tracer.may_read() & TT_READS_STACK != 0 && DEPTH.load(Relaxed) == 0 && !CAN_WALK.load(Relaxed) {
-            tracer.warn("this build of OTP 25 gives no stacks, so each is cut after its first frame; use caller");
+            tracer.warn(
+                "this build of OTP 25 gives no stacks, so each is cut after its first frame; use caller",
+            );
         }
     }
     Ok(())
