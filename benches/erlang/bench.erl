@@ -7,6 +7,7 @@
 -define(ROUNDS, 60).
 -define(FUNCTION, {?MODULE, traced, 1}).
 -define(PROBE, "erlang:bench:traced:function-entry | ").
+-define(SAMPLED, "sampler every=1000 stack=true | counter by=stack").
 
 traced(X) -> X.
 never_traced(X) -> X.
@@ -34,11 +35,21 @@ cases() ->
         {Counter ++ ", 1,000-element argument", traced, lists:seq(1, 1000), tracetap([Counter])},
         {"four of " ++ Counter, traced, 1, tracetap(lists:duplicate(4, Counter))},
         {"file", traced, 1, tracetap(["file path=bench.tap overwrite=true"])},
-        {"D: @[probefunc, task] = count()", traced, 1, tracetap(["script text='function-entry { @[probefunc, task] = count(); }'"])},
+        {"D: @[probefunc, task] = count()", traced, 1, tracetap([script("{ @[probefunc, task] = count(); }")])},
+        {"call_count", traced, 1, fun call_count/1},
+        {"counter, planned", traced, 1, tracetap(["counter"])},
+        {"D: @[probefunc] = count(), planned", traced, 1, tracetap([script("{ @[probefunc] = count(); }")])},
+        {"D: a false predicate, planned", traced, 1, fun false_predicate/1},
+        {"every 1000th stack", traced, 1, tracetap([?SAMPLED])},
+        {"every 1000th stack, beside a counter", traced, 1, tracetap([?SAMPLED, Counter])},
+        {"D: @[caller] = count()", traced, 1, tracetap([script("{ @[caller] = count(); }")])},
+        {"a tracer process that counts callers", traced, 1, fun callers_process/1},
         {"after detach", traced, 1, fun(_) -> fun() -> ok end end},
         {"a tracer process that counts", traced, 1, fun tracer_process/1},
         {"dbg:trace_port(file)", traced, 1, fun trace_port/1}
     ].
+
+script(Clause) -> "script text='function-entry " ++ Clause ++ "'".
 
 speed() ->
     {module, floor} = code:ensure_loaded(floor),
@@ -63,9 +74,20 @@ floor_by_meta(_) ->
 floor_by_flag(Caller) ->
     by_flag(Caller, {tracer, floor, []}, fun() -> ok end).
 
+call_count(_) ->
+    1 = erlang:trace_pattern(?FUNCTION, true, [call_count]),
+    fun() -> {call_count, ?CALLS} = erlang:trace_info(?FUNCTION, call_count), erlang:trace_pattern(?FUNCTION, false, [call_count]) end.
+
+false_predicate(_) ->
+    Tracer = attach(?PROBE ++ script("/args.args[0] > 1/ { @ = count(); }")),
+    fun() -> {ok, #{rows := [], errors := 0}} = tracetap:detach(Tracer) end.
+
 by_flag(Caller, Tracer, Check) ->
+    by_flag(Caller, Tracer, true, Check).
+
+by_flag(Caller, Tracer, Spec, Check) ->
     1 = erlang:trace(Caller, true, [call, Tracer]),
-    1 = erlang:trace_pattern(?FUNCTION, true, [local]),
+    1 = erlang:trace_pattern(?FUNCTION, Spec, [local]),
     fun() ->
         erlang:trace_pattern(?FUNCTION, false, [local]),
         Delivered = erlang:trace_delivered(all),
@@ -76,6 +98,18 @@ tracer_process(Caller) ->
     Count = fun Count(N) -> receive {trace, _, call, _} -> Count(N + 1); stop -> exit(N) end end,
     {Tracer, Monitor} = spawn_monitor(fun() -> Count(0) end),
     by_flag(Caller, {tracer, Tracer}, fun() -> Tracer ! stop, receive {'DOWN', Monitor, _, _, Seen} -> ?CALLS = Seen end end).
+
+%% Like tracetap, it counts by the caller's function, file and line.
+callers_process(Caller) ->
+    Count = fun Count(Counts) ->
+        receive
+            {trace, _, call, _, From} -> Count(Counts#{From => maps:get(From, Counts, 0) + 1});
+            stop -> exit(maps:values(Counts))
+        end
+    end,
+    {Tracer, Monitor} = spawn_monitor(fun() -> Count(#{}) end),
+    Check = fun() -> Tracer ! stop, receive {'DOWN', Monitor, _, _, Seen} -> [?CALLS] = Seen end end,
+    by_flag(Caller, {tracer, Tracer}, [{'_', [], [{message, {caller_line}}]}], Check).
 
 trace_port(Caller) ->
     Port = (dbg:trace_port(file, "bench.dbg"))(),
@@ -92,7 +126,8 @@ tracetap(Backends) ->
             [
                 begin
                     {ok, Rows} = tracetap:read(Tracer, #{reset => true}),
-                    [?CALLS = Count || #{count := Count} <- Rows],
+                    [?CALLS = Count || #{count := Count} = Row <- Rows, not is_map_key(estimate, Row)],
+                    [true = Estimate > ?CALLS * 0.95 andalso byte_size(Stack) > 40 || #{estimate := Estimate, key := #{stack := Stack}} <- Rows],
                     {ok, #{offered := ?CALLS, dropped := 0, errors := 0}} = tracetap:detach(Tracer)
                 end
              || Tracer <- Tracers

@@ -11,6 +11,11 @@ const TARGETS: &[Target] = &[
     ("file", "floor", 1.4),
     ("file", "dbg:trace_port(file)", 0.5),
     ("D: @[probefunc, task] = count()", "floor", 1.25),
+    ("counter, planned", "call_count", 1.5),
+    ("D: @[probefunc] = count(), planned", "call_count", 1.5),
+    ("every 1000th stack", "floor", 1.0),
+    ("every 1000th stack, beside a counter", "floor", 1.5),
+    ("D: @[caller] = count()", "a tracer process that counts callers", 0.8),
     ("after detach", "never traced", 1.05),
 ];
 

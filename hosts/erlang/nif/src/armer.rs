@@ -4,7 +4,7 @@
 //! nothing else can see its very first call. The event path then reports each function that fires
 //! and should not, and the armer trims its module.
 
-use crate::call_probes::{self, SHAPES};
+use crate::call_probes;
 use crate::enif::owned::Owned;
 use crate::enif::{Immediate, Term};
 use crate::event::{MESSAGES_ARMED, returns, stacks};
@@ -107,7 +107,7 @@ struct Armer {
     flags: Flags,
     gate: Option<Gate>,
     /// How many loads had ended when it last looked for new code.
-    loads: u64,
+    loads: Option<u64>,
     /// The server that armed it all.
     server: Option<Immediate>,
     withheld: BTreeMap<Mfa, BTreeSet<Immediate>>,
@@ -166,7 +166,7 @@ impl Armer {
         ));
         let was_idle = self.calls.is_empty();
         self.arm_calls(reports, &tracers, is_asked)?;
-        if was_idle && !tracers.is_empty() {
+        if was_idle && !tracers.is_empty() && host::was_started() {
             names::survey()?;
         }
         self.arm_flags(&tracers)
@@ -174,42 +174,34 @@ impl Armer {
 
     fn arm_calls(&mut self, reports: &[Report], tracers: &[Arc<Live>], is_asked: bool) -> Result<(), Error> {
         let (mut suspects, loads) = (self.heed(reports), loads::ended());
-        // Finding new code is worth it only if leaving it armed whole would cost much, or hide a NIF.
-        let is_eager =
-            self.calls.on_load.is_dear() || self.gate.is_some_and(|gate| gate.skips) || wants_nifs(tracers);
-        if self.calls.on_load.mode() != Mode::Off && (is_asked || is_eager && loads != self.loads) {
+        if self.calls.watches_loads && self.loads != Some(loads) {
             let fresh = server::apply("tracetap_vm", "armed_on_load", |env| env.list([]))?;
             suspects.extend(fresh.term().list().map(Term::promised_immediate));
-            self.loads = loads;
+            self.loads = Some(loads);
         } else if !is_asked && reports.is_empty() {
             return Ok(());
         }
         meet(&suspects, tracers)?;
         let functions: Vec<_> = Function::all().filter(|function| function.wanted() != Mode::Off).collect();
         let gate = Gate::plan(tracers, &functions);
-        if gate != std::mem::replace(&mut self.gate, gate) {
+        if gate != std::mem::replace(&mut self.gate, gate) || is_asked {
             gate::remove();
         }
         counts::arm(tracers, &functions)?;
         if let Some(most) = tracers.iter().map(|tracer| tracer.settings.pendingreturns).max() {
             returns::LIMIT.store(most, Relaxed);
         }
-        let is_first = self.calls.on_load.mode() == Mode::Off;
-        self.apply(Calls::plan(tracers, &functions, &self.withheld), &suspects, tracers)?;
-        if is_first {
-            // Code may have been loaded before the hooks were there to see it.
+        let was_watching = self.calls.watches_loads;
+        let calls = Calls::plan(tracers, &functions, &self.withheld, gate.is_some_and(|gate| gate.skips));
+        self.apply(calls, &suspects, tracers)?;
+        if self.calls.watches_loads && (is_asked || !was_watching) {
+            // Code may have been loaded while the hooks were not there to see it.
             loads::forget();
-            self.loads = u64::MAX;
+            self.loads = None;
+            return self.arm_calls(&[], tracers, false);
         }
-        match gate {
-            Some(_) if is_first => return self.arm_calls(&[], tracers, false).map(|()| self.set_gate()),
-            _ => self.set_gate(),
-        }
+        gate.inspect(|gate| gate.set(self.loads));
         Ok(())
-    }
-
-    fn set_gate(&self) {
-        self.gate.inspect(|gate| gate.set(self.loads));
     }
 
     fn apply(
@@ -286,11 +278,6 @@ fn warn<'a>(warnings: Term, tracers: impl Iterator<Item = &'a Arc<Live>>) {
     tracers.for_each(|tracer| {
         warnings.list().filter_map(Term::to_text).for_each(|warning| tracer.warn(&warning))
     });
-}
-
-fn wants_nifs(tracers: &[Arc<Live>]) -> bool {
-    let mut descriptions = tracers.iter().flat_map(|tracer| tracer.descriptions());
-    descriptions.any(|description| SHAPES.of(description).any(|shape| shape.name.starts_with("nif-")))
 }
 
 /// Meets the rest of each new module before it is trimmed.

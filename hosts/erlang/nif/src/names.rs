@@ -1,5 +1,5 @@
 //! The names of tasks. Only Erlang code can ask a process for its name, and none runs as the VM halts,
-//! so the names that processes register are also noted as they do it.
+//! so in a program that the command has started, names are also noted as they are registered.
 
 use crate::enif::owned::Owned;
 use crate::enif::{Immediate, Term};

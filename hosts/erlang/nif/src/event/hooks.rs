@@ -9,7 +9,7 @@ use crate::names;
 use crate::plan::{counts, loads};
 use tracetap_core::host;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hook {
     /// It may end the VM without running the C library's exit handlers.
     Halt,
@@ -48,15 +48,6 @@ impl Hook {
 
     pub fn mode(self) -> Mode {
         if self == Self::Load { Mode::Returns } else { Mode::Entries }
-    }
-
-    /// Whether it is needed while there are tracers, which want this much of calls.
-    pub fn is_needed(self, calls: Mode) -> bool {
-        match self {
-            Self::Hibernate => calls == Mode::Returns,
-            Self::Forewarning | Self::Load => calls != Mode::Off,
-            _ => true,
-        }
     }
 
     /// The event's message is the call's arguments.

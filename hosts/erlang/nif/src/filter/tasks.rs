@@ -100,6 +100,10 @@ impl Selection {
         self.members.iter().any(|members| members.has(task)) || self.existing.get().is_some_and(by_age)
     }
 
+    pub fn roots(&self) -> impl Iterator<Item = Root> {
+        self.watched.iter().map(|watched| watched.root)
+    }
+
     /// The members that are to be given flags one by one, and whether their children are members.
     pub fn members(&self, with_children: bool) -> impl Iterator<Item = u64> {
         let existing = self.existing.get().filter(|_| self.has_existing && !with_children);

@@ -53,9 +53,9 @@ impl Gate {
     }
 
     /// The VM is armed as planned, and has been trimmed since this many loads had ended.
-    pub fn set(self, loads: u64) {
+    pub fn set(self, loads: Option<u64>) {
         WATCH.store(self.watch.0, SeqCst);
-        TRIMMED.store(if self.skips { loads } else { NONE }, SeqCst);
+        TRIMMED.store(loads.filter(|_| self.skips).unwrap_or(NONE), SeqCst);
     }
 }
 

@@ -13,7 +13,8 @@ pub fn begin() {
 }
 
 pub fn end() {
-    ENDED.fetch_add(1, SeqCst);
+    // It may have begun before `forget`.
+    let _ = ENDED.fetch_update(SeqCst, SeqCst, |ended| (ended < begun()).then_some(ended + 1));
     armer::wake();
 }
 
