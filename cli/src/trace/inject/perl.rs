@@ -1,15 +1,124 @@
 //! How the Perl host gets into a program.
+//!
+//! Many commands run some perl on their way to another language. So nothing is done unless the tracers
+//! speak of Perl, or the command is a Perl program and they speak of no other language.
 
-use anyhow::Result;
+use super::Purpose;
+use anyhow::{Result, bail, ensure};
+use std::ffi::{OsStr, OsString};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
+
+const PROBES: [&str; 7] =
+    ["sub-entry", "sub-return", "sub-*", "op-entry", "phase-change", "loading-file", "loaded-file"];
+
+fn home() -> Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name("lib").join("perl"))
+}
+
+/// `perl`, `perl5.36.0` or `perl5.36-x86_64-linux-gnu`, but not `perldoc`.
+fn is_perl(path: &Path) -> bool {
+    let rest = path.file_name().and_then(|name| name.as_bytes().strip_prefix(b"perl"));
+    rest.is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_digit))
+}
+
+/// Whether the first line of the program names perl.
+fn is_script(program: &Path) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).filter(|_| program.components().count() == 1);
+    let found =
+        folders.map(|folder| folder.join(program)).chain([program.into()]).find(|file| file.is_file());
+    let mut start = Vec::new();
+    let _ = found.map(|file| fs::File::open(file)?.take(256).read_to_end(&mut start));
+    let line = start.strip_prefix(b"#!").and_then(|rest| rest.split(|byte| *byte == b'\n').next());
+    line.unwrap_or_default()
+        .split(u8::is_ascii_whitespace)
+        .any(|word| is_perl(OsStr::from_bytes(word).as_ref()))
+}
+
+/// Whether the text has a description with this provider.
+fn names_provider(text: &str, provider: &str) -> bool {
+    text.match_indices(provider).any(|(place, _)| {
+        let is_within = text[..place].ends_with(|c: char| c.is_alphanumeric() || ":_./".contains(c));
+        let rest =
+            text[place + provider.len()..].trim_start_matches(|c: char| c.is_ascii_digit() || c == '*');
+        !is_within && rest.strip_prefix("$target").unwrap_or(rest).starts_with(':')
+    })
+}
+
+fn is_wanted(command: &Command, pipelines: &str) -> bool {
+    let program = Path::new(command.get_program());
+    let names_perl =
+        names_provider(pipelines, "perl") || PROBES.iter().any(|probe| pipelines.contains(probe));
+    let names_other = ["erlang", "python"].iter().any(|other| names_provider(pipelines, other))
+        || pipelines.contains("function-");
+    let runs_perl = is_perl(program)
+        || is_script(program)
+        || command
+            .get_args()
+            .flat_map(|word| word.as_bytes().split(u8::is_ascii_whitespace))
+            .any(|word| word == b"perl");
+    names_perl || runs_perl && !names_other
+}
+
+/// A switch that runs the file. It has no space, at which PERL5OPT would be split, and needs neither a
+/// module nor another variable, for want of which a perl further down would refuse to start.
+fn switch(boot: &Path) -> String {
+    let hex: String = boot.as_os_str().as_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("-M-99;BEGIN{{local($@,$!);delete$INC{{$_}}for(grep{{do$_}}@{{[pack(q(H*),q({hex}))]}})}}")
+}
 
 /// Has any Perl that the command starts load the host first.
-pub fn prepare(_command: &mut Command, _: &super::Purpose) -> Result<()> {
+pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
+    if !is_wanted(command, &purpose.pipelines) {
+        return Ok(());
+    }
+    let boot = home()?.join("boot.pl");
+    ensure!(boot.exists(), "tracetap's Perl host is missing from {}; run make build", home()?.display());
+    let switch = switch(&boot);
+    // PERL5OPT comes after the command's own -M, and is ignored under -T.
+    let is_direct = is_perl(command.get_program().as_ref());
+    if is_direct {
+        let mut first = Command::new(command.get_program());
+        first.arg(&switch).args(command.get_args());
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => first.env(name, value),
+                None => first.env_remove(name),
+            };
+        }
+        *command = first;
+    }
+    // A -T at the start of PERL5OPT hides the rest, and anywhere else is an error.
+    let own = env::var_os("PERL5OPT").unwrap_or_default();
+    if !own.as_bytes().trim_ascii_start().starts_with(b"-T") {
+        let variable = if is_direct { "TRACETAP_PERL5OPT" } else { "PERL5OPT" };
+        command.env(variable, [OsString::from(switch), own].join(OsStr::new(" ")));
+    }
+    match purpose.lists {
+        true => command.env("TRACETAP_PERL_LIST", "1"),
+        false => command.env_remove("TRACETAP_PERL_LIST"),
+    };
     Ok(())
 }
 
 /// Asks a process that does not listen to start to, without waiting for that. False if it is no
 /// Perl; an error, which says what to do, if it is one and cannot be asked.
-pub fn wake(_pid: i32) -> Result<bool> {
+pub fn wake(pid: i32) -> Result<bool> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    if String::from_utf8_lossy(&maps).contains("libtracetap_perl.so") {
+        // It is starting, or is the child of a fork that has yet to run an op.
+        return Ok(true);
+    }
+    if fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| is_perl(&program)) {
+        bail!(
+            "a perl can be attached to only if it was started with Devel::Tracetap; start it with -c, or as \
+             perl -I{} -MDevel::Tracetap ...",
+            home()?.display()
+        );
+    }
     Ok(false)
 }

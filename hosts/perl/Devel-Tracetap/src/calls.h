@@ -1,0 +1,156 @@
+/* Sees subs begin and end.
+ *
+ * However a sub ends (return, die, goto, last, exit), perl unwinds its part of the save stack. So a
+ * destructor there fires the return. Where a sub ends with no such unwinding, as an XS sub or a sort
+ * comparison does, the return is fired on the spot and the destructor withdrawn. */
+
+/* The slots that a destructor takes on the save stack: its function, its argument and its type. */
+#define DESTRUCTOR_SLOTS 3
+
+/* A return that is waiting on the save stack. */
+typedef struct {
+    tt_sub *sub; /* NULL if there is none */
+    I32 slot;
+} pending_return;
+
+NEVER_INLINE tt_sub *meet_sub(my_cxt_t *self, CV *cv, known_sub *known)
+{
+    static tt_sub nothing;
+    const name_keys keys = keys_of_sub(cv);
+    const tt_name name = name_of(keys);
+    tt_sub *sub;
+    QUIETLY(self, sub = host->find(self->interpreter, &name, CvISXSUB(cv) ? CvFILE(cv) : NULL));
+    if (sub && known)
+        *known = (known_sub){ keys.package, keys.name, name.package.hash, name.name.hash, sub };
+    return sub ? sub : &nothing;
+}
+
+ALWAYS_INLINE tt_sub *find_sub(my_cxt_t *self, CV *cv)
+{
+    const name_keys keys = keys_of_sub(cv);
+    known_sub *known;
+    if (UNLIKELY(!keys.package || !keys.name))
+        return meet_sub(self, cv, NULL);
+    known = &self->known[(HEK_HASH(keys.package) ^ HEK_HASH(keys.name)) % KNOWN_SUBS];
+    if (LIKELY(known->name == keys.name && known->package == keys.package && known->name_hash == HEK_HASH(keys.name)
+            && known->package_hash == HEK_HASH(keys.package)))
+        return known->sub;
+    return meet_sub(self, cv, known);
+}
+
+/* Counts an entry or a return, and says whether it is to be fired too. Other threads only read. */
+ALWAYS_INLINE bool tally(tt_sub *sub, int which)
+{
+    __atomic_store_n(&sub->counts[which], sub->counts[which] + 1, __ATOMIC_RELAXED);
+    return sub->fires[which];
+}
+
+ALWAYS_INLINE void fire(my_cxt_t *self, const tt_sub *sub, int which, tt_call *call)
+{
+    call->level = self->level;
+    QUIETLY(self, host->call(self->interpreter, sub, which, call));
+}
+
+ALWAYS_INLINE pending_return await_return(pTHX_ my_cxt_t *self, tt_sub *sub, DESTRUCTORFUNC_t unwinds)
+{
+    const pending_return pending = { sub->is_return_wanted ? sub : NULL, PL_savestack_ix };
+    if (pending.sub) {
+        self->level++;
+        SAVEDESTRUCTOR_X(unwinds, sub);
+    }
+    return pending;
+}
+
+ALWAYS_INLINE bool tally_return(my_cxt_t *self, tt_sub *sub)
+{
+    self->level--;
+    return tally(sub, TT_RETURN);
+}
+
+/* Takes a return's destructor back, unless that has already run. */
+static bool withdraw(pTHX_ pending_return pending, DESTRUCTORFUNC_t unwinds)
+{
+    ANY *saved = PL_savestack + pending.slot;
+    if (PL_savestack_ix < pending.slot + DESTRUCTOR_SLOTS || saved[0].any_dxptr != unwinds || saved[1].any_ptr != pending.sub)
+        return false;
+    if (PL_savestack_ix == pending.slot + DESTRUCTOR_SLOTS)
+        PL_savestack_ix = pending.slot;
+    else
+        saved[1].any_ptr = NULL;
+    return true;
+}
+
+ALWAYS_INLINE void lend_start(tt_call *call, CV *cv)
+{
+    const OP *start = CvSTART(cv);
+    const bool is_statement = start && (start->op_type == OP_NEXTSTATE || start->op_type == OP_DBSTATE);
+    call->file = is_statement ? CopFILE((const COP *)start) : CvFILE(cv);
+    call->line = is_statement ? CopLINE((const COP *)start) : 0;
+}
+
+PERL_STATIC_INLINE void lend_stack(pTHX_ tt_call *call, SSize_t mark, SV **top)
+{
+    call->values = PL_stack_base + mark + 1;
+    call->count = top >= call->values ? top - call->values + 1 : 0;
+}
+
+PERL_STATIC_INLINE void lend_underscore(pTHX_ tt_call *call)
+{
+    static SV *nothing[1];
+    AV *arguments = GvAV(PL_defgv);
+    if (LIKELY(arguments && !SvRMAGICAL(arguments))) {
+        call->count = AvFILLp(arguments) + 1;
+        call->values = call->count ? AvARRAY(arguments) : nothing;
+    }
+}
+
+PERL_STATIC_INLINE void lend_results(pTHX_ tt_call *call, U8 context, SSize_t mark)
+{
+    if (context == G_VOID)
+        return;
+    lend_stack(aTHX_ call, mark, PL_stack_sp);
+    call->is_list = context != G_SCALAR;
+}
+
+/* The sub's context is still on top. A sub that `has_returned` has left its results on the stack. */
+NEVER_INLINE void fire_return(pTHX_ my_cxt_t *self, const tt_sub *sub, bool has_returned)
+{
+    CV *cv = cxstack_ix >= 0 ? sub_of(CX_CUR()) : NULL;
+    tt_call call = { 0 };
+    if (cv)
+        lend_start(&call, cv);
+    if (cv && has_returned && !CvLVALUE(cv))
+        lend_results(aTHX_ &call, CX_CUR()->blk_gimme & G_WANT, CX_CUR()->blk_oldsp);
+    fire(self, sub, TT_RETURN, &call);
+}
+
+static void sub_unwinds(pTHX_ void *sub)
+{
+    my_cxt_t *self = own_state(aTHX);
+    if (LIKELY(sub && self) && tally_return(self, sub))
+        fire_return(aTHX_ self, sub, PL_op && (PL_op->op_type == OP_LEAVESUB || PL_op->op_type == OP_RETURN));
+}
+
+/* The Perl sub whose context is on top, if `next` is its first op. */
+ALWAYS_INLINE CV *sub_starting_at(pTHX_ const OP *next)
+{
+    CV *cv = cxstack_ix >= 0 ? sub_of(CX_CUR()) : NULL;
+    return cv && CvSTART(cv) == next ? cv : NULL;
+}
+
+NEVER_INLINE void fire_entry(pTHX_ my_cxt_t *self, const tt_sub *sub, CV *cv)
+{
+    tt_call call = { .is_list = true };
+    lend_start(&call, cv);
+    if (LIKELY(!CxMULTICALL(CX_CUR()) || CxHASARGS(CX_CUR())))
+        lend_underscore(aTHX_ &call);
+    fire(self, sub, TT_ENTRY, &call);
+}
+
+ALWAYS_INLINE pending_return enter_sub(pTHX_ my_cxt_t *self, CV *cv)
+{
+    tt_sub *sub = find_sub(self, cv);
+    if (tally(sub, TT_ENTRY))
+        fire_entry(aTHX_ self, sub, cv);
+    return await_return(aTHX_ self, sub, sub_unwinds);
+}

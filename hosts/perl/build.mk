@@ -1,0 +1,35 @@
+# The Perl host: its library, its distribution, and the shim for the perl on the path. Any other perl
+# builds its own shim when it is first traced.
+
+PERL_HOME := $(RELEASE)/lib/perl
+PERL_DIST := $(addprefix hosts/perl/Devel-Tracetap/,$(file <hosts/perl/Devel-Tracetap/MANIFEST))
+PERL_BOOT := $(shell find hosts/perl/boot -type f)
+PERL_CORE = $$($(1) -MConfig -e 'print "-isystem $$Config{archlibexp}/CORE $$Config{ccflags}" =~ s/--sysroot[= ]\S+//gr')
+
+.PHONY: perl-host perl-lint
+
+build: perl-host
+lint: perl-lint
+bench-files: $(BENCH)/perl_floor.so
+
+perl-host: native $(PERL_HOME)/Devel-Tracetap/MANIFEST $(PERL_BOOT:hosts/perl/boot/%=$(PERL_HOME)/%)
+	@cp -u --remove-destination $(RELEASE)/libtracetap_perl.so $(PERL_HOME)
+	@perl -I$(PERL_HOME) -MDevel::Tracetap -e1
+
+# A shim that is older than this file is built again.
+$(PERL_HOME)/Devel-Tracetap/MANIFEST: $(PERL_DIST)
+	@mkdir -p $(@D) $(PERL_HOME)/Devel
+	@cp hosts/perl/Devel-Tracetap/lib/Devel/Tracetap.pm $(PERL_HOME)/Devel
+	@cd hosts/perl/Devel-Tracetap && xargs cp --parents -t '$(abspath $(@D))' <MANIFEST
+
+$(PERL_HOME)/%: hosts/perl/boot/%
+	@install -D -m 644 $< $@
+
+$(BENCH)/perl_floor.so: benches/perl/floor.c | native
+	$(CC) $(CFLAGS) -shared -o $@ $< $(call PERL_CORE,perl)
+
+perl-lint:
+	perlcritic --quiet --profile hosts/perl/perlcriticrc hosts/perl benches/perl tests/perl
+	cd hosts/perl/Devel-Tracetap && set -o pipefail && \
+	  perl -MExtUtils::ParseXS -e 'ExtUtils::ParseXS->new->process_file(filename => "Tracetap.xs")' | \
+	  $(CC) $(CFLAGS) -I . -c -o /dev/null -x c - $(call PERL_CORE,perl)

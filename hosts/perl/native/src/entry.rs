@@ -1,0 +1,166 @@
+//! What the shim calls: `tt_host` of `Devel-Tracetap/src/host.h`, behind the library's one symbol.
+
+use crate::api::{self, Attached};
+use crate::calls::Record;
+use crate::event::What;
+use crate::interpreter::{CALLS, Interpreter};
+use crate::probes::Mark;
+use crate::shim::{Call, INTERFACE, Made, Name, Perl, SHIM, Shim, Sv, Text};
+use crate::subs;
+use crate::user::Site;
+use crate::{process, values};
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::NonNull;
+use std::slice;
+use tracetap_abi::Value;
+use tracetap_core::control::Start;
+use tracetap_core::{Error, host};
+
+/// Defines the functions, and the table of them. A panic in one stops the tracers, and not the program.
+macro_rules! entries {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
+        #[repr(C)]
+        pub struct Table {
+            interface: u32,
+            $($name: extern "C" fn($($type),*) $(-> $result)?,)*
+        }
+
+        #[unsafe(export_name = "tracetap_perl_host")]
+        pub static TABLE: Table = Table { interface: INTERFACE, $($name),* };
+
+        $(extern "C" fn $name($($argument: $type),*) $(-> $result)? {
+            catch_unwind(AssertUnwindSafe(|| $body)).unwrap_or_else(|_| {
+                crate::host::fail_all("tracetap's Perl host has panicked");
+                Default::default()
+            })
+        })*
+    };
+}
+
+/// A C string that the shim lends, or null.
+#[repr(transparent)]
+struct Lent(*const c_char);
+
+impl Lent {
+    fn get(&self) -> Option<&[u8]> {
+        // SAFETY: only the shim makes one.
+        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
+    }
+}
+
+/// The first of some items that the shim lends.
+#[repr(transparent)]
+struct Items<T>(*const T);
+
+impl<T> Items<T> {
+    fn get(&self, count: usize) -> &[T] {
+        // SAFETY: only the shim makes one, and it gives the count beside it.
+        if count == 0 { &[] } else { unsafe { slice::from_raw_parts(self.0, count) } }
+    }
+}
+
+fn owned(words: &[Text]) -> Vec<String> {
+    words.iter().map(|word| Text::to_owned(*word)).collect()
+}
+
+/// The result, or else the reason in `why`.
+fn tell<T>(interpreter: &Interpreter, why: &mut Made, result: Result<T, Error>) -> Option<T> {
+    result.map_err(|error| *why = api::text(interpreter.perl, &error.to_string())).ok()
+}
+
+entries! {
+    fn install(shim: &'static Shim, backend_folder: Lent, obstacle: Lent) {
+        SHIM.get_or_init(|| shim);
+        let folder = OsStr::from_bytes(backend_folder.get().unwrap_or_default());
+        crate::host::install(folder.into(), obstacle.get().map(|why| String::from_utf8_lossy(why).into()));
+    }
+
+    fn interpreter_begins(perl: Perl) -> Option<Box<Interpreter>> {
+        Some(Interpreter::begin(perl))
+    }
+
+    fn interpreter_moves(interpreter: &Interpreter) {
+        interpreter.moves();
+    }
+
+    fn interpreter_ends(interpreter: Box<Interpreter>) {
+        crate::host::check_loop();
+        drop(interpreter);
+    }
+
+    fn serve(interpreter: &Interpreter) -> bool {
+        interpreter.attend(None);
+        if std::env::var_os(tracetap_core::control::SOCKET_VARIABLE).is_some() {
+            subs::take_census(interpreter.perl);
+        }
+        process::serve() == Start::Abandon
+    }
+
+    fn program_ends() {
+        host::program_ends();
+    }
+
+    fn attend(interpreter: &Interpreter, xs: Option<&Name>) {
+        interpreter.attend(xs);
+    }
+
+    fn find(interpreter: &Interpreter, name: &Name, xs_file: Lent) -> Option<NonNull<Record>> {
+        let mut records = interpreter.records.borrow_mut();
+        let record = records.find(interpreter.remote.task, name);
+        xs_file.get().inspect(|file| _ = record.sub.xs_file.get_or_init(|| (*file).into()));
+        Some(record.into())
+    }
+
+    fn call(interpreter: &Interpreter, record: &Record, which: u32, call: &Call) {
+        let (sub, which) = (record.sub, which as usize);
+        if let Some(probes) = sub.probes {
+            interpreter.fire(&probes[which], What::Call(sub, call, record.level(which, call.level)));
+        }
+    }
+
+    fn mark(interpreter: &Interpreter, which: u32, text: &Text) {
+        let mark = Mark::ALL[which as usize];
+        let text = match mark {
+            Mark::OpEntry => Value::text(text.bytes()),
+            _ => values::lend_text(*text),
+        };
+        interpreter.fire(mark.probe(), What::Plain(&[text]));
+    }
+
+    fn phase(interpreter: &Interpreter, new: Lent, old: Lent) {
+        let phases = [&new, &old].map(|phase| Value::text(phase.get().unwrap_or_default()));
+        interpreter.fire(Mark::PhaseChange.probe(), What::Plain(&phases));
+        let is_last = new.get() == Some(b"DESTRUCT") && interpreter.remote.attention() & CALLS != 0;
+        if is_last || new.get() == Some(b"RUN") {
+            crate::host::take_stock(interpreter.perl);
+        }
+    }
+
+    fn declare(interpreter: &Interpreter, words: Items<Text>, count: usize, why: &mut Made) -> Option<&'static Site> {
+        tell(interpreter, why, Site::declare(owned(words.get(count))))
+    }
+
+    fn fire(interpreter: &Interpreter, site: &'static Site, arguments: Items<Sv>, count: usize) {
+        interpreter.fire(&site.family[0], What::User(site, arguments.get(count)));
+    }
+
+    fn attach(interpreter: &Interpreter, words: Items<Text>, count: usize, why: &mut Made) -> Option<Box<Attached>> {
+        interpreter.attend(None);
+        subs::take_census(interpreter.perl);
+        tell(interpreter, why, Attached::attach(&owned(words.get(count))))
+    }
+
+    fn read(interpreter: &Interpreter, tracer: &mut Attached, reset: bool, why: &mut Made) -> Made {
+        tell(interpreter, why, tracer.read(interpreter.perl, reset)).unwrap_or_default()
+    }
+
+    fn detach(interpreter: &Interpreter, tracer: &mut Attached, why: &mut Made) -> Made {
+        tell(interpreter, why, tracer.detach(interpreter.perl)).unwrap_or_default()
+    }
+
+    fn release(tracer: Box<Attached>) {
+        drop(tracer);
+    }
+}

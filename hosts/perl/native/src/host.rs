@@ -1,0 +1,175 @@
+//! What the core asks of the Perl host.
+
+use crate::interpreter::{self, CALLS, Errand, LOADS, OPS, TRACED};
+use crate::probes::{self, MARKS, Mark, PROVIDER, is_of_subs};
+use crate::process::{self, shared};
+use crate::shim::{Perl as Interpreter, shim};
+use crate::{profile, subs, values};
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock};
+use tracetap_core::description::Description;
+use tracetap_core::host::{self, Host, Live, Outlook, PerProcess, lock};
+use tracetap_core::probe::Probe;
+use tracetap_core::text::suggestion;
+use tracetap_core::{Error, Stopped};
+
+/// How many subs a description is given at once. The rest come as they are called.
+const SUBS_AT_FIRST: usize = 5000;
+
+const LOOP_LOST: &str = "a module that was loaded after Devel::Tracetap has replaced perl's run loop";
+
+static HOST: OnceLock<Perl> = OnceLock::new();
+
+struct Perl {
+    backend_folder: PathBuf,
+    /// Why the shim does not have the run loop.
+    obstacle: Option<String>,
+}
+
+pub fn install(backend_folder: PathBuf, obstacle: Option<String>) {
+    if HOST.set(Perl { backend_folder, obstacle }).is_ok() {
+        host::install(HOST.wait());
+        process::watch_forks();
+        host::introduce(&*MARKS);
+    }
+}
+
+pub fn fail_all(why: &str) {
+    host::tracers().iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.into())));
+}
+
+fn wants_calls(tracer: &Live) -> bool {
+    tracer.descriptions().any(is_of_subs)
+}
+
+/// Tells every interpreter what is wanted now.
+pub fn rearm() {
+    // Or else an older view of the tracers could be the last to be written.
+    static TURN: PerProcess<Mutex<()>> = PerProcess::new();
+    let _turn = lock(&TURN);
+    let mut tracers = host::tracers();
+    tracers.retain(|tracer| tracer.stopped().is_none());
+    let wanted = [
+        (TRACED, !tracers.is_empty()),
+        (CALLS, tracers.iter().any(|tracer| wants_calls(tracer))),
+        (LOADS, Mark::LoadingFile.probe().is_wanted() || Mark::LoadedFile.probe().is_wanted()),
+        (OPS, Mark::OpEntry.probe().is_wanted()),
+    ];
+    let attention = wanted.iter().filter(|(_, is_wanted)| *is_wanted).fold(0, |all, (bit, _)| all | bit);
+    (shim().watch_callbacks)(attention & CALLS != 0);
+    let mut shared = shared();
+    shared.attention = attention;
+    for interpreter in &shared.interpreters {
+        interpreter.set_attention(attention);
+        interpreter.ask(Errand::Replan);
+    }
+    drop(shared);
+    profile::start_ticker();
+    if !tracers.is_empty() {
+        [libc::SIGINT, libc::SIGTERM].into_iter().for_each(host::finish_before);
+    }
+}
+
+/// The program has been compiled, or is ending: the subs that it has are written down for the tracers
+/// to come, and those of today are spared a false report that a sub which was never called is missing.
+pub fn take_stock(perl: Interpreter) {
+    subs::take_census(perl);
+    for tracer in host::tracers() {
+        tracer.descriptions().for_each(|description| subs::introduce(description, 1));
+    }
+}
+
+/// Whether a description may be of a probe that the program has yet to declare.
+fn may_be_declared(description: &Description) -> bool {
+    let names = probes::names();
+    match (description.provider.literal(), description.name.literal()) {
+        (Some(_), _) => !description.matches_provider(PROVIDER),
+        (None, Some(name)) => !name.contains('-') && suggestion(name, names).is_empty(),
+        (None, None) => true,
+    }
+}
+
+fn needs_loop(description: &Description) -> bool {
+    is_of_subs(description) || MARKS.iter().any(|mark| description.matches(&mark[0]))
+}
+
+/// Fails the tracers that would otherwise report, wrongly, that nothing has happened.
+pub fn check_loop() {
+    if HOST.wait().obstacle.is_none() && interpreter::is_loop_lost() {
+        let is_profile =
+            |wish: &Description| wish.name.literal().is_some_and(|name| name.starts_with("profile-"));
+        let mut tracers = host::tracers();
+        tracers.retain(|tracer| tracer.descriptions().any(|wish| needs_loop(wish) || is_profile(wish)));
+        tracers.iter().for_each(|tracer| tracer.stop(Stopped::Failed(LOOP_LOST.into())));
+    }
+}
+
+impl Host for Perl {
+    fn language(&self) -> &'static str {
+        PROVIDER
+    }
+
+    fn notation(&self) -> &'static str {
+        values::NOTATION
+    }
+
+    fn backend_folder(&self) -> Option<PathBuf> {
+        Some(self.backend_folder.clone())
+    }
+
+    fn discover(&self, description: &Description) -> Result<Outlook, Error> {
+        let obstacle = self.obstacle.as_deref().or_else(|| interpreter::is_loop_lost().then_some(LOOP_LOST));
+        if let Some(obstacle) = obstacle.filter(|_| needs_loop(description)) {
+            return Err(format!("'{description}' cannot be traced in this program: {obstacle}").into());
+        }
+        if is_of_subs(description) {
+            subs::refresh_census();
+            subs::introduce(description, SUBS_AT_FIRST);
+        }
+        Ok(if is_of_subs(description) || may_be_declared(description) {
+            Outlook::MayGrow
+        } else {
+            Outlook::Complete
+        })
+    }
+
+    fn discover_all(&self, description: &Description) {
+        subs::introduce(description, usize::MAX);
+    }
+
+    fn probe_names(&self) -> Vec<&'static str> {
+        probes::names()
+    }
+
+    fn samples(&self) -> bool {
+        self.obstacle.is_none()
+    }
+
+    fn explain(&self, tracer: &Live) -> Vec<String> {
+        let calls = "perl's run loop counts the calls of each sub, and fires only those of which a backend wants more";
+        vec![if wants_calls(tracer) && !tracer.settings.noplan { calls } else { "each event fires" }.into()]
+    }
+
+    fn counts(&self, _: &Live) -> Vec<(&'static Probe, u64)> {
+        shared().counts.totals()
+    }
+
+    fn flush(&self) {
+        check_loop();
+        if let Some(warning) = subs::overflow_warning() {
+            host::tracers()
+                .iter()
+                .filter(|tracer| wants_calls(tracer))
+                .for_each(|tracer| tracer.warn(&warning));
+        }
+    }
+
+    fn rearm(&self) {
+        rearm();
+    }
+
+    fn retain_ended(&self, tasks: &mut Vec<u64>) {
+        let shared = shared();
+        tasks.retain(|task| shared.interpreters.iter().all(|interpreter| interpreter.task != *task));
+    }
+}
