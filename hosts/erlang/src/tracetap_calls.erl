@@ -37,9 +37,9 @@ rows([Topic | Subjects]) ->
         {processes, Pids} -> lists:flatmap(fun process/1, Pids)
     end.
 
--spec functions([{module(), boolean(), [{atom(), arity()}]}]) -> [row()].
+-spec functions([{module(), boolean(), [{atom(), arity(), atom()}]}]) -> [row()].
 functions([]) -> [];
-functions([{_, Whole, Functions}]) -> [[Whole] | [[Name, Arity] || {Name, Arity} <- Functions]].
+functions([{_, Whole, Functions}]) -> [[Whole] | [[Name, Arity] || {Name, Arity, _} <- Functions]].
 
 %% A file that has been built again since it was loaded may have other records, and is not believed.
 -spec records(module()) -> [row()].
@@ -94,9 +94,9 @@ struct(Module) ->
 %% Nothing, for a port or a process that has ended or is another node's.
 -spec process(binary()) -> [row()].
 process(Text) ->
-    try process_info(list_to_pid(binary_to_list(Text)), [message_queue_len, memory]) of
-        [{_, Queue}, {_, Memory}] -> [[Text, Queue, Memory]];
-        undefined -> []
+    try
+        Pid = list_to_pid(binary_to_list(Text)),
+        [[Text, Queue, Memory | tracetap_tasks:names([Pid])] || [{_, Queue}, {_, Memory}] <- [process_info(Pid, [message_queue_len, memory])]]
     catch
         error:badarg -> []
     end.

@@ -1,0 +1,76 @@
+//! The tracers behind `top`, and their rows as rates.
+
+use std::time::{Duration, Instant};
+use tracetap_core::description::escape;
+use tracetap_core::pipeline::quote;
+use tracetap_core::results::Results;
+use tracetap_core::{Measure, Row};
+
+/// Samples a second, on each scheduler that is running.
+pub const SAMPLES: f64 = 997.0;
+/// A tracer that has events sends a batch four times a second. One that has been silent this long is idle.
+const SILENCE: Duration = Duration::from_millis(600);
+
+/// The tracers, in this order. The last is there only if modules were chosen.
+pub const SUBJECTS: [&str; 4] = ["CPU", "messages", "GC", "functions"];
+
+pub fn pipelines(modules: &[String]) -> Vec<String> {
+    let probes = |module: &String| {
+        let name = match module.strip_prefix(':') {
+            Some(name) => name.into(),
+            None if module.starts_with(char::is_uppercase) && !module.starts_with("Elixir.") => {
+                format!("Elixir.{module}")
+            }
+            None => module.clone(),
+        };
+        format!("erlang:{}::function-entry", name.split('*').map(escape).collect::<Vec<_>>().join("*"))
+    };
+    let functions = modules.iter().map(probes).collect::<Vec<_>>().join(", ");
+    let always = [
+        format!("profile-{SAMPLES} | counter by=task"),
+        "erlang:::message-queued | counter by=args.sender,args.receiver".into(),
+        format!("| script text={}", quote(include_str!("collections.d"))),
+    ];
+    always.into_iter().chain((!modules.is_empty()).then(|| format!("{functions} | counter"))).collect()
+}
+
+/// A row, and how much its count or sum grows in a second.
+pub struct Rate {
+    pub row: Row,
+    pub per_second: f64,
+}
+
+/// The span of time that a tracer's rows cover. It ends with a batch, and not with the screen's clock,
+/// which would have three batches in one second and five in the next.
+pub struct Gauge {
+    since: Instant,
+    last_batch: Instant,
+}
+
+impl Gauge {
+    pub fn new() -> Self {
+        Self { since: Instant::now(), last_batch: Instant::now() }
+    }
+
+    pub fn note_batch(&mut self) {
+        self.last_batch = Instant::now();
+    }
+
+    /// Reads the rows and starts them again. `None` if the tracer has stopped, since its rates are then unknown.
+    pub fn read(&mut self, results: &mut Results) -> Option<Vec<Rate>> {
+        let is_busy = self.last_batch > self.since && self.last_batch.elapsed() < SILENCE;
+        let until = if is_busy { self.last_batch } else { Instant::now() };
+        let seconds = (until - std::mem::replace(&mut self.since, until)).as_secs_f64();
+        let rate = |row: Row| {
+            let amount = match (&row.measure, row.estimate) {
+                (Measure::Sum(sum), _) => *sum as f64,
+                (_, Some(estimate)) => estimate as f64,
+                _ => row.count as f64,
+            };
+            Rate { row, per_second: amount / seconds }
+        };
+        let rates = results.rows().into_iter().map(rate).collect();
+        results.reset_rows();
+        results.summary().stopped.is_none().then_some(rates)
+    }
+}

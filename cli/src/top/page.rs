@@ -1,0 +1,153 @@
+//! Lays the tables out as lines of text, in the order that the user has chosen.
+
+use super::tables::{Line, Table};
+use std::cmp::Ordering;
+use tracetap_core::text::printable;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+const NUMBER_WIDTH: usize = 8;
+const KEYS: &str = "Tab: table   Left, Right: sort by   r: reverse   Space: pause   q: quit";
+const MOST_WARNINGS: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    Plain,
+    Heading,
+    /// The heading of the table that the keys act on.
+    Chosen,
+    Warning,
+}
+
+/// A column's place, counting the numbers from the right of the texts, whose places are below 0.
+#[derive(Clone, Copy, Default)]
+pub struct Order {
+    pub column: isize,
+    pub is_reversed: bool,
+}
+
+#[derive(Default)]
+pub struct Page {
+    pub node: String,
+    pub totals: String,
+    pub tables: Vec<Table>,
+    pub warnings: Vec<String>,
+    pub orders: [Order; 3],
+    pub chosen: usize,
+    pub is_paused: bool,
+}
+
+/// The text, cut or filled to this many columns.
+fn fit(text: &str, width: usize) -> String {
+    let text = printable(text, &[]);
+    let (mut used, mark) = (0, if text.width() > width && width > 0 { "~" } else { "" });
+    let fits = |c: &char| (used += c.width().unwrap_or(0), used + mark.len() <= width).1;
+    let shown = text.chars().take_while(fits).collect::<String>() + mark;
+    let gap = " ".repeat(width.saturating_sub(shown.width()));
+    shown + &gap
+}
+
+impl Order {
+    /// Numbers fall and texts rise. What is unknown comes last.
+    fn compare(self, a: &Line, b: &Line) -> Ordering {
+        let order = match usize::try_from(self.column) {
+            Ok(column) => b.numbers[column].partial_cmp(&a.numbers[column]).unwrap_or(Ordering::Equal),
+            Err(_) => {
+                let column = a.texts.len() - self.column.unsigned_abs();
+                a.texts[column].cmp(&b.texts[column])
+            }
+        };
+        let order = order.then_with(|| b.numbers.partial_cmp(&a.numbers).unwrap_or(Ordering::Equal));
+        if self.is_reversed { order.reverse() } else { order }
+    }
+
+    /// A column's name, marked if it is the one sorted by.
+    fn label(self, column: isize, name: &str) -> String {
+        match (self.column == column, self.is_reversed == (column < 0)) {
+            (false, _) => name.into(),
+            (true, true) => format!("{name}▼"),
+            (true, false) => format!("{name}▲"),
+        }
+    }
+}
+
+/// A table's heading, and then its first lines.
+fn lay_out(table: &Table, order: Order, width: usize, count: usize) -> Vec<String> {
+    let (heading, mut lines) = (table.heading, table.lines.iter().collect::<Vec<_>>());
+    lines.sort_by(|a, b| order.compare(a, b));
+    lines.truncate(count);
+    // The last text takes the room that is left, and those before it what they need of their shares.
+    let mut room =
+        width.saturating_sub(heading.numbers.len() * (NUMBER_WIDTH + 1)).max(heading.texts.len() * 8);
+    let share = room / heading.texts.len();
+    let width_of = |column: usize| {
+        let needed = lines.iter().map(|line| line.texts[column].width() + 2).max().unwrap_or(0).max(8);
+        let width = if column + 1 == heading.texts.len() { room } else { needed.min(share) };
+        (room -= width, width).1
+    };
+    let widths: Vec<_> = (0..heading.texts.len()).map(width_of).collect();
+    let join = |texts: Vec<String>, numbers: Vec<String>| {
+        let texts = texts.iter().zip(&widths).map(|(text, width)| fit(text, width - 1) + " ");
+        texts.chain(numbers.iter().map(|number| format!(" {number:>NUMBER_WIDTH$}"))).collect()
+    };
+    let texts = (-(heading.texts.len() as isize)..)
+        .zip(heading.texts)
+        .map(|(column, name)| order.label(column, name));
+    let numbers = (0..).zip(heading.numbers).map(|(column, (name, _))| order.label(column, name));
+    let line = |line: &&Line| {
+        let numbers = line.numbers.iter().zip(heading.numbers).map(|(number, (_, unit))| unit.write(*number));
+        join(line.texts.clone(), numbers.collect())
+    };
+    [join(texts.collect(), numbers.collect())].into_iter().chain(lines.iter().map(line)).collect()
+}
+
+impl Page {
+    pub fn choose(&mut self, step: isize) {
+        self.chosen = (self.chosen as isize + step).rem_euclid(self.tables.len().max(1) as isize) as usize;
+    }
+
+    pub fn sort_beside(&mut self, step: isize) {
+        let Some(Table { heading, .. }) = self.tables.get(self.chosen) else { return };
+        let (first, last) = (-(heading.texts.len() as isize), heading.numbers.len() as isize - 1);
+        let column = (self.orders[self.chosen].column + step).clamp(first, last);
+        self.orders[self.chosen] = Order { column, is_reversed: false };
+    }
+
+    fn head(&self) -> (Look, String) {
+        let paused = if self.is_paused { "   (paused)" } else { "" };
+        (Look::Plain, format!("{}   {}{paused}", self.node, self.totals))
+    }
+
+    fn table(&self, index: usize, width: usize, count: usize) -> impl Iterator<Item = (Look, String)> {
+        let lines = lay_out(&self.tables[index], self.orders[index], width, count);
+        let look = if index == self.chosen { Look::Chosen } else { Look::Heading };
+        let looks = [Look::Plain, look].into_iter().chain(std::iter::repeat(Look::Plain));
+        looks.zip([String::new()].into_iter().chain(lines))
+    }
+
+    /// For a pipe or a file: this many lines of each table.
+    pub fn text(&self, width: usize, count: usize) -> String {
+        let tables = (0..self.tables.len()).flat_map(|index| self.table(index, width, count));
+        let lines = [self.head()].into_iter().chain(tables);
+        lines.map(|(_, line)| printable(line.trim_end(), &[]).to_string() + "\n").collect::<String>() + "\n"
+    }
+
+    /// Exactly a screen. The chosen table has twice the lines of each other.
+    pub fn screen(&self, width: usize, height: usize) -> Vec<(Look, String)> {
+        let warnings = self.warnings.iter().rev().take(MOST_WARNINGS).rev();
+        let foot: Vec<_> = warnings
+            .map(|warning| (Look::Warning, warning.clone()))
+            .chain([(Look::Plain, KEYS.into())])
+            .collect();
+        let room = height.saturating_sub(1 + foot.len() + 2 * self.tables.len());
+        let share = room / (self.tables.len() + 1);
+        let mut lines = vec![self.head()];
+        for index in 0..self.tables.len() {
+            let count = if index == self.chosen { room - share * (self.tables.len() - 1) } else { share };
+            let end = lines.len() + 2 + count;
+            lines.extend(self.table(index, width, count));
+            lines.resize(end, (Look::Plain, String::new()));
+        }
+        lines.resize(height.saturating_sub(foot.len()), (Look::Plain, String::new()));
+        lines.into_iter().chain(foot).take(height).map(|(look, line)| (look, fit(&line, width))).collect()
+    }
+}

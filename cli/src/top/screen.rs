@@ -1,0 +1,71 @@
+//! The terminal, taken over for as long as `top` runs.
+
+use super::page::{Look, Page};
+use crossterm::event::{self, Event, KeyCode, KeyModifiers};
+use crossterm::style::{Attribute, Print, SetAttribute};
+use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::{cursor, execute, queue};
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+
+/// Dropping it puts the terminal back as it was.
+pub struct Screen(());
+
+impl Screen {
+    pub fn open() -> io::Result<Self> {
+        terminal::enable_raw_mode()?;
+        let screen = Self(());
+        execute!(io::stdout(), EnterAlternateScreen, cursor::Hide, terminal::DisableLineWrap)?;
+        Ok(screen)
+    }
+
+    pub fn draw(&self, page: &Page) -> io::Result<()> {
+        let (width, height) = terminal::size()?;
+        let mut out = BufWriter::with_capacity(1 << 16, io::stdout());
+        for (row, (look, line)) in (0..).zip(page.screen(width.into(), height.into())) {
+            let attribute = match look {
+                Look::Plain => Attribute::Reset,
+                Look::Heading => Attribute::Underlined,
+                Look::Chosen => Attribute::Reverse,
+                Look::Warning => Attribute::Bold,
+            };
+            queue!(
+                out,
+                cursor::MoveTo(0, row),
+                SetAttribute(attribute),
+                Print(line),
+                SetAttribute(Attribute::Reset)
+            )?;
+        }
+        out.flush()
+    }
+
+    /// Acts on the keys that have been pressed. False if the user has had enough.
+    pub fn obey(&self, page: &mut Page) -> io::Result<bool> {
+        while event::poll(Duration::ZERO)? {
+            if let Event::Key(key) = event::read()? {
+                match key.code {
+                    KeyCode::Char('c' | 'd') if key.modifiers == KeyModifiers::CONTROL => return Ok(false),
+                    KeyCode::Char('q') => return Ok(false),
+                    KeyCode::Tab | KeyCode::Down => page.choose(1),
+                    KeyCode::BackTab | KeyCode::Up => page.choose(-1),
+                    KeyCode::Right | KeyCode::Char('>') => page.sort_beside(1),
+                    KeyCode::Left | KeyCode::Char('<') => page.sort_beside(-1),
+                    KeyCode::Char('r') => page.orders[page.chosen].is_reversed ^= true,
+                    KeyCode::Char(' ') => page.is_paused ^= true,
+                    _ => {}
+                }
+            }
+            self.draw(page)?;
+        }
+        Ok(true)
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        // A terminal that has gone needs no putting back.
+        let _ = execute!(io::stdout(), terminal::EnableLineWrap, cursor::Show, LeaveAlternateScreen);
+        let _ = terminal::disable_raw_mode();
+    }
+}
