@@ -15,7 +15,7 @@ use tracetap_abi::{
 use tracetap_erlang_notation::{DEEPEST, Record, Style, Syntax, is_compiler_made};
 
 /// What is done for a function. Each word of `on=` is the bit at its place here.
-const WORDS: [&str; 7] = ["entry", "return", "stack", "time", "count", "elixir", "all"];
+const WORDS: [&str; 8] = ["entry", "return", "stack", "time", "count", "elixir", "all", "only"];
 const ENTRY: u64 = 1;
 const RETURN: u64 = 1 << 1;
 const STACK: u64 = 1 << 2;
@@ -24,6 +24,8 @@ const COUNT: u64 = 1 << 4;
 const ELIXIR: u64 = 1 << 5;
 /// The pattern names every function, by which the user means those that were written.
 const ALL: u64 = 1 << 6;
+/// The tracer only counts, and has no limit on events, so the VM may do the counting.
+const ONLY: u64 = 1 << 7;
 /// Above the bits, a probe's word has the place of its module in `records`.
 const MODULE_SHIFT: u32 = 32;
 
@@ -99,7 +101,7 @@ impl Calls {
 
     fn count(&self, event: &Event) {
         if does(event, COUNT) {
-            event.aggregate(self.counts, &[event.probe().as_value()], 0, 1);
+            event.aggregate(self.counts, &[event.probe().as_value()], 0, event.times() as i64);
         }
     }
 
@@ -181,6 +183,9 @@ impl Backend for Calls {
                 }
             }
         }
+        if actions.iter().any(|bits| bits & STACK != 0) {
+            setup.reads_stacks();
+        }
         let within = |name, least: u32, most: u32| {
             let number = |text: &str| text.parse().ok().filter(|number| (least..=most).contains(number));
             setup.parse_with(name, &format!("a number from {least} to {most}"), number)
@@ -211,6 +216,9 @@ impl Backend for Calls {
         if bits == 0 || probe.role() == Role::Instant {
             return Ok(Interest::never());
         }
+        if bits & ONLY != 0 {
+            return Ok(Interest::always().only_counting().with_word(bits));
+        }
         let module = self.records.iter().position(|(module, _)| module == probe.module());
         let mut interest = Interest::sometimes()
             .with_word(bits | (module.unwrap_or(self.records.len()) as u64) << MODULE_SHIFT);
@@ -231,6 +239,10 @@ impl Backend for Calls {
     }
 
     fn trace(&self, thread: &mut Thread, event: &Event) -> Verdict {
+        if does(event, ONLY) {
+            self.count(event);
+            return Verdict::Keep;
+        }
         let (role, mut class) = (event.probe().role(), [0; 8]);
         let outcome = match role {
             Role::Entry => (self.write_entry(thread, event, LONGEST), None).1,

@@ -2,7 +2,7 @@
 
 use crate::lexer::Token;
 use crate::mistake::{Result, refuse};
-use crate::parser::{Grammar, Operator, Parser};
+use crate::parser::{Grammar, Head, Operator, Parser};
 use crate::terms::{self, Segment, atom, call};
 use crate::tree::{Kind, Name, Node};
 
@@ -62,7 +62,7 @@ fn alias(parser: &mut Parser, first: &str) -> (String, bool) {
     (name, false)
 }
 
-fn head(parser: &mut Parser) -> Result<(Name, Option<Name>)> {
+fn head(parser: &mut Parser) -> Result<Head> {
     parser.eat("&");
     let (at, token, mistake) = (parser.at(), parser.peek().clone(), parser.unexpected("a module's name"));
     parser.advance();

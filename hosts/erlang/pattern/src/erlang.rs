@@ -2,7 +2,7 @@
 
 use crate::lexer::Token;
 use crate::mistake::{Result, refuse};
-use crate::parser::{Grammar, Operator, Parser};
+use crate::parser::{Grammar, Head, Operator, Parser};
 use crate::terms::{self, Segment};
 use crate::tree::{Kind, Name, Node};
 
@@ -70,7 +70,7 @@ fn name(parser: &mut Parser, expected: &str) -> Result<Name> {
     })
 }
 
-fn head(parser: &mut Parser) -> Result<(Name, Option<Name>)> {
+fn head(parser: &mut Parser) -> Result<Head> {
     parser.eat("fun");
     let (module, at) = (name(parser, "a module's name")?, parser.at());
     if parser.eat(".") && *parser.peek() != Token::End {

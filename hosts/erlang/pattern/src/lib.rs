@@ -80,7 +80,7 @@ impl Patterns {
             String::new()
         };
         let pipeline = format!("{}{filter} | calls{}", probes.join(", "), self.settings(showing, &mut code)?);
-        options.max_events.get_or_insert(MAX_EVENTS);
+        options.max_events = (!self.only_count(showing)).then(|| options.max_events.unwrap_or(MAX_EVENTS));
         options.duration.get_or_insert(DURATION);
         let in_elixir = self.0.iter().filter(|pattern| pattern.syntax == Syntax::Elixir);
         Ok(Watch {
@@ -90,6 +90,10 @@ impl Patterns {
             awaited: awaited.into_iter().collect(),
             in_elixir: in_elixir.map(|pattern| pattern.module.text.clone()).collect(),
         })
+    }
+
+    fn only_count(&self, showing: Showing) -> bool {
+        showing.slower_than.is_none() && self.0.iter().all(|pattern| pattern.actions == ["count"])
     }
 
     /// The backend's options.
@@ -103,6 +107,7 @@ impl Patterns {
                 ("entry", !pattern.does("count")),
                 ("elixir", in_elixir),
                 ("all", pattern.function.is_none()),
+                ("only", self.only_count(showing)),
             ];
             let marks = marks.into_iter().filter_map(|(mark, holds)| holds.then_some(mark));
             let words: Vec<_> = pattern.actions.iter().copied().chain(marks).collect();

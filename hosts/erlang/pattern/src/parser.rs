@@ -16,6 +16,9 @@ const MOST_ARGUMENTS: usize = 255;
 /// A binary operator: how it is written, how tightly it binds, and what a match spec calls it.
 pub type Operator = (&'static str, u8, &'static str);
 
+/// A module, and a function unless all are meant.
+pub type Head = (Name, Option<Name>);
+
 /// What differs between the languages.
 pub struct Grammar {
     pub operators: &'static [Operator],
@@ -24,8 +27,7 @@ pub struct Grammar {
     pub operand: fn(&mut Parser) -> Result<Node>,
     /// Reads what follows an operator that is more than a function of two operands.
     pub special: fn(&mut Parser, Node, Operator) -> Result<Node>,
-    /// Reads the module, and the function if there is one.
-    pub head: fn(&mut Parser) -> Result<(Name, Option<Name>)>,
+    pub head: fn(&mut Parser) -> Result<Head>,
     /// Reads what follows the `(`.
     pub arguments: fn(&mut Parser) -> Result<Vec<Node>>,
     /// What stands between alternative guards.

@@ -50,7 +50,9 @@ impl Watch {
             [] => String::new(),
             modules => format!(" so far, waiting for {} to be loaded", modules.join(", ")),
         };
-        format!("matched {functions}{waits}; stopping after {events} or {duration}")
+        let limit =
+            if self.options.max_events.is_some() { format!("{events} or {duration}") } else { duration };
+        format!("matched {functions}{waits}; stopping after {limit}")
     }
 
     /// Why it stopped. `ways` are how this user raises the limits on events and on time.
@@ -137,5 +139,6 @@ impl Watch {
 
 fn task(syntax: Syntax, event: &ShownEvent) -> String {
     let prefix = if syntax == Syntax::Elixir && event.task.starts_with('<') { "#PID" } else { "" };
-    format!("{prefix}{}", printable(&event.task, &[]))
+    let name = event.task_name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
+    printable(&format!("{prefix}{}{name}", event.task), &[]).into()
 }
