@@ -124,6 +124,8 @@ typedef struct tt_setup {
   // Changes a setting of the tracer, as `-x name=value` does, unless the user has given it.
   // On `TT_FAIL` the core has recorded why.
   tt_status (*configure)(struct tt_setup *setup, const char *name, const char *value);
+  // The table of the host's extension of this name, such as `tt_mailboxes`; or NULL.
+  const void *(*extension)(const char *name);
   // Set this to the number of 64-bit words wanted from `task_state`.
   uint32_t task_words;
   // Set this if `trace` never passes an event on, so that no `print` is implied after it.
@@ -407,6 +409,20 @@ typedef struct tt_backend {
   // On any thread: the table of the named extension, or NULL.
   const void *(*extension)(const char *name);
 } tt_backend;
+
+// What `tt_setup.extension` returns for `tracetap.mailboxes`, in a host whose tasks take messages. It
+// lasts for ever. Nothing here bounds a mailbox: that is the backend's duty.
+typedef struct tt_mailboxes {
+  // `sizeof(tt_mailboxes)`.
+  uint32_t size;
+  // Not on the event path: the number of the living task that the language writes or names so, or 0.
+  uint64_t (*find)(struct tt_bytes name);
+  // Not on the event path: how many messages wait for a task that was found, or -1 if it has ended.
+  int64_t (*backlog)(uint64_t task);
+  // Within `trace`: sends a task that was found a copy of the event, as the VM's own tracing would have.
+  // False if the task has ended, or the VM has no such message for this event.
+  bool (*deliver)(const struct tt_event *event, uint64_t task);
+} tt_mailboxes;
 
 // A 128-bit number, in two's complement where it is signed. Its layout never changes.
 typedef struct tt_wide {

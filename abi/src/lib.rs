@@ -36,6 +36,7 @@ pub use sdk::backend::{Backend, Error, OptionInfo, Result, Verdict};
 pub use sdk::event::{Elements, Event};
 #[doc(hidden)]
 pub use sdk::export;
+pub use sdk::mailboxes::Mailbox;
 pub use sdk::presenter::{Presenter, Row, RowFate, View};
 pub use sdk::probe::{Argument, ArgumentType, Interest, Offer, Probe, Role, Test};
 pub use sdk::setup::{Selection, Setup, Table, TableKind};

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tracetap_abi::Value;
 
 pub use crate::board::{arguments_read, introduce, tracers};
-pub use crate::event::dispatch::{fire, forgo, forgo_where};
+pub use crate::event::dispatch::{fire, fire_at, forgo, forgo_where};
 pub use crate::event::route::Demand;
 pub use crate::event::skips::Watch;
 pub use crate::event::tasks::Tasks;
@@ -93,6 +93,11 @@ pub trait Host: Send + Sync {
     /// The text and the name of each of these tasks that has a name.
     fn name_tasks(&self, _tasks: &[u64]) -> Vec<(String, String)> {
         Vec::new()
+    }
+
+    /// See `tt_setup::extension`.
+    fn extension(&self, _name: &str) -> *const std::ffi::c_void {
+        std::ptr::null()
     }
 
     /// Answers a client's question about the program: a verb and its words. The answer is a table.

@@ -116,6 +116,11 @@ impl Tracer {
         Ok(Self { handle, results })
     }
 
+    #[doc(hidden)]
+    pub fn live(&self) -> &crate::host::Live {
+        self.handle.live()
+    }
+
     fn fresh_results(&self) -> std::sync::MutexGuard<'_, Results> {
         self.handle.flush();
         lock(&self.results)

@@ -8,6 +8,7 @@
 
 mod backend;
 mod event;
+mod mailboxes;
 mod presenter;
 mod probe;
 mod setup;
@@ -15,6 +16,7 @@ mod value;
 
 pub use backend::*;
 pub use event::*;
+pub use mailboxes::*;
 pub use presenter::*;
 pub use probe::*;
 pub use setup::*;

@@ -1,7 +1,7 @@
 //! What a backend is told, and may ask for, when it is created.
 
 use super::{tt_bytes, tt_status};
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
 /// What a table keeps for each key. Every kind also counts.
 pub type tt_table_kind = u32;
@@ -72,6 +72,8 @@ pub struct tt_setup {
     /// On `TT_FAIL` the core has recorded why.
     pub configure:
         unsafe extern "C" fn(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status,
+    /// The table of the host's extension of this name, such as `tt_mailboxes`; or NULL.
+    pub extension: unsafe extern "C" fn(name: *const c_char) -> *const c_void,
     /// Set this to the number of 64-bit words wanted from `task_state`.
     pub task_words: u32,
     /// Set this if `trace` never passes an event on, so that no `print` is implied after it.

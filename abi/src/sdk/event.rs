@@ -20,7 +20,7 @@ macro_rules! call {
 ///
 /// [`raw::tt_core`](crate::raw::tt_core) gives the limits of each function.
 pub struct Event<'e> {
-    raw: *const tt_event,
+    pub(crate) raw: *const tt_event,
     task_words: usize,
     lent: PhantomData<&'e tt_event>,
 }

@@ -3,7 +3,7 @@
 use super::core_str;
 use crate::Result;
 use crate::raw::{self, tt_setup};
-use std::ffi::{CStr, CString, OsStr, c_char};
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
@@ -156,6 +156,11 @@ impl<'a> Setup<'a> {
         let (name, value) = (CString::new(name)?, CString::new(value)?);
         // SAFETY: the setup is lent, and the strings outlive the call.
         recorded(unsafe { (self.get().configure)(self.raw, name.as_ptr(), value.as_ptr()) })
+    }
+
+    pub(crate) fn extension(&self, name: &CStr) -> *const c_void {
+        // SAFETY: the name outlives the call.
+        unsafe { (self.get().extension)(name.as_ptr()) }
     }
 
     /// Asks for this many words from [`Event::task_state`](crate::Event::task_state).

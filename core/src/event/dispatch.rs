@@ -38,6 +38,20 @@ pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
     }
 }
 
+/// Offers an event to one tracer alone: the one at this address, if it still wants the probe.
+pub fn fire_at<S: Source>(address: usize, probe: &'static Probe, source: &S) {
+    let Some(thread) = Thread::current() else { return };
+    let Some(mut passage) = thread.enter() else { return reentered(probe) };
+    let stop = passage.routes().stops(probe.id()).iter().find(|stop| stop.tracer.addr() == address);
+    // SAFETY: the stop was found within this passage.
+    if let Some((stop, (tracer, half))) = stop.and_then(|stop| Some((stop, unsafe { arrive(thread, stop) }?)))
+    {
+        let mut firing = Firing::new(thread, probe, source);
+        firing.turn_to(tracer, half);
+        visit(&mut firing, stop);
+    }
+}
+
 /// The stop's tracer and the half to write, if its gate is open.
 ///
 /// # Safety

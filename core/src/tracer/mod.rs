@@ -74,6 +74,10 @@ impl Handle {
             .collect()
     }
 
+    pub fn live(&self) -> &Live {
+        &self.live
+    }
+
     pub fn describe(&self) -> Attached {
         self.live.describe()
     }

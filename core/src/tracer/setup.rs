@@ -119,6 +119,7 @@ impl Blueprint {
             table,
             select,
             configure,
+            extension,
             task_words: 0,
             keeps_events: false,
             reads: 0,
@@ -221,6 +222,11 @@ unsafe extern "C" fn select(setup: *mut tt_setup, description: *const c_char) ->
         Ok(())
     });
     lent.status(result)
+}
+
+unsafe extern "C" fn extension(name: *const c_char) -> *const c_void {
+    // SAFETY: a backend lends the name.
+    host::current().extension(&unsafe { owned(name) })
 }
 
 unsafe extern "C" fn configure(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status {

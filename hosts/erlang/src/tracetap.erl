@@ -10,7 +10,7 @@
 %% work on native threads.
 -module(tracetap).
 
--export([attach/1, attach/2, read/1, read/2, detach/1, calls/1, calls/2]).
+-export([attach/1, attach/2, read/1, read/2, detach/1, calls/1, calls/2, erl_tracer/1, listen/0]).
 -export_type([tracer/0, options/0, tasks/0, row/0, summary/0]).
 
 -opaque tracer() :: {tracetap, pos_integer()}.
@@ -32,11 +32,13 @@
 -type tasks() :: task() | [task()].
 -type task() :: unicode:chardata() | pid() | new | existing | atom() | {application | supervisor, atom()}.
 
-%% In a key a number is a number, and any other term is its text.
+%% In a key a number is a number, and any other term is its text. `names' has the name of each part of
+%% the key that is a process with one.
 -type row() :: #{
     table := binary(),
     key := #{atom() => number() | binary() | boolean() | undefined},
     count := integer(),
+    names => #{atom() => binary()},
     estimate => non_neg_integer(),
     sum | min | max | mean => number(),
     buckets => [{Bucket :: integer(), Count :: integer()}]
@@ -103,3 +105,14 @@ calls(Patterns, Options) ->
             ok = io:put_chars(["tracetap: ", Message, $\n]),
             {error, Message}
     end.
+
+%% @doc The module and the state by which a tracer on the probes `erl_tracer:::' is given to
+%% `erlang:trace/3', `dbg:tracer/2' or a trace session.
+-spec erl_tracer(tracer()) -> {module(), State :: term()} | error().
+erl_tracer({tracetap, Number}) ->
+    tracetap_nif:call({feed, Number}).
+
+%% @doc Lets `tracetap -p' reach this VM, even if it is not distributed.
+-spec listen() -> ok | error().
+listen() ->
+    tracetap_server:ensure_started().

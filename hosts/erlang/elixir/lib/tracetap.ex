@@ -53,6 +53,10 @@ defmodule Tracetap do
     end
   end
 
+  @doc "Lets `tracetap -p` reach this VM, even if it is not distributed."
+  @spec listen() :: :ok | error()
+  defdelegate listen, to: :tracetap
+
   # The caller may be traced, so this calls no library.
   defp to_map(%{} = options), do: options
   defp to_map([]), do: %{}

@@ -50,6 +50,8 @@ pub struct Function {
     pub probes: Family,
     /// The further probes of a BIF or a NIF.
     pub native: OnceLock<Family>,
+    /// Its probes of the provider `erl_tracer`, once one has fired.
+    pub fed: OnceLock<Family>,
     pub hook: Option<Hook>,
     pub tap: Option<&'static Tap>,
     introduced: AtomicBool,
@@ -129,6 +131,7 @@ impl Function {
             mfa,
             probes: Probe::family(place, &SHAPES.family(is_exported)),
             native: OnceLock::new(),
+            fed: OnceLock::new(),
             hook: Hook::of(module, name, mfa.arity),
             tap: TAPS.iter().find(|tap| (tap.module, tap.name, tap.arity) == (module, name, mfa.arity)),
             introduced: false.into(),

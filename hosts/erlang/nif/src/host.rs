@@ -109,6 +109,9 @@ impl Host for Erlang {
     }
 
     fn discover(&self, description: &Description) -> Result<Outlook, Error> {
+        if let Some(outlook) = api::fed::discover(description) {
+            return Ok(outlook);
+        }
         if let Some(outlook) = probes::discover(description)?.or(user::discover(description)?) {
             return Ok(outlook);
         }
@@ -168,6 +171,10 @@ impl Host for Erlang {
 
     fn name_tasks(&self, tasks: &[u64]) -> Vec<(String, String)> {
         names::of(tasks)
+    }
+
+    fn extension(&self, name: &str) -> *const std::ffi::c_void {
+        api::mailboxes::extension(name)
     }
 
     fn answer(&self, question: &[String]) -> Result<Vec<Vec<String>>, Error> {

@@ -1,6 +1,8 @@
 //! What `tracetap` and `tracetap_boot` ask for. Each request may block, so it has a thread of its
 //! own, and its answer comes as the message `{tracetap_nif, Number, Answer}`.
 
+pub mod fed;
+pub mod mailboxes;
 mod options;
 mod printer;
 mod results;
@@ -60,6 +62,7 @@ pub fn request([request]: [Term; 1]) -> Immediate {
             (Some("attach"), &[pipeline, options, leader]) => reply(attach(pipeline, options, leader)),
             (Some("calls"), &[patterns, options, leader]) => reply(calls(patterns, options, leader)),
             (Some("read"), &[number, options]) => reply(read(number, options)),
+            (Some("feed"), &[number]) => reply(feed(number)),
             (Some("detach"), &[number]) => reply(detach(number)),
             (Some("connect"), &[warnings]) => {
                 connect(warnings, |start| reply(Ok(Owned::make(|env| env.name(start)))))
@@ -120,6 +123,11 @@ fn read(number: Term, options: Term) -> Result<Owned, Error> {
     let tracer = lock(&attached.tracer);
     let rows = if resets { tracer.read_and_reset() } else { tracer.read() };
     ok(|env| env.list(rows.iter().map(|row| row_term(env, row))))
+}
+
+fn feed(number: Term) -> Result<Owned, Error> {
+    fed::open(number.as_u64().unwrap_or_default(), &lock(&find(number)?.tracer))?;
+    Ok(Owned::make(|env| env.tuple([env.name("tracetap_nif"), env.copy(number)])))
 }
 
 fn detach(number: Term) -> Result<Owned, Error> {

@@ -48,6 +48,7 @@ impl Listener for Printer {
     }
 
     fn end(&mut self, rows: impl FnOnce() -> Vec<Row>, summary: &Summary) {
+        super::fed::close(self.number);
         if let Some(watch) = &self.watch {
             let farewell = watch.farewell(summary, ["the option max_events", "the option duration"]);
             self.print(&(watch.counts(&rows()) + &remarks(summary.warnings().into_iter().chain([farewell]))));

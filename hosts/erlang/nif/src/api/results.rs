@@ -42,8 +42,10 @@ pub fn row_term<'e>(env: Env<'e>, row: &Row) -> Term<'e> {
     };
     let key = env.map(row.key.iter().map(|(name, value)| (atom(env, name), datum(value))));
     let members = [("table", env.text(&row.table)), ("key", key), ("count", env.integer(row.count))];
+    let names = row.names.iter().map(|(part, name)| (atom(env, part), env.text(name)));
+    let members = members.into_iter().chain((!row.names.is_empty()).then(|| ("names", env.map(names))));
     let estimate = row.estimate.map(|estimate| ("estimate", env.unsigned(estimate)));
-    env.map(members.into_iter().chain(estimate).chain(measure).map(|(name, value)| (env.name(name), value)))
+    env.map(members.chain(estimate).chain(measure).map(|(name, value)| (env.name(name), value)))
 }
 
 pub fn summary_term<'e>(env: Env<'e>, summary: &Summary, rows: &[Row]) -> Term<'e> {

@@ -7,6 +7,7 @@ pub mod returns;
 mod source;
 pub mod stacks;
 
+use crate::api::{fed, mailboxes};
 use crate::armer::{self, Fault};
 use crate::call_probes::{ALIAS, ENTRY, EXCEPTION, RETURN};
 use crate::enif::{Immediate, Term, atoms};
@@ -26,6 +27,9 @@ pub static MESSAGES_ARMED: AtomicBool = AtomicBool::new(false);
 /// `enabled(Tag, State, Tracee)`. The VM asks twice for each event, and then runs its match spec.
 #[inline]
 pub fn enabled([tag, state, tracee]: [Term; 3]) -> Immediate {
+    if let Some(tracer) = fed::number(state) {
+        return fed::enabled(tracer, tag, tracee);
+    }
     let task = tracee.promised_immediate();
     if tag.is(atoms::trace_status()) {
         return if server::pid().is_some() { atoms::trace() } else { atoms::remove() };
@@ -47,9 +51,11 @@ fn is_call_wanted(task: Immediate, is_hook: bool) -> bool {
 
 /// `trace(Tag, State, Tracee, Message, Options)`.
 #[inline]
-pub fn trace([tag, _, task, message, options]: [Term; 5]) -> Immediate {
-    let traced = Traced { task, message, options };
-    if tag.is(atoms::call()) {
+pub fn trace(event @ [tag, state, task, message, options]: [Term; 5]) -> Immediate {
+    let (traced, _in_hand) = (Traced { task, message, options }, mailboxes::hold(&event));
+    if let Some(tracer) = fed::number(state) {
+        fed::trace(tracer, tag, &traced);
+    } else if tag.is(atoms::call()) {
         enter(traced);
     } else if tag.is(atoms::return_from()) {
         leave(traced, RETURN);

@@ -36,6 +36,16 @@ impl<'e> Traced<'e> {
             host::fire(probe, &Event::new(*self, What::Other(arguments)));
         }
     }
+
+    /// The same, for the one tracer at this address.
+    pub fn fire_at<'a>(
+        &'a self,
+        tracer: usize,
+        probe: &'static Probe,
+        arguments: &'a dyn Fn(usize) -> Value<'a>,
+    ) {
+        host::fire_at(tracer, probe, &Event::new(*self, What::Other(arguments)));
+    }
 }
 
 #[derive(Clone, Copy)]

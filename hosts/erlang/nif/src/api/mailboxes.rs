@@ -1,0 +1,124 @@
+//! The extension `tracetap.mailboxes`: sends the VM's event in hand to a process, as OTP's own `erl_tracer`
+//! would.
+
+#![allow(unsafe_code, reason = "the boundary with backends, and with the VM")]
+
+use super::fed;
+use crate::enif::{Env, Immediate, Term, atoms, sys};
+use crate::server;
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::panic::catch_unwind;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tracetap_abi::raw::{tt_bytes, tt_event, tt_mailboxes};
+
+const NANOSECOND: c_int = 3;
+const MONOTONIC: c_int = 2;
+
+static MAILBOXES: tt_mailboxes =
+    tt_mailboxes { size: size_of::<tt_mailboxes>() as u32, find, backlog, deliver };
+
+/// Until a backend has asked, no event pays for being kept in hand.
+static IS_USED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The environment and the arguments of the call of `trace/5` that this thread is in.
+    static IN_HAND: Cell<Option<(*mut sys::Env, [sys::Term; 5])>> = const { Cell::new(None) };
+}
+
+unsafe extern "C" {
+    fn enif_monotonic_time(unit: c_int) -> i64;
+    fn enif_make_unique_integer(env: *mut sys::Env, properties: c_int) -> sys::Term;
+    fn enif_now_time(env: *mut sys::Env) -> sys::Term;
+    fn enif_cpu_time(env: *mut sys::Env) -> sys::Term;
+}
+
+/// See `Host::extension`.
+pub fn extension(name: &str) -> *const c_void {
+    if name != "tracetap.mailboxes" {
+        return ptr::null();
+    }
+    IS_USED.store(true, Relaxed);
+    ptr::from_ref(&MAILBOXES).cast()
+}
+
+/// While it lives, the event can be delivered.
+pub struct InHand(());
+
+#[inline]
+pub fn hold(event: &[Term; 5]) -> Option<InHand> {
+    IS_USED.load(Relaxed).then(|| {
+        IN_HAND.set(Some((event[0].env.raw(), event.map(Term::raw))));
+        InHand(())
+    })
+}
+
+impl Drop for InHand {
+    fn drop(&mut self) {
+        IN_HAND.set(None);
+    }
+}
+
+unsafe extern "C" fn find(name: tt_bytes) -> u64 {
+    // SAFETY: the backend lends the name.
+    let name = unsafe { name.get() }.unwrap_or_default();
+    let found = catch_unwind(|| {
+        let answer = server::apply("tracetap_tracer", "find", |env| env.list([env.binary(name)])).ok()?;
+        answer.term().as_local_task().map(Immediate::bits)
+    });
+    found.ok().flatten().unwrap_or(0)
+}
+
+/// If the server cannot say, as when the VM is ending, the queue is taken to be full.
+unsafe extern "C" fn backlog(task: u64) -> i64 {
+    let pid = Immediate::of_task(task);
+    let length = catch_unwind(|| {
+        server::apply("tracetap_tracer", "backlog", |env| env.list([env.lend(pid)])).ok()?.term().as_i64()
+    });
+    length.ok().flatten().unwrap_or(i64::MAX)
+}
+
+unsafe extern "C" fn deliver(_: *const tt_event, task: u64) -> bool {
+    let Some((env, terms)) = IN_HAND.get() else { return false };
+    // SAFETY: they are those of the running NIF call. The message is of its environment, from which the VM
+    // copies it, and knows to send it as it may within a trace.
+    unsafe {
+        let (event, to) = (terms.map(|term| Env::new(env).adopt(term)), task as sys::Term);
+        sys::enif_send(env, &to, ptr::null_mut(), message(event).raw()) != 0
+    }
+}
+
+/// What tracetap's own match specs return is no part of the message.
+fn message([tag, state, task, subject, options]: [Term; 5]) -> Term {
+    let (env, is_fed) = (tag.env, fed::number(state).is_some());
+    let asked = |name| is_fed.then(|| options.get(env.name(name))).flatten();
+    let time = asked("timestamp").map(timestamp);
+    let kind = if time.is_some() { env.name("trace_ts") } else { env.lend(atoms::trace()) };
+    let more =
+        [options.get(env.lend(atoms::extra())), asked("match_spec_result"), asked("scheduler_id"), time];
+    let (mut elements, mut count) = ([kind, task, tag, subject, tag, tag, tag, tag].map(Term::raw), 4);
+    for element in more.into_iter().flatten() {
+        elements[count] = element.raw();
+        count += 1;
+    }
+    // SAFETY: the elements are of this environment, and there are as many as stated.
+    unsafe { env.adopt(sys::enif_make_tuple_from_array(env.raw(), elements.as_ptr(), count as u32)) }
+}
+
+fn timestamp(kind: Term) -> Term {
+    let (env, is) = (kind.env, |name| kind.is(kind.env.atom(name)));
+    // SAFETY: this is a scheduler, within a NIF call, and the terms are made in its environment.
+    unsafe {
+        let monotonic = || env.integer(enif_monotonic_time(NANOSECOND));
+        if is("monotonic") {
+            monotonic()
+        } else if is("strict_monotonic") {
+            env.tuple([monotonic(), env.adopt(enif_make_unique_integer(env.raw(), MONOTONIC))])
+        } else if is("cpu_timestamp") {
+            env.adopt(enif_cpu_time(env.raw()))
+        } else {
+            env.adopt(enif_now_time(env.raw()))
+        }
+    }
+}
