@@ -46,39 +46,48 @@ fn commands(block: &str) -> Vec<(String, String)> {
     commands
 }
 
-#[test]
-fn every_command_in_the_docs_prints_what_they_say() {
+/// Returns how many commands it has.
+fn run_page(page: &Path) -> usize {
     let mut ran = 0;
-    for page in pages(&root().join("docs")).into_iter().chain([root().join("README.md")]) {
-        let scratch = Scratch::default();
-        for (name, place) in
-            [("abi", root().join("abi")), ("examples", root().join("examples")), ("target", built(".."))]
-        {
-            std::os::unix::fs::symlink(place, scratch.path(name)).unwrap();
+    let scratch = Scratch::default();
+    for (name, place) in
+        [("abi", root().join("abi")), ("examples", root().join("examples")), ("target", built(".."))]
+    {
+        std::os::unix::fs::symlink(place, scratch.path(name)).unwrap();
+    }
+    for block in fs::read_to_string(page).unwrap().split("\n```").skip(1).step_by(2) {
+        let (language, body) = block.split_once('\n').unwrap();
+        if let Some((_, name)) = body.lines().next().and_then(|line| line.split_once(" file: ")) {
+            scratch.write(name, format!("{body}\n"));
         }
-        for block in fs::read_to_string(&page).unwrap().split("\n```").skip(1).step_by(2) {
-            let (language, body) = block.split_once('\n').unwrap();
-            if let Some((_, name)) = body.lines().next().and_then(|line| line.split_once(" file: ")) {
-                scratch.write(name, format!("{body}\n"));
-            }
-            for (command, expected) in if language == "console" { commands(body) } else { Vec::new() } {
-                let run = scratch.shell(&command);
-                let is_error = run.status != 0
-                    && fits(&expected, &(run.stdout.clone() + &run.stderr))
-                    && !expected.is_empty();
-                assert!(
-                    run.status == 0 && fits(&expected, &run.stdout) || is_error,
-                    "{}: {command}expected:\n{expected}got {}:\n{}{}",
-                    page.display(),
-                    run.status,
-                    run.stdout,
-                    run.stderr
-                );
-                ran += 1;
-            }
+        for (command, expected) in if language == "console" { commands(body) } else { Vec::new() } {
+            let run = scratch.shell(&command);
+            let is_error = run.status != 0
+                && fits(&expected, &(run.stdout.clone() + &run.stderr))
+                && !expected.is_empty();
+            assert!(
+                run.status == 0 && fits(&expected, &run.stdout) || is_error,
+                "{}: {command}expected:\n{expected}got {}:\n{}{}",
+                page.display(),
+                run.status,
+                run.stdout,
+                run.stderr
+            );
+            ran += 1;
         }
     }
-    assert!(ran > 10);
+    ran
+}
+
+/// `PAGE=planner` runs only the pages whose paths have that word.
+#[test]
+fn every_command_in_the_docs_prints_what_they_say() {
+    let only = std::env::var("PAGE").unwrap_or_default();
+    let all = pages(&root().join("docs")).into_iter().chain([root().join("README.md")]);
+    let chosen = all.filter(|page| page.to_string_lossy().contains(&only));
+    // A page that fails has said why, and the others are still run.
+    let ran: Vec<_> = chosen.map(|page| std::panic::catch_unwind(|| run_page(&page)).ok()).collect();
+    assert!(ran.into_iter().sum::<Option<usize>>() > Some(0));
 }
 
 #[test]
