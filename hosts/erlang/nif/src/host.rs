@@ -7,7 +7,7 @@ use crate::filter::Filter;
 use crate::functions::{self, Function, Mode};
 use crate::plan::{calls, counts, explain};
 use crate::probes::{PROVIDER, TAPS};
-use crate::{api, armer, names, probes, profile, server, user};
+use crate::{api, armer, names, profile, server, user};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -112,7 +112,7 @@ impl Host for Erlang {
         if let Some(outlook) = api::fed::discover(description) {
             return Ok(outlook);
         }
-        if let Some(outlook) = probes::discover(description)?.or(user::discover(description)?) {
+        if let Some(outlook) = user::discover(description)? {
             return Ok(outlook);
         }
         let Some(module) = description.module.literal() else {
