@@ -75,8 +75,39 @@ a_message_that_the_vm_makes_names_its_cause_and_counts_in_the_queue_test() ->
         erlang:send_after(1, self(), ring),
         receive ring -> ok end
     end,
-    {Receiver, Counts} = during("message-queued", [receiver, sender, queue_length], fun() -> work:exits_after(Wait) end),
-    receive {child, Child} -> ?assertEqual([1, 1], [count([Receiver, Cause, 2], Counts) || Cause <- [Child, clock_service]]) end.
+    {Receiver, Counts} = during("message-queued", [receiver, sender, queue_length, token_label], fun() -> work:exits_after(Wait) end),
+    receive {child, Child} -> ?assertEqual([1, 1], [count([Receiver, Cause, 2, 0], Counts) || Cause <- [Child, clock_service]]) end.
+
+an_arrival_has_the_token_that_the_vm_s_own_tracer_reports_test() ->
+    Sink = spawn(fun() -> receive never -> ok end end),
+    false = seq_trace:set_system_tracer(self()),
+    Send = fun() ->
+        Sink ! {plain},
+        seq_trace:set_token(label, 7),
+        seq_trace:set_token(send, true),
+        [Sink ! {N} || N <- lists:seq(1, 20)],
+        seq_trace:set_token([]),
+        check:eventually(fun() -> length(element(2, process_info(Sink, messages))) =:= 21 end)
+    end,
+    {_, Counts} = during("message-queued", [receiver, message, token_label, token_previous, token_current], fun() -> work:exits_after(Send) end),
+    Sent = [receive {seq_trace, 7, {send, {Previous, Current}, _, Sink, {N}}} -> [{N}, 7, Previous, Current] end || N <- lists:seq(1, 20)],
+    seq_trace:set_system_tracer(false),
+    exit(Sink, kill),
+    ?assertEqual(lists:duplicate(21, 1), [count([Sink | Arrival], Counts) || Arrival <- [[{plain}, 0, 0, 0] | Sent]]).
+
+the_tokens_of_messages_that_cannot_be_told_apart_are_unknown_test() ->
+    Send = fun() -> self() ! same, seq_trace:set_token(label, 7), self() ! same, seq_trace:set_token([]), receive same -> ok end end,
+    {Pid, Counts} = during("message-queued", [receiver, message, token_label], fun() -> work:exits_after(Send) end),
+    %% They may also have been taken in one at a time.
+    ?assert(lists:member([count([Pid, same, Label], Counts) || Label <- [undefined, 0, 7]], [[2, 0, 0], [0, 1, 1]])).
+
+signals_of_every_kind_may_lie_among_the_messages_whose_tokens_are_read_test() ->
+    Sink = spawn_opt(fun Drain() -> receive _ -> Drain() end end, [{message_queue_data, off_heap}]),
+    Pester = fun(N) -> link(Sink), Sink ! {N}, unlink(Sink), demonitor(monitor(process, Sink)), exit(Sink, normal), N rem 50 =:= 0 andalso process_info(Sink, messages) end,
+    Work = fun() -> work:in_parallel(4, fun() -> lists:foreach(Pester, lists:seq(1, 2000)) end), Pester(0) end,
+    {_, Counts} = during("message-queued", [receiver, token_label], Work),
+    exit(Sink, kill),
+    ?assertMatch({8001, Known} when Known > 0, {count([Sink, 0], Counts) + count([Sink, undefined], Counts), count([Sink, 0], Counts)}).
 
 a_timeout_is_received_and_never_queued_test() ->
     Wait = fun() -> work:exits_after(fun() -> receive after 1 -> ok end end) end,

@@ -78,7 +78,7 @@ messages() ->
     Size = erts_debug:flat_size(Message),
     expect("send:   ~w -> ~w: ~w words", [Pid, Pid, Size]),
     expect("send:   ~w label 7 token {*} -> ~w: 0 words", [Pid, Pid]),
-    [expect("~s: ~w*: ~w words, queue len 1", [What, Pid, Size]) || What <- [queued, 'receive']].
+    [expect("~s: ~w: ~w words, queue len 1", [What, Pid, Size]) || What <- [queued, 'receive']].
 
 'process-scheduling'() ->
     Pid = proc_lib:spawn(work, naps, [1]),

@@ -71,10 +71,9 @@ fn script(name: &str) {
 }
 
 macro_rules! scripts {
-    ($($(#[$mark:meta])* $test:ident $name:literal)*) => {
+    ($($test:ident $name:literal)*) => {
         mod otp_s_script {
             $(#[test]
-            $(#[$mark])*
             fn $test() {
                 super::script($name);
             })*
@@ -93,7 +92,6 @@ macro_rules! scripts {
 scripts! {
     dist "dist"
     driver1 "driver1"
-    #[ignore = "needs the aliases of function-entry"]
     function_calls "function-calls"
     garbage_collection "garbage-collection"
     memory1 "memory1"

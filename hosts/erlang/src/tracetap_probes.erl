@@ -46,8 +46,8 @@ set_spec(shared, Event, Spec) -> erlang:trace_pattern(Event, Spec, []);
 set_spec({session, Session}, send, Spec) -> trace:send(Session, Spec, []);
 set_spec({session, Session}, 'receive', Spec) -> trace:recv(Session, Spec, []).
 
-%% @doc Has a process receive messages that each say how long they make its queue, so that the
-%% library can find where the VM keeps that number.
+%% @doc Has a process receive messages that each say what their token is and how long they make
+%% its queue, so that the library can find where the VM keeps those.
 -spec calibrate() -> ok | another.
 calibrate() ->
     {Pid, Monitor} = spawn_opt(fun() -> receive go -> fill_queue(); stop -> ok end end, [monitor, {priority, high}]),
@@ -58,17 +58,28 @@ calibrate() ->
     end.
 
 %% The length goes down as well as up, which no count of arrivals does. A message to an alias takes
-%% another way through the VM.
+%% another way through the VM. In a burst, only the head of the list of signals leads to them all.
 -spec fill_queue() -> ok.
 fill_queue() ->
     _ = [queue(self(), Length) || Length <- [1, 2, 3, 4, 5]],
     _ = [receive {tracetap_nif, queued, Length} -> ok end || Length <- [1, 3, 4]],
     _ = [queue(To, Length) || {To, Length} <- [{self(), 3}, {alias(), 4}, {self(), 5}]],
-    ok.
+    _ = [send(To, burst, Label) || {Label, To} <- lists:zip([6, 7, 8, 9, 10, 11], [self(), self(), alias(), self(), alias(), self()])],
+    take_in().
 
 -spec queue(pid() | reference(), pos_integer()) -> ok.
 queue(To, Length) ->
-    To ! {tracetap_nif, queued, Length},
+    send(To, queued, Length),
+    take_in().
+
+-spec send(pid() | reference(), queued | burst, pos_integer()) -> ok.
+send(To, Kind, Label) ->
+    _ = seq_trace:set_token(label, Label),
+    To ! {tracetap_nif, Kind, Label},
+    ok.
+
+-spec take_in() -> ok.
+take_in() ->
     receive
         nothing -> ok
     after 0 -> ok

@@ -1,7 +1,7 @@
 //! Arms what the probes need, and undoes it when they are no longer wanted. It runs on the armer.
 
 use super::table::Need::{self, *};
-use super::{code, files, messages, ports, queue, watcher};
+use super::{calibration, code, files, messages, ports, watcher};
 use crate::enif::Immediate;
 use crate::server;
 use std::collections::{BTreeMap, BTreeSet};
@@ -45,7 +45,7 @@ pub fn arm() -> Result<(), Error> {
         FLAGS.iter().chain(&SUBJECTS).map(|(need, _)| *need).filter(|need| need.is_wanted()).collect();
     // Before anything else is armed, so that no tracer sees the process that it takes.
     if armed.is_empty() && !wanted.is_empty() {
-        queue::calibrate()?;
+        calibration::calibrate()?;
     }
     let changed: Vec<_> = wanted.symmetric_difference(armed).copied().collect();
     lock(&WARNINGS).retain(|need, _| wanted.contains(need));

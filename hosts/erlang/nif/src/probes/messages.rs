@@ -2,10 +2,11 @@
 //! specs say of each.
 
 use super::table::Id;
-use super::{external, queue, tags, watcher};
+use super::{calibration, external, queue, tags, watcher};
 use crate::enif::{Immediate, Term, Type};
 use crate::event::{Traced, lend};
 use crate::server;
+use std::cell::LazyCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_abi::Value;
 
@@ -16,7 +17,7 @@ pub static RECEIVE_SPEC: AtomicBool = AtomicBool::new(false);
 /// How the nodes that the command connects as are named.
 const COMMAND_NODE: &str = "tracetap_";
 
-/// A sender's sequential trace token.
+/// A message's sequential trace token.
 #[derive(Clone, Copy)]
 enum Token<'e> {
     Unknown,
@@ -32,7 +33,7 @@ enum Token<'e> {
 impl<'e> Token<'e> {
     fn of(token: Option<Term<'e>>, is_numbered: bool) -> Self {
         token
-            .filter(|token| !token.is_empty_list())
+            .filter(|token| token.type_of() == Type::Tuple)
             .map_or(Self::Absent, |token| Self::Held { token, is_numbered })
     }
 
@@ -114,18 +115,23 @@ pub fn arrive(event: &Traced) -> Option<()> {
     let message = event.message;
     let sender = event.match_spec_result().filter(|_| RECEIVE_SPEC.load(Relaxed));
     if message.tuple().next().is_some_and(|first| first.is(tags::tracetap_nif())) {
-        return queue::sample(event);
+        return calibration::sample(event);
     }
     if sender.is_some_and(is_own) {
         return None;
     }
     let is_timeout =
         message.is(tags::timeout()) && sender.is_some_and(|sender| sender.is(tags::clock_service()));
+    let token = LazyCell::new(|| match is_timeout {
+        true => Token::Absent,
+        false => queue::token(event).map_or(Token::Unknown, |token| Token::of(Some(token), true)),
+    });
     let argument = |index| match index {
         0 => lend::local_task(event.task),
         1 => message.words().into(),
         2 if !is_timeout => queue::length(event).into(),
-        2..=5 => Value::NONE,
+        2 => Value::NONE,
+        3..=5 => token.field(index - 3),
         6 => sender.filter(|sender| !sender.is(tags::undefined())).map_or(Value::NONE, lend::term),
         _ => lend::term(message),
     };

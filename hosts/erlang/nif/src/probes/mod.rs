@@ -3,6 +3,7 @@
 
 mod arming;
 pub mod atom_slots;
+mod calibration;
 mod code;
 mod dyntrace;
 mod external;
@@ -32,7 +33,7 @@ pub const PROVIDER: &str = "erlang";
 pub const NIFS: &[Nif] = &[nif!(c"observed", 2, watcher::observed)];
 
 crate::enif::atoms::atoms! {
-    mod tags: send send_to_non_existing_process receive clock_service timeout tracetap_nif queued
+    mod tags: send send_to_non_existing_process receive clock_service timeout tracetap_nif queued burst
     spawn spawned exit link unlink register unregister r#in out erlang hibernate proc_lib wake_up
     gc_minor_start gc_minor_end gc_major_start gc_major_end wordsize heap_block_size
     open getting_linked tcp_inet closed close command control call connect

@@ -1,92 +1,70 @@
-//! The length of a receiver's queue, which no interface gives to a tracer.
+//! What no interface tells a tracer of a message that arrives: the queue's length, and the token.
 //!
-//! The environment of a `receive` event points to the receiver, and one word of that is the length.
-//! Neither place is assumed. Both are found by watching a process whose queue's length is known at
-//! each message, with reads that cannot fault. Unless exactly one place fits, lengths are unknown.
+//! The environment of a `receive` event points to the receiver, which the VM has locked. One word of
+//! that is the length, and another heads the list of the signals that are being taken in. No place
+//! is assumed: each is read only once [calibration](super::calibration) has proven it.
 
 #![allow(unsafe_code, reason = "it reads the VM's own structures")]
 
-use super::tags;
+use crate::enif::Term;
 use crate::event::Traced;
-use crate::server;
-use std::sync::{Mutex, OnceLock};
-use tracetap_core::Error;
-use tracetap_core::host::lock;
+use std::sync::OnceLock;
 
-/// How many words of the environment, and of the process, are searched.
-const ENV_WORDS: usize = 12;
-const PROCESS_WORDS: usize = 128;
-/// How many messages `tracetap_probes:calibrate/0` has sent.
-const SAMPLES: usize = 8;
+/// A token is unknown if more signals than this are being taken in.
+const MOST_SIGNALS: usize = 256;
 
+/// A word of the receiver, and the word of the environment that points to the receiver.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Layout {
-    env_word: usize,
-    process_word: usize,
-    /// 1 where the VM counts the message only after the event.
-    uncounted: usize,
+pub struct Field {
+    pub env_word: usize,
+    pub process_word: usize,
 }
 
-static LAYOUT: OnceLock<Layout> = OnceLock::new();
-/// While calibrating: for each message so far, the layouts that would have given its length.
-static FITTING: Mutex<Option<Vec<Vec<Layout>>>> = Mutex::new(None);
+/// The length; and 1 where the VM counts the message only after the event, or else 0.
+pub static LENGTH: OnceLock<(Field, usize)> = OnceLock::new();
+/// The first signal; and the word of a signal that is its message, and is followed by its token.
+/// A signal's first word points to the next.
+pub static SIGNALS: OnceLock<(Field, usize)> = OnceLock::new();
 
-/// Finds the layout, unless it is known.
-pub fn calibrate() -> Result<(), Error> {
-    if LAYOUT.get().is_none() {
-        *lock(&FITTING) = Some(Vec::new());
-        let outcome = server::apply("tracetap_probes", "calibrate", |env| env.list([]));
-        let samples = lock(&FITTING).take().unwrap_or_default();
-        outcome?;
-        let mut proven = samples.first().filter(|_| samples.len() == SAMPLES).cloned().unwrap_or_default();
-        proven.retain(|layout| samples.iter().all(|fitting| fitting.contains(layout)));
-        if let [layout] = proven[..] {
-            LAYOUT.get_or_init(|| layout);
+impl Field {
+    /// Only for the `receive` event of a process.
+    fn read(self, event: &Traced) -> Option<usize> {
+        // SAFETY: calibration has shown that the environment of such an event holds the receiver's
+        // address here, and that the word is within the process.
+        unsafe {
+            let process = event.task.env.raw().cast::<*const usize>().add(self.env_word).read();
+            let is_receiver = !process.is_null() && process.read() == event.task.raw();
+            is_receiver.then(|| process.add(self.process_word).read())
         }
     }
-    Ok(())
 }
 
-/// Learns from a message of tracetap's own, if it is `{tracetap_nif, queued, Length}`.
-#[cold]
-pub fn sample(event: &Traced) -> Option<()> {
-    let [_, _, length] = event.message.as_tuple().filter(|[_, tag, _]| tag.is(tags::queued()))?;
-    let length = length.as_u64()? as usize;
-    let mut fitting = Vec::new();
-    for (env_word, address) in read(event.task.env.raw().addr(), ENV_WORDS).into_iter().enumerate() {
-        let process = read(address, PROCESS_WORDS);
-        let is_receiver = process.first() == Some(&event.task.raw());
-        for (process_word, word) in process.into_iter().enumerate().filter(|_| is_receiver) {
-            let uncounted = length.checked_sub(word).filter(|uncounted| *uncounted <= 1);
-            fitting.extend(uncounted.map(|uncounted| Layout { env_word, process_word, uncounted }));
-        }
-    }
-    // The words past the environment's end are the VM's stack, which may point to the process too.
-    let first = fitting.first().map(|layout| layout.env_word);
-    fitting.retain(|layout| Some(layout.env_word) == first);
-    lock(&FITTING).as_mut().map(|samples| samples.push(fitting))
-}
-
-/// As many of the words at an address as can be read.
-fn read(address: usize, count: usize) -> Vec<usize> {
-    let mut words = vec![0usize; count];
-    let iov_len = size_of_val(&words[..]);
-    let local = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len };
-    let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(address), iov_len };
-    // SAFETY: the kernel writes only to `words`, and answers a bad address with an error.
-    let bytes = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
-    words.truncate(usize::try_from(bytes).unwrap_or(0) / size_of::<usize>());
-    words
-}
-
-/// The messages in the queue, with this one. Only for the `receive` event of a process.
+/// The messages in the queue, with this one.
 pub fn length(event: &Traced) -> Option<usize> {
-    let layout = LAYOUT.get()?;
-    // SAFETY: calibration has shown that the environment of such an event holds the receiver's
-    // address here, and that the word is within the process, which the VM has locked meanwhile.
-    unsafe {
-        let process = event.task.env.raw().cast::<*const usize>().add(layout.env_word).read();
-        let is_receiver = !process.is_null() && process.read() == event.task.raw();
-        is_receiver.then(|| process.add(layout.process_word).read() + layout.uncounted)
+    let (field, uncounted) = LENGTH.get()?;
+    Some(field.read(event)? + uncounted)
+}
+
+/// The message's token, or some immediate if it has none. Messages such as atoms cannot be told
+/// from their like, so it is known only if all of those have the same.
+pub fn token<'e>(event: &Traced<'e>) -> Option<Term<'e>> {
+    let (field, message_word) = *SIGNALS.get()?;
+    let (mut address, mut token) = (field.read(event)?, None);
+    for _ in 0..=MOST_SIGNALS {
+        let signal = std::ptr::with_exposed_provenance::<usize>(address);
+        if signal.is_null() {
+            // SAFETY: the token lives as long as its message, which outlasts the event.
+            return token.map(|token| unsafe { event.task.env.adopt(token) });
+        }
+        // SAFETY: the list is the locked receiver's own. The VM tells a message from another signal
+        // by this very word, so every signal has it; and a message has a token after it.
+        unsafe {
+            if signal.add(message_word).read() == event.message.raw() {
+                let its = signal.add(message_word + 1).read();
+                (*token.get_or_insert(its) == its).then_some(())?;
+            }
+            address = signal.read();
+        }
     }
+    None
 }

@@ -118,7 +118,7 @@ table! {
     Send "message-send" &[SENDER, RECEIVER, SIZE, LABEL, PREVIOUS, CURRENT, MESSAGE], [Sends], Exact;
     SendRemote "message-send-remote" &[SENDER, PEER, RECEIVER, SIZE, LABEL, PREVIOUS, CURRENT, MESSAGE], [Sends], Exact;
     Queued "message-queued" ARRIVAL, [Receives],
-        Derived("fires when the receiver takes the message into its queue; its token is unknown");
+        Derived("fires when the receiver takes the message into its queue, which may be after the send");
     Receive "message-receive" ARRIVAL, [Receives],
         Derived("fires with message-queued, not when a receive matches, and also when one times out");
 
