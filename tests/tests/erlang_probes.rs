@@ -143,7 +143,7 @@ fn row(probe: &Value) -> Option<String> {
 /// With `UPDATE_DOCS=1` it writes the table instead.
 #[test]
 fn the_manual_s_table_is_what_the_command_lists() {
-    let probes = "erlang:::, erlang:lists:seq:local-function-entry, erlang:lists:seq:global-function-entry";
+    let probes = "erlang:::, erlang:lists::local-function-entry, erlang:lists:seq:global-function-entry";
     let run = Scratch::default().tracetap(&["--json", "-lZ", "-c", &erl("ok"), "-t", probes]).ok();
     let listed = run.stdout.lines().map(|line| serde_json::from_str(line).unwrap());
     let rows: std::collections::BTreeSet<_> = listed.filter_map(|probe| row(&probe)).collect();

@@ -42,7 +42,8 @@ impl Field {
 /// The messages in the queue, with this one.
 pub fn length(event: &Traced) -> Option<usize> {
     let (field, uncounted) = LENGTH.get()?;
-    Some(field.read(event)? + uncounted)
+    // Before OTP 27 the count lags while `process_info` is asking for it, which at 0 is plain to see.
+    Some(field.read(event)? + uncounted).filter(|length| *length > 0)
 }
 
 /// The message's token, or some immediate if it has none. Messages such as atoms cannot be told
