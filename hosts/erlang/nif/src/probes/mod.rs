@@ -72,10 +72,3 @@ pub fn outside_trace(task: Term) -> Traced {
     let nothing = task.env.lend(crate::enif::atoms::empty_list());
     Traced { task, message: nothing, options: nothing }
 }
-
-/// Every probe here is made when the library is loaded.
-pub fn discover(
-    _: &tracetap_core::description::Description,
-) -> Result<Option<host::Outlook>, tracetap_core::Error> {
-    Ok(None)
-}
