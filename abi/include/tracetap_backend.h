@@ -338,6 +338,10 @@ typedef struct tt_core {
   void (*stop)(const struct tt_event *event, int32_t status);
   // Says why the callback is about to return `TT_FAIL`.
   void (*fail)(const struct tt_event *event, struct tt_bytes message);
+  // Like `send`, but only in `collect` and `finish`, and what it takes is never dropped. False means
+  // that the client is behind: nothing is counted, so try again at the next `collect`. In `finish`
+  // it takes everything. Its bytes keep their own order, and not their place among other output.
+  bool (*stream)(const struct tt_event *event, struct tt_bytes data);
 } tt_core;
 
 // One firing of a probe. `collect`, `task_end` and `finish` get one too, without arguments, so

@@ -1,6 +1,6 @@
 //! The command line. Where dtrace has a flag for something, this has the same one.
 
-use crate::{calls, profile, top};
+use crate::{calls, profile, roster, top};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use std::convert::Infallible;
@@ -12,6 +12,7 @@ Examples:
   tracetap -c 'erlc big.erl' -t 'erlang:lists::function-entry | counter'
   tracetap -c 'erlc big.erl' -t 'erlang:::message-send | sampler every=10 | file path=sends.tap'
   tracetap -c 'erlc big.erl' -n 'erlang:::gc_minor-end { @ = quantize(args.reclaimed); }'
+  tracetap --node app@host --duration 10s -t 'erlang:::message-send | counter by=task'
   tracetap report sends.tap";
 
 /// Traces a program on a stock VM, until ^C, a limit, or the program's end.
@@ -34,6 +35,10 @@ pub enum Command {
     Profile(Box<profile::Profile>),
     /// Show a live table of what is busiest
     Top(Box<top::Top>),
+    /// List the tracers on a running target: owner, age and cost
+    Status(roster::Status),
+    /// Stop a tracer on a running target, and collect its results
+    Stop(roster::Stop),
     /// Print the events of trace files, in the order of their times
     Report(Report),
 }
@@ -110,6 +115,9 @@ pub struct Trace {
 
     #[command(flatten)]
     pub limits: Limits,
+    /// Leave the tracers on a running target for their --duration; tracetap stop collects the results
+    #[arg(long, requires = "duration", conflicts_with_all = ["commands", "list"])]
+    pub background: bool,
     /// Write results as JSON Lines
     #[arg(long)]
     pub json: bool,
@@ -236,6 +244,9 @@ pub fn parse() -> Command {
     let complaint = match trace.operands.first() {
         Some(operand) if !trace.has_program() => {
             format!("unexpected '{operand}'; quote a command or a pipeline as one word")
+        }
+        _ if trace.background && !trace.target.attaches() => {
+            "--background needs --node NAME or -p PID".into()
         }
         _ if trace.parts.is_empty() && !trace.list => {
             "give a tracer: -t PIPELINE, -n PROGRAM or -s FILE".into()

@@ -6,6 +6,7 @@ mod json;
 mod output;
 mod profile;
 mod report;
+mod roster;
 mod table;
 mod top;
 mod trace;
@@ -19,6 +20,8 @@ fn main() -> ExitCode {
         Command::Calls(calls) => calls::run(&calls),
         Command::Profile(profile) => profile::run(&profile),
         Command::Top(top) => top::run(&top),
+        Command::Status(status) => roster::status(&status),
+        Command::Stop(stop) => roster::stop(&stop),
         Command::Report(report) => report::run(&report).map(|()| 0),
     };
     match outcome {

@@ -12,7 +12,7 @@ const BAR: i64 = 40;
 const WIDEST: usize = 100;
 
 /// Writes lines in columns: the first `texts` to the left, the others to the right.
-fn columns(out: &mut impl Write, indent: &str, texts: usize, lines: &[Vec<String>]) -> io::Result<()> {
+pub fn columns(out: &mut impl Write, indent: &str, texts: usize, lines: &[Vec<String>]) -> io::Result<()> {
     let lines = &unfold(lines);
     let widest = |column: usize| lines.iter().map(|line| line[column].width()).max().unwrap_or(0).min(WIDEST);
     let widths: Vec<_> = (0..lines.first().map_or(0, Vec::len)).map(widest).collect();

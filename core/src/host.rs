@@ -24,6 +24,7 @@ pub use crate::fork::{PerProcess, is_forked, revive};
 pub use crate::os::{lock, now, spawn};
 pub use crate::termination::finish_before;
 pub use crate::tracer::live::Live;
+pub use crate::tracer::overhead::{EventCost, admit};
 pub use crate::tracer::own_probes::profiles;
 
 static HOST: OnceLock<&'static dyn Host> = OnceLock::new();
@@ -107,6 +108,21 @@ pub trait Host: Send + Sync {
 
     /// A tracer is about to be read or stopped, or the program to end: fires the events that the host has been holding.
     fn flush(&self) {}
+
+    /// What the VM itself spends on an event, for `--max-overhead`. It may measure that, once.
+    fn event_cost(&self) -> EventCost {
+        EventCost::default()
+    }
+
+    /// What a tracer that is ending has missed, because another tool undid its arming.
+    fn losses(&self, _tracer: &Live) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What the user calls a thread that runs the program's code.
+    fn thread_word(&self) -> &'static str {
+        "thread"
+    }
 
     /// What is wanted has changed: start arming and disarming. It must not block.
     fn rearm(&self) {}

@@ -31,9 +31,12 @@ pub struct Options {
     /// Nanoseconds to add to this machine's wall clock, to get the client's.
     #[doc(hidden)]
     pub clock_offset: i64,
-    /// The client's files are not this machine's.
+    /// Who has attached it, and the number by which `stop` knows it.
     #[doc(hidden)]
-    pub remote: bool,
+    pub owner: Option<(String, u32)>,
+    /// It outlives its client.
+    #[doc(hidden)]
+    pub background: bool,
 }
 
 /// The folders of `TRACETAP_BACKEND_PATH`.

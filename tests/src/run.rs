@@ -108,6 +108,10 @@ impl Running {
         read(&self.stdout)
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Signals the whole group, as a terminal does.
     pub fn signal(&self, signal: i32) {
         #[allow(unsafe_code, reason = "the boundary with the C library")]

@@ -189,9 +189,11 @@ fn the_vms_of_several_commands_or_of_a_script_are_merged() {
     assert_eq!(run.counts(1), [130]);
 
     scratch.write("thrice", "sh twice && echo all ran");
-    let run = scratch
-        .trace("sh thrice", &[COUNT, "erlang:work:f: | file path=one.tap"])
-        .says(1, "one VM runs untraced");
+    let run = scratch.trace("sh thrice", &[COUNT, "erlang:work:f: | file path=one.tap"]).ok();
+    assert_eq!((run.counts(1), run.stdout.starts_with("all ran")), (vec![30], true));
+    assert_eq!(scratch.shell("ls one.tap one-[0-9]*.tap | wc -l").ok().stdout, "2\n");
+    let run = scratch.trace("sh thrice", &[COUNT, "erlang:work:f: | file path={node}.tap"]);
+    let run = run.says(1, "one VM runs untraced");
     assert_eq!((run.counts(1), run.stdout.starts_with("all ran")), (vec![10], true));
 }
 

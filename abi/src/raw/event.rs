@@ -137,4 +137,9 @@ pub struct tt_core {
     pub stop: unsafe extern "C" fn(event: *const tt_event, status: i32),
     /// Says why the callback is about to return `TT_FAIL`.
     pub fail: unsafe extern "C" fn(event: *const tt_event, message: tt_bytes),
+
+    /// Like `send`, but only in `collect` and `finish`, and what it takes is never dropped. False means
+    /// that the client is behind: nothing is counted, so try again at the next `collect`. In `finish`
+    /// it takes everything. Its bytes keep their own order, and not their place among other output.
+    pub stream: unsafe extern "C" fn(event: *const tt_event, data: tt_bytes) -> bool,
 }

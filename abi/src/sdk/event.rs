@@ -262,6 +262,11 @@ impl<'e> Event<'e> {
         call!(self.send(tt_bytes::of(data)))
     }
 
+    /// Sends bytes that must not be dropped, from `collect` or `finish`; false if the client is behind.
+    pub fn stream(&self, data: &[u8]) -> bool {
+        call!(self.stream(tt_bytes::of(data)))
+    }
+
     /// Tells the user something, on standard error.
     pub fn warn(&self, message: &str) {
         call!(self.warn(tt_bytes::of(message.as_bytes())));

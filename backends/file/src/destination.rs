@@ -1,5 +1,6 @@
 //! Where a trace goes: its files, their names as it rotates, and the care not to destroy another.
 
+use crate::courier::Courier;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::num::NonZeroU64;
@@ -11,6 +12,50 @@ use tracetap_format::is_trace;
 
 /// How long to wait before trying a pipe again.
 const RETRY: Duration = Duration::from_millis(2);
+
+/// What `on=node` keeps, unless it is told otherwise: nobody may be watching that disk.
+const NODE_ROTATE: u64 = 100 << 20;
+const NODE_KEEP: Option<NonZeroU64> = NonZeroU64::new(5);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// The target writes it, where the user stands.
+    Here,
+    Node,
+    Client,
+}
+
+/// The options that say where a trace goes.
+pub struct Wishes {
+    pub place: Place,
+    directory: PathBuf,
+    path: String,
+    overwrite: bool,
+    rotate: Option<u64>,
+    keep: Option<NonZeroU64>,
+}
+
+impl Wishes {
+    pub fn read(setup: &Setup) -> Result<Self> {
+        let path = setup.option("path").filter(|path| !path.is_empty()).ok_or("give path=FILE")?.into();
+        let place = |text: &str| {
+            [("node", Place::Node), ("client", Place::Client)].into_iter().find(|(name, _)| *name == text)
+        };
+        let place = setup.parse_with("on", "node or client", place)?.map_or(Place::Here, |(_, place)| place);
+        let overwrite = setup.parse("overwrite", "true or false")?.unwrap_or(false);
+        let rotate = setup.parse_with("rotate", "a size, such as 100m", crate::size)?;
+        let keep = setup.parse("keep", "a whole number above 0")?;
+        if keep.is_some() && rotate.is_none() && place != Place::Node {
+            return Err("keep= goes only with rotate=".into());
+        }
+        Ok(Self { place, directory: setup.directory().into(), path, overwrite, rotate, keep })
+    }
+
+    /// Whether each target has a path of its own.
+    pub fn varies(&self) -> bool {
+        self.path.contains("{node}") || self.path.contains("{pid}")
+    }
+}
 
 /// What was at the path before.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +74,8 @@ pub struct Destination {
     rotate: Option<u64>,
     keep: Option<NonZeroU64>,
     file: Option<File>,
+    /// If there is one, the files are the presenter's, and none is touched here.
+    courier: Option<Courier>,
     pub part: u64,
     /// The whole chunks in the present file.
     pub size: u64,
@@ -41,16 +88,10 @@ fn open(path: &Path, new: bool) -> io::Result<File> {
 
 impl Destination {
     /// Makes sure that the trace can be written, without yet changing any earlier file.
-    pub fn claim(setup: &Setup) -> Result<Self> {
-        let given = setup.option("path").filter(|path| !path.is_empty()).ok_or("give path=FILE")?;
-        let given = given.replace("{node}", setup.node()).replace("{pid}", &std::process::id().to_string());
-        let overwrite = setup.parse("overwrite", "true or false")?.unwrap_or(false);
-        let rotate = setup.parse_with("rotate", "a size, such as 100m", crate::size)?;
-        let keep = setup.parse("keep", "a whole number above 0")?;
-        if keep.is_some() && rotate.is_none() {
-            return Err("keep= goes only with rotate=".into());
-        }
-        let path = setup.directory().join(&given);
+    pub fn claim(wishes: &Wishes, node: &str, pid: u32) -> Result<Self> {
+        let Wishes { overwrite, mut rotate, mut keep, .. } = *wishes;
+        let given = wishes.path.replace("{node}", &node.replace('/', "_")).replace("{pid}", &pid.to_string());
+        let path = wishes.directory.join(&given);
         let before = match fs::metadata(&path) {
             Ok(found) if found.is_dir() => return Err(format!("'{given}' is a folder").into()),
             Ok(found) if found.is_file() => Before::Replaceable,
@@ -60,10 +101,14 @@ impl Destination {
             Ok(_) => Before::Special,
             Err(_) => Before::Nothing,
         };
-        let mut this = Self { path, before, begun: false, rotate, keep, file: None, part: 0, size: 0 };
+        if wishes.place == Place::Node && before != Before::Special {
+            (rotate, keep) = (rotate.or(Some(NODE_ROTATE)), keep.or(NODE_KEEP));
+        }
+        let mut this = Self::unopened(path);
+        (this.before, this.rotate, this.keep) = (before, rotate, keep);
         let first = (before == Before::Replaceable).then(|| this.path.clone());
         if let Some(earlier) = first.into_iter().chain(this.later_parts()).next().filter(|_| !overwrite) {
-            let name = earlier.strip_prefix(setup.directory()).unwrap_or(&earlier).display();
+            let name = earlier.strip_prefix(&wishes.directory).unwrap_or(&earlier).display();
             return Err(format!("'{name}' exists; choose another path, with {{pid}} in it for several VMs, or add overwrite=true").into());
         }
         match open(&this.path, before == Before::Nothing) {
@@ -80,6 +125,27 @@ impl Destination {
         Ok(this)
     }
 
+    fn unopened(path: PathBuf) -> Self {
+        let before = Before::Special;
+        Self {
+            path,
+            before,
+            begun: false,
+            rotate: None,
+            keep: None,
+            file: None,
+            courier: None,
+            part: 0,
+            size: 0,
+        }
+    }
+
+    pub fn by_courier(wishes: &Wishes, courier: Courier) -> Self {
+        let mut this = Self::unopened(wishes.path.clone().into());
+        (this.rotate, this.courier) = (wishes.rotate, Some(courier));
+        this
+    }
+
     /// `a.tap`, then `a.1.tap`, `a.2.tap` and so on.
     fn path_of(&self, part: u64) -> PathBuf {
         match self.path.extension() {
@@ -89,8 +155,12 @@ impl Destination {
         }
     }
 
-    pub fn present_path(&self) -> PathBuf {
+    fn present_path(&self) -> PathBuf {
         self.path_of(self.part)
+    }
+
+    pub fn trouble(&self, error: &io::Error) -> String {
+        format!("cannot write {}: {error}", self.present_path().display())
     }
 
     /// The files that a rotating trace would come to, and that exist.
@@ -108,6 +178,9 @@ impl Destination {
     /// The tracer has started: an earlier trace that is to be overwritten goes now.
     pub fn begin(&mut self) -> io::Result<()> {
         self.begun = true;
+        if self.courier.is_some() {
+            return Ok(());
+        }
         self.later_parts().iter().filter(|part| is_trace(part)).try_for_each(fs::remove_file)?;
         self.file
             .as_ref()
@@ -122,6 +195,7 @@ impl Destination {
 
     pub fn rotate(&mut self) {
         (self.file, self.part, self.size) = (None, self.part + 1, 0);
+        self.courier.iter_mut().for_each(Courier::rotate);
         if let Some(old) = self.keep.and_then(|keep| self.part.checked_sub(keep.get())) {
             // The user may have moved it away already.
             let _ = fs::remove_file(self.path_of(old));
@@ -130,7 +204,10 @@ impl Destination {
 
     /// Writes all the pieces or, in a regular file, none. It waits for a pipe while `patient`.
     pub fn write(&mut self, pieces: &[&[u8]], patient: impl Fn() -> bool) -> io::Result<()> {
-        let written = pieces.iter().try_for_each(|piece| self.write_piece(piece, &patient));
+        let written = match &mut self.courier {
+            Some(courier) => courier.write(pieces, patient),
+            None => pieces.iter().try_for_each(|piece| self.write_piece(piece, &patient)),
+        };
         match (&written, &mut self.file) {
             (Ok(()), _) => self.size += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>(),
             // A reader passes over a broken chunk, should this fail too.

@@ -5,12 +5,13 @@
 //! events are dropped and counted. The keeper collects part-filled buffers, so that an idle thread's
 //! events reach the disk too.
 
+mod courier;
 mod destination;
 mod encode;
 mod queue;
 mod writer;
 
-use destination::Destination;
+use destination::{Destination, Place, Wishes};
 use encode::{Encoder, Limits};
 use queue::{Filling, Queue};
 use std::ffi::CStr;
@@ -59,6 +60,7 @@ impl Backend for File {
     const ABOUT: &CStr = c"records events in a trace file";
     const OPTIONS: &[OptionInfo] = &[
         OptionInfo::new(c"path", c"the file; {node} and {pid} expand"),
+        OptionInfo::new(c"on", c"node to write it on a running target's own disk, and not the client's"),
         OptionInfo::new(c"overwrite", c"true to replace an earlier trace"),
         OptionInfo::new(c"rotate", c"begin a new file at this size, such as 100m"),
         OptionInfo::new(c"keep", c"keep only the newest N files"),
@@ -86,7 +88,14 @@ impl Backend for File {
             ..Header::default()
         };
         let compression = if compress { Compression::Lz4 } else { Compression::None };
-        let (writer, queue) = Writer::start(Destination::claim(setup)?, header, compression)?;
+        let wishes = Wishes::read(setup)?;
+        let (destination, outbox) = if wishes.place == Place::Client {
+            let (courier, outbox) = courier::new(setup.node());
+            (Destination::by_courier(&wishes, courier), Some(outbox))
+        } else {
+            (Destination::claim(&wishes, setup.node(), std::process::id())?, None)
+        };
+        let (writer, queue) = Writer::start(destination, outbox, header, compression)?;
         Ok(Self { limits, start_time: setup.start_time(), queue, writer })
     }
 
@@ -121,4 +130,4 @@ impl Backend for File {
     }
 }
 
-export_backend!(File);
+export_backend!(File, presenter = courier::Files);

@@ -1,6 +1,7 @@
 //! The thread that writes, and the keeper's dealings with it. A disk may stall for ever, so the
 //! keeper waits for this thread only while it makes progress.
 
+use crate::courier::Outbox;
 use crate::destination::Destination;
 use crate::queue::{self, Inbox, Parcel, Queue};
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -39,6 +40,7 @@ struct Shared {
 pub struct Writer {
     shared: Arc<Shared>,
     probes: Sender<Probe>,
+    outbox: Option<Outbox>,
     thread: JoinHandle<()>,
     /// How many of the unwritten events the core has been told of.
     reported: AtomicU64,
@@ -48,6 +50,7 @@ pub struct Writer {
 impl Writer {
     pub fn start(
         destination: Destination,
+        outbox: Option<Outbox>,
         header: Header,
         compression: Compression,
     ) -> Result<(Self, Queue)> {
@@ -66,7 +69,7 @@ impl Writer {
         };
         let thread = thread::Builder::new().name("tracetap-file".into()).spawn(move || scribe.run(&inbox))?;
         let queue = queue(thread.thread().clone());
-        Ok((Self { shared, probes, thread, reported: 0.into(), warned: false.into() }, queue))
+        Ok((Self { shared, probes, outbox, thread, reported: 0.into(), warned: false.into() }, queue))
     }
 
     /// Its schema is written before any event that is sent after this.
@@ -85,11 +88,16 @@ impl Writer {
         if !self.shared.begun.load(Relaxed) {
             self.raise(&self.shared.begun);
         }
+        self.pass_on(event);
         self.report(event, self.shared.failed.load(Relaxed));
         self.shared.news_time.store(time, Relaxed);
         if self.shared.dropped.swap(event.dropped(), Release) != event.dropped() {
             self.thread.thread().unpark();
         }
+    }
+
+    fn pass_on(&self, event: &Event) {
+        self.outbox.iter().for_each(|outbox| outbox.empty(event));
     }
 
     fn report(&self, event: &Event, unwritten: u64) {
@@ -115,11 +123,20 @@ impl Writer {
     }
 
     pub fn finish(&self, event: &Event, queue: &Queue, time: u64) {
-        let closed = self.wait_until(|handled| handled == queue.sent()) && {
+        let is_drained = |handled| {
+            self.pass_on(event);
+            handled == queue.sent()
+        };
+        let has_ended = |_| {
+            self.pass_on(event);
+            self.thread.is_finished()
+        };
+        let closed = self.wait_until(is_drained) && {
             self.exchange_news(event, time);
             self.raise(&self.shared.closing);
-            self.wait_until(|_| self.thread.is_finished())
+            self.wait_until(has_ended)
         };
+        self.pass_on(event);
         if !closed {
             let _ = self
                 .shared
@@ -205,10 +222,9 @@ impl Scribe {
 
     /// A failure costs only what was being written: a full disk may have room again later.
     fn attempt(&mut self, work: impl FnOnce(&mut Self) -> io::Result<()>) -> bool {
-        let trouble = |error, scribe: &Self| {
-            format!("file: cannot write {}: {error}", scribe.destination.present_path().display())
-        };
-        work(self).map_err(|error| self.shared.trouble.set(trouble(error, self))).is_ok()
+        work(self)
+            .map_err(|error| self.shared.trouble.set(format!("file: {}", self.destination.trouble(&error))))
+            .is_ok()
     }
 
     fn write(&mut self, pieces: &[&[u8]]) -> io::Result<()> {

@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, bail, ensure};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,13 +18,13 @@ pub type Reports = Box<dyn Iterator<Item = Report> + Send>;
 
 struct Shared {
     stream: Mutex<UnixStream>,
-    /// This process has stood still for longer than a lease.
-    has_lapsed: AtomicBool,
+    /// When we last pinged in time. It stays put once this process has stood still for longer than a lease.
+    renewed: Mutex<Instant>,
 }
 
 /// What a running target has said of itself.
-pub struct Attachment {
-    pub name: String,
+struct Attachment {
+    name: String,
     /// Nanoseconds to add to its wall clock, to get ours.
     clock_offset: i64,
     /// The backends that it has, by their hashes.
@@ -35,7 +34,7 @@ pub struct Attachment {
 pub struct Link {
     shared: Arc<Shared>,
     /// `None` if we have started it.
-    pub attachment: Option<Attachment>,
+    attachment: Option<Attachment>,
 }
 
 pub fn check_version(theirs: &str) -> Result<()> {
@@ -52,7 +51,7 @@ fn wall_time() -> i64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
 }
 
-fn owner() -> String {
+pub fn owner() -> String {
     let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     let user = user.unwrap_or_else(|| format!("uid{}", rustix::process::getuid().as_raw()));
     format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
@@ -61,7 +60,7 @@ fn owner() -> String {
 impl Link {
     pub fn new(stream: UnixStream) -> Result<(Self, Reports)> {
         let reports = control::messages(stream.try_clone()?);
-        let shared = Arc::new(Shared { stream: stream.into(), has_lapsed: false.into() });
+        let shared = Arc::new(Shared { stream: stream.into(), renewed: Instant::now().into() });
         Ok((Self { shared, attachment: None }, Box::new(reports)))
     }
 
@@ -83,11 +82,12 @@ impl Link {
         };
         let readings: Option<Vec<_>> = (0..CLOCK_READINGS).map(|_| read_clock()).collect();
         let (trip, offset) = readings.into_iter().flatten().min().context("it stopped answering")?;
-        link.send(&Command::Greet { owner: owner() });
+        link.send(&Command::Greet { user: owner() });
         let Some(Report::Greeted { name, backends }) = reports.next() else { bail!("it stopped answering") };
         // An offset within the measurement's own error is more likely none, as on one machine.
         let clock_offset = if offset.abs() <= trip / 2 { 0 } else { offset };
         link.attachment = Some(Attachment { name, clock_offset, backends });
+        *lock(&link.shared.renewed) = Instant::now();
         let shared = Arc::downgrade(&link.shared);
         thread::spawn(move || pulse(&shared));
         Ok((link, Box::new(reports.filter(|report| !matches!(report, Report::Pong { .. })))))
@@ -117,23 +117,43 @@ impl Link {
         Ok(requests)
     }
 
+    /// If it was running before we came.
+    pub fn name(&self) -> Option<&str> {
+        self.attachment.as_ref().map(|attachment| attachment.name.as_str())
+    }
+
     pub fn hang_up(&self) {
         let _ = lock(&self.shared.stream).shutdown(Shutdown::Write);
     }
 
     pub fn has_lapsed(&self) -> bool {
-        self.shared.has_lapsed.load(Relaxed)
+        self.attachment.is_some() && lock(&self.shared.renewed).elapsed() > LEASE
     }
 }
 
 /// It has a thread of its own, so that a slow reader of the results does not pass for a dead one.
 fn pulse(shared: &Weak<Shared>) {
-    let mut last = Instant::now();
     while let Some(shared) = shared.upgrade() {
-        shared.has_lapsed.fetch_or(last.elapsed() > LEASE, Relaxed);
-        last = Instant::now();
         let _ = control::send(&*lock(&shared.stream), &Command::Ping);
+        let mut renewed = lock(&shared.renewed);
+        if renewed.elapsed() <= LEASE {
+            *renewed = Instant::now();
+        }
+        drop(renewed);
         drop(shared);
         thread::sleep(PULSE);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_version_is_refused_with_both_named() {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        control::send(&theirs, &Report::Hello { version: "9.8.7".into() }).unwrap();
+        let message = Link::greet(ours).err().unwrap().to_string();
+        assert!(message.contains("9.8.7") && message.contains(control::VERSION), "{message}");
     }
 }

@@ -3,6 +3,7 @@
 
 mod inject;
 mod link;
+mod localize;
 mod node;
 mod reach;
 mod session;
@@ -25,7 +26,9 @@ use tracetap_core::text::suggestion;
 use tracetap_core::{Options, Settings, environment_backend_path};
 
 pub use inject::Purpose;
+pub use reach::{Reached, all as reach};
 pub use session::{Progress, Session};
+pub use show::harvests as show_harvests;
 pub use tracer::Tracer;
 
 /// The percentage of any one thread that tracing may take from a program that we did not start.
@@ -48,6 +51,9 @@ pub fn run(trace: &Trace) -> Result<u8> {
     if !trace.list {
         let mut session = Session::start(&target, &trace.limits)?;
         session.attach(tracers);
+        if trace.background {
+            return show::background(session, trace.json, &mut out);
+        }
         return show::run(session, &labels, trace.json, &mut out);
     }
     let targets = if trace.target.is_none() {
@@ -76,7 +82,7 @@ pub fn options(target: &Target, limits: &Limits) -> Result<Options> {
     options.duration = limits.duration;
     options.max_events = limits.max_events;
     options.tasks = limits.tasks.clone();
-    options.remote = target.attaches();
+    options.owner = Some((link::owner(), fastrand::u32(100_000..999_000)));
     options.max_overhead = match limits.max_overhead {
         Some(Overhead::Percent(percent)) => Some(percent),
         Some(Overhead::Off) => None,
@@ -117,10 +123,16 @@ fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
     if pipelines.is_empty() {
         pipelines.push((EVERY_PROBE.into(), EVERY_PROBE.into()));
     }
-    Ok(pipelines
-        .into_iter()
-        .map(|(label, pipeline)| (label, Request { pipeline, options: options.clone() }))
-        .collect())
+    let request = |(index, (label, mut pipeline)): (u32, (String, String))| {
+        if trace.target.attaches() {
+            pipeline = localize::for_running_targets(&pipeline, &trace.target, trace.background)?;
+        }
+        let mut options = options.clone();
+        options.owner.iter_mut().for_each(|(_, id)| *id += index);
+        options.background = trace.background;
+        Ok((label, Request { pipeline, options }))
+    };
+    (0..).zip(pipelines).map(request).collect()
 }
 
 /// The pipeline of every -n and -s. A file is read once, here, since it may be a pipe.

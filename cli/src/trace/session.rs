@@ -1,5 +1,6 @@
 //! One run of tracing: attach to each target as it arrives, merge what comes, and know when to stop.
 
+use super::localize;
 use super::targets::{News, Targets};
 use super::tracer::Tracer;
 use crate::arguments::{Limits, Target};
@@ -82,6 +83,9 @@ impl Session {
                 .iter_mut()
                 .for_each(|request| request.options.settings.push(("zdefs".into(), String::new())));
         }
+        for request in requests.iter_mut().filter(|_| self.targets.is_later_program(target)) {
+            request.pipeline = localize::for_later_program(&request.pipeline)?;
+        }
         self.targets.request(target, requests, Command::Attach)
     }
 
@@ -127,6 +131,13 @@ impl Session {
         Ok(self.unshown.pop_front())
     }
 
+    /// Starts background tracers. Until now, a refusal by any target would have left none behind.
+    pub(super) fn leave_running(mut self) -> u8 {
+        self.targets.send_all(&Command::Proceed);
+        self.targets.release();
+        self.targets.has_missed_one.into()
+    }
+
     fn finish(&mut self) -> Result<()> {
         self.is_finished = true;
         if self.joined.is_empty() {
@@ -153,6 +164,11 @@ impl Session {
         self.part();
         let mut statuses = self.tracers.iter().map(Tracer::status);
         statuses.find(|status| *status != 0).unwrap_or(self.targets.has_missed_one.into())
+    }
+
+    /// Whether every target has taken the tracers, or refused them.
+    pub(super) fn is_settled(&self) -> bool {
+        self.unshown.is_empty() && self.undecided.is_empty() && self.targets.all_arrived()
     }
 
     /// Whether outputs must say which target they are from.
@@ -225,19 +241,22 @@ impl Session {
             tracer.join(attached.clone());
             self.unshown.push_back(Progress::Attached { target, tracer: number, attached });
         }
-        self.targets.send(target, &Command::Proceed);
+        if !self.tracers[0].request.options.background {
+            self.targets.send(target, &Command::Proceed);
+        }
         self.stopping.iter().for_each(|why| self.targets.send(target, &Command::Stop(why.clone())));
         Ok(())
     }
 
     fn left(&mut self, target: usize, has_lapsed: bool) {
         let is_running = |joined: &Joined| joined.target == target && joined.stopped.contains(&None);
+        let is_missed = self.undecided.contains(&target) || self.joined.iter().any(is_running);
         match self.targets.attached_name(target) {
-            Some(name) if has_lapsed => say(format_args!(
+            Some(name) if has_lapsed && is_missed => say(format_args!(
                 "{name} has disarmed itself, since this command stood still for over {} seconds",
                 LEASE.as_secs()
             )),
-            Some(name) if self.undecided.contains(&target) || self.joined.iter().any(is_running) => {
+            Some(name) if is_missed => {
                 say(format_args!("lost {name}: it has ended, or the network has; what came from it is kept"));
                 self.targets.has_missed_one = true;
             }
@@ -266,7 +285,12 @@ impl Session {
                 if let Some(exit @ Stopped::Exit(_)) = batch.stopped() {
                     self.stop(exit.clone());
                 }
+                let (is_last, had_failed) = (batch.is_last(), self.tracers[tracer].has_failed());
                 let outputs = self.tracers[tracer].absorb(place, *batch);
+                // A presenter has failed, and the targets cannot know.
+                if !is_last && !had_failed && self.tracers[tracer].has_failed() {
+                    self.stop(Stopped::Detached);
+                }
                 self.unshown.push_back(Progress::Outputs { tracer, outputs });
             }
             News::Said(..) | News::Due => {}

@@ -3,9 +3,11 @@
 use super::{Progress, Session, Tracer};
 use crate::output::{Out, say};
 use crate::{json, table};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 use std::io::{self, Write};
+use std::time::{Duration, Instant};
+use tracetap_core::control::Harvest;
 use tracetap_core::results::Output;
 use tracetap_core::text::{counted, printable};
 
@@ -34,6 +36,61 @@ pub fn run(mut session: Session, labels: &[String], json: bool, out: &mut Out) -
         tracer.say_account();
     }
     Ok(session.close())
+}
+
+/// Waits until the targets have the tracers, says what their numbers are, and leaves.
+pub fn background(mut session: Session, json: bool, out: &mut Out) -> Result<u8> {
+    let mut probes = vec![0; session.tracers.len()];
+    while !session.is_settled() {
+        let progress = session.next(Some(Instant::now() + Duration::from_millis(50)))?;
+        ensure!(progress.is_some(), "the target has gone");
+        if let Some(Progress::Attached { tracer, attached, .. }) = progress {
+            probes[tracer] = attached.probes.max(probes[tracer]);
+        }
+    }
+    for ((number, tracer), probes) in (1..).zip(&session.tracers).zip(probes) {
+        let id = tracer.request.options.owner.as_ref().map_or(0, |(_, id)| *id);
+        if json {
+            json::write(out, "background", Some(number), json!({"id": id}))?;
+        } else {
+            writeln!(out, "{id}")?;
+        }
+        if !tracer.is_quiet() {
+            let probes = counted(probes, "probe");
+            say(tracer.about(&format!(
+                "matched {probes}, and runs in the background; tracetap stop TARGET {id} collects its results"
+            )));
+        }
+    }
+    out.flush()?;
+    Ok(session.leave_running())
+}
+
+/// Shows what one background tracer has produced on each of its targets, and returns the exit status.
+pub fn harvests(
+    mut tracer: Tracer,
+    number: usize,
+    harvests: Vec<Harvest>,
+    json: bool,
+    out: &mut Out,
+) -> Result<u8> {
+    let style = Style { number, json, names_nodes: harvests.len() > 1 };
+    harvests.iter().for_each(|harvest| tracer.join(harvest.attached.clone()));
+    for (target, harvest) in harvests.iter().enumerate() {
+        for batch in harvest.batches() {
+            tracer.absorb(target, batch).iter().try_for_each(|output| style.output(&tracer, output, out))?;
+        }
+    }
+    let mut outputs = Vec::new();
+    tracer.results.finish(&mut outputs);
+    outputs.iter().try_for_each(|output| style.output(&tracer, output, out))?;
+    style.results(
+        &tracer,
+        Some(tracer.request.pipeline.as_str()).filter(|_| !tracer.about("").is_empty()),
+        out,
+    )?;
+    tracer.say_account();
+    Ok(tracer.status())
 }
 
 struct Style {

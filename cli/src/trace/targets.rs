@@ -67,7 +67,7 @@ impl Targets {
     /// has only the core's probes.
     pub fn start(target: &Target) -> Result<Self> {
         let ((post, inbox), commands, reached) = (bounded(2), &target.commands, reach::all(target)?);
-        let names = reached.links.iter().filter_map(|(link, _)| Some(link.attachment.as_ref()?.name.clone()));
+        let names = reached.links.iter().filter_map(|(link, _)| link.name().map(String::from));
         let mut targets = Self {
             inbox,
             post,
@@ -136,6 +136,11 @@ impl Targets {
     /// How many the user has named; a command may start more.
     pub fn expected(&self) -> usize {
         self.attached.len() + self.commands
+    }
+
+    /// Whether it is a started program, and not the first.
+    pub fn is_later_program(&self, target: usize) -> bool {
+        target > self.attached.len()
     }
 
     /// Its name, if it was running before we came.

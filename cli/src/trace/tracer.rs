@@ -27,11 +27,20 @@ impl Tracer {
         let is_alone = requests.len() == 1;
         let make = |(number, request): (usize, Request)| {
             let prefix = if is_alone { String::new() } else { format!("tracer {number}: ") };
-            let results = Results::new(&request.pipeline, &request.options, json, ROW_SHARES)
-                .map_err(|error| anyhow!("{prefix}{error}"))?;
-            Ok(Self { request, results, prefix, told: Vec::new(), origin: None })
+            Self::new(request, prefix, json)
         };
         (1..).zip(requests).map(make).collect()
+    }
+
+    /// Its messages begin with the `prefix`.
+    pub fn new(request: Request, prefix: String, json: bool) -> Result<Self> {
+        let results = Results::new(&request.pipeline, &request.options, json, ROW_SHARES)
+            .map_err(|error| anyhow!("{prefix}{error}"))?;
+        Ok(Self { request, results, prefix, told: Vec::new(), origin: None })
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.results.summary().stopped, Some(Stopped::Failed(_)))
     }
 
     /// A message that says which tracer it is about.
@@ -56,7 +65,8 @@ impl Tracer {
 
     /// `target` counts only those that have joined. A failure is told at once.
     pub(super) fn absorb(&mut self, target: usize, batch: Batch) -> Vec<Output> {
-        let (mut outputs, has_failed) = (Vec::new(), matches!(batch.stopped(), Some(Stopped::Failed(_))));
+        let (mut outputs, has_failed) =
+            (Vec::new(), matches!(batch.stopped(), Some(Stopped::Failed(_) | Stopped::Overhead(_))));
         self.results.absorb(target, batch, &mut outputs);
         if has_failed {
             outputs.extend(self.untold_warnings().into_iter().map(Output::Warning));

@@ -2,7 +2,9 @@
 //! another. The target speaks first, with [`Report::Hello`], which every version must be able to read.
 
 mod listen;
+mod roster;
 mod serve;
+mod socket;
 
 use crate::Options;
 use crate::error::Result;
@@ -18,6 +20,7 @@ use std::time::Duration;
 
 pub use crate::loader::Shipment;
 pub use listen::{listen, reach};
+pub use roster::{Harvest, Standing, is_idle};
 pub(crate) use serve::await_sent;
 pub use serve::{Parting, Start, serve, serve_starter, starter};
 
@@ -41,8 +44,8 @@ pub struct Request {
 pub enum Command {
     /// Renew the lease, and read the clock.
     Ping,
-    /// Say who it is that the tracers belong to.
-    Greet { owner: String },
+    /// Say who we are.
+    Greet { user: String },
     /// Load this backend, which the pipelines call by this word.
     Provide { word: String, image: ByteBuf },
     /// Attach all of these, or none.
@@ -53,6 +56,12 @@ pub enum Command {
     Ask(Vec<String>),
     /// Stop every tracer.
     Stop(Stopped),
+    /// List everyone's tracers.
+    Status,
+    /// Stop the tracer with this number, or all; and send the results of those in the background.
+    Collect(Option<u32>),
+    /// A background tracer's results have been shown.
+    Forget(u32),
     /// Hang up, and end the program in its own orderly way.
     Quit,
     /// Start the tracers, and let the program run. If the client hangs up first, it never does.
@@ -73,6 +82,8 @@ pub enum Report {
         name: String,
         backends: Vec<u128>,
     },
+    Standings(Vec<Standing>),
+    Collected(Vec<(u32, Option<Harvest>)>),
     Refused {
         tracer: usize,
         why: String,
@@ -91,12 +102,7 @@ pub fn shipments(request: &Request) -> Result<Vec<Shipment>> {
     let Options { directory, backend_path, .. } = &request.options;
     let words = Pipeline::parse(&request.pipeline)?.stages.into_iter().map(|stage| stage.backend);
     let read = |word| Shipment::read(word, &directory.clone().unwrap_or_default(), backend_path);
-    words.chain(["print".into()]).map(read).collect()
-}
-
-/// Whether nothing here would miss the host.
-pub fn is_idle() -> bool {
-    crate::board::tracers().is_empty()
+    words.chain([crate::tracer::live::IMPLIED_BACKEND.into()]).map(read).collect()
 }
 
 pub fn send(mut stream: impl Write, message: &impl Serialize) -> io::Result<()> {

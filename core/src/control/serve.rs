@@ -1,6 +1,7 @@
 //! The target's end of the conversation.
 
-use super::listen::Uninherited;
+use super::roster;
+use super::socket::Socket;
 use super::{Command, Report, Request, SOCKET_VARIABLE, VERSION, messages, send};
 use crate::loader::Backend;
 use crate::os::{self, lock};
@@ -103,14 +104,15 @@ pub fn serve_starter(warnings: Vec<String>, parted: impl FnOnce(Parting) + Send 
 /// The stream's read timeout, if it has one, is the client's lease. When that runs out the tracers are
 /// detached, and the error is `TimedOut`.
 pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start)) -> io::Result<Parting> {
-    let stream = Arc::new(Uninherited::new(stream));
+    let stream = Arc::new(Socket::new(stream)?);
     let ((post, outbox), (heard, commands)) = (unbounded::<Letter>(), unbounded());
     let writing = stream.clone();
     // After a failure it goes on taking letters, so that nobody waits for them.
     os::spawn("tracetap-post", move || {
-        outbox.iter().for_each(|letter| drop(send(&**writing, &letter.report)))
+        outbox.iter().for_each(|letter| drop(send(&*writing, &letter.report)))
     })?;
-    let mut guest = Guest { post: post.clone(), warnings, tracers: Vec::new(), unloadable: None };
+    let mut guest =
+        Guest { post: post.clone(), warnings, tracers: Vec::new(), unloadable: None, user: String::new() };
     guest.say(Report::Hello { version: VERSION.into() });
     let hearing = os::spawn("tracetap-hear", move || hear(&stream, &heard, &post))?;
 
@@ -134,7 +136,7 @@ pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start))
 }
 
 /// Pings are answered here, so that a long attach does not pass for a dead target.
-fn hear(stream: &UnixStream, heard: &Sender<Command>, post: &Sender<Letter>) -> io::Result<()> {
+fn hear(stream: &Socket<UnixStream>, heard: &Sender<Command>, post: &Sender<Letter>) -> io::Result<()> {
     let (turn, mut last) = (Arc::<()>::default(), Instant::now());
     for command in messages(stream) {
         last = Instant::now();
@@ -148,6 +150,7 @@ fn hear(stream: &UnixStream, heard: &Sender<Command>, post: &Sender<Letter>) -> 
             _ => _ = heard.send(command),
         }
     }
+    let Ok(stream) = stream.get() else { return Ok(()) };
     let Some(lease) = stream.read_timeout()? else { return Ok(()) };
     // This frees the thread that writes, which a client that does not read would hold for ever.
     let _ = stream.shutdown(Shutdown::Both);
@@ -161,6 +164,7 @@ struct Guest<'a> {
     tracers: Vec<Handle>,
     /// Why a backend that it sent could not be loaded.
     unloadable: Option<Error>,
+    user: String,
 }
 
 type Refusal = (usize, Error);
@@ -176,7 +180,8 @@ impl Guest<'_> {
 
     fn obey(&mut self, command: Command) {
         match command {
-            Command::Greet { .. } => {
+            Command::Greet { user } => {
+                self.user = user;
                 self.say(Report::Greeted { name: host::current().node(), backends: Backend::hashes() });
             }
             Command::Provide { word, image } => {
@@ -195,7 +200,13 @@ impl Guest<'_> {
                     host::current().answer(&question).map_err(|error| error.to_string()),
                 ));
             }
+            Command::Status => self.say(Report::Standings(roster::standings())),
+            Command::Collect(which) => self.say(Report::Collected(roster::stop(which, &self.user))),
+            Command::Forget(which) => roster::forget(which),
             Command::Proceed => {
+                self.tracers
+                    .extract_if(.., |tracer| tracer.live().request.options.background)
+                    .for_each(roster::hold);
                 for (number, tracer) in self.tracers.iter().enumerate() {
                     tracer.start(RemoteClient {
                         tracer: number,
@@ -220,6 +231,8 @@ impl Guest<'_> {
     }
 
     fn attach(&mut self, requests: &[Request]) -> Result<Report, Refusal> {
+        let background = requests.iter().filter(|request| request.options.background).count();
+        roster::check_room(background).map_err(|error| (0, error))?;
         let prepared = self.prepare_all(requests)?;
         tracer::arm(&prepared)?;
         self.tracers = prepared;

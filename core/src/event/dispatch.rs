@@ -17,9 +17,11 @@ pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
     let Some(thread) = Thread::current() else { return };
     let Some(mut passage) = thread.enter() else { return reentered(probe) };
     let mut firing = Firing::new(thread, probe, source);
+    thread.meter.fire();
     for stop in passage.routes().stops(probe.id()) {
         // SAFETY: the stop was found within this passage.
         let Some((tracer, half)) = (unsafe { arrive(thread, stop) }) else { continue };
+        thread.meter.visit(stop.slot);
         firing.turn_to(tracer, half);
         if stop.demand.only_counts && source.is_counted() {
             continue;

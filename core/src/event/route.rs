@@ -99,6 +99,12 @@ impl Routes {
         self.stops(probe).iter().find(|stop| stop.leads_to(tracer))
     }
 
+    pub fn has_test(&self, tracer: &Live) -> bool {
+        self.all()
+            .flat_map(|route| route.stops.iter())
+            .any(|stop| stop.leads_to(tracer) && stop.demand.test.is_some())
+    }
+
     fn all(&self) -> impl Iterator<Item = &Route> {
         self.0.iter().flat_map(|page| page.iter().flatten())
     }

@@ -8,6 +8,7 @@ use super::values::{self, is_live};
 use crate::host::Source;
 use crate::results::record::{self, RecordKind};
 use crate::results::summary::{Loss, Stopped};
+use crate::tracer::own_probes::UPKEEP;
 use std::ffi::{CStr, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
@@ -155,6 +156,12 @@ services! {
 
     fn send(firing, data: tt_bytes) -> bool {
         firing.record(RecordKind::Data, data.get().unwrap_or_default())
+    }
+
+    fn stream(firing, data: tt_bytes) -> bool {
+        let (tracer, data) = (firing.tracer(), data.get().unwrap_or_default());
+        tracer.wake_keeper();
+        ptr::eq(firing.probe, &UPKEEP[0]) && tracer.stream.push(firing.time(), firing.stage, data, tracer.stream_room())
     }
 
     fn warn(firing, message: tt_bytes) {

@@ -79,6 +79,6 @@ impl Watch {
                 (may_skip && thread.take_skip(stop.slot)).then(|| (*half).tally.offered += 1)
             }
         };
-        ask().is_some()
+        ask().and(Thread::current()).map(|thread| thread.meter.discard(self.0 as u8)).is_some()
     }
 }

@@ -9,6 +9,7 @@ use super::lane::Lane;
 use super::route::Routes;
 use crate::board::{MOST_TRACERS, ROUTES};
 use crate::os;
+use crate::tracer::overhead::Meter;
 use arc_swap::{ArcSwap, Cache};
 use std::cell::{Cell, UnsafeCell};
 use std::ptr;
@@ -42,6 +43,7 @@ pub struct Thread {
     /// By the same slots: how many more events each tracer [skips](super::skips).
     pub skips: [Cell<u64>; MOST_TRACERS],
     pub scratch: UnsafeCell<Scratch>,
+    pub meter: Meter,
     taken: AtomicBool,
     next: OnceLock<&'static Thread>,
 }
@@ -111,6 +113,7 @@ impl Thread {
             lanes: [const { AtomicPtr::new(ptr::null_mut()) }; MOST_TRACERS],
             skips: [const { Cell::new(0) }; MOST_TRACERS],
             scratch: UnsafeCell::default(),
+            meter: Meter::new(),
             taken: AtomicBool::new(true),
             next: OnceLock::new(),
         }));
@@ -119,6 +122,10 @@ impl Thread {
             link = &link.wait().next;
         }
         thread
+    }
+
+    pub fn is_in_event(&self) -> bool {
+        self.passage.load(Relaxed) & 1 == 1
     }
 
     /// Begins an event. `None` if the thread is already in one.

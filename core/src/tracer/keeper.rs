@@ -165,6 +165,7 @@ impl Keeper<'_> {
     fn finish(&mut self, client: &mut dyn Client) {
         self.take_counts();
         self.batch.warnings.extend(self.live.filter.iter().flat_map(|filter| filter.warnings()));
+        self.batch.warnings.extend(host::current().losses(self.live));
         board::dismiss(self.live);
         host::current().rearm();
         self.read();
@@ -314,6 +315,7 @@ impl Keeper<'_> {
         let shown = halves.iter_mut().flat_map(|half| half.shown_tasks.new.drain(..));
         self.batch.names.extend(self.names.find(shown));
         self.take_records(&mut halves, &mut tally);
+        live.stream.drain(&mut self.batch.records, live.stream_room());
         live.dropped.fetch_add(tally.dropped(), Relaxed);
         self.batch.tally.absorb(&tally);
         self.batch.warnings.append(&mut crate::os::lock(&live.warnings));

@@ -3,8 +3,10 @@
 use super::offer::Wish;
 use super::setup::Blueprint;
 use super::stage::Stage;
+use super::stream::Stream;
 use crate::board::{MOST_TRACERS, Slot};
 use crate::budget::Budget;
+use crate::control::Request;
 use crate::error::{Result, refuse};
 use crate::event::calls::Note;
 use crate::event::rows::RunningCounts;
@@ -24,7 +26,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 /// What ends a pipeline that would otherwise pass its events on to nobody.
-const IMPLIED_BACKEND: &str = "print";
+pub(crate) const IMPLIED_BACKEND: &str = "print";
 /// How long an ending program waits for a tracer's last results.
 const LAST_WORDS: Duration = Duration::from_secs(10);
 
@@ -78,6 +80,8 @@ pub struct Live {
     pub(crate) tables: Vec<Table>,
     pub(crate) seed: u64,
     pub settings: Settings,
+    pub(crate) request: Request,
+    pub(crate) stream: Stream,
     /// What `tasks=` and `match=` stand for.
     pub filter: Option<Box<dyn Filter>>,
     pub(super) wishes: Vec<Wish>,
@@ -134,6 +138,8 @@ impl Live {
             tables: tables.into_iter().map(table).collect(),
             seed: RandomState::new().hash_one(0),
             filter,
+            request: Request { pipeline: blueprint.text, options: blueprint.options.clone() },
+            stream: Stream::default(),
             wishes,
             names_probes,
             max_events: blueprint.options.max_events,
@@ -167,6 +173,15 @@ impl Live {
             plan: host::current().explain(self),
             tables,
         }
+    }
+
+    pub(crate) fn start_time(&self) -> u64 {
+        self.start.0
+    }
+
+    /// How much of its [`Stream`] may wait in any one place. All that is said at the end is heard.
+    pub(crate) fn stream_room(&self) -> usize {
+        if self.stopped().is_some() { usize::MAX } else { self.settings.bufsize / 4 + 1 }
     }
 
     /// Uses up one of `max_events`; false if there was none left.

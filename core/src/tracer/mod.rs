@@ -9,9 +9,11 @@ mod keeper;
 pub(crate) mod live;
 mod names;
 mod offer;
+pub(crate) mod overhead;
 pub(crate) mod own_probes;
 pub(crate) mod setup;
 mod stage;
+mod stream;
 
 use crate::error::Result;
 use crate::probe::Listing;
@@ -54,11 +56,13 @@ pub fn prepare(pipeline: &str, options: &Options) -> Result<Handle> {
 /// Arms the tracers' probes. If one is refused, none is to be started, and this says which.
 pub fn arm(tracers: &[Handle]) -> std::result::Result<(), (usize, crate::Error)> {
     for (index, tracer) in tracers.iter().enumerate() {
+        overhead::calibrate(&tracer.live);
         board::enlist(&tracer.live);
         if let Some(Stopped::Failed(why)) = tracer.live.stopped() {
             return Err((index, why.into()));
         }
     }
+    overhead::watch().map_err(|error| (0, format!("cannot start the watchdog's thread: {error}").into()))?;
     host::current().rearm();
     host::current().settle().map_err(|error| (0, error))
 }
@@ -74,7 +78,7 @@ impl Handle {
             .collect()
     }
 
-    pub fn live(&self) -> &Live {
+    pub fn live(&self) -> &Arc<Live> {
         &self.live
     }
 

@@ -24,7 +24,7 @@ type Create = unsafe extern "C" fn(*mut tt_setup, *mut *mut c_void) -> tt_status
 
 /// A pipeline whose backends have been loaded and whose options are known to them.
 pub struct Blueprint {
-    text: String,
+    pub text: String,
     pub pipeline: Pipeline,
     pub backends: Vec<&'static Backend>,
     pub options: Options,

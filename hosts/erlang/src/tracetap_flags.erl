@@ -4,7 +4,7 @@
 %% That is done one process at a time, since `all' stops the whole VM for as long as it takes.
 -module(tracetap_flags).
 
--export([arm/1, clear_leftovers/0]).
+-export([arm/1, lost/0, clear_leftovers/0]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
 -dialyzer({nowarn_function, set/4}).
@@ -36,11 +36,31 @@ arm(#{everyone := Everyone} = Plan) ->
             _ -> processes()
         end,
     Lacking = [Pid || Pid <- Pids, is_pid(Pid), Change(Pid) =:= another],
+    put(lacking, case Everyone of [] -> Lacking; _ -> lists:usort(Lacking ++ lacking()) end),
     ["another tool traces new processes, so only their calls are seen" || New =:= another] ++
         [
             io_lib:format("another tool traces ~w of the processes, so only their calls are seen: ~W", [length(Lacking), Lacking, 10])
          || Lacking =/= []
         ].
+
+-spec lacking() -> [pid()].
+lacking() ->
+    case get(lacking) of
+        undefined -> [];
+        Pids -> Pids
+    end.
+
+%% @doc The processes whose flags another tool has cleared or taken since they were set. Only before
+%% OTP 27 can that be.
+-spec lost() -> [pid()].
+lost() ->
+    Pids =
+        case tracetap_vm:session() =:= shared andalso get(?MODULE) of
+            #{everyone := [_ | _]} -> processes();
+            #{} = Plan -> maps:keys(chosen(Plan));
+            _ -> []
+        end,
+    [Pid || Pid <- Pids, is_pid(Pid), tracetap_vm:holder(shared, Pid, tracer) =/= us, is_process_alive(Pid)] -- [self() | lacking()].
 
 %% @doc Clears what a killed server left set.
 -spec clear_leftovers() -> ok.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use tracetap_core::host::lock;
 
 /// What OTP 25 to 29 insist on. It lacks `PUBLISHED`, and so is hidden.
@@ -94,6 +95,8 @@ impl Connection {
         let step = read_step(&stream).map_err(|error| explain(error, &hung_up))?;
         let (challenge, node) =
             read_challenge(&step).context("its handshake is not that of OTP 25 or later")?;
+        let is_meant = address.name.is_empty() || node.split('@').next() == Some(&address.name);
+        ensure!(is_meant, "the node on that port is {node}");
         let own_challenge = fastrand::u32(..);
         write_step(&stream, &[b"r", &own_challenge.to_be_bytes(), &address.cookie.digest(challenge)])?;
         let refused = format!(
@@ -145,6 +148,11 @@ impl Connection {
             self.sender.send("rex", tuple([self.sender.pid.clone(), call])).and_then(|()| self.receive());
         let answer = answer.map_err(|error| explain(error.into(), "the connection was lost"))?;
         Ok(answer.elements().get(1).cloned().unwrap_or(answer))
+    }
+
+    /// How long the node may keep silent.
+    pub fn set_patience(&self, patience: Duration) -> io::Result<()> {
+        self.stream.set_read_timeout(Some(patience))
     }
 
     pub fn close(self) {

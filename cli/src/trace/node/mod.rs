@@ -48,6 +48,7 @@ impl Node {
     /// Returns a socket whose other end is, in effect, the node's host.
     pub fn enter(mut self, kit: &Kit) -> Result<UnixStream> {
         let (start, mut luggage) = (Instant::now(), atom("none"));
+        self.0.set_patience(TURN)?;
         loop {
             // In embedded mode this fails, unless it is loaded.
             if self.0.call("code", "ensure_loaded", [atom(RELAY)])?.tagged().0 != "module" {

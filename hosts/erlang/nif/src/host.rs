@@ -185,6 +185,18 @@ impl Host for Erlang {
         profile::flush();
     }
 
+    fn event_cost(&self) -> host::EventCost {
+        crate::remote::event_cost()
+    }
+
+    fn losses(&self, tracer: &host::Live) -> Vec<String> {
+        crate::remote::losses(tracer)
+    }
+
+    fn thread_word(&self) -> &'static str {
+        "scheduler"
+    }
+
     fn rearm(&self) {
         crate::event::returns::tell_of_skipped_calls();
         armer::rearm();

@@ -37,6 +37,9 @@ pub fn enabled([tag, state, tracee]: [Term; 3]) -> Immediate {
     let is_wanted = server::pid().is_some()
         && !server::is_own(task)
         && (!tag.is(atoms::call()) || is_call_wanted(task, state.is(atoms::hook())));
+    if is_wanted {
+        host::admit(if tag.is(atoms::call()) { 1 } else { 2 });
+    }
     if is_wanted { atoms::trace() } else { atoms::discard() }
 }
 

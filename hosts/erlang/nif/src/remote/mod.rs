@@ -4,15 +4,18 @@
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term, atoms};
 use crate::entry::{Nif, nif};
+use crate::functions::Mode;
+use crate::plan::flags;
+use crate::server;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use tracetap_core::control;
-use tracetap_core::host::{self, lock};
+use tracetap_core::host::{self, EventCost, Live, lock};
 
 pub const NIFS: &[Nif] = &[nif!(c"remote", 1, remote)];
 
@@ -31,6 +34,31 @@ struct Client {
 
 /// Runs each time that the library is loaded.
 pub fn install(_: Env) {}
+
+/// Only a discarded event can be measured unseen by every tracer. On OTP 25 and 29 alike, one that fires
+/// costs the VM 1.6 times as much.
+pub fn event_cost() -> EventCost {
+    static DISCARDED: OnceLock<f64> = OnceLock::new();
+    let measure =
+        || server::apply("tracetap_remote_cost", "measure", |env| env.list([])).ok()?.term().as_u64();
+    let discarded =
+        DISCARDED.get().copied().or_else(|| measure().map(|cost| *DISCARDED.get_or_init(|| cost as f64)));
+    discarded.map_or_else(EventCost::default, |discarded| EventCost { fired: discarded * 1.6, discarded })
+}
+
+/// What another tool has undone of the arming that a tracer relies on.
+pub fn losses(tracer: &Live) -> Vec<String> {
+    let traces_calls =
+        tracer.descriptions().any(|description| crate::call_probes::mode_of(description) != Mode::Off);
+    let has_flags = !flags::of_probes(tracer).is_empty();
+    let truth = |truth| if truth { "true" } else { "false" };
+    let wants = [traces_calls, has_flags].map(truth);
+    let ask = || {
+        server::apply("tracetap_remote_losses", "find", |env| env.list(wants.map(|want| env.name(want)))).ok()
+    };
+    let answer = if host::is_ending() || !(traces_calls || has_flags) { None } else { ask() };
+    answer.iter().flat_map(|answer| answer.term().list().filter_map(Term::to_text)).collect()
+}
 
 /// `tracetap_nif:remote(Request)`.
 fn remote([request]: [Term; 1]) -> Immediate {

@@ -1,0 +1,181 @@
+//! `tracetap status` and `tracetap stop`: everyone's tracers on a running target.
+
+use crate::arguments::Target;
+use crate::output::{self, Out, say};
+use crate::trace::{self, Tracer};
+use crate::{json, table};
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+use tracetap_core::Stopped;
+use tracetap_core::control::{Command, Harvest, Report, Request, Standing};
+use tracetap_core::text::printable;
+
+/// The table cuts a pipeline here.
+const WIDEST: usize = 90;
+
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    target: Target,
+    /// Write JSON Lines
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct Stop {
+    /// The tracer's number, as status shows it
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    id: Option<u32>,
+    /// Stop every tracer there, whoever owns it
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    target: Target,
+    /// Write results as JSON Lines
+    #[arg(long)]
+    json: bool,
+    /// Add the results to this file, in place of standard output
+    #[arg(short = 'o', value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+/// Running targets, each asked one thing at a time.
+struct Visit(trace::Reached);
+
+impl Visit {
+    fn begin(target: &Target) -> Result<Self> {
+        ensure!(
+            target.attaches() && target.commands.is_empty(),
+            "give a running target: --node NAME or -p PID"
+        );
+        trace::reach(target).map(Self)
+    }
+
+    /// Each target's name and answer.
+    fn ask(&mut self, command: &Command) -> Result<Vec<(String, Report)>> {
+        self.0.links.iter().for_each(|(link, _)| link.send(command));
+        let answers = self.0.links.iter_mut().map(|(link, reports)| {
+            let name = link.name().unwrap_or_default();
+            Ok((name.to_string(), reports.next().with_context(|| format!("lost {name}"))?))
+        });
+        answers.collect()
+    }
+
+    /// Waits until each target has done what it was told, and returns the exit status.
+    fn end(self) -> u8 {
+        self.0.links.iter().for_each(|(link, _)| link.hang_up());
+        self.0.links.into_iter().for_each(|(_link, reports)| reports.for_each(drop));
+        self.0.has_missed_a_peer.into()
+    }
+}
+
+pub fn status(status: &Status) -> Result<u8> {
+    let (mut visit, mut all) = (Visit::begin(&status.target)?, Vec::new());
+    for (node, report) in visit.ask(&Command::Status)? {
+        let Report::Standings(standings) = report else { bail!("{node} did not list its tracers") };
+        all.extend(standings.into_iter().map(|standing| (node.clone(), standing)));
+    }
+    let mut out = output::open(None, &mut OpenOptions::new())?;
+    if status.json {
+        all.iter()
+            .try_for_each(|(node, standing)| json::write(&mut out, "status", None, object(node, standing)))?;
+    } else if all.is_empty() {
+        say("there are no tracers");
+    } else {
+        let heading =
+            ["ID", "NODE", "OWNER", "AGE", "STATE", "COST", "EVENTS/S", "TRACER"].map(String::from).into();
+        let lines: Vec<_> =
+            [heading].into_iter().chain(all.iter().map(|(node, standing)| line(node, standing))).collect();
+        table::columns(&mut out, "", 8, &lines)?;
+    }
+    out.flush()?;
+    Ok(visit.end())
+}
+
+fn object(node: &str, standing: &Standing) -> serde_json::Value {
+    json!({
+        "id": standing.id,
+        "node": node,
+        "owner": standing.owner,
+        "age": standing.age.as_nanos() as u64,
+        "duration": standing.duration.map(|duration| duration.as_nanos() as u64),
+        "background": standing.is_background,
+        "stopped": standing.stopped.as_ref().map(Stopped::name),
+        "overhead": standing.overhead,
+        "rate": standing.events_a_second,
+        "pipeline": standing.pipeline,
+    })
+}
+
+fn line(node: &str, standing: &Standing) -> Vec<String> {
+    let seconds =
+        |time: Duration| humantime::format_duration(Duration::from_secs(time.as_secs())).to_string();
+    let state = match (&standing.stopped, standing.duration) {
+        (Some(why), _) => format!("stopped: {}", why.name()),
+        (None, Some(duration)) if standing.is_background => {
+            format!("background, {} left", seconds(duration.saturating_sub(standing.age)))
+        }
+        _ => "attached".into(),
+    };
+    let mut pipeline = standing.pipeline.split_whitespace().collect::<Vec<_>>().join(" ");
+    if let Some((end, _)) = pipeline.char_indices().nth(WIDEST) {
+        pipeline.replace_range(end.., "...");
+    }
+    let cells = [
+        standing.id.to_string(),
+        node.into(),
+        standing.owner.clone().unwrap_or("the program".into()),
+        seconds(standing.age),
+        state,
+        standing.overhead.map_or("-".into(), |overhead| format!("{overhead:.1}%")),
+        standing.events_a_second.map_or("-".into(), |rate| format!("{rate:.0}")),
+        pipeline,
+    ];
+    cells.iter().map(|cell| printable(cell, &[]).into()).collect()
+}
+
+pub fn stop(stop: &Stop) -> Result<u8> {
+    let mut out = output::open(stop.output.as_deref(), OpenOptions::new().append(true))?;
+    let mut visit = Visit::begin(&stop.target)?;
+    let mut stopped = BTreeMap::<u32, Vec<Harvest>>::new();
+    for (node, report) in visit.ask(&Command::Collect(stop.id))? {
+        let Report::Collected(tracers) = report else { bail!("{node} did not say what it stopped") };
+        tracers.into_iter().for_each(|(id, harvest)| stopped.entry(id).or_default().extend(harvest));
+    }
+    match stop.id {
+        Some(id) if stopped.is_empty() => bail!("there is no tracer {id}; tracetap status lists them"),
+        None if stopped.is_empty() => say("there are no tracers"),
+        _ => {}
+    }
+    let (mut status, is_alone) = (0, stopped.values().filter(|harvests| !harvests.is_empty()).count() == 1);
+    let mut number = 0;
+    for (id, harvests) in stopped {
+        if harvests.is_empty() {
+            say(format_args!("stopped {id}; its results go to whoever attached it"));
+            continue;
+        }
+        number += 1;
+        let prefix = if is_alone { String::new() } else { format!("tracer {id}: ") };
+        let shown = show(stop, number, prefix, harvests, &mut out);
+        status =
+            status.max(shown.with_context(|| format!("{id} has stopped, and its results are still there"))?);
+        visit.0.links.iter().for_each(|(link, _)| link.send(&Command::Forget(id)));
+    }
+    Ok(status.max(visit.end()))
+}
+
+/// Presenters run here, so their backends are looked for as this user's own would be.
+fn show(stop: &Stop, number: usize, prefix: String, harvests: Vec<Harvest>, out: &mut Out) -> Result<u8> {
+    let Request { pipeline, options: theirs } = &harvests[0].request;
+    let mut options = trace::options(&Target::default(), &Default::default())?;
+    options.settings = theirs.settings.clone();
+    let tracer = Tracer::new(Request { pipeline: pipeline.clone(), options }, prefix, stop.json)?;
+    trace::show_harvests(tracer, number, harvests, stop.json, out)
+}

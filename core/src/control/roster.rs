@@ -1,0 +1,186 @@
+//! Everyone's tracers, for `status` and `stop`; and those that run in the background, with no client.
+
+use super::Request;
+use crate::error::{Result, refuse};
+use crate::fork::PerProcess;
+use crate::os::{self, lock};
+use crate::results::record::Records;
+use crate::results::row::TableInfo;
+use crate::results::summary::{Loss, Stopped};
+use crate::results::{Attached, Batch};
+use crate::tracer::live::Live;
+use crate::tracer::{Client, Handle, overhead};
+use crate::{Settings, board};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// The most background tracers, running or waiting to be collected.
+const MOST_HELD: usize = 16;
+/// `status` shows this many characters of a pipeline, which may hold a whole program.
+const LONGEST_SHOWN: usize = 1000;
+
+/// What one batch may gather, over any number of hours.
+const MOST_NAMES: usize = 10_000;
+const MOST_WARNINGS: usize = 100;
+
+static HELD: PerProcess<Mutex<Vec<Arc<Held>>>> = PerProcess::new();
+
+/// One line of `status`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Standing {
+    pub id: u32,
+    /// `None` if the program itself has attached it.
+    pub owner: Option<String>,
+    pub pipeline: String,
+    pub age: Duration,
+    pub duration: Option<Duration>,
+    pub is_background: bool,
+    /// A background tracer that has stopped waits to be collected.
+    pub stopped: Option<Stopped>,
+    /// The percentage of the thread that it costs the most, and the events that fire for it.
+    pub overhead: Option<f64>,
+    pub events_a_second: Option<f64>,
+}
+
+/// All that a background tracer has produced.
+#[derive(Serialize, Deserialize)]
+pub struct Harvest {
+    pub request: Request,
+    pub attached: Attached,
+    batches: Vec<ByteBuf>,
+}
+
+impl Harvest {
+    pub fn batches(&self) -> impl Iterator<Item = Batch> {
+        self.batches.iter().filter_map(|bytes| rmp_serde::from_slice(bytes).ok())
+    }
+}
+
+struct Held {
+    handle: Mutex<Handle>,
+    live: Arc<Live>,
+    attached: Attached,
+    store: Arc<Mutex<Store>>,
+}
+
+/// Output is shown with the tables as they were when it was written, so a batch that has some is sealed.
+/// All else merges into the open one.
+#[derive(Default)]
+struct Store {
+    sealed: Vec<ByteBuf>,
+    sealed_bytes: usize,
+    open: Batch,
+}
+
+struct Storing {
+    store: Arc<Mutex<Store>>,
+    tables: Vec<TableInfo>,
+    settings: Settings,
+}
+
+impl Client for Storing {
+    fn receive(&mut self, pending: &mut Batch) {
+        let (batch, mut store) = (std::mem::take(pending), lock(&self.store));
+        let has_room = store.sealed_bytes < self.settings.bufsize / 2;
+        let Batch { tally, totals, mut records, warnings, ending, names } = batch;
+        if !has_room && ending.is_none() {
+            store.open.tally.lose(Loss::Output, records.iter().count() as u64);
+            records = Records::default();
+        }
+        let open = &mut store.open;
+        open.tally.absorb(&tally);
+        let lost = open.totals.absorb(totals, &self.tables, self.settings.aggsize / 2);
+        open.tally.lose(Loss::Table, lost);
+        open.warnings.extend(warnings);
+        open.warnings.truncate(MOST_WARNINGS);
+        open.names.extend(names.into_iter().take(MOST_NAMES.saturating_sub(open.names.len())));
+        (open.records, open.ending) = (records, ending);
+        if !open.records.0.is_empty() || open.is_last() {
+            let bytes = rmp_serde::to_vec(&std::mem::take(open)).unwrap_or_default();
+            store.sealed_bytes += bytes.len();
+            store.sealed.push(bytes.into());
+        }
+    }
+}
+
+pub(super) fn check_room(more: usize) -> Result {
+    if lock(&HELD).len() + more > MOST_HELD {
+        refuse!(
+            "there may be only {MOST_HELD} background tracers; see tracetap status, and collect some with tracetap stop"
+        );
+    }
+    Ok(())
+}
+
+/// Starts an armed tracer that belongs to no client.
+pub(super) fn hold(handle: Handle) {
+    let (live, attached, store) = (handle.live().clone(), handle.describe(), Arc::<Mutex<Store>>::default());
+    handle.start(Storing {
+        store: store.clone(),
+        tables: attached.tables.clone(),
+        settings: live.settings.clone(),
+    });
+    lock(&HELD).push(Arc::new(Held { handle: handle.into(), live, attached, store }));
+}
+
+/// Whether nothing here would miss the host.
+pub fn is_idle() -> bool {
+    board::tracers().is_empty() && lock(&HELD).is_empty()
+}
+
+/// A client numbers its tracers, so that one has the same number on every node.
+fn id(tracer: &Live) -> u32 {
+    tracer.request.options.owner.as_ref().map_or((tracer.start_time() / 1000 % 100_000) as u32, |(_, id)| *id)
+}
+
+fn everyone() -> Vec<Arc<Live>> {
+    let mut all = board::tracers();
+    all.retain(|tracer| tracer.stopped().is_none() && !tracer.request.options.background);
+    all.extend(lock(&HELD).iter().map(|held| held.live.clone()));
+    all.sort_by_key(|tracer| tracer.start_time());
+    all
+}
+
+pub(super) fn standings() -> Vec<Standing> {
+    let all = everyone();
+    let describe = |(tracer, cost): (&Arc<Live>, overhead::Cost)| {
+        let (Request { pipeline, options }, stopped) = (&tracer.request, tracer.stopped());
+        Standing {
+            id: id(tracer),
+            owner: options.owner.as_ref().map(|(owner, _)| owner.clone()),
+            pipeline: pipeline.chars().take(LONGEST_SHOWN).collect(),
+            age: Duration::from_nanos(os::now() - tracer.start_time()),
+            duration: options.duration,
+            is_background: options.background,
+            overhead: stopped.is_none().then_some(cost.overhead),
+            events_a_second: stopped.is_none().then_some(cost.events_a_second),
+            stopped,
+        }
+    };
+    all.iter().zip(overhead::measure(&all)).map(describe).collect()
+}
+
+/// Stops the tracer with this number, or all. For each, its number; and its results, unless they go to a
+/// client of its own. They are kept until they are [forgotten](forget), in case this client is lost.
+pub(super) fn stop(which: Option<u32>, by: &str) -> Vec<(u32, Option<Harvest>)> {
+    let stop = |tracer: Arc<Live>| {
+        let held = lock(&HELD).iter().find(|held| Arc::ptr_eq(&held.live, &tracer)).cloned();
+        let Some(held) = held else {
+            tracer.warn(&format!("{by} has stopped this tracer"));
+            tracer.stop(Stopped::Detached);
+            return (id(&tracer), None);
+        };
+        lock(&held.handle).detach();
+        let (request, attached) = (tracer.request.clone(), held.attached.clone());
+        (id(&tracer), Some(Harvest { request, attached, batches: lock(&held.store).sealed.clone() }))
+    };
+    everyone().into_iter().filter(|tracer| which.is_none_or(|which| which == id(tracer))).map(stop).collect()
+}
+
+pub(super) fn forget(which: u32) {
+    let is_it = |held: &mut Arc<Held>| id(&held.live) == which && held.live.stopped().is_some();
+    // They are dropped after the lock has been.
+    let _forgotten: Vec<_> = lock(&HELD).extract_if(.., is_it).collect();
+}

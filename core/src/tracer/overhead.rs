@@ -1,0 +1,291 @@
+//! What tracing costs each thread, and the watchdog that stops a tracer which costs too much.
+//!
+//! The event path reads no clock for this. It counts its events, each of which costs what the host has
+//! measured of its VM; and it notes which tracer it is in, which the watchdog looks at now and then.
+//! So a backend that is slow once in a million events is charged as truly as one that always is.
+
+use super::live::Live;
+use crate::board::{self, MOST_TRACERS};
+use crate::event::thread::{self as threads, Thread};
+use crate::fork::PerProcess;
+use crate::host;
+use crate::os::{self, lock};
+use crate::results::summary::Stopped;
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Costs are judged over the last `SPANS` spans, which make a second.
+const SPAN: Duration = Duration::from_millis(250);
+const SPANS: usize = 4;
+/// The mean rest between two looks; and the rest while nothing has been firing.
+const LOOK: Duration = Duration::from_millis(3);
+const IDLE_LOOK: Duration = Duration::from_millis(50);
+
+static HAS_WATCHDOG: PerProcess<Mutex<bool>> = PerProcess::new();
+
+/// The nanoseconds that a VM spends on one event, before and after the core has it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EventCost {
+    pub fired: f64,
+    /// One that never fires, being sampled out, filtered, or of no probe that is wanted.
+    pub discarded: f64,
+}
+
+/// One thread's counts. Only that thread writes them, so none needs an atomic operation.
+pub(crate) struct Meter {
+    fired: AtomicU64,
+    /// Halves of the events that the host has let the VM go on with, whether they then fired or not.
+    admitted: AtomicU64,
+    /// The slot of the tracer that it is in, or was in last.
+    serving: AtomicU8,
+    visits: [AtomicU64; MOST_TRACERS],
+    /// The events that the host has turned away on each tracer's behalf.
+    discards: [AtomicU64; MOST_TRACERS],
+}
+
+#[inline]
+fn count(counter: &AtomicU64) {
+    counter.store(counter.load(Relaxed) + 1, Relaxed);
+}
+
+impl Meter {
+    pub fn new() -> Self {
+        let [visits, discards] = [(); 2].map(|()| [const { AtomicU64::new(0) }; MOST_TRACERS]);
+        Self { fired: 0.into(), admitted: 0.into(), serving: 0.into(), visits, discards }
+    }
+
+    #[inline]
+    pub fn fire(&self) {
+        count(&self.fired);
+    }
+
+    #[inline]
+    pub fn visit(&self, slot: u8) {
+        self.serving.store(slot, Relaxed);
+        count(&self.visits[usize::from(slot)]);
+    }
+
+    #[inline]
+    pub fn discard(&self, slot: u8) {
+        count(&self.discards[usize::from(slot)]);
+    }
+}
+
+/// Counts an event that the VM may yet filter out unseen. A VM that asks twice of one event gives one
+/// half each time. Runs on the event path.
+#[inline]
+pub fn admit(halves: u64) {
+    if let Some(Thread { meter, .. }) = Thread::current() {
+        meter.admitted.store(meter.admitted.load(Relaxed) + halves, Relaxed);
+    }
+}
+
+/// What one thread has done in a span. The lists go by the tracers that were measured.
+#[derive(Clone, Default)]
+struct Usage {
+    fired: u64,
+    admitted: u64,
+    visits: Vec<u64>,
+    discards: Vec<u64>,
+    /// Nanoseconds in each tracer's backends.
+    inside: Vec<f64>,
+}
+
+/// The tracers' costs over one span.
+struct Span {
+    tracers: Vec<Arc<Live>>,
+    threads: Vec<Usage>,
+    /// For each tracer, whether the VM may be filtering events for it.
+    filters: Vec<bool>,
+    length: Duration,
+}
+
+fn read_meters(tracers: &[Arc<Live>]) -> Vec<Usage> {
+    let theirs = |counts: &[AtomicU64]| {
+        tracers.iter().map(|tracer| counts[usize::from(tracer.slot.0)].load(Relaxed)).collect()
+    };
+    let read = |Thread { meter, .. }: &Thread| Usage {
+        fired: meter.fired.load(Relaxed),
+        admitted: meter.admitted.load(Relaxed) / 2,
+        visits: theirs(&meter.visits),
+        discards: theirs(&meter.discards),
+        inside: vec![0.0; tracers.len()],
+    };
+    threads::all().map(read).collect()
+}
+
+fn running() -> Vec<Arc<Live>> {
+    let mut tracers = board::tracers();
+    tracers.retain(|tracer| tracer.stopped().is_none());
+    tracers
+}
+
+impl Span {
+    fn measure(tracers: Vec<Arc<Live>>, length: Duration, rest: Duration) -> Self {
+        let (before, start) = (read_meters(&tracers), Instant::now());
+        let (mut looks, mut caught, dice) = (0, Vec::new(), RandomState::new());
+        while start.elapsed() < length && tracers.iter().any(|tracer| tracer.stopped().is_none()) {
+            // An even beat could fall in step with the program's own.
+            thread::sleep(rest.mul_f64(0.5 + f64::from(dice.hash_one(looks) as u8) / 256.0));
+            let inside = threads::all().enumerate().filter(|(_, thread)| thread.is_in_event());
+            caught.extend(inside.map(|(index, thread)| (index, thread.meter.serving.load(Relaxed))));
+            looks += 1;
+        }
+        let (length, mut threads) = (start.elapsed(), read_meters(&tracers));
+        for (usage, before) in threads.iter_mut().zip(before) {
+            (usage.fired, usage.admitted) = (usage.fired - before.fired, usage.admitted - before.admitted);
+            let counts = usage.visits.iter_mut().chain(&mut usage.discards);
+            counts
+                .zip(before.visits.iter().chain(&before.discards))
+                .for_each(|(count, before)| *count -= before);
+        }
+        for (thread, slot) in caught {
+            if let Some(tracer) = tracers.iter().position(|tracer| tracer.slot.0 == slot) {
+                threads[thread].inside[tracer] += length.as_nanos() as f64 / f64::from(looks);
+            }
+        }
+        let routes = board::ROUTES.load();
+        let filters =
+            tracers.iter().map(|tracer| tracer.filter.is_some() || routes.has_test(tracer)).collect();
+        Self { tracers, threads, filters, length }
+    }
+
+    /// The nanoseconds that these tracers together have taken from one thread. An event that several
+    /// of them want costs the VM's price once.
+    fn cost(&self, thread: usize, chosen: &[&Arc<Live>], price: EventCost) -> f64 {
+        let is_chosen = |index: &usize| chosen.iter().any(|other| Arc::ptr_eq(other, &self.tracers[*index]));
+        let its = || (0..self.tracers.len()).filter(is_chosen);
+        let Some(usage) = self.threads.get(thread) else { return 0.0 };
+        let fired = its().map(|index| usage.visits[index]).sum::<u64>().min(usage.fired);
+        // Nobody says for whom an event that never fired was made, so the likeliest are charged.
+        let suspicion =
+            |index: usize| if self.filters[index] { 2 } else { u8::from(usage.visits[index] > 0) };
+        let is_suspect = its().map(suspicion).max() == (0..self.tracers.len()).map(suspicion).max();
+        let unfired = if is_suspect { usage.admitted.saturating_sub(usage.fired) } else { 0 };
+        let discarded = unfired + its().map(|index| usage.discards[index]).sum::<u64>();
+        its().map(|index| usage.inside[index]).sum::<f64>()
+            + fired as f64 * price.fired
+            + discarded as f64 * price.discarded
+    }
+
+    fn is_idle(&self) -> bool {
+        self.threads.iter().all(|usage| usage.fired == 0 && usage.inside.iter().all(|inside| *inside == 0.0))
+    }
+}
+
+/// The thread that these tracers have cost the most, and that cost as a percentage of `period`.
+fn worst(spans: &[Span], chosen: &[&Arc<Live>], price: EventCost, period: Duration) -> (usize, f64) {
+    let share = |thread| (thread, share_of(spans, thread, chosen, price, period));
+    (1..threads::all().count()).map(share).fold(share(0), |a, b| if b.1 > a.1 { b } else { a })
+}
+
+fn share_of(spans: &[Span], thread: usize, chosen: &[&Arc<Live>], price: EventCost, period: Duration) -> f64 {
+    let cost: f64 = spans.iter().map(|span| span.cost(thread, chosen, price)).sum();
+    (cost * 100.0 / period.as_nanos().max(1) as f64).min(100.0)
+}
+
+/// Stops the costliest tracer, if some have together passed a limit that each of them has agreed to.
+/// A tracer that has lifted its own limit is thus never the reason that another is stopped.
+fn judge(spans: &[Span], tracers: &[Arc<Live>], price: EventCost) -> bool {
+    let period = spans.iter().map(|span| span.length).sum::<Duration>().max(SPAN * SPANS as u32);
+    let limit_of = |tracer: &Live| tracer.request.options.max_overhead;
+    for limit in tracers.iter().filter_map(|tracer| limit_of(tracer)) {
+        let is_bound = |tracer: &&Arc<Live>| {
+            tracer.stopped().is_none() && limit_of(tracer).is_some_and(|its| its <= limit)
+        };
+        let bound: Vec<_> = tracers.iter().filter(is_bound).collect();
+        let (thread, total) = worst(spans, &bound, price, period);
+        let shares = bound.iter().map(|tracer| (share_of(spans, thread, &[tracer], price, period), tracer));
+        if let Some((share, costliest)) = shares.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| total > limit)
+        {
+            let (node, unit) = (host::current().node(), host::current().thread_word());
+            let part = if share < total * 0.95 {
+                format!(", and this tracer the most of it, {share:.0}%")
+            } else {
+                String::new()
+            };
+            costliest.stop(Stopped::Overhead(format!(
+                "tracing took {total:.0}% of one {unit} of {node} within a second{part}; the limit is {limit}%. Choose \
+                 fewer probes or tasks, or lift it with --max-overhead PERCENT or --max-overhead off"
+            )));
+            return true;
+        }
+    }
+    false
+}
+
+/// Has the host measure its VM, if this tracer will need that. Call it before arming the tracer.
+pub(super) fn calibrate(tracer: &Live) {
+    if tracer.request.options.max_overhead.is_some() {
+        host::current().event_cost();
+    }
+}
+
+fn has_limits(tracers: &[Arc<Live>]) -> bool {
+    tracers.iter().any(|tracer| tracer.request.options.max_overhead.is_some())
+}
+
+/// Starts the watchdog, if a tracer has a limit and there is none. It ends with the last such tracer.
+pub(super) fn watch() -> std::io::Result<()> {
+    if !has_limits(&running()) {
+        return Ok(());
+    }
+    let mut has_watchdog = lock(&HAS_WATCHDOG);
+    if !*has_watchdog {
+        os::spawn("tracetap-watch", keep_watch)?;
+        *has_watchdog = true;
+    }
+    Ok(())
+}
+
+fn keep_watch() {
+    let (price, mut spans) = (host::current().event_cost(), VecDeque::<Span>::new());
+    loop {
+        let mut has_watchdog = lock(&HAS_WATCHDOG);
+        let tracers = running();
+        if !has_limits(&tracers) {
+            *has_watchdog = false;
+            return;
+        }
+        drop(has_watchdog);
+        let rest = if spans.len() == SPANS && spans.iter().all(Span::is_idle) { IDLE_LOOK } else { LOOK };
+        let span = Span::measure(tracers.clone(), SPAN, rest);
+        spans.drain(..spans.len().saturating_sub(SPANS - 1));
+        spans.push_back(span);
+        // What the stopped one cost may have been charged to another as well.
+        if judge(spans.make_contiguous(), &tracers, price) {
+            spans.clear();
+        }
+    }
+}
+
+/// What a tracer costs at present.
+pub(crate) struct Cost {
+    /// As a percentage of the thread that it costs the most.
+    pub overhead: f64,
+    pub events_a_second: f64,
+}
+
+/// Watches these tracers for a moment.
+pub(crate) fn measure(tracers: &[Arc<Live>]) -> Vec<Cost> {
+    if tracers.is_empty() {
+        return Vec::new();
+    }
+    let price = host::current().event_cost();
+    let spans = &[Span::measure(tracers.to_vec(), SPAN * 2, LOOK)];
+    let span = &spans[0];
+    let cost = |(index, tracer)| Cost {
+        overhead: worst(spans, &[tracer], price, span.length).1,
+        events_a_second: span
+            .threads
+            .iter()
+            .map(|usage| usage.visits[index] + usage.discards[index])
+            .sum::<u64>() as f64
+            / span.length.as_secs_f64().max(f64::MIN_POSITIVE),
+    };
+    tracers.iter().enumerate().map(cost).collect()
+}

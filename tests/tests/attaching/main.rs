@@ -1,0 +1,9 @@
+//! Attaching to nodes that are already running. Each test has its own epmd and nodes, on loopback or in
+//! network namespaces of its own.
+
+mod cluster;
+mod harm;
+mod machine;
+mod production;
+mod reaching;
+mod roster;

@@ -1,0 +1,70 @@
+//! `--background`, `status` and `stop`.
+
+use crate::machine::{CALLS, COUNT, Machine};
+use serde_json::Value;
+use tracetap_tests::wait_until;
+
+fn status(machine: &Machine) -> Vec<Value> {
+    let run = machine.tracetap(&["status", "--json", "--node", "app"]).ok();
+    run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn leave(machine: &Machine, duration: &str, arguments: &[&str]) -> String {
+    let background = ["--node", "app", "--background", "--duration", duration];
+    machine.tracetap(&[&background, arguments].concat()).ok().stdout.trim().into()
+}
+
+#[test]
+fn a_background_tracer_outlives_its_client_until_it_is_collected() {
+    let machine = Machine::new();
+    let mut node = machine.node("app");
+    let before = node.eval("served:state()");
+    let counter = leave(&machine, "8h", &["-t", COUNT]);
+    let printer = leave(&machine, "8h", &["-x", "bufsize=64k", "-t", CALLS]);
+    let script = leave(
+        &machine,
+        "8h",
+        &["--max-events", "3", "-n", "erlang:served:f:function-entry { @[probefunc] = count(); }"],
+    );
+    let mut attached =
+        machine.attach(1, &["--node", "app", "-t", "erlang:served:g:function-entry | counter"]);
+    node.eval("[begin served:work(100), timer:sleep(10) end || _ <- lists:seq(1, 20)], ok");
+
+    let all = status(&machine);
+    assert_eq!(all.len(), 5);
+    assert_eq!(
+        (all[0]["id"].to_string(), &all[0]["pipeline"], &all[0]["background"]),
+        (counter.clone(), &COUNT.into(), &true.into())
+    );
+    assert!(all[0]["owner"].as_str().unwrap().contains('@') && all[0]["overhead"].is_number());
+    assert_eq!((&all[2]["stopped"], &all[3]["background"]), (&"max-events".into(), &false.into()));
+
+    let stop = |id: &str| machine.tracetap(&["stop", "--json", "--node", "app", id]);
+    assert_eq!(stop(&counter).ok().counts(1), [2000]);
+    stop(&counter).says(1, &format!("there is no tracer {counter}"));
+    let run = stop(&printer).says(0, "output came faster");
+    assert_eq!(run.json("event", 1).len() as u64 + run.summary(1)["dropped"].as_u64().unwrap(), 2000);
+    let table = machine.tracetap(&["stop", "--node", "app", &script]).says(0, "stopped: max-events").stdout;
+    assert!(table.split_whitespace().eq(["f/1", "3"]), "{table}");
+
+    machine.tracetap(&["stop", "--node", "app", "--all"]).says(0, "its results go to whoever attached it");
+    attached.finish().says(0, "has stopped this tracer");
+    node.await_value("served:state()", &before);
+}
+
+#[test]
+fn a_background_tracer_is_bounded_in_time_and_on_disk() {
+    let machine = Machine::new();
+    let mut node = machine.node("app");
+    machine.tracetap(&["--node", "app", "--background", "-t", COUNT]).says(2, "--duration");
+    let file = format!("{CALLS} | file path=night.tap");
+    machine
+        .tracetap(&["--node", "app", "--background", "--duration", "1h", "-t", &file])
+        .says(1, "add on=node");
+    node.eval("served:every(5, fun() -> served:f(1) end)");
+    let id = leave(&machine, "200ms", &["-t", &format!("{file} on=node")]);
+    wait_until("its time is up", || status(&machine)[0]["stopped"] == "duration");
+    node.await_value("served:is_armed()", "false");
+    assert_eq!((machine.scratch.files(), machine.theirs.files()), (vec![], vec!["night.tap".into()]));
+    machine.tracetap(&["stop", "--node", "app", &id]).says(0, "stopped: duration");
+}
