@@ -4,12 +4,13 @@
 //! is still there. So code that has been loaded over purged code never lends it a name.
 
 use super::capture::{Capture, Mark};
-use super::module::{self, Header, Module};
+use super::module::{self, Header, Line, Module};
 use super::x86::{self, HEAD_WORDS, Head, Name};
 use crate::enif::owned::Owned;
 use crate::enif::sys;
 use crate::profile::sample::{Frame, Stack};
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -26,10 +27,25 @@ struct Place {
     new_frame: Option<u16>,
 }
 
+type Location = (Arc<str>, u32);
+
+/// What a module's tables say of one of its functions.
+struct Function {
+    code: Range<u64>,
+    module: Range<u64>,
+    /// Its frame with no line.
+    bare: Arc<Frame>,
+    /// Where each line begins, and its file and number.
+    lines: Vec<(u64, Option<Location>)>,
+}
+
 #[derive(Default)]
 pub struct Code {
     places: HashMap<Mark, Place>,
+    functions: HashMap<Head, Arc<Function>>,
     natives: HashMap<Name, Option<Arc<Frame>>>,
+    /// By their module's name and their term.
+    files: HashMap<(u32, u64), Option<Arc<str>>>,
     headers: BTreeMap<u64, Header>,
     since: Option<Instant>,
 }
@@ -39,10 +55,7 @@ impl Code {
         if self.since.get_or_insert_with(Instant::now).elapsed() > MEMORY {
             *self = Self::default();
         }
-        let native = capture
-            .native
-            .and_then(|name| self.natives.entry(name).or_insert_with(|| frame(name, None)).clone());
-        let mut frames = Vec::from_iter(native);
+        let mut frames = Vec::from_iter(capture.native.and_then(|name| self.native(name)));
         let mut stale = 0..0;
         for mark in capture.marks() {
             if stale.contains(&mark.depth) {
@@ -60,52 +73,73 @@ impl Code {
         Stack { frames, is_cut: capture.is_cut }
     }
 
+    fn native(&mut self, name: Name) -> Option<Arc<Frame>> {
+        let frame =
+            || Some(Frame::new(atom_text(name.module)?, atom_text(name.function)?, name.arity.into(), None));
+        self.natives.entry(name).or_insert_with(frame).clone()
+    }
+
     fn place(&mut self, mark: &Mark) -> Place {
         if let Some(place) = self.places.get(mark) {
             return place.clone();
         }
-        let place = self
-            .module(mark.head)
-            .and_then(|module| read_place(&module, mark).filter(|_| module.has(mark.head)));
-        let place =
-            place.unwrap_or_else(|| Place { frame: Some(Frame::label("[purged code]")), ..Place::default() });
+        let purged = || Place { frame: Some(Frame::label("[purged code]")), ..Place::default() };
+        let place = self.read_place(mark).unwrap_or_else(purged);
         self.places.insert(*mark, place.clone());
         place
     }
 
-    fn module(&mut self, head: Head) -> Option<Module> {
-        let read = |header: &Header| Module::read(*header).filter(|module| module.has(head));
-        self.headers.range(..head.address).next_back().and_then(|(_, header)| read(header)).or_else(|| {
-            let header = (Head::at(head.address) == Some(head)).then(|| Header::find(head.address))??;
+    fn read_place(&mut self, mark: &Mark) -> Option<Place> {
+        // A call may be the last instruction of its line, or of its function.
+        let address = mark.address - u64::from(mark.is_return);
+        let known = self.functions.get(&mark.head).filter(|function| function.code.contains(&address));
+        let function = known.cloned().or_else(|| self.read_function(mark.head))?;
+        let Function { code, module, bare, lines } = &*function;
+        let is_stub = code.end == module.end && !mark.is_return && x86::jumps_out(address, module.clone());
+        // While a call's return is traced, the stack holds a pointer into its function's head.
+        let is_in_head = mark.is_return && address < code.start + HEAD_WORDS as u64 * 8;
+        if is_stub || is_in_head || !code.contains(&address) {
+            return Some(Place::default());
+        }
+        let line = lines.iter().rfind(|(start, _)| *start <= address).and_then(|(_, line)| line.as_ref());
+        let (module, name, arity) = bare.function.clone()?;
+        let line = line.map(|(file, number)| (file.to_string(), *number));
+        let frame = (module != super::proof::STUBS).then(|| Frame::new(module, name, arity, line));
+        let bif = mark.is_return.then(|| x86::bif_called(mark.address)).flatten();
+        let bif = bif.filter(|_| Head::at(code.start) == Some(mark.head)).and_then(|bif| self.native(bif));
+        Some(Place { frame, bif, new_frame: x86::new_frame(code.start, mark.address) })
+    }
+
+    fn read_function(&mut self, head: Head) -> Option<Arc<Function>> {
+        let is_there = || (Head::at(head.address) == Some(head)).then_some(());
+        is_there()?;
+        let module = self.module(head.address)?;
+        let (index, code) = module.function(head.address)?;
+        let bare = self.native(head.name)?;
+        let mut locate = |(file, number): Line| {
+            let text = self
+                .files
+                .entry((head.name.module, file))
+                .or_insert_with(|| module::string(file).map(Arc::from));
+            Some((text.clone()?, number))
+        };
+        let lines = module.lines(index).unwrap_or_default().into_iter();
+        let lines = lines.map(|(start, line)| (start, line.and_then(&mut locate))).collect();
+        is_there()?;
+        let function = Arc::new(Function { code, module: module.code(), bare, lines });
+        self.functions.insert(head, function.clone());
+        Some(function)
+    }
+
+    fn module(&mut self, function: u64) -> Option<Module> {
+        let read =
+            |header: &Header| Module::read(*header).filter(|module| module.function(function).is_some());
+        self.headers.range(..function).next_back().and_then(|(_, header)| read(header)).or_else(|| {
+            let header = Header::find(function)?;
             self.headers.insert(header.start, header);
             read(&header)
         })
     }
-}
-
-fn read_place(module: &Module, mark: &Mark) -> Option<Place> {
-    // A call may be the last instruction of its line, or of its function.
-    let address = mark.address - u64::from(mark.is_return);
-    let Some((index, code)) = module.function_at(address) else { return Some(Place::default()) };
-    let is_stub = code.end == module.code().end && !mark.is_return && x86::jumps_out(address, module.code());
-    // While a call's return is traced, the stack holds a pointer into its function's head.
-    if is_stub || mark.is_return && address < code.start + HEAD_WORDS as u64 * 8 {
-        return Some(Place::default());
-    }
-    let line = module.line(index, address).and_then(|(file, line)| Some((module::string(file)?, line)));
-    let bif =
-        mark.is_return.then(|| x86::bif_called(mark.address)).flatten().and_then(|bif| frame(bif, None));
-    let frame = frame(Head::at(code.start)?.name, line)?;
-    let is_shared = frame.function.as_ref().is_some_and(|(module, ..)| module == super::proof::STUBS);
-    Some(Place {
-        frame: (!is_shared).then_some(frame),
-        bif,
-        new_frame: x86::new_frame(code.start, mark.address),
-    })
-}
-
-fn frame(name: Name, line: Option<(String, u32)>) -> Option<Arc<Frame>> {
-    Some(Frame::new(atom_text(name.module)?, atom_text(name.function)?, name.arity.into(), line))
 }
 
 /// The VM would crash on a word that only looks like an atom. But the external format can name an atom by

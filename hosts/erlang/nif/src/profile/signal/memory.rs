@@ -5,10 +5,21 @@
 
 use libc::iovec;
 use std::ptr::without_provenance_mut;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 pub const PAGE: u64 = 4096;
 /// The most places that one [`gather`] reads.
 pub const MOST_PLACES: usize = 128;
+
+/// Kept, since asking for it is a system call too. A forked child samples nothing.
+static PID: AtomicI32 = AtomicI32::new(0);
+
+fn pid() -> libc::pid_t {
+    if PID.load(Relaxed) == 0 {
+        PID.store(std::process::id() as libc::pid_t, Relaxed);
+    }
+    PID.load(Relaxed)
+}
 
 fn place(address: u64, length: usize) -> iovec {
     iovec { iov_base: without_provenance_mut(address as usize), iov_len: length }
@@ -21,7 +32,7 @@ fn place(address: u64, length: usize) -> iovec {
 unsafe fn copy<T>(from: &[iovec], to: &mut [T]) -> usize {
     let to = iovec { iov_base: to.as_mut_ptr().cast(), iov_len: size_of_val(to) };
     // SAFETY: the kernel writes only to `to`, and checks the rest.
-    let read = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, from.as_ptr(), from.len() as _, 0) };
+    let read = unsafe { libc::process_vm_readv(pid(), &to, 1, from.as_ptr(), from.len() as _, 0) };
     read.try_into().unwrap_or(0)
 }
 

@@ -5,16 +5,19 @@
 //! caller checks afterwards that it is still there.
 
 use super::memory::{self, PAGE};
-use super::x86::Head;
 use std::ops::Range;
 
-const MOST_HEADER_WORDS: usize = 32;
+const MOST_HEADER_WORDS: u64 = 32;
 const MOST_FUNCTIONS: u64 = 1 << 20;
 /// How far a function may be from its module's header.
-const MOST_PAGES: u64 = 16 << 10;
+const MOST_PAGES: usize = 16 << 10;
 /// The header's word that points to the line table. The proof holds this, and the table's shape.
 const LINE_TABLE: u64 = 9;
+const MOST_FILES: usize = 255;
 const LONGEST_PATH: usize = 1024;
+
+/// The term that names a file, and a line's number.
+pub type Line = (u64, u32);
 
 /// Where a module's header begins, and its list of functions.
 #[derive(Clone, Copy)]
@@ -26,30 +29,27 @@ pub struct Header {
 impl Header {
     /// Looks below a function for the list that has it.
     pub fn find(function: u64) -> Option<Self> {
-        let pages = (0..=function / PAGE).rev().take(MOST_PAGES as usize).map(|page| page * PAGE);
-        let pages = pages.map_while(|page| Some((page, memory::words::<{ PAGE as usize / 8 }>(page)?)));
-        let words = pages.flat_map(|(page, words)| {
-            words.into_iter().enumerate().rev().map(move |(index, word)| (page + index as u64 * 8, word))
-        });
-        let mut entries = words.filter(|(address, word)| *word == function && *address < function);
-        entries.find_map(|(entry, _)| Self::around(entry, function))
-    }
-
-    fn around(mut list: u64, mut first: u64) -> Option<Self> {
-        while let Some(before) = memory::word(list - 8).filter(|before| (list..first).contains(before)) {
-            (list, first) = (list - 8, before);
+        let mut words = words_below(function).skip_while(|(_, word)| *word != function);
+        let (mut list, mut first) = words.next()?;
+        for (address, word) in words {
+            if !(list..first).contains(&word) {
+                break;
+            }
+            (list, first) = (address, word);
         }
-        (1..=MOST_HEADER_WORDS as u64).map(|words| Self { start: list - words * 8, list }).find(|header| {
-            // The list must end between the header and the first function, with a stub or two to spare.
-            let count = memory::word(header.start).filter(|count| (1..MOST_FUNCTIONS).contains(count));
-            count.is_some_and(|count| list + count * 8 < first)
-                && Module::read(*header).is_some_and(|module| {
-                    let end = module.code().end;
-                    memory::word(list + module.starts.len() as u64 * 8)
-                        .is_some_and(|next| !(end..end + (1 << 26)).contains(&next))
-                })
-        })
+        let mut headers = (1..=MOST_HEADER_WORDS).map(|words| Self { start: list - words * 8, list });
+        headers.find(|header| Module::read(*header).is_some_and(|module| module.has_whole_list()))
     }
+}
+
+/// Each word below an address, and its own address, downwards.
+fn words_below(end: u64) -> impl Iterator<Item = (u64, u64)> {
+    let pages = (0..=end / PAGE).rev().take(MOST_PAGES).map(|page| page * PAGE);
+    let pages = pages.map_while(|page| Some((page, memory::words::<{ PAGE as usize / 8 }>(page)?)));
+    let words = pages.flat_map(|(page, words)| {
+        (0..words.len()).rev().map(move |index| (page + index as u64 * 8, words[index]))
+    });
+    words.skip_while(move |(address, _)| *address >= end)
 }
 
 pub struct Module {
@@ -66,35 +66,39 @@ impl Module {
         (starts[0] > header.list && starts.is_sorted_by(|a, b| a < b)).then_some(Self { header, starts })
     }
 
+    /// Other words of the header may pass for the count, but with those the list would go on.
+    fn has_whole_list(&self) -> bool {
+        let (next, end) = (self.header.list + self.starts.len() as u64 * 8, self.code().end);
+        next <= self.starts[0]
+            && memory::word(next).is_some_and(|word| !(end..end + MOST_PAGES as u64 * PAGE).contains(&word))
+    }
+
     pub fn code(&self) -> Range<u64> {
         self.header.start..self.starts[self.starts.len() - 1]
     }
 
-    pub fn has(&self, head: Head) -> bool {
-        self.starts.binary_search(&head.address).is_ok() && Head::at(head.address) == Some(head)
+    /// The number of the function that begins at an address, and its code.
+    pub fn function(&self, start: u64) -> Option<(usize, Range<u64>)> {
+        let index = self.starts.binary_search(&start).ok()?;
+        Some((index, start..*self.starts.get(index + 1)?))
     }
 
-    /// The number of the function that holds an address, and its code.
-    pub fn function_at(&self, address: u64) -> Option<(usize, Range<u64>)> {
-        let index = self.starts.partition_point(|start| *start <= address).checked_sub(1)?;
-        Some((index, self.starts[index]..*self.starts.get(index + 1)?))
-    }
-
-    /// The term that names an address's file, and its line.
-    pub fn line(&self, function: usize, address: u64) -> Option<(u64, u32)> {
+    /// Where each of a function's lines begins.
+    pub fn lines(&self, function: usize) -> Option<Vec<(u64, Option<Line>)>> {
         let table = memory::word(self.header.start + LINE_TABLE * 8)?;
         let [files, width, locations, all] = memory::words(table)?;
-        let [first, end] = memory::words(table + (3 + function as u64) * 8)?;
+        let [first, end] = memory::words(table.wrapping_add((3 + function as u64) * 8))?;
         let starts = memory::up_to(first, (end.checked_sub(first)? / 8).min(MOST_FUNCTIONS) as usize);
-        let index = starts.partition_point(|start| *start <= address).checked_sub(1)? as u64;
-        let index = first.checked_sub(all)? / 8 + index;
-        let location = match width as u32 {
-            2 => u16::from_le_bytes(memory::bytes(locations.wrapping_add(index * 2))?).into(),
-            4 => u32::from_le_bytes(memory::bytes(locations.wrapping_add(index * 4))?),
-            _ => return None,
+        let width = Some(width as u32 as usize).filter(|width| [2, 4].contains(width))?;
+        let locations = locations.wrapping_add(first.checked_sub(all)? / 8 * width as u64);
+        let locations = memory::up_to(locations, (starts.len() * width).div_ceil(8));
+        let locations: Vec<_> = locations.into_iter().flat_map(u64::to_le_bytes).collect();
+        let files = memory::up_to(files, MOST_FILES);
+        let line = |bytes: &[u8]| {
+            let location = bytes.iter().rev().fold(0, |location, byte| location << 8 | u32::from(*byte));
+            Some((*files.get(location as usize >> 24).filter(|_| location != 0)?, location & 0xff_ffff))
         };
-        let file = memory::word(files.wrapping_add(u64::from(location >> 24) * 8))?;
-        (location != 0).then_some((file, location & 0xff_ffff))
+        Some(starts.into_iter().zip(locations.chunks(width).map(line)).collect())
     }
 }
 
