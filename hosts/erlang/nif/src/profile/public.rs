@@ -11,6 +11,7 @@ use crate::enif::atoms::atoms;
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term};
 use crate::event::Traced;
+use crate::event::stacks::DEPTH;
 use crate::server;
 use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
 use std::sync::LazyLock;
@@ -20,8 +21,8 @@ use tracetap_core::{Error, host};
 
 pub const EXPLANATION: &str = "samples: the flag running on every process, and process_info at each tick";
 
-/// The VM's default `backtrace_depth`, which cannot be read without being set.
-const USUAL_DEPTH: usize = 8;
+/// The VM's default `backtrace_depth`, for where the real one is not known.
+const USUAL_DEPTH: u32 = 8;
 /// As many schedulers, normal and dirty, as a VM can have.
 const MOST_SCHEDULERS: usize = 3 * 1024;
 
@@ -168,6 +169,7 @@ fn stack(frames: Term) -> Option<Stack> {
         let line = line.as_u64().and_then(|line| Some((file.to_text()?, line as u32)));
         Some(Frame::new(module.to_text()?, name.to_text()?, arity.as_u64()? as u32, line))
     };
-    let is_cut = frames.list_length()? as usize >= USUAL_DEPTH;
+    let is_cut =
+        frames.list_length()? >= Some(DEPTH.load(Relaxed)).filter(|depth| *depth > 0).unwrap_or(USUAL_DEPTH);
     Some(Stack { frames: frames.list().filter_map(frame).collect(), is_cut })
 }

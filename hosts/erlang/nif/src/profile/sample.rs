@@ -11,7 +11,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, LazyLock};
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{Source, Values};
+use tracetap_core::host::{Filter, Source, Values};
 use tracetap_core::text::{Bounded, CUT, printable};
 
 pub const MOST_FRAMES: usize = 64;
@@ -22,12 +22,11 @@ const VM: &str = "[vm]";
 const VM_TASK: u64 = 1;
 static VM_FRAME: LazyLock<Arc<Frame>> = LazyLock::new(|| Frame::label(VM));
 
-/// What a handle's `bits` hold: a pid; how many frames are shown; or a frame's place, twice, with and
-/// without its line. In a cursor, `length` is how many elements have gone by.
+/// What a handle's `bits` hold: a task's number; the most frames to show; or nothing. In a cursor, `length`
+/// is how many elements have gone by.
 const TASK: u16 = 1;
 const STACK: u16 = 2;
-const FRAME: u16 = 3;
-const FUNCTION: u16 = 4;
+const CALLER: u16 = 3;
 
 pub struct Frame {
     /// Module, name and arity; none for a label.
@@ -43,7 +42,7 @@ impl Frame {
         let _ = write_mfa(&mut text, &module, &name, arity);
         let name_length = text.len();
         if let Some((file, line)) = line {
-            text += &format!(" ({}:{line})", printable(&file, &[]));
+            text += &format!(" ({}:{line})", printable(file.rsplit('/').next().unwrap_or_default(), &[]));
         }
         Arc::new(Self { function: Some((module, name, arity)), text, name_length })
     }
@@ -95,26 +94,19 @@ fn handle<'a>(kind: Kind, host: u16, flags: u8, bits: u64) -> Value<'a> {
 }
 
 impl Sample<'_> {
-    fn frame(&self, value: Value) -> Option<&Frame> {
-        let tt_value { host: FRAME | FUNCTION, bits, .. } = value.raw() else { return None };
-        self.stack.frames.get(bits as usize).map(|frame| &**frame)
-    }
-
-    fn frame_value(&self, place: usize, host: u16) -> Option<Value<'_>> {
-        let frame = self.stack.frames.get(place)?;
-        Some(if frame.function.is_some() {
-            handle(Kind::Function, host, 0, place as u64)
-        } else {
-            Value::text(&frame.text)
-        })
+    fn calling(&self) -> Option<&Frame> {
+        self.stack.frames.get(1).map(|frame| &**frame).filter(|frame| frame.function.is_some())
     }
 
     fn element(&self, of: Value, place: usize) -> Option<Value<'_>> {
-        if of.raw().host == STACK {
-            return self.frame_value(place, FRAME).filter(|_| (place as u64) < of.raw().bits);
+        match of.raw().host {
+            STACK => self.stack.lines(of.raw().bits as usize).nth(place).map(Value::text),
+            CALLER => {
+                let (module, name, arity) = self.calling()?.function.as_ref()?;
+                [Value::symbol(module), Value::symbol(name), (*arity).into()].get(place).copied()
+            }
+            _ => None,
         }
-        let (module, name, arity) = self.frame(of)?.function.as_ref()?;
-        [Value::symbol(module), Value::symbol(name), (*arity).into()].get(place).copied()
     }
 }
 
@@ -141,8 +133,12 @@ impl Source for Sample<'_> {
         self.weight as f64
     }
 
+    fn passes(&self, filter: &dyn Filter) -> bool {
+        self.task.is_some_and(|pid| filter.admits(pid.bits()))
+    }
+
     fn caller(&self) -> Value<'_> {
-        self.frame_value(1, FUNCTION).into()
+        self.calling().map(|_| handle(Kind::Function, CALLER, 0, 0)).into()
     }
 
     fn stack(&self, frames: u32) -> Value<'_> {
@@ -172,30 +168,36 @@ impl Values for Sample<'_> {
         (0..limit).map_while(|place| self.element(value, place)).count()
     }
 
+    fn task_of(&self, value: Value) -> Option<u64> {
+        self.task.filter(|_| value.raw().host == TASK).map(Immediate::bits)
+    }
+
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
-        match (value.raw().host, self.frame(value), self.task) {
-            (FRAME, Some(frame), _) => out.write_str(&frame.text),
-            (_, Some(frame), _) => out.write_str(frame.name()),
-            (TASK, _, Some(pid)) => {
+        match (value.raw().host, self.task) {
+            (TASK, Some(pid)) => {
                 out.write_str(Owned::make(|env| env.lend(pid)).term().written(&mut [0; 1024]))
             }
-            (TASK, _, None) => out.write_str(VM),
+            (TASK, None) => out.write_str(VM),
+            (CALLER, _) => out.write_str(self.calling().map_or("", |frame| &frame.text)),
             _ => self.stack.write(value.raw().bits as usize, out),
         }
     }
 }
 
 impl Stack {
-    /// A stack that does not fit loses whole frames.
-    fn write(&self, mut count: usize, out: &mut Bounded) -> fmt::Result {
-        let mut room = out.room().saturating_sub(2 * CUT.len() + 1);
-        let mut fits =
-            |frame: &&Arc<Frame>| room.checked_sub(frame.text.len() + 1).map(|left| room = left).is_some();
-        count = self.frames.iter().take(count).take_while(&mut fits).count().max(1);
+    /// The text of so many frames; and last, if it was cut, the mark of that.
+    fn lines(&self, count: usize) -> impl Iterator<Item = &str> {
         let cut = (self.is_cut || count < self.frames.len()).then_some(CUT);
-        let lines = self.frames.iter().take(count).map(|frame| frame.text.as_str()).chain(cut);
-        lines
-            .enumerate()
-            .try_for_each(|(index, line)| write!(out, "{}{line}", if index == 0 { "" } else { "\n" }))
+        self.frames.iter().take(count).map(|frame| frame.text.as_str()).chain(cut)
+    }
+
+    /// A stack that does not fit loses whole frames.
+    fn write(&self, count: usize, out: &mut Bounded) -> fmt::Result {
+        let mut room = out.room().saturating_sub(2 * CUT.len() + 1);
+        let fits =
+            |frame: &&Arc<Frame>| room.checked_sub(frame.text.len() + 1).map(|left| room = left).is_some();
+        let count = self.frames.iter().take(count).take_while(fits).count().max(1);
+        let mut lines = self.lines(count).enumerate();
+        lines.try_for_each(|(index, line)| write!(out, "{}{line}", if index == 0 { "" } else { "\n" }))
     }
 }

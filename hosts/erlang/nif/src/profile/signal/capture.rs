@@ -18,6 +18,8 @@ const SEARCH_PAGES: u32 = 256;
 const PUSHED_WORDS: usize = 128;
 /// The registers that a C function may have to save.
 const MOST_PUSHES: usize = 6;
+/// The low half of the pid of a scheduler's make-believe processes.
+const NO_PID: u32 = 0xffff_fff3;
 const HINTS: usize = 1024;
 /// No code lies lower, and the header of most terms does.
 const LOWEST_CODE: u64 = 1 << 32;
@@ -87,7 +89,7 @@ impl Capture {
         let mut words = [0; PROCESS_WORDS];
         let words = words.get_mut(..=layout.current.max(layout.stack).max(layout.heap + 1))?;
         memory::fill(process, words)?;
-        self.pid = *words.first().filter(|pid| *pid & 0xf == 3)?;
+        self.pid = *words.first().filter(|pid| *pid & 0xf == 3 && **pid as u32 != NO_PID)?;
         let (heap, current) =
             (*words.get(layout.heap)?..=*words.get(layout.heap + 1)?, *words.get(layout.current)?);
 
