@@ -2,11 +2,13 @@
 %% so that no port mapper is started or asked.
 -module(loopback).
 
--export([start/0, stop/1]).
+-export([start/0, start/1, stop/1]).
 -export([start_link/0, register_node/3, listen_port_please/2, port_please/2, address_please/3, names/1]).
 
 %% Returns the process that controls the other node, and that node. They are not yet connected.
-start() ->
+start() -> start("far").
+
+start(Name) ->
     ok = application:set_env(kernel, inet_dist_use_interface, {127, 0, 0, 1}),
     [{ok, _} = net_kernel:start(['near@127.0.0.1', longnames]) || not is_alive()],
     Cookie = binary_to_list(binary:encode_hex(rand:bytes(16))),
@@ -14,7 +16,7 @@ start() ->
     Flags = ["+S", "1", "+sbwt", "none", "-pa", filename:dirname(code:which(?MODULE)), "-setcookie", Cookie],
     Network = ["-start_epmd", "false", "-epmd_module", "loopback", "-kernel", "inet_dist_use_interface", "{127,0,0,1}"],
     {ok, Peer, Node} = peer:start_link(#{
-        name => far,
+        name => Name,
         host => "127.0.0.1",
         longnames => true,
         connection => standard_io,
@@ -22,7 +24,7 @@ start() ->
         exec => filename:join([code:root_dir(), "bin", "erl"]),
         args => Flags ++ Network
     }),
-    persistent_term:put({?MODULE, "far"}, peer:call(Peer, persistent_term, get, [{?MODULE, "far"}], infinity)),
+    persistent_term:put({?MODULE, Name}, peer:call(Peer, persistent_term, get, [{?MODULE, Name}], infinity)),
     {Peer, Node}.
 
 stop(Peer) -> peer:stop(Peer).

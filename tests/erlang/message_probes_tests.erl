@@ -151,6 +151,14 @@ two_nodes_test() ->
     seen:await(Monitor),
     ?assertEqual(1, count([node(), nodedown, Far, visible, connection_closed], seen:stop(Monitor))).
 
+messages_to_and_from_the_command_s_node_never_show_test() ->
+    {Peer, Command} = loopback:start("tracetap_1"),
+    {Echo, _} = echo(Command),
+    Send = fun() -> work:exits_after(fun() -> Echo ! {self(), hello}, receive hello -> ok end end) end,
+    {Pid, All} = during([{"message-send-remote", [sender]}, {"message-send", [sender]}, {"message-queued", [receiver]}], Send),
+    loopback:stop(Peer),
+    ?assertEqual([0, 0, 0], [count([Pid], Counts) || Counts <- All]).
+
 comes(Far) ->
     Monitor = seen:start("dist-monitor", [node, what, peer, type, reason]),
     true = net_kernel:connect_node(Far),

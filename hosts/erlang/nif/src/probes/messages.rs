@@ -54,6 +54,11 @@ fn is_own(term: Term) -> bool {
     server::is_own(term.promised_immediate())
 }
 
+#[inline(never)]
+fn is_command(node: Term) -> bool {
+    node.atom_name(&mut [0; 1024]).is_some_and(|name| name.starts_with(COMMAND_NODE))
+}
+
 pub fn send(event: &Traced) -> Option<()> {
     // What is sent to one of tracetap's processes is an answer to it, and no part of the program.
     let receiver = event.extra().filter(|receiver| !is_own(*receiver))?;
@@ -68,7 +73,7 @@ pub fn send(event: &Traced) -> Option<()> {
     }
     let said = event.match_spec_result();
     match said.and_then(Term::as_tuple) {
-        Some([peer, _, _]) if peer.atom_name(&mut [0; 1024])?.starts_with(COMMAND_NODE) => {}
+        Some([peer, _, _]) if is_command(peer) => {}
         Some([peer, node, token]) => {
             send_remote(event, receiver, Some([peer, node]), Token::of(Some(token), true))
         }
@@ -117,7 +122,7 @@ pub fn arrive(event: &Traced) -> Option<()> {
     if message.tuple().next().is_some_and(|first| first.is(tags::tracetap_nif())) {
         return calibration::sample(event);
     }
-    if sender.is_some_and(is_own) {
+    if sender.is_some_and(|sender| is_own(sender) || sender.type_of() == Type::Atom && is_command(sender)) {
         return None;
     }
     let is_timeout =
