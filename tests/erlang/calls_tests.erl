@@ -84,7 +84,7 @@ returns_times_and_exceptions_are_shown_test() ->
 
 a_stack_follows_its_call_test() ->
     ["watched:inner(1)" | Frames] = lines("watched:inner -> stack", fun() -> {watched:outer(1)} end),
-    ?assertMatch([_ | _], [Frame || "calls_tests:" ++ _ = Frame <- Frames]).
+    ?assertMatch(["watched:'-outer/1-lc$^0/1-0-'/1 (watched.erl:13)", "calls_tests:" ++ _ | _], Frames).
 
 counted_calls_are_not_shown_and_use_up_no_limit_test() ->
     Work = fun() -> [{watched:one(N), watched:two(N, N)} || N <- lists:seq(1, 1000)] end,

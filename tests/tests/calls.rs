@@ -187,6 +187,17 @@ fn top_shows_what_is_busiest_and_sorts_by_the_keys() {
 }
 
 #[test]
+fn top_leaves_the_terminal_as_it_was_after_an_interrupt() {
+    let program = erl("receive after infinity -> ok end").replace('\'', r"'\''");
+    let top = Terminal::open(&format!(
+        "trap : INT; stty -g >before; tracetap top -c '{program}'; stty -g | cmp before"
+    ));
+    top.await_text("CPU%");
+    top.press(&["C-c"]);
+    top.await_text("stopped: interrupted\nstatus 0");
+}
+
+#[test]
 fn top_writes_plain_tables_to_a_pipe() {
     let scratch = Scratch::default();
     let mut top = scratch.start(&["top", "-c", &erl("bustle:run()"), "--sort", "queue"]);

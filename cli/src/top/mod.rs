@@ -39,6 +39,9 @@ pub struct Top {
     /// The time between updates
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = interval)]
     interval: Duration,
+    /// Wait for modules that are not there yet
+    #[arg(short = 'Z')]
+    zero: bool,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
@@ -66,7 +69,8 @@ pub fn run(top: &Top) -> Result<u8> {
     let Target { commands, pids, nodes, cluster, .. } = &top.target;
     ensure!(!top.target.is_none(), "top needs a target: --node NAME, -p PID or -c COMMAND");
     ensure!(commands.len() + pids.len() + nodes.len() == 1 && !cluster, ONE_VM);
-    let options = trace::options(&top.target, &top.limits)?;
+    let mut options = trace::options(&top.target, &top.limits)?;
+    options.settings.extend(top.zero.then(|| ("zdefs".into(), String::new())));
     let request = |pipeline| Request { pipeline, options: options.clone() };
     let tracers = Tracer::all(gauge::pipelines(&top.modules).into_iter().map(request).collect(), false)?;
     let mut session = Session::start(&top.target, &top.limits)?;
@@ -121,7 +125,6 @@ impl Watch {
                     if let Some(screen) = &self.screen
                         && !screen.obey(&mut self.page)?
                     {
-                        // With the terminal as it was, a second ^C gives up on a node that does not answer.
                         self.close_screen();
                         self.session.stop(Stopped::Interrupted);
                         update = None;

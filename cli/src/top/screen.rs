@@ -1,10 +1,11 @@
 //! The terminal, taken over for as long as `top` runs.
 
 use super::page::{Look, Page};
-use crossterm::event::{self, Event, KeyCode, KeyModifiers};
+use crossterm::event::{self, Event, KeyCode};
 use crossterm::style::{Attribute, Print, SetAttribute};
 use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute, queue};
+use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
@@ -15,6 +16,11 @@ impl Screen {
     pub fn open() -> io::Result<Self> {
         terminal::enable_raw_mode()?;
         let screen = Self(());
+        // ^C stays a signal, so that it is heard while a node is being waited for.
+        let mut modes = termios::tcgetattr(io::stdout())?;
+        modes.local_modes |= LocalModes::ISIG;
+        (modes.special_codes[SpecialCodeIndex::VSUSP], modes.special_codes[SpecialCodeIndex::VQUIT]) = (0, 0);
+        termios::tcsetattr(io::stdout(), OptionalActions::Now, &modes)?;
         execute!(io::stdout(), EnterAlternateScreen, cursor::Hide, terminal::DisableLineWrap)?;
         Ok(screen)
     }
@@ -45,7 +51,6 @@ impl Screen {
         while event::poll(Duration::ZERO)? {
             if let Event::Key(key) = event::read()? {
                 match key.code {
-                    KeyCode::Char('c' | 'd') if key.modifiers == KeyModifiers::CONTROL => return Ok(false),
                     KeyCode::Char('q') => return Ok(false),
                     KeyCode::Tab | KeyCode::Down => page.choose(1),
                     KeyCode::BackTab | KeyCode::Up => page.choose(-1),

@@ -97,8 +97,10 @@ impl Watch {
             _ => Ok(()),
         };
         if let Some(Datum::Text(stack)) = field("stack") {
-            for frame in stack.lines() {
-                let _ = write!(text, "\n{:15}{}", "", printable(&names::frame(syntax, frame), &[]));
+            let mut frames = stack.lines().map(|frame| names::frame(syntax, frame)).peekable();
+            frames.next_if_eq(&format!("{name}/{arity}"));
+            for frame in frames {
+                let _ = write!(text, "\n{:15}{}", "", printable(&frame, &[]));
             }
         }
         text + "\n"
