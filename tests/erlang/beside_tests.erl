@@ -76,7 +76,7 @@ a_process_gets_the_messages_that_the_vm_would_send_test() ->
 
 a_dbg_handler_runs_unchanged_behind_a_script_and_a_sampler_test() ->
     {Inbox, Self} = {inbox(), self()},
-    Odd = " | script text='" ?ONE " /args.args[0] % 2 == 1/ { pass(); }'",
+    Odd = " | script text='BEGIN, tick-1s { odd = 1; } " ?ONE " /args.args[0] % 2 == odd/ { pass(); }'",
     Tracer = check:attach(?ONE ++ Odd ++ " | sampler every=100 per=task" ++ to(start_dbg(Inbox))),
     ones(600),
     check:detach(Tracer),

@@ -65,6 +65,12 @@ impl Backend for Process {
         match offer.probe() {
             _ if !offer.selections().is_empty() => Ok(Interest::always().with_word(IS_TIMER)),
             probe if ["erlang", "erl_tracer"].contains(&probe.provider()) => Ok(Interest::sometimes()),
+            // They may be a script's, earlier in the pipeline.
+            probe
+                if ["BEGIN", "END", "ERROR"].contains(&probe.name()) || probe.name().starts_with("tick-") =>
+            {
+                Ok(Interest::never())
+            }
             probe => Err(format!("the VM has no trace message for {}", probe.full_name()).into()),
         }
     }
