@@ -17,7 +17,9 @@ pauses() ->
         {"messages of every process", fun() -> tracetap("erlang:::message-send | counter") end},
         {"erlang:trace(all, ...)", fun trace_all/0}
     ],
-    [io:format("~s\t~.2f~n", [Name, longest_pause(Work)]) || _ <- lists:seq(1, ?ROUNDS), {Name, Work} <- Cases].
+    First = {"the first attach, which loads the host", fun() -> tracetap("BEGIN | counter") end},
+    Rounds = lists:append(lists:duplicate(?ROUNDS, Cases)),
+    [io:format("~s\t~.2f~n", [Name, longest_pause(Work)]) || {Name, Work} <- [First | Rounds]].
 
 idle() ->
     receive
@@ -27,7 +29,7 @@ idle() ->
 specimen() ->
     ok.
 
-%% From before the host is loaded until it has left.
+%% Until the relay has ended, which is the last thing to happen.
 tracetap(Pipeline) ->
     Arguments = ["-q", "--node", os:getenv("BENCH_NODE"), "--duration", "100ms", "-o", "/dev/null", "-t", Pipeline],
     Port = open_port({spawn_executable, "../tracetap"}, [{args, Arguments}, exit_status]),

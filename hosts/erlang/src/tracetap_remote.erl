@@ -13,8 +13,8 @@
 
 %% Where the guests say that they were loaded from. Nobody can put a file there.
 -define(GUEST, "/dev/null/tracetap-guest-").
-%% A purge visits every process, and holds up the code server meanwhile. With more processes than
-%% this, guests stay loaded, and do nothing.
+%% A purge visits every process, and so does the end of a trace session. With more processes than this,
+%% the guests and their server stay, and do nothing.
 -define(CROWD, 20_000).
 -define(BUSY_RETRY, 10).
 -define(IDLE_CHECK, 500).
@@ -29,7 +29,7 @@
 enter(Client, Build, Kit) ->
     Relay =
         case whereis(?MODULE) of
-            undefined -> spawn_opt(?MODULE, init, [{self(), Build, Kit}], [{priority, high}]);
+            undefined -> spawn(?MODULE, init, [{self(), Build, Kit}]);
             Running -> Running
         end,
     Monitor = monitor(process, Relay),
@@ -46,7 +46,7 @@ init({Caller, Build, Kit}) ->
     try register(?MODULE, self()) of
         true ->
             case prepare(Build, Kit) of
-                ok -> ok = tracetap_nif:hide(self()), loop(#{});
+                ok -> ok = tracetap_nif:hide(self()), process_flag(priority, high), loop(#{});
                 stale -> evict();
                 send_kit -> Caller ! {?MODULE, send_kit};
                 {error, Why} -> Caller ! {?MODULE, {error, unicode:characters_to_binary(Why)}}, leave()
@@ -215,7 +215,6 @@ forward(Client, Entry, Clients) ->
 
 -spec leave() -> term().
 leave() ->
-    _ = [stop(Server) || is_guest(tracetap_server), Server <- [whereis(tracetap_server)], is_pid(Server)],
     erlang:system_info(process_count) > ?CROWD orelse evict().
 
 %% The understudy goes first, or it would take over.
@@ -239,6 +238,7 @@ kill(Pid) ->
 %% It must be reached by tail calls, and it ends in one: a process that is in a purged module is killed.
 -spec evict() -> term().
 evict() ->
+    _ = [stop(Server) || is_guest(tracetap_server), Server <- [whereis(tracetap_server)], is_pid(Server)],
     Guests = [Module || {Module, _} <- guests()],
     Last = [?MODULE || lists:member(?MODULE, Guests)],
     Steps = [{Step, [Module]} || Module <- (Guests -- Last) ++ Last, Step <- [fun code:purge/1, fun code:delete/1, fun code:purge/1]],

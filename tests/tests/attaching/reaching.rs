@@ -65,7 +65,7 @@ fn users_of_two_builds_attach_at_once_and_in_turn() {
     assert_eq!(interrupt(first).ok().counts(1), [110]);
     node.eval("served:work(1000)");
     assert_eq!(interrupt(second).ok().counts(1), [1100]);
-    node.await_value("{whereis(tracetap_remote), whereis(tracetap_server)}", "{undefined,undefined}");
+    node.await_value("{whereis(tracetap_remote), served:is_armed()}", "{undefined,false}");
     counts_exactly(&machine, &mut node, &["--node", "app"]);
     node.await_value("whereis(tracetap_remote)", "undefined");
     let last = machine.attach_with(&other, 1, &["--node", "app", "-t", COUNT]);

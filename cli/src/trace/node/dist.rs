@@ -3,6 +3,7 @@
 use super::address::{Address, this_host};
 use super::term::{Term, atom, tuple};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
@@ -30,6 +31,8 @@ pub struct Connection {
     pub node: String,
     pub sender: Sender,
     stream: TcpStream,
+    /// What has come while a call awaited its answer.
+    postponed: VecDeque<Term>,
 }
 
 fn write_step(mut stream: &TcpStream, parts: &[&[u8]]) -> io::Result<()> {
@@ -109,11 +112,25 @@ impl Connection {
         numbers[8..].copy_from_slice(&creation);
         let sender =
             Sender { stream: Arc::new(Mutex::new(stream.try_clone()?)), pid: Term::Pid(name, numbers) };
-        Ok(Some(Self { node, sender, stream }))
+        Ok(Some(Self { node, sender, stream, postponed: VecDeque::new() }))
     }
 
     /// The next message for our process. One that cannot be read is an empty list.
     pub fn receive(&mut self) -> io::Result<Term> {
+        self.postponed.pop_front().map_or_else(|| self.read_message(), Ok)
+    }
+
+    /// Another process's message may overtake it.
+    fn read_answer(&mut self) -> io::Result<Term> {
+        loop {
+            match self.read_message()? {
+                message if message.tagged().0 == "tracetap" => self.postponed.push_back(message),
+                answer => return Ok(answer),
+            }
+        }
+    }
+
+    fn read_message(&mut self) -> io::Result<Term> {
         loop {
             let mut length = [0; 4];
             self.stream.read_exact(&mut length)?;
@@ -145,7 +162,7 @@ impl Connection {
         let call =
             tuple([atom("call"), atom(module), atom(function), Term::List(arguments.into()), atom("user")]);
         let answer =
-            self.sender.send("rex", tuple([self.sender.pid.clone(), call])).and_then(|()| self.receive());
+            self.sender.send("rex", tuple([self.sender.pid.clone(), call])).and_then(|()| self.read_answer());
         let answer = answer.map_err(|error| explain(error.into(), "the connection was lost"))?;
         Ok(answer.elements().get(1).cloned().unwrap_or(answer))
     }
