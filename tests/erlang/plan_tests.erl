@@ -37,6 +37,22 @@ a_plain_count_fires_no_event_test() ->
     ],
     ?assertEqual([], check:leftovers()).
 
+a_script_s_exit_loses_no_count_and_adds_none_test() ->
+    [code:ensure_loaded(Module) || Module <- [work, callers]],
+    Count = ?F " { @ = count(); } erlang:callers:leaf:function-entry ",
+    [
+        begin
+            Tracer = attach(script(Count ++ Ending)),
+            ?assertEqual(Armed, armed({work, f, 1})),
+            work:call_f(1000),
+            callers:leaf(x),
+            work:call_f(After),
+            check:eventually(fun() -> check:leftovers() =:= [] end),
+            ?assertEqual(1000, total(detach(Tracer)))
+        end
+     || {Ending, Armed, After} <- [{"{ done = 1; } tick-1ms /done/ { exit(0); }", [call_count], 0}, {"{ exit(0); }", [meta], 1000}]
+    ].
+
 tracetap_s_own_calls_are_in_no_count_test() ->
     Tracer = attach("erlang:lists:append:function-entry | counter"),
     [detach(attach("erlang:work:f: | counter")) || _ <- [1, 2]],

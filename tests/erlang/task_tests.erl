@@ -46,6 +46,13 @@ only_the_selected_have_flags_test() ->
     [run(Its, fun() -> ok end) || Its <- [Agent, new()]],
     ?assertEqual(1, total(detach(Tracer))).
 
+a_child_keeps_no_flag_that_it_has_inherited_test() ->
+    Agent = new(),
+    Tracers = [attach(["erlang:::", Name, " tasks=", text(Agent), More, " | counter"]) || {Name, More} <- [{"gc_*", ""}, {"message-send", "+children"}]],
+    child_of(Agent),
+    lists:foreach(fun check:detach/1, Tracers),
+    ?assertEqual([], check:leftovers()).
+
 an_application_and_a_supervisor_are_waited_for_and_followed_test() ->
     ok = application:load({application, shop, [{mod, {?MODULE, []}}]}),
     Early = [selecting(Selector) || Selector <- ["app:shop", "sup:shop_sup", "till"]],

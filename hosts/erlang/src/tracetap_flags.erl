@@ -73,11 +73,13 @@ clear_leftovers() ->
 of_new(#{everyone := Everyone, new := New}) ->
     lists:usort(Everyone ++ New).
 
-%% The flags that a process may have without being listed. One that is not listed may have just become
+%% The flags that a process may have without being listed; a child inherits all of its parent's.
+%% One that is not listed may have just become
 %% a member, so such a flag is cleared only when no tracer needs it any more.
 -spec spreading(plan()) -> [flag()].
 spreading(#{chosen := Groups} = Plan) ->
-    lists:usort(of_new(Plan) ++ [Flag || {Flags, _} <- Groups, lists:member(set_on_spawn, Flags), Flag <- Flags]).
+    Inherits = lists:any(fun({Flags, _}) -> lists:member(set_on_spawn, Flags) end, Groups),
+    lists:usort(of_new(Plan) ++ [Flag || Inherits, {Flags, _} <- Groups, Flag <- Flags]).
 
 -spec chosen(plan()) -> #{pid() | port() => [flag()]}.
 chosen(#{chosen := Groups}) ->

@@ -63,7 +63,7 @@ impl Shapes {
         [entry, leave, raise, if is_exported { self.global } else { self.local }]
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &'static Shape> + use<> {
+    fn all(&self) -> impl Iterator<Item = &'static Shape> + use<> {
         self.calls.into_iter().chain([self.local, self.global]).chain(self.bif).chain(self.nif)
     }
 

@@ -150,7 +150,7 @@ impl Host for Erlang {
     }
 
     fn probe_names(&self) -> Vec<&'static str> {
-        SHAPES.all().map(|shape| shape.name).collect()
+        SHAPES.family(true).map(|shape| shape.name).into()
     }
 
     fn samples(&self) -> bool {

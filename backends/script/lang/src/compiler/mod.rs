@@ -101,6 +101,7 @@ pub(crate) struct Plan {
     pub steps: Box<[Step]>,
     pub arguments: Arguments,
     pub reads: Reads,
+    pub promises: Promises,
 }
 
 pub(crate) struct Arguments {
@@ -127,20 +128,20 @@ pub struct Promises {
 }
 
 impl Plan {
-    pub fn promises(&self) -> Promises {
+    fn promises(program: &Program, steps: &[Step]) -> Promises {
         let is_constant = |tally: &Tally| {
             tally.argument.is_none()
                 && tally.keys.iter().all(|key| matches!(key, Key::ProbeField(_) | Key::Literal(_)))
         };
         let only_counts =
             |step: &Step| matches!(step.guard, Guard::Open) && step.tally.as_ref().is_some_and(is_constant);
-        let mut tests = self.steps.iter().map(|step| match step.guard {
+        let mut tests = steps.iter().map(|step| match step.guard {
             Guard::Decides(test) | Guard::Filters(test) => Some(test),
             _ => None,
         });
         let test = tests.next().flatten().filter(|first| tests.all(|other| other == Some(*first)));
         Promises {
-            only_counts: self.steps.iter().all(only_counts),
+            only_counts: steps.iter().all(only_counts) && !program.needs_counts_in_order(),
             test: test.and_then(|test| test.declared()),
         }
     }
@@ -165,7 +166,7 @@ impl Plan {
                 tally: Tally::of(&clause.body, &arguments),
             }
         };
-        let steps = shape.clauses.iter().map(step).collect();
-        Self { steps, arguments, reads }
+        let steps: Box<[_]> = shape.clauses.iter().map(step).collect();
+        Self { promises: Self::promises(program, &steps), steps, arguments, reads }
     }
 }

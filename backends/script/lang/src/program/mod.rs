@@ -62,6 +62,23 @@ impl Program {
         self.clauses.iter().map(|clause| clause.reads).fold(Reads::default(), Reads::and)
     }
 
+    /// Whether an event, and not only a timer, can end the program or act on its aggregations. Then it
+    /// matters just when each count is made.
+    pub(crate) fn needs_counts_in_order(&self) -> bool {
+        fn acts(body: &[Action]) -> bool {
+            body.iter().any(|action| match &action.kind {
+                ActionKind::Exit(_) | ActionKind::Record(..) => true,
+                ActionKind::If(_, then, otherwise) => acts(then) || acts(otherwise),
+                ActionKind::Speculate(_, rest) => acts(rest),
+                _ => false,
+            })
+        }
+        let is_timer = |name: &str| ["BEGIN", "END"].contains(&name) || name.starts_with("tick-");
+        let mut of_events =
+            self.descriptions.iter().filter(|its| !its.text.rsplit(':').next().is_some_and(is_timer));
+        of_events.any(|description| acts(&self.clauses[description.clause].body))
+    }
+
     /// What the `ERROR` clauses read of the event that faulted. Their arguments are their own.
     pub(crate) fn error_reads(&self) -> Reads {
         let of_error = self.descriptions.iter().filter(|description| description.text.ends_with("ERROR"));

@@ -124,14 +124,11 @@ impl Runtime {
         let plan =
             plans.entry(shape).or_insert_with_key(|shape| Arc::new(Plan::compile(&self.program, shape)));
         let word = *sites.entry(probe.id).or_insert_with(|| {
+            // The host's last counts come after a timer's `exit()`, of calls that were made before it.
+            let runs_after_exit =
+                (provider, name) == ("dtrace", "END") || plan.promises.only_counts && !is_timer;
             let (plan, rounds) = (plan.clone(), is_timer.then(AtomicU64::default));
-            self.sites.push(Site {
-                plan,
-                fields,
-                probe,
-                rounds,
-                runs_after_exit: (provider, name) == ("dtrace", "END"),
-            })
+            self.sites.push(Site { plan, fields, probe, rounds, runs_after_exit })
         });
         if (provider, name) == ("dtrace", "ERROR") {
             self.error_site.get_or_init(|| word);
@@ -141,7 +138,7 @@ impl Runtime {
 
     /// What can be promised of the probe that has this word.
     pub fn promises(&self, word: usize) -> Option<Promises> {
-        self.sites.get(word).map(|site| site.plan.promises())
+        self.sites.get(word).map(|site| site.plan.promises)
     }
 
     /// Runs the clauses of the probe that has this word, and says whether one called `pass()`.
