@@ -4,11 +4,12 @@
 %% That is done one process at a time, since `all' stops the whole VM for as long as it takes.
 -module(tracetap_flags).
 
--export([arm/1, lost/0, clear_leftovers/0]).
+-export([arm/1, everyone/0, lost/0, clear_leftovers/0]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
 -dialyzer({nowarn_function, set/4}).
 
+-define(BATCH, 1000).
 -define(NOTHING, #{everyone => [], new => [], chosen => []}).
 
 -type flag() :: send | 'receive' | procs | running | garbage_collection | set_on_spawn.
@@ -33,15 +34,34 @@ arm(#{everyone := Everyone} = Plan) ->
     Pids =
         case {Added, Stale} of
             {[], []} -> maps:keys(maps:merge(Chosen, WasChosen));
-            _ -> processes()
+            _ -> everyone()
         end,
-    Lacking = [Pid || Pid <- Pids, is_pid(Pid), Change(Pid) =:= another],
+    Lacking = gently(fun(Pid) -> is_pid(Pid) andalso Change(Pid) =:= another end, Pids),
     put(lacking, case Everyone of [] -> Lacking; _ -> lists:usort(Lacking ++ lacking()) end),
     ["another tool traces new processes, so only their calls are seen" || New =:= another] ++
         [
             io_lib:format("another tool traces ~w of the processes, so only their calls are seen: ~W", [length(Lacking), Lacking, 10])
          || Lacking =/= []
         ].
+
+%% @doc Every process. Listing very many takes long, and at the server's priority nothing else would run
+%% on its scheduler meanwhile.
+-spec everyone() -> [pid()].
+everyone() ->
+    Priority = process_flag(priority, normal),
+    Pids = processes(),
+    normal = process_flag(priority, Priority),
+    Pids.
+
+%% Filters, and rests now and then so that ordinary processes run. A lower priority would do that too,
+%% but then the busier a node were, the longer it would take to disarm.
+-spec gently(fun((Task) -> boolean()), [Task]) -> [Task].
+gently(Test, Tasks) ->
+    Step = fun(Task, {Count, Kept}) ->
+        _ = [receive after 1 -> ok end || Count rem ?BATCH =:= 0],
+        {Count + 1, [Task || Test(Task)] ++ Kept}
+    end,
+    lists:reverse(element(2, lists:foldl(Step, {1, []}, Tasks))).
 
 -spec lacking() -> [pid()].
 lacking() ->
@@ -56,7 +76,7 @@ lacking() ->
 lost() ->
     Pids =
         case tracetap_vm:session() =:= shared andalso get(?MODULE) of
-            #{everyone := [_ | _]} -> processes();
+            #{everyone := [_ | _]} -> everyone();
             #{} = Plan -> maps:keys(chosen(Plan));
             _ -> []
         end,

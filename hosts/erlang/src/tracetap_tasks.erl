@@ -37,7 +37,7 @@ find(Text) ->
 
 -spec all() -> [pid() | port()].
 all() ->
-    erlang:ports() ++ processes().
+    erlang:ports() ++ tracetap_flags:everyone().
 
 -spec parse(binary()) -> [part(), ...].
 parse(Text) ->
@@ -92,7 +92,7 @@ roots({application, Name}) -> [Pid || Pid <- [catch application_controller:get_m
 
 -spec members(kind()) -> [pid()].
 members({application, _} = Kind) ->
-    [Pid || Master <- roots(Kind), Pid <- processes(), Pid =:= Master orelse process_info(Pid, group_leader) =:= {group_leader, Master}];
+    [Pid || Master <- roots(Kind), Pid <- tracetap_flags:everyone(), Pid =:= Master orelse process_info(Pid, group_leader) =:= {group_leader, Master}];
 members(Kind) ->
     roots(Kind).
 
@@ -100,7 +100,7 @@ members(Kind) ->
 descendants([]) ->
     [];
 descendants(Roots) ->
-    Parents = [{Parent, Pid} || Pid <- processes(), {parent, Parent} <- [process_info(Pid, parent)]],
+    Parents = [{Parent, Pid} || Pid <- tracetap_flags:everyone(), {parent, Parent} <- [process_info(Pid, parent)]],
     descend(Roots, maps:groups_from_list(fun({Parent, _}) -> Parent end, fun({_, Pid}) -> Pid end, Parents), []).
 
 -spec descend([pid()], #{term() => [pid()]}, [pid()]) -> [pid()].
