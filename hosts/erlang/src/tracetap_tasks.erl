@@ -120,10 +120,12 @@ names(Tasks) ->
 name(Port) when is_port(Port) ->
     [Name || {name, Name} <- [erlang:port_info(Port, name)]];
 name(Pid) ->
-    case process_info(Pid, [registered_name, initial_call, total_heap_size]) of
+    case process_info(Pid, [registered_name, initial_call, garbage_collection_info]) of
         undefined ->
             [];
-        [{registered_name, []}, {initial_call, Call}, {total_heap_size, Words}] ->
+        [{registered_name, []}, {initial_call, Call}, {garbage_collection_info, Sizes}] ->
+            %% Before OTP 27, asking for `total_heap_size' holds back the queue length that arrivals show.
+            Words = lists:sum([Size || {Heap, Size} <- Sizes, lists:member(Heap, [heap_block_size, old_heap_block_size, mbuf_size])]),
             case {dictionary(Pid, '$process_label', Words), dictionary(Pid, '$initial_call', Words)} of
                 {undefined, {_, _, _} = Told} -> call(Told);
                 {undefined, _} -> call(Call);
