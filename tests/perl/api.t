@@ -48,6 +48,19 @@ subtest 'attach, read and detach' => sub {
     is( ( first { exists $_->{sum} } $script->read )->{sum}, 5 );
 };
 
+subtest 'totals that the loop keeps equal the events' => sub {
+    my $work  = sub { middle() for 1 .. 5; threads->create( \&middle )->join; first { $_ > 2 } 1 .. 9 };
+    my $early = attach('perl:main::, perl:List.Util:: | counter');
+    $work->();
+    my $fired = attach( 'perl:main:leaf:, perl:main:middle:, perl:List.Util:: | counter', noplan => 1 );
+    my $late  = attach('perl:main:leaf:, perl:main:middle:, perl:List.Util:: | counter');
+    $work->();
+    my @rows = $late->read;
+    is_deeply \@rows, [ $fired->read ];
+    is_deeply [ map { $_->{count} } @rows ], [ 1, 1, 6, 6, 6, 6 ];
+    is( ( grep { $_->{key}{probe} eq 'perl:main:leaf:sub-return' } $early->read )[0]{count}, 12 );
+};
+
 subtest 'mistakes are refused at the line that made them' => sub {
     like refusal( sub { attach('perl:::sub-entyr | counter') } ), qr/did[ ]you[ ]mean[ ]'sub-entry'.*api[.]t[ ]line/xms;
     like refusal( sub { attach( 'perl:::sub-entry | counter', duration => 'soon' ) } ), qr/duration[ ]must[ ]be/xms;

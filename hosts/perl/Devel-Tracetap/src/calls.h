@@ -80,12 +80,20 @@ static bool withdraw(pTHX_ pending_return pending, DESTRUCTORFUNC_t unwinds)
     return true;
 }
 
+ALWAYS_INLINE bool is_statement(const OP *op)
+{
+    return op && (op->op_type == OP_NEXTSTATE || op->op_type == OP_DBSTATE);
+}
+
+/* A method of a class, or a sub with lexical subs, has an op or two before its first statement. */
 ALWAYS_INLINE void lend_start(tt_call *call, CV *cv)
 {
     const OP *start = CvSTART(cv);
-    const bool is_statement = start && (start->op_type == OP_NEXTSTATE || start->op_type == OP_DBSTATE);
-    call->file = is_statement ? CopFILE((const COP *)start) : CvFILE(cv);
-    call->line = is_statement ? CopLINE((const COP *)start) : 0;
+    int steps;
+    for (steps = 0; start && !is_statement(start) && steps < 8; steps++)
+        start = start->op_next;
+    call->file = is_statement(start) ? CopFILE((const COP *)start) : CvFILE(cv);
+    call->line = is_statement(start) ? CopLINE((const COP *)start) : 0;
 }
 
 PERL_STATIC_INLINE void lend_stack(pTHX_ tt_call *call, SSize_t mark, SV **top)
