@@ -1,5 +1,6 @@
 #!/usr/bin/env perl
 # Prints the nanoseconds that one turn of a workload takes, at best. Usage: bench.pl WORKLOAD TURNS [HOOK]
+# A turn of `pod` is a character.
 # A hook is `floor`, or a pipeline and its options; the module for one comes by -M.
 use v5.26;
 use warnings;
@@ -27,7 +28,8 @@ my %workloads = (
         require Pod::Text;
         my $parser = Pod::Text->new;
         $parser->output_string( \my $text );
-        $parser->parse_file( $INC{'Pod/Text.pm'} );
+        $parser->parse_file( $INC{'strict.pm'} );
+        $turns = length $text;
     },
 );
 

@@ -211,7 +211,8 @@ fn subs_are_listed_without_running_the_program() {
 #[test]
 fn names_past_the_limit_are_counted_together_and_reported() {
     let program = "use Sub::Util q(set_subname); set_subname(qq(Made::s$_), sub { $_ })->() for 1 .. 50_100";
-    let run = Scratch::default().trace(&format!("perl -e '{program}'"), &["perl:\\(other\\)::sub-entry | counter"]);
+    let run =
+        Scratch::default().trace(&format!("perl -e '{program}'"), &["perl:\\(other\\)::sub-entry | counter"]);
     assert!(run.counts(1)[0] >= 100 && run.stderr.contains("over 50000 subs"), "{run:?}");
 }
 

@@ -120,6 +120,14 @@ NEVER_INLINE OP *run_rare_op(pTHX_ my_cxt_t *self, OP *op)
     return op->op_ppaddr(aTHX);
 }
 
+/* Runs ops for as long as there is no attention. Returns the next one. */
+ALWAYS_INLINE OP *run_dormant(pTHX_ const uint32_t *attention, OP *op)
+{
+    while (LIKELY(!__atomic_load_n(attention, __ATOMIC_RELAXED)) && LIKELY(PL_op = op = op->op_ppaddr(aTHX)))
+        continue;
+    return op;
+}
+
 /* Runs ops for as long as there is attention. Returns the next one. */
 NEVER_INLINE OP *run_watched(pTHX_ my_cxt_t *self, OP *op)
 {
@@ -161,19 +169,13 @@ static int run_ops(pTHX)
 {
     my_cxt_t *self = present_state(aTHX);
     pending_return pending = { 0 };
-    const uint32_t *word;
     OP *op = PL_op;
     if (UNLIKELY(!self))
         return plain_run_ops(aTHX);
     if (UNLIKELY(ATTENTION(self)))
         pending = notice_beginning(aTHX_ self);
-    word = self->attention;
-    do {
-        if (UNLIKELY(__atomic_load_n(word, __ATOMIC_RELAXED)))
-            op = run_watched(aTHX_ self, op);
-        else
-            PL_op = op = op->op_ppaddr(aTHX);
-    } while (LIKELY(op));
+    while (op && (op = run_dormant(aTHX_ self->attention, op)))
+        op = run_watched(aTHX_ self, op);
     if (UNLIKELY(pending.sub) && withdraw(aTHX_ pending, sub_unwinds) && tally_return(self, pending.sub))
         fire_return(aTHX_ self, pending.sub, true);
     PERL_ASYNC_CHECK();

@@ -8,7 +8,7 @@ use crate::{profile, subs, values};
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use tracetap_core::description::Description;
-use tracetap_core::host::{self, Host, Live, Outlook, PerProcess, lock};
+use tracetap_core::host::{self, EventCost, Host, Live, Outlook, PerProcess, lock};
 use tracetap_core::probe::Probe;
 use tracetap_core::text::suggestion;
 use tracetap_core::{Error, Stopped};
@@ -17,6 +17,8 @@ use tracetap_core::{Error, Stopped};
 const SUBS_AT_FIRST: usize = 5000;
 
 const LOOP_LOST: &str = "a module that was loaded after Devel::Tracetap has replaced perl's run loop";
+
+const EVENT_NANOSECONDS: f64 = 15.0;
 
 static HOST: OnceLock<Perl> = OnceLock::new();
 
@@ -162,6 +164,11 @@ impl Host for Perl {
                 .filter(|tracer| wants_calls(tracer))
                 .for_each(|tracer| tracer.warn(&warning));
         }
+    }
+
+    /// The shim's part, as `make bench` finds it: the rest of an event's time is within the core.
+    fn event_cost(&self) -> EventCost {
+        EventCost { fired: EVENT_NANOSECONDS, ..EventCost::default() }
     }
 
     fn rearm(&self) {
