@@ -97,7 +97,7 @@ typedef struct tt_setup {
   const struct tt_setting *settings;
   // The whole pipeline, as the user wrote it.
   const char *pipeline;
-  // The traced language: `erlang`, or `native`.
+  // The traced language: `erlang`, `python`, `perl` or `native`.
   const char *language;
   // The node's name, or the machine's.
   const char *node;
@@ -133,6 +133,11 @@ typedef struct tt_setup {
   // Set `TT_READS_CALLER` and `TT_READS_STACK` here if any offer may be so answered. Code that is
   // loaded later can fire before its probes are offered, and would otherwise lack them at first.
   uint32_t reads;
+  // How the language writes values, for a reader that does not know it; or empty. These words, with a
+  // tab between each two: the start and end of a list; of a tuple; the end of a tuple of one; the start
+  // and end of a map; what parts elements; what parts a key from its value; the quote; what goes before
+  // quoted bytes; true; false; and nothing. More may follow.
+  const char *notation;
 } tt_setup;
 
 // One argument of a probe.

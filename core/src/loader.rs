@@ -7,7 +7,7 @@
 #![allow(unsafe_code, reason = "the boundary with the dynamic loader")]
 
 use crate::error::{Error, Result, refuse};
-use crate::os::lock;
+use crate::os::{PerProcess, lock};
 use crate::text::suggestion;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use object::{Object, ObjectKind, ObjectSegment, ObjectSymbol};
@@ -27,7 +27,7 @@ const LARGEST: u64 = 512 << 20;
 const PREFIXES: [&str; 3] = ["libtracetap_", "lib", ""];
 
 type Loaded = Arc<OnceLock<Result<&'static Backend>>>;
-static LOADED: Mutex<BTreeMap<u128, Loaded>> = Mutex::new(BTreeMap::new());
+static LOADED: PerProcess<Mutex<BTreeMap<u128, Loaded>>> = PerProcess::new();
 
 /// A backend's file, as it goes to a target that may not see the client's disk.
 pub struct Shipment {

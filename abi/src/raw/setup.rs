@@ -42,7 +42,7 @@ pub struct tt_setup {
     pub settings: *const tt_setting,
     /// The whole pipeline, as the user wrote it.
     pub pipeline: *const c_char,
-    /// The traced language: `erlang`, or `native`.
+    /// The traced language: `erlang`, `python`, `perl` or `native`.
     pub language: *const c_char,
     /// The node's name, or the machine's.
     pub node: *const c_char,
@@ -81,4 +81,9 @@ pub struct tt_setup {
     /// Set `TT_READS_CALLER` and `TT_READS_STACK` here if any offer may be so answered. Code that is
     /// loaded later can fire before its probes are offered, and would otherwise lack them at first.
     pub reads: u32,
+    /// How the language writes values, for a reader that does not know it; or empty. These words, with a
+    /// tab between each two: the start and end of a list; of a tuple; the end of a tuple of one; the start
+    /// and end of a map; what parts elements; what parts a key from its value; the quote; what goes before
+    /// quoted bytes; true; false; and nothing. More may follow.
+    pub notation: *const c_char,
 }

@@ -105,9 +105,14 @@ impl<'a> Setup<'a> {
         self.string(self.get().pipeline)
     }
 
-    /// The traced language: `erlang`, or `native`.
+    /// The traced language: `erlang`, `python`, `perl` or `native`.
     pub fn language(&self) -> &'a str {
         self.string(self.get().language)
+    }
+
+    /// How the language writes values; see [`tt_setup::notation`].
+    pub fn notation(&self) -> &'a str {
+        self.string(self.get().notation)
     }
 
     /// The node's name, or the machine's.

@@ -79,6 +79,7 @@ impl Backend for File {
         let header = Header {
             pipeline: setup.pipeline().into(),
             language: setup.language().into(),
+            notation: setup.notation().into(),
             node: setup.node().into(),
             pid: std::process::id(),
             start_time: setup.start_time(),

@@ -10,6 +10,7 @@ use serde_json::json;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::Path;
+use tracetap_core::notation::Notation;
 use tracetap_core::results::record::ShownEvent;
 use tracetap_core::text::counted;
 use tracetap_format::Header;
@@ -75,12 +76,14 @@ fn show(trace: &Trace, event: Event, buffer: &mut [u8], width: usize) -> ShownEv
             .and_then(|schema| schema.arguments.get(index))
             .map_or_else(|| format!("arg{index}"), |(name, _)| name.clone())
     };
-    let task = recorded::datum(&event.task, false, buffer).to_string();
+    let notation = Notation::parse(&trace.header.notation);
+    let task = recorded::datum(&event.task, notation.as_ref(), false, buffer).to_string();
     let arguments = event.arguments.iter().enumerate().map(|(index, value)| (name(index), value));
     let fields = event.fields.iter().map(|(name, value)| (name.to_string(), value));
     let is_entry = schema.is_some_and(|schema| schema.role == "entry");
     let shown = |(name, value): (String, _)| {
-        let datum = recorded::datum(value, is_entry && name == "args", &mut buffer[..width]);
+        let datum =
+            recorded::datum(value, notation.as_ref(), is_entry && name == "args", &mut buffer[..width]);
         (name, datum)
     };
     ShownEvent {

@@ -1,30 +1,58 @@
 //! Recorded values, written as they would have been live.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use tracetap_core::Datum;
-use tracetap_core::text::{Bounded, CUT};
+use tracetap_core::notation::{Collection, Notation};
+use tracetap_core::text::{Bounded, CUT, write_escaped};
 use tracetap_erlang_notation::{self as notation, Buffer, View};
 use tracetap_format::value::{Mark, Name, Stored};
 
-/// A number as a number, and anything else as its text, cut to fit the buffer.
-pub fn datum(value: &Stored, is_arguments: bool, buffer: &mut [u8]) -> Datum {
+/// A number as a number, and anything else as its text, cut to fit the buffer. A trace that carries no
+/// notation has Erlang's.
+pub fn datum(value: &Stored, given: Option<&Notation>, is_arguments: bool, buffer: &mut [u8]) -> Datum {
     let room = buffer.len();
     let mut out = Bounded::new(buffer);
     // An error only says that the text has been cut.
-    let _ = match value {
-        Stored::Nothing => return Datum::Null,
-        Stored::Bool(truth) => return Datum::Bool(*truth),
-        Stored::Int(number) => return Datum::Int(*number),
-        Stored::Float(number) => return Datum::Float(*number),
-        Stored::Text(text) => out.write_str(text),
-        Stored::Array(_) if is_arguments => notation::write_arguments(&mut out, Recorded(value), room),
-        Stored::Array(parts) => match parts[..] {
-            [Stored::Mark(Mark::Prefix), Stored::Text(text)] => write!(out, "{text}{CUT}"),
-            _ => notation::write_term(&mut out, Recorded(value), room),
-        },
+    let _ = match (value, given) {
+        (Stored::Nothing, _) => return Datum::Null,
+        (Stored::Bool(truth), _) => return Datum::Bool(*truth),
+        (Stored::Int(number), _) => return Datum::Int(*number),
+        (Stored::Float(number), _) => return Datum::Float(*number),
+        (Stored::Text(text) | Stored::Name(Name::Stack, text), _) => out.write_str(text),
+        (Stored::Array(parts), _) if matches!(parts[..], [Stored::Mark(Mark::Prefix), Stored::Text(_)]) => {
+            parts.iter().try_for_each(|part| match part {
+                Stored::Text(start) => write!(out, "{start}{CUT}"),
+                _ => Ok(()),
+            })
+        }
+        (_, Some(given)) => write_by(given, &mut out, value),
+        (Stored::Array(_), _) if is_arguments => notation::write_arguments(&mut out, Recorded(value), room),
         _ => notation::write_term(&mut out, Recorded(value), room),
     };
     Datum::Text(String::from_utf8_lossy(out.finish()).into())
+}
+
+fn write_by(notation: &Notation, out: &mut Bounded, value: &Stored) -> fmt::Result {
+    let (kind, elements) = match value {
+        Stored::Nothing => return out.write_str(notation.nothing),
+        Stored::Bool(truth) => return out.write_str(notation.truth(*truth)),
+        Stored::Int(number) => return write!(out, "{number}"),
+        Stored::Float(number) => return write!(out, "{number:?}"),
+        Stored::Text(text) => return notation.text(out, text.chars(), true),
+        Stored::Bytes(bytes) => return notation.bytes(out, bytes, true),
+        Stored::Name(_, text) => return write_escaped(out, text.as_bytes()),
+        Stored::Mark(_) => return out.write_str(CUT),
+        Stored::Array(parts) => match &parts[..] {
+            [Stored::Mark(Mark::Prefix), Stored::Text(start)] => {
+                return notation.text(out, start.chars(), false);
+            }
+            [Stored::Mark(Mark::Prefix), Stored::Bytes(start)] => return notation.bytes(out, start, false),
+            [Stored::Mark(Mark::Tuple), elements @ ..] => (Collection::Tuple, elements),
+            [Stored::Mark(Mark::Map), elements @ ..] => (Collection::Map, elements),
+            elements => (Collection::List, elements),
+        },
+    };
+    notation.collection(out, kind, elements, |out, element| write_by(notation, out, element))
 }
 
 #[derive(Clone, Copy)]

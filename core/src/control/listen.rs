@@ -20,7 +20,7 @@ const RETRY: Duration = Duration::from_millis(200);
 /// Lets this program's owner, and root, attach with `-p`. Its thread sleeps until one does. Call it
 /// once the host is installed; a second call does nothing.
 pub fn listen() -> io::Result<()> {
-    static LISTENING: OnceLock<Result<(), io::ErrorKind>> = OnceLock::new();
+    static LISTENING: os::PerProcess<OnceLock<Result<(), io::ErrorKind>>> = os::PerProcess::new();
     let open = || {
         // Nobody can take a name beforehand that they cannot guess.
         let name = format!("{PREFIX}{}-{:x}", std::process::id(), RandomState::new().hash_one(0));

@@ -22,7 +22,7 @@ const LAST_WORDS: Duration = Duration::from_secs(10);
 const MOST_PONGS: usize = 4;
 
 /// How many reports, over all connections, have yet to be written.
-static UNSENT: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+static UNSENT: os::PerProcess<(Mutex<usize>, Condvar)> = os::PerProcess::new();
 
 /// What is to become of a program that waits for its client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

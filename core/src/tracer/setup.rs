@@ -105,6 +105,7 @@ impl Blueprint {
         let [pipeline, language, node] =
             [&self.text, host::current().language(), &host::current().node()].map(c_string);
         let directory = CString::new(self.directory.as_os_str().as_bytes()).unwrap_or_default();
+        let notation = c_string(host::current().notation());
         let raw = tt_setup {
             size: size_of::<tt_setup>() as u32,
             setting_count: settings.len() as u32,
@@ -123,6 +124,7 @@ impl Blueprint {
             task_words: 0,
             keeps_events: false,
             reads: 0,
+            notation: notation.as_ptr(),
         };
         let name = &self.backends[stage].name;
         let created = Created {

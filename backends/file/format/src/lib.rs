@@ -31,6 +31,9 @@ pub fn is_trace(path: &Path) -> bool {
 pub struct Header {
     pub pipeline: String,
     pub language: String,
+    /// How the language writes values, as the ABI gives it. If it is empty, as Erlang does.
+    #[serde(default)]
+    pub notation: String,
     pub node: String,
     pub pid: u32,
     /// When the tracer was attached, in nanoseconds on the machine's monotonic clock.
