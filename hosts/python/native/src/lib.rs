@@ -1,1 +1,15 @@
-//! tracetap's CPython host.
+//! tracetap's host for CPython 3.11 to 3.14: the extension module `tracetap._native`.
+
+mod api;
+mod armer;
+mod event;
+mod functions;
+mod hooks;
+mod host;
+mod module;
+mod probes;
+mod process;
+mod profile;
+mod python;
+mod tasks;
+mod user;

@@ -1,0 +1,69 @@
+//! How the Python host gets into a program: by `sitecustomize` as it starts, or from 3.14 by the
+//! interpreter's own door for debuggers.
+
+mod remote_exec;
+mod runtime;
+
+use anyhow::{Context, Result, bail, ensure};
+use runtime::Runtime;
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+fn boot_folder() -> Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name("lib/python/boot"))
+}
+
+/// Has any Python that the command starts load the host first.
+pub fn prepare(command: &mut Command) -> Result<()> {
+    let mut path = OsString::from(boot_folder()?);
+    // An empty entry would stand for the working directory.
+    if let Some(own) = env::var_os("PYTHONPATH").filter(|own| !own.is_empty()) {
+        path.extend([":".as_ref(), own.as_os_str()]);
+    }
+    command.env("PYTHONPATH", path);
+    Ok(())
+}
+
+/// Asks a process that does not listen to start to, without waiting for that. False if it is no
+/// Python; an error, which says what to do, if it is one and cannot be asked.
+pub fn wake(pid: i32) -> Result<bool> {
+    let Some(address) = runtime::locate(pid) else { return Ok(false) };
+    let folder = boot_folder()?;
+    let advice = format!(
+        "restart it with PYTHONPATH={}, which leaves tracetap dormant in it, or have it import tracetap; or start it with -c",
+        folder.display()
+    );
+    let runtime = Runtime::open(pid, address).with_context(|| {
+        format!("it is a Python without tracetap, and its memory cannot be reached; run tracetap as root, or {advice}")
+    })?;
+    if let Some(why) = runtime.refusal()? {
+        bail!("it has not loaded tracetap, and {why}; {advice}");
+    }
+    let script = folder.join("wake.py");
+    ensure!(
+        can_read(pid, &script),
+        "it cannot read {}; copy tracetap's folder to where it can",
+        script.display()
+    );
+    remote_exec::request(&runtime, &script).context("cannot ask it to load tracetap")?;
+    Ok(true)
+}
+
+/// Whether the process sees the same file there, and has the permissions. If it had not, the error would
+/// be written to its own standard error.
+fn can_read(pid: i32, path: &Path) -> bool {
+    let Ok(process) = fs::metadata(format!("/proc/{pid}")) else { return false };
+    let theirs =
+        |path: &Path| Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path));
+    let permits = |part: &Path| {
+        fs::metadata(theirs(part)).is_ok_and(|file| {
+            let shift =
+                if file.uid() == process.uid() { 6 } else { 3 * u32::from(file.gid() == process.gid()) };
+            process.uid() == 0 || file.mode() >> shift & if file.is_dir() { 1 } else { 4 } != 0
+        })
+    };
+    path.ancestors().all(permits) && fs::read(path).ok() == fs::read(theirs(path)).ok()
+}

@@ -1,0 +1,128 @@
+//! What `tracetap.attach` and its tracers ask for. Each call may wait for a keeper, which may need the
+//! interpreter lock, so it lets go of that. Answers are tuples, which `tracetap._tracer` unpacks.
+
+use crate::python::builtin::{Error, Outcome, exactly, none, raise, require_main_interpreter};
+use crate::python::{Gil, Guarded, Object, Owned, Raised, View};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tracetap_core::host::lock;
+use tracetap_core::{Datum, Measure, Options, Row, Summary, Tracer};
+
+static TRACERS: Guarded<RefCell<BTreeMap<i64, Arc<Mutex<Tracer>>>>> =
+    Guarded::new(RefCell::new(BTreeMap::new()));
+static LAST_NUMBER: Guarded<Cell<i64>> = Guarded::new(Cell::new(0));
+
+/// In the child of a `fork`.
+pub fn forget_tracers(gil: Gil) {
+    std::mem::forget(TRACERS.get(gil).take());
+}
+
+fn find(number: Object) -> Result<Arc<Mutex<Tracer>>, Raised> {
+    let found = number.as_int().and_then(|key| TRACERS.get(number.gil()).borrow().get(&key).cloned());
+    found.ok_or_else(|| raise(number.gil(), Error::Runtime, "that tracer is not attached to this process"))
+}
+
+/// `attach(pipeline, duration, max_events, settings)`: its number, or the text of a refusal.
+pub fn attach<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
+    let gil = module.gil();
+    require_main_interpreter(gil)?;
+    let [pipeline, duration, max_events, settings] = exactly(gil, arguments)?;
+    let pipeline = pipeline.to_text().ok_or_else(|| raise(gil, Error::Type, "the pipeline must be a str"))?;
+    let mut options = Options::default();
+    if let View::Float(seconds) = duration.view() {
+        options.duration = Duration::try_from_secs_f64(seconds).ok();
+    }
+    options.max_events = max_events.as_int().map(i64::unsigned_abs);
+    options.settings =
+        settings.pairs().filter_map(|[name, value]| name.to_text().zip(value.to_text())).collect();
+    match gil.released(|| tracetap_core::attach_with(&pipeline, &options)) {
+        Ok(tracer) => {
+            let number = LAST_NUMBER.get(gil).get() + 1;
+            LAST_NUMBER.get(gil).set(number);
+            TRACERS.get(gil).borrow_mut().insert(number, Arc::new(Mutex::new(tracer)));
+            Owned::int(gil, number)
+        }
+        Err(refusal) => Owned::text(gil, refusal.to_string()),
+    }
+}
+
+/// `read(number, reset)`: its rows.
+pub fn read<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
+    let gil = module.gil();
+    let [number, resets] = exactly(gil, arguments)?;
+    let (tracer, resets) = (find(number)?, matches!(resets.view(), View::Bool(true)));
+    let found =
+        gil.released(move || if resets { lock(&tracer).read_and_reset() } else { lock(&tracer).read() });
+    rows(gil, &found)
+}
+
+/// `summary(number)`: its account so far.
+pub fn summary<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
+    let gil = module.gil();
+    let [number] = exactly(gil, arguments)?;
+    let tracer = find(number)?;
+    account(gil, &gil.released(move || lock(&tracer).summary()))
+}
+
+/// `detach(number)`: its account and its rows.
+pub fn detach<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
+    let gil = module.gil();
+    let [number] = exactly(gil, arguments)?;
+    let tracer = find(number)?;
+    // Another tool may have taken a hook since it was last looked at.
+    crate::hooks::instances::arm(gil);
+    let (summary, found) = gil.released(move || {
+        let mut tracer = lock(&tracer);
+        (tracer.detach(), tracer.read())
+    });
+    let detached = number.as_int().and_then(|key| TRACERS.get(gil).borrow_mut().remove(&key));
+    drop(detached);
+    Owned::tuple(gil, [account(gil, &summary), rows(gil, &found)])
+}
+
+fn account<'g>(gil: Gil<'g>, summary: &Summary) -> Outcome<'g> {
+    let counts = [summary.offered, summary.dropped, summary.errors].map(|count| Owned::int(gil, count));
+    let stopped =
+        summary.stopped.as_ref().map_or_else(|| none(gil), |stopped| Owned::text(gil, stopped.name()));
+    let warnings = Owned::tuple(gil, summary.warnings().iter().map(|warning| Owned::text(gil, warning)));
+    Owned::tuple(gil, counts.into_iter().chain([stopped, warnings]))
+}
+
+fn rows<'g>(gil: Gil<'g>, rows: &[Row]) -> Outcome<'g> {
+    let row = |row: &Row| {
+        let part =
+            |(name, value): &(String, Datum)| Owned::tuple(gil, [Owned::text(gil, name), datum(gil, value)]);
+        let parts = [
+            Owned::text(gil, &row.table),
+            Owned::tuple(gil, row.key.iter().map(part)),
+            Owned::int(gil, row.count),
+            row.estimate.map_or_else(|| none(gil), |estimate| Owned::int(gil, estimate)),
+            measure(gil, &row.measure),
+        ];
+        Owned::tuple(gil, parts)
+    };
+    Owned::tuple(gil, rows.iter().map(row))
+}
+
+fn datum<'g>(gil: Gil<'g>, datum: &Datum) -> Outcome<'g> {
+    match datum {
+        Datum::Bool(truth) => Ok(Object::truth(gil, *truth).own()),
+        Datum::Int(number) => Owned::int(gil, *number),
+        Datum::Float(number) => Owned::float(gil, *number),
+        Datum::Text(text) => Owned::text(gil, text),
+        _ => none(gil),
+    }
+}
+
+fn measure<'g>(gil: Gil<'g>, measure: &Measure) -> Outcome<'g> {
+    let bucket =
+        |(least, count): &(i64, i64)| Owned::tuple(gil, [Owned::int(gil, *least), Owned::int(gil, *count)]);
+    match measure {
+        Measure::Sum(number) | Measure::Min(number) | Measure::Max(number) => Owned::int(gil, *number),
+        Measure::Mean(mean) => Owned::float(gil, *mean),
+        Measure::Histogram(buckets) => Owned::tuple(gil, buckets.iter().map(bucket)),
+        _ => none(gil),
+    }
+}

@@ -1,0 +1,134 @@
+//! One event, as the core sees it.
+
+mod lend;
+pub mod show;
+pub mod stack;
+
+use crate::functions::Record;
+use crate::python::{Frame, Gil, Object, Thread};
+use crate::tasks;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tracetap_abi::Value;
+use tracetap_core::host::{self, Source};
+use tracetap_core::probe::Probe;
+
+/// Set when tracing begins within the interpreter's start-up, whose calls are half over.
+pub static IS_STARTING: AtomicBool = AtomicBool::new(false);
+
+/// What has happened in a function.
+#[derive(Clone, Copy)]
+pub enum Step<'g> {
+    Entry,
+    Return(Object<'g>),
+    /// It ends in an exception, which 3.11 does not show.
+    Raise(Option<Object<'g>>),
+    Line,
+}
+
+#[derive(Clone, Copy)]
+pub enum About<'g> {
+    /// The thread's innermost frame, whose record this is.
+    Call(&'g Record, Step<'g>),
+    /// An instance of this class.
+    Instance(Object<'g>),
+    Values(&'g [Value<'g>]),
+    Objects(&'g [Object<'g>]),
+}
+
+pub struct Event<'g> {
+    thread: Thread<'g>,
+    task: u64,
+    about: About<'g>,
+}
+
+pub use lend::object as lend;
+
+/// Fires a probe on the current thread.
+#[inline]
+pub fn fire<'g>(gil: Gil<'g>, probe: &'static Probe, about: About<'g>) {
+    let thread = Thread::current(gil);
+    if !(IS_STARTING.load(Relaxed) && is_still_starting(thread)) {
+        host::fire(probe, &Event { thread, task: tasks::current(thread), about });
+    }
+}
+
+/// The last step of start-up is the import of `site`.
+#[cold]
+pub fn is_still_starting(thread: Thread) -> bool {
+    let imported = thread.frames().last().and_then(|outermost| outermost.parameter(0)?.1?.as_text());
+    let is_starting = imported.is_some_and(|module| module.is(b"site"));
+    IS_STARTING.store(is_starting, Relaxed);
+    is_starting
+}
+
+impl<'g> Event<'g> {
+    /// The program's frames, innermost first.
+    fn frames(&self) -> impl Iterator<Item = (Frame<'g>, &'g Record)> {
+        let frames = self.thread.frames().filter_map(|frame| Some((frame, Record::of(frame)?)));
+        frames.filter(|(_, record)| !record.function.name.is_own())
+    }
+
+    #[inline]
+    fn call_argument(&self, record: &Record, step: Step<'g>, index: usize) -> Value<'g> {
+        match (index, step) {
+            (0, _) => Value::text(record.file).stable(),
+            (1, _) => Value::text(record.function.name.function).stable(),
+            (2, _) => self.thread.frame().and_then(|frame| record.line(frame)).into(),
+            (3, _) => Value::text(record.function.qualname).stable(),
+            (4, Step::Entry) => lend::PARAMETERS,
+            (4, Step::Return(value) | Step::Raise(Some(value))) => lend(value),
+            (5, Step::Return(_)) => 0.into(),
+            (5, Step::Raise(_)) => 1.into(),
+            _ => Value::NONE,
+        }
+    }
+}
+
+/// A class's name, and the file of its module.
+fn class_argument(class: Object, index: usize) -> Option<Value> {
+    if index == 0 {
+        return class.class_name().map(Value::text);
+    }
+    let module = Object::module(class.gil(), class.class_module()?.encode(&mut [0; 1024]))?;
+    module.attribute(b"__file__").filter(|file| index == 1 && file.as_text().is_some()).map(lend)
+}
+
+impl Source for Event<'_> {
+    #[inline]
+    fn task_id(&self) -> u64 {
+        self.task
+    }
+
+    #[inline]
+    fn task(&self) -> Value<'_> {
+        if tasks::is_thread(self.task) { self.task.into() } else { lend::task(self.task) }
+    }
+
+    #[inline]
+    fn argument(&self, index: usize) -> Value<'_> {
+        match self.about {
+            About::Call(record, step) => self.call_argument(record, step, index),
+            About::Instance(class) => class_argument(class, index).into(),
+            About::Values(values) => values.get(index).copied().into(),
+            About::Objects(objects) => objects.get(index).copied().map(lend).into(),
+        }
+    }
+
+    /// The interpreter's own count of depth, which is the same when a call ends as when it began.
+    #[inline]
+    fn level(&self) -> Option<u32> {
+        Some((self.thread.recursion_limit() - self.thread.recursion_left()).max(0) as u32)
+    }
+
+    fn caller(&self) -> Value<'_> {
+        let own_frames = usize::from(matches!(self.about, About::Call(..)));
+        self.frames()
+            .nth(own_frames)
+            .map(|(_, record)| stack::function(&record.function.name).stable())
+            .into()
+    }
+
+    fn stack(&self, frames: u32) -> Value<'_> {
+        stack::handle(frames)
+    }
+}

@@ -1,0 +1,240 @@
+//! The program's functions. Each code object that is met carries a [`Record`], which goes when it does.
+//! A [`Function`] is never forgotten, so one that is loaded again keeps its probes; and it has none
+//! until some tracer could want them.
+
+#![allow(unsafe_code, reason = "records are stored on CPython's code objects")]
+
+use crate::probes::{CALL_SHAPES, names_calls};
+use crate::python::sys::{self, Raw};
+use crate::python::{Code, Frame, Gil, Guarded, Quiet};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{c_int, c_void};
+use std::fmt;
+use tracetap_core::description::Description;
+use tracetap_core::host;
+use tracetap_core::probe::{Place, Probe};
+
+/// A program that makes code without end would otherwise make names without end.
+const MOST_NAME_BYTES: usize = 16 << 20;
+const MOST_FUNCTIONS: usize = 200_000;
+/// In place of a name that is not known, or for which there is no room.
+pub const UNKNOWN: &str = "?";
+
+/// A function as callers and stacks show it.
+#[derive(Clone, Copy)]
+pub struct Name<'a> {
+    pub module: &'a str,
+    pub function: &'a str,
+}
+
+impl Name<'_> {
+    /// tracetap's own functions have no probes, and are in no stack.
+    pub fn is_own(self) -> bool {
+        self.module.strip_prefix("tracetap").is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
+impl fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        tracetap_core::text::write_escaped(f, self.module.as_bytes())?;
+        f.write_str(":")?;
+        tracetap_core::text::write_escaped(f, self.function.as_bytes())
+    }
+}
+
+pub struct Function {
+    pub name: Name<'static>,
+    pub qualname: &'static str,
+    probes: OnceCell<&'static [Probe; 3]>,
+}
+
+/// What the host knows of one code object.
+pub struct Record {
+    pub probes: Cell<Option<&'static [Probe; 3]>>,
+    /// The [`Table::arming`] at which it was found that no tracer could want it.
+    passed_over: Cell<u64>,
+    pub function: &'static Function,
+    pub file: &'static str,
+    /// Some offsets, and their lines.
+    lines: [Cell<(c_int, c_int)>; 4],
+}
+
+type SetExtra = unsafe extern "C" fn(Raw, isize, *mut c_void) -> c_int;
+
+struct Table {
+    /// Ours among the places that code objects have for tools.
+    index: Cell<usize>,
+    set_extra: Cell<Option<SetExtra>>,
+    /// The tracers' descriptions, and how many times they have been set.
+    wishes: RefCell<Vec<Description>>,
+    arming: Cell<u64>,
+    functions: RefCell<BTreeMap<[&'static str; 3], &'static Function>>,
+    names: RefCell<BTreeSet<&'static str>>,
+    name_bytes: Cell<usize>,
+}
+
+static TABLE: Guarded<Table> = Guarded::new(Table {
+    index: Cell::new(usize::MAX),
+    set_extra: Cell::new(None),
+    wishes: RefCell::new(Vec::new()),
+    arming: Cell::new(1),
+    functions: RefCell::new(BTreeMap::new()),
+    names: RefCell::new(BTreeSet::new()),
+    name_bytes: Cell::new(0),
+});
+
+/// Claims a place on code objects. False if there is none left.
+pub fn install(gil: Gil) -> bool {
+    extern "C" fn free(record: *mut c_void) {
+        if !record.is_null() {
+            // SAFETY: it was boxed by `Record::make`, and its code object is going.
+            drop(unsafe { Box::from_raw(record.cast::<Record>()) });
+        }
+    }
+    type Request = unsafe extern "C" fn(extern "C" fn(*mut c_void)) -> isize;
+    let table = TABLE.get(gil);
+    // SAFETY: those are their types, and the lock is held.
+    let index = unsafe {
+        table.set_extra.set(sys::find(&[c"PyUnstable_Code_SetExtra", c"_PyCode_SetExtra"]));
+        sys::find::<Request>(&[c"PyUnstable_Eval_RequestCodeExtraIndex", c"_PyEval_RequestCodeExtraIndex"])
+            .map_or(-1, |request| request(free))
+    };
+    table.index.set(index as usize);
+    index >= 0
+}
+
+/// Sets the descriptions by which it is decided whether a function that is met gets probes.
+pub fn wish_for(gil: Gil, mut descriptions: Vec<Description>) {
+    let table = TABLE.get(gil);
+    descriptions.retain(names_calls);
+    table.wishes.replace(descriptions);
+    table.arming.update(|arming| arming + 1);
+}
+
+impl Table {
+    fn intern(&self, name: &str) -> &'static str {
+        let mut names = self.names.borrow_mut();
+        if let Some(known) = names.get(name) {
+            return known;
+        }
+        if self.name_bytes.get() + name.len() > MOST_NAME_BYTES {
+            return no_room();
+        }
+        self.name_bytes.update(|bytes| bytes + name.len() + 2 * size_of::<&str>());
+        let name = &*String::from(name).leak();
+        names.insert(name);
+        name
+    }
+}
+
+#[cold]
+fn no_room() -> &'static str {
+    let warning = format!("the program has too many functions to name them all; the rest are '{UNKNOWN}'");
+    host::tracers().iter().for_each(|tracer| tracer.warn(&warning));
+    UNKNOWN
+}
+
+impl Function {
+    /// The one of this module, name and qualified name.
+    pub fn named(gil: Gil, names: [&str; 3]) -> &'static Self {
+        let table = TABLE.get(gil);
+        let mut functions = table.functions.borrow_mut();
+        let mut key = names.map(|name| table.intern(name));
+        if functions.len() >= MOST_FUNCTIONS && !functions.contains_key(&key) {
+            key = [no_room(); 3];
+        }
+        let [module, function, qualname] = key;
+        let make = || Self { name: Name { module, function }, qualname, probes: OnceCell::new() };
+        functions.entry(key).or_insert_with(|| Box::leak(Box::new(make())))
+    }
+
+    fn is_named_by(&self, description: &Description) -> bool {
+        description.module.matches(self.name.module)
+            && [self.name.function, self.qualname].iter().any(|name| description.function.matches(name))
+    }
+}
+
+/// Gives probes to those of the functions that have none, and offers them to the tracers.
+pub fn introduce<'f>(functions: impl IntoIterator<Item = &'f Function>) {
+    let make = |function: &Function| {
+        let Function { name: Name { module, function: name }, qualname, .. } = *function;
+        let place = Place { module, function: name, function_alias: (qualname != name).then_some(qualname) };
+        let family = Probe::family(place, &*CALL_SHAPES);
+        function.probes.set(family.try_into().ok()?).ok().map(|()| family)
+    };
+    let new =
+        functions.into_iter().filter(|function| function.probes.get().is_none() && !function.name.is_own());
+    let families: Vec<_> = new.filter_map(make).collect();
+    if !families.is_empty() {
+        host::introduce(&families);
+    }
+}
+
+impl Record {
+    #[inline(always)]
+    pub fn find<'g>(code: Code<'g>) -> Option<&'g Self> {
+        // SAFETY: only records are stored there, and one lives as long as its code.
+        unsafe { code.extra(TABLE.get(code.object().gil()).index.get()).cast::<Self>().as_ref() }
+    }
+
+    /// That of the frame's code. `None` only for want of memory.
+    #[inline]
+    pub fn of<'g>(frame: Frame<'g>) -> Option<&'g Self> {
+        Self::find(frame.code()).or_else(|| Self::make(frame))
+    }
+
+    #[cold]
+    fn make<'g>(frame: Frame<'g>) -> Option<&'g Self> {
+        let (code, gil) = (frame.code(), frame.code().object().gil());
+        let (table, _quiet) = (TABLE.get(gil), Quiet::begin(gil));
+        let module = frame.globals().and_then(|globals| globals.get(b"__name__")?.as_text());
+        let [file, name, qualname] = code.names();
+        let [module, file, name, qualname] =
+            [module, file, name, qualname].map(|text| text.map_or(UNKNOWN.into(), |text| text.to_string()));
+        let record = Box::new(Self {
+            probes: Cell::new(None),
+            passed_over: Cell::new(0),
+            function: Function::named(gil, [&module, &name, &qualname]),
+            file: table.intern(&file),
+            lines: [const { Cell::new((c_int::MIN, 0)) }; 4],
+        });
+        // SAFETY: the index is ours, and the code object takes the record.
+        unsafe {
+            table.set_extra.get()?(
+                code.object().raw(),
+                table.index.get() as isize,
+                Box::into_raw(record).cast(),
+            )
+        };
+        Self::find(code)
+    }
+
+    /// Whether it is known that no tracer could want its function, which has no probes.
+    #[inline(always)]
+    pub fn is_passed_over(&self, gil: Gil) -> bool {
+        self.passed_over.get() == TABLE.get(gil).arming.get()
+    }
+
+    /// Gives it its function's probes, if that has any or some tracer could want them.
+    #[cold]
+    pub fn consider(&self, gil: Gil) {
+        let table = TABLE.get(gil);
+        if table.wishes.borrow().iter().any(|description| self.function.is_named_by(description)) {
+            introduce([self.function]);
+        }
+        self.probes.set(self.function.probes.get().copied());
+        self.passed_over.set(table.arming.get());
+    }
+
+    /// The line that a frame of this code is at.
+    #[inline]
+    pub fn line(&self, frame: Frame) -> Option<u32> {
+        let offset = frame.offset();
+        let known = &self.lines[((offset as u32).wrapping_mul(0x9e37_79b9) >> 30) as usize];
+        if known.get().0 != offset {
+            known.set((offset, frame.code().line_at(offset)));
+        }
+        known.get().1.try_into().ok()
+    }
+}

@@ -1,0 +1,33 @@
+//! CPython's hooks, each turned into events. `tracetap._hooks` sets those that Python code can set.
+
+#![allow(unsafe_code, reason = "CPython calls these")]
+
+pub mod audit;
+mod calls;
+pub mod gc;
+pub mod imports;
+pub mod instances;
+pub mod monitoring;
+pub mod per_thread;
+
+use crate::python::Gil;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use tracetap_core::{Stopped, host};
+
+/// Runs a hook's work. A panic stops the tracers, and is nothing to the program.
+///
+/// # Safety
+/// The interpreter lock must be held.
+#[inline(always)]
+unsafe fn hook<T: Default>(work: impl FnOnce(Gil) -> T) -> T {
+    // SAFETY: the caller vouches for it.
+    catch_unwind(AssertUnwindSafe(|| work(unsafe { Gil::assume() }))).unwrap_or_else(|_| {
+        fail_all("the Python host has met a fault of its own");
+        T::default()
+    })
+}
+
+#[cold]
+pub fn fail_all(why: &str) {
+    host::tracers().iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.into())));
+}

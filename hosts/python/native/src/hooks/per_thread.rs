@@ -1,0 +1,132 @@
+//! The hooks of 3.11. Each thread has one for calls and one for lines, and each of those has room for
+//! one tool. Ours takes only a hook that is free, gives way to whoever else wants it, and says so.
+
+use super::{calls, hook};
+use crate::armer;
+use crate::event::Step;
+use crate::probes::{ENTRY, LINE, RETURN};
+use crate::python::builtin::Diverted;
+use crate::python::layout::{THREAD_PROFILE_HOOK, THREAD_TRACE_HOOK};
+use crate::python::sys::{self, Raw};
+use crate::python::{Frame, Gil, Guarded, Object, Thread};
+use std::cell::Cell;
+use std::ffi::{CStr, c_int};
+
+const CALL_EVENT: c_int = 0;
+const LINE_EVENT: c_int = 2;
+const RETURN_EVENT: c_int = 3;
+
+type Callback = extern "C" fn(Raw, Raw, c_int, Raw) -> c_int;
+
+struct Hook {
+    offset: usize,
+    callback: Callback,
+    /// What is audited when a tool is about to set it.
+    setting: &'static CStr,
+    shapes: &'static [usize],
+    warning: &'static str,
+    is_wanted: Guarded<Cell<bool>>,
+}
+
+static HOOKS: [Hook; 2] = [
+    Hook {
+        offset: THREAD_PROFILE_HOOK,
+        callback: on_call,
+        setting: c"sys.setprofile",
+        shapes: &[ENTRY, RETURN],
+        warning: "calls are missing: another tool, such as cProfile, has had a thread's profile hook, which Python 3.11 cannot share; 3.12 and later can",
+        is_wanted: Guarded::new(Cell::new(false)),
+    },
+    Hook {
+        offset: THREAD_TRACE_HOOK,
+        callback: on_line,
+        setting: c"sys.settrace",
+        shapes: &[LINE],
+        warning: "lines are missing: another tool, such as coverage.py or pdb, has had a thread's trace hook, which Python 3.11 cannot share; 3.12 and later can",
+        is_wanted: Guarded::new(Cell::new(false)),
+    },
+];
+
+static START_THREAD: [Diverted; 2] = [const { Diverted::new() }; 2];
+
+extern "C" fn on_call(_: Raw, frame: Raw, event: c_int, value: Raw) -> c_int {
+    // SAFETY: CPython holds the lock, and lends the frame, and the value unless an exception is raised.
+    unsafe {
+        match event {
+            CALL_EVENT => {
+                hook(|gil| calls::happen(Frame::of_object(gil, frame).code(), ENTRY, || Step::Entry))
+            }
+            RETURN_EVENT => hook(|gil| {
+                let step = || Object::borrow(gil, value).map_or(Step::Raise(None), Step::Return);
+                calls::happen(Frame::of_object(gil, frame).code(), RETURN, step)
+            }),
+            _ => false,
+        }
+    };
+    0
+}
+
+extern "C" fn on_line(_: Raw, frame: Raw, event: c_int, _: Raw) -> c_int {
+    if event == LINE_EVENT {
+        // SAFETY: CPython holds the lock, and lends the frame.
+        unsafe { hook(|gil| calls::happen(Frame::of_object(gil, frame).code(), LINE, || Step::Line)) };
+    }
+    0
+}
+
+/// The new thread's state exists when this returns, and it cannot have run, since the lock is ours.
+extern "C-unwind" fn start_thread<const WHICH: usize>(a: Raw, b: *const Raw, c: usize, d: Raw) -> Raw {
+    let result = START_THREAD[WHICH].original()(a, b, c, d);
+    // SAFETY: CPython holds the lock.
+    unsafe {
+        hook(|gil| HOOKS.iter().filter(|hook| hook.is_wanted.get(gil).get()).for_each(|hook| hook.apply(gil)))
+    };
+    result
+}
+
+impl Hook {
+    /// Sets it or clears it in every thread. It is written directly, since `PyEval_SetProfile` serves
+    /// one thread only, and runs the program's audit hooks.
+    fn apply(&self, gil: Gil) {
+        let (ours, is_wanted) = (self.callback as usize, self.is_wanted.get(gil).get());
+        for thread in Thread::all(gil).filter(|thread| thread.id() != 0) {
+            // SAFETY: the field is that, and leaving the tracing state makes a thread look at its hooks.
+            unsafe {
+                let place = thread.raw().byte_add(self.offset).cast::<usize>();
+                match (*place, is_wanted) {
+                    (0, true) => *place = ours,
+                    (present, false) if present == ours => *place = 0,
+                    (present, true) if present != ours => {
+                        armer::warn_of_calls(self.shapes, self.warning);
+                        continue;
+                    }
+                    _ => continue,
+                }
+                sys::PyThreadState_EnterTracing(thread.raw());
+                sys::PyThreadState_LeaveTracing(thread.raw());
+            }
+        }
+    }
+}
+
+/// To be repeated while either is wanted, for the hooks that come free and the threads that C starts.
+pub fn arm(gil: Gil, calls: bool, lines: bool) {
+    if calls || lines {
+        super::audit::listen(gil);
+        let starter = |name: &[u8]| Object::module(gil, b"_thread")?.attribute(name);
+        starter(b"start_new_thread").inspect(|function| START_THREAD[0].divert(*function, start_thread::<0>));
+        starter(b"start_new").inspect(|function| START_THREAD[1].divert(*function, start_thread::<1>));
+    }
+    for (hook, is_wanted) in HOOKS.iter().zip([calls, lines]) {
+        hook.is_wanted.get(gil).set(is_wanted);
+        hook.apply(gil);
+    }
+}
+
+/// Hears of each audit event.
+#[inline]
+pub fn overhear(gil: Gil, event: &CStr) {
+    for hook in HOOKS.iter().filter(|hook| hook.is_wanted.get(gil).get() && hook.setting == event) {
+        armer::warn_of_calls(hook.shapes, hook.warning);
+    }
+}

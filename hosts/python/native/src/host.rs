@@ -1,0 +1,170 @@
+//! What the core asks of the Python host: above all, to find the functions that a description names.
+
+use crate::event::show;
+use crate::functions::{self, Function, Name};
+use crate::probes::{CALL_SHAPES, GLOBAL, PROVIDER, names_calls};
+use crate::python::{Gil, Object, Owned};
+use crate::{armer, tasks};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use tracetap_core::Error;
+use tracetap_core::description::Description;
+use tracetap_core::host::{self, Host, Outlook};
+use tracetap_core::text::suggestion;
+
+/// A glob is matched beforehand against about this many functions. The others get their probes when
+/// they are first called, so that attaching to a large program takes little time and memory.
+const SURVEYED: usize = 2000;
+
+static HOST: OnceLock<Python> = OnceLock::new();
+
+struct Python {
+    backend_folder: PathBuf,
+}
+
+pub fn install(backend_folder: PathBuf) {
+    host::install(HOST.get_or_init(|| Python { backend_folder }));
+    host::introduce(&*GLOBAL);
+}
+
+fn texts(gil: Gil, helper: &str, arguments: &[Object]) -> Result<Vec<String>, Error> {
+    Ok(armer::call(gil, helper, arguments)?.items().filter_map(Object::to_text).collect())
+}
+
+/// The functions of a module: those that are loaded, and if `reads_source` those of its file. `None` if
+/// it cannot be found.
+fn survey(gil: Gil, module: &str, reads_source: bool) -> Result<Option<Vec<[String; 2]>>, Error> {
+    let name = Owned::text(gil, module).map_err(|_| "the program is out of memory")?;
+    let found = armer::call(gil, "functions", &[*name, Object::truth(gil, reads_source)])?;
+    let names = |pair: Object| Some([pair.item(0)?.to_text()?, pair.item(1)?.to_text()?]);
+    Ok((!found.is(Object::none(gil))).then(|| found.items().filter_map(names).collect()))
+}
+
+fn introduce<'n>(gil: Gil, module: &str, names: impl Iterator<Item = &'n [String; 2]>) {
+    functions::introduce(names.map(|[name, qualname]| Function::named(gil, [module, name, qualname])));
+}
+
+fn is_named(description: &Description, names: &[String; 2]) -> bool {
+    names.iter().any(|name| description.function.matches(name))
+}
+
+/// Introduces what a description matches in the loaded modules, until it has looked at `most` functions.
+fn discover_loaded(description: &Description, most: usize) -> Result<(), Error> {
+    let description = description.clone();
+    armer::ask(move |gil| {
+        let mut seen = 0;
+        for module in
+            texts(gil, "loaded_modules", &[])?.iter().filter(|module| description.module.matches(module))
+        {
+            let found = survey(gil, module, false)?.unwrap_or_default();
+            introduce(gil, module, found.iter().filter(|names| is_named(&description, names)));
+            seen += found.len();
+            if seen >= most {
+                break;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// A module that cannot be found may yet be loaded from anywhere, so it is refused only if it looks like
+/// a slip. Libraries such as `dataclasses` make methods that are in no file.
+fn discover_in(gil: Gil, module: &str, description: &Description) -> Result<Outlook, Error> {
+    const WAIT: &str = "; if it will be there later, -Z waits for it";
+    let Some(found) = survey(gil, module, true)? else {
+        let name = Owned::text(gil, module).map_err(|_| "the program is out of memory")?;
+        return Ok(
+            match suggestion(module, texts(gil, "neighbours", &[*name])?.iter().map(String::as_str)) {
+                hint if hint.is_empty() => Outlook::MayGrow,
+                hint => {
+                    Outlook::Missing(format!("no module '{module}'{hint}{WAIT}").replace("?; if", "? If"))
+                }
+            },
+        );
+    };
+    introduce(gil, module, found.iter().filter(|names| is_named(description, names)));
+    Ok(match description.function.literal() {
+        _ if module == "__main__" && found.is_empty() => Outlook::MayGrow,
+        _ if found.is_empty() => {
+            Outlook::Missing(format!("'{module}' has no Python functions, and functions in C have no probes"))
+        }
+        Some(name) if !name.ends_with("__") => {
+            let hint = suggestion(name, found.iter().flatten().map(String::as_str));
+            Outlook::Missing(format!(
+                "no function '{name}' in {module}{}",
+                if hint.is_empty() { WAIT } else { &hint }
+            ))
+        }
+        _ => Outlook::MayGrow,
+    })
+}
+
+impl Python {
+    /// Whether the program may yet declare a probe that matches.
+    fn may_be_declared(&self, description: &Description) -> bool {
+        let is_ours = description.provider.matches(PROVIDER) && !description.provider.matches("_")
+            || description.matches_provider(PROVIDER) && description.provider.literal().is_some();
+        let names = self.probe_names().into_iter().chain(GLOBAL.iter().map(|family| family[0].shape.name));
+        // The names that a program declares have no hyphen.
+        let is_slip = description.name.literal().is_some_and(|name| {
+            name.contains('-') || !suggestion(name, names).is_empty() && description.provider.matches("_")
+        });
+        !is_ours && !is_slip && description.module.matches("") && description.function.matches("")
+    }
+}
+
+impl Host for Python {
+    fn language(&self) -> &'static str {
+        "python"
+    }
+
+    fn notation(&self) -> &'static str {
+        show::WORDS
+    }
+
+    fn backend_folder(&self) -> Option<PathBuf> {
+        Some(self.backend_folder.clone())
+    }
+
+    fn discover(&self, description: &Description) -> Result<Outlook, Error> {
+        if !names_calls(description) {
+            return Ok(if self.may_be_declared(description) { Outlook::MayGrow } else { Outlook::Complete });
+        }
+        match description.module.literal() {
+            Some(module) if (Name { module, function: "" }).is_own() => {
+                Ok(Outlook::Missing(format!("'{module}' is part of tracetap, and has no probes")))
+            }
+            Some(module) => {
+                let (module, description) = (module.to_owned(), description.clone());
+                armer::ask(move |gil| discover_in(gil, &module, &description))
+            }
+            None => discover_loaded(description, SURVEYED).map(|()| Outlook::MayGrow),
+        }
+    }
+
+    fn discover_all(&self, description: &Description) {
+        if names_calls(description) && description.module.literal().is_none() {
+            let _ = discover_loaded(description, usize::MAX);
+        }
+    }
+
+    fn probe_names(&self) -> Vec<&'static str> {
+        CALL_SHAPES.iter().map(|shape| shape.name).collect()
+    }
+
+    fn samples(&self) -> bool {
+        true
+    }
+
+    fn rearm(&self) {
+        armer::rearm();
+    }
+
+    fn settle(&self) -> Result<(), Error> {
+        armer::ask(armer::arm)
+    }
+
+    fn retain_ended(&self, numbers: &mut Vec<u64>) {
+        numbers.retain(|task| tasks::has_ended(*task));
+    }
+}

@@ -1,0 +1,139 @@
+//! The life of the process: its start under the command, its forks, and its ways of ending.
+
+#![allow(unsafe_code, reason = "it steps in before some of CPython's functions")]
+
+use crate::python::builtin::{Diverted, Outcome, exactly, none, require_main_interpreter};
+use crate::python::sys::{self, Raw};
+use crate::python::{Gil, Object, Quiet, Thread, View};
+use crate::{api, armer, event, tasks};
+use std::ffi::CString;
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tracetap_core::control::{self, Start};
+use tracetap_core::host;
+
+/// Whether the command started this program, or the one that it was forked from.
+static HAS_STARTER: AtomicBool = AtomicBool::new(false);
+
+static EXIT: Diverted = Diverted::new();
+static EXEC: [Diverted; 2] = [const { Diverted::new() }; 2];
+static FORK: [Diverted; 2] = [const { Diverted::new() }; 2];
+
+/// Sees to it that the last results leave, however the program ends.
+pub fn install(gil: Gil) {
+    // After an uncaught `KeyboardInterrupt`, Python kills itself and runs no exit handler of C's.
+    extern "C" fn finalized() {
+        let _ = std::panic::catch_unwind(host::program_ends);
+    }
+    // SAFETY: the handler is never unloaded.
+    unsafe { sys::Py_AtExit(finalized) };
+    let functions: [(&[u8], &Diverted, crate::python::builtin::AnyFunction); 5] = [
+        (b"_exit", &EXIT, exit),
+        (b"execv", &EXEC[0], exec::<0>),
+        (b"execve", &EXEC[1], exec::<1>),
+        (b"fork", &FORK[0], fork::<0>),
+        (b"forkpty", &FORK[1], fork::<1>),
+    ];
+    for (name, diverted, ours) in functions {
+        let function = Object::module(gil, b"posix").and_then(|posix| posix.attribute(name));
+        function.inspect(|function| diverted.divert(*function, ours));
+    }
+    // A program that cannot be attached to is better than one that cannot import tracetap.
+    let _ = control::listen();
+}
+
+extern "C-unwind" fn exit(module: Raw, arguments: *const Raw, count: usize, names: Raw) -> Raw {
+    host::program_ends();
+    EXIT.original()(module, arguments, count, names)
+}
+
+/// `execvp` tries each folder of the path in turn, and only the attempt that can succeed is the end.
+extern "C-unwind" fn exec<const WHICH: usize>(
+    module: Raw,
+    arguments: *const Raw,
+    count: usize,
+    names: Raw,
+) -> Raw {
+    // SAFETY: CPython holds the lock and lends that many arguments, and the path outlives the call.
+    unsafe {
+        let path = (count > 0).then(|| Object::borrow(Gil::assume(), *arguments)).flatten();
+        let path = path.and_then(|path| match path.view() {
+            View::Text(text) => CString::new(text.to_string()).ok(),
+            View::Bytes(bytes) => CString::new(bytes).ok(),
+            _ => None,
+        });
+        if path.is_none_or(|path| libc::access(path.as_ptr(), libc::X_OK) == 0) {
+            host::program_ends();
+        }
+    }
+    EXEC[WHICH].original()(module, arguments, count, names)
+}
+
+/// Ours are known by their blocking every signal.
+fn has_other_threads_of_its_own() -> bool {
+    const ORDINARY_SIGNALS: u64 = 0x7ffb_feff;
+    let takes_signals = |status: &String| {
+        let blocked = status
+            .lines()
+            .find_map(|line| u64::from_str_radix(line.strip_prefix("SigBlk:")?.trim(), 16).ok());
+        blocked.is_some_and(|blocked| blocked & ORDINARY_SIGNALS != ORDINARY_SIGNALS)
+    };
+    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let statuses = threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok());
+    statuses.filter(takes_signals).nth(1).is_some()
+}
+
+/// Since 3.12, Python warns of a `fork` in a process that has threads. It must not on account of ours.
+extern "C-unwind" fn fork<const WHICH: usize>(module: Raw, a: *const Raw, b: usize, c: Raw) -> Raw {
+    // SAFETY: CPython holds the lock.
+    let gil = unsafe { Gil::assume() };
+    let hush = |is_hushed| {
+        let _quiet = Quiet::begin(gil);
+        let _ = armer::call(gil, "hush_fork_warning", &[Object::truth(gil, is_hushed)]);
+    };
+    let hushes = crate::python::layout::layout().minor > 11 && !has_other_threads_of_its_own();
+    hushes.then(|| hush(true));
+    let result = FORK[WHICH].original()(module, a, b, c);
+    hushes.then(|| hush(false));
+    result
+}
+
+/// With no handler to call, ^C reaches Python by itself, as it does the command.
+fn serve_starter(gil: Gil) -> Start {
+    host::finish_before(libc::SIGTERM);
+    gil.released(|| control::serve_starter(Vec::new(), |_| {}))
+}
+
+/// `connect()`: serves the command that started the program, and says whether that is to run.
+pub fn connect<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
+    let gil = module.gil();
+    require_main_interpreter(gil)?;
+    HAS_STARTER.store(true, Relaxed);
+    event::is_still_starting(Thread::current(gil));
+    Ok(Object::truth(gil, serve_starter(gil) == Start::Proceed).own())
+}
+
+/// `forked()`: makes the child a program of its own, unless it is only on its way to an `exec`.
+pub fn forked<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
+    let gil = module.gil();
+    let [] = exactly(gil, arguments)?;
+    let forker = Thread::current(gil).frames().next().and_then(crate::functions::Record::of);
+    if forker.is_none_or(|forker| forker.function.name.module != "subprocess") && host::revive() {
+        api::forget_tracers(gil);
+        tasks::forget_current(gil);
+        let _ = control::listen();
+        if HAS_STARTER.load(Relaxed) {
+            serve_starter(gil);
+        }
+        if host::tracers().is_empty() {
+            let _ = armer::arm(gil);
+        }
+    }
+    none(gil)
+}
+
+/// `exiting()`: the interpreter is about to be taken apart.
+pub fn exiting<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
+    armer::close(module.gil());
+    none(module.gil())
+}

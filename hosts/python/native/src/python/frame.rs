@@ -1,0 +1,232 @@
+//! Threads, their frames, and the code that those run.
+
+use super::layout::*;
+use super::sys::{self, Raw, RawThread};
+use super::{Gil, Object, Text, View};
+use std::ffi::{c_int, c_void};
+use std::iter;
+use std::ptr::NonNull;
+
+const TAKES_REST: i32 = 0x4;
+const TAKES_KEYWORDS: i32 = 0x8;
+const LOCAL_IS_CELL: u8 = 0x40;
+
+/// # Safety
+/// There must be a `T` there.
+#[inline(always)]
+unsafe fn read<T>(start: *mut c_void, offset: usize) -> T {
+    // SAFETY: the caller vouches for it.
+    unsafe { start.byte_add(offset).cast::<T>().read() }
+}
+
+/// A thread's state.
+#[derive(Clone, Copy)]
+pub struct Thread<'g>(RawThread, Gil<'g>);
+
+/// Defines functions that read a thread's fields.
+macro_rules! fields {
+    ($($(#[$about:meta])* $name:ident: $type:ty = $offset:ident;)*) => {$(
+        $(#[$about])*
+        #[inline(always)]
+        pub fn $name(self) -> $type {
+            // SAFETY: the layout says so, and the lock keeps the thread's state alive.
+            unsafe { read(self.0, layout().$offset) }
+        }
+    )*};
+}
+
+impl<'g> Thread<'g> {
+    #[inline(always)]
+    pub fn current(gil: Gil<'g>) -> Self {
+        // SAFETY: the lock is held.
+        Self(unsafe { sys::PyThreadState_Get() }, gil)
+    }
+
+    /// The main interpreter's. No Python code may run while they are gone through.
+    pub fn all(gil: Gil<'g>) -> impl Iterator<Item = Self> {
+        // SAFETY: a thread leaves the list only under the lock.
+        unsafe {
+            let first = NonNull::new(sys::PyInterpreterState_ThreadHead(sys::PyInterpreterState_Main()));
+            iter::successors(first, |thread| read(thread.as_ptr(), THREAD_NEXT))
+                .map(move |thread| Self(thread.as_ptr(), gil))
+        }
+    }
+
+    pub fn raw(self) -> RawThread {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn gil(self) -> Gil<'g> {
+        self.1
+    }
+
+    fields! {
+        /// No other thread of the interpreter has ever had it.
+        id: u64 = thread_id;
+        native_id: u64 = thread_native_id;
+        /// It changes whenever the thread enters or leaves a `contextvars` context.
+        context_version: u64 = thread_context_version;
+        recursion_limit: c_int = thread_recursion_limit;
+        recursion_left: c_int = thread_recursion_left;
+    }
+
+    /// Hooks that serve the whole process also run in subinterpreters, which may have another lock.
+    pub fn is_of_main_interpreter(self) -> bool {
+        // SAFETY: every version has it there.
+        unsafe { read::<*mut c_void>(self.0, THREAD_INTERPRETER) == sys::PyInterpreterState_Main() }
+    }
+
+    /// The innermost frame, which may not yet be whole.
+    #[inline(always)]
+    pub fn frame(self) -> Option<Frame<'g>> {
+        // SAFETY: the layout says so.
+        unsafe {
+            let first = read::<*mut c_void>(self.0, layout().thread_frame);
+            Frame::at(self.1, layout().c_frame_frame.map_or(first, |offset| read(first, offset)))
+        }
+    }
+
+    /// Those that a traceback would show, innermost first.
+    pub fn frames(self) -> impl Iterator<Item = Frame<'g>> {
+        iter::successors(self.frame(), |frame| frame.previous()).filter(|frame| frame.is_whole())
+    }
+}
+
+/// A frame on a thread's stack.
+#[derive(Clone, Copy)]
+pub struct Frame<'g>(NonNull<c_void>, Gil<'g>);
+
+impl<'g> Frame<'g> {
+    #[inline(always)]
+    fn at(gil: Gil<'g>, address: *mut c_void) -> Option<Self> {
+        NonNull::new(address).map(|address| Self(address, gil))
+    }
+
+    /// # Safety
+    /// It must be a frame object, which outlives the result.
+    #[inline(always)]
+    pub unsafe fn of_object(gil: Gil<'g>, object: Raw) -> Self {
+        // SAFETY: a frame object always leads to a frame.
+        Self(unsafe { read(object.cast(), FRAME_OBJECT_FRAME) }, gil)
+    }
+
+    /// Called only with the offsets of references.
+    #[inline(always)]
+    fn reference(self, offset: usize) -> Option<Object<'g>> {
+        // SAFETY: the frame keeps alive what it refers to.
+        unsafe {
+            Object::borrow(
+                self.1,
+                read::<Raw>(self.0.as_ptr(), offset).map_addr(|address| address & !REFERENCE_TAGS),
+            )
+        }
+    }
+
+    fn previous(self) -> Option<Self> {
+        // SAFETY: the layout says so.
+        Self::at(self.1, unsafe { read(self.0.as_ptr(), layout().frame_previous) })
+    }
+
+    fn is_whole(self) -> bool {
+        // SAFETY: the layout says so, and any frame but a shim runs a code object.
+        unsafe {
+            match read::<u8>(self.0.as_ptr(), layout().frame_owner) {
+                OWNED_BY_INTERPRETER.. => false,
+                OWNED_BY_GENERATOR => true,
+                _ => self.offset() >= 2 * self.code().0.field::<c_int>(layout().code_first_traceable),
+            }
+        }
+    }
+
+    /// Whether it is this that it runs. It may be asked of a frame that is not whole.
+    pub fn runs(self, code: Code) -> bool {
+        self.reference(layout().frame_code).is_some_and(|its| its.is(code.0))
+    }
+
+    #[inline(always)]
+    pub fn code(self) -> Code<'g> {
+        Code(self.reference(layout().frame_code).unwrap_or(Object::none(self.1)))
+    }
+
+    pub fn globals(self) -> Option<Object<'g>> {
+        self.reference(layout().frame_globals)
+    }
+
+    /// How many bytes into its code it is.
+    #[inline]
+    pub fn offset(self) -> c_int {
+        // SAFETY: every version has it there.
+        let instruction = unsafe { read::<usize>(self.0.as_ptr(), FRAME_INSTRUCTION) };
+        instruction.wrapping_sub(self.code().0.raw().addr() + layout().code_instructions) as c_int
+    }
+
+    /// A parameter's name, and its value unless that has been deleted.
+    #[inline]
+    pub fn parameter(self, index: usize) -> Option<(Object<'g>, Option<Object<'g>>)> {
+        let code = self.code();
+        (index < code.parameter_count()).then_some(())?;
+        let value = self.reference(layout().frame_locals + index * size_of::<Raw>());
+        // SAFETY: code always has these two, and a cell has its contents there.
+        unsafe {
+            let name = code.0.member(CODE_LOCAL_NAMES)?.item(index)?;
+            let Some(cell) = value.filter(|value| value.class().raw() == &raw mut sys::PyCell_Type) else {
+                return Some((name, value));
+            };
+            let View::Bytes(kinds) = code.0.member(CODE_LOCAL_KINDS)?.view() else { return None };
+            Some((
+                name,
+                if kinds.get(index)? & LOCAL_IS_CELL == 0 { value } else { cell.member(CELL_CONTENTS) },
+            ))
+        }
+    }
+}
+
+/// A code object.
+#[derive(Clone, Copy)]
+pub struct Code<'g>(Object<'g>);
+
+impl<'g> Code<'g> {
+    #[inline(always)]
+    pub fn of(object: Object<'g>) -> Option<Self> {
+        (object.class().raw() == &raw mut sys::PyCode_Type).then_some(Self(object))
+    }
+
+    #[inline(always)]
+    pub fn object(self) -> Object<'g> {
+        self.0
+    }
+
+    /// Its file, name and qualified name.
+    pub fn names(self) -> [Option<Text<'g>>; 3] {
+        // SAFETY: every version has them there.
+        [CODE_FILE, CODE_NAME, CODE_QUALNAME].map(|offset| unsafe { self.0.member(offset) }?.as_text())
+    }
+
+    #[inline]
+    pub fn parameter_count(self) -> usize {
+        let offsets = [CODE_FLAGS, layout().code_positional_count, layout().code_keyword_count];
+        // SAFETY: the layout says so.
+        let [flags, positional, keywords] = offsets.map(|offset| unsafe { self.0.field::<c_int>(offset) });
+        (positional + keywords) as usize + (flags & (TAKES_REST | TAKES_KEYWORDS)).count_ones() as usize
+    }
+
+    /// Negative if the instruction belongs to no line. It searches the code's table from the start.
+    pub fn line_at(self, offset: c_int) -> c_int {
+        // SAFETY: it is code.
+        unsafe { sys::PyCode_Addr2Line(self.0.raw(), offset) }
+    }
+
+    /// What a tool has stored on it, at the index that the tool was given; or null.
+    #[inline(always)]
+    pub fn extra(self, index: usize) -> *mut c_void {
+        // SAFETY: the field is null, or leads to a count and then that many pointers.
+        unsafe {
+            let extras = self.0.field::<*mut c_void>(layout().code_extra);
+            if extras.is_null() || index >= read(extras, 0) {
+                return std::ptr::null_mut();
+            }
+            read(extras, (1 + index) * size_of::<usize>())
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The interpreter lock. It also guards the host's own state, which so needs no lock of its own and is
+//! whole in the child of a `fork`.
+
+use super::sys::{self, Raw};
+use std::ffi::c_int;
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::LazyLock;
+
+/// Proof that this thread holds the main interpreter's lock.
+#[derive(Clone, Copy)]
+pub struct Gil<'g>(PhantomData<&'g *const ()>);
+
+/// Holds a thread for ever if CPython tries to end it. Unwinding through Rust would abort the program.
+struct Halt;
+
+impl Drop for Halt {
+    fn drop(&mut self) {
+        loop {
+            std::thread::park();
+        }
+    }
+}
+
+/// Makes a call in which the thread may have to wait for the lock.
+pub(super) fn outlasting<T>(call: impl FnOnce() -> T) -> T {
+    let halt = Halt;
+    let result = call();
+    std::mem::forget(halt);
+    result
+}
+
+impl Gil<'_> {
+    /// # Safety
+    /// The lock must be held for as long as the result is used.
+    #[inline(always)]
+    pub unsafe fn assume() -> Self {
+        Self(PhantomData)
+    }
+
+    /// Takes the lock on a thread of our own, where no hook fires.
+    pub fn take<T>(work: impl FnOnce(Gil) -> T) -> T {
+        struct Taken(c_int);
+        impl Drop for Taken {
+            fn drop(&mut self) {
+                // SAFETY: it undoes what is done below.
+                unsafe {
+                    sys::PyThreadState_LeaveTracing(sys::PyThreadState_Get());
+                    sys::PyGILState_Release(self.0);
+                }
+            }
+        }
+        // SAFETY: the lock is held from the first call until `_taken` is dropped.
+        unsafe {
+            let _taken = Taken(outlasting(|| sys::PyGILState_Ensure()));
+            sys::PyThreadState_EnterTracing(sys::PyThreadState_Get());
+            work(Gil::assume())
+        }
+    }
+
+    /// Lets other threads run meanwhile.
+    pub fn released<T>(self, work: impl FnOnce() -> T + Send) -> T {
+        struct Released(sys::RawThread);
+        impl Drop for Released {
+            fn drop(&mut self) {
+                // SAFETY: this thread saved it.
+                outlasting(|| unsafe { sys::PyEval_RestoreThread(self.0) })
+            }
+        }
+        // SAFETY: the lock is held, and `work` is `Send`, so it has nothing that needs it.
+        let _released = Released(unsafe { sys::PyEval_SaveThread() });
+        work()
+    }
+}
+
+/// Whether the interpreter is being taken apart.
+pub fn is_finalizing() -> bool {
+    // SAFETY: that is its type, and it needs no lock.
+    static ASK: LazyLock<Option<extern "C" fn() -> c_int>> =
+        LazyLock::new(|| unsafe { sys::find(&[c"Py_IsFinalizing", c"_Py_IsFinalizing"]) });
+    ASK.is_some_and(|ask| ask() != 0)
+}
+
+/// A static that only the lock's holder can reach.
+pub struct Guarded<T>(T);
+
+// SAFETY: the lock orders all use of it, and a reference is not `Send` unless `T` is `Sync`.
+unsafe impl<T> Sync for Guarded<T> {}
+
+impl<T> Guarded<T> {
+    pub const fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    #[inline(always)]
+    pub fn get<'g>(&'g self, _: Gil<'g>) -> &'g T {
+        &self.0
+    }
+}
+
+/// While it lives, making objects is unseen by the program: it starts no collection, which would run
+/// finalizers, and an error neither escapes nor replaces one that is on its way.
+pub struct Quiet<'g> {
+    collects: bool,
+    error: [Raw; 3],
+    _gil: Gil<'g>,
+}
+
+impl<'g> Quiet<'g> {
+    pub fn begin(gil: Gil<'g>) -> Self {
+        let [mut class, mut value, mut traceback] = [ptr::null_mut(); 3];
+        // SAFETY: the lock is held.
+        unsafe {
+            sys::PyErr_Fetch(&mut class, &mut value, &mut traceback);
+            Self { collects: sys::PyGC_Disable() != 0, error: [class, value, traceback], _gil: gil }
+        }
+    }
+}
+
+impl Quiet<'_> {
+    /// Clears the error indicator, and returns the name of the exception's class.
+    pub fn take_error(gil: Gil) -> String {
+        let error = std::mem::replace(&mut Quiet::begin(gil).error, [ptr::null_mut(); 3]);
+        // SAFETY: the references are those that were fetched, and are not put back.
+        let [class, ..] = error.map(|part| unsafe { super::Owned::steal(gil, part) }.ok());
+        String::from_utf8_lossy(class.as_ref().and_then(|class| class.class_name()).unwrap_or(b"nothing"))
+            .into()
+    }
+}
+
+impl Drop for Quiet<'_> {
+    fn drop(&mut self) {
+        let [class, value, traceback] = self.error;
+        // SAFETY: the lock is held, and the references are those that were fetched.
+        unsafe {
+            sys::PyErr_Restore(class, value, traceback);
+            if self.collects {
+                sys::PyGC_Enable();
+            }
+        }
+    }
+}

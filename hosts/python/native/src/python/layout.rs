@@ -1,0 +1,192 @@
+//! Where each version of CPython keeps what the host reads, in bytes from the start of a struct.
+//!
+//! The public interface would make a frame object for each call, and cannot be used without the
+//! interpreter lock, as the sampler must. [`adopt`] checks these offsets against that interface before
+//! anything relies on them, and the tests check them against each version's headers.
+
+use super::sys::{self, Raw};
+use super::{Gil, Object, Thread};
+use std::cell::UnsafeCell;
+
+pub const SIZE: usize = 16;
+pub const FLOAT_VALUE: usize = 16;
+pub const CELL_CONTENTS: usize = 16;
+pub const TEXT_STATE: usize = 32;
+pub const EXCEPTION_ARGUMENTS: usize = 24;
+pub const FUNCTION_QUALNAME: usize = 40;
+pub const BUILTIN_DEFINITION: usize = 16;
+pub const BUILTIN_VECTORCALL: usize = 48;
+pub const FRAME_OBJECT_FRAME: usize = 24;
+pub const CLASS_NAME: usize = 24;
+pub const CLASS_FLAGS: usize = 168;
+pub const CLASS_MEMBERS: usize = 240;
+pub const CLASS_BASE: usize = 256;
+pub const CLASS_DICT: usize = 264;
+/// Until 3.13, a number that changes whenever the dict does.
+pub const DICT_VERSION: usize = 24;
+pub const DICT_KEYS: usize = 32;
+pub const KEYS_LOG_INDEX_BYTES: usize = 9;
+pub const KEYS_KIND: usize = 10;
+pub const KEYS_INDEXES: usize = 32;
+pub const CODE_FLAGS: usize = 48;
+pub const CODE_LOCAL_NAMES: usize = 96;
+pub const CODE_LOCAL_KINDS: usize = 104;
+pub const CODE_FILE: usize = 112;
+pub const CODE_NAME: usize = 120;
+pub const CODE_QUALNAME: usize = 128;
+pub const CODE_LINES: usize = 136;
+pub const FRAME_INSTRUCTION: usize = 56;
+pub const THREAD_NEXT: usize = 8;
+pub const THREAD_INTERPRETER: usize = 16;
+/// Only in 3.11.
+pub const THREAD_PROFILE_HOOK: usize = 64;
+pub const THREAD_TRACE_HOOK: usize = 72;
+
+/// A generator's frame is whole from the start. Owners from this one on are the interpreter's shims.
+pub const OWNED_BY_GENERATOR: u8 = 1;
+pub const OWNED_BY_INTERPRETER: u8 = 3;
+/// Since 3.14 a frame's references may be marked in their low bits.
+pub const REFERENCE_TAGS: usize = 3;
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub minor: u8,
+    pub ascii_text: usize,
+    pub other_text: usize,
+    pub code_positional_count: usize,
+    pub code_keyword_count: usize,
+    pub code_first_line: usize,
+    pub code_first_traceable: usize,
+    pub code_extra: usize,
+    pub code_instructions: usize,
+    pub frame_code: usize,
+    pub frame_globals: usize,
+    pub frame_previous: usize,
+    pub frame_owner: usize,
+    pub frame_locals: usize,
+    pub thread_frame: usize,
+    /// Until 3.12 the thread leads to a struct on the C stack, which has the frame here.
+    pub c_frame_frame: Option<usize>,
+    pub thread_recursion_left: usize,
+    pub thread_recursion_limit: usize,
+    pub thread_native_id: usize,
+    pub thread_context_version: usize,
+    pub thread_id: usize,
+}
+
+const PYTHON_3_11: Layout = Layout {
+    minor: 11,
+    ascii_text: 48,
+    other_text: 72,
+    code_positional_count: 56,
+    code_keyword_count: 64,
+    code_first_line: 72,
+    code_first_traceable: 168,
+    code_extra: 176,
+    code_instructions: 184,
+    frame_code: 32,
+    frame_globals: 8,
+    frame_previous: 48,
+    frame_owner: 69,
+    frame_locals: 72,
+    thread_frame: 56,
+    c_frame_frame: Some(8),
+    thread_recursion_left: 32,
+    thread_recursion_limit: 36,
+    thread_native_id: 160,
+    thread_context_version: 232,
+    thread_id: 240,
+};
+
+const PYTHON_3_12: Layout = Layout {
+    minor: 12,
+    ascii_text: 40,
+    other_text: 56,
+    code_positional_count: 52,
+    code_keyword_count: 60,
+    code_first_line: 68,
+    code_first_traceable: 176,
+    code_extra: 184,
+    code_instructions: 192,
+    frame_code: 0,
+    frame_globals: 24,
+    frame_previous: 8,
+    frame_owner: 70,
+    c_frame_frame: Some(0),
+    thread_recursion_left: 28,
+    thread_recursion_limit: 32,
+    thread_native_id: 144,
+    thread_context_version: 216,
+    thread_id: 224,
+    ..PYTHON_3_11
+};
+
+const PYTHON_3_13: Layout = Layout {
+    minor: 13,
+    code_first_traceable: 184,
+    code_extra: 192,
+    code_instructions: 200,
+    thread_frame: 72,
+    c_frame_frame: None,
+    thread_recursion_left: 44,
+    thread_recursion_limit: 48,
+    thread_native_id: 160,
+    ..PYTHON_3_12
+};
+
+const PYTHON_3_14: Layout = Layout {
+    minor: 14,
+    code_first_traceable: 192,
+    code_extra: 200,
+    code_instructions: 208,
+    frame_owner: 74,
+    frame_locals: 80,
+    thread_recursion_left: 48,
+    thread_recursion_limit: 52,
+    ..PYTHON_3_13
+};
+
+struct Chosen(UnsafeCell<Layout>);
+
+// SAFETY: it is written once, as the library is imported, before anything reads it.
+unsafe impl Sync for Chosen {}
+
+static CHOSEN: Chosen = Chosen(UnsafeCell::new(PYTHON_3_11));
+
+/// This interpreter's.
+#[inline(always)]
+pub fn layout() -> &'static Layout {
+    // SAFETY: see `Chosen`.
+    unsafe { &*CHOSEN.0.get() }
+}
+
+/// Chooses the layout. False if this interpreter has none that is known. It must be called from Python
+/// code, before anything else.
+pub fn adopt(gil: Gil) -> bool {
+    let minor = (sys::Py_Version >> 16) as u8;
+    let known = [PYTHON_3_11, PYTHON_3_12, PYTHON_3_13, PYTHON_3_14];
+    let Some(chosen) = known.into_iter().find(|known| known.minor == minor) else { return false };
+    if layout().minor != minor {
+        // SAFETY: see `Chosen`.
+        unsafe { *CHOSEN.0.get() = chosen };
+    }
+    let thread = Thread::current(gil);
+    let is_at = |object: Option<Object>, raw: Raw| object.is_some_and(|object| object.raw() == raw);
+    // SAFETY: the lock is held, and no pointer is followed until the numbers beside it have agreed.
+    unsafe {
+        let frame_object = sys::PyEval_GetFrame();
+        if frame_object.is_null()
+            || thread.id() != sys::PyThreadState_GetID(thread.raw())
+            || thread.recursion_limit() != sys::Py_GetRecursionLimit()
+        {
+            return false;
+        }
+        let code = sys::PyFrame_GetCode(frame_object);
+        sys::Py_DecRef(code);
+        thread.frames().next().is_some_and(|frame| {
+            frame.code().object().raw() == code
+                && is_at(frame.globals(), sys::PyEval_GetGlobals())
+                && frame.code().line_at(frame.offset()) == sys::PyFrame_GetLineNumber(frame_object)
+        })
+    }
+}

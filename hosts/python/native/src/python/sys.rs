@@ -1,0 +1,146 @@
+//! CPython's C interface. The interpreter that loads the library provides it.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+#[repr(C)]
+pub struct PyObject {
+    pub references: isize,
+    pub class: *mut PyObject,
+}
+
+pub type Raw = *mut PyObject;
+pub type RawThread = *mut c_void;
+pub type AuditHook = extern "C" fn(*const c_char, Raw, *mut c_void) -> c_int;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct PyMethodDef {
+    pub name: *const c_char,
+    pub function: *const (),
+    pub flags: c_int,
+    pub doc: *const c_char,
+}
+
+#[repr(C)]
+pub struct PyMemberDef {
+    pub name: *const c_char,
+    pub holds: c_int,
+    pub offset: isize,
+    pub flags: c_int,
+    pub doc: *const c_char,
+}
+
+#[repr(C)]
+pub struct PyModuleDef {
+    pub object: PyObject,
+    pub private: [usize; 3],
+    pub name: *const c_char,
+    pub doc: *const c_char,
+    pub size: isize,
+    pub hooks: [usize; 5],
+}
+
+pub const API_VERSION: c_int = 1013;
+pub const METH_FASTCALL: c_int = 0x80;
+/// The kinds of member that hold an object.
+pub const OBJECT_MEMBERS: [c_int; 2] = [6, 16];
+
+/// Bits of a class's flags.
+pub mod flags {
+    pub const HEAP_TYPE: u64 = 1 << 9;
+    pub const INT: u64 = 1 << 24;
+    pub const LIST: u64 = 1 << 25;
+    pub const TUPLE: u64 = 1 << 26;
+    pub const BYTES: u64 = 1 << 27;
+    pub const TEXT: u64 = 1 << 28;
+    pub const DICT: u64 = 1 << 29;
+    pub const EXCEPTION: u64 = 1 << 30;
+    pub const CLASS: u64 = 1 << 31;
+}
+
+unsafe extern "C" {
+    pub static mut _Py_NoneStruct: PyObject;
+    pub static mut _Py_TrueStruct: PyObject;
+    pub static mut _Py_FalseStruct: PyObject;
+    pub static mut PyByteArray_Type: PyObject;
+    pub static mut PyCFunction_Type: PyObject;
+    pub static mut PyCell_Type: PyObject;
+    pub static mut PyCode_Type: PyObject;
+    pub static mut PyFloat_Type: PyObject;
+    pub static mut PyFrozenSet_Type: PyObject;
+    pub static mut PyFunction_Type: PyObject;
+    pub static mut PySet_Type: PyObject;
+    pub safe static Py_Version: std::ffi::c_ulong;
+    pub static PyExc_ImportError: Raw;
+    pub static PyExc_RuntimeError: Raw;
+    pub static PyExc_TypeError: Raw;
+
+    pub fn Py_IncRef(object: Raw);
+    pub fn Py_DecRef(object: Raw);
+    pub fn Py_AtExit(function: extern "C" fn()) -> c_int;
+    pub fn Py_GetRecursionLimit() -> c_int;
+    pub fn PyModule_Create2(definition: *mut PyModuleDef, version: c_int) -> Raw;
+    pub fn PyModule_AddObjectRef(module: Raw, name: *const c_char, value: Raw) -> c_int;
+    pub fn PyCMethod_New(definition: *const PyMethodDef, bound: Raw, module: Raw, class: Raw) -> Raw;
+    pub fn PyImport_GetModuleDict() -> Raw;
+    pub fn PySys_AddAuditHook(hook: AuditHook, data: *mut c_void) -> c_int;
+
+    pub fn PyErr_Fetch(class: *mut Raw, value: *mut Raw, traceback: *mut Raw);
+    pub fn PyErr_Restore(class: Raw, value: Raw, traceback: Raw);
+    pub fn PyErr_SetObject(class: Raw, value: Raw);
+    pub fn PyGC_Disable() -> c_int;
+    pub fn PyGC_Enable() -> c_int;
+
+    pub fn PyEval_GetFrame() -> Raw;
+    pub fn PyEval_GetGlobals() -> Raw;
+    pub fn PyEval_SaveThread() -> RawThread;
+    pub fn PyFrame_GetCode(frame: Raw) -> Raw;
+    pub fn PyFrame_GetLineNumber(frame: Raw) -> c_int;
+    pub fn PyGILState_Release(state: c_int);
+    pub safe fn PyInterpreterState_Main() -> *mut c_void;
+    pub fn PyInterpreterState_ThreadHead(interpreter: *mut c_void) -> RawThread;
+    pub fn PyThreadState_Get() -> RawThread;
+    pub fn PyThreadState_GetID(thread: RawThread) -> u64;
+    pub fn PyThreadState_EnterTracing(thread: RawThread);
+    pub fn PyThreadState_LeaveTracing(thread: RawThread);
+    pub fn PyCode_Addr2Line(code: Raw, offset: c_int) -> c_int;
+
+    pub fn PyType_IsSubtype(class: Raw, base: Raw) -> c_int;
+    pub fn _PyObject_GetDictPtr(object: Raw) -> *mut Raw;
+    pub fn PyWeakref_NewRef(object: Raw, callback: Raw) -> Raw;
+    pub fn PyLong_AsLongLongAndOverflow(number: Raw, overflow: *mut c_int) -> i64;
+    pub fn PyLong_FromString(text: *const c_char, end: *mut *mut c_char, base: c_int) -> Raw;
+    pub fn PyLong_FromSize_t(number: usize) -> Raw;
+    pub fn _PyLong_NumBits(number: Raw) -> usize;
+    pub fn PyNumber_ToBase(number: Raw, base: c_int) -> Raw;
+    pub fn PyFloat_FromDouble(number: f64) -> Raw;
+    pub fn PyUnicode_DecodeUTF8(bytes: *const u8, length: isize, errors: *const c_char) -> Raw;
+    pub fn PyBytes_AsString(bytes: Raw) -> *const u8;
+    pub fn PyByteArray_AsString(bytes: Raw) -> *const u8;
+    pub fn PyTuple_New(length: isize) -> Raw;
+    pub fn PyTuple_GetItem(tuple: Raw, index: isize) -> Raw;
+    pub fn PyTuple_SetItem(tuple: Raw, index: isize, item: Raw) -> c_int;
+    pub fn PyList_GetItem(list: Raw, index: isize) -> Raw;
+    pub fn PyDict_GetItem(dict: Raw, key: Raw) -> Raw;
+    pub fn PyDict_Next(dict: Raw, position: *mut isize, key: *mut Raw, value: *mut Raw) -> c_int;
+    pub fn _PySet_NextEntry(set: Raw, position: *mut isize, key: *mut Raw, hash: *mut isize) -> c_int;
+}
+
+// Each of these may end a daemon thread, by unwinding it, if the interpreter is finalizing.
+unsafe extern "C-unwind" {
+    pub fn PyGILState_Ensure() -> c_int;
+    pub fn PyEval_RestoreThread(thread: RawThread);
+    pub fn PyObject_Vectorcall(callable: Raw, arguments: *const Raw, count: usize, names: Raw) -> Raw;
+}
+
+/// The first of these functions that the interpreter has: they are new, or have been renamed.
+///
+/// # Safety
+/// `F` must be the function's type.
+pub unsafe fn find<F: Copy>(names: &[&CStr]) -> Option<F> {
+    // SAFETY: the names end in NUL, and the caller vouches for the type.
+    unsafe {
+        let mut found = names.iter().map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
+        found.find(|address| !address.is_null()).map(|address| std::mem::transmute_copy(&address))
+    }
+}

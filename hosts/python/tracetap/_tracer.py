@@ -1,0 +1,111 @@
+"""Tracers that the program attaches to itself."""
+
+import os
+import sys
+
+from . import _native
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import SimpleNamespace
+    from typing import Self
+else:
+    SimpleNamespace = type(sys.implementation)
+
+
+class Error(Exception):
+    """A tracer has been refused, or cannot be read."""
+
+
+class Row(SimpleNamespace):
+    """One row of one of a tracer's tables."""
+
+    table: str
+    key: dict[str, bool | int | float | str | None]
+    count: int
+    estimate: int | None
+    """What the count would have been without a sampler, if there was one."""
+    value: int | float | dict[int, int] | None
+    """A sum, minimum, maximum or mean, or a histogram's buckets. None in a table of counts."""
+
+
+class Summary(SimpleNamespace):
+    """The account of a tracer."""
+
+    offered: int
+    dropped: int
+    errors: int
+    stopped: str | None
+    """Why it stopped, as in the command's JSON. None while it runs."""
+    warnings: list[str]
+    """What must be known to trust the results."""
+
+
+def _rows(rows: "_native.Rows") -> list[Row]:
+    return [
+        Row(table=table, key=dict(key), count=count, estimate=estimate, value=dict(value) if isinstance(value, tuple) else value)
+        for table, key, count, estimate, value in rows
+    ]
+
+
+def _summary(account: "_native.Account") -> Summary:
+    offered, dropped, errors, stopped, warnings = account
+    return Summary(offered=offered, dropped=dropped, errors=errors, stopped=stopped, warnings=list(warnings))
+
+
+class Tracer:
+    """What `attach` returns. It runs until it is detached, its `with` block ends, or the program does."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self._pid = os.getpid()
+        self._end: tuple[_native.Account, _native.Rows] | None = None
+
+    def read(self, *, reset: bool = False) -> list[Row]:
+        """Its rows, with every event so far. With `reset`, each event is in exactly one reading."""
+        if self._end is None:
+            return _rows(_native.read(self._own_number(), bool(reset)))
+        account, rows = self._end
+        self._end = (account, () if reset else rows)
+        return _rows(rows)
+
+    def summary(self) -> Summary:
+        """Its account so far."""
+        return _summary(_native.summary(self._own_number()) if self._end is None else self._end[0])
+
+    def detach(self) -> Summary:
+        """Stops it, flushes its backends and disarms its probes. It can still be read."""
+        if self._end is None:
+            self._end = _native.detach(self._own_number())
+        return self.summary()
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pid == os.getpid():
+            self.detach()
+
+    def _own_number(self) -> int:
+        if self._pid != os.getpid():
+            raise Error(f"that tracer belongs to process {self._pid}; attach another in this one")
+        return self._number
+
+
+def attach(
+    pipeline: str, *, duration: float | None = None, max_events: int | None = None, **settings: str | int
+) -> Tracer:
+    """Attaches a tracer: `PROBES | BACKEND key=value ... | BACKEND ...`.
+
+    It stops after `duration` seconds or `max_events` events. The `settings` are those of the command's
+    `-x`, with True for one that takes no value. What it prints goes to standard output.
+    """
+    if duration is not None and not 0 < duration < 1 << 40:
+        raise ValueError("duration must be a number of seconds above 0")
+    if max_events is not None and not (isinstance(max_events, int) and 0 < max_events < 1 << 63):
+        raise ValueError("max_events must be a whole number above 0")
+    given = {name: "" if value is True else str(value) for name, value in settings.items() if value is not False}
+    number = _native.attach(pipeline, duration and float(duration), max_events and int(max_events), given)
+    if isinstance(number, str):
+        raise Error(number)
+    return Tracer(number)
