@@ -18,8 +18,8 @@ $(PYTHON_LIB)/%: hosts/python/%
 	@install -D -m 644 $< $@
 
 python-lint:
-	$(PYTHON_TOOLS)/ruff check --no-cache --config hosts/python/pyproject.toml hosts/python benches/python
-	$(PYTHON_TOOLS)/ruff format --check --no-cache --config hosts/python/pyproject.toml hosts/python benches/python
+	$(PYTHON_TOOLS)/ruff check --no-cache --config hosts/python/pyproject.toml hosts/python tests/python benches/python
+	$(PYTHON_TOOLS)/ruff format --check --no-cache --config hosts/python/pyproject.toml hosts/python tests/python benches/python
 	cd hosts/python && for version in 3.11 3.14; do \
 		$(PYTHON_TOOLS)/mypy --cache-dir /dev/null --python-version $$version || exit; \
 	done

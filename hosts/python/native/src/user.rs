@@ -9,6 +9,7 @@ use std::ffi::{CStr, CString};
 use tracetap_abi::ArgumentType;
 use tracetap_core::host;
 use tracetap_core::probe::{Place, Probe, Shape};
+use tracetap_core::text::counted;
 
 static DECLARED: Guarded<RefCell<Vec<&'static Probe>>> = Guarded::new(RefCell::new(Vec::new()));
 
@@ -49,8 +50,8 @@ fn fire<'g>(number: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
     let (gil, probe) = (number.gil(), probe(number));
     let expected = probe.shape.arguments.len();
     if arguments.len() != expected {
-        let message =
-            format!("{} takes {expected} arguments, and was given {}", probe.full_name, arguments.len());
+        let expected = counted(expected as u64, "argument");
+        let message = format!("{} takes {expected}, and was given {}", probe.full_name, arguments.len());
         return Err(raise(gil, Error::Type, message));
     }
     if probe.is_wanted() {

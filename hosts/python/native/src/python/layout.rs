@@ -2,7 +2,7 @@
 //!
 //! The public interface would make a frame object for each call, and cannot be used without the
 //! interpreter lock, as the sampler must. [`adopt`] checks these offsets against that interface before
-//! anything relies on them, and the tests check them against each version's headers.
+//! anything relies on them.
 
 use super::sys::{self, Raw};
 use super::{Gil, Object, Thread};

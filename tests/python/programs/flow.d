@@ -1,0 +1,2 @@
+#!/usr/sbin/dtrace -qFZs
+function-entry, function-return { trace(copyinstr(arg1)) }

@@ -1,0 +1,131 @@
+"""`attach` and its tracers, and the tools that they live beside."""
+
+import cProfile
+import io
+import os
+import pdb
+import pstats
+import sys
+import threading
+import unittest
+import warnings
+
+import coverage
+import tracetap
+from support import MINOR, counting, leaf, line_of
+
+LEAF = "python:support:leaf:function-entry"
+
+
+class Tracers(unittest.TestCase):
+    def test_readings_with_reset_sum_to_every_event(self):
+        def work():
+            for _ in range(100_000):
+                leaf()
+
+        threads, total = [threading.Thread(target=work) for _ in range(3)], 0
+        with tracetap.attach(LEAF + " | counter") as tracer:
+            [thread.start() for thread in threads]
+            while any(thread.is_alive() for thread in threads):
+                total += sum(row.count for row in tracer.read(reset=True))
+        total += sum(row.count for row in tracer.read(reset=True))
+        self.assertEqual((total, tracer.read()), (300_000, []))
+
+    def test_a_limit_stops_it(self):
+        tracer = tracetap.attach(LEAF + " | counter", max_events=3)
+        for _ in range(10):
+            leaf()
+        self.assertEqual(tracer.detach(), tracetap.Summary(offered=3, dropped=0, errors=0, stopped="max-events", warnings=[]))
+        self.assertEqual(tracer.read(), [tracetap.Row(table="count", key={"probe": LEAF}, count=3, estimate=None, value=None)])
+
+    def test_rows_have_the_values_of_aggregations(self):
+        program = LEAF + " { @a = sum(args.args[0]); @b = quantize(args.args[0]); } END { trunc(@a, 0); trunc(@b, 0); }"
+        with tracetap.attach(f'| script text="{program}"', quiet=True) as tracer:
+            leaf(-9)
+            leaf(5)
+            self.assertEqual([row.value for row in tracer.read()], [-4, {-8: 1, 4: 1}])
+
+    def test_refusals_say_what_was_meant(self):
+        for pipeline, message in {
+            "python:jsno::function-entry": "no module 'jsno'; did you mean 'json'",
+            "python:json.decodr::function-entry": "did you mean 'json.decoder'",
+            "python:json:laods:function-entry": "no function 'laods' in json; did you mean 'loads'",
+            "python:_io::function-entry": "functions in C have no probes",
+            "python:::function-entyr": "did you mean 'function-entry'",
+            "pyhton:::gc-start": "did you mean 'python'",
+            LEAF + " | countr": "did you mean 'counter'",
+        }.items():
+            self.assertRaisesRegex(tracetap.Error, message, tracetap.attach, pipeline)
+        self.assertRaisesRegex(tracetap.Error, "did you mean 'bufsize'", tracetap.attach, LEAF, bufsiz="1m")
+        self.assertRaises(ValueError, tracetap.attach, LEAF, duration=-1)
+        self.assertRaises(ValueError, tracetap.attach, LEAF, max_events=0)
+        self.assertRaises(TypeError, tracetap.attach, LEAF.encode())
+
+    def test_a_module_that_is_not_loaded_is_waited_for_and_not_imported(self):
+        with counting("python:colorsys:rgb_to_hls:function-entry") as counts:
+            self.assertNotIn("colorsys", sys.modules)
+            __import__("colorsys").rgb_to_hls(0, 0, 0)
+        self.assertEqual(counts.total(), 1)
+        never = tracetap.attach("python:nowhere_to_be_found::function-entry | counter").detach()
+        self.assertEqual(never.warnings, ["'python:nowhere_to_be_found::function-entry' never matched a probe"])
+
+    def test_a_forked_child_has_tracers_of_its_own_and_no_warning_of_our_threads(self):
+        [thread.join() for thread in threading.enumerate() if thread is not threading.current_thread() and not thread.daemon]
+        with tracetap.attach(LEAF + " | counter") as tracer, warnings.catch_warnings(record=True) as heard:
+            warnings.simplefilter("always")
+            leaf()
+            child = os.fork()
+            if child == 0:
+                status = 1
+                try:
+                    leaf()
+                    self.assertRaisesRegex(tracetap.Error, "belongs to process", tracer.read)
+                    with counting(LEAF, "task") as counts:
+                        leaf()
+                    status = 0 if counts == {os.getpid(): 1} else 2
+                finally:
+                    os._exit(status)
+            leaf()
+        self.assertEqual((os.waitpid(child, 0)[1], tracer.read()[0].count, heard), (0, 2, []))
+        self.assertIn(os.execve, os.supports_fd)
+
+
+class OtherTools(unittest.TestCase):
+    """On 3.11 a hook serves one tool, so only those tools that use the other hook are tried there."""
+
+    PROBES = "python:support:leaf:" + ("" if MINOR > 11 else "function-*")
+    EXPECTED = [3] * (3 if MINOR > 11 else 2)
+
+    def test_coverage(self):
+        for core in ["ctrace", "pytrace"] + ["sysmon"] * (MINOR > 11):
+            measure = coverage.Coverage(data_file=None, config_file=False)
+            measure.set_option("run:core", core)
+            with counting(self.PROBES) as counts, measure.collect():
+                [leaf() for _ in range(3)]
+            self.assertEqual(list(counts.values()), self.EXPECTED, core)
+            self.assertEqual(measure.get_data().lines(leaf.__code__.co_filename), [line_of(leaf, 1)])
+
+    def test_pdb(self):
+        commands, said = "break leaf\n" + "continue\np value\n" * 3 + "continue\n", io.StringIO()
+        debugger = pdb.Pdb(stdin=io.StringIO(commands), stdout=said, nosigint=True, readrc=False)
+        self.addCleanup(debugger.clear_all_breaks)
+        with counting(self.PROBES) as counts:
+            debugger.runcall(lambda: [leaf(number) for number in (11, 22, 33)])
+        self.assertEqual(list(counts.values()), self.EXPECTED)
+        self.assertRegex(said.getvalue(), r"(?s)\(Pdb\) 11.*\(Pdb\) 22.*\(Pdb\) 33")
+
+    def test_cprofile_keeps_its_counts(self):
+        with counting(LEAF) as counts, cProfile.Profile() as profile:
+            leaf()
+        self.assertEqual(pstats.Stats(profile).get_stats_profile().func_profiles["leaf"].ncalls, "1")
+        self.assertEqual(counts.total(), int(MINOR > 11))
+
+    if MINOR > 11:
+
+        def test_the_id_is_given_back_and_the_lack_of_one_is_an_error(self):
+            with counting(LEAF):
+                self.assertEqual(sys.monitoring.get_tool(4), "tracetap")
+            for tool in (3, 4):
+                sys.monitoring.use_tool_id(tool, f"other {tool}")
+                self.addCleanup(sys.monitoring.free_tool_id, tool)
+            self.assertRaisesRegex(tracetap.Error, "no id left.*other 3", tracetap.attach, LEAF)

@@ -1,0 +1,49 @@
+//! Python's own test suite, traced. Only Debian packs it, so every version runs that of 3.11; a test that
+//! a later version fails must then fail when traced too.
+
+use crate::vm::{Python, quoted};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use tracetap_tests::{Run, Scratch};
+
+const SUITE: &str = "/usr/lib/python3.11/test";
+const COUNTED: &str = "test_contextlib test_generators test_textwrap";
+const SAMPLE: &str = "test_coroutines test_asyncgen test_contextlib_async test_raise test_frame test_scope test_super test_class test_weakset test_finalization test_context";
+
+fn totals(run: &Run, key: impl Fn(&Value) -> &Value) -> BTreeMap<String, u64> {
+    let mut totals = BTreeMap::new();
+    for row in run.stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
+        if let Some((key, count)) = key(&row).as_str().zip(row["count"].as_u64()) {
+            *totals.entry(key.into()).or_default() += count;
+        }
+    }
+    totals
+}
+
+#[test]
+fn counts_equal_those_of_cprofile() {
+    let scratch = Scratch::default();
+    for python in Python::ALL {
+        let command = |option| format!("env PYTHONHASHSEED=0 {}", python.command(&format!("-B @suite.py {SUITE} {option} {COUNTED}")));
+        let theirs = totals(&scratch.shell(&command("--cprofile")).ok(), |row| &row["called"]);
+        let traced = scratch.tracetap(&["--json", "-c", &command(""), "-s", &Python::program("counts.d")]).ok();
+        let ours = totals(&traced, |row| row["key"].as_object().and_then(|key| key.values().next()).unwrap_or(row));
+        assert!(theirs.len() > 500 && theirs.values().sum::<u64>() > 10_000);
+        let names = ours.keys().chain(theirs.keys()).filter(|name| ours.get(*name) != theirs.get(*name));
+        let differences: Vec<_> = names.map(|name| (name, ours.get(name), theirs.get(name))).collect();
+        assert_eq!(differences, [], "{python:?}");
+    }
+}
+
+#[test]
+fn a_sample_of_the_suite_gives_the_same_results_with_every_probe_on() {
+    let scratch = Scratch::default();
+    let tracers = "-t 'python::: | counter by=task' -t 'python:test_*::function-* | file path=calls.tap' -t 'profile-997 | counter by=stack'";
+    for python in Python::ALL {
+        let command = python.command(&format!("-B @suite.py {SUITE} {SAMPLE}"));
+        let untraced = scratch.shell(&command).ok().stdout;
+        let traced = scratch.shell(&format!("tracetap --max-overhead off -o results -c {} {tracers}", quoted(&command))).ok();
+        assert!(untraced.split_whitespace().nth(1).unwrap().parse::<u32>().unwrap() > 400, "{untraced}");
+        assert_eq!(traced.stdout, untraced, "{python:?}");
+    }
+}
