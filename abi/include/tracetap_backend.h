@@ -276,7 +276,7 @@ typedef struct tt_core {
                      size_t capacity);
   // The elements of a list or tuple, keys of a map or bytes of a text, counting up to `limit`.
   size_t (*length)(const struct tt_event *event, struct tt_value value, size_t limit);
-  // What a map holds under a key, or `TT_NONE`.
+  // What a map holds under a key, or a `TT_OTHER` that is an object under a name; or `TT_NONE`.
   struct tt_value (*lookup)(const struct tt_event *event, struct tt_value map, struct tt_value key);
   // The contents of a text, bytes or symbol, or of a list that the language takes for a string.
   // They are lent in place if they can be; otherwise as much as fits is written to `buffer`, in

@@ -3,9 +3,10 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
+use crate::event::thread::is_in_event;
 use crate::{host, os};
 use rustix::thread::futex;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 use std::{mem, process, ptr, thread};
@@ -27,9 +28,9 @@ fn die(signal: c_int) {
     }
 }
 
-/// The thread may be within an event, which the keepers wait for, so it runs on meanwhile; unless the
-/// program sent the signal itself, and so counts on going no further.
-extern "C" fn on_signal(signal: c_int, about: *mut libc::siginfo_t, _: *mut c_void) {
+/// The thread goes no further, as if the signal had killed it; unless it is within an event, which the
+/// keepers wait for.
+extern "C" fn on_signal(signal: c_int) {
     let pid = process::id();
     if WATCHED.load(SeqCst) != pid {
         return die(signal);
@@ -37,8 +38,7 @@ extern "C" fn on_signal(signal: c_int, about: *mut libc::siginfo_t, _: *mut c_vo
     SIGNAL.store(signal, SeqCst);
     DOOMED.store(pid, SeqCst);
     let _ = futex::wake(&DOOMED, futex::Flags::PRIVATE, 1);
-    // SAFETY: the kernel lends the record to the handler.
-    if unsafe { (*about).si_pid() } as u32 == pid {
+    if !is_in_event(os::thread_id()) {
         thread::sleep(2 * RESPITE);
     }
 }
@@ -68,7 +68,7 @@ pub fn finish_before(signal: c_int) {
         }
         if WATCHED.load(SeqCst) == process::id() || os::spawn("tracetap-term", await_signal).is_ok() {
             WATCHED.store(process::id(), SeqCst);
-            (action.sa_sigaction, action.sa_flags) = (ours, libc::SA_SIGINFO | libc::SA_RESTART);
+            (action.sa_sigaction, action.sa_flags) = (ours, libc::SA_RESTART);
             libc::sigaction(signal, &action, ptr::null_mut());
         }
     }

@@ -61,7 +61,7 @@ pub struct tt_core {
     ) -> usize,
     /// The elements of a list or tuple, keys of a map or bytes of a text, counting up to `limit`.
     pub length: unsafe extern "C" fn(event: *const tt_event, value: tt_value, limit: usize) -> usize,
-    /// What a map holds under a key, or `TT_NONE`.
+    /// What a map holds under a key, or a `TT_OTHER` that is an object under a name; or `TT_NONE`.
     pub lookup: unsafe extern "C" fn(event: *const tt_event, map: tt_value, key: tt_value) -> tt_value,
     /// The contents of a text, bytes or symbol, or of a list that the language takes for a string.
     /// They are lent in place if they can be; otherwise as much as fits is written to `buffer`, in

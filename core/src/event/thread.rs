@@ -76,6 +76,12 @@ pub fn vacate_all() {
     }
 }
 
+/// Whether the calling thread, which has this number, is in an event. A signal's handler may ask: the
+/// first use of a thread-local can allocate, so this uses none.
+pub fn is_in_event(id: u32) -> bool {
+    all().any(|thread| thread.passage.load(Relaxed) & 1 == 1 && thread.id.get() == id)
+}
+
 pub fn all() -> impl Iterator<Item = &'static Thread> {
     std::iter::successors(FIRST.get().copied(), |thread| thread.next.get().copied())
 }

@@ -162,7 +162,8 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         let (base, key) = (self.data(base)?, self.datum_of(key)?);
         let Datum::Value(base) = base else { return Ok(Value::NONE) };
         let key = key.value(&self.scratch.strings);
-        if base.kind() != Kind::Map {
+        let has_attribute = base.kind() == Kind::Other && key.as_plain_bytes().is_some();
+        if base.kind() != Kind::Map && !has_attribute {
             let index = key.as_uint().filter(|index| *index < limits::ELEMENTS as u64);
             return Ok(index.map_or(Value::NONE, |index| self.firing.element(base, index as usize)));
         }
