@@ -59,6 +59,22 @@ class Calls(unittest.TestCase):
         leaf()
         self.assertEqual((first, second), ({LEAF: 1002}, {"leaf": 2000}))
 
+    def test_counting_in_the_hook_gives_what_firing_would(self):
+        with (
+            counting("python:test_calls::") as planned,
+            counting("python:test_calls::", noplan=True) as fired,
+        ):
+            with counting("python:test_calls:loop:", "task"):
+                loop()
+            loop()
+            list(numbers())
+        self.assertEqual(planned["python:test_calls:loop:function-return"], 2)
+        calls = [
+            {probe: n for probe, n in counts.items() if ":test_counting" not in probe}
+            for counts in (planned, fired)
+        ]
+        self.assertEqual(*calls)
+
     def test_a_later_tracer_gets_a_function_that_an_earlier_one_did_not_want(self):
         with counting(LEAF):
             loop()
@@ -84,7 +100,10 @@ class Calls(unittest.TestCase):
 
     def test_an_exception_ends_each_call_that_it_passes(self):
         probes = "python:test_calls:fail:function-return, python:test_calls:relay:function-return"
-        with counting(probes, "args.function,args.raised,args.value") as counts, contextlib.suppress(KeyError):
+        with (
+            counting(probes, "args.function,args.raised,args.value") as counts,
+            contextlib.suppress(KeyError),
+        ):
             relay()
         value = "KeyError('gone')" if MINOR > 11 else None
         self.assertEqual(counts, {("fail", 1, value): 1, ("relay", 1, value): 1})
@@ -103,7 +122,7 @@ class Calls(unittest.TestCase):
         self.assertEqual(list(counts.values()), [5, 5])
 
     def test_a_sampler_passes_a_return_exactly_when_it_passed_the_entry(self):
-        sampled = "python:test_calls:descend:function-*, python:test_calls:numbers:function-*, fail:function-* | sampler every=7"
+        sampled = "descend:function-*, numbers:function-*, fail:function-* | sampler every=7"
         with counting(sampled, "args.function,args.raised") as counts:
             for levels in range(70):
                 descend(levels)
@@ -135,7 +154,9 @@ class Calls(unittest.TestCase):
     def test_lines(self):
         with counting("python:test_calls:loop:line", "args.line") as counts:
             loop()
-        self.assertEqual(counts, {line_of(loop, 1): 1, line_of(loop, 2): 4, line_of(loop, 3): 3, line_of(loop, 4): 1})
+        self.assertEqual(
+            counts, {line_of(loop, 1): 1, line_of(loop, 2): 4, line_of(loop, 3): 3, line_of(loop, 4): 1}
+        )
 
     def test_code_that_is_made_while_tracing_fires(self):
         with counting("python:made_*:née:function-entry") as counts:

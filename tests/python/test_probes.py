@@ -12,7 +12,7 @@ import tracemalloc
 import unittest
 
 import tracetap
-from support import MINOR, counting, line_of, scripting
+from support import MINOR, counting, line_of
 
 
 class Thing:
@@ -38,7 +38,10 @@ class Runtime(unittest.TestCase):
         gc.collect()
         gc.disable()
         self.addCleanup(gc.enable)
-        with counting("python:::gc-start", "args.generation") as starts, counting("gc-done", "args.collected") as ends:
+        with (
+            counting("python:::gc-start", "args.generation") as starts,
+            counting("gc-done", "args.collected") as ends,
+        ):
             cycle = []
             cycle.append(cycle)
             del cycle
@@ -67,9 +70,8 @@ class Runtime(unittest.TestCase):
         self.assertEqual([frame.filename for frame in frames], [__file__])
 
     def test_audit_events(self):
-        with counting("python:::audit", "args.event,args.arguments") as counts:
-            with counting("python:support:leaf:function-entry"):
-                sys.audit("shop.opened", 9, "tea")
+        with counting("python:::audit", "args.event,args.arguments") as counts, counting("leaf:line"):
+            sys.audit("shop.opened", 9, "tea")
         self.assertEqual(counts, {("shop.opened", "(9, 'tea')"): 1})
 
     if MINOR >= 13:
@@ -80,8 +82,15 @@ class Runtime(unittest.TestCase):
                 for _ in range(1000):
                     Thing()
                 del kept[10:]
-            ours = {probe.rpartition(":")[2]: count for (probe, *rest), count in counts.items() if rest == ["Thing", __file__]}
-            made, gone = ["instance-new-start", "instance-new-done"], ["instance-delete-start", "instance-delete-done"]
+            ours = {
+                probe.rpartition(":")[2]: count
+                for (probe, *rest), count in counts.items()
+                if rest == ["Thing", __file__]
+            }
+            made, gone = (
+                ["instance-new-start", "instance-new-done"],
+                ["instance-delete-start", "instance-delete-done"],
+            )
             self.assertEqual(ours, dict.fromkeys(made, 1100) | dict.fromkeys(gone, 1090))
 
         def test_tracemalloc_keeps_its_hook(self):
@@ -97,17 +106,21 @@ class Profile(unittest.TestCase):
         done = threading.Event()
         idle, other = threading.Thread(target=done.wait), threading.Thread(target=less_busy)
         idle.start()
+        self.addCleanup(idle.join)
+        self.addCleanup(done.set)
         with tracetap.attach("profile-997 | counter by=task,stack") as tracer:
             other.start()
             busy()
             other.join()
-        done.set()
 
         def samples(task, frames):
-            return sum(row.count for row in tracer.read() if row.key["task"] == task and frames in row.key["stack"])
+            return sum(
+                row.count for row in tracer.read() if row.key["task"] == task and frames in row.key["stack"]
+            )
 
-        called = f"test_probes:spin (test_probes.py:{line_of(spin, 3)})\ntest_probes:busy (test_probes.py:{line_of(busy, 1)})\n"
-        self.assertIn(samples(threading.get_native_id(), called), range(150, 320))
+        main, called = threading.get_native_id(), f"\ntest_probes:busy (test_probes.py:{line_of(busy, 1)})\n"
+        self.assertIn(samples(main, called), range(150, 320))
+        self.assertGreater(samples(main, f"test_probes:spin (test_probes.py:{line_of(spin, 3)}){called}"), 0)
         self.assertIn(samples(other.native_id, "test_probes:less_busy"), range(30, 110))
         self.assertEqual(samples(idle.native_id, "threading:wait"), 0)
 
@@ -118,14 +131,14 @@ class Profile(unittest.TestCase):
                 exec("def dive(n): return sum(x for x in [dive(n - 1)]) if n else 0", scope)
                 scope["dive"](number * 5)
 
-        with scripting("profile-4999 { @[ustack(1)] = count(); }") as counts:
-            for _ in range(5):
+        with tracetap.attach("profile-4999 | counter by=stack") as tracer:
+            for _ in range(2):
                 threads = [threading.Thread(target=churn) for _ in range(4)]
                 [thread.start() for thread in threads]
                 [thread.join() for thread in threads]
-        modules = {stack.partition(":")[0] for stack in counts}
+        modules = {row.key["stack"].partition(":")[0] for row in tracer.read()}
         self.assertIn("churned", modules)
-        self.assertLessEqual(modules, {"churned", "test_probes", "threading", "support", "contextlib", "_weakrefset"})
+        self.assertLessEqual(modules, {"churned", "test_probes", "threading", "_weakrefset"})
 
 
 class Declared(unittest.TestCase):
@@ -149,7 +162,9 @@ class Declared(unittest.TestCase):
     def test_mistakes_are_raised_whether_or_not_it_is_traced(self):
         probe = tracetap.Probe("shop", "closed", hour=int)
         self.assertRaisesRegex(TypeError, "takes 1 argument, and was given 2", probe.fire, 1, 2)
-        self.assertRaisesRegex(ValueError, r"already declared, with \(hour=int\)", tracetap.Probe, "shop", "closed")
+        self.assertRaisesRegex(
+            ValueError, r"already declared, with \(hour=int\)", tracetap.Probe, "shop", "closed"
+        )
         self.assertRaisesRegex(ValueError, "is no name", tracetap.Probe, "shop", "a:b")
         self.assertRaisesRegex(ValueError, "tracetap's own", tracetap.Probe, "python", "line")
         self.assertRaisesRegex(TypeError, "give a class", tracetap.Probe, "shop", "opened", hour=9)

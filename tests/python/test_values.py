@@ -18,7 +18,16 @@ def trap(name):
 
 TRAPS = {
     name: trap(name)
-    for name in ["__repr__", "__str__", "__len__", "__iter__", "__getitem__", "__index__", "__getattr__", "__eq__"]
+    for name in [
+        "__repr__",
+        "__str__",
+        "__len__",
+        "__iter__",
+        "__getitem__",
+        "__index__",
+        "__getattr__",
+        "__eq__",
+    ]
 }
 
 
@@ -40,7 +49,9 @@ def shown(value):
 
 
 def read(expression, value):
-    with scripting(f"python:support:leaf:function-entry {{ this->v = args.args.value; @[{expression}] = count(); }}") as counts:
+    with scripting(
+        f"python:support:leaf:function-entry {{ this->v = args.args.value; @[{expression}] = count(); }}"
+    ) as counts:
         leaf(value)
     return next(iter(counts))
 
@@ -55,7 +66,19 @@ class Values(unittest.TestCase):
 
     def test_the_built_in_types_are_written_as_repr_writes_them(self):
         texts = ["plain", "", "é", "日本", "🙂", "a\n\\\x1b"]
-        values = [None, 2**64, -(2**99), b"\0a\xff", texts, (), (1,), {1: (2.5, None)}, {3}, set(), frozenset({4})]
+        values = [
+            None,
+            2**64,
+            -(2**99),
+            b"\0a\xff",
+            texts,
+            (),
+            (1,),
+            {1: (2.5, None)},
+            {3},
+            set(),
+            frozenset({4}),
+        ]
         for value in [*values, KeyError("k", 2), int, Order, leaf, object()]:
             self.assertEqual(shown(value), repr(value))
 
@@ -65,7 +88,15 @@ class Values(unittest.TestCase):
         self.assertEqual(shown("a\ud800"), "a\ufffd")
 
     def test_a_subclass_is_read_as_its_base(self):
-        for base, value in ((int, 7), (float, 0.5), (str, "é"), (bytes, b"b"), (list, [1]), (tuple, (1, 2)), (dict, {1: 2})):
+        for base, value in (
+            (int, 7),
+            (float, 0.5),
+            (str, "é"),
+            (bytes, b"b"),
+            (list, [1]),
+            (tuple, (1, 2)),
+            (dict, {1: 2}),
+        ):
             self.assertEqual(shown([type("Sly", (base,), TRAPS)(value)]), repr([value]))
 
     def test_an_instance_shows_its_class(self):
@@ -75,7 +106,9 @@ class Values(unittest.TestCase):
     def test_what_an_instance_stores_can_be_read_and_a_property_cannot(self):
         order = Order()
         order.number, order.lines = 7, ["tea", {"price": 3}]
-        found = read("this->v.number, this->v.lines[1].price, length(this->v.lines), kindof(this->v.total)", order)
+        found = read(
+            "this->v.number, this->v.lines[1].price, length(this->v.lines), kindof(this->v.total)", order
+        )
         self.assertEqual(found, (7, 3, 2, "none"))
 
     def test_a_dict_is_searched_without_comparing_its_keys(self):

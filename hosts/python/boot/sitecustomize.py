@@ -8,29 +8,26 @@ import os
 import sys
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
+_LIBRARY = os.path.dirname(_FOLDER)
 
-
-def _load() -> None:
-    sys.path.insert(0, os.path.dirname(_FOLDER))
+sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _FOLDER]
+sys.path.insert(0, _LIBRARY)
+try:
     try:
         from tracetap import _native
     finally:
-        sys.path.remove(os.path.dirname(_FOLDER))
-    client = os.environ.get("TRACETAP_CLIENT")
-    if client:
-        # The command may keep its own program from running, but not one that the program has started.
-        is_child = os.environ.get("TRACETAP_PYTHON_CLIENT") == client
-        os.environ["TRACETAP_PYTHON_CLIENT"] = client
-        if not _native.connect() and not is_child:
-            os._exit(1)
-
-
-sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _FOLDER]
-try:
-    _load()
+        sys.path.remove(_LIBRARY)
 except ImportError as error:
     if "subinterpreter" not in str(error):
         sys.stderr.write("tracetap: " + sys.executable + " runs untraced: " + str(error) + "\n")
+else:
+    _client = os.environ.get("TRACETAP_CLIENT")
+    if _client:
+        # The command may keep its own program from running, but not one that the program has started.
+        _is_child = os.environ.get("TRACETAP_PYTHON_CLIENT") == _client
+        os.environ["TRACETAP_PYTHON_CLIENT"] = _client
+        if not _native.connect() and not _is_child:
+            os._exit(1)
 
 # If the user has none, `site` passes over the ImportError, as it would have without us.
 _ours = sys.modules.pop("sitecustomize")

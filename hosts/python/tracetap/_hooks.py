@@ -8,6 +8,10 @@ import sys
 from . import _native
 from ._survey import functions, loaded_modules, neighbours
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 __all__ = ["arm", "functions", "hush_fork_warning", "install", "loaded_modules", "neighbours"]
 
 _NAME = "tracetap"
@@ -48,7 +52,7 @@ def _arm_imports(wanted: bool) -> None:
 def _arm_calls(entries: bool, returns: bool, lines: bool) -> str | None:
     if sys.version_info >= (3, 12):
         monitoring, events = sys.monitoring, sys.monitoring.events
-        hooks = {
+        hooks: dict[int, tuple[bool, Callable[..., object]]] = {
             events.PY_START: (entries, _native.on_start),
             events.PY_RESUME: (entries, _native.on_start),
             events.PY_THROW: (entries, _native.on_throw),

@@ -42,7 +42,11 @@ def neighbours(module: str) -> list[str]:
             files = os.listdir(folder)
         except OSError:
             continue
-        names += [package + dot + file.partition(".")[0] for file in files if file.endswith(".py") or "." not in file]
+        names += [
+            package + dot + file.partition(".")[0]
+            for file in files
+            if file.endswith(".py") or "." not in file
+        ]
     # One that is there, and has no source to read, is no slip.
     return [] if module in names else names
 

@@ -26,7 +26,7 @@ class Row(SimpleNamespace):
     estimate: int | None
     """What the count would have been without a sampler, if there was one."""
     value: int | float | dict[int, int] | None
-    """A sum, minimum, maximum or mean, or a histogram's buckets. None in a table of counts."""
+    """A sum, minimum, maximum or mean, or a plugin's histogram. None for a count, or D's histograms."""
 
 
 class Summary(SimpleNamespace):
@@ -43,7 +43,13 @@ class Summary(SimpleNamespace):
 
 def _rows(rows: "_native.Rows") -> list[Row]:
     return [
-        Row(table=table, key=dict(key), count=count, estimate=estimate, value=dict(value) if isinstance(value, tuple) else value)
+        Row(
+            table=table,
+            key=dict(key),
+            count=count,
+            estimate=estimate,
+            value=dict(value) if isinstance(value, tuple) else value,
+        )
         for table, key, count, estimate, value in rows
     ]
 
@@ -104,7 +110,9 @@ def attach(
         raise ValueError("duration must be a number of seconds above 0")
     if max_events is not None and not (isinstance(max_events, int) and 0 < max_events < 1 << 63):
         raise ValueError("max_events must be a whole number above 0")
-    given = {name: "" if value is True else str(value) for name, value in settings.items() if value is not False}
+    given = {
+        name: "" if value is True else str(value) for name, value in settings.items() if value is not False
+    }
     number = _native.attach(pipeline, duration and float(duration), max_events and int(max_events), given)
     if isinstance(number, str):
         raise Error(number)

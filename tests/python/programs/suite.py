@@ -29,7 +29,11 @@ def count_by_cprofile(tests):
     profile.disable()
     for entry in profile.getstats():
         if not isinstance(entry.code, str):
-            print(json.dumps({"called": f"{entry.code.co_filename} {entry.code.co_qualname}", "count": entry.callcount}))
+            print(
+                json.dumps(
+                    {"called": f"{entry.code.co_filename} {entry.code.co_qualname}", "count": entry.callcount}
+                )
+            )
 
 
 def report(tests):

@@ -27,7 +27,8 @@ fn assert_attaches(scratch: &Scratch, pid: &str) {
 
 #[test]
 fn a_dormant_python_is_attached_to_even_in_a_forked_child_or_with_its_main_thread_blocked() {
-    let (scratch, dormant) = (Scratch::default(), format!("PYTHONPATH={}", quoted(built("lib/python/boot").display())));
+    let (scratch, dormant) =
+        (Scratch::default(), format!("PYTHONPATH={}", quoted(built("lib/python/boot").display())));
     for python in Python::ALL {
         for way in ["thread", "forked"] {
             let (_running, pid) = server(&scratch, &dormant, python, way);

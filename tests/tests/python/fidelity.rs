@@ -24,10 +24,17 @@ fn totals(run: &Run, key: impl Fn(&Value) -> &Value) -> BTreeMap<String, u64> {
 fn counts_equal_those_of_cprofile() {
     let scratch = Scratch::default();
     for python in Python::ALL {
-        let command = |option| format!("env PYTHONHASHSEED=0 {}", python.command(&format!("-B @suite.py {SUITE} {option} {COUNTED}")));
+        let command = |option| {
+            format!(
+                "env PYTHONHASHSEED=0 {}",
+                python.command(&format!("-B @suite.py {SUITE} {option} {COUNTED}"))
+            )
+        };
         let theirs = totals(&scratch.shell(&command("--cprofile")).ok(), |row| &row["called"]);
-        let traced = scratch.tracetap(&["--json", "-c", &command(""), "-s", &Python::program("counts.d")]).ok();
-        let ours = totals(&traced, |row| row["key"].as_object().and_then(|key| key.values().next()).unwrap_or(row));
+        let traced =
+            scratch.tracetap(&["--json", "-c", &command(""), "-s", &Python::program("counts.d")]).ok();
+        let ours =
+            totals(&traced, |row| row["key"].as_object().and_then(|key| key.values().next()).unwrap_or(row));
         assert!(theirs.len() > 500 && theirs.values().sum::<u64>() > 10_000);
         let names = ours.keys().chain(theirs.keys()).filter(|name| ours.get(*name) != theirs.get(*name));
         let differences: Vec<_> = names.map(|name| (name, ours.get(name), theirs.get(name))).collect();
@@ -42,7 +49,9 @@ fn a_sample_of_the_suite_gives_the_same_results_with_every_probe_on() {
     for python in Python::ALL {
         let command = python.command(&format!("-B @suite.py {SUITE} {SAMPLE}"));
         let untraced = scratch.shell(&command).ok().stdout;
-        let traced = scratch.shell(&format!("tracetap --max-overhead off -o results -c {} {tracers}", quoted(&command))).ok();
+        let traced = scratch
+            .shell(&format!("tracetap --max-overhead off -o results -c {} {tracers}", quoted(&command)))
+            .ok();
         assert!(untraced.split_whitespace().nth(1).unwrap().parse::<u32>().unwrap() > 400, "{untraced}");
         assert_eq!(traced.stdout, untraced, "{python:?}");
     }

@@ -18,7 +18,8 @@ fn counts_by(run: &Run, tracer: u64, key: &str) -> BTreeMap<String, u64> {
 
 /// Runs the suites of `tests/python`, which trace themselves.
 fn suites(python: Python) {
-    let [library, suites] = [built("lib/python"), root().join("tests/python")].map(|path| quoted(path.display()));
+    let [library, suites] =
+        [built("lib/python"), root().join("tests/python")].map(|path| quoted(path.display()));
     let command = python.command(&format!("-B -X dev -m unittest discover -s {suites}"));
     Scratch::default().shell(&format!("PYTHONPATH={library} {command}")).says(0, "\nOK\n");
 }

@@ -1,7 +1,7 @@
 //! The real Pythons that the tests run on: Debian's 3.11 in a virtual environment, and conda-forge's.
 
-use tracetap_tests::{installed, root};
 use std::fmt::Display;
+use tracetap_tests::{installed, root};
 
 /// A version of CPython, by its minor number. A missing one fails the test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,8 +20,13 @@ impl Python {
     /// A command, in which `@NAME` is a file of `python/programs`.
     pub fn command(self, arguments: &str) -> String {
         let program = installed(&format!("python-3.{}/bin/python", self.0));
-        let word = |word: &str| word.strip_prefix('@').map_or(word.into(), |name| quoted(Self::program(name)));
-        format!("{} {}", quoted(program.display()), arguments.split(' ').map(word).collect::<Vec<_>>().join(" "))
+        let word =
+            |word: &str| word.strip_prefix('@').map_or(word.into(), |name| quoted(Self::program(name)));
+        format!(
+            "{} {}",
+            quoted(program.display()),
+            arguments.split(' ').map(word).collect::<Vec<_>>().join(" ")
+        )
     }
 
     /// The path of a file of `python/programs`.

@@ -8,7 +8,7 @@ use crate::hooks::{audit, instances, per_thread};
 use crate::probes::{ENTRY, Global, LINE, RETURN, names_shape};
 use crate::python::layout::layout;
 use crate::python::{Gil, Guarded, Object, Owned, Quiet, is_finalizing};
-use crate::{functions, profile};
+use crate::{functions, plan, profile};
 use std::cell::{Cell, OnceCell};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -117,6 +117,7 @@ pub fn arm(gil: Gil) -> Result<(), Error> {
     let descriptions = descriptions();
     let [entries, returns, lines] = wanted_shapes(&descriptions);
     functions::wish_for(gil, descriptions);
+    plan::remake(gil);
     profile::arm(gil);
     if Global::Audit.is_wanted() {
         audit::listen(gil);

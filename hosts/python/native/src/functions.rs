@@ -4,7 +4,8 @@
 
 #![allow(unsafe_code, reason = "records are stored on CPython's code objects")]
 
-use crate::probes::{CALL_SHAPES, names_calls};
+use crate::plan::{self, Probed};
+use crate::probes::names_calls;
 use crate::python::sys::{self, Raw};
 use crate::python::{Code, Frame, Gil, Guarded, Quiet};
 use std::cell::{Cell, OnceCell, RefCell};
@@ -13,7 +14,7 @@ use std::ffi::{c_int, c_void};
 use std::fmt;
 use tracetap_core::description::Description;
 use tracetap_core::host;
-use tracetap_core::probe::{Place, Probe};
+use tracetap_core::probe::Place;
 
 /// A program that makes code without end would otherwise make names without end.
 const MOST_NAME_BYTES: usize = 16 << 20;
@@ -46,12 +47,12 @@ impl fmt::Display for Name<'_> {
 pub struct Function {
     pub name: Name<'static>,
     pub qualname: &'static str,
-    probes: OnceCell<&'static [Probe; 3]>,
+    probed: OnceCell<&'static Probed>,
 }
 
 /// What the host knows of one code object.
 pub struct Record {
-    pub probes: Cell<Option<&'static [Probe; 3]>>,
+    pub probed: Cell<Option<&'static Probed>>,
     /// The [`Table::arming`] at which it was found that no tracer could want it.
     passed_over: Cell<u64>,
     pub function: &'static Function,
@@ -145,7 +146,7 @@ impl Function {
             key = [no_room(); 3];
         }
         let [module, function, qualname] = key;
-        let make = || Self { name: Name { module, function }, qualname, probes: OnceCell::new() };
+        let make = || Self { name: Name { module, function }, qualname, probed: OnceCell::new() };
         functions.entry(key).or_insert_with(|| Box::leak(Box::new(make())))
     }
 
@@ -156,19 +157,14 @@ impl Function {
 }
 
 /// Gives probes to those of the functions that have none, and offers them to the tracers.
-pub fn introduce<'f>(functions: impl IntoIterator<Item = &'f Function>) {
+pub fn introduce<'f>(gil: Gil, functions: impl IntoIterator<Item = &'f Function>) {
     let make = |function: &Function| {
         let Function { name: Name { module, function: name }, qualname, .. } = *function;
         let place = Place { module, function: name, function_alias: (qualname != name).then_some(qualname) };
-        let family = Probe::family(place, &*CALL_SHAPES);
-        function.probes.set(family.try_into().ok()?).ok().map(|()| family)
+        *function.probed.get_or_init(|| Probed::new(gil, place))
     };
-    let new =
-        functions.into_iter().filter(|function| function.probes.get().is_none() && !function.name.is_own());
-    let families: Vec<_> = new.filter_map(make).collect();
-    if !families.is_empty() {
-        host::introduce(&families);
-    }
+    let lacks_probes = |function: &&Function| function.probed.get().is_none() && !function.name.is_own();
+    plan::introduce(gil, &functions.into_iter().filter(lacks_probes).map(make).collect::<Vec<_>>());
 }
 
 impl Record {
@@ -193,7 +189,7 @@ impl Record {
         let [module, file, name, qualname] =
             [module, file, name, qualname].map(|text| text.map_or(UNKNOWN.into(), |text| text.to_string()));
         let record = Box::new(Self {
-            probes: Cell::new(None),
+            probed: Cell::new(None),
             passed_over: Cell::new(0),
             function: Function::named(gil, [&module, &name, &qualname]),
             file: table.intern(&file),
@@ -221,9 +217,9 @@ impl Record {
     pub fn consider(&self, gil: Gil) {
         let table = TABLE.get(gil);
         if table.wishes.borrow().iter().any(|description| self.function.is_named_by(description)) {
-            introduce([self.function]);
+            introduce(gil, [self.function]);
         }
-        self.probes.set(self.function.probes.get().copied());
+        self.probed.set(self.function.probed.get().copied());
         self.passed_over.set(table.arming.get());
     }
 

@@ -4,12 +4,13 @@ use crate::event::show;
 use crate::functions::{self, Function, Name};
 use crate::probes::{CALL_SHAPES, GLOBAL, PROVIDER, names_calls};
 use crate::python::{Gil, Object, Owned};
-use crate::{armer, tasks};
+use crate::{armer, plan, tasks};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use tracetap_core::Error;
-use tracetap_core::description::Description;
-use tracetap_core::host::{self, Host, Outlook};
+use tracetap_core::description::{Description, Field};
+use tracetap_core::host::{self, Host, Live, Outlook};
+use tracetap_core::probe::Probe;
 use tracetap_core::text::suggestion;
 
 /// A glob is matched beforehand against about this many functions. The others get their probes when
@@ -41,7 +42,7 @@ fn survey(gil: Gil, module: &str, reads_source: bool) -> Result<Option<Vec<[Stri
 }
 
 fn introduce<'n>(gil: Gil, module: &str, names: impl Iterator<Item = &'n [String; 2]>) {
-    functions::introduce(names.map(|[name, qualname]| Function::named(gil, [module, name, qualname])));
+    functions::introduce(gil, names.map(|[name, qualname]| Function::named(gil, [module, name, qualname])));
 }
 
 fn is_named(description: &Description, names: &[String; 2]) -> bool {
@@ -76,9 +77,7 @@ fn discover_in(gil: Gil, module: &str, description: &Description) -> Result<Outl
         return Ok(
             match suggestion(module, texts(gil, "neighbours", &[*name])?.iter().map(String::as_str)) {
                 hint if hint.is_empty() => Outlook::MayGrow,
-                hint => {
-                    Outlook::Missing(format!("no module '{module}'{hint}{WAIT}").replace("?; if", "? If"))
-                }
+                hint => Outlook::Missing(format!("no module '{module}'{hint} (-Z waits for it)")),
             },
         );
     };
@@ -99,18 +98,18 @@ fn discover_in(gil: Gil, module: &str, description: &Description) -> Result<Outl
     })
 }
 
-impl Python {
-    /// Whether the program may yet declare a probe that matches.
-    fn may_be_declared(&self, description: &Description) -> bool {
-        let is_ours = description.provider.matches(PROVIDER) && !description.provider.matches("_")
-            || description.matches_provider(PROVIDER) && description.provider.literal().is_some();
-        let names = self.probe_names().into_iter().chain(GLOBAL.iter().map(|family| family[0].shape.name));
-        // The names that a program declares have no hyphen.
-        let is_slip = description.name.literal().is_some_and(|name| {
-            name.contains('-') || !suggestion(name, names).is_empty() && description.provider.matches("_")
-        });
-        !is_ours && !is_slip && description.module.matches("") && description.function.matches("")
-    }
+/// Whether the program may yet declare a probe that matches. Such a probe is in no function, has no hyphen
+/// in its name, and is not of our provider; and a name that is nearly one of ours is taken for a slip.
+fn may_be_declared(description: &Description) -> bool {
+    let any_provider = matches!(description.provider, Field::Any);
+    let ours = || CALL_SHAPES.iter().copied().chain(GLOBAL.iter().map(|family| family[0].shape));
+    let is_slip = |name: &str| {
+        name.contains('-') || any_provider && !suggestion(name, ours().map(|shape| shape.name)).is_empty()
+    };
+    (any_provider || !description.matches_provider(PROVIDER))
+        && description.module.matches("")
+        && description.function.matches("")
+        && !description.name.literal().is_some_and(is_slip)
 }
 
 impl Host for Python {
@@ -128,7 +127,7 @@ impl Host for Python {
 
     fn discover(&self, description: &Description) -> Result<Outlook, Error> {
         if !names_calls(description) {
-            return Ok(if self.may_be_declared(description) { Outlook::MayGrow } else { Outlook::Complete });
+            return Ok(if may_be_declared(description) { Outlook::MayGrow } else { Outlook::Complete });
         }
         match description.module.literal() {
             Some(module) if (Name { module, function: "" }).is_own() => {
@@ -154,6 +153,14 @@ impl Host for Python {
 
     fn samples(&self) -> bool {
         true
+    }
+
+    fn explain(&self, tracer: &Live) -> Vec<String> {
+        plan::explain(tracer)
+    }
+
+    fn counts(&self, tracer: &Live) -> Vec<(&'static Probe, u64)> {
+        plan::counts(tracer)
     }
 
     fn rearm(&self) {

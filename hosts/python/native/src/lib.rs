@@ -7,6 +7,7 @@ mod functions;
 mod hooks;
 mod host;
 mod module;
+mod plan;
 mod probes;
 mod process;
 mod profile;

@@ -13,7 +13,7 @@ use tracetap_core::host::{self, Source};
 use tracetap_core::probe::Probe;
 
 /// Set when tracing begins within the interpreter's start-up, whose calls are half over.
-pub static IS_STARTING: AtomicBool = AtomicBool::new(false);
+static IS_STARTING: AtomicBool = AtomicBool::new(false);
 
 /// What has happened in a function.
 #[derive(Clone, Copy)]
@@ -44,12 +44,18 @@ pub struct Event<'g> {
 pub use lend::object as lend;
 
 /// Fires a probe on the current thread.
-#[inline]
+#[inline(never)]
 pub fn fire<'g>(gil: Gil<'g>, probe: &'static Probe, about: About<'g>) {
-    let thread = Thread::current(gil);
-    if !(IS_STARTING.load(Relaxed) && is_still_starting(thread)) {
+    if has_begun(gil) {
+        let thread = Thread::current(gil);
         host::fire(probe, &Event { thread, task: tasks::current(thread), about });
     }
+}
+
+/// Whether the interpreter's start-up is over, and events are the program's.
+#[inline(always)]
+pub fn has_begun(gil: Gil) -> bool {
+    !(IS_STARTING.load(Relaxed) && is_still_starting(Thread::current(gil)))
 }
 
 /// The last step of start-up is the import of `site`.
@@ -112,6 +118,11 @@ impl Source for Event<'_> {
             About::Values(values) => values.get(index).copied().into(),
             About::Objects(objects) => objects.get(index).copied().map(lend).into(),
         }
+    }
+
+    #[inline]
+    fn is_counted(&self) -> bool {
+        matches!(self.about, About::Call(..))
     }
 
     /// The interpreter's own count of depth, which is the same when a call ends as when it began.

@@ -27,7 +27,7 @@ use tracetap_core::text::Bounded;
 
 /// The most samples that one stack stands for. A thread that has earned more keeps them for the next.
 const MOST_AT_ONCE: u64 = 16;
-/// A stack that changes while it is read is read again, this many times in all.
+/// A stack that changes while it is read is read again, this many times in all, before the next tick.
 const ATTEMPTS: usize = 4;
 
 /// The probes that have a sampler.
@@ -63,8 +63,12 @@ fn sample(probe: &'static Probe, period: Duration) {
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
         for thread in threads.running(nanoseconds) {
             let count = (thread.credit / nanoseconds).min(MOST_AT_ONCE);
+            let is_read = (0..ATTEMPTS).any(|_| reader.read(thread.state).is_some());
+            if !is_read && count < MOST_AT_ONCE {
+                continue;
+            }
             thread.credit -= count * nanoseconds;
-            if !(0..ATTEMPTS).any(|_| reader.read(thread.state).is_some()) {
+            if !is_read {
                 (0..count).for_each(|_| host::forgo(&[probe], Loss::Sample));
                 continue;
             }

@@ -1,0 +1,109 @@
+//! A function's probes, and what is done when one is reached. The host counts each itself, which under
+//! the interpreter lock is one addition, and fires it only if some tracer needs more than the total.
+
+use crate::probes::CALL_SHAPES;
+use crate::python::{Gil, Guarded};
+use std::cell::Cell;
+use std::iter;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use tracetap_core::host::{self, Live};
+use tracetap_core::probe::{Family, Place, Probe};
+
+/// They form a list that only grows, which keepers read without the lock.
+static FIRST: OnceLock<&'static Probed> = OnceLock::new();
+static END: Guarded<Cell<&OnceLock<&'static Probed>>> = Guarded::new(Cell::new(&FIRST));
+
+/// Only the lock's holder writes `fires` and `count`, and none of these orders other memory.
+#[derive(Default)]
+pub struct Site {
+    wanted: AtomicBool,
+    fires: AtomicBool,
+    count: AtomicU64,
+}
+
+impl Site {
+    #[inline(always)]
+    pub fn is_wanted(&self) -> bool {
+        self.wanted.load(Relaxed)
+    }
+
+    /// Counts an event. True if it must also be fired.
+    #[inline(always)]
+    pub fn count(&self, _: Gil) -> bool {
+        self.count.store(self.count.load(Relaxed) + 1, Relaxed);
+        self.fires.load(Relaxed)
+    }
+}
+
+/// Both are in the order of [`CALL_SHAPES`].
+#[derive(Default)]
+pub struct Probed {
+    pub sites: [Site; 3],
+    family: OnceLock<Family>,
+    next: OnceLock<&'static Probed>,
+}
+
+impl Probed {
+    /// No tracer sees its probes until they are [introduced](introduce).
+    pub fn new(gil: Gil, place: Place) -> &'static Self {
+        let probed: &'static Self = Box::leak(Box::default());
+        let flags = probed.sites.iter().map(|site| &site.wanted);
+        probed.family.get_or_init(|| Probe::flagged(place, CALL_SHAPES.iter().copied().zip(flags)));
+        END.get(gil).replace(&probed.next).get_or_init(|| probed);
+        probed
+    }
+
+    #[inline]
+    pub fn family(&self) -> Family {
+        self.family.get().copied().unwrap_or_default()
+    }
+
+    fn plan(&self, tracers: &[Arc<Live>]) {
+        for (site, probe) in self.sites.iter().zip(self.family()) {
+            let needs_events =
+                |tracer: &Arc<Live>| tracer.demand(probe).is_some_and(|demand| !demand.only_counts);
+            site.fires.store(site.is_wanted() && tracers.iter().any(needs_events), Relaxed);
+        }
+    }
+}
+
+fn all() -> impl Iterator<Item = &'static Probed> {
+    iter::successors(FIRST.get().copied(), |probed| probed.next.get().copied())
+}
+
+/// Offers new probes to the tracers.
+pub fn introduce(_: Gil, new: &[&'static Probed]) {
+    if !new.is_empty() {
+        host::introduce(&new.iter().map(|probed| probed.family()).collect::<Vec<_>>());
+        let tracers = host::tracers();
+        new.iter().for_each(|probed| probed.plan(&tracers));
+    }
+}
+
+/// The tracers have changed. None starts before this is done.
+pub fn remake(_: Gil) {
+    let tracers = host::tracers();
+    all().for_each(|probed| probed.plan(&tracers));
+}
+
+/// The totals of the probes that a tracer only counts.
+pub fn counts(tracer: &Live) -> Vec<(&'static Probe, u64)> {
+    let sites = all().flat_map(|probed| probed.family().iter().zip(&probed.sites));
+    let reached =
+        sites.map(|(probe, site)| (probe, site.count.load(Relaxed))).filter(|(_, count)| *count > 0);
+    reached.filter(|(probe, _)| tracer.demand(probe).is_some_and(|demand| demand.only_counts)).collect()
+}
+
+pub fn explain(tracer: &Live) -> Vec<String> {
+    let mut demands = all().flat_map(Probed::family).filter_map(|probe| tracer.demand(probe)).peekable();
+    let only_counts = demands.peek().is_some() && demands.all(|demand| demand.only_counts);
+    vec![
+        if only_counts {
+            "calls and lines are counted in the hook, and not fired"
+        } else {
+            "each event fires"
+        }
+        .into(),
+    ]
+}
