@@ -3,13 +3,14 @@
 use crate::event::show;
 use crate::functions::{self, Function, Name};
 use crate::probes::{CALL_SHAPES, GLOBAL, PROVIDER, names_calls};
+use crate::python::layout::layout;
 use crate::python::{Gil, Object, Owned};
 use crate::{armer, plan, tasks};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use tracetap_core::Error;
 use tracetap_core::description::{Description, Field};
-use tracetap_core::host::{self, Host, Live, Outlook};
+use tracetap_core::host::{self, EventCost, Host, Live, Outlook};
 use tracetap_core::probe::Probe;
 use tracetap_core::text::suggestion;
 
@@ -161,6 +162,11 @@ impl Host for Python {
 
     fn counts(&self, tracer: &Live) -> Vec<(&'static Probe, u64)> {
         plan::counts(tracer)
+    }
+
+    /// Half of what an empty hook adds to a call.
+    fn event_cost(&self) -> EventCost {
+        EventCost { fired: if layout().minor == 11 { 40.0 } else { 18.0 }, discarded: 0.0 }
     }
 
     fn rearm(&self) {

@@ -193,9 +193,9 @@ impl<'g> Object<'g> {
     #[inline]
     pub fn item(self, index: usize) -> Option<Self> {
         let get = if self.has(flags::LIST) { sys::PyList_GetItem } else { sys::PyTuple_GetItem };
-        // SAFETY: the type and the bounds are checked.
-        (index < self.size() && !self.has(flags::DICT))
-            .then(|| unsafe { Self::borrow(self.1, get(self.raw(), index as isize)) })?
+        (index < self.size() && !self.has(flags::DICT)).then_some(())?;
+        // SAFETY: the type and the bounds have been checked.
+        unsafe { Self::borrow(self.1, get(self.raw(), index as isize)) }
     }
 
     pub fn items(self) -> impl Iterator<Item = Self> {
