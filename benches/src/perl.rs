@@ -67,5 +67,6 @@ fn measure(workload: &str, turns: u32, cases: &[Case]) -> Times {
 
 pub fn speed() {
     measure("calls", 10_000, CALL_CASES).print("A Perl sub's entry and return", CALL_TARGETS);
-    measure("pod", 1, PAGE_CASES).print("A character of a page that Pod::Text formats", &[(DORMANT.0, UNTRACED.0, 1.05)]);
+    measure("pod", 1, PAGE_CASES)
+        .print("A character of a page that Pod::Text formats", &[(DORMANT.0, UNTRACED.0, 1.05)]);
 }

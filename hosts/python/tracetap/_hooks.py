@@ -58,7 +58,8 @@ def _arm_calls(entries: bool, returns: bool, lines: bool) -> str | None:
             events.PY_THROW: (entries, _native.on_throw),
             events.PY_RETURN: (returns, _native.on_end),
             events.PY_YIELD: (returns, _native.on_end),
-            events.PY_UNWIND: (returns, _native.on_unwind),
+            # Without this a closed generator may not be entered, so tracers would affect each other.
+            events.PY_UNWIND: (entries, _native.on_unwind),
             events.LINE: (lines, _native.on_line),
         }
         wanted = sum(event for event, (is_wanted, _) in hooks.items() if is_wanted)

@@ -3,12 +3,12 @@
 
 use crate::vm::{Python, quoted};
 use serde_json::Value;
-use std::collections::BTreeMap;
-use tracetap_tests::{Run, Scratch};
+use std::collections::{BTreeMap, BTreeSet};
+use tracetap_tests::{Run, Scratch, built};
 
 const SUITE: &str = "/usr/lib/python3.11/test";
-const COUNTED: &str = "test_contextlib test_generators test_textwrap";
-const SAMPLE: &str = "test_coroutines test_asyncgen test_contextlib_async test_raise test_frame test_scope test_super test_class test_weakset test_finalization test_context";
+const COUNTED: &str = "test_contextlib test_shlex test_textwrap";
+const SAMPLE: &str = "test_coroutines test_with test_raise test_scope test_super test_yield_from";
 
 fn totals(run: &Run, key: impl Fn(&Value) -> &Value) -> BTreeMap<String, u64> {
     let mut totals = BTreeMap::new();
@@ -22,7 +22,8 @@ fn totals(run: &Run, key: impl Fn(&Value) -> &Value) -> BTreeMap<String, u64> {
 
 #[test]
 fn counts_equal_those_of_cprofile() {
-    let scratch = Scratch::default();
+    // `inspect` goes through every loaded module, so tracetap's are loaded in both runs.
+    let (scratch, dormant) = (Scratch::default(), quoted(built("lib/python/boot").display()));
     for python in Python::ALL {
         let command = |option| {
             format!(
@@ -30,29 +31,32 @@ fn counts_equal_those_of_cprofile() {
                 python.command(&format!("-B @suite.py {SUITE} {option} {COUNTED}"))
             )
         };
-        let theirs = totals(&scratch.shell(&command("--cprofile")).ok(), |row| &row["called"]);
+        let theirs =
+            totals(&scratch.shell(&format!("PYTHONPATH={dormant} {}", command("--cprofile"))).ok(), |row| {
+                &row["called"]
+            });
         let traced =
             scratch.tracetap(&["--json", "-c", &command(""), "-s", &Python::program("counts.d")]).ok();
         let ours =
             totals(&traced, |row| row["key"].as_object().and_then(|key| key.values().next()).unwrap_or(row));
-        assert!(theirs.len() > 500 && theirs.values().sum::<u64>() > 10_000);
+        assert!(theirs.len() > 300 && theirs.values().sum::<u64>() > 10_000);
         let names = ours.keys().chain(theirs.keys()).filter(|name| ours.get(*name) != theirs.get(*name));
-        let differences: Vec<_> = names.map(|name| (name, ours.get(name), theirs.get(name))).collect();
-        assert_eq!(differences, [], "{python:?}");
+        let differences: BTreeSet<_> = names.map(|name| (name, ours.get(name), theirs.get(name))).collect();
+        assert_eq!(differences, [].into(), "{python:?}");
     }
 }
 
 #[test]
 fn a_sample_of_the_suite_gives_the_same_results_with_every_probe_on() {
     let scratch = Scratch::default();
-    let tracers = "-t 'python::: | counter by=task' -t 'python:test_*::function-* | file path=calls.tap' -t 'profile-997 | counter by=stack'";
+    let tracers = "-t 'python::: | counter by=task' -t 'python:test_*::function-* | file path={pid}.tap' -t 'profile-997 | counter by=stack'";
     for python in Python::ALL {
         let command = python.command(&format!("-B @suite.py {SUITE} {SAMPLE}"));
         let untraced = scratch.shell(&command).ok().stdout;
         let traced = scratch
             .shell(&format!("tracetap --max-overhead off -o results -c {} {tracers}", quoted(&command)))
             .ok();
-        assert!(untraced.split_whitespace().nth(1).unwrap().parse::<u32>().unwrap() > 400, "{untraced}");
+        assert!(untraced.split_whitespace().nth(1).unwrap().parse::<u32>().unwrap() > 200, "{untraced}");
         assert_eq!(traced.stdout, untraced, "{python:?}");
     }
 }

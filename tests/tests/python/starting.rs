@@ -189,8 +189,9 @@ fn a_report_writes_recorded_values_as_they_were_printed_live() {
 fn a_plugin_in_c_reads_pythons_values() {
     let scratch = Scratch::default();
     scratch.write("send.py", "import tracetap\nsend = tracetap.Probe('wire', 'send', message=object)\nsend.fire((b'x' * 10,))\nsend.fire(('body', (b'x' * 100_000,)))");
-    let pipeline = format!("wire:::send | \"{}\" | counter", built("big_binaries.so").display());
-    assert_eq!(scratch.trace(&Python::NEWEST.command("send.py"), &[&pipeline]).ok().counts(1), [1]);
+    let pipeline = format!("wire:::send | \"{}\"", built("big_binaries.so").display());
+    let run = scratch.trace(&Python::NEWEST.command("send.py"), &[&pipeline]).ok();
+    assert_eq!(run.json("histogram", 1)[0]["buckets"], serde_json::json!([{"value": 65536, "count": 1}]));
 }
 
 #[test]
