@@ -10,7 +10,7 @@
 
 speed() ->
     io:format("OTP\t~s~n", [erlang:system_info(otp_release)]),
-    Works = [{"CPU-bound", fun() -> compute(20) end}, {"ping-pong", fun ping_pong/0}],
+    Works = [{"CPU-bound", fun serve/0}, {"ping-pong", fun ping_pong/0}],
     [io:format("~s, ~s\t~f~n", [Route, Name, ratio(Route, Work)]) || _ <- lists:seq(1, ?ROUNDS), {Name, Work} <- Works, Route <- ["none" | ?ROUTES]].
 
 %% A few percent is less than a machine's speed drifts, so each time is held against those on either side.
@@ -36,12 +36,16 @@ profiled(Route, Pipeline, Fun) ->
     [[] = Warnings || Route =:= "perf"],
     {Result, Summary}.
 
-%% Ordinary work, as deep in calls as a server's.
-compute(0) ->
+%% Ordinary work, a dozen functions deep, as a server's is.
+serve() -> {route()}.
+route() -> {authorise()}.
+authorise() -> {decode()}.
+decode() -> {handle()}.
+handle() -> {compute()}.
+
+compute() ->
     List = [N * 7919 rem 1009 || N <- lists:seq(1, 1000)],
-    lists:foreach(fun(_) -> maps:from_list([{N, N} || N <- lists:sort(List)]) end, lists:seq(1, 50));
-compute(Depth) when Depth rem 2 =:= 0 -> {compute(Depth - 1)};
-compute(Depth) -> [compute(Depth - 1)].
+    lists:foreach(fun(_) -> maps:from_list([{N, N} || N <- lists:sort(List)]) end, lists:seq(1, 50)).
 
 ping_pong() ->
     Self = self(),

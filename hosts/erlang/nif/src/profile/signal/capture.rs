@@ -49,6 +49,8 @@ pub struct Capture {
 
 /// One thread's working space. All zeroes is an empty one.
 pub struct Scratch {
+    /// Where the scheduler's data is, once that has been read.
+    scheduler: u64,
     stack: [u64; STACK_WORDS],
     /// The head that was last found for an address. Each is checked whenever it is used.
     hints: [Mark; HINTS],
@@ -84,8 +86,11 @@ impl Capture {
 
     fn walk(&mut self, thread: &Interrupted, scratch: &mut Scratch) -> Option<()> {
         let Interrupted { layout, registers, .. } = *thread;
-        let scheduler = memory::word(thread.thread.wrapping_add_signed(layout.scheduler))?;
-        let process = memory::word(scheduler.wrapping_add(layout.running)).filter(|process| *process != 0)?;
+        if scratch.scheduler == 0 {
+            scratch.scheduler = memory::word(thread.thread.wrapping_add_signed(layout.scheduler))?;
+        }
+        let process =
+            memory::word(scratch.scheduler.wrapping_add(layout.running)).filter(|process| *process != 0)?;
         let mut words = [0; PROCESS_WORDS];
         let words = words.get_mut(..=layout.current.max(layout.stack).max(layout.heap + 1))?;
         memory::fill(process, words)?;
@@ -154,15 +159,20 @@ impl Capture {
         for mark in marks.iter_mut().filter(|mark| hints[place(mark)].address == mark.address) {
             mark.head = hints[place(mark)].head;
         }
-        let mut found = [[0; HEAD_WORDS]; MOST_FRAMES];
-        let hinted = marks.iter().map(|mark| mark.head.address).filter(|address| *address != 0);
-        let read = memory::gather(hinted, &mut found);
-        let (mut found, mut pages) = (found.iter().take(read), SEARCH_PAGES);
+        // Each place that is read costs as much as a system call, so none is read twice.
+        let (mut hinted, mut count) = ([0; MOST_FRAMES], 0);
+        for address in marks.iter().map(|mark| mark.head.address).filter(|address| *address != 0) {
+            if !hinted.iter().take(count).any(|earlier| *earlier == address) {
+                hinted[count % MOST_FRAMES] = address;
+                count += 1;
+            }
+        }
+        let (mut found, mut pages) = ([[0; HEAD_WORDS]; MOST_FRAMES], SEARCH_PAGES);
+        let read = memory::gather(hinted.iter().take(count).copied(), &mut found);
         for mark in marks.iter_mut() {
             let hint = mark.head;
-            if hint.address == 0
-                || found.next().and_then(|words| Head::parse(hint.address, words)) != Some(hint)
-            {
+            let words = hinted.iter().zip(&found).take(read).find(|(address, _)| **address == hint.address);
+            if words.and_then(|(_, words)| Head::parse(hint.address, words)) != Some(hint) {
                 let is_code = !mark.is_return || x86::follows_call(mark.address);
                 mark.head =
                     is_code.then(|| Head::below(mark.address, &mut pages)).flatten().unwrap_or_default();
