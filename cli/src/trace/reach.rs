@@ -25,7 +25,7 @@ pub struct Reached {
 
 enum Way {
     Socket(UnixStream),
-    Node(Node, Address),
+    Node(Node, Box<Address>),
 }
 
 /// A way in, by the name that messages give it.
@@ -102,7 +102,7 @@ impl Reached {
 }
 
 fn to_node(address: Address) -> Result<Way> {
-    Ok(Way::Node(Node::connect(&address)?, address))
+    Ok(Way::Node(Node::connect(&address)?, address.into()))
 }
 
 fn add_peers(ways: &mut Ways, reached: &mut Reached) -> Result<()> {
@@ -115,7 +115,7 @@ fn add_peers(ways: &mut Ways, reached: &mut Reached) -> Result<()> {
     }
     ensure!(ways.values().any(|(way, _)| matches!(way, Way::Node(..))), "--cluster needs an Erlang node");
     peers.retain(|peer, _| !ways.contains_key(peer));
-    let connect = |(peer, seed): (String, Address)| {
+    let connect = |(peer, seed): (String, Box<Address>)| {
         let way = Address::parse(&peer, seed.epmd_port, seed.cookie).and_then(to_node);
         way.with_context(|| cannot(&peer)).map(|way| (peer, way))
     };
