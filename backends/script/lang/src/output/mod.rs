@@ -133,7 +133,7 @@ impl Printer {
                 let output = self.program.outputs.get(*output).ok_or(Unreadable)?;
                 state.output(console, output, items, &mut text).ok_or(Unreadable)?;
             }
-            if !state.options.quiet {
+            if !state.options.quiet || state.options.flowindent && !text.ends_with('\n') {
                 text.push('\n');
             }
             if !text.is_empty() {
