@@ -5,8 +5,11 @@ use std::env;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-const FILES: [Target; 2] =
-    [("file args=none", "viztracer", 1.0), ("file", "viztracer, with arguments and values", 1.0)];
+const FILES: [Target; 3] = [
+    ("file args=none", "viztracer", 1.0),
+    ("file", "viztracer", 1.0),
+    ("file", "viztracer, with arguments and values", 1.0),
+];
 const OLD: &[Target] = &[("counter", "floor", 1.25), ("counter, -x noplan", "floor", 1.25)];
 const NEW: &[Target] = &[
     ("counter", "floor", 1.4),

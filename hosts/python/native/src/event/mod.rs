@@ -74,13 +74,14 @@ impl<'g> Event<'g> {
         frames.filter(|(_, record)| !record.function.name.is_own())
     }
 
+    /// The names are symbols, which a backend can record without checking their text each time.
     #[inline]
     fn call_argument(&self, record: &Record, step: Step<'g>, index: usize) -> Value<'g> {
         match (index, step) {
-            (0, _) => Value::text(record.file).stable(),
-            (1, _) => Value::text(record.function.name.function).stable(),
+            (0, _) => Value::symbol(record.file).stable(),
+            (1, _) => Value::symbol(record.function.name.function).stable(),
             (2, _) => self.thread.frame().and_then(|frame| record.line(frame)).into(),
-            (3, _) => Value::text(record.function.qualname).stable(),
+            (3, _) => Value::symbol(record.function.qualname).stable(),
             (4, Step::Entry) => lend::PARAMETERS,
             (4, Step::Return(value) | Step::Raise(Some(value))) => lend(value),
             (5, Step::Return(_)) => 0.into(),
