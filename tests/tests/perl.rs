@@ -73,14 +73,15 @@ fn files_phases_and_ops_are_seen(perl: &str) {
     scratch.write("Inner.pm", "return 1");
     scratch.write("Bad.pm", "die");
     let program = r#"INIT { } END { $x++ } require Outer; eval { require Bad }; require 5.006;
-        "Inner.pm" =~ /(.*)/; require $1; do $1; @a = sort { do "Outer.pm"; 0 } 1, 2; getppid for 1 .. 3"#;
+        "Inner.pm" =~ /(.*)/; require $1; do $1; package P { *{"(\"\""} = sub { "Inner.pm" }; *{"(("} = sub {} } do bless [], P;
+        @a = sort { do "Outer.pm"; 0 } 1, 2; getppid for 1 .. 3"#;
     let script = r#"loading-file { printf("+%s ", args.path) } loaded-file { printf("-%s ", copyinstr(arg0)) }
         phase-change { printf("%s>%s ", copyinstr(arg1), copyinstr(arg0)) }
         op-entry /args.op == "getppid"/ { printf("op ") }"#;
     let run = scratch.tracetap(&["-q", "-c", &format!("{perl} -I. -e '{program}'"), "-n", script]).ok();
     assert_eq!(
         run.stdout.trim(),
-        "START>INIT INIT>RUN +Outer.pm +Inner.pm -Inner.pm -Outer.pm +Bad.pm +Inner.pm -Inner.pm \
+        "START>INIT INIT>RUN +Outer.pm +Inner.pm -Inner.pm -Outer.pm +Bad.pm +Inner.pm -Inner.pm +Inner.pm -Inner.pm \
          +Outer.pm -Outer.pm op op op RUN>END END>DESTRUCT"
     );
 }
@@ -227,7 +228,6 @@ fn only_a_sub_that_never_existed_is_reported() {
 }
 
 #[test]
-#[ignore = "the core cannot do this yet"]
 fn an_interrupt_ends_the_program_and_loses_nothing() {
     let command = r#"perl -e 'sub f {} f() for 1 .. 5; $| = 1; print "asleep\n"; sleep; print "woke\n"'"#;
     let scratch = Scratch::default();
@@ -250,7 +250,6 @@ fn start_server(scratch: &Scratch, command: &str) -> (Running, String, File) {
 }
 
 #[test]
-#[ignore = "the core cannot do this yet"]
 fn a_dormant_perl_and_its_forked_worker_are_attached_to_while_they_sleep() {
     for forks in ["", "fork"] {
         let scratch = Scratch::default();
@@ -291,7 +290,6 @@ fn a_script_reads_into_values() {
 }
 
 #[test]
-#[ignore = "the core cannot do this yet"]
 fn a_recording_is_reported_in_perl_s_notation() {
     let scratch = Scratch::default();
     let command = "perl -e 'sub f {} f(1, q(é), { a => [undef] })'";
@@ -348,7 +346,7 @@ fn counts_equal_nytprof_s_on_a_long_page() {
 
 /// Files of Perl's own suite that go through what the host touches.
 const PERL_S_TESTS: &str = "op/sub op/goto op/sort op/die op/die_unwind op/eval op/caller op/closure op/lexsub \
-    op/sub_lval op/signatures op/local op/tiearray op/method op/args op/recurse op/inccode op/require_errors op/do \
+    op/sub_lval op/signatures op/local op/tiearray op/method op/args op/recurse op/inccode op/incfilter op/require_errors op/do \
     op/defer op/try op/loopctl op/coreamp op/gmagic re/reg_eval_scope";
 
 #[test]

@@ -67,17 +67,17 @@ static void notice_file(pTHX_ const OP *next)
         SAVEDESTRUCTOR_X(file_unwinds, NULL);
 }
 
-/* `require` and `do`. A name that is magical or overloaded is worked out here, once, in perl's stead. */
+/* `require` and `do`. A magical name is fetched here, once, in perl's stead. A reference must reach the
+ * hooks in @INC as it is, so its name is known only when perl has compiled the file. */
 static OP *run_load(pTHX_ my_cxt_t *self, OP *op)
 {
     const I32 depth = cxstack_ix;
     const bool is_require = op->op_type == OP_REQUIRE;
     SV *name = *PL_stack_sp;
+    bool is_reference;
     OP *next;
-    if (name && (SvGMAGICAL(name) || SvROK(name))) {
+    if (name && SvGMAGICAL(name)) {
         SV *plain = sv_mortalcopy(name);
-        if (SvROK(plain))
-            sv_copypv(plain, sv_mortalcopy(plain));
 #ifdef PERL_RC_STACK
         rpp_replace_1_1(plain);
 #else
@@ -85,14 +85,19 @@ static OP *run_load(pTHX_ my_cxt_t *self, OP *op)
 #endif
         name = plain;
     }
+    is_reference = name && SvROK(name);
     if (name && SvPOK(name) && SvCUR(name) && !(is_require && (SvNIOKp(name) || SvVOK(name)))) {
         const tt_text path = text_of_string(name), bytes = { .start = path.start, .length = path.length };
         if (!is_require || !fetch_entry(THIS_PERL, GvHVn(PL_incgv), &bytes))
             mark(self, TT_LOADING_FILE, path);
     }
     next = op->op_ppaddr(aTHX);
-    if (next && cxstack_ix > depth)
-        notice_file(aTHX_ next);
+    if (!next || cxstack_ix <= depth || !is_file(CX_CUR()))
+        return next;
+    name = CX_CUR()->blk_eval.old_namesv;
+    if (is_reference && name && SvPOK(name))
+        mark(self, TT_LOADING_FILE, text_of_string(name));
+    notice_file(aTHX_ next);
     return next;
 }
 
