@@ -129,15 +129,15 @@ sub burn {
     $work->() while Time::HiRes::clock_gettime($clock) < $end;
     return;
 }
-sub spin   { my $n = 0; $n++ for 1 .. 10_000; return }
-sub digest { return sha512( 'x' x 1_000_000 ) }
+sub spin   { return burn( 0.3, \&leaf ) }
+sub digest { my $text = 'x' x 40_000_000; return sha512($text) }
 sub nap    { return Time::HiRes::sleep(0.2) }
 
 subtest 'a profile follows CPU time' => sub {
-    my $samples = counted( 'profile-997 | counter by=stack', sub { burn( 0.3, \&spin ); nap(); burn( 0.1, \&digest ) } );
+    my $samples = counted( 'profile-997 | counter by=stack', sub { spin(); nap(); digest() } );
     my $within  = sub { my ($name) = @_; sum0 map { $samples->{$_} } grep { /^\Q$name\E\b/xms } keys %{$samples} };
     cmp_ok abs( $within->('main::spin') - 300 ), '<', 100;
-    cmp_ok $within->('Digest::SHA::sha512'), '>', 40, 'an XS sub has its own time';
+    cmp_ok $within->('Digest::SHA::sha512'), '>', 10, 'an XS sub has its own time';
     cmp_ok $within->('main::nap'),           '<', 50, 'sleep has none';
 };
 

@@ -73,15 +73,15 @@ fn files_phases_and_ops_are_seen(perl: &str) {
     scratch.write("Inner.pm", "return 1");
     scratch.write("Bad.pm", "die");
     let program = r#"INIT { } END { $x++ } require Outer; eval { require Bad }; require 5.006;
-        "Inner.pm" =~ /(.*)/; require $1; do $1; package P { *{"(\"\""} = sub { "Inner.pm" }; *{"(("} = sub {} } do bless [], P;
+        "Inner.pm" =~ /(.*)/; require $1; do $1; { local @INC = sub { \"1" }; do [] }
         @a = sort { do "Outer.pm"; 0 } 1, 2; getppid for 1 .. 3"#;
-    let script = r#"loading-file { printf("+%s ", args.path) } loaded-file { printf("-%s ", copyinstr(arg0)) }
+    let script = r#"loading-file { printf("+%s ", strtok(args.path, "(")) } loaded-file { printf("-%s ", strtok(copyinstr(arg0), "(")) }
         phase-change { printf("%s>%s ", copyinstr(arg1), copyinstr(arg0)) }
         op-entry /args.op == "getppid"/ { printf("op ") }"#;
     let run = scratch.tracetap(&["-q", "-c", &format!("{perl} -I. -e '{program}'"), "-n", script]).ok();
     assert_eq!(
         run.stdout.trim(),
-        "START>INIT INIT>RUN +Outer.pm +Inner.pm -Inner.pm -Outer.pm +Bad.pm +Inner.pm -Inner.pm +Inner.pm -Inner.pm \
+        "START>INIT INIT>RUN +Outer.pm +Inner.pm -Inner.pm -Outer.pm +Bad.pm +Inner.pm -Inner.pm +ARRAY -ARRAY \
          +Outer.pm -Outer.pm op op op RUN>END END>DESTRUCT"
     );
 }
