@@ -7,8 +7,8 @@ use crate::python::sys::{self, Raw};
 use crate::python::{Gil, Object, Quiet, Thread, View};
 use crate::{api, armer, event, tasks};
 use std::ffi::CString;
-use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fs, mem, ptr};
 use tracetap_core::control::{self, Start};
 use tracetap_core::host;
 
@@ -98,10 +98,19 @@ extern "C-unwind" fn fork<const WHICH: usize>(module: Raw, a: *const Raw, b: usi
     result
 }
 
-/// With no handler to call, ^C reaches Python by itself, as it does the command.
+/// ^C reaches Python by itself, as it does the command. A pool may end a worker that is still being
+/// attached to, which would look like a loss of results, so `SIGTERM` waits until that is over.
 fn serve_starter(gil: Gil) -> Start {
     host::finish_before(libc::SIGTERM);
-    gil.released(|| control::serve_starter(Vec::new(), |_| {}))
+    // SAFETY: a zeroed set is valid, both outlive the calls, and the old mask is put back.
+    gil.released(|| unsafe {
+        let (mut held, mut old) = (mem::zeroed(), mem::zeroed());
+        libc::sigaddset(&mut held, libc::SIGTERM);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut old);
+        let start = control::serve_starter(Vec::new(), |_| {});
+        libc::pthread_sigmask(libc::SIG_SETMASK, &old, ptr::null_mut());
+        start
+    })
 }
 
 /// `connect()`: serves the command that started the program, and says whether that is to run.
