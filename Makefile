@@ -21,7 +21,7 @@ build: native $(APP)/include/tracetap.hrl $(BEAMS) $(APP)/ebin/tracetap.app $(RE
 # A running VM may have the old library mapped, so it is replaced and not overwritten.
 native:
 	@scripts/need build
-	cargo build --release --locked
+	cargo build --release --locked --workspace --exclude tracetap-benches --exclude tracetap-tests
 	@mkdir -p $(APP)/priv $(APP)/ebin $(FIXTURES) $(BENCH)
 	@cp -u --remove-destination $(STOCK:%=$(RELEASE)/libtracetap_%.so) $(APP)/priv
 
@@ -73,6 +73,7 @@ bench-files: $(BENCH_BEAMS) $(BENCH)/floor.so
 
 bench: build bench-files
 	@scripts/need bench
+	cargo build --release --locked --workspace
 	$(RELEASE)/tracetap-benches $(ONLY)
 
 clean:

@@ -5,6 +5,9 @@ use tracetap_abi::{Event, Kind, Value};
 use tracetap_format::value::{Mark, Name, Writer};
 
 const CACHED_NAMES: usize = 256;
+/// The bytes that most names fit in, and those that the path of a source file does.
+const SHORT_NAME: usize = 47;
+const LONGEST_CACHED: usize = 175;
 /// The longest text of a value that is stored as a name.
 const LONGEST_NAME: usize = 1024;
 const LONGEST_FIELD_NAME: usize = 128;
@@ -18,10 +21,11 @@ pub struct Limits {
 
 /// A name as it was last encoded. Asking the host for a pid's or an atom's text is the dear part.
 #[derive(Clone, Copy)]
+#[repr(C, align(64))]
 struct Cached {
     identity: [u64; 2],
     length: u8,
-    bytes: [u8; 47],
+    bytes: [u8; LONGEST_CACHED],
 }
 
 #[inline]
@@ -39,7 +43,8 @@ pub struct Encoder {
 
 impl Default for Encoder {
     fn default() -> Self {
-        let names = Box::new([Cached { identity: [0; 2], length: 0, bytes: [0; 47] }; CACHED_NAMES]);
+        let names =
+            Box::new([Cached { identity: [0; 2], length: 0, bytes: [0; LONGEST_CACHED] }; CACHED_NAMES]);
         Self { names, text: Box::new([0; LONGEST_NAME]), limit: 0 }
     }
 }
@@ -110,7 +115,10 @@ impl Encoder {
         let (cached, start) = (&self.names[slot(identity)], out.at);
         if cached.identity == identity {
             // A copy of fixed length is a few moves, where one of the exact length is a call.
-            out.raw(&cached.bytes);
+            match cached.bytes.get(..cached.length.into()).filter(|name| name.len() > SHORT_NAME) {
+                None => out.raw(&cached.bytes[..SHORT_NAME]),
+                Some(name) => out.raw(name),
+            }
             out.at = start + usize::from(cached.length);
         }
         cached.identity == identity

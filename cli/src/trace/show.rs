@@ -13,6 +13,7 @@ use tracetap_core::text::{counted, printable};
 
 /// Shows a session to its end, and returns the exit status. There is a label for each tracer.
 pub fn run(mut session: Session, labels: &[String], json: bool, out: &mut Out) -> Result<u8> {
+    let mut said = std::collections::HashSet::new();
     while let Some(progress) = session.next(None)? {
         let names_nodes = session.has_many_targets();
         match progress {
@@ -20,7 +21,11 @@ pub fn run(mut session: Session, labels: &[String], json: bool, out: &mut Out) -
                 let place = if names_nodes { format!(" on {}", attached.node) } else { String::new() };
                 let waits = if attached.probes == 0 { " so far; waiting for code to be loaded" } else { "" };
                 let probes = counted(attached.probes, "probe");
-                say(session.tracers[tracer].about(&format!("matched {probes}{place}{waits}")));
+                // A program's children are targets too, and there may be thousands.
+                let news = session.tracers[tracer].about(&format!("matched {probes}{place}{waits}"));
+                if said.insert(news.clone()) {
+                    say(news);
+                }
             }
             Progress::Outputs { tracer, outputs } => {
                 let style = Style { number: tracer + 1, json, names_nodes };

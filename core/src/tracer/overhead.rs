@@ -25,6 +25,8 @@ const SPANS: usize = 4;
 const LOOK: Duration = Duration::from_millis(3);
 const IDLE_LOOK: Duration = Duration::from_millis(50);
 
+/// How many spans are being measured.
+static MEASURERS: AtomicU64 = AtomicU64::new(0);
 static HAS_WATCHDOG: PerProcess<Mutex<bool>> = PerProcess::new();
 
 /// The nanoseconds that a VM spends on one event, before and after the core has it.
@@ -79,7 +81,9 @@ impl Meter {
 /// half each time. Runs on the event path.
 #[inline]
 pub fn admit(halves: u64) {
-    if let Some(Thread { meter, .. }) = Thread::current() {
+    if MEASURERS.load(Relaxed) > 0
+        && let Some(Thread { meter, .. }) = Thread::current()
+    {
         meter.admitted.store(meter.admitted.load(Relaxed) + halves, Relaxed);
     }
 }
@@ -126,6 +130,7 @@ fn running() -> Vec<Arc<Live>> {
 
 impl Span {
     fn measure(tracers: Vec<Arc<Live>>, length: Duration, rest: Duration) -> Self {
+        MEASURERS.fetch_add(1, Relaxed);
         let (before, start) = (read_meters(&tracers), Instant::now());
         let (mut looks, mut caught, dice) = (0, Vec::new(), RandomState::new());
         while start.elapsed() < length && tracers.iter().any(|tracer| tracer.stopped().is_none()) {
@@ -136,6 +141,7 @@ impl Span {
             looks += 1;
         }
         let (length, mut threads) = (start.elapsed(), read_meters(&tracers));
+        MEASURERS.fetch_sub(1, Relaxed);
         for (usage, before) in threads.iter_mut().zip(before) {
             (usage.fired, usage.admitted) = (usage.fired - before.fired, usage.admitted - before.admitted);
             let counts = usage.visits.iter_mut().chain(&mut usage.discards);

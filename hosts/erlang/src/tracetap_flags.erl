@@ -94,8 +94,7 @@ of_new(#{everyone := Everyone, new := New}) ->
     lists:usort(Everyone ++ New).
 
 %% The flags that a process may have without being listed; a child inherits all of its parent's.
-%% One that is not listed may have just become
-%% a member, so such a flag is cleared only when no tracer needs it any more.
+%% Such a process may have just become a member, so these are cleared only when no tracer needs them.
 -spec spreading(plan()) -> [flag()].
 spreading(#{chosen := Groups} = Plan) ->
     Inherits = lists:any(fun({Flags, _}) -> lists:member(set_on_spawn, Flags) end, Groups),
