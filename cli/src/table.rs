@@ -22,7 +22,7 @@ pub fn columns(out: &mut impl Write, indent: &str, texts: usize, lines: &[Vec<St
             if column < texts { format!("{cell}{gap}") } else { format!("{gap}{cell}") }
         };
         let cells: Vec<_> = line.iter().zip(&widths).enumerate().map(pad).collect();
-        writeln!(out, "{indent}{}", cells.join("  ").trim_end())?;
+        writeln!(out, "{}", format!("{indent}{}", cells.join("  ")).trim_end())?;
     }
     Ok(())
 }

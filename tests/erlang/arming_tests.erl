@@ -65,7 +65,14 @@ the_api_s_own_work_is_not_counted_test() ->
     Counts = counts(detach(Tracer)),
     Self = list_to_binary(pid_to_list(self())),
     Own = [Probe || [Probe, Task] <- maps:keys(Counts), Task =:= Self],
-    ?assertEqual([<<"erlang:lists:seq/2:function-entry">>, <<"erlang:lists:seq_loop/3:function-entry">>], lists:sort(Own)).
+    ?assertEqual([<<"erlang:lists:seq/2:function-entry">>, <<"erlang:lists:seq_loop/3:function-entry">>], lists:sort(Own)),
+    ?assertEqual([], check:leftovers()).
+
+a_hook_that_a_tracer_has_wanted_is_disarmed_test() ->
+    Counting = attach(?F " | counter"),
+    detach(attach("erlang:erlang::function-entry | counter by=task")),
+    detach(Counting),
+    ?assertEqual([], check:leftovers()).
 
 a_tracer_disarms_at_its_limit_or_with_its_owner_test() ->
     Timed = attach(?F " | counter", #{duration => 20}),

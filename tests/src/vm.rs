@@ -24,7 +24,9 @@ impl Otp {
     /// Runs an EUnit module of `erlang/`.
     pub fn suite(self, module: &str) {
         let command = self.command(&format!("check:suite({module})"));
-        Scratch::default().shell(&format!("cd '{}' && ERL_LIBS=lib {command}", built("").display())).ok();
+        let run =
+            Scratch::default().shell(&format!("cd '{}' && ERL_LIBS=lib {command}", built("").display())).ok();
+        assert!(run.stdout.contains(" passed."), "the suite did not finish: {run:?}");
     }
 
     /// A command that evaluates `expressions`, with the fixtures on its code path, and halts. It has

@@ -49,7 +49,8 @@ pub struct Session {
     /// The first such refusal, until some target turns out to have what that tracer wants.
     doubt: Option<(usize, String)>,
     unshown: VecDeque<Progress>,
-    is_finished: bool,
+    /// All that is left to show is what each tracer says as it ends, in their order.
+    pub(super) is_finished: bool,
 }
 
 impl Session {

@@ -5,6 +5,7 @@ use crate::output::{Out, say};
 use crate::{json, table};
 use anyhow::{Result, ensure};
 use serde_json::json;
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 use tracetap_core::control::Harvest;
@@ -13,7 +14,7 @@ use tracetap_core::text::{counted, printable};
 
 /// Shows a session to its end, and returns the exit status. There is a label for each tracer.
 pub fn run(mut session: Session, labels: &[String], json: bool, out: &mut Out) -> Result<u8> {
-    let mut said = std::collections::HashSet::new();
+    let (mut said, mut last_words) = (HashSet::new(), Vec::new());
     while let Some(progress) = session.next(None)? {
         let names_nodes = session.has_many_targets();
         match progress {
@@ -27,6 +28,7 @@ pub fn run(mut session: Session, labels: &[String], json: bool, out: &mut Out) -
                     say(news);
                 }
             }
+            Progress::Outputs { outputs, .. } if session.is_finished => last_words.push(outputs),
             Progress::Outputs { tracer, outputs } => {
                 let style = Style { number: tracer + 1, json, names_nodes };
                 outputs.iter().try_for_each(|output| style.output(&session.tracers[tracer], output, out))?;
@@ -35,9 +37,13 @@ pub fn run(mut session: Session, labels: &[String], json: bool, out: &mut Out) -
             Progress::Attached { .. } | Progress::Due => {}
         }
     }
-    for (number, (tracer, label)) in (1..).zip(session.tracers.iter_mut().zip(labels)) {
+    for (number, ((tracer, label), outputs)) in
+        (1..).zip(session.tracers.iter_mut().zip(labels).zip(last_words))
+    {
+        let style = Style { number, json, names_nodes: false };
+        outputs.iter().try_for_each(|output| style.output(tracer, output, out))?;
         let heading = (labels.len() > 1).then_some(label.as_str());
-        Style { number, json, names_nodes: false }.results(tracer, heading, out)?;
+        style.results(tracer, heading, out)?;
         tracer.say_account();
     }
     Ok(session.close())

@@ -141,12 +141,7 @@ impl Calls {
         for module in modules {
             let [new, old] = [self, armed].map(|calls| calls.modules.get(module).unwrap_or(&none));
             if new != old || suspects.contains(module) {
-                changes.extend(module_changes(
-                    env,
-                    *module,
-                    new,
-                    (!suspects.contains(module)).then_some(old),
-                ));
+                changes.extend(module_changes(env, *module, [new, old], suspects.contains(module)));
             }
         }
         let is_same = changes.is_empty() && self.on_load == armed.on_load;
@@ -165,14 +160,18 @@ fn is_hook(mfa: Mfa) -> bool {
 
 /// Each change pauses the VM a little, so a module whose functions are all alike has only one, but for
 /// its hooks.
-fn module_changes<'e>(env: Env<'e>, module: Immediate, new: &Module, old: Option<&Module>) -> Vec<Term<'e>> {
+fn module_changes<'e>(
+    env: Env<'e>,
+    module: Immediate,
+    [new, old]: [&Module; 2],
+    is_suspect: bool,
+) -> Vec<Term<'e>> {
     let change = |mfa: &Mfa| {
         let channel = env.name(if is_hook(*mfa) { "hook" } else { "call" });
         env.tuple([channel, mfa.to_term(env), new.get(mfa).unwrap_or(&Spec::default()).to_term(env)])
     };
-    let known = || new.keys().chain(old.into_iter().flat_map(Module::keys));
-    let changed: BTreeSet<_> =
-        known().filter(|mfa| old.is_none_or(|old| old.get(mfa) != new.get(mfa))).collect();
+    let known = || new.keys().chain(old.keys());
+    let changed: BTreeSet<_> = known().filter(|mfa| is_suspect || old.get(mfa) != new.get(mfa)).collect();
     let hooks: BTreeSet<_> = known().filter(|mfa| is_hook(**mfa)).collect();
     let mut specs = new.iter().filter(|(mfa, _)| !hooks.contains(mfa)).map(|(_, spec)| spec).peekable();
     let is_whole = lock(&SIZES).get(&module).copied().flatten().is_some_and(|size| new.len() >= size);
@@ -185,7 +184,7 @@ fn module_changes<'e>(env: Env<'e>, module: Immediate, new: &Module, old: Option
         let whole = env.tuple([env.name("call"), all, spec.to_term(env)]);
         return [whole].into_iter().chain(hooks.into_iter().map(change)).collect();
     }
-    let trim = old.is_none().then(|| {
+    let trim = is_suspect.then(|| {
         env.tuple([env.name("only"), env.lend(module), env.list(new.keys().map(|mfa| mfa.to_term(env)))])
     });
     trim.into_iter().chain(changed.into_iter().map(change)).collect()
