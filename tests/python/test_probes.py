@@ -138,7 +138,8 @@ class Profile(unittest.TestCase):
                 [thread.join() for thread in threads]
         modules = {row.key["stack"].partition(":")[0] for row in tracer.read()}
         self.assertIn("churned", modules)
-        self.assertLessEqual(modules, {"churned", "test_probes", "threading", "_weakrefset"})
+        # A module's name is unknown if its globals were freed just as they were read.
+        self.assertLessEqual(modules, {"churned", "test_probes", "threading", "_weakrefset", "?"})
 
 
 class Declared(unittest.TestCase):
