@@ -3,8 +3,8 @@
 
 -export([speed/0, memory/0, traced/1, never_traced/1]).
 
--define(CALLS, 100000).
--define(ROUNDS, 60).
+-define(CALLS, 40000).
+-define(ROUNDS, 100).
 -define(FUNCTION, {?MODULE, traced, 1}).
 -define(PROBE, "erlang:bench:traced:function-entry | ").
 -define(SAMPLED, "sampler every=1000 stack=true | counter by=stack").
@@ -39,7 +39,9 @@ cases() ->
         {"call_count", traced, 1, fun call_count/1},
         {"counter, planned", traced, 1, tracetap(["counter"])},
         {"D: @[probefunc] = count(), planned", traced, 1, tracetap([script("{ @[probefunc] = count(); }")])},
-        {"D: a false predicate, planned", traced, 1, fun false_predicate/1},
+        {"D: a false predicate", traced, 1, false_predicate("@", #{})},
+        {"the same, guarding @[caller]", traced, 1, false_predicate("@[caller]", #{})},
+        {"the same, -x noplan", traced, 1, false_predicate("@[caller]", #{noplan => true})},
         {"every 1000th stack", traced, 1, tracetap([?SAMPLED])},
         {"every 1000th stack, beside a counter", traced, 1, tracetap([?SAMPLED, Counter])},
         {"D: @[caller] = count()", traced, 1, tracetap([script("{ @[caller] = count(); }")])},
@@ -78,9 +80,11 @@ call_count(_) ->
     1 = erlang:trace_pattern(?FUNCTION, true, [call_count]),
     fun() -> {call_count, ?CALLS} = erlang:trace_info(?FUNCTION, call_count), erlang:trace_pattern(?FUNCTION, false, [call_count]) end.
 
-false_predicate(_) ->
-    Tracer = attach(?PROBE ++ script("/args.args[0] > 1/ { @ = count(); }")),
-    fun() -> {ok, #{rows := [], errors := 0}} = tracetap:detach(Tracer) end.
+false_predicate(Aggregation, Options) ->
+    fun(_) ->
+        {ok, Tracer} = tracetap:attach(?PROBE ++ script("/args.args[0] > 1/ { " ++ Aggregation ++ " = count(); }"), Options),
+        fun() -> {ok, #{rows := [], errors := 0}} = tracetap:detach(Tracer) end
+    end.
 
 by_flag(Caller, Tracer, Check) ->
     by_flag(Caller, Tracer, true, Check).
@@ -127,7 +131,7 @@ tracetap(Backends) ->
                 begin
                     {ok, Rows} = tracetap:read(Tracer, #{reset => true}),
                     [?CALLS = Count || #{count := Count} = Row <- Rows, not is_map_key(estimate, Row)],
-                    [true = Estimate > ?CALLS * 0.95 andalso byte_size(Stack) > 40 || #{estimate := Estimate, key := #{stack := Stack}} <- Rows],
+                    [true = Estimate > ?CALLS * 0.9 andalso byte_size(Stack) > 40 || #{estimate := Estimate, key := #{stack := Stack}} <- Rows],
                     {ok, #{offered := ?CALLS, dropped := 0, errors := 0}} = tracetap:detach(Tracer)
                 end
              || Tracer <- Tracers

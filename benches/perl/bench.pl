@@ -28,7 +28,7 @@ my %workloads = (
         require Pod::Text;
         my $parser = Pod::Text->new;
         $parser->output_string( \my $text );
-        $parser->parse_file( $INC{'strict.pm'} );
+        $parser->parse_file( $INC{'Pod/Escapes.pm'} );
         $turns = length $text;
     },
 );

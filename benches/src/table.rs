@@ -39,12 +39,12 @@ impl Times {
             let [least, median, most] = self.spread(case).map(|time| time - base);
             println!("{case:44}{least:9.1}{median:9.1}{most:9.1}");
         }
-        println!("\n{:44}{:34}{:>6}{:>8}", "case", "against", "ratio", "target");
+        println!("\n{:44}{:40}{:>6}{:>8}", "case", "against", "ratio", "target");
         for (case, against, target) in targets {
             let cost = |case| self.spread(case)[0] - if against == untraced { 0.0 } else { base };
             let ratio = cost(case) / cost(against);
             println!(
-                "{case:44}{against:34}{ratio:6.2}{target:8.2}{}",
+                "{case:44}{against:40}{ratio:6.2}{target:8.2}{}",
                 if ratio > *target { "  missed" } else { "" }
             );
         }

@@ -89,8 +89,8 @@ a_killed_server_s_counters_are_cleared_test() ->
     check:eventually(fun() -> check:leftovers() =:= [] end),
     ?assertMatch(#{stopped := failed}, detach(Tracer)).
 
-a_predicate_is_tested_in_the_vm_and_its_faults_remain_test() ->
-    Tracer = attach(script(?F " /args.args[0] > 90/ { @ = count(); }")),
+a_predicate_spares_the_caller_in_the_vm_and_its_faults_remain_test() ->
+    Tracer = attach(script(?F " /args.args[0] > 90/ { @[caller] = count(); }")),
     ?assertEqual([meta, meta_match_spec], armed({work, f, 1})),
     work:call_f(100),
     work:f(no_number),
@@ -115,8 +115,8 @@ pipelines() ->
         ?F ", erlang:::message-send tasks=second | counter",
         ?F " match=\"[{[3], [], []}]\" | counter",
         script(?F " { @[probefunc] = count(); }"),
-        script(?F " /args.args[0] < 4/ { @[args.args[0]] = count(); }"),
-        script(?F " /args.args[0] % 3 != 1/ { @ = sum(args.args[0]); }")
+        script(?F " /args.args[0] < 4/ { @[args.args[0], caller] = count(); }"),
+        script(?F " /args.args[0] % 3 != 1/ { @[caller] = sum(args.args[0]); }")
     ].
 
 %% The workers are bound to schedulers, since a sampler counts on each thread.

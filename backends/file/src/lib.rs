@@ -102,11 +102,8 @@ impl Backend for File {
 
     fn probe(&self, offer: &Offer) -> Result<Interest> {
         self.writer.learn(offer.probe());
-        Ok(if self.limits.arguments {
-            Interest::always().reading_everything()
-        } else {
-            Interest::always().reading_time()
-        })
+        let recorded = if self.limits.arguments { offer.probe().arguments().len() } else { 0 };
+        Ok((0..recorded).fold(Interest::always().reading_time(), Interest::reading_argument))
     }
 
     #[inline]

@@ -12,7 +12,7 @@
 -type condition() ::
     always
     | {Number :: non_neg_integer(), binary()}
-    | {Place :: non_neg_integer(), Divisor :: integer(), First :: integer(), Last :: integer()}.
+    | {arity(), Place :: non_neg_integer(), Divisor :: integer(), First :: integer(), Last :: integer()}.
 
 %% Two binaries, which are equal while the library has the switch off.
 -type switch() :: {binary(), binary()}.
@@ -38,8 +38,8 @@ match_spec(#{entries := Entries, returns := Returns, withheld := Withheld} = Spe
         [{Returns, [IsHeld], held} || Withheld =/= []] ++
             [{Returns, [], returns}] ++ [{Entries, [], false} || not lists:member(always, Returns)],
     Clauses = [
-        {'_', Due ++ Guards ++ Guard, body(Spec, Verdict, Stack)}
-     || {Conditions, Guards, Verdict} <- Kinds, {Due, Stack} <- stacks(Spec), Guard <- guards(Conditions)
+        {Head, Guard ++ Guards ++ Due, body(Spec, Verdict, Stack)}
+     || {Conditions, Guards, Verdict} <- Kinds, {Due, Stack} <- stacks(Spec), {Head, Guard} <- choices(Conditions)
     ],
     Clauses =:= [{'_', [], []}] orelse Clauses.
 
@@ -52,18 +52,20 @@ stacks(#{stacks := always}) ->
 stacks(#{stacks := {Due, Off}}) ->
     [{[{'=/=', {const, Due}, {const, Off}}], {current_stacktrace}}, {[], false}].
 
--spec guards([condition()]) -> [[term()]].
-guards(Conditions) ->
+%% A head and guards for each condition.
+-spec choices([condition()]) -> [{term(), [term()]}].
+choices(Conditions) ->
     case lists:member(always, Conditions) of
-        true -> [[]];
-        false -> [[guard(Condition)] || Condition <- Conditions]
+        true -> [{'_', []}];
+        false -> lists:map(fun choice/1, Conditions)
     end.
 
--spec guard(condition()) -> term().
-guard({_, Clause}) ->
-    binary_to_term(Clause);
-guard({Place, Divisor, First, Last}) ->
-    Argument = {hd, lists:foldl(fun(_, List) -> {tl, List} end, '$_', lists:seq(1, Place))},
+-spec choice(condition()) -> {term(), [term()]}.
+choice({_, Clause}) ->
+    {'_', [binary_to_term(Clause)]};
+choice({Arity, Place, Divisor, First, Last}) ->
+    Argument = '$1',
+    Head = lists:duplicate(Place, '_') ++ [Argument | lists:duplicate(Arity - Place - 1, '_')],
     Number =
         case Divisor of
             0 -> Argument;
@@ -74,12 +76,12 @@ guard({Place, Divisor, First, Last}) ->
             true -> 'andalso';
             false -> 'orelse'
         end,
-    IsNone = [{'=<', {length, '$_'}, Place}, {'not', {is_integer, Argument}}, {'<', Argument, -(1 bsl 63)}, {'>=', Argument, 1 bsl 63}],
-    list_to_tuple(['orelse' | IsNone] ++ [{Join, {'>=', Number, First}, {'=<', Number, Last}}]).
+    IsNone = [{'not', {is_integer, Argument}}, {'<', Argument, -(1 bsl 63)}, {'>=', Argument, 1 bsl 63}],
+    {Head, [list_to_tuple(['orelse' | IsNone] ++ [{Join, {'>=', Number, First}, {'=<', Number, Last}}])]}.
 
 -spec body(spec(), returns | held | false, term()) -> [term()].
 body(#{number := Number, entries := Entries, returns := Returns, caller := HasCaller}, Verdict, Stack) ->
-    Matches = [{{Its, guard(Clause)}} || {Its, _} = Clause <- lists:usort(Entries ++ Returns)],
+    Matches = [{{Its, binary_to_term(Clause)}} || {Its, Clause} <- lists:usort(Entries ++ Returns)],
     Caller = HasCaller andalso {caller_line},
     Message =
         case {Verdict, Caller, Stack, Matches} of

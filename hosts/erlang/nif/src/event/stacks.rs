@@ -63,10 +63,15 @@ pub fn arm(samplers: &[Watch]) {
 #[inline]
 pub fn before_match_spec() {
     if HAS_SAMPLERS.load(Relaxed) {
-        let mut samplers =
-            SAMPLERS.iter().map(|sampler| sampler.load(Relaxed)).filter(|sampler| *sampler != NOBODY);
-        set_due(samplers.any(|sampler| Watch(sampler).is_due()));
+        ask_samplers();
     }
+}
+
+#[inline(never)]
+fn ask_samplers() {
+    let mut samplers =
+        SAMPLERS.iter().map(|sampler| sampler.load(Relaxed)).filter(|sampler| *sampler != NOBODY);
+    set_due(samplers.any(|sampler| Watch(sampler).is_due()));
 }
 
 #[inline]

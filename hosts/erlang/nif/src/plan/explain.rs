@@ -60,7 +60,7 @@ fn way_of(function: &Function, tracer: &Live) -> Option<String> {
         (has_returns, "with returns"),
         (Filter::clauses(tracer, None).is_some(), "match= tested in the VM"),
         (
-            Condition::of(&entry) != Condition::Always,
+            Condition::of(&entry, function.mfa) != Condition::Always,
             "the predicate tested in a match spec, so calls that fail it are not offered",
         ),
         (

@@ -5,7 +5,6 @@
 //! has not selected. It also turns away the calls that a sampler skips, but only while no module
 //! has been loaded and not yet trimmed, whose calls would be taken for the sampler's.
 
-use super::spec::Condition;
 use super::{loads, mode_of};
 use crate::enif::Immediate;
 use crate::filter::Filter;
@@ -34,7 +33,7 @@ impl Gate {
         if of_calls.next().is_some() || TAPS.iter().any(|tap| (tap.wanted)() != Mode::Off) {
             return None;
         }
-        let is_skipped = |demand: Demand| demand.skips && Condition::of(&demand) == Condition::Always;
+        let is_skipped = |demand: Demand| demand.skips && demand.test.is_none();
         // A call must be one event: not none, nor one for each of two probes.
         let is_one_skip = |function: &&Function| {
             let mut demands =
@@ -72,5 +71,11 @@ pub fn state() -> Option<bool> {
 #[inline]
 pub fn turns_away(task: Immediate) -> bool {
     let watch = WATCH.load(SeqCst);
-    watch != NONE && Watch(watch).turns_away(task.bits(), TRIMMED.load(SeqCst) == loads::begun())
+    watch != NONE && ask(Watch(watch), task)
+}
+
+/// Apart, so that `enabled/3` saves no registers while there is no gate.
+#[inline(never)]
+fn ask(watch: Watch, task: Immediate) -> bool {
+    watch.turns_away(task.bits(), TRIMMED.load(SeqCst) == loads::begun())
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use tracetap_abi::raw::{TT_READS_CALLER, TT_READS_STACK};
+use tracetap_abi::raw::{TT_READS_CALLER, TT_READS_STACK, tt_test};
 use tracetap_core::host::{Demand, Live};
 
 /// Which calls some tracer wants.
@@ -18,17 +18,23 @@ use tracetap_core::host::{Demand, Live};
 pub enum Condition {
     Always,
     Clause(Arc<Clause>),
-    /// A backend's test of an argument: its place, the divisor, and the range.
-    Test([i64; 4]),
+    /// A backend's test of an argument: the arity, its place, the divisor, and the range.
+    Test([i64; 5]),
 }
 
 impl Condition {
-    /// The part of a backend's test that the VM can make.
-    pub fn of(demand: &Demand) -> Self {
-        let test = demand.test.filter(|test| test.argument == ARGS && (0..=255).contains(&test.element));
-        test.map_or(Self::Always, |test| {
-            Self::Test([test.element.into(), test.divisor, test.first, test.last])
-        })
+    /// The part of a backend's test that is worth the VM's making. A match spec that fails costs as much
+    /// as an event that the backend turns down, so that is only where it spares a caller or a stack.
+    pub fn of(demand: &Demand, mfa: Mfa) -> Self {
+        let dear = TT_READS_CALLER | if DEPTH.load(Relaxed) > 0 { TT_READS_STACK } else { 0 };
+        let is_of_call =
+            |test: &tt_test| test.argument == ARGS && (0..mfa.arity as i32).contains(&test.element);
+        match demand.test.filter(is_of_call).filter(|_| demand.reads & dear != 0) {
+            Some(test) => {
+                Self::Test([mfa.arity.into(), test.element.into(), test.divisor, test.first, test.last])
+            }
+            None => Self::Always,
+        }
     }
 
     fn to_term<'e>(&self, env: Env<'e>) -> Term<'e> {
@@ -71,7 +77,7 @@ impl Spec {
                 spec.want(Mode::Returns, tracer, Some(function.mfa), Condition::Always);
             }
             for demand in demands() {
-                spec.want(Mode::Entries, tracer, Some(function.mfa), Condition::of(&demand));
+                spec.want(Mode::Entries, tracer, Some(function.mfa), Condition::of(&demand, function.mfa));
                 spec.read(
                     demand.reads,
                     demand.skips && samplers.iter().any(|sampler| Arc::ptr_eq(sampler, tracer)),
