@@ -14,6 +14,8 @@ BENCH := $(RELEASE)/bench
 BENCH_BEAMS := $(patsubst benches/erlang/%.erl,$(BENCH)/%.beam,$(wildcard benches/erlang/*.erl))
 CFLAGS := -O2 -Wall -Wextra -Werror -fPIC -I abi/include
 
+CARGO_BUILD := cargo build --release --locked --workspace --exclude tracetap-benches --exclude tracetap-tests
+
 .PHONY: build native demo fixtures test lint bench-files bench clean
 
 build: native $(APP)/include/tracetap.hrl $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
@@ -21,7 +23,7 @@ build: native $(APP)/include/tracetap.hrl $(BEAMS) $(APP)/ebin/tracetap.app $(RE
 # A running VM may have the old library mapped, so it is replaced and not overwritten.
 native:
 	@scripts/need build
-	cargo build --release --locked --workspace --exclude tracetap-benches --exclude tracetap-tests
+	$(CARGO_BUILD)
 	@mkdir -p $(APP)/priv $(APP)/ebin $(FIXTURES) $(BENCH)
 	@cp -u --remove-destination $(STOCK:%=$(RELEASE)/libtracetap_%.so) $(APP)/priv
 
@@ -54,11 +56,13 @@ $(FIXTURES)/%.so: tests/erlang/%.c | native
 $(FIXTURES)/%.so: tests/plugins/%.c abi/include/tracetap_backend.h | native
 	$(CC) $(CFLAGS) -shared -o $@ $<
 
+# Downloads and many of the tests mostly wait, so the compiler and the linters run meanwhile.
 test:
-	@scripts/need test
+	@scripts/need build
+	$(CARGO_BUILD) & scripts/need test; needs=$$?; wait $$! && exit $$needs
 	$(MAKE) fixtures bench-files
-	$(MAKE) lint
-	cargo test --locked --workspace
+	cargo test --locked --workspace --no-run
+	nice $(MAKE) lint & cargo test --locked --workspace -- --test-threads $$(($$(nproc) + 1)); tests=$$?; wait $$! && exit $$tests
 
 lint:
 	scripts/lint $(APP)
