@@ -5,7 +5,7 @@ use crate::table::{Target, Times};
 use std::env;
 use std::process::{Command, Stdio};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 30;
 const LOADED: &[&str] = &["-MDevel::Tracetap"];
 const CALLS: &str = "perl:::sub-entry, perl:::sub-return | counter";
 const TOP: &str = r#"| script text='sub-entry { @[strjoin(strjoin(copyinstr(arg3),"::"),copyinstr(arg0))] = count() } END { trunc(@) }'"#;

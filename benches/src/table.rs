@@ -28,25 +28,26 @@ impl Times {
         [0, rounds.len() / 2, rounds.len() - 1].map(|place| rounds[place])
     }
 
-    /// The first case is the untraced one, which is taken off the others' times. A ratio is of the
-    /// least times, which the machine's other work has disturbed least.
+    /// The first case is the untraced one, which is taken off the others' times. A ratio of the least
+    /// times is what other work disturbs least; one of the medians holds where few rounds are undisturbed.
     pub fn print(&self, title: &str, targets: &[Target]) {
         let untraced = &self.0[0].0;
-        let [base, ..] = self.spread(untraced);
-        println!("\n{title}: nanoseconds added to each event, which takes {base:.1} untraced\n");
+        let base = self.spread(untraced);
+        println!("\n{title}: nanoseconds added to each event, which takes {:.1} untraced\n", base[0]);
         println!("{:44}{:>9}{:>9}{:>9}", "case", "least", "median", "most");
         for (case, _) in &self.0[1..] {
-            let [least, median, most] = self.spread(case).map(|time| time - base);
+            let [least, median, most] = self.spread(case).map(|time| time - base[0]);
             println!("{case:44}{least:9.1}{median:9.1}{most:9.1}");
         }
-        println!("\n{:44}{:40}{:>6}{:>8}", "case", "against", "ratio", "target");
+        println!("\n{:44}{:40}{:>6}{:>8}{:>8}", "case", "against", "least", "median", "target");
         for (case, against, target) in targets {
-            let cost = |case| self.spread(case)[0] - if against == untraced { 0.0 } else { base };
-            let ratio = cost(case) / cost(against);
-            println!(
-                "{case:44}{against:40}{ratio:6.2}{target:8.2}{}",
-                if ratio > *target { "  missed" } else { "" }
-            );
+            let [least, median] = [0, 1].map(|place| {
+                let cost =
+                    |case| self.spread(case)[place] - if against == untraced { 0.0 } else { base[place] };
+                cost(case) / cost(against)
+            });
+            let verdict = if (0.0..=*target).contains(&least) { "" } else { "  missed" };
+            println!("{case:44}{against:40}{least:6.2}{median:8.2}{target:8.2}{verdict}");
         }
     }
 }

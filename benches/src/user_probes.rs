@@ -14,7 +14,7 @@ pub fn speed() {
     let least = |case| lines.iter().filter(|line| line.0 == case).map(|line| line.1).fold(f64::MAX, f64::min);
     let off = least("off") - least("no probe");
     println!(
-        "{:44}{:40}{off:6.1}{OFF:8.1}{}",
+        "{:44}{:40}{off:6.1}{OFF:16.1}{}",
         "off",
         "(nanoseconds)",
         if off > OFF { "  missed" } else { "" }
