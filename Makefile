@@ -1,6 +1,7 @@
 # `make demo` and `make test` set up what they need. `make build` needs cargo, cc and erlc.
 
 SHELL := bash
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tracetap
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 APP := $(RELEASE)/lib/tracetap
 STOCK := erlang calls counter file print process sampler script
@@ -65,7 +66,7 @@ test:
 	nice $(MAKE) lint & cargo test --locked --workspace -- --test-threads $$(($$(nproc) + 1)); tests=$$?; wait $$! && exit $$tests
 
 lint:
-	scripts/lint $(APP)
+	scripts/lint $(APP) '$(CACHE)'
 
 $(BENCH)/%.beam: benches/erlang/%.erl | native
 	erlc -Werror -I hosts/erlang/include -o $(@D) $<
@@ -83,4 +84,4 @@ bench: build bench-files
 clean:
 	cargo clean
 
-include $(wildcard hosts/*/build.mk)
+include $(wildcard */build.mk */*/build.mk)

@@ -4,7 +4,7 @@
 # Perl's own tests are in no binary package, so they are taken from the source of the system's perl.
 # apt is given lists of its own for that, and the system's are left as they are.
 install_perl_tests() {
-  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tracetap/perl-tests work options version folder
+  local prefix=${cache:?}/perl-tests work options version folder
   [ -d "$prefix/lib" ] && return
   if ! command -v apt-get >/dev/null; then
     echo "The tests need Perl's own: please put the t/ of your perl's source, and its lib/ as built, in $prefix." >&2

@@ -1,21 +1,12 @@
 # shellcheck shell=bash
 # What the Python host's tests and benchmark need. scripts/need sources this, with the phase in $1.
 
-python_cache=${XDG_CACHE_HOME:-$HOME/.cache}/tracetap
-
-# Has pip install packages, unless a module can be imported: install_pypi FOLDER MODULE PACKAGE...
-install_pypi() {
-  local python=$python_cache/$1/bin/python module=$2
-  shift 2
-  "$python" -c "import $module" 2>/dev/null && return
-  echo "Installing $* with $python"
-  "$python" -m pip install -q --disable-pip-version-check "$@"
-}
+: "${cache:?}"
 
 case $1 in
   test | bench)
     install_missing python3-venv libpython3.11-testsuite
-    [ -x "$python_cache/python-3.11/bin/python" ] || /usr/bin/python3.11 -m venv "$python_cache/python-3.11"
+    [ -x "$cache/python-3.11/bin/python" ] || /usr/bin/python3.11 -m venv "$cache/python-3.11"
     for python_version in 3.12 3.13 3.14; do
       install_conda "python-$python_version" python "python=$python_version" pip
     done
