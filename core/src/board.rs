@@ -123,8 +123,3 @@ pub(crate) fn probes() -> Vec<&'static Probe> {
 pub fn tracers() -> Vec<Arc<Live>> {
     lock(&BOARD).tracers.clone()
 }
-
-/// Bit N: some tracer reads the probe's argument N.
-pub fn arguments_read(probe: &Probe) -> u64 {
-    ROUTES.load().stops(probe.id()).iter().fold(0, |all, stop| all | stop.demand.arguments)
-}

@@ -15,7 +15,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tracetap_abi::Value;
 
-pub use crate::board::{arguments_read, introduce, tracers};
+pub use crate::board::{introduce, tracers};
+pub use crate::cursor::{advance, fill};
 pub use crate::event::dispatch::{fire, fire_at, forgo, forgo_where};
 pub use crate::event::route::Demand;
 pub use crate::event::skips::Watch;

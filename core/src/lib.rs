@@ -45,6 +45,7 @@ pub mod tracer;
 
 mod board;
 mod budget;
+mod cursor;
 mod error;
 mod event;
 mod fork;

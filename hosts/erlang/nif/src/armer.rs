@@ -212,13 +212,14 @@ impl Armer {
     ) -> Result<(), Error> {
         stacks::arm(&calls.samplers);
         // A function that was armed on load may keep its match spec until all calls are disarmed.
-        MESSAGES_ARMED.fetch_or(calls.has_messages(), Relaxed);
+        let has_messages = calls.has_messages();
+        MESSAGES_ARMED.fetch_or(has_messages, Relaxed);
         let changes = Owned::make(|env| calls.changes(env, &self.calls, suspects).unwrap_or(env.list([])));
         if !changes.term().is_empty_list() {
             let answer = server::apply("tracetap_vm", "arm", |env| env.list([env.copy(changes.term())]))?;
             warn(answer.term(), tracers.iter().filter(|tracer| mode_of(tracer) != Mode::Off));
         }
-        MESSAGES_ARMED.fetch_and(calls.on_load.mode() != Mode::Off || calls.has_messages(), Relaxed);
+        MESSAGES_ARMED.fetch_and(calls.on_load.mode() != Mode::Off || has_messages, Relaxed);
         self.calls = calls;
         Ok(())
     }
@@ -253,8 +254,9 @@ impl Armer {
                 Fault::Stray => _ = suspects.insert(function.mfa.module),
                 Fault::Overflow(task) => {
                     // If it is withheld already, its module has been loaded again.
-                    let is_new = self.withheld.entry(function.mfa).or_default().insert(*task);
-                    self.calls.doubt((!is_new).then_some(function.mfa));
+                    if !self.withheld.entry(function.mfa).or_default().insert(*task) {
+                        self.calls.doubt(function.mfa);
+                    }
                 }
                 Fault::Relief(task) => _ = self.withheld.entry(function.mfa).or_default().remove(task),
             }

@@ -86,9 +86,8 @@ unsafe extern "C" fn load(env: *mut sys::Env, _: *mut *mut c_void, folder: sys::
         atoms::make(folder.env);
         size::prepare();
         let is_installed = host::install(folder);
-        for install in [probes::install, profile::install, remote::install, user::install] {
-            install(folder.env);
-        }
+        probes::install(folder.env);
+        profile::install(folder.env);
         is_installed
     }));
     USERS.fetch_add(matches!(loaded, Ok(true)).into(), Relaxed);

@@ -192,6 +192,12 @@ pub fn write_mfa(out: &mut impl std::fmt::Write, module: &str, name: &str, arity
     write!(out, "/{arity}")
 }
 
+/// What follows the function in a frame of a stack: ` (lists.erl:243)`.
+pub fn location(file: &str, line: u64) -> String {
+    let name = file.rsplit('/').next().unwrap_or_default();
+    format!(" ({}:{line})", tracetap_core::text::printable(name, &[]))
+}
+
 /// Offers the functions' probes to the tracers.
 pub fn introduce(functions: &[&'static Function]) {
     let new: Vec<_> = functions.iter().filter(|function| !function.introduced.load(Acquire)).collect();

@@ -15,6 +15,7 @@ mod filter;
 mod functions;
 mod host;
 mod interrupts;
+mod memory;
 mod names;
 mod plan;
 mod probes;

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use std::{ptr, slice};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::Values;
+use tracetap_core::host::{Values, fill};
 use tracetap_core::notation::{Collection, Notation};
 use tracetap_core::text::{Bounded, CUT};
 
@@ -126,10 +126,6 @@ fn write(out: &mut Bounded, scalar: &Scalar, depth: u32) -> fmt::Result {
         Type::Glob => write!(out, "*{}", scalar.name),
         Type::Magical => out.write_str("<magical>"),
     }
-}
-
-fn fill<'a>(out: &mut [MaybeUninit<Value<'a>>], values: impl Iterator<Item = Value<'a>>) -> usize {
-    out.iter_mut().zip(values).map(|(place, value)| place.write(value)).count()
 }
 
 /// Keys and values in turn, from the one at this place.

@@ -21,7 +21,7 @@ fn float(env: Env, number: f64) -> Term {
 
 pub fn row_term<'e>(env: Env<'e>, row: &Row) -> Term<'e> {
     let datum = |datum: &Datum| match *datum {
-        Datum::Bool(truth) => env.name(if truth { "true" } else { "false" }),
+        Datum::Bool(truth) => env.boolean(truth),
         Datum::Int(number) => integer(env, number),
         Datum::Float(number) => float(env, number),
         Datum::Text(ref text) => env.text(text),

@@ -10,7 +10,7 @@ use std::fmt::{self, Write};
 use std::mem::MaybeUninit;
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::Values;
+use tracetap_core::host::{Values, advance, fill};
 use tracetap_core::text::Bounded;
 use tracetap_erlang_notation::{self as notation, Buffer, View};
 
@@ -147,22 +147,17 @@ impl<'e> Event<'e> {
         skip: usize,
         out: &mut [MaybeUninit<Value<'a>>],
     ) -> usize {
-        let mut raw = cursor.raw();
-        let start = skip.saturating_add(raw.length as usize);
-        let count = match (cursor.kind(), self.open_term(*cursor)) {
+        let whole = *cursor;
+        advance(cursor, skip, |start| match (whole.kind(), self.open_term(whole)) {
             (Kind::Tuple, Some(tuple)) => fill(out, tuple.tuple().skip(start).map(term)),
             (Kind::Map, Some(map)) => fill(out, map.pairs().flatten().skip(start).map(term)),
             (Kind::Stack, _) => {
-                fill(out, self.frames(*cursor).skip(start).map(|frame| Value::text(frame).stable()))
+                fill(out, self.frames(whole).skip(start).map(|frame| Value::text(frame).stable()))
             }
-            _ => self.parts(*cursor).map_or(0, |(module, name, arity)| {
+            _ => self.parts(whole).map_or(0, |(module, name, arity)| {
                 fill(out, [term(module), term(name), arity.into()].into_iter().skip(start))
             }),
-        };
-        raw.length = u32::try_from(start.saturating_add(count)).unwrap_or(u32::MAX);
-        // SAFETY: it is the same handle.
-        *cursor = unsafe { Value::from_raw(raw) };
-        count
+        })
     }
 
     /// The term that a plain value stands for as a key. An atom that does not exist is no key.
@@ -211,11 +206,6 @@ fn list_elements<'a>(
 #[cold]
 fn any_tail(tail: Term) -> Value {
     term(tail).tail()
-}
-
-#[inline]
-fn fill<'a>(out: &mut [MaybeUninit<Value<'a>>], elements: impl Iterator<Item = Value<'a>>) -> usize {
-    out.iter_mut().zip(elements).map(|(slot, element)| slot.write(element)).count()
 }
 
 impl Values for Event<'_> {

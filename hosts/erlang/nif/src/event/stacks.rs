@@ -10,13 +10,12 @@ use crate::chains::Chains;
 use crate::enif::switch::Switch;
 use crate::enif::walk::{MOST_FRAMES, Walk};
 use crate::enif::{Env, Immediate, Term, atoms};
-use crate::functions::{Function, Mfa, write_mfa};
+use crate::functions::{Function, Mfa, location, write_mfa};
 use std::cell::Cell;
-use std::fmt::Write;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use tracetap_core::host::Watch;
-use tracetap_core::text::{CUT, printable};
+use tracetap_core::text::CUT;
 
 pub const MOST_SAMPLERS: usize = 8;
 const NOBODY: u64 = u64::MAX;
@@ -103,10 +102,8 @@ impl Frame {
             let [module, name] = [module, name].map(|atom| atom.to_text().unwrap_or_default());
             let mut text = String::new();
             let _ = write_mfa(&mut text, &module, &name, mfa.arity);
-            if let Some((file, line)) = place.and_then(|[file, _]| file.to_text()).zip(line) {
-                let _ =
-                    write!(text, " ({}:{line})", printable(file.rsplit('/').next().unwrap_or_default(), &[]));
-            }
+            let place = place.and_then(|[file, _]| file.to_text()).zip(line);
+            text.extend(place.map(|(file, line)| location(&file, line)));
             Self { mfa, line, text }
         };
         Some(FRAMES.find_or_add(

@@ -113,8 +113,10 @@ impl Calls {
     }
 
     /// Forgets how a function is armed, so that it is armed again.
-    pub fn doubt(&mut self, function: Option<Mfa>) {
-        function.and_then(|mfa| self.modules.get_mut(&mfa.module)?.insert(mfa, Spec::default()));
+    pub fn doubt(&mut self, mfa: Mfa) {
+        if let Some(module) = self.modules.get_mut(&mfa.module) {
+            module.insert(mfa, Spec::default());
+        }
     }
 
     fn specs(&self) -> impl Iterator<Item = (&Mfa, &Spec)> {

@@ -2,13 +2,11 @@
 //! token and the length of the queue. No read here can fault. A place is taken only if it fits every
 //! message and no other does.
 
-#![allow(unsafe_code, reason = "the boundary with the kernel")]
-
 use super::queue::{self, Field};
 use super::tags;
 use crate::enif::Term;
 use crate::event::Traced;
-use crate::server;
+use crate::{memory, server};
 use std::sync::{Mutex, OnceLock};
 use tracetap_core::Error;
 use tracetap_core::host::lock;
@@ -95,12 +93,5 @@ fn find_message(mut address: usize, message: Term, label: Term) -> Option<usize>
 
 /// As many of the words at an address as can be read.
 fn read(address: usize, count: usize) -> Vec<usize> {
-    let mut words = vec![0usize; count];
-    let iov_len = size_of_val(&words[..]);
-    let local = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len };
-    let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(address), iov_len };
-    // SAFETY: the kernel writes only to `words`, and answers a bad address with an error.
-    let bytes = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
-    words.truncate(usize::try_from(bytes).unwrap_or(0) / size_of::<usize>());
-    words
+    memory::up_to(address as u64, count).into_iter().map(|word| word as usize).collect()
 }

@@ -4,15 +4,15 @@
 
 use crate::enif::Immediate;
 use crate::enif::owned::Owned;
-use crate::functions::{is_own, write_mfa};
+use crate::functions::{is_own, location, write_mfa};
 use crate::server;
 use std::fmt::{self, Write};
 use std::mem::MaybeUninit;
 use std::sync::{Arc, LazyLock};
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{Filter, Source, Values};
-use tracetap_core::text::{Bounded, CUT, printable};
+use tracetap_core::host::{Filter, Source, Values, advance, fill};
+use tracetap_core::text::{Bounded, CUT};
 
 pub const MOST_FRAMES: usize = 64;
 
@@ -41,9 +41,7 @@ impl Frame {
         let mut text = String::new();
         let _ = write_mfa(&mut text, &module, &name, arity);
         let name_length = text.len();
-        if let Some((file, line)) = line {
-            text += &format!(" ({}:{line})", printable(file.rsplit('/').next().unwrap_or_default(), &[]));
-        }
+        text.extend(line.map(|(file, line)| location(&file, line.into())));
         Arc::new(Self { function: Some((module, name, arity)), text, name_length })
     }
 
@@ -154,14 +152,8 @@ impl Values for Sample<'_> {
         skip: usize,
         out: &mut [MaybeUninit<Value<'a>>],
     ) -> usize {
-        let mut raw = cursor.raw();
-        let start = skip.saturating_add(raw.length as usize).min(u16::MAX.into());
-        let elements = (start..).map_while(|place| self.element(*cursor, place));
-        let count = out.iter_mut().zip(elements).map(|(slot, element)| slot.write(element)).count();
-        raw.length = (start + count) as u32;
-        // SAFETY: it is the same handle.
-        *cursor = unsafe { Value::from_raw(raw) };
-        count
+        let whole = *cursor;
+        advance(cursor, skip, |start| fill(out, (start..).map_while(|place| self.element(whole, place))))
     }
 
     fn length(&self, value: Value, limit: usize) -> usize {

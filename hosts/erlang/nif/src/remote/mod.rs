@@ -2,7 +2,7 @@
 //! and two threads pump between the other end and the relay, `tracetap_remote`.
 
 use crate::enif::owned::Owned;
-use crate::enif::{Env, Immediate, Term, atoms};
+use crate::enif::{Immediate, Term, atoms};
 use crate::entry::{Nif, nif};
 use crate::functions::Mode;
 use crate::plan::flags;
@@ -32,9 +32,6 @@ struct Client {
     window: Receiver<()>,
 }
 
-/// Runs each time that the library is loaded.
-pub fn install(_: Env) {}
-
 /// Only a discarded event can be measured unseen by every tracer. On OTP 25 and 29 alike, one that fires
 /// costs the VM 1.6 times as much.
 pub fn event_cost() -> EventCost {
@@ -51,10 +48,10 @@ pub fn losses(tracer: &Live) -> Vec<String> {
     let traces_calls =
         tracer.descriptions().any(|description| crate::call_probes::mode_of(description) != Mode::Off);
     let has_flags = !flags::of_probes(tracer).is_empty();
-    let truth = |truth| if truth { "true" } else { "false" };
-    let wants = [traces_calls, has_flags].map(truth);
+    let wants = [traces_calls, has_flags];
     let ask = || {
-        server::apply("tracetap_remote_losses", "find", |env| env.list(wants.map(|want| env.name(want)))).ok()
+        server::apply("tracetap_remote_losses", "find", |env| env.list(wants.map(|want| env.boolean(want))))
+            .ok()
     };
     let answer = if host::is_ending() || !(traces_calls || has_flags) { None } else { ask() };
     answer.iter().flat_map(|answer| answer.term().list().filter_map(Term::to_text)).collect()

@@ -3,7 +3,7 @@
 //! Each is known by its *switch*: an atom, under which a persistent term says whether it is wanted.
 //! The program reads that before it computes any argument, and only then calls the library.
 
-use crate::enif::{Env, Immediate, Term, atoms};
+use crate::enif::{Immediate, Term, atoms};
 use crate::entry::{Nif, nif};
 use crate::event::lend;
 use crate::probes::atom_slots::AtomSlots;
@@ -34,9 +34,6 @@ static SWITCHES: Mutex<Vec<Immediate>> = Mutex::new(Vec::new());
 
 pub const NIFS: &[Nif] =
     &[nif!(c"declare", 2, declare), nif!(c"is_wanted", 1, is_wanted), nif!(c"fire", 2, fire)];
-
-/// Runs each time that the library is loaded.
-pub fn install(_: Env) {}
 
 #[inline]
 fn probe_of(switch: Immediate) -> Option<&'static Probe> {

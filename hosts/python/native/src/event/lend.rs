@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::{fmt, ptr};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::Values;
+use tracetap_core::host::{self, Values};
 use tracetap_core::text::Bounded;
 
 // What a handle's `bits` hold. In a cursor, `length` is how many elements have gone by.
@@ -79,13 +79,7 @@ fn fill_from<'a, I: Iterator<Item = Value<'a>>>(
     out: &mut [MaybeUninit<Value<'a>>],
     elements: impl FnOnce(usize) -> I,
 ) -> usize {
-    let mut raw = cursor.raw();
-    let start = skip.saturating_add(raw.length as usize).min(u32::MAX as usize);
-    let count = out.iter_mut().zip(elements(start)).map(|(place, element)| place.write(element)).count();
-    raw.length = u32::try_from(start + count).unwrap_or(u32::MAX);
-    // SAFETY: it is the same handle.
-    *cursor = unsafe { Value::from_raw(raw) };
-    count
+    host::advance(cursor, skip, |start| host::fill(out, elements(start)))
 }
 
 impl<'g> Event<'g> {

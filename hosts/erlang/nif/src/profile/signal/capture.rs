@@ -5,8 +5,8 @@
 //! is in it, so each address is noted here together with the name of the function that lies below it.
 
 use super::layout::{Layout, PROCESS_WORDS};
-use super::memory::{self, MOST_PLACES};
 use super::x86::{self, HEAD_WORDS, Head, Kept, Name, Registers};
+use crate::memory::{self, MOST_PLACES};
 use crate::profile::sample::MOST_FRAMES;
 use std::ops::{Range, RangeInclusive};
 

@@ -6,8 +6,8 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use super::memory;
 use super::x86::{self, HEAD_WORDS, Head, Kept, Name};
+use crate::memory;
 use std::ops::Range;
 
 /// How much is searched, in words: of a process, of a scheduler's data, of a thread's variables on

@@ -10,7 +10,6 @@ mod clock;
 mod code;
 mod handler;
 mod layout;
-mod memory;
 mod module;
 mod proof;
 mod x86;

@@ -4,7 +4,7 @@
 //! each of them and to their end. The module may be purged meanwhile, so any answer may be `None`, and the
 //! caller checks afterwards that it is still there.
 
-use super::memory::{self, PAGE};
+use crate::memory::{self, PAGE};
 use std::ops::Range;
 
 const MOST_HEADER_WORDS: u64 = 32;

@@ -4,7 +4,7 @@
 //! JIT code runs with `rsp` on the process's own stack. To call C it puts that pointer away, and moves
 //! `rsp` to a fixed place on the thread's stack.
 
-use super::memory::{self, PAGE};
+use crate::memory::{self, PAGE};
 
 /// The words that begin a function: a call, a breakpoint, the module, the name and the arity.
 pub const HEAD_WORDS: usize = 5;
