@@ -78,7 +78,7 @@ bench-files: $(BENCH_BEAMS) $(BENCH)/floor.so
 
 bench: build bench-files
 	@scripts/need bench
-	cargo build --release --locked --workspace
+	cargo build --release --locked --workspace --features tracetap-bench-probe/bench
 	$(RELEASE)/tracetap-benches $(ONLY)
 
 clean:

@@ -1,8 +1,9 @@
 //! Runs `erlang/bench.erl` in a real VM.
 
-use crate::table::{Target, Times};
+use crate::table::{Goal, Table, Target};
+use crate::times::Times;
 use std::env;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 const TARGETS: &[Target] = &[
     ("counter by=task", "floor", 1.15),
@@ -21,25 +22,33 @@ const TARGETS: &[Target] = &[
 
 /// The lines that a function of a module in `erlang/` prints, each as a text and a number.
 pub fn run(module: &str, function: &str) -> Vec<(String, f64)> {
-    let release = env::current_exe().unwrap().with_file_name("");
+    let release = crate::release();
     let mut erl = Command::new(env::var_os("ERL").unwrap_or("erl".into()));
-    erl.current_dir(release.join("bench")).env("ERL_LIBS", release.join("lib")).stderr(Stdio::inherit());
-    let output = erl.args(["-noshell", "-s", module, function, "-s", "erlang", "halt"]).output().unwrap();
-    let text = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success(), "{text}");
-    text.lines()
-        .filter_map(|line| line.rsplit_once('\t'))
-        .map(|(name, number)| (name.into(), number.parse().unwrap()))
-        .collect()
+    erl.current_dir(release.join("bench")).env("ERL_LIBS", release.join("lib"));
+    crate::figures(erl.args(["-noshell", "-s", module, function, "-s", "erlang", "halt"]))
 }
 
-pub fn speed() {
-    let (lines, mut times) = (run("bench", "speed"), Times::default());
-    lines[1..].iter().for_each(|(case, nanoseconds)| times.add(case, *nanoseconds));
-    times.print(&format!("An Erlang call on OTP {}", lines[0].1), TARGETS);
+/// The release of OTP, which a module's `speed` prints first, and the times that follow.
+pub fn times(module: &str) -> (f64, Times) {
+    let (mut lines, mut times) = (run(module, "speed").into_iter(), Times::default());
+    let (_, otp) = lines.next().unwrap();
+    times.extend(lines);
+    (otp, times)
 }
 
-pub fn memory() {
-    println!("\nMegabytes added to the VM's resident memory by one tracer; the target is 32\n");
-    run("bench", "memory").iter().for_each(|(case, megabytes)| println!("{case:52}{megabytes:6.1}"));
+pub fn speed(table: &mut Table) {
+    let (otp, times) = times("bench");
+    table.compare(&format!("An Erlang call on OTP {otp}"), &times, TARGETS);
+}
+
+pub fn memory(table: &mut Table) {
+    for (case, megabytes) in run("bench", "memory") {
+        table.figure(
+            "What one tracer adds to the VM's resident memory",
+            &case,
+            "MB",
+            &[megabytes],
+            Goal::AtMost(32.0),
+        );
+    }
 }

@@ -7,11 +7,20 @@ mod native;
 mod perl;
 mod profile;
 mod python;
+mod sharing;
 mod table;
+mod times;
 mod user_probes;
 
-const PARTS: &[(&str, fn())] = &[
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use table::Table;
+
+type Part = fn(&mut Table);
+
+const PARTS: &[(&str, Part)] = &[
     ("native", native::speed),
+    ("threads", sharing::speed),
     ("erlang", erlang::speed),
     ("user-probes", user_probes::speed),
     ("profile", profile::speed),
@@ -20,6 +29,20 @@ const PARTS: &[(&str, fn())] = &[
     ("perl", perl::speed),
     ("memory", erlang::memory),
 ];
+
+/// The folder of the optimised build.
+fn release() -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name("")
+}
+
+/// Runs a program, and returns each line that it prints as a case, a tab and a number.
+fn figures(program: &mut Command) -> Vec<(String, f64)> {
+    let output = program.stderr(Stdio::inherit()).output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{program:?} has failed: {text}");
+    let lines = text.lines().filter_map(|line| line.rsplit_once('\t'));
+    lines.map(|(case, number)| (case.into(), number.parse().unwrap())).collect()
+}
 
 fn main() {
     let only = std::env::args().nth(1);
@@ -30,5 +53,7 @@ fn main() {
         eprintln!("ONLY is one of {}", names.join(", "));
         std::process::exit(2);
     }
-    parts.iter().for_each(|(_, part)| part());
+    let mut table = Table::default();
+    parts.iter().for_each(|(_, part)| part(&mut table));
+    print!("\n{table}");
 }

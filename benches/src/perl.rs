@@ -1,8 +1,8 @@
 //! A Perl sub call. A run loop is chosen as perl starts, so each case is a process of its own, which
 //! runs `perl/bench.pl`.
 
-use crate::table::{Target, Times};
-use std::env;
+use crate::table::{Table, Target};
+use crate::times::Times;
 use std::process::{Command, Stdio};
 
 const ROUNDS: usize = 30;
@@ -45,7 +45,7 @@ const PAGE_CASES: &[Case] =
     &[UNTRACED, DORMANT, COUNTING, ("profile-997", LOADED, &["profile-997 | counter by=stack"]), NYTPROF];
 
 fn time(workload: &str, turns: u32, (name, switches, hook): &Case) -> f64 {
-    let release = env::current_exe().unwrap().with_file_name("");
+    let release = crate::release();
     let mut perl = Command::new("perl");
     perl.current_dir(release.join("bench"))
         .env("PERL5LIB", release.join("lib/perl"))
@@ -65,8 +65,8 @@ fn measure(workload: &str, turns: u32, cases: &[Case]) -> Times {
     times
 }
 
-pub fn speed() {
-    measure("calls", 10_000, CALL_CASES).print("A Perl sub's entry and return", CALL_TARGETS);
-    measure("pod", 1, PAGE_CASES)
-        .print("A character of a page that Pod::Text formats", &[(DORMANT.0, UNTRACED.0, 1.05)]);
+pub fn speed(table: &mut Table) {
+    table.compare("A Perl sub's entry and return", &measure("calls", 10_000, CALL_CASES), CALL_TARGETS);
+    let times = measure("pod", 1, PAGE_CASES);
+    table.compare("A character of a page that Pod::Text formats", &times, &[(DORMANT.0, UNTRACED.0, 1.05)]);
 }

@@ -1,38 +1,26 @@
 //! The cost and the accuracy of a profile, by each of its routes.
 
-use crate::erlang::run;
+use crate::erlang;
+use crate::table::{Goal, Table};
+use crate::times::Times;
 
-/// The route that the targets are for, and then the two that stand in for it.
-const ROUTES: [&str; 3] = ["perf", "timer", "public"];
-const MOST_PERCENT: f64 = 5.0;
-const MOST_POINTS: f64 = 5.0;
+/// The route that the targets are for. The others only stand in for it.
+const ROUTE: &str = "perf";
 
-fn verdict(case: &str, figure: f64, most: f64) -> String {
-    if case.starts_with(ROUTES[0]) {
-        format!("{most:8.1}{}", if figure > most { "  missed" } else { "" })
-    } else {
-        String::new()
+fn report(table: &mut Table, subject: &str, unit: &'static str, lines: impl Iterator<Item = (String, f64)>) {
+    let mut figures = Times::whole(unit);
+    figures.extend(lines);
+    figures.print(subject);
+    for (case, rounds) in figures.cases().filter(|(case, _)| case.starts_with(ROUTE)) {
+        table.figure(subject, case, unit, rounds, Goal::AtMost(5.0));
     }
 }
 
-pub fn speed() {
-    let lines = run("bench_profile", "speed");
-    println!("\nA profile at 997 Hz on OTP {}: percent added to the time of unprofiled work\n", lines[0].1);
-    println!("{:35}{:>9}{:>9}{:>9}{:>8}", "case", "quartile", "median", "quartile", "target");
-    for route in ROUTES.into_iter().chain(["none"]) {
-        for case in ["CPU-bound", "ping-pong"].map(|work| format!("{route}, {work}")) {
-            let mut ratios: Vec<_> =
-                lines.iter().filter(|(name, _)| *name == case).map(|(_, ratio)| *ratio).collect();
-            ratios.sort_by(f64::total_cmp);
-            let [low, median, high] =
-                [1, 2, 3].map(|quarters| (ratios[ratios.len() * quarters / 4] - 1.0) * 100.0);
-            println!("{case:35}{low:9.1}{median:9.1}{high:9.1}{}", verdict(&case, median, MOST_PERCENT));
-        }
-    }
-    println!(
-        "\nA 60/30/10 split of a loop, a BIF and allocation: points by which the samples' share is off\n"
-    );
-    for (case, points) in run("bench_profile", "accuracy") {
-        println!("{case:44}{points:18.1}{}", verdict(&case, points.abs(), MOST_POINTS));
-    }
+pub fn speed(table: &mut Table) {
+    let mut lines = erlang::run("bench_profile", "speed").into_iter();
+    let subject = format!("A profile at 997 Hz on OTP {}", lines.next().unwrap().1);
+    report(table, &subject, "percent added", lines.map(|(case, ratio)| (case, (ratio - 1.0) * 100.0)));
+    let errors =
+        erlang::run("bench_profile", "accuracy").into_iter().map(|(case, points)| (case, points.abs()));
+    report(table, "Its error in a 60/30/10 split of a loop, a BIF and allocation", "points", errors);
 }

@@ -1,9 +1,10 @@
 //! Runs `python/calls.py` in each version of CPython. An event there is a call: its entry and its return.
 
-use crate::table::{Target, Times};
+use crate::table::{Table, Target};
+use crate::times::Times;
 use std::env;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 const FILES: [Target; 3] = [
     ("file args=none", "viztracer", 1.0),
@@ -19,22 +20,18 @@ const NEW: &[Target] = &[
     ("another function's counter", "untraced", 1.05),
 ];
 
-pub fn speed() {
-    let release = env::current_exe().unwrap().with_file_name("");
+pub fn speed(table: &mut Table) {
+    let release = crate::release();
     let cache =
         env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
     for minor in 11..=14 {
         let mut python = Command::new(cache.join(format!("tracetap/python-3.{minor}/bin/python")));
         python.arg(release.join("bench/calls.py")).env("PYTHONPATH", release.join("lib/python"));
-        let (output, mut times) = (python.stderr(Stdio::inherit()).output().unwrap(), Times::default());
-        assert!(output.status.success());
-        for (case, nanoseconds) in
-            String::from_utf8_lossy(&output.stdout).lines().filter_map(|line| line.split_once('\t'))
-        {
-            times.add(case, nanoseconds.parse().unwrap());
-        }
-        times.print(
+        let mut times = Times::default();
+        times.extend(crate::figures(&mut python));
+        table.compare(
             &format!("A call and its return on Python 3.{minor}"),
+            &times,
             &[if minor == 11 { OLD } else { NEW }, &FILES].concat(),
         );
     }
