@@ -3,7 +3,7 @@
 PYTHON_LIB := $(RELEASE)/lib/python
 PYTHON_FILES := $(wildcard hosts/python/tracetap/*.py* hosts/python/tracetap/py.typed hosts/python/boot/*.py)
 PYTHON_TOOLS := $(CACHE)/python-3.14/bin
-PYTHON_BACKENDS := counter file print sampler script
+PYTHON_BACKENDS := counter file forwarder print sampler script
 
 .PHONY: python python-lint
 

@@ -43,7 +43,7 @@ impl Wishes {
         };
         let place = setup.parse_with("on", "node or client", place)?.map_or(Place::Here, |(_, place)| place);
         let overwrite = setup.parse("overwrite", "true or false")?.unwrap_or(false);
-        let rotate = setup.parse_with("rotate", "a size, such as 100m", crate::size)?;
+        let rotate = setup.parse_with("rotate", "a size, such as 100m", tracetap_recorder::size)?;
         let keep = setup.parse("keep", "a whole number above 0")?;
         if keep.is_some() && rotate.is_none() && place != Place::Node {
             return Err("keep= goes only with rotate=".into());

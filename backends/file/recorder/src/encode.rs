@@ -10,6 +10,7 @@ const SHORT_NAME: usize = 47;
 const LONGEST_CACHED: usize = 175;
 /// The longest text of a value that is stored as a name.
 const LONGEST_NAME: usize = 1024;
+const LONGEST_STACK: usize = 8 << 10;
 const LONGEST_FIELD_NAME: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -36,7 +37,7 @@ fn slot([_, bits]: [u64; 2]) -> usize {
 /// One thread's working space.
 pub struct Encoder {
     names: Box<[Cached; CACHED_NAMES]>,
-    text: Box<[u8; LONGEST_NAME]>,
+    text: Box<[u8; LONGEST_STACK]>,
     /// The position past which values are cut.
     limit: usize,
 }
@@ -45,7 +46,7 @@ impl Default for Encoder {
     fn default() -> Self {
         let names =
             Box::new([Cached { identity: [0; 2], length: 0, bytes: [0; LONGEST_CACHED] }; CACHED_NAMES]);
-        Self { names, text: Box::new([0; LONGEST_NAME]), limit: 0 }
+        Self { names, text: Box::new([0; LONGEST_STACK]), limit: 0 }
     }
 }
 
@@ -53,7 +54,7 @@ impl Limits {
     /// The most bytes that an event can take. Its arguments, and its fields, may each pass their limit
     /// by one name, by the marks of each level, and by the numbers and field names that follow.
     pub fn largest_event(self) -> usize {
-        2 * self.size + 8 * LONGEST_NAME
+        self.size + self.size.max(LONGEST_STACK) + 8 * LONGEST_NAME
     }
 }
 
@@ -83,7 +84,7 @@ impl Encoder {
     fn weight_and_fields(&mut self, buffer: &mut [u8], at: usize, event: &Event, limits: Limits) -> usize {
         let out = &mut Writer { buffer, at };
         out.float(event.weight());
-        self.limit = out.at + limits.size;
+        self.limit = out.at + limits.size.max(LONGEST_STACK);
         let (array, mut length) = (out.open(), 0);
         for (name, value) in event.fields() {
             out.text(name.to_str().ok().filter(|name| name.len() <= LONGEST_FIELD_NAME).unwrap_or("?"));
@@ -175,7 +176,7 @@ impl Encoder {
     }
 
     fn contents(&mut self, out: &mut Writer, event: &Event, value: Value) {
-        let Some(whole) = event.text(value, &mut self.text[..]) else {
+        let Some(whole) = event.text(value, &mut self.text[..LONGEST_NAME]) else {
             return self.name(out, event, value, Name::Other);
         };
         let kept = &whole[..whole.len().min(self.limit - out.at)];
@@ -195,13 +196,15 @@ impl Encoder {
     }
 
     fn name(&mut self, out: &mut Writer, event: &Event, value: Value, name: Name) {
-        let (buffer, start) = (&mut self.text[..], out.at);
+        let room =
+            if name == Name::Stack { self.limit - out.at } else { 0 }.clamp(LONGEST_NAME, LONGEST_STACK);
+        let (buffer, start) = (&mut self.text[..room], out.at);
         let text = if name == Name::Symbol {
             event.text(value, buffer).unwrap_or_default()
         } else {
             event.format(value, buffer).as_bytes()
         };
-        out.name(name, &text[..text.len().min(LONGEST_NAME)]);
+        out.name(name, &text[..text.len().min(room)]);
         let encoded = &out.buffer[start..out.at];
         if let Some(identity) = value.identity()
             && let cached = &mut self.names[slot(identity)]

@@ -10,7 +10,6 @@ use std::thread::Thread;
 
 /// The largest event fits in a buffer.
 const BUFFER: usize = 96 << 10;
-const MOST_BUFFERS: usize = 128;
 /// Parts of buffers may fill this many places in the queue; the rest are for whole ones.
 const MOST_PARTS: usize = 4096;
 
@@ -18,9 +17,10 @@ const MOST_PARTS: usize = 4096;
 pub struct Parcel {
     pub bytes: BytesMut,
     pub first_time: u64,
+    pub last_time: u64,
     pub count: u32,
     /// It is the end of its buffer, which can be used again when it has been written.
-    pub is_last: bool,
+    is_last: bool,
 }
 
 /// The buffer that a thread is filling.
@@ -29,6 +29,7 @@ pub struct Filling {
     buffer: Option<BytesMut>,
     filled: usize,
     first_time: u64,
+    last_time: u64,
     count: u32,
 }
 
@@ -37,6 +38,7 @@ pub struct Queue {
     full: Sender<Parcel>,
     empty: Receiver<BytesMut>,
     writer: Thread,
+    most_buffers: usize,
     made: AtomicUsize,
     sent: AtomicU64,
 }
@@ -48,13 +50,15 @@ pub struct Inbox {
 }
 
 /// The writer's end, and a way to make the other once the writer's thread exists.
-pub fn new() -> (Inbox, impl FnOnce(Thread) -> Queue) {
+pub fn new(memory: usize) -> (Inbox, impl FnOnce(Thread) -> Queue) {
+    let most_buffers = memory / BUFFER;
     let ((send_full, full), (empty, take_empty)) =
-        (bounded(MOST_PARTS + MOST_BUFFERS + 1), bounded(MOST_BUFFERS));
-    (Inbox { full, empty }, |writer| Queue {
+        (bounded(MOST_PARTS + most_buffers + 1), bounded(most_buffers));
+    (Inbox { full, empty }, move |writer| Queue {
         full: send_full,
         empty: take_empty,
         writer,
+        most_buffers,
         made: 0.into(),
         sent: 0.into(),
     })
@@ -91,7 +95,7 @@ impl Queue {
         if filling.count == 0 {
             filling.first_time = time;
         }
-        filling.count += 1;
+        (filling.last_time, filling.count) = (time, filling.count + 1);
         true
     }
 
@@ -105,7 +109,9 @@ impl Queue {
 
     fn take_buffer(&self) -> Option<BytesMut> {
         let may_make = || {
-            self.made.fetch_update(Relaxed, Relaxed, |made| (made < MOST_BUFFERS).then_some(made + 1)).is_ok()
+            self.made
+                .fetch_update(Relaxed, Relaxed, |made| (made < self.most_buffers).then_some(made + 1))
+                .is_ok()
         };
         self.empty.try_recv().ok().or_else(|| may_make().then(|| BytesMut::zeroed(BUFFER)))
     }
@@ -114,7 +120,7 @@ impl Queue {
     /// far behind, or buffers are short. So the queue always has room.
     pub fn send_part(&self, filling: &mut Filling) {
         let keeps = self.full.len() < MOST_PARTS
-            && (self.made.load(Relaxed) < MOST_BUFFERS || !self.empty.is_empty());
+            && (self.made.load(Relaxed) < self.most_buffers || !self.empty.is_empty());
         match filling.buffer.take() {
             Some(mut buffer) if keeps => {
                 if filling.count > 0 {
@@ -134,7 +140,8 @@ impl Queue {
         let count = std::mem::take(&mut filling.count);
         self.sent.fetch_add(count.into(), Relaxed);
         // It fails only if the writer has gone, and what was sent but not written is counted at the end.
-        let _ = self.full.try_send(Parcel { bytes, first_time: filling.first_time, count, is_last });
+        let Filling { first_time, last_time, .. } = *filling;
+        let _ = self.full.try_send(Parcel { bytes, first_time, last_time, count, is_last });
         self.writer.unpark();
     }
 

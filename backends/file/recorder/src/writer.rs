@@ -1,0 +1,151 @@
+//! The keeper's dealings with the writing thread. A disk or a network may stall for ever, so the
+//! keeper's patience is limited.
+
+use crate::feed::{Feed, News, Notice, Span};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
+use tracetap_abi::{Event, Probe, Result};
+
+/// How long a thread that has been abandoned is given to notice.
+const PARTING: Duration = Duration::from_millis(500);
+
+/// How long the end of a tracer waits for the writing thread.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    /// Until it has got nowhere for this long.
+    Stalled(Duration),
+    /// This long in all.
+    InAll(Duration),
+}
+
+/// How the writing ended.
+pub struct Account {
+    pub delivered: u64,
+    /// Whether the thread came to its end before the keeper's patience did.
+    pub is_closed: bool,
+}
+
+pub(crate) struct Writer {
+    news: News,
+    thread: JoinHandle<()>,
+    /// How many of the undelivered events the core has been told of.
+    reported: AtomicU64,
+}
+
+impl Writer {
+    pub fn start(
+        name: &str,
+        mut feed: Feed,
+        news: News,
+        write: impl FnOnce(Feed) + Send + 'static,
+    ) -> Result<Self> {
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            if feed.await_start() {
+                write(feed);
+            }
+        })?;
+        Ok(Self { news, thread, reported: 0.into() })
+    }
+
+    pub fn thread(&self) -> &Thread {
+        self.thread.thread()
+    }
+
+    /// The writing thread knows it before any event that is sent after this.
+    pub fn learn(&self, probe: Probe) {
+        let _ = self.news.probes.send(probe);
+    }
+
+    pub fn note_loss(&self, span: Span) {
+        self.news.shared.note_loss(span);
+    }
+
+    fn raise(&self, flag: &AtomicBool) {
+        flag.store(true, Release);
+        self.thread().unpark();
+    }
+
+    /// Tells the core of the writer's losses, and the writer of the tracer's. The first news is that
+    /// the tracer has started.
+    pub fn exchange_news(&self, event: &Event, time: u64) {
+        let shared = &self.news.shared;
+        if !shared.begun.load(Relaxed) {
+            self.raise(&shared.begun);
+        }
+        self.report(event, shared.failed.load(Relaxed));
+        shared.news_time.store(time, Relaxed);
+        if shared.dropped.swap(event.dropped(), Release) != event.dropped() {
+            self.thread().unpark();
+        }
+    }
+
+    fn report(&self, event: &Event, undelivered: u64) {
+        event.lose(undelivered.saturating_sub(self.reported.fetch_max(undelivered, Relaxed)));
+        for notice in self.news.notices.try_iter() {
+            match notice {
+                Notice::Warning(text) => event.warn(&text),
+                Notice::Error(text) => event.error(&text),
+            }
+        }
+    }
+
+    /// Waits for `done`, which is given the number of events released, or for the thread's end.
+    fn wait_until(&self, patience: Patience, mut since: Instant, done: impl Fn(u64) -> bool) -> bool {
+        let mut before = None;
+        loop {
+            let (has_ended, released) = (self.thread.is_finished(), self.news.shared.released.load(Acquire));
+            let (Patience::Stalled(limit) | Patience::InAll(limit)) = patience;
+            if matches!(patience, Patience::Stalled(_)) && before.replace(released) != Some(released) {
+                since = Instant::now();
+            }
+            if done(released) || has_ended || since.elapsed() > limit {
+                return done(released);
+            }
+            thread::sleep(Duration::from_micros(200));
+        }
+    }
+
+    fn abandon(&self) {
+        if !self.news.shared.abandoned.load(Relaxed) {
+            self.raise(&self.news.shared.abandoned);
+            self.wait_until(Patience::InAll(PARTING), Instant::now(), |_| false);
+        }
+    }
+
+    pub fn finish(
+        &self,
+        event: &Event,
+        sent: u64,
+        time: u64,
+        patience: Patience,
+        meanwhile: impl Fn(),
+    ) -> Account {
+        let start = Instant::now();
+        let is_drained = |released| {
+            meanwhile();
+            released == sent
+        };
+        let has_ended = |_| {
+            meanwhile();
+            self.thread.is_finished()
+        };
+        let is_closed = self.wait_until(patience, start, is_drained) && {
+            self.exchange_news(event, time);
+            self.raise(&self.news.shared.closing);
+            self.wait_until(patience, start, has_ended)
+        };
+        self.abandon();
+        meanwhile();
+        let delivered = self.news.shared.delivered.load(Relaxed);
+        self.report(event, sent.saturating_sub(delivered));
+        Account { delivered, is_closed }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}

@@ -1,0 +1,117 @@
+//! `forwarder`: sends events to a receiver on the network.
+//!
+//! The [recorder](tracetap_recorder) carries them from the traced threads to the forwarder's own, where
+//! the [post] hands them to one kind of [`Receiver`], and tries again when that fails.
+
+mod post;
+mod socket;
+
+use post::Receiver;
+use std::ffi::CStr;
+use std::time::Duration;
+use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
+use tracetap_recorder::{self as recorder, Options, Patience, Recorder, Thread};
+use url::Url;
+
+const LINGER: Duration = Duration::from_secs(2);
+/// A program that exits waits ten seconds for its tracers' accounts.
+const LONGEST_LINGER: Duration = Duration::from_secs(8);
+const URLS: &str = "tcp://HOST:PORT, unix://PATH, nats://HOST:PORT/NAME or otlp+http://HOST:PORT";
+
+struct Forwarder {
+    recorder: Recorder,
+    /// Where the events go, with no secret in it.
+    place: String,
+    linger: Duration,
+}
+
+/// The receiver that `to=` names, and its name in messages. Nothing is connected yet.
+fn receiver(setup: &mut Setup) -> Result<(Box<dyn Receiver>, String)> {
+    let to = setup.option("to").ok_or_else(|| format!("give to={URLS}"))?;
+    if let Some(path) = to.strip_prefix("unix://") {
+        return Ok((socket::unix(&setup.directory().join(path))?, to.into()));
+    }
+    let url = Url::parse(to).map_err(|error| format!("to=: {error}; expected {URLS}"))?;
+    let receiver = match url.scheme() {
+        "tcp" => socket::tcp(&url)?,
+        _ => return Err(format!("to=: expected {URLS}").into()),
+    };
+    Ok((
+        receiver,
+        format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath]),
+    ))
+}
+
+/// An option that is the path of a PEM file, or its text: the command sends the text to a running target.
+#[expect(dead_code, reason = "no receiver has TLS yet")]
+fn pem(setup: &Setup, option: &str) -> Result<Option<String>> {
+    let read = |value: &str| {
+        if value.contains("-----BEGIN") {
+            return Ok(value.into());
+        }
+        std::fs::read_to_string(setup.directory().join(value))
+            .map_err(|error| format!("cannot read the file of {option}=: {error}").into())
+    };
+    setup.option(option).map(read).transpose()
+}
+
+impl Backend for Forwarder {
+    const NAME: &CStr = c"forwarder";
+    const ABOUT: &CStr = c"sends events to NATS, an OpenTelemetry collector, or a socket";
+    const OPTIONS: &[OptionInfo] = &[
+        OptionInfo::new(
+            c"to",
+            c"the receiver's URL: nats://, otlp+http://, otlp+https://, tcp:// or unix://",
+        ),
+        OptionInfo::new(c"linger", c"how long the tracer's end waits for the receiver; 2s by default"),
+        OptionInfo::new(c"ca", c"a PEM file of the authorities to trust, in place of the system's"),
+        OptionInfo::new(c"cert", c"a PEM file with the client's certificate"),
+        OptionInfo::new(c"tls-key", c"a PEM file with that certificate's private key"),
+        recorder::COMPRESS,
+        recorder::ARGS,
+        recorder::DEPTH,
+        recorder::SIZE,
+        recorder::BUFFER,
+    ];
+    const COLLECTS: bool = true;
+    type Thread = Thread;
+
+    fn create(setup: &mut Setup) -> Result<Self> {
+        let options = Options::read(setup)?;
+        let time = |text: &str| humantime::parse_duration(text).ok().filter(|time| *time <= LONGEST_LINGER);
+        let linger = setup.parse_with("linger", "a time of at most 8s", time)?;
+        let (receiver, place) = receiver(setup)?;
+        let name = place.clone();
+        let write = move |feed| post::run(feed, receiver, &name);
+        let recorder = Recorder::start(setup, options, "tracetap-forward", write)?;
+        Ok(Self { recorder, place, linger: linger.unwrap_or(LINGER) })
+    }
+
+    fn probe(&self, offer: &Offer) -> Result<Interest> {
+        Ok(self.recorder.probe(offer))
+    }
+
+    #[inline]
+    fn trace(&self, thread: &mut Thread, event: &Event) -> Verdict {
+        self.recorder.trace(thread, event)
+    }
+
+    fn collect(&self, thread: &mut Thread, event: &Event) -> Result {
+        self.recorder.collect(thread, event);
+        Ok(())
+    }
+
+    fn finish(&self, event: &Event) -> Result {
+        let account = self.recorder.finish(event, Patience::InAll(self.linger), || ());
+        let (delivered, place) = (account.delivered, &self.place);
+        let events = if delivered == 1 { "event" } else { "events" };
+        event.warn(&format!("forwarder: delivered {delivered} {events} to {place}"));
+        if !account.is_closed {
+            let linger = humantime::format_duration(self.linger);
+            event.error(&format!("forwarder: gave up waiting for {place} after linger={linger}"));
+        }
+        Ok(())
+    }
+}
+
+export_backend!(Forwarder);
