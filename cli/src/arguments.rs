@@ -1,8 +1,8 @@
 //! The command line. Where dtrace has a flag for something, this has the same one.
 
-use crate::{calls, profile, roster, top};
+use crate::{calls, profile, report, roster, top};
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -39,8 +39,8 @@ pub enum Command {
     Status(roster::Status),
     /// Stop a tracer on a running target, and collect its results
     Stop(roster::Stop),
-    /// Print the events of trace files, in the order of their times
-    Report(Report),
+    /// Make a report from recorded events, or run tracers over them
+    Report(Box<report::Report>),
 }
 
 // What to trace. Every command that traces has these.
@@ -153,31 +153,6 @@ pub enum Part {
     Pipeline(String),
     Program(String),
     Script(PathBuf),
-}
-
-#[derive(Args)]
-pub struct Report {
-    /// Files written by the file backend
-    #[arg(value_name = "FILE", required = true)]
-    pub sources: Vec<PathBuf>,
-    /// How to write the events
-    #[arg(long, value_enum, default_value = "text", default_value_if("json", "true", "json"))]
-    pub format: Format,
-    /// The same as --format json
-    #[arg(long, conflicts_with = "format")]
-    json: bool,
-    /// Write to this file, in place of standard output
-    #[arg(short = 'o', value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// Cut each value at this many bytes
-    #[arg(long, value_name = "N", default_value = "256", value_parser = clap::value_parser!(u32).range(8..=1 << 20))]
-    pub width: u32,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
 }
 
 fn command(text: &str) -> Result<Words, String> {

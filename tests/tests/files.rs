@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use tracetap_format::reader::{self, Trace};
-use tracetap_format::value::{Mark, Name, Stored};
+use std::path::Path;
+use tracetap_format::event::Events;
+use tracetap_format::reader::{Chunk, Chunks};
+use tracetap_format::value::{Name, Stored};
 use tracetap_tests::{Otp, Run, Scratch, erl, wait_until};
 
 fn record(scratch: &Scratch, expressions: &str, options: &str) -> Run {
@@ -17,6 +19,30 @@ fn report(scratch: &Scratch, files: &[&str]) -> Run {
 
 fn values(run: &Run) -> Vec<Value> {
     run.json("event", 1).iter().map(|event| event["args"]["value"].clone()).collect()
+}
+
+fn chunks(path: &Path) -> Vec<Chunk> {
+    Chunks::new(&fs::read(path).unwrap_or_default()[..]).map(Result::unwrap).collect()
+}
+
+/// The events in a file, and its drops.
+fn totals(path: &Path) -> (u64, u64) {
+    chunks(path).into_iter().fold((0, 0), |(events, drops), chunk| match chunk {
+        Chunk::Events { count, .. } => (events + u64::from(count), drops),
+        Chunk::Drops { count, .. } => (events, drops + u64::from(count)),
+        _ => (events, drops),
+    })
+}
+
+/// A value with its structure spelt out, and its marks as their characters.
+fn spelt(value: tracetap_format::value::Value) -> String {
+    match value.decode() {
+        Stored::Array(parts) => format!("[{}]", parts.map(spelt).collect::<Vec<_>>().join(" ")),
+        Stored::Mark(mark) => char::from(mark as u8).into(),
+        Stored::Name(Name::Symbol, name) => format!(":{name}"),
+        Stored::Bytes(bytes) if bytes.len() < 100 => "few-bytes".into(),
+        other => format!("{other:?}"),
+    }
 }
 
 #[test]
@@ -54,28 +80,20 @@ fn values_are_stored_as_structure_with_their_cuts_marked() {
     .ok();
     let path = scratch.path("nonode@nohost.tap");
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
-    let trace = Trace::open(&path).unwrap();
-    assert_eq!(
-        (&*trace.header.language, &*trace.header.node, trace.header.depth, trace.events),
-        ("erlang", "nonode@nohost", 3, 1)
-    );
-    assert!(trace.header.pipeline.ends_with("depth=3 size=100"));
-    let schema = trace.probes.values().next().unwrap().clone();
+    let chunks = chunks(&path);
+    let [Chunk::Header(header), .., Chunk::Events { count: 1, payload, .. }, Chunk::End { .. }] = &chunks[..]
+    else {
+        panic!("{chunks:?}")
+    };
+    assert_eq!((&*header.language, &*header.node, header.depth), ("erlang", "nonode@nohost", 3));
+    assert!(header.pipeline.ends_with("depth=3 size=100"));
+    let schema = &header.probes[0];
     assert_eq!(
         (&*schema.name, &*schema.role, &*schema.arguments[3].0),
         ("erlang:work:f/1:function-return", "return", "value")
     );
-    reader::merge(&[trace], |_, event| {
-        use Stored::{Array, Bytes, Int};
-        let (mark, atom) = (Stored::Mark, |name| Stored::Name(Name::Symbol, name));
-        let Array(parts) = &event.arguments[3] else { panic!("{event:?}") };
-        let deep = Array(vec![mark(Mark::Tuple), Array(vec![mark(Mark::Tuple), mark(Mark::Cut)])]);
-        assert_eq!(parts[..4], [mark(Mark::Tuple), atom("a"), Array(vec![Int(1), mark(Mark::Tail), Int(2)]), Array(vec![mark(Mark::Map), atom("k"), deep])]);
-        assert!(matches!(&parts[4], Array(binary) if matches!(binary[..], [Stored::Mark(Mark::Prefix), Bytes(start)] if start.len() < 100)));
-        assert_eq!(parts[5..], [mark(Mark::Cut)]);
-        Ok(())
-    })
-    .unwrap();
+    let value = Events(payload).next().unwrap().arguments.nth(3).unwrap();
+    assert_eq!(spelt(value), "[t :a [Int(1) | Int(2)] [m :k [t [t .]]] [p few-bytes] .]");
 }
 
 #[test]
@@ -140,9 +158,7 @@ fn an_idle_thread_s_events_reach_the_disk_and_survive_kill_9() {
     let running =
         scratch.start(&["-c", &erl("work:idle()"), "-t", "erlang:work:f:function-return | file path=k.tap"]);
     running.await_output("ready");
-    wait_until("the events are on disk", || {
-        Trace::open(&scratch.path("k.tap")).is_ok_and(|trace| trace.events == 100)
-    });
+    wait_until("the events are on disk", || totals(&scratch.path("k.tap")).0 == 100);
     drop(running);
     let run = report(&scratch, &["k.tap"]).says(0, "k.tap is cut off");
     assert_eq!((values(&run).len(), &run.summary(1)["stopped"]), (100, &json!("cut-off")));
@@ -163,16 +179,13 @@ fn a_file_cut_or_damaged_anywhere_gives_up_its_whole_chunks_and_says_so() {
             broken[place] ^= random.u8(1..)
         }
         scratch.write("broken.tap", &broken);
-        let trace = Trace::open(&scratch.path("broken.tap")).unwrap();
-        assert!(trace.end.is_none() || !trace.gaps.is_empty(), "byte {place}");
-        assert!(round % 2 == 0 || trace.events > 7000, "byte {place}");
-        let (events, mut seen) = (trace.events, Vec::new());
-        reader::merge(&[trace], |_, event| {
-            seen.push(if let Stored::Int(number) = event.arguments[3] { number } else { 0 });
-            Ok(())
-        })
-        .unwrap();
-        assert!(seen.len() as u64 == events && seen.is_sorted_by(|a, b| a > b));
+        let chunks = chunks(&scratch.path("broken.tap"));
+        let is_whole = |chunk: &Chunk| !matches!(chunk, Chunk::Gap(_) | Chunk::Cut(_));
+        assert!(
+            !matches!(chunks.last(), Some(Chunk::End { .. })) || !chunks.iter().all(is_whole),
+            "byte {place}"
+        );
+        assert!(round % 2 == 0 || totals(&scratch.path("broken.tap")).0 > 7000, "byte {place}");
     }
     report(&scratch, &["broken.tap"]).says(0, "is damaged from byte");
 }
@@ -208,9 +221,9 @@ fn a_full_disk_is_reported_and_counted() {
     let run = scratch
         .shell("tracetap --json -c 'bash program' -t 'erlang:work:f:function-entry | file path=part.tap'")
         .says(0, "File too large");
-    let trace = Trace::open(&scratch.path("part.tap")).unwrap();
-    assert!(trace.events > 0 && trace.gaps.is_empty());
-    assert_eq!(trace.events + run.summary(1)["dropped"].as_u64().unwrap(), 600_000);
+    let (path, (events, _)) = (scratch.path("part.tap"), totals(&scratch.path("part.tap")));
+    assert!(events > 0 && !chunks(&path).iter().any(|chunk| matches!(chunk, Chunk::Gap(_) | Chunk::Cut(_))));
+    assert_eq!(events + run.summary(1)["dropped"].as_u64().unwrap(), 600_000);
 }
 
 #[test]
@@ -235,10 +248,6 @@ fn drops_are_records_in_the_stream() {
     let script = "mkfifo slow; (until [ -e done ]; do sleep 0.01; done; cat slow > late.tap) &
         tracetap --json -c 'sh program' -t 'erlang:work:f:function-entry | file path=slow'; wait";
     let dropped = scratch.shell(script).ok().summary(1)["dropped"].as_u64().unwrap();
-    let trace = Trace::open(&scratch.path("late.tap")).unwrap();
-    assert!(dropped > 0 && trace.size <= 12 << 20);
-    assert_eq!(
-        (trace.drops.iter().map(|(_, count)| count).sum::<u64>(), trace.events),
-        (dropped, 1_000_000 - dropped)
-    );
+    assert!(dropped > 0 && fs::metadata(scratch.path("late.tap")).unwrap().len() <= 12 << 20);
+    assert_eq!(totals(&scratch.path("late.tap")), (1_000_000 - dropped, dropped));
 }

@@ -1,92 +1,145 @@
 //! Recorded values, written as they would have been live.
 
+use super::{Event, Recording};
 use std::fmt::{self, Write};
+use tracetap_abi::Role;
 use tracetap_core::Datum;
 use tracetap_core::notation::{Collection, Notation};
 use tracetap_core::text::{Bounded, CUT, write_escaped};
-use tracetap_erlang_notation::{self as notation, Buffer, View};
-use tracetap_format::value::{Mark, Name, Stored};
+use tracetap_erlang_notation::{self as erlang, Buffer, View};
+use tracetap_format::value::{Mark, Name, Stored, Value, Values};
 
-/// A number as a number, and anything else as its text, cut to fit the buffer. A trace that carries no
-/// notation has Erlang's.
-pub fn datum(value: &Stored, given: Option<&Notation>, is_arguments: bool, buffer: &mut [u8]) -> Datum {
-    let room = buffer.len();
-    let mut out = Bounded::new(buffer);
-    // An error only says that the text has been cut.
-    let _ = match (value, given) {
-        (Stored::Nothing, _) => return Datum::Null,
-        (Stored::Bool(truth), _) => return Datum::Bool(*truth),
-        (Stored::Int(number), _) => return Datum::Int(*number),
-        (Stored::Float(number), _) => return Datum::Float(*number),
-        (Stored::Text(text) | Stored::Name(Name::Stack, text), _) => out.write_str(text),
-        (Stored::Array(parts), _) if matches!(parts[..], [Stored::Mark(Mark::Prefix), Stored::Text(_)]) => {
-            parts.iter().try_for_each(|part| match part {
-                Stored::Text(start) => write!(out, "{start}{CUT}"),
-                _ => Ok(()),
-            })
+impl Recording {
+    /// A value's text in the recorded language, cut at `width` bytes. A text is itself, with no quotes.
+    pub fn text(&self, value: Value, width: usize) -> String {
+        bounded(width, |out| write(out, value, &self.header.notation, false))
+    }
+
+    /// A number as a number, and anything else as its [text](Self::text).
+    pub fn datum(&self, value: Value, width: usize) -> Datum {
+        match value.decode() {
+            Stored::Nothing => Datum::Null,
+            Stored::Bool(truth) => Datum::Bool(truth),
+            Stored::Int(number) => Datum::Int(number),
+            Stored::Float(number) => Datum::Float(number),
+            _ => Datum::Text(self.text(value, width)),
         }
-        (_, Some(given)) => write_by(given, &mut out, value),
-        (Stored::Array(_), _) if is_arguments => notation::write_arguments(&mut out, Recorded(value), room),
-        _ => notation::write_term(&mut out, Recorded(value), room),
-    };
-    Datum::Text(String::from_utf8_lossy(out.finish()).into())
+    }
 }
 
-fn write_by(notation: &Notation, out: &mut Bounded, value: &Stored) -> fmt::Result {
-    let (kind, elements) = match value {
-        Stored::Nothing => return out.write_str(notation.nothing),
-        Stored::Bool(truth) => return out.write_str(notation.truth(*truth)),
-        Stored::Int(number) => return write!(out, "{number}"),
-        Stored::Float(number) => return write!(out, "{number:?}"),
-        Stored::Text(text) => return notation.text(out, text.chars(), true),
-        Stored::Bytes(bytes) => return notation.bytes(out, bytes, true),
-        Stored::Name(_, text) => return write_escaped(out, text.as_bytes()),
-        Stored::Mark(_) => return out.write_str(CUT),
-        Stored::Array(parts) => match &parts[..] {
-            [Stored::Mark(Mark::Prefix), Stored::Text(start)] => {
-                return notation.text(out, start.chars(), false);
-            }
-            [Stored::Mark(Mark::Prefix), Stored::Bytes(start)] => return notation.bytes(out, start, false),
-            [Stored::Mark(Mark::Tuple), elements @ ..] => (Collection::Tuple, elements),
-            [Stored::Mark(Mark::Map), elements @ ..] => (Collection::Map, elements),
-            elements => (Collection::List, elements),
+impl Event<'_> {
+    /// As [`Recording::datum`], for the argument or field of this name.
+    pub fn datum(&self, name: &str, value: Value, width: usize) -> Datum {
+        if self.probe.role == Role::Entry && name == "args" && value.as_array().is_some() {
+            return Datum::Text(bounded(width, |out| {
+                write(out, value, &self.recording.header.notation, true)
+            }));
+        }
+        self.recording.datum(value, width)
+    }
+}
+
+fn bounded(width: usize, write: impl FnOnce(&mut Bounded) -> fmt::Result) -> String {
+    let mut buffer = vec![0; width];
+    let mut out = Bounded::new(&mut buffer);
+    // An error only says that the text has been cut.
+    let _ = write(&mut out);
+    String::from_utf8_lossy(out.finish()).into()
+}
+
+/// A value with its marks understood.
+pub enum Shape<'a> {
+    /// Each with whether it is whole.
+    Text(&'a str, bool),
+    Bytes(&'a [u8], bool),
+    Collection(Collection, Values<'a>),
+    Other(Stored<'a>),
+}
+
+impl<'a> Shape<'a> {
+    pub fn of(value: Value<'a>) -> Self {
+        let parts = match value.decode() {
+            Stored::Text(text) => return Self::Text(text, true),
+            Stored::Bytes(bytes) => return Self::Bytes(bytes, true),
+            Stored::Array(parts) => parts,
+            other => return Self::Other(other),
+        };
+        let mut rest = parts;
+        match rest.next().and_then(Value::as_mark) {
+            Some(Mark::Tuple) => Self::Collection(Collection::Tuple, rest),
+            Some(Mark::Map) => Self::Collection(Collection::Map, rest),
+            Some(Mark::Prefix) => match rest.next().map(Value::decode) {
+                Some(Stored::Text(start)) => Self::Text(start, false),
+                Some(Stored::Bytes(start)) => Self::Bytes(start, false),
+                _ => Self::Other(Stored::Mark(Mark::Cut)),
+            },
+            _ => Self::Collection(Collection::List, parts),
+        }
+    }
+}
+
+/// A trace that carries no notation has Erlang's, where a call's arguments are never taken for a string.
+pub fn write(out: &mut Bounded, value: Value, notation: &str, is_arguments: bool) -> fmt::Result {
+    match Shape::of(value) {
+        Shape::Text(text, true) | Shape::Other(Stored::Name(Name::Stack, text)) => out.write_str(text),
+        Shape::Text(start, false) => write!(out, "{start}{CUT}"),
+        _ => match (Notation::parse(notation), out.room()) {
+            (Some(notation), _) => write_by(&notation, out, value),
+            (None, room) if is_arguments => erlang::write_arguments(out, Term(value), room),
+            (None, room) => erlang::write_term(out, Term(value), room),
         },
-    };
-    notation.collection(out, kind, elements, |out, element| write_by(notation, out, element))
+    }
+}
+
+fn write_by(notation: &Notation, out: &mut Bounded, value: Value) -> fmt::Result {
+    match Shape::of(value) {
+        Shape::Text(text, whole) => notation.text(out, text.chars(), whole),
+        Shape::Bytes(bytes, whole) => notation.bytes(out, bytes, whole),
+        Shape::Collection(kind, elements) => {
+            notation.collection(out, kind, elements, |out, element| write_by(notation, out, element))
+        }
+        Shape::Other(Stored::Nothing) => out.write_str(notation.nothing),
+        Shape::Other(Stored::Bool(truth)) => out.write_str(notation.truth(truth)),
+        Shape::Other(Stored::Int(number)) => write!(out, "{number}"),
+        Shape::Other(Stored::Float(number)) => write!(out, "{number:?}"),
+        Shape::Other(Stored::Name(_, text)) => write_escaped(out, text.as_bytes()),
+        Shape::Other(_) => out.write_str(CUT),
+    }
+}
+
+/// Each element, with whether it is an improper tail. A cut is an element.
+pub fn elements(mut parts: Values) -> impl Iterator<Item = (Value, bool)> {
+    std::iter::from_fn(move || {
+        let tail = parts.strip(Mark::Tail);
+        parts = tail.unwrap_or(parts);
+        Some((parts.next()?, tail.is_some()))
+    })
 }
 
 #[derive(Clone, Copy)]
-struct Recorded<'a>(&'a Stored<'a>);
+struct Term<'a>(Value<'a>);
 
-impl notation::Term for Recorded<'_> {
+impl erlang::Term for Term<'_> {
     fn view<'a>(&'a self, _: &'a mut Buffer) -> View<'a> {
-        match self.0 {
-            Stored::Nothing => View::Atom("undefined"),
-            Stored::Bool(truth) => View::Atom(if *truth { "true" } else { "false" }),
-            Stored::Int(number) => View::Integer(*number),
-            Stored::Float(number) => View::Float(*number),
-            Stored::Text(text) => View::Binary(text.as_bytes(), true),
-            Stored::Bytes(bytes) => View::Binary(bytes, true),
-            Stored::Name(Name::Symbol, name) => View::Atom(name),
-            Stored::Name(_, text) => View::Written(text),
-            Stored::Mark(_) => View::Cut,
-            Stored::Array(parts) => match parts[..] {
-                [Stored::Mark(Mark::Prefix), Stored::Bytes(bytes)] => View::Binary(bytes, false),
-                [Stored::Mark(Mark::Prefix), Stored::Text(text)] => View::Binary(text.as_bytes(), false),
-                [Stored::Mark(Mark::Tuple), ..] => View::Tuple,
-                [Stored::Mark(Mark::Map), ..] => View::Map,
-                _ => View::List,
-            },
+        match Shape::of(self.0) {
+            Shape::Text(text, whole) => View::Binary(text.as_bytes(), whole),
+            Shape::Bytes(bytes, whole) => View::Binary(bytes, whole),
+            Shape::Collection(Collection::List, _) => View::List,
+            Shape::Collection(Collection::Tuple, _) => View::Tuple,
+            Shape::Collection(Collection::Map, _) => View::Map,
+            Shape::Other(Stored::Nothing) => View::Atom("undefined"),
+            Shape::Other(Stored::Bool(truth)) => View::Atom(if truth { "true" } else { "false" }),
+            Shape::Other(Stored::Int(number)) => View::Integer(number),
+            Shape::Other(Stored::Float(number)) => View::Float(number),
+            Shape::Other(Stored::Name(Name::Symbol, name)) => View::Atom(name),
+            Shape::Other(Stored::Name(_, text)) => View::Written(text),
+            Shape::Other(_) => View::Cut,
         }
     }
 
     fn elements(self) -> impl Iterator<Item = (Self, bool)> {
-        let parts = if let Stored::Array(parts) = self.0 { &parts[..] } else { &[] };
-        let elements = parts
-            .iter()
-            .enumerate()
-            .filter(|(_, part)| !matches!(part, Stored::Mark(mark) if *mark != Mark::Cut));
-        elements
-            .map(move |(index, part)| (Self(part), index > 0 && parts[index - 1] == Stored::Mark(Mark::Tail)))
+        let parts =
+            if let Shape::Collection(_, parts) = Shape::of(self.0) { parts } else { Values::default() };
+        elements(parts).map(|(element, is_tail)| (Self(element), is_tail))
     }
 }

@@ -7,9 +7,11 @@ use std::borrow::Cow;
 /// The bytes before the payload.
 pub const HEAD: usize = 29;
 /// How every chunk starts.
-pub const START: &[u8] = b"\x96\xcc";
+pub(crate) const START: u8 = 0x96;
 /// No payload is larger, before or after it is unpacked.
 pub const LARGEST: usize = 64 << 20;
+/// The same for a chunk of events, of which a reader holds many at once.
+pub const LARGEST_EVENTS: usize = 1 << 20;
 const CHECKSUM: std::ops::Range<usize> = 20..24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +57,10 @@ fn checksum(head: &[u8; HEAD], payload: &[u8]) -> [u8; 4] {
     hasher.finalize().to_be_bytes()
 }
 
+fn largest(kind: Option<Kind>) -> usize {
+    if kind == Some(Kind::Events) { LARGEST_EVENTS } else { LARGEST }
+}
+
 /// A chunk's head and its payload, to be written one after the other.
 pub fn pack(
     kind: Kind,
@@ -93,7 +99,7 @@ impl Head {
         let kind = [Kind::Header, Kind::Probes, Kind::Events, Kind::Drops, Kind::End]
             .into_iter()
             .find(|kind| *kind as u8 == bytes[2]);
-        (markers == *b"\x96\xcc\xcc\xcf\xce\xce\xc6" && length <= LARGEST).then(|| Self {
+        (markers == *b"\x96\xcc\xcc\xcf\xce\xce\xc6" && length <= largest(kind)).then(|| Self {
             kind,
             time: number(6..14),
             count: number(15..19) as u32,
@@ -107,14 +113,15 @@ impl Head {
     }
 
     /// `None` if the payload cannot be unpacked.
-    pub fn unpack(&self, payload: Vec<u8>) -> Option<Vec<u8>> {
+    pub fn unpack(&self, payload: Cow<[u8]>) -> Option<Vec<u8>> {
         const NONE: u8 = Compression::None as u8;
         const LZ4: u8 = Compression::Lz4 as u8;
         match self.bytes[4] {
-            NONE => Some(payload),
+            NONE => Some(payload.into_owned()),
             LZ4 => {
-                let (size, block) =
-                    lz4_flex::block::uncompressed_size(&payload).ok().filter(|(size, _)| *size <= LARGEST)?;
+                let (size, block) = lz4_flex::block::uncompressed_size(&payload)
+                    .ok()
+                    .filter(|(size, _)| *size <= largest(self.kind))?;
                 lz4_flex::decompress(block, size).ok()
             }
             _ => None,

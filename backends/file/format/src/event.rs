@@ -1,7 +1,7 @@
 //! An event is the array `[time, probe, thread, task, arguments]`. One that has been sampled or has
 //! gained fields goes on with `weight` and `fields`, an array of names and values in turn.
 
-use crate::value::{Stored, Writer};
+use crate::value::{Stored, Value, Values, Writer};
 
 /// Begins an event; its task and arguments are to follow, and if it is `long` its weight and fields.
 #[inline(always)]
@@ -15,43 +15,79 @@ pub fn begin(out: &mut Writer, long: bool, time: u64, probe: u32, thread: u32) {
     }
 }
 
-/// An event, read back.
-#[derive(Clone, Debug, PartialEq)]
+/// An event, read back. It borrows its chunk, and its values are decoded only when they are asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Event<'a> {
     /// Nanoseconds since the attach.
     pub time: u64,
     pub probe: u32,
     pub thread: u32,
-    pub task: Stored<'a>,
+    pub task: Value<'a>,
     /// In the order of the probe's schema; empty if they were not recorded.
-    pub arguments: Vec<Stored<'a>>,
+    pub arguments: Values<'a>,
     pub weight: f64,
-    pub fields: Vec<(&'a str, Stored<'a>)>,
+    fields: Values<'a>,
+}
+
+/// The events in a chunk's payload. If it stops before the end, what remains is no event.
+#[derive(Clone)]
+pub struct Events<'a>(pub &'a [u8]);
+
+#[inline(always)]
+fn number(input: &mut &[u8]) -> Option<u64> {
+    let (number, rest) = match **input {
+        [0xcf, a, b, c, d, e, f, g, h, ref rest @ ..] => (u64::from_be_bytes([a, b, c, d, e, f, g, h]), rest),
+        [0xce, a, b, c, d, ref rest @ ..] => (u32::from_be_bytes([a, b, c, d]).into(), rest),
+        _ => return rmp::decode::read_int(input).ok(),
+    };
+    *input = rest;
+    Some(number)
 }
 
 /// The time of the event at the front.
-pub fn time_of(mut input: &[u8]) -> Option<u64> {
-    rmp::decode::read_array_len(&mut input).ok()?;
-    rmp::decode::read_int(&mut input).ok()
+#[inline]
+pub fn time_of(input: &[u8]) -> Option<u64> {
+    number(&mut input.get(1..)?)
 }
 
 impl<'a> Event<'a> {
     /// Reads one event off the front. Members that a later version has added are passed over.
+    #[inline]
     pub fn read(input: &mut &'a [u8]) -> Option<Self> {
-        let mut members = array(Stored::read(input)?)?.into_iter();
-        let mut number =
-            || if let Stored::Int(number) = members.next()? { u64::try_from(number).ok() } else { None };
-        let (time, probe, thread) = (number()?, number()?.try_into().ok()?, number()?.try_into().ok()?);
-        let (task, arguments) = (members.next()?, array(members.next()?)?);
-        let weight = if let Some(Stored::Float(weight)) = members.next() { weight } else { 1.0 };
-        let mut rest = members.next().and_then(array).unwrap_or_default().into_iter();
-        let fields = std::iter::from_fn(|| {
-            if let Stored::Text(name) = rest.next()? { Some((name, rest.next()?)) } else { None }
-        });
-        Some(Self { time, probe, thread, task, arguments, weight, fields: fields.collect() })
+        let &[marker @ 0x95..=0x9f, ref rest @ ..] = *input else { return None };
+        let rest = &mut { rest };
+        let mut event = Self {
+            time: number(rest)?,
+            probe: number(rest)?.try_into().ok()?,
+            thread: number(rest)?.try_into().ok()?,
+            task: Value::read(rest)?,
+            arguments: Value::read(rest)?.as_array()?,
+            weight: 1.0,
+            fields: Values::default(),
+        };
+        for member in 5..marker & 0xf {
+            match (member, Value::read(rest)?.decode()) {
+                (5, Stored::Float(weight)) => event.weight = weight,
+                (6, Stored::Array(fields)) => event.fields = fields,
+                _ => {}
+            }
+        }
+        *input = rest;
+        Some(event)
+    }
+
+    /// What backends added to it, by name.
+    pub fn fields(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
+        let mut rest = self.fields;
+        std::iter::from_fn(move || Some((rest.next()?.as_text()?, rest.next()?)))
     }
 }
 
-fn array(value: Stored) -> Option<Vec<Stored>> {
-    if let Stored::Array(elements) = value { Some(elements) } else { None }
+impl<'a> Iterator for Events<'a> {
+    type Item = Event<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Event<'a>> {
+        Event::read(&mut self.0)
+    }
 }

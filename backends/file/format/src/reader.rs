@@ -1,180 +1,196 @@
-//! Reads trace files. Opening one checks each chunk and notes where it is; the events of any number
-//! are then merged by time, holding only the chunks that overlap.
+//! Reads chunks from any stream of bytes: a file, a pipe, a socket or one message.
 
-use crate::chunk::{self, HEAD, Head, Kind};
-use crate::event::{self, Event};
+use crate::chunk::{HEAD, Head, Kind, LARGEST, START};
 use crate::{End, Header, SIGNATURE, Schema, VERSION};
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
-use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::borrow::Cow;
+use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
 
-/// One trace file.
-pub struct Trace {
-    file: File,
-    pub header: Header,
-    pub probes: HashMap<u32, Schema>,
-    /// The events in its whole chunks.
-    pub events: u64,
-    /// Each record of drops: its time, and how many.
-    pub drops: Vec<(u64, u64)>,
-    /// `None` if the file was never closed.
-    pub end: Option<End>,
-    /// The stretches of bytes that hold no whole chunk.
-    pub gaps: Vec<std::ops::Range<u64>>,
-    pub size: u64,
-    chunks: Vec<(u64, Head)>,
+/// How much is asked of the input at a time.
+const HELPING: usize = 256 << 10;
+
+/// What a stream holds. Times are in nanoseconds since the attach.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Chunk {
+    Header(Header),
+    Probes(Vec<Schema>),
+    /// The payload is unpacked, for [`Events`](crate::event::Events).
+    Events {
+        time: u64,
+        count: u32,
+        payload: Vec<u8>,
+    },
+    Drops {
+        time: u64,
+        count: u32,
+    },
+    End {
+        time: u64,
+        end: End,
+    },
+    /// These bytes hold no whole chunk.
+    Gap(Range<u64>),
+    /// The same for the stream's last bytes.
+    Cut(Range<u64>),
 }
 
-fn invalid(why: impl Into<String>) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, why.into())
-}
-
-impl Trace {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        if !std::fs::metadata(path)?.is_file() {
-            return Err(invalid("it is not a regular file"));
-        }
-        let file = File::open(path)?;
-        let size = file.metadata()?.len();
-        let mut start = [0; SIGNATURE.len() + 1];
-        match file.read_exact_at(&mut start, 0).map(|()| start.split_at(SIGNATURE.len())) {
-            Ok((SIGNATURE, [1..=VERSION])) => {}
-            Ok((SIGNATURE, [version])) => {
-                return Err(invalid(format!(
-                    "its format is version {version}, and this tracetap reads up to {VERSION}"
-                )));
-            }
-            _ if size == 0 => return Err(invalid("it is empty")),
-            _ => return Err(invalid("it is not a tracetap trace")),
-        }
-        let mut trace = Self {
-            file,
-            header: Header::default(),
-            probes: HashMap::new(),
-            events: 0,
-            drops: Vec::new(),
-            end: None,
-            gaps: Vec::new(),
-            size,
-            chunks: Vec::new(),
+impl Chunk {
+    /// Decodes the chunk that is at this offset. `None` for a kind that a later version has added.
+    pub fn decode(offset: u64, head: &Head, payload: Cow<[u8]>) -> Option<Self> {
+        let (kind, time, count) = (head.kind?, head.time, head.count);
+        let decode = |payload: Vec<u8>| match kind {
+            Kind::Header => rmp_serde::from_slice(&payload).ok().map(Self::Header),
+            Kind::Probes => rmp_serde::from_slice(&payload).ok().map(Self::Probes),
+            Kind::Events => Some(Self::Events { time, count, payload }),
+            Kind::Drops => Some(Self::Drops { time, count }),
+            Kind::End => rmp_serde::from_slice(&payload).ok().map(|end| Self::End { time, end }),
         };
-        trace.survey(start.len() as u64)?;
-        Ok(trace)
-    }
-
-    fn survey(&mut self, mut offset: u64) -> io::Result<()> {
-        while offset < self.size {
-            if let Some((head, payload)) = self.chunk_at(offset)?
-                && self.note(offset, head, payload).is_some()
-            {
-                offset += (HEAD + head.length) as u64;
-                continue;
-            }
-            let next = self.next_start(offset + 1)?;
-            match self.gaps.last_mut() {
-                Some(gap) if gap.end == offset => gap.end = next,
-                _ => self.gaps.push(offset..next),
-            }
-            offset = next;
-        }
-        Ok(())
-    }
-
-    /// The chunk at this offset, if a whole one is there.
-    fn chunk_at(&self, offset: u64) -> io::Result<Option<(Head, Vec<u8>)>> {
-        let (mut head, Some(room)) = ([0; HEAD], (self.size - offset).checked_sub(HEAD as u64)) else {
-            return Ok(None);
-        };
-        self.file.read_exact_at(&mut head, offset)?;
-        let Some(head) = Head::parse(head).filter(|head| head.length as u64 <= room) else { return Ok(None) };
-        let mut payload = vec![0; head.length];
-        self.file.read_exact_at(&mut payload, offset + HEAD as u64)?;
-        Ok(head.vouches_for(&payload).then_some((head, payload)))
-    }
-
-    /// The next offset at which a chunk might start, or else the file's end.
-    fn next_start(&self, mut offset: u64) -> io::Result<u64> {
-        let mut window = [0; 4096];
-        while offset + (HEAD as u64) <= self.size {
-            let window = &mut window[..(self.size - offset).min(4096) as usize];
-            self.file.read_exact_at(window, offset)?;
-            if let Some(place) = memchr::memmem::find(window, chunk::START) {
-                return Ok(offset + place as u64);
-            }
-            offset += window.len() as u64 - 1;
-        }
-        Ok(self.size)
-    }
-
-    fn note(&mut self, offset: u64, head: Head, payload: Vec<u8>) -> Option<()> {
-        let mut probes = Vec::new();
-        match head.kind {
-            Some(Kind::Header) => {
-                self.header = rmp_serde::from_slice(&head.unpack(payload)?).ok()?;
-                probes = std::mem::take(&mut self.header.probes);
-            }
-            Some(Kind::Probes) => probes = rmp_serde::from_slice(&head.unpack(payload)?).ok()?,
-            Some(Kind::Events) => {
-                self.events += u64::from(head.count);
-                self.chunks.push((offset, head));
-            }
-            Some(Kind::Drops) => self.drops.push((head.time, head.count.into())),
-            Some(Kind::End) => self.end = Some(rmp_serde::from_slice(&head.unpack(payload)?).ok()?),
-            None => {}
-        }
-        self.probes.extend(probes.into_iter().map(|schema| (schema.id, schema)));
-        Some(())
-    }
-
-    fn wall_time(&self, time: u64) -> u64 {
-        self.header.start_wall_time.saturating_add(time)
+        let gap = Self::Gap(offset..offset + (HEAD + head.length) as u64);
+        Some(head.unpack(payload).and_then(decode).unwrap_or(gap))
     }
 }
 
-/// A chunk whose events are being merged: the next one's wall time, and what orders equal times.
-type Turn = Reverse<(u64, usize, u64)>;
+/// What [`Chunks::scan`] finds.
+pub enum Found<'a> {
+    /// A chunk whose checksum is right, as it is stored.
+    Whole { offset: u64, head: Head, payload: &'a [u8] },
+    /// A [`Chunk::Gap`] or a [`Chunk::Cut`].
+    Broken(Chunk),
+}
 
-/// Visits the events of these traces in the order of their times, each with its trace's place.
-pub fn merge(traces: &[Trace], mut visit: impl FnMut(usize, Event) -> io::Result<()>) -> io::Result<()> {
-    let first = |(index, trace): (usize, &Trace)| {
-        trace
-            .chunks
-            .iter()
-            .map(|(offset, head)| Reverse((trace.wall_time(head.time), index, *offset)))
-            .collect::<Vec<_>>()
-    };
-    let mut turns: BinaryHeap<Turn> = traces.iter().enumerate().flat_map(first).collect();
-    let mut open: HashMap<(usize, u64), (Vec<u8>, usize)> = HashMap::new();
-    while let Some(Reverse((_, index, offset))) = turns.pop() {
-        let trace = &traces[index];
-        let unreadable = || invalid(format!("the chunk at byte {offset} cannot be read"));
-        let (payload, done) = match open.remove(&(index, offset)) {
-            Some(chunk) => chunk,
-            None => (
-                trace
-                    .chunk_at(offset)?
-                    .and_then(|(head, payload)| head.unpack(payload))
-                    .ok_or_else(unreadable)?,
-                0,
-            ),
-        };
-        let mut rest = &payload[done..];
-        while !rest.is_empty() {
-            let turn =
-                Reverse((trace.wall_time(event::time_of(rest).ok_or_else(unreadable)?), index, offset));
-            if turns.peek().is_some_and(|next| *next > turn) {
-                turns.push(turn);
-                break;
+/// The chunks of a stream, in its order. Signatures are passed over wherever they are, so traces can
+/// be joined end to end. After damage it goes on from the next whole chunk.
+pub struct Chunks<R> {
+    input: R,
+    /// `buffer[start..end]` is unread, and begins at `offset` in the stream.
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    offset: u64,
+    /// The bytes that have been checksummed to no purpose.
+    wasted: u64,
+    is_signed: bool,
+}
+
+/// What is at the front of the unread bytes.
+enum Front {
+    Signature(u8),
+    Whole(Head),
+    Rubbish,
+    Nothing,
+}
+
+impl<R: Read> Chunks<R> {
+    pub fn new(input: R) -> Self {
+        Self { input, buffer: Vec::new(), start: 0, end: 0, offset: 0, wasted: 0, is_signed: false }
+    }
+
+    /// How many bytes it has got through.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Whether it has met a signature.
+    pub fn is_signed(&self) -> bool {
+        self.is_signed
+    }
+
+    /// The unread bytes: at least `wanted` of them, unless the input ends. Memory is taken only as
+    /// they arrive, whatever a length claims.
+    fn fill(&mut self, wanted: usize) -> io::Result<&[u8]> {
+        while self.end - self.start < wanted {
+            if self.end == self.buffer.len() {
+                self.make_room();
             }
-            visit(index, Event::read(&mut rest).ok_or_else(unreadable)?)?;
+            match self.input.read(&mut self.buffer[self.end..]) {
+                Ok(0) => break,
+                Ok(length) => self.end += length,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
         }
-        if !rest.is_empty() {
-            let done = payload.len() - rest.len();
-            open.insert((index, offset), (payload, done));
+        Ok(&self.buffer[self.start..self.end])
+    }
+
+    fn make_room(&mut self) {
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, self.end - self.start);
+        let size = self.end + HELPING.max(self.end / 2);
+        self.buffer.resize(size.max(self.buffer.len()), 0);
+    }
+
+    fn pass(&mut self, length: usize) {
+        self.start += length;
+        self.offset += length as u64;
+    }
+
+    fn front(&mut self) -> io::Result<Front> {
+        // Checking is rationed, or a stream of heads that each claim the largest payload would take hours.
+        let ration = (2 * LARGEST as u64 + 8 * self.offset).saturating_sub(self.wasted);
+        let unread = self.fill(HEAD)?;
+        if let Some([version, ..]) = unread.strip_prefix(SIGNATURE) {
+            return Ok(Front::Signature(*version));
+        }
+        let Some(head) = unread.first_chunk().and_then(|head| Head::parse(*head)) else {
+            return Ok(if unread.is_empty() { Front::Nothing } else { Front::Rubbish });
+        };
+        if head.length as u64 <= ration
+            && let Some(payload) = self.fill(HEAD + head.length)?.get(HEAD..HEAD + head.length)
+        {
+            if head.vouches_for(payload) {
+                return Ok(Front::Whole(head));
+            }
+            self.wasted += head.length as u64;
+        }
+        Ok(Front::Rubbish)
+    }
+
+    /// The next chunk, checked but neither unpacked nor copied.
+    pub fn scan(&mut self) -> io::Result<Option<Found<'_>>> {
+        let mut from = self.offset;
+        loop {
+            let (front, offset) = (self.front()?, self.offset);
+            match front {
+                Front::Signature(1..=VERSION) if from == offset => {
+                    self.pass(SIGNATURE.len() + 1);
+                    (self.is_signed, from) = (true, self.offset);
+                }
+                Front::Signature(version) if offset == 0 && version > VERSION => {
+                    let why =
+                        format!("its format is version {version}, and this tracetap reads up to {VERSION}");
+                    return Err(io::Error::new(ErrorKind::InvalidData, why));
+                }
+                Front::Nothing => {
+                    return Ok((from < offset).then_some(Found::Broken(Chunk::Cut(from..offset))));
+                }
+                Front::Whole(_) if from < offset => return Ok(Some(Found::Broken(Chunk::Gap(from..offset)))),
+                Front::Whole(head) => {
+                    self.pass(HEAD + head.length);
+                    let payload = &self.buffer[self.start - head.length..self.start];
+                    return Ok(Some(Found::Whole { offset, head, payload }));
+                }
+                Front::Signature(_) | Front::Rubbish => {
+                    let rest = &self.buffer[self.start + 1..self.end];
+                    self.pass(1 + memchr::memchr(START, rest).unwrap_or(rest.len()));
+                }
+            }
         }
     }
-    Ok(())
+}
+
+impl<R: Read> Iterator for Chunks<R> {
+    type Item = io::Result<Chunk>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let chunk = match self.scan().transpose()? {
+                Ok(Found::Whole { offset, head, payload }) => Chunk::decode(offset, &head, payload.into()),
+                Ok(Found::Broken(chunk)) => Some(chunk),
+                Err(error) => return Some(Err(error)),
+            };
+            if let Some(chunk) = chunk {
+                return Some(Ok(chunk));
+            }
+        }
+    }
 }

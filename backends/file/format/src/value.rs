@@ -119,8 +119,16 @@ impl Writer<'_> {
     }
 }
 
-/// A value, read back.
-#[derive(Clone, Debug, PartialEq)]
+/// A value, still encoded. Equal bytes are equal values, so it is a cheap key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Value<'a>(&'a [u8]);
+
+/// The elements of an array, still encoded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Values<'a>(&'a [u8]);
+
+/// The outermost level of a value.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stored<'a> {
     Nothing,
     Bool(bool),
@@ -131,57 +139,158 @@ pub enum Stored<'a> {
     Name(Name, &'a str),
     Mark(Mark),
     /// With its marks.
-    Array(Vec<Stored<'a>>),
+    Array(Values<'a>),
 }
 
-impl<'a> Stored<'a> {
-    /// Reads one value off the front. `None` if it is not one that [`Writer`] writes.
+/// The bytes of the marker and its length; and that length, of bytes or of an array's elements.
+#[inline(always)]
+fn measure(input: &[u8]) -> Option<(usize, usize)> {
+    use Marker as M;
+    let length = |width: usize| {
+        Some((1 + width, input.get(1..=width)?.iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte))))
+    };
+    let with_type = |(head, length)| (head, length + 1);
+    Some(match Marker::from_u8(*input.first()?) {
+        M::FixPos(_) | M::FixNeg(_) | M::Null | M::True | M::False => (1, 0),
+        M::FixStr(length) | M::FixArray(length) => (1, length.into()),
+        M::U8 | M::I8 => (1, 1),
+        M::U16 | M::I16 | M::FixExt1 => (1, 2),
+        M::U32 | M::I32 => (1, 4),
+        M::U64 | M::I64 | M::F64 => (1, 8),
+        M::FixExt2 => (1, 3),
+        M::FixExt4 => (1, 5),
+        M::FixExt8 => (1, 9),
+        M::FixExt16 => (1, 17),
+        M::Str8 | M::Bin8 => length(1)?,
+        M::Str16 | M::Bin16 | M::Array16 => length(2)?,
+        M::Str32 | M::Bin32 => length(4)?,
+        M::Ext8 => with_type(length(1)?),
+        M::Ext16 => with_type(length(2)?),
+        M::Ext32 => with_type(length(4)?),
+        _ => return None,
+    })
+}
+
+#[inline(always)]
+fn is_array(marker: u8) -> bool {
+    matches!(Marker::from_u8(marker), Marker::FixArray(_) | Marker::Array16)
+}
+
+/// What follows the value at the front.
+#[inline(always)]
+fn after(input: &[u8], depth: u32) -> Option<&[u8]> {
+    let (head, length) = measure(input)?;
+    if is_array(input[0]) {
+        after_elements(&input[head..], length, depth)
+    } else {
+        input.get(head + length..)
+    }
+}
+
+fn after_elements(input: &[u8], count: usize, depth: u32) -> Option<&[u8]> {
+    let depth = depth.checked_sub(1)?;
+    (0..count).try_fold(input, |rest, _| after(rest, depth))
+}
+
+impl<'a> Value<'a> {
+    /// Takes one value off the front. `None` if it is not one that [`Writer`] writes.
+    #[inline]
     pub fn read(input: &mut &'a [u8]) -> Option<Self> {
-        Self::read_nested(input, DEEPEST + 8)
+        let length = input.len() - after(input, DEEPEST + 8)?.len();
+        input.split_off(..length).map(Self)
     }
 
-    fn read_nested(input: &mut &'a [u8], depth: u32) -> Option<Self> {
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    /// A text or a name that is not UTF-8 is given as bytes, and a mark that is not known as a cut.
+    #[inline]
+    pub fn decode(self) -> Stored<'a> {
         use Marker as M;
-        let take = |input: &mut &'a [u8], length: u32| input.split_off(..length as usize);
-        Some(match Marker::from_u8(*input.first()?) {
-            M::Null => take(input, 1).map(|_| Self::Nothing)?,
-            M::True | M::False => Self::Bool(rmp::decode::read_bool(input).ok()?),
-            M::F64 => Self::Float(rmp::decode::read_f64(input).ok()?),
+        let body = &self.0[measure(self.0).map_or(0, |(head, _)| head)..];
+        let bits = || body.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+        match Marker::from_u8(self.0[0]) {
+            M::Null => Stored::Nothing,
+            M::True => Stored::Bool(true),
+            M::False => Stored::Bool(false),
+            M::FixPos(number) => Stored::Int(number.into()),
+            M::FixNeg(number) => Stored::Int(number.into()),
+            M::U8 | M::U16 | M::U32 | M::U64 => Stored::Int(bits().into()),
+            M::I8 | M::I16 | M::I32 | M::I64 => {
+                let unused = 64 - 8 * body.len();
+                Stored::Int(((bits() << unused) as i64 >> unused).into())
+            }
+            M::F64 => Stored::Float(f64::from_bits(bits())),
             M::FixStr(_) | M::Str8 | M::Str16 | M::Str32 => {
-                let length = rmp::decode::read_str_len(input).ok()?;
-                Self::Text(str::from_utf8(take(input, length)?).ok()?)
+                str::from_utf8(body).map_or(Stored::Bytes(body), Stored::Text)
             }
-            M::Bin8 | M::Bin16 | M::Bin32 => {
-                let length = rmp::decode::read_bin_len(input).ok()?;
-                Self::Bytes(take(input, length)?)
-            }
-            M::FixArray(_) | M::Array16 => {
-                let (length, depth) = (rmp::decode::read_array_len(input).ok()?, depth.checked_sub(1)?);
-                Self::Array((0..length).map(|_| Self::read_nested(input, depth)).collect::<Option<_>>()?)
-            }
-            M::FixExt1
-            | M::FixExt2
-            | M::FixExt4
-            | M::FixExt8
-            | M::FixExt16
-            | M::Ext8
-            | M::Ext16
-            | M::Ext32 => {
-                let meta = rmp::decode::read_ext_meta(input).ok()?;
-                Self::extension(meta.typeid, take(input, meta.size)?)?
-            }
-            _ => Self::Int(rmp::decode::read_int(input).ok()?),
-        })
+            M::Bin8 | M::Bin16 | M::Bin32 => Stored::Bytes(body),
+            M::FixArray(_) | M::Array16 => Stored::Array(Values(body)),
+            _ => extension(body[0] as i8, &body[1..]),
+        }
     }
 
-    fn extension(type_id: i8, data: &'a [u8]) -> Option<Self> {
-        if type_id == MARK {
-            let marks = [Mark::Tuple, Mark::Map, Mark::Prefix, Mark::Tail, Mark::Cut];
-            return marks.into_iter().find(|mark| data == [*mark as u8]).map(Self::Mark);
-        }
-        let name = [Name::Symbol, Name::Task, Name::Function, Name::Stack]
-            .into_iter()
-            .find(|name| *name as i8 == type_id);
-        Some(Self::Name(name.unwrap_or(Name::Other), str::from_utf8(data).ok()?))
+    #[inline]
+    pub fn as_int(self) -> Option<i64> {
+        if let Stored::Int(number) = self.decode() { number.try_into().ok() } else { None }
+    }
+
+    /// The characters of a whole text, or of a name: a symbol, a task, a stack and so on.
+    #[inline]
+    pub fn as_text(self) -> Option<&'a str> {
+        if let Stored::Text(text) | Stored::Name(_, text) = self.decode() { Some(text) } else { None }
+    }
+
+    #[inline]
+    pub fn as_array(self) -> Option<Values<'a>> {
+        let (head, _) = measure(self.0).filter(|_| is_array(self.0[0]))?;
+        Some(Values(&self.0[head..]))
+    }
+
+    #[inline]
+    pub fn as_mark(self) -> Option<Mark> {
+        let &[0xd4, 0, letter] = self.0 else { return None };
+        Some(mark(&[letter]))
+    }
+}
+
+fn mark(data: &[u8]) -> Mark {
+    let known = [Mark::Tuple, Mark::Map, Mark::Prefix, Mark::Tail];
+    known.into_iter().find(|mark| data == [*mark as u8]).unwrap_or(Mark::Cut)
+}
+
+fn extension(type_id: i8, data: &[u8]) -> Stored<'_> {
+    if type_id == MARK {
+        return Stored::Mark(mark(data));
+    }
+    let known = [Name::Symbol, Name::Task, Name::Function, Name::Stack];
+    let name = known.into_iter().find(|name| *name as i8 == type_id).unwrap_or(Name::Other);
+    str::from_utf8(data).map_or(Stored::Bytes(data), |text| Stored::Name(name, text))
+}
+
+impl<'a> Values<'a> {
+    /// The values that lie end to end in these bytes.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    /// Those that have not been taken yet.
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    /// Takes this mark off the front, if it is there.
+    pub fn strip(self, mark: Mark) -> Option<Self> {
+        self.0.strip_prefix(&[Marker::FixExt1.to_u8(), MARK as u8, mark as u8]).map(Self)
+    }
+}
+
+impl<'a> Iterator for Values<'a> {
+    type Item = Value<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Value<'a>> {
+        Value::read(&mut self.0)
     }
 }

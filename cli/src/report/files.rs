@@ -1,0 +1,147 @@
+//! The regular files of one recording, as a source.
+//!
+//! A file has its chunks in the order in which they were finished, and the merge wants them in the
+//! order in which they were begun. So a scout goes a fixed number of chunks ahead and notes where
+//! each is, and a chunk is read for good when its time has come.
+
+use super::intake::{Stream, tracer_of};
+use super::{Intake, Source};
+use anyhow::{Context, Result, ensure};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::rc::Rc;
+use tracetap_format::Header;
+use tracetap_format::chunk::{HEAD, Head, Kind};
+use tracetap_format::reader::{Chunk, Chunks, Found};
+
+/// How far the scout goes ahead. That is twice as many chunks as a tracer can have waiting.
+const AHEAD: usize = 8192;
+/// A file with neither a signature nor a whole chunk in this many bytes is something else.
+const SEARCHED: u64 = 4 << 20;
+
+pub struct Files {
+    header: Option<Header>,
+    /// By their parts' numbers.
+    unread: BTreeMap<u64, (Rc<Path>, Stream)>,
+    scout: Option<(Chunks<File>, Rc<Path>, Stream)>,
+    /// By time, and then in the order found.
+    noted: BTreeMap<(u64, u64), Note>,
+    found: u64,
+    last_time: u64,
+    open: Option<(Rc<Path>, File)>,
+}
+
+struct Note {
+    path: Rc<Path>,
+    stream: Stream,
+    what: Noted,
+}
+
+enum Noted {
+    At(u64, Head),
+    Broken(Chunk),
+}
+
+/// Refuses what is no trace; and gives a trace's header, if that is whole.
+fn first_header(file: File) -> Result<Option<Header>> {
+    ensure!(file.metadata()?.len() > 0, "it is empty");
+    let mut chunks = Chunks::new(file.take(SEARCHED));
+    let first = chunks.find(|chunk| !matches!(chunk, Ok(Chunk::Gap(_) | Chunk::Cut(_)))).transpose()?;
+    ensure!(first.is_some() || chunks.is_signed(), "it is not a tracetap trace");
+    Ok(if let Some(Chunk::Header(header)) = first { Some(header) } else { None })
+}
+
+impl Files {
+    /// Adds a file to those of its recording.
+    pub fn add(all: &mut Vec<Self>, path: &Path, intake: &mut Intake) -> Result<()> {
+        let (mut header, mut stream) =
+            (first_header(File::open(path)?)?, intake.stream(&path.to_string_lossy()));
+        if let Some(header) = &mut header {
+            header.probes = Vec::new();
+            intake.take(&mut stream, Chunk::Header(header.clone()))?;
+        }
+        let (part, file) = (header.as_ref().map_or(0, |header| header.part), (path.into(), stream));
+        let tracer = header.as_ref().map(tracer_of);
+        match all.iter_mut().find(|files| tracer.is_some() && files.header.as_ref().map(tracer_of) == tracer)
+        {
+            Some(files) => _ = files.unread.insert(part, file),
+            None => all.push(Self {
+                header,
+                unread: [(part, file)].into(),
+                scout: None,
+                noted: BTreeMap::new(),
+                found: 0,
+                last_time: 0,
+                open: None,
+            }),
+        }
+        Ok(())
+    }
+
+    fn scout(&mut self, intake: &mut Intake) -> Result<()> {
+        while self.noted.len() < AHEAD {
+            let Some((chunks, path, stream)) = &mut self.scout else {
+                let Some((_, (path, stream))) = self.unread.pop_first() else { break };
+                let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+                self.scout = Some((Chunks::new(file), path, stream));
+                continue;
+            };
+            let what = match chunks.scan().with_context(|| format!("cannot read {}", path.display()))? {
+                None => {
+                    self.scout = None;
+                    continue;
+                }
+                Some(Found::Broken(chunk)) => Noted::Broken(chunk),
+                Some(Found::Whole { offset, head, .. })
+                    if matches!(head.kind, Some(Kind::Events | Kind::Drops)) =>
+                {
+                    self.last_time = intake.wall_time(stream, head.time);
+                    Noted::At(offset, head)
+                }
+                Some(Found::Whole { offset, head, payload }) => {
+                    let chunk = Chunk::decode(offset, &head, payload.into());
+                    chunk.map_or(Ok(()), |chunk| intake.take(stream, chunk))?;
+                    continue;
+                }
+            };
+            intake.place(stream);
+            self.found += 1;
+            let note = Note { path: path.clone(), stream: stream.clone(), what };
+            self.noted.insert((self.last_time, self.found), note);
+        }
+        Ok(())
+    }
+
+    fn fetch(&mut self, path: &Rc<Path>, offset: u64, head: &Head) -> io::Result<Option<Chunk>> {
+        let file = match &mut self.open {
+            Some((open, file)) if Rc::ptr_eq(open, path) => file,
+            other => &other.insert((path.clone(), File::open(path)?)).1,
+        };
+        let mut payload = vec![0; head.length];
+        file.read_exact_at(&mut payload, offset + HEAD as u64)?;
+        if !head.vouches_for(&payload) {
+            return Err(io::Error::other("it has been overwritten while it was being read"));
+        }
+        Ok(Chunk::decode(offset, head, payload.into()))
+    }
+}
+
+impl Source for Files {
+    fn read(&mut self, intake: &mut Intake) -> Result<Option<u64>> {
+        // The first turn only finds the horizon, so that a recording which begins later holds nothing yet.
+        if let Some((_, Note { path, mut stream, what })) = self.noted.pop_first() {
+            let chunk = match what {
+                Noted::Broken(chunk) => Some(chunk),
+                Noted::At(offset, head) => self
+                    .fetch(&path, offset, &head)
+                    .with_context(|| format!("cannot read {}", path.display()))?,
+            };
+            chunk.map_or(Ok(()), |chunk| intake.take(&mut stream, chunk))?;
+        }
+        self.scout(intake)?;
+        Ok(self.noted.first_key_value().map(|((time, _), _)| *time))
+    }
+}

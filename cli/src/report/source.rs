@@ -1,0 +1,41 @@
+//! Where chunks come from.
+
+use super::files::Files;
+use super::pipe::Pipe;
+use super::{Intake, Report};
+use anyhow::{Context, Result};
+use std::path::Path;
+
+/// Gives chunks to the [`Intake`]. It may never end.
+pub trait Source {
+    /// Hands over some more, waiting a short while at most. It answers `None` once it has ended, and
+    /// until then with its horizon, in nanoseconds since 1970: nothing that is still to come is
+    /// earlier. If something is after all, it is shown late, and the user is told.
+    fn read(&mut self, intake: &mut Intake) -> Result<Option<u64>>;
+
+    /// Whether it waits for events to happen. Then output is not kept waiting, and ^C ends the
+    /// report in good order.
+    fn is_live(&self) -> bool {
+        false
+    }
+}
+
+pub fn open(report: &Report, intake: &mut Intake) -> Result<Vec<Box<dyn Source>>> {
+    let (mut sources, mut files) = (Vec::<Box<dyn Source>>::new(), Vec::new());
+    for word in &report.sources {
+        let path = Path::new(word);
+        let mut open = || {
+            if word == "-" {
+                sources.push(Box::new(Pipe::standard_input(intake)));
+            } else if path.metadata()?.is_file() {
+                Files::add(&mut files, path, intake)?;
+            } else {
+                sources.push(Box::new(Pipe::open(path, intake)));
+            }
+            anyhow::Ok(())
+        };
+        open().with_context(|| format!("cannot read {}", path.display()))?;
+    }
+    sources.extend(files.into_iter().map(|files| Box::new(files) as _));
+    Ok(sources)
+}
