@@ -124,7 +124,7 @@ typedef struct tt_setup {
   // Changes a setting of the tracer, as `-x name=value` does, unless the user has given it.
   // On `TT_FAIL` the core has recorded why.
   tt_status (*configure)(struct tt_setup *setup, const char *name, const char *value);
-  // The table of the host's extension of this name, such as `tt_mailboxes`; or NULL.
+  // The table of the extension of this name, such as `tt_results` or `tt_mailboxes`; or NULL.
   const void *(*extension)(const char *name);
   // Set this to the number of 64-bit words wanted from `task_state`.
   uint32_t task_words;
@@ -347,6 +347,9 @@ typedef struct tt_core {
   // that the client is behind: nothing is counted, so try again at the next `collect`. In `finish`
   // it takes everything. Its bytes keep their own order, and not their place among other output.
   bool (*stream)(const struct tt_event *event, struct tt_bytes data);
+  // Of the task's open calls round this event, its own left out: the word that this backend has kept for
+  // the nearest, or for the `outermost`, that has one; or 0.
+  uint64_t (*recall_around)(const struct tt_event *event, bool outermost);
 } tt_core;
 
 // One firing of a probe. `collect`, `task_end` and `finish` get one too, without arguments, so
@@ -457,6 +460,8 @@ typedef struct tt_row {
   struct tt_wide value;
   // For `TT_MEAN`, the sum of squares; unsigned.
   struct tt_wide squares;
+  // How many events `count` stands for: the same, unless they were sampled.
+  double estimate;
 } tt_row;
 
 // A presenter's window on the merged results and the user's output, lent for one callback.
@@ -500,6 +505,42 @@ typedef struct tt_presenter {
   // Called last.
   void (*destroy)(void *instance);
 } tt_presenter;
+
+// One of a tracer's tables, as its backend declared it.
+typedef struct tt_table {
+  // `sizeof(tt_table)`.
+  uint32_t size;
+  // What it keeps. A `TT_RUNNING_COUNT` is given as a `TT_COUNT`.
+  tt_table_kind kind;
+  // Its name, which no other of the tracer's tables has.
+  const char *name;
+  // The name of each of a row's keys.
+  const char *const *key_names;
+  // What was given to `set_bounds`.
+  const int64_t *bounds;
+  // How many `bounds` there are.
+  uint32_t bound_count;
+} tt_table;
+
+// What `tt_setup.extension` returns for `tracetap.results`. It lasts for ever.
+typedef struct tt_results {
+  // `sizeof(tt_results)`.
+  uint32_t size;
+  // In `create`: says that the values of one of the backend's `TT_BUCKETS` tables are the numbers of
+  // buckets. Bucket N holds what is above bound N - 1 and at most bound N; bucket `count` holds the rest.
+  void (*set_bounds)(struct tt_setup *setup, uint32_t table, const int64_t *bounds, uint32_t count);
+  // In `create`: has the core keep the tracer's rows for this backend, and returns a reader of them. The
+  // backend ends its pipeline. It may follow one that keeps its events, and is then offered no probe.
+  const void *(*open)(struct tt_setup *setup);
+  // On any thread, but not on the event path: calls `visit` with each row, a table at a time. They are
+  // merged from every thread of this program, up to the keeper's last reading; in `finish` they are whole.
+  // A row's fate affects only this reader. The keeper waits meanwhile, so `visit` must not block.
+  void (*read)(const void *reader, tt_row_fate (*visit)(void *context,
+                                                        const struct tt_table *table,
+                                                        const struct tt_row *row), void *context);
+  // Frees a reader, which may outlive its tracer.
+  void (*close)(const void *reader);
+} tt_results;
 
 // The callback did its work.
 #define TT_OK 0

@@ -39,5 +39,6 @@ pub use sdk::export;
 pub use sdk::mailboxes::Mailbox;
 pub use sdk::presenter::{Presenter, Row, RowFate, View};
 pub use sdk::probe::{Argument, ArgumentType, Interest, Offer, Probe, Role, Test};
+pub use sdk::results::{Results, TableInfo};
 pub use sdk::setup::{Selection, Setup, Table, TableKind};
 pub use sdk::value::{Kind, Value};

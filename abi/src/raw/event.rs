@@ -142,4 +142,8 @@ pub struct tt_core {
     /// that the client is behind: nothing is counted, so try again at the next `collect`. In `finish`
     /// it takes everything. Its bytes keep their own order, and not their place among other output.
     pub stream: unsafe extern "C" fn(event: *const tt_event, data: tt_bytes) -> bool,
+
+    /// Of the task's open calls round this event, its own left out: the word that this backend has kept for
+    /// the nearest, or for the `outermost`, that has one; or 0.
+    pub recall_around: unsafe extern "C" fn(event: *const tt_event, outermost: bool) -> u64,
 }

@@ -11,6 +11,7 @@ mod event;
 mod mailboxes;
 mod presenter;
 mod probe;
+mod results;
 mod setup;
 mod value;
 
@@ -19,5 +20,6 @@ pub use event::*;
 pub use mailboxes::*;
 pub use presenter::*;
 pub use probe::*;
+pub use results::*;
 pub use setup::*;
 pub use value::*;

@@ -30,6 +30,8 @@ pub struct tt_row {
     pub value: tt_wide,
     /// For `TT_MEAN`, the sum of squares; unsigned.
     pub squares: tt_wide,
+    /// How many events `count` stands for: the same, unless they were sampled.
+    pub estimate: f64,
 }
 
 /// What becomes of a row that has been visited.

@@ -72,7 +72,7 @@ pub struct tt_setup {
     /// On `TT_FAIL` the core has recorded why.
     pub configure:
         unsafe extern "C" fn(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status,
-    /// The table of the host's extension of this name, such as `tt_mailboxes`; or NULL.
+    /// The table of the extension of this name, such as `tt_results` or `tt_mailboxes`; or NULL.
     pub extension: unsafe extern "C" fn(name: *const c_char) -> *const c_void,
     /// Set this to the number of 64-bit words wanted from `task_state`.
     pub task_words: u32,

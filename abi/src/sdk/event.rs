@@ -232,6 +232,18 @@ impl<'e> Event<'e> {
         call!(self.recall())
     }
 
+    /// The word kept for the nearest call round this event that has one, or 0. Its own call is left out.
+    #[inline]
+    pub fn recall_parent(&self) -> u64 {
+        call!(self.recall_around(false))
+    }
+
+    /// The same for the outermost such call.
+    #[inline]
+    pub fn recall_root(&self) -> u64 {
+        call!(self.recall_around(true))
+    }
+
     /// Adds `value`, `times` times, to a row. Returns 0 after a counted drop; otherwise 1, or a
     /// running count.
     #[inline]

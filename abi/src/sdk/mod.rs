@@ -9,6 +9,7 @@ pub mod export;
 pub mod mailboxes;
 pub mod presenter;
 pub mod probe;
+pub mod results;
 pub mod setup;
 pub mod value;
 

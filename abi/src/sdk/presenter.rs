@@ -33,6 +33,21 @@ pub struct Row<'a> {
     pub value: i128,
     /// For a mean, the sum of squares.
     pub squares: u128,
+    /// How many events `count` stands for: the same, unless they were sampled.
+    pub estimate: f64,
+}
+
+impl Row<'_> {
+    /// # Safety
+    /// `row` and its keys must be lent by the core for as long as the result lives.
+    pub(crate) unsafe fn lent(row: *const tt_row) -> Self {
+        // SAFETY: the caller's promise.
+        let (row, keys) =
+            unsafe { (&*row, std::slice::from_raw_parts((*row).keys.cast(), (*row).key_count as usize)) };
+        let wide = |number: tt_wide| u128::from(number.high) << 64 | u128::from(number.low);
+        let tt_row { bucket, count, estimate, .. } = *row;
+        Self { keys, bucket, count, value: wide(row.value) as i128, squares: wide(row.squares), estimate }
+    }
 }
 
 /// What becomes of a row that has been visited.
@@ -106,13 +121,7 @@ impl View<'_> {
 
 unsafe extern "C" fn visit(context: *mut c_void, row: *const tt_row) -> raw::tt_row_fate {
     // SAFETY: `View::rows` passed this context, and the core lends the row and its keys.
-    let (context, row, keys) = unsafe {
-        let keys = std::slice::from_raw_parts((*row).keys.cast(), (*row).key_count as usize);
-        (&mut *context.cast::<Visit>(), &*row, keys)
-    };
-    let wide = |number: tt_wide| u128::from(number.high) << 64 | u128::from(number.low);
-    let (bucket, count) = (row.bucket, row.count);
-    let row = Row { keys, bucket, count, value: wide(row.value) as i128, squares: wide(row.squares) };
+    let (context, row) = unsafe { (&mut *context.cast::<Visit>(), Row::lent(row)) };
     catch_unwind(AssertUnwindSafe(|| (context.visitor)(&row) as u32)).unwrap_or_else(|panic| {
         context.panic = Some(panic);
         raw::TT_ROW_STAYS

@@ -49,7 +49,7 @@ impl std::error::Error for Recorded {}
 
 /// Lent to [`Backend::create`](crate::Backend::create).
 pub struct Setup<'a> {
-    raw: *mut tt_setup,
+    pub(crate) raw: *mut tt_setup,
     selections: u32,
     lent: PhantomData<&'a mut tt_setup>,
 }

@@ -17,7 +17,10 @@ pub fn program(setup: &mut Setup) -> Result<Program> {
     }
     for aggregation in program.aggregations() {
         let keys: Vec<_> = aggregation.key_names.iter().map(String::as_str).collect();
-        setup.table(&aggregation.name, table_kind(aggregation.function), &keys)?;
+        let table = setup.table(&aggregation.name, table_kind(aggregation.function), &keys)?;
+        if let Some(bounds) = aggregation.bounds() {
+            setup.set_bounds(table, &bounds);
+        }
     }
     if program.reads().caller {
         setup.reads_callers();

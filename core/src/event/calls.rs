@@ -106,6 +106,14 @@ impl<S: Source> Firing<'_, S> {
         self.push_note(Note { level, stage: self.stage, word })
     }
 
+    pub fn recall_around(&mut self, outermost: bool) -> u64 {
+        let own = if let Some(Call::Tracked { level, .. }) = self.call { level } else { u32::MAX };
+        let (stage, true) = (self.stage, self.tracer().tracks_calls.load(Relaxed)) else { return 0 };
+        let Some(task) = self.hold_task(false) else { return 0 };
+        let mut around = task.notes().iter().filter(|note| note.stage == stage && note.level < own);
+        if outermost { around.next() } else { around.next_back() }.map_or(0, |note| note.word)
+    }
+
     pub fn recall(&mut self) -> u64 {
         let (Some(Call::Tracked { level, .. }), Some(task)) = (self.call, &mut self.task) else { return 0 };
         let mut its = task.notes().iter().rev().take_while(|note| note.level == level);

@@ -132,6 +132,10 @@ services! {
         firing.recall()
     }
 
+    fn recall_around(firing, outermost: bool) -> u64 {
+        firing.recall_around(outermost)
+    }
+
     fn aggregate(firing, table: u32, keys: *const tt_value, count: u32, value: i64, times: i64) -> u64 {
         firing.aggregate(table, lent(keys.cast(), count), value, times)
     }

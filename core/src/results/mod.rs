@@ -2,6 +2,7 @@
 //! batches of any number of targets.
 
 pub(crate) mod encode;
+pub(crate) mod export;
 mod presenter;
 pub mod record;
 pub mod row;
@@ -218,6 +219,17 @@ impl Results {
         };
         rows.iter_mut().for_each(|row| row.names = row::names(&row.key, name));
         rows
+    }
+
+    /// Lets each warning be shown again.
+    pub(crate) fn forget_warnings(&mut self) {
+        self.warned.clear();
+    }
+
+    /// All that it has absorbed from its one target, but for output, as one batch.
+    pub(crate) fn into_batch(self) -> Batch {
+        let names = self.names.into_iter().flatten().collect();
+        Batch { tally: self.tally, totals: self.totals, names, ending: self.ending, ..Batch::default() }
     }
 
     pub fn reset_rows(&mut self) {

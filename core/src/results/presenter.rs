@@ -114,20 +114,34 @@ unsafe extern "C" fn rows(
     let Lent { view, stage, .. } = unsafe { &mut *view.cast::<Lent>() };
     let mut own = (0..).zip(view.tables).filter(|(_, info)| info.stage == *stage);
     let Some((table, _)) = own.nth(table as usize) else { return };
-    view.totals.retain(table, |key, bucket, cell| {
-        let keys: Vec<_> = key.iter().map(|datum| lend(datum).raw()).collect();
-        let wide = |number: u128| tt_wide { low: number as u64, high: (number >> 64) as u64 };
-        let (size, key_count) = (size_of::<tt_row>() as u32, keys.len() as u32);
-        let (count, value, squares) = (cell.count, wide(cell.value as u128), wide(cell.squares));
-        // SAFETY: the visitor and its context belong together, and the row outlives the call.
-        let fate = unsafe {
-            visit(context, &tt_row { size, key_count, keys: keys.as_ptr(), bucket, count, value, squares })
-        };
-        if fate == raw::TT_ROW_CLEARED {
-            *cell = Cell::default();
-        }
-        fate != raw::TT_ROW_REMOVED
+    // SAFETY: the visitor and its context belong together, and the row outlives the call.
+    view.totals
+        .retain(table, |key, bucket, cell| show_row(key, bucket, cell, |row| unsafe { visit(context, row) }));
+}
+
+/// Lends a backend a row, and says whether it is to be kept.
+pub fn show_row(
+    key: &[Datum],
+    bucket: i64,
+    cell: &mut Cell,
+    visit: impl FnOnce(&tt_row) -> tt_row_fate,
+) -> bool {
+    let keys: Vec<_> = key.iter().map(|datum| lend(datum).raw()).collect();
+    let wide = |number: u128| tt_wide { low: number as u64, high: (number >> 64) as u64 };
+    let fate = visit(&tt_row {
+        size: size_of::<tt_row>() as u32,
+        key_count: keys.len() as u32,
+        keys: keys.as_ptr(),
+        bucket,
+        count: cell.count,
+        value: wide(cell.value as u128),
+        squares: wide(cell.squares),
+        estimate: cell.count as f64 + cell.unseen,
     });
+    if fate == raw::TT_ROW_CLEARED {
+        *cell = Cell::default();
+    }
+    fate != raw::TT_ROW_REMOVED
 }
 
 fn lend(datum: &Datum) -> Value<'_> {

@@ -97,6 +97,10 @@ impl TableKind {
         })
     }
 
+    pub(crate) fn raw(self) -> raw::tt_table_kind {
+        (0..=raw::TT_BUCKETS).find(|kind| Self::of(*kind) == Some(self)).unwrap_or_default()
+    }
+
     pub(crate) fn has_buckets(self) -> bool {
         matches!(self, Self::Histogram | Self::Buckets)
     }
@@ -122,6 +126,9 @@ pub struct TableInfo {
     pub stage: u8,
     /// Its backend has a presenter, which shows it.
     pub presented: bool,
+    /// See `tt_results::set_bounds`. Only the traced program needs them.
+    #[serde(skip)]
+    pub bounds: Vec<i64>,
 }
 
 /// What has been added to one row.

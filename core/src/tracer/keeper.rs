@@ -22,6 +22,7 @@ use crate::probe::Probe;
 use crate::results::Batch;
 use crate::results::record::{self, RecordKind};
 use crate::results::summary::{Ending, Loss, Stopped, Tally};
+use crate::results::totals::Totals;
 use crate::{board, host};
 use crossbeam_channel::{Receiver, Sender};
 use std::collections::HashSet;
@@ -323,11 +324,16 @@ impl Keeper<'_> {
 
     fn take_rows(&mut self, half: &mut Half, tally: &mut Tally) {
         let limit = self.live.settings.aggsize / 2;
+        let mut export = self.live.export.as_ref().map(|export| crate::os::lock(&export.totals));
         half.shortcuts = Shortcuts::NONE;
         for ((number, table), rows) in (0..).zip(&self.live.tables).zip(&mut half.tables) {
             rows.drain(&self.live.table_budget, |label, bucket, cell| {
-                let place = (number, label.to_vec().into(), bucket);
-                tally.lose(Loss::Table, self.batch.totals.add(place, table.info.kind, cell, limit));
+                let add = |totals: &mut Totals| {
+                    totals.add((number, label.to_vec().into(), bucket), table.info.kind, cell, limit)
+                };
+                // What the export has no room for is lost once, and not again by the client.
+                let lost = export.as_deref_mut().map_or(0, add);
+                tally.lose(Loss::Table, if lost > 0 { lost } else { add(&mut self.batch.totals) });
             });
         }
     }

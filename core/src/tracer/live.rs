@@ -16,12 +16,13 @@ use crate::options::Settings;
 use crate::os::lock;
 use crate::pipeline::StageText;
 use crate::results::Attached;
+use crate::results::export::Export;
 use crate::results::row::TableInfo;
 use crate::results::summary::{Loss, Stopped};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
-use std::sync::{Condvar, Mutex, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -78,6 +79,8 @@ pub struct Live {
     pub(crate) gate: Gate,
     pub(crate) stages: Vec<Stage>,
     pub(crate) tables: Vec<Table>,
+    /// Its rows, if its last backend reads them.
+    pub(crate) export: Option<Arc<Export>>,
     pub(crate) seed: u64,
     pub settings: Settings,
     pub(crate) request: Request,
@@ -126,6 +129,9 @@ impl Live {
         let probes = wishes.iter().map(|wish| &wish.description).collect();
         let asked = Filtering { probes, tasks, match_spec, waits: blueprint.settings.zdefs };
         let filter = tasks.or(match_spec).map(|_| host::current().filter(asked)).transpose()?;
+        if let Some(export) = &blueprint.export {
+            export.tables.get_or_init(|| tables.iter().map(|(info, _)| info.clone()).collect());
+        }
         let settings = blueprint.settings;
         let table = |(info, running): (TableInfo, bool)| Table {
             is_simple: !running && !info.kind.has_buckets(),
@@ -136,6 +142,7 @@ impl Live {
             gate: Gate(AtomicU8::new(Gate::UNOPENED)),
             stages,
             tables: tables.into_iter().map(table).collect(),
+            export: blueprint.export,
             seed: RandomState::new().hash_one(0),
             filter,
             request: Request { pipeline: blueprint.text, options: blueprint.options.clone() },
@@ -267,7 +274,7 @@ fn create_stages(blueprint: &mut Blueprint) -> Result<Stages> {
         if index == blueprint.backends.len() {
             blueprint.append(StageText { backend: IMPLIED_BACKEND.into(), options: Vec::new() })?;
         }
-        let backend = blueprint.backends[index];
+        let (backend, was_exported) = (blueprint.backends[index], blueprint.export.is_some());
         let created = blueprint.create(index, backend.table.create)?;
         let own_tables = tables.len()..tables.len() + created.tables.len();
         let (instance, selections) = (created.instance, created.selections);
@@ -279,7 +286,15 @@ fn create_stages(blueprint: &mut Blueprint) -> Result<Stages> {
             first_task_word: task_words,
             selections,
             reads: created.reads,
+            keeps_events: created.keeps_events,
         });
+        if let [.., before, _] = &stages[..]
+            && before.keeps_events
+            && (was_exported || blueprint.export.is_none())
+        {
+            let (before, name) = (&before.backend.name, &backend.name);
+            refuse!("{before} passes no events on, so {name} would get none; give it a tracer of its own");
+        }
         let earlier = tables.len();
         for (mut info, running) in created.tables {
             if tables[..earlier].iter().any(|(other, _): &(TableInfo, bool)| other.name == info.name) {
@@ -288,18 +303,9 @@ fn create_stages(blueprint: &mut Blueprint) -> Result<Stages> {
             tables.push((info, running));
         }
         task_words += created.task_words;
-        match blueprint.backends.get(index + 1) {
-            Some(next) if created.keeps_events => {
-                refuse!(
-                    "{} passes no events on, so {} would get none; give it a tracer of its own",
-                    backend.name,
-                    next.name
-                )
-            }
-            None if created.keeps_events || blueprint.pipeline.stages[index].backend == IMPLIED_BACKEND => {
-                return Ok((stages, tables, task_words));
-            }
-            _ => {}
+        let is_implied = blueprint.pipeline.stages[index].backend == IMPLIED_BACKEND;
+        if index + 1 == blueprint.backends.len() && (created.keeps_events || is_implied) {
+            return Ok((stages, tables, task_words));
         }
     }
 }

@@ -86,7 +86,7 @@ impl Live {
         for stage in stages {
             let answer = stage.ask(probe).map_err(|why| self.fail(stage.index.into(), &why));
             let Ok(Some(Answer { step, reads, arguments, promises, test })) = answer else { break };
-            let is_last = usize::from(stage.index) + 1 == self.stages.len();
+            let is_last = stage.keeps_events || usize::from(stage.index) + 1 == self.stages.len();
             all.steps.push(Step { limited: limited && is_last && self.max_events.is_some(), ..step });
             let demand = &mut all.demand;
             (demand.reads, demand.arguments) = (demand.reads | reads, demand.arguments | arguments);
@@ -94,6 +94,9 @@ impl Live {
             if stage.index == 0 && !self.settings.noplan && !all.steps[0].limited {
                 demand.only_counts = promises & TT_ONLY_COUNTS != 0 && is_last && self.filter.is_none();
                 (demand.skips, demand.test) = (promises & TT_SKIPS != 0, test);
+            }
+            if is_last {
+                break;
             }
         }
         all

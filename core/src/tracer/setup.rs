@@ -8,12 +8,14 @@ use crate::loader::Backend;
 use crate::options::{Options, Settings, environment_backend_path};
 use crate::pipeline::{Pipeline, StageText};
 use crate::probe::c_string;
+use crate::results::export::{self, Export};
 use crate::results::row::{TableInfo, TableKind};
 use crate::{host, os};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::{env, ptr};
+use std::sync::Arc;
+use std::{env, ptr, slice};
 use tracetap_abi::raw::{self, TT_FAIL, TT_OK, tt_bytes, tt_setting, tt_setup, tt_status};
 
 const MOST_KEYS: u32 = 16;
@@ -31,6 +33,8 @@ pub struct Blueprint {
     pub settings: Settings,
     pub start_time: u64,
     pub start_wall_time: u64,
+    /// Present once a backend has asked to read the results.
+    pub export: Option<Arc<Export>>,
     directory: PathBuf,
     search: Vec<PathBuf>,
 }
@@ -70,6 +74,7 @@ impl Blueprint {
             settings: Settings::of(options)?,
             start_time: os::now(),
             start_wall_time: os::wall_time().saturating_add_signed(options.clock_offset),
+            export: None,
             directory: options.directory.clone().or_else(|| env::current_dir().ok()).unwrap_or_default(),
             search: options
                 .backend_path
@@ -208,7 +213,7 @@ unsafe extern "C" fn table(
         Some(_) if count > MOST_KEYS => lent.misuse = Some("a table may have at most 16 keys"),
         Some(_) if number == MOST_TABLES => lent.misuse = Some("a backend may have at most 1024 tables"),
         Some(known) => lent.created.tables.push((
-            TableInfo { name, kind: known, keys, stage: lent.stage as u8, presented },
+            TableInfo { name, kind: known, keys, stage: lent.stage as u8, presented, bounds: Vec::new() },
             kind == raw::TT_RUNNING_COUNT,
         )),
     }
@@ -228,7 +233,30 @@ unsafe extern "C" fn select(setup: *mut tt_setup, description: *const c_char) ->
 
 unsafe extern "C" fn extension(name: *const c_char) -> *const c_void {
     // SAFETY: a backend lends the name.
-    host::current().extension(&unsafe { owned(name) })
+    match unsafe { owned(name) }.as_str() {
+        "tracetap.results" => ptr::from_ref(&export::EXTENSION).cast(),
+        name => host::current().extension(name),
+    }
+}
+
+pub unsafe extern "C" fn set_bounds(setup: *mut tt_setup, table: u32, bounds: *const i64, count: u32) {
+    // SAFETY: a backend passes back the setup that it was lent, and lends `count` bounds.
+    let (lent, bounds) = unsafe {
+        (Lent::of(setup), if count == 0 { &[] } else { slice::from_raw_parts(bounds, count as usize) })
+    };
+    match lent.created.tables.get_mut(table as usize) {
+        Some((info, _)) if info.kind == TableKind::Buckets && bounds.is_sorted_by(|a, b| a < b) => {
+            info.bounds = bounds.into()
+        }
+        _ => lent.misuse = Some("bounds must rise, and be those of a table of buckets that it has declared"),
+    }
+}
+
+pub unsafe extern "C" fn open_results(setup: *mut tt_setup) -> *const c_void {
+    // SAFETY: a backend passes back the setup that it was lent.
+    let lent = unsafe { Lent::of(setup) };
+    lent.raw.keeps_events = true;
+    Arc::into_raw(lent.blueprint.export.get_or_insert_default().clone()).cast()
 }
 
 unsafe extern "C" fn configure(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status {

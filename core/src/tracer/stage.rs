@@ -21,6 +21,8 @@ pub struct Stage {
     pub selections: Vec<Description>,
     /// What it may read of any probe.
     pub reads: u32,
+    /// No event goes past it.
+    pub keeps_events: bool,
 }
 
 // SAFETY: the ABI lets any thread use an instance.

@@ -128,6 +128,14 @@ pub struct Aggregation {
     pub(crate) buckets: Option<Buckets>,
 }
 
+impl Aggregation {
+    /// For a histogram, the greatest value of each bucket but the last.
+    pub fn bounds(&self) -> Option<Vec<i64>> {
+        let buckets = self.buckets.as_ref()?;
+        Some((0..buckets.count()).filter_map(|bucket| buckets.range(bucket).1).collect())
+    }
+}
+
 /// An aggregating function. The value that a histogram aggregates is the number of a bucket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
