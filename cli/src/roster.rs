@@ -107,6 +107,7 @@ fn object(node: &str, standing: &Standing) -> serde_json::Value {
         "age": standing.age.as_nanos() as u64,
         "duration": standing.duration.map(|duration| duration.as_nanos() as u64),
         "background": standing.is_background,
+        "permanent": standing.is_permanent,
         "stopped": standing.stopped.as_ref().map(Stopped::name),
         "overhead": standing.overhead,
         "rate": standing.events_a_second,
@@ -118,6 +119,8 @@ fn line(node: &str, standing: &Standing) -> Vec<String> {
     let seconds =
         |time: Duration| humantime::format_duration(Duration::from_secs(time.as_secs())).to_string();
     let state = match (&standing.stopped, standing.duration) {
+        (Some(Stopped::Overhead(_)), _) if standing.is_permanent => "permanent, resting".into(),
+        (None, _) if standing.is_permanent => "permanent".into(),
         (Some(why), _) => format!("stopped: {}", why.name()),
         (None, Some(duration)) if standing.is_background => {
             format!("background, {} left", seconds(duration.saturating_sub(standing.age)))

@@ -33,6 +33,8 @@ pub mod native;
 #[doc(hidden)]
 pub mod notation;
 #[doc(hidden)]
+pub mod permanent;
+#[doc(hidden)]
 pub mod pipeline;
 #[doc(hidden)]
 pub mod probe;

@@ -37,6 +37,9 @@ pub struct Options {
     /// It outlives its client.
     #[doc(hidden)]
     pub background: bool,
+    /// The program has started it from its own configuration.
+    #[doc(hidden)]
+    pub permanent: bool,
 }
 
 /// The folders of `TRACETAP_BACKEND_PATH`.

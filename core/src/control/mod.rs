@@ -21,6 +21,7 @@ use std::time::Duration;
 pub use crate::loader::Shipment;
 pub use listen::{listen, reach};
 pub use roster::{Harvest, Standing, is_idle};
+pub(crate) use roster::{hold_behind, release};
 pub(crate) use serve::await_sent;
 pub use serve::{Parting, Start, serve, serve_starter, starter};
 

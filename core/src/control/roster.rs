@@ -37,6 +37,7 @@ pub struct Standing {
     pub age: Duration,
     pub duration: Option<Duration>,
     pub is_background: bool,
+    pub is_permanent: bool,
     /// A background tracer that has stopped waits to be collected.
     pub stopped: Option<Stopped>,
     /// The percentage of the thread that it costs the most, and the events that fire for it.
@@ -74,7 +75,7 @@ struct Store {
     open: Batch,
 }
 
-struct Storing {
+pub(crate) struct Storing {
     store: Arc<Mutex<Store>>,
     tables: Vec<TableInfo>,
     settings: Settings,
@@ -106,7 +107,7 @@ impl Client for Storing {
 }
 
 pub(super) fn check_room(more: usize) -> Result {
-    if lock(&HELD).len() + more > MOST_HELD {
+    if lock(&HELD).iter().filter(|held| !held.live.request.options.permanent).count() + more > MOST_HELD {
         refuse!(
             "there may be only {MOST_HELD} background tracers; see tracetap status, and collect some with tracetap stop"
         );
@@ -116,12 +117,17 @@ pub(super) fn check_room(more: usize) -> Result {
 
 /// Starts an armed tracer that belongs to no client.
 pub(super) fn hold(handle: Handle) {
+    hold_behind(handle, |store| store);
+}
+
+/// The same, with a client of its own in front of the store from which `stop` collects.
+pub(crate) fn hold_behind<C: Client>(handle: Handle, client: impl FnOnce(Storing) -> C) {
     let (live, attached, store) = (handle.live().clone(), handle.describe(), Arc::<Mutex<Store>>::default());
-    handle.start(Storing {
+    handle.start(client(Storing {
         store: store.clone(),
         tables: attached.tables.clone(),
         settings: live.settings.clone(),
-    });
+    }));
     lock(&HELD).push(Arc::new(Held { handle: handle.into(), live, attached, store }));
 }
 
@@ -154,6 +160,7 @@ pub(super) fn standings() -> Vec<Standing> {
             age: Duration::from_nanos(os::now() - tracer.start_time()),
             duration: options.duration,
             is_background: options.background,
+            is_permanent: options.permanent,
             overhead: stopped.is_none().then_some(cost.overhead),
             events_a_second: stopped.is_none().then_some(cost.events_a_second),
             stopped,
@@ -180,7 +187,14 @@ pub(super) fn stop(which: Option<u32>, by: &str) -> Vec<(u32, Option<Harvest>)> 
 }
 
 pub(super) fn forget(which: u32) {
-    let is_it = |held: &mut Arc<Held>| id(&held.live) == which && held.live.stopped().is_some();
+    release(|tracer| id(tracer) == which && tracer.stopped().is_some());
+}
+
+/// Detaches and forgets the chosen background tracers, and says whether there were any.
+pub(crate) fn release(is_chosen: impl Fn(&Live) -> bool) -> bool {
+    let held = lock(&HELD).clone();
+    let chosen: Vec<_> = held.into_iter().filter(|held| is_chosen(&held.live)).collect();
     // They are dropped after the lock has been.
-    let _forgotten: Vec<_> = lock(&HELD).extract_if(.., is_it).collect();
+    lock(&HELD).retain(|held| !chosen.iter().any(|other| Arc::ptr_eq(held, other)));
+    !chosen.is_empty()
 }

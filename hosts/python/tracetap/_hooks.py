@@ -31,6 +31,7 @@ def install() -> None:
             os.supports_fd.add(os.execve)
     os.register_at_fork(after_in_child=_native.forked)
     atexit.register(_native.exiting)
+    _native.begin()
 
 
 def arm(entries: bool, returns: bool, lines: bool, collections: bool, imports: bool) -> str | None:

@@ -92,7 +92,7 @@ entries! {
 
     fn serve(interpreter: &Interpreter) -> bool {
         interpreter.attend(None);
-        if std::env::var_os(tracetap_core::control::SOCKET_VARIABLE).is_some() {
+        if std::env::var_os(tracetap_core::control::SOCKET_VARIABLE).is_some() || tracetap_core::permanent::is_in_environment() {
             subs::take_census(interpreter.perl);
         }
         process::serve() == Start::Abandon

@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 use tracetap_core::control::{self, Parting, Start};
 use tracetap_core::host::{self, lock};
+use tracetap_core::permanent;
 
 /// A program on the terminal has had the ^C itself, and may take a second to mean "at once".
 const SECOND_INTERRUPT: Duration = Duration::from_secs(2);
@@ -51,14 +52,15 @@ pub fn watch_forks() {
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
-/// Listens for `-p`, and serves the command that started the program, if one did. Returns when it is
-/// known whether the program is to run.
+/// Listens for `-p`, starts permanent tracers, and serves the command that started the program, if one did.
+/// Returns when it is known whether the program is to run.
 pub fn serve() -> Start {
     if std::mem::replace(&mut shared().is_serving, true) {
         return Start::Proceed;
     }
     // A program that cannot be attached to runs all the same, and `-p` says so.
     let _ = control::listen();
+    permanent::start_from_environment(permanent::to_stderr);
     control::serve_starter(Vec::new(), |parting| {
         if parting == Parting::Quit {
             std::thread::sleep(SECOND_INTERRUPT);

@@ -35,8 +35,9 @@ fn create(gil: Gil) -> Outcome {
     }));
     // SAFETY: the definition is never freed, and the result is a new reference.
     let module = unsafe { Owned::steal(gil, sys::PyModule_Create2(definition, sys::API_VERSION)) }?;
-    let functions: [&Builtin; 11] = [
+    let functions: [&Builtin; 12] = [
         builtin!(c"install", install),
+        builtin!(c"begin", process::begin),
         builtin!(c"connect", process::connect),
         builtin!(c"forked", process::forked),
         builtin!(c"exiting", process::exiting),

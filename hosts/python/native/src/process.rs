@@ -7,10 +7,11 @@ use crate::python::sys::{self, Raw};
 use crate::python::{Gil, Object, Quiet, Thread, View};
 use crate::{api, armer, event, tasks};
 use std::ffi::CString;
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fs, mem, ptr};
 use tracetap_core::control::{self, Start};
-use tracetap_core::host;
+use tracetap_core::{host, permanent};
 
 /// Whether the command started this program, or the one that it was forked from.
 static HAS_STARTER: AtomicBool = AtomicBool::new(false);
@@ -113,6 +114,20 @@ fn serve_starter(gil: Gil) -> Start {
     })
 }
 
+fn start_permanent_tracers(gil: Gil) {
+    if permanent::is_in_environment() {
+        host::finish_before(libc::SIGTERM);
+        gil.released(|| permanent::start_from_environment(permanent::to_stderr));
+    }
+}
+
+/// `begin()`: the package is ready to be traced.
+pub fn begin<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| start_permanent_tracers(module.gil()));
+    none(module.gil())
+}
+
 /// `connect()`: serves the command that started the program, and says whether that is to run.
 pub fn connect<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
     let gil = module.gil();
@@ -131,6 +146,7 @@ pub fn forked<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
         api::forget_tracers(gil);
         tasks::forget_current(gil);
         let _ = control::listen();
+        start_permanent_tracers(gil);
         if HAS_STARTER.load(Relaxed) {
             serve_starter(gil);
         }

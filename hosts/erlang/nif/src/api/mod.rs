@@ -4,6 +4,7 @@
 pub mod fed;
 pub mod mailboxes;
 mod options;
+mod permanent;
 mod printer;
 mod results;
 
@@ -64,6 +65,14 @@ pub fn request([request]: [Term; 1]) -> Immediate {
             (Some("read"), &[number, options]) => reply(read(number, options)),
             (Some("feed"), &[number]) => reply(feed(number)),
             (Some("detach"), &[number]) => reply(detach(number)),
+            (Some("start_permanent"), &[tracers]) => {
+                permanent::start(tracers, caller);
+                reply(ok(|env| env.name("started")))
+            }
+            (Some("stop_permanent"), []) => {
+                tracetap_core::permanent::stop_all();
+                reply(ok(|env| env.name("stopped")))
+            }
             (Some("connect"), &[warnings]) => {
                 connect(warnings, |start| reply(Ok(Owned::make(|env| env.name(start)))))
             }

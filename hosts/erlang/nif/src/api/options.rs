@@ -15,7 +15,11 @@ pub struct Given<'e> {
 
 impl<'e> Given<'e> {
     pub fn read(map: Term<'e>, is_for_calls: bool) -> Result<Self, Error> {
-        let mut given = Self::default();
+        Self::read_over(Options::default(), map, is_for_calls)
+    }
+
+    pub fn read_over(options: Options, map: Term<'e>, is_for_calls: bool) -> Result<Self, Error> {
+        let mut given = Self { options, ..Self::default() };
         for [key, value] in map.pairs() {
             let (name, text) = (key.to_text().unwrap_or_default(), value.to_text());
             let must_be = |what: &str| Error::from(format!("{name} must be {what}"));
@@ -25,7 +29,7 @@ impl<'e> Given<'e> {
             match (name.as_str(), text.as_deref()) {
                 ("duration", _) => given.options.duration = Some(Duration::from_millis(whole()?)),
                 ("max_events", _) => given.options.max_events = Some(whole()?),
-                ("max_overhead", Some("off")) => {}
+                ("max_overhead", Some("off")) => given.options.max_overhead = None,
                 ("max_overhead", _) => {
                     let percent = number.filter(|percent| *percent > 0.0 && *percent <= 100.0);
                     given.options.max_overhead =

@@ -1,0 +1,44 @@
+//! What `tracetap_permanent` asks for: the tracers of the application's environment, and their way to the log.
+
+use super::options::{Given, several};
+use crate::enif::owned::Owned;
+use crate::enif::{Immediate, Term, Type};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use tracetap_core::permanent::{self, Level};
+use tracetap_core::{Error, Options, host};
+
+/// The process that logs.
+static LOGGER: AtomicU64 = AtomicU64::new(0);
+
+/// `tracers` is whatever the user has written: a list of tracers, or one.
+pub fn start(tracers: Term, logger: Immediate) {
+    LOGGER.store(logger.bits(), Relaxed);
+    for (index, tracer) in several(tracers).into_iter().enumerate() {
+        permanent::start(&format!("tracers[{}]", index + 1), read(tracer), log);
+    }
+    permanent::start_from_environment(log);
+}
+
+fn read(tracer: Term) -> Result<(String, Options), Error> {
+    const SHAPE: &str = "a tracer must be a pipeline's text, or {Pipeline, Options} with a map of options";
+    let (pipeline, options) = match tracer.as_tuple() {
+        Some([pipeline, map]) if map.type_of() == Type::Map => {
+            (pipeline, Given::read_over(permanent::default_options(), map, false)?.options)
+        }
+        _ => (tracer, permanent::default_options()),
+    };
+    Ok((pipeline.to_text().ok_or(SHAPE)?, options))
+}
+
+/// While the VM halts, no Erlang code runs.
+fn log(level: Level, line: &str) {
+    let name = match level {
+        Level::Notice => "notice",
+        Level::Warning => "warning",
+        Level::Error => "error",
+    };
+    let message = || Owned::make(|env| env.tuple([env.name("log"), env.name(name), env.text(line)]));
+    if host::is_ending() || !message().send(Immediate::of_task(LOGGER.load(Relaxed))) {
+        permanent::to_stderr(level, line);
+    }
+}
