@@ -19,6 +19,9 @@ pub struct Report {
     /// Write to this file, in place of standard output
     #[arg(short = 'o', value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Leave out of calls' times the time when their process was not scheduled
+    #[arg(long)]
+    pub running: bool,
     /// Cut each value at this many bytes
     #[arg(long, value_name = "N", default_value = "256", value_parser = clap::value_parser!(u32).range(8..=1 << 20))]
     pub width: u32,

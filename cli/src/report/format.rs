@@ -1,21 +1,41 @@
 //! The list of formats.
 
+use super::profile::{self, Profiler, Render, Single};
+use super::summary::Summary;
 use super::{Report, Writer, lines};
 use clap::ValueEnum;
 use std::path::Path;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
-    /// A line for each event, as print shows it
+    /// What the trace holds and lacks, and what was busiest
     #[default]
+    Summary,
+    /// A line for each event, as print shows it
     Text,
     /// JSON Lines
     Json,
+    /// A flame graph, in SVG
+    Flamegraph,
+    /// A line for each stack, as flame graph tools read it
+    Folded,
+    /// For go tool pprof
+    Pprof,
+    /// For KCachegrind and callgrind_annotate
+    Callgrind,
 }
 
 /// The endings of file names that stand for a format. The first that fits is taken.
-const ENDINGS: &[(&str, Format)] =
-    &[(".txt", Format::Text), (".json", Format::Json), (".jsonl", Format::Json)];
+const ENDINGS: &[(&str, Format)] = &[
+    (".txt", Format::Text),
+    (".json", Format::Json),
+    (".jsonl", Format::Json),
+    (".svg", Format::Flamegraph),
+    (".folded", Format::Folded),
+    (".pprof", Format::Pprof),
+    (".pb.gz", Format::Pprof),
+    (".callgrind", Format::Callgrind),
+];
 
 impl Format {
     pub fn of_path(path: &Path) -> Option<Self> {
@@ -24,9 +44,15 @@ impl Format {
     }
 
     pub fn writer(self, report: &Report) -> Box<dyn Writer> {
+        let single = |render: Render| Box::new(Single(Profiler::new(report), render));
         match self {
+            Self::Summary => Box::new(Summary::new(report)),
             Self::Text => Box::new(lines::Text::new(report)),
             Self::Json => Box::new(lines::Json::new(report)),
+            Self::Flamegraph => single(profile::flamegraph),
+            Self::Folded => single(profile::folded),
+            Self::Pprof => single(profile::pprof),
+            Self::Callgrind => single(profile::callgrind),
         }
     }
 }

@@ -7,9 +7,11 @@ mod format;
 mod intake;
 mod lines;
 mod pipe;
+pub mod profile;
 mod recorded;
 mod recording;
 mod source;
+mod summary;
 mod writer;
 
 pub use arguments::Report;

@@ -15,6 +15,8 @@ pub(crate) mod setup;
 mod stage;
 mod stream;
 
+pub use own_probes::period;
+
 use crate::error::Result;
 use crate::probe::Listing;
 use crate::results::summary::Stopped;
