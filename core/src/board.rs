@@ -5,7 +5,7 @@
 //! the event path takes it only to introduce a probe that has just appeared.
 
 use crate::event::route::{Routes, Stop};
-use crate::os::{PerProcess, lock};
+use crate::os::{PerProcess, is_forked, lock};
 use crate::probe::{Family, Probe, ProbeId};
 use crate::tracer::live::Live;
 use arc_swap::ArcSwap;
@@ -88,7 +88,8 @@ pub fn introduce(families: &[Family]) {
     let tracers = {
         let mut board = lock(&BOARD);
         board.families.extend(families.iter().map(|family| (family[0].id(), *family)));
-        board.tracers.clone()
+        // The child of a `fork` has only copies of its parent's, whose backends may be locked for ever.
+        if is_forked() { Vec::new() } else { board.tracers.clone() }
     };
     tracers.iter().for_each(|tracer| connect(tracer, families));
 }
@@ -115,7 +116,8 @@ fn families() -> Vec<Family> {
     lock(&BOARD).families.values().copied().collect()
 }
 
-pub(crate) fn probes() -> Vec<&'static Probe> {
+/// Every probe that has been introduced.
+pub fn probes() -> Vec<&'static Probe> {
     families().into_iter().flatten().collect()
 }
 

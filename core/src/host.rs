@@ -15,14 +15,15 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tracetap_abi::Value;
 
-pub use crate::board::{introduce, tracers};
+pub use crate::board::{introduce, probes, tracers};
 pub use crate::cursor::{advance, fill};
 pub use crate::event::dispatch::{fire, fire_at, forgo, forgo_where};
 pub use crate::event::route::Demand;
 pub use crate::event::skips::Watch;
 pub use crate::event::tasks::Tasks;
 pub use crate::fork::{PerProcess, is_forked, revive};
-pub use crate::os::{lock, now, spawn};
+pub use crate::loader::copy_sized;
+pub use crate::os::{lock, now, pin, spawn};
 pub use crate::termination::finish_before;
 pub use crate::tracer::live::Live;
 pub use crate::tracer::overhead::{EventCost, admit};

@@ -211,7 +211,7 @@ fn open(image: &[u8], path: &Path) -> Result<unsafe extern "C" fn() -> *const tt
 ///
 /// # Safety
 /// `original` must have as many bytes as it says, and zero must suit every member that it lacks.
-unsafe fn copy_sized<T>(original: *const T) -> T {
+pub unsafe fn copy_sized<T>(original: *const T) -> T {
     let mut copy = std::mem::MaybeUninit::<T>::zeroed();
     // SAFETY: the caller's promise.
     unsafe {

@@ -3,12 +3,12 @@
 use crate::error::Result;
 use crate::os::lock;
 use crate::results::row::Row;
-use crate::results::summary::{Stopped, Summary};
+use crate::results::summary::{Ending, Stopped, Summary, Tally};
 use crate::results::{Attached, Batch, Output, Results};
 use crate::text::printable;
 use crate::{Options, tracer};
 use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// Shows the user what a tracer prints. Called on the tracer's keeper.
 pub trait Listener: Send + 'static {
@@ -85,9 +85,13 @@ impl<L: Listener> tracer::Client for LocalClient<L> {
     }
 }
 
-/// A tracer attached to this program. Dropping it detaches it.
+/// A tracer attached to this program. Dropping it detaches it. In the child of a `fork` it has failed, and
+/// has no rows.
 pub struct Tracer {
-    handle: tracer::Handle,
+    /// `None` only as it is dropped.
+    handle: Option<tracer::Handle>,
+    live: Arc<crate::host::Live>,
+    process: u32,
     results: Arc<Mutex<Results>>,
 }
 
@@ -113,27 +117,31 @@ impl Tracer {
         results.join(attached);
         let results = Arc::new(Mutex::new(results));
         handle.start(LocalClient { results: results.clone(), listener });
-        Ok(Self { handle, results })
+        Ok(Self { live: handle.live().clone(), handle: Some(handle), process: std::process::id(), results })
     }
 
     #[doc(hidden)]
     pub fn live(&self) -> &crate::host::Live {
-        self.handle.live()
+        &self.live
     }
 
-    fn fresh_results(&self) -> std::sync::MutexGuard<'_, Results> {
-        self.handle.flush();
-        lock(&self.results)
+    fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
+
+    fn fresh_results(&self) -> Option<MutexGuard<'_, Results>> {
+        self.handle.as_ref().filter(|_| !self.is_inherited())?.flush();
+        Some(lock(&self.results))
     }
 
     /// The rows of its tables, with every event so far.
     pub fn read(&self) -> Vec<Row> {
-        self.fresh_results().rows()
+        self.fresh_results().map(|results| results.rows()).unwrap_or_default()
     }
 
     /// Reads the rows and starts them again. Each event is in exactly one such reading.
     pub fn read_and_reset(&self) -> Vec<Row> {
-        let mut results = self.fresh_results();
+        let Some(mut results) = self.fresh_results() else { return Vec::new() };
         let rows = results.rows();
         results.reset_rows();
         rows
@@ -141,12 +149,28 @@ impl Tracer {
 
     /// Its account so far.
     pub fn summary(&self) -> Summary {
-        self.fresh_results().summary()
+        let inherited = || {
+            let stopped =
+                Stopped::Failed("it belongs to the process that attached it; attach another here".into());
+            Summary::new(&Tally::default(), Some(Ending { stopped, unmatched: Vec::new() }))
+        };
+        self.fresh_results().map_or_else(inherited, |results| results.summary())
     }
 
     /// Stops it, flushes its backends and disarms its probes. Its rows can still be read.
     pub fn detach(&mut self) -> Summary {
-        self.handle.detach();
+        if !self.is_inherited() {
+            self.handle.iter_mut().for_each(tracer::Handle::detach);
+        }
         self.summary()
+    }
+}
+
+impl Drop for Tracer {
+    /// In the child of a `fork` its keeper does not exist, and its locks may be held.
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            std::mem::forget((self.handle.take(), self.results.clone()));
+        }
     }
 }

@@ -1,17 +1,23 @@
 //! The host of Rust programs: probes declared with [`provider!`](crate::provider). A task is a thread.
 
+use crate::control::{self, Parting, Start};
 use crate::description::Description;
 use crate::error::Result;
 use crate::event::thread::Thread;
-use crate::host::{self, Host, Outlook, Source, Values};
+use crate::host::{self, Host, Outlook, PerProcess, Source, Values};
+use crate::os;
 use crate::probe::{Place, Probe, Shape};
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
+use std::time::Duration;
 pub use tracetap_abi::{ArgumentType, Value};
 
 pub use inventory;
+
+/// Whether the program has let the command in.
+static IS_OPEN: AtomicBool = AtomicBool::new(false);
 
 /// Declares a provider and its probes, each as a function in a module of the provider's name.
 ///
@@ -122,9 +128,53 @@ impl Site {
 }
 
 fn fire(probe: &'static Probe, arguments: &[Value]) {
-    if let Some(thread) = Thread::current() {
-        host::fire(probe, &Plain { task: thread.id.get().into(), arguments });
+    if let Some(task) = thread() {
+        host::fire(probe, &Plain { task, arguments });
     }
+}
+
+/// This thread, as a task; `None` where nothing is traced.
+#[inline]
+pub fn thread() -> Option<u64> {
+    Some(Thread::current()?.id.get().into())
+}
+
+/// Whether a [`thread`] has ended.
+pub fn has_ended(thread: u64) -> bool {
+    !Path::new(&format!("/proc/self/task/{thread}")).exists()
+}
+
+/// Lets `tracetap -p` attach to this program. If `tracetap -c` has started it, waits until the tracers are
+/// attached, and exits if they are refused. Call it first in `main`.
+///
+/// The child of a `fork` is untraced until it calls this, before it starts a thread. In a program that has
+/// more privileges than its user, as a set-user-ID one has, it does nothing.
+pub fn start() {
+    /// A program on the terminal has had the ^C itself, and may take a second to mean "at once".
+    const SECOND_INTERRUPT: Duration = Duration::from_secs(2);
+    static STARTED: PerProcess<OnceLock<()>> = PerProcess::new();
+    let (host, is_child) = (host::current(), host::revive());
+    if is_child {
+        host.rearm();
+    }
+    STARTED.get_or_init(|| {
+        if os::is_privileged() {
+            return;
+        }
+        IS_OPEN.store(true, Relaxed);
+        // A program that cannot be attached to runs all the same, and `-p` says so.
+        let _ = control::listen();
+        let start = control::serve_starter(Vec::new(), |parting| {
+            if parting == Parting::Quit {
+                std::thread::sleep(SECOND_INTERRUPT);
+                os::interrupt();
+            }
+        });
+        // A child has begun, so it runs whatever is said.
+        if start == Start::Abandon && !is_child {
+            os::abandon();
+        }
+    });
 }
 
 fn introduce_sites() {
@@ -171,7 +221,8 @@ impl Source for Plain<'_> {
     }
 }
 
-pub(crate) struct Native;
+/// The host of a program that has installed no other.
+pub struct Native;
 
 impl Host for Native {
     fn language(&self) -> &'static str {
@@ -187,7 +238,14 @@ impl Host for Native {
         Ok(Outlook::Complete)
     }
 
+    /// A client's results would be lost if a signal ended the program at once.
+    fn rearm(&self) {
+        if IS_OPEN.load(Relaxed) && !host::tracers().is_empty() {
+            [libc::SIGINT, libc::SIGTERM].into_iter().for_each(host::finish_before);
+        }
+    }
+
     fn retain_ended(&self, tasks: &mut Vec<u64>) {
-        tasks.retain(|thread| !Path::new(&format!("/proc/self/task/{thread}")).exists());
+        tasks.retain(|thread| has_ended(*thread));
     }
 }

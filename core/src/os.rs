@@ -3,6 +3,9 @@
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
 use rustix::thread::{MembarrierCommand, membarrier};
+use std::ffi::{CStr, OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::atomic::{Ordering, fence};
 use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
 use std::{io, mem, ptr, thread};
@@ -68,14 +71,41 @@ pub fn take_root() {
         let _ = std::panic::catch_unwind(crate::host::program_ends);
     }
     static ONCE: Once = Once::new();
-    // SAFETY: `dladdr` fills the zeroed record, and its name is that of a loaded object. The
-    // handlers stay mapped because of the pin.
-    ONCE.call_once(|| unsafe {
-        let mut library: libc::Dl_info = mem::zeroed();
-        if libc::dladdr(at_exit as *const _, &mut library) != 0 {
-            libc::dlopen(library.dli_fname, libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
-        }
-        libc::atexit(at_exit);
+    ONCE.call_once(|| {
+        pin(at_exit as *const c_void);
+        // SAFETY: the handler stays mapped because of the pin.
+        unsafe { libc::atexit(at_exit) };
         crate::fork::watch();
     });
+}
+
+/// Keeps the library that holds this address, if one does, from ever being unloaded; and says where it is.
+#[expect(clippy::not_unsafe_ptr_arg_deref, reason = "the address is only looked up")]
+pub fn pin(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: `dladdr` fills the zeroed record, and its name is that of a loaded object.
+    unsafe {
+        let mut library: libc::Dl_info = mem::zeroed();
+        (libc::dladdr(address, &mut library) != 0 && !library.dli_fname.is_null()).then(|| {
+            libc::dlopen(library.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+            OsStr::from_bytes(CStr::from_ptr(library.dli_fname).to_bytes()).into()
+        })
+    }
+}
+
+/// Whether the program has more privileges than whoever started it, who must then load no code into it.
+pub fn is_privileged() -> bool {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// Does to this process what ^C would.
+pub fn interrupt() {
+    // SAFETY: neither takes a pointer.
+    unsafe { libc::kill(libc::getpid(), libc::SIGINT) };
+}
+
+/// Ends a program that was not to run, with none of its exit handlers.
+pub fn abandon() -> ! {
+    // SAFETY: it has no conditions.
+    unsafe { libc::_exit(1) }
 }

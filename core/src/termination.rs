@@ -28,9 +28,22 @@ fn die(signal: c_int) {
     }
 }
 
+fn action(signal: c_int) -> libc::sigaction {
+    // SAFETY: a zeroed action is valid and outlives the call, which may be made in a handler.
+    unsafe {
+        let mut action = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action
+    }
+}
+
 /// The thread goes no further, as if the signal had killed it; unless it is within an event, which the
 /// keepers wait for.
 extern "C" fn on_signal(signal: c_int) {
+    // A handler that the program has set since may pass the signal on to the one that it replaced.
+    if action(signal).sa_sigaction != on_signal as *const () as usize {
+        return;
+    }
     let pid = process::id();
     if WATCHED.load(SeqCst) != pid {
         return die(signal);
@@ -58,19 +71,15 @@ fn await_signal() {
 /// If the signal would end the program at once, lets the tracers' results leave first. The program still
 /// dies of the signal, and a handler that it sets later replaces this one.
 pub fn finish_before(signal: c_int) {
-    let ours = on_signal as *const () as usize;
-    // SAFETY: a zeroed action is valid, it outlives the calls, and the handler is never unloaded.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &mut action);
-        if ![libc::SIG_DFL, ours].contains(&action.sa_sigaction) {
-            return;
-        }
-        if WATCHED.load(SeqCst) == process::id() || os::spawn("tracetap-term", await_signal).is_ok() {
-            WATCHED.store(process::id(), SeqCst);
-            (action.sa_sigaction, action.sa_flags) = (ours, libc::SA_RESTART);
-            libc::sigaction(signal, &action, ptr::null_mut());
-        }
+    let (ours, mut action) = (on_signal as *const () as usize, action(signal));
+    if ![libc::SIG_DFL, ours].contains(&action.sa_sigaction) {
+        return;
+    }
+    if WATCHED.load(SeqCst) == process::id() || os::spawn("tracetap-term", await_signal).is_ok() {
+        WATCHED.store(process::id(), SeqCst);
+        (action.sa_sigaction, action.sa_flags) = (ours, libc::SA_RESTART);
+        // SAFETY: the action outlives the call, and the handler is never unloaded.
+        unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
     }
 }
 

@@ -169,7 +169,7 @@ impl Targets {
                     .inbox
                     .recv_timeout(LATECOMER)
                     .ok()
-                    .context("the command ended without starting a program that tracetap can trace: Erlang, Python (without -I, -E or -S) or Perl")?,
+                    .context("the command ended without starting a program that tracetap can trace: Erlang, Python (without -I, -E or -S), Perl, or one that calls tracetap's start function")?,
                 (false, _) => match deadline.map(|deadline| self.inbox.recv_deadline(deadline)) {
                     Some(Ok(signalled)) => signalled,
                     Some(Err(_)) => return Ok(Some(News::Due)),

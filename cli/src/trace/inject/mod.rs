@@ -1,6 +1,7 @@
 //! How each language's host gets into a program.
 
 mod erlang;
+mod native;
 mod perl;
 mod python;
 
@@ -24,5 +25,9 @@ pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
 
 /// Asks a process that does not listen to start to. False if it is of no language that can be asked.
 pub fn wake(pid: i32) -> Result<bool> {
-    Ok(python::wake(pid)? || perl::wake(pid)?)
+    Ok(python::wake(pid)? || perl::wake(pid)? || native::wake(pid)?)
+}
+
+fn has_mapped(pid: i32, library: &str) -> bool {
+    String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default()).contains(library)
 }

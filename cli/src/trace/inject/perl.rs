@@ -108,8 +108,7 @@ pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
 /// Asks a process that does not listen to start to, without waiting for that. False if it is no
 /// Perl; an error, which says what to do, if it is one and cannot be asked.
 pub fn wake(pid: i32) -> Result<bool> {
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    if String::from_utf8_lossy(&maps).contains("libtracetap_perl.so") {
+    if super::has_mapped(pid, "libtracetap_perl.so") {
         // It is starting, or is the child of a fork that has yet to run an op.
         return Ok(true);
     }
