@@ -109,6 +109,7 @@ pub fn attach_with(pipeline: &str, options: &Options) -> Result<Tracer> {
 impl Tracer {
     #[doc(hidden)]
     pub fn attach(pipeline: &str, options: &Options, mut listener: impl Listener) -> Result<Self> {
+        let pipeline = &crate::pipeline::expand(pipeline)?;
         let mut results = Results::new(pipeline, options, false, 1)?;
         let handle = tracer::prepare(pipeline, options)?;
         tracer::arm(std::slice::from_ref(&handle)).map_err(|(_, error)| error)?;

@@ -1,7 +1,7 @@
 //! Descriptions and pipelines.
 
 use tracetap_core::description::Description;
-use tracetap_core::pipeline::{Pipeline, StageText, quote};
+use tracetap_core::pipeline::{Pipeline, StageText, conceal, expand, quote};
 use tracetap_core::probe::{Place, Probe, Shape};
 
 fn probe(module: &str, function: &str, alias: &str) -> &'static Probe {
@@ -82,4 +82,42 @@ fn input_past_a_limit_is_refused() {
     ] {
         assert!(Pipeline::parse(&text).unwrap_err().to_string().contains(limit));
     }
+}
+
+#[test]
+fn secrets_are_concealed_and_nothing_else_is() {
+    for (options, shown) in [
+        ("to=nats://me:hush@a:1,b:2/N", "to=nats://***@a:1,b:2/N"),
+        ("to='nats://me:hu/s@h @a/N'", "to=nats://***@a/N"),
+        ("to=otlp+https://a/v1?key=hush", "to=otlp+https://a/v1?***"),
+        ("to=https://a/?who=me@hush", "to=https://***"),
+        ("header='Authorization: hush' API_KEY=hush every=2", "header=*** API_KEY=*** every=2"),
+        ("ca='-----BEGIN CERTIFICATE-----\nhush'", "ca=***"),
+        ("to=unix:///run/a@b  key='x'", "to=unix:///run/a@b  key='x'"),
+    ] {
+        assert_eq!(conceal(&format!("a:::b | any {options}")), format!("a:::b | any {shown}"));
+    }
+    for mistake in [
+        "a | any nats://me:hush@a/N",
+        "a | any https://a/?key=hush",
+        "a nats://me:hush@a/N",
+        "a | any header=Key: hush",
+    ] {
+        let message = Pipeline::parse(mistake).unwrap_err().to_string();
+        assert!(!message.contains("hush"), "{message}");
+    }
+}
+
+#[test]
+fn the_environment_fills_in_secrets_and_urls() {
+    let options = |text: &str| {
+        let options = Pipeline::parse(&expand(&format!("a | any {text}"))?)?.stages.remove(0).options;
+        Ok::<_, tracetap_core::Error>(options.into_iter().map(|(_, value)| value).collect::<Vec<_>>())
+    };
+    let name = "${CARGO_PKG_NAME}";
+    assert_eq!(
+        options(&format!("to=x://me:{name}@{name}/ token='${{ {name}' a={name} text=a{name}")).unwrap(),
+        ["x://me:tracetap%2Dcore@tracetap-core/", "${ tracetap-core", "tracetap-core", &format!("a{name}")]
+    );
+    assert!(options("token=${TRACETAP_UNSET}").unwrap_err().to_string().starts_with("${TRACETAP_UNSET}: "));
 }

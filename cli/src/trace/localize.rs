@@ -4,9 +4,9 @@
 use super::read_script;
 use crate::arguments::Target;
 use crate::output::say;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
-use tracetap_core::pipeline::{Pipeline, StageText, quote};
+use tracetap_core::pipeline::{StageText, rewrite};
 
 pub fn for_running_targets(text: &str, target: &Target, is_background: bool) -> Result<String> {
     let is_alone = !target.cluster && target.pids.len() + target.nodes.len() + target.commands.len() == 1;
@@ -41,30 +41,6 @@ fn mark_path<'a>(stage: &'a mut StageText, mark: &str) -> Option<&'a str> {
     Some(path)
 }
 
-fn rewrite(text: &str, change: impl Fn(&mut StageText) -> Result<()>) -> Result<String> {
-    // A mistake is for the caller to find and report.
-    let Ok(Pipeline { stages, .. }) = Pipeline::parse(text) else { return Ok(text.into()) };
-    let mut changed = stages.clone();
-    changed.iter_mut().try_for_each(change)?;
-    if changed == stages {
-        return Ok(text.into());
-    }
-    let is_first_bar = |end: &usize| {
-        Pipeline::parse(&format!("{}| x", &text[..*end])).is_ok_and(|so_far| so_far.stages.len() == 1)
-    };
-    let probes = &text[..text.match_indices('|').map(|(end, _)| end).find(is_first_bar).unwrap_or(0)];
-    let words = changed.iter().flat_map(|stage| {
-        let options = stage.options.iter().map(|(name, value)| format!("{name}={}", word(value)));
-        ["|".into(), word(&stage.backend)].into_iter().chain(options)
-    });
-    Ok(probes.to_string() + &words.collect::<Vec<_>>().join(" "))
-}
-
-fn word(text: &str) -> String {
-    let is_plain = text.chars().all(|character| character.is_alphanumeric() || "./_-,{}".contains(character));
-    if is_plain { text.into() } else { quote(text) }
-}
-
 fn localize(stage: &mut StageText, is_background: bool) -> Result<()> {
     let place = stage.options.iter().find(|(name, _)| name == "on").map(|(_, place)| place.as_str());
     match (stage.backend.as_str(), place) {
@@ -72,6 +48,18 @@ fn localize(stage: &mut StageText, is_background: bool) -> Result<()> {
             bail!("file: in the background there is no client to write it; add on=node")
         }
         ("file", None) => stage.options.push(("on".into(), "client".into())),
+        ("forwarder", _) => {
+            let is_file = |name: &str| ["creds", "ca", "cert", "tls-key"].contains(&name);
+            for (name, value) in &mut stage.options {
+                if is_file(name) && !value.contains("-----BEGIN") {
+                    *value = read_script(Path::new(value))
+                        .with_context(|| format!("forwarder: cannot read the file of {name}="))?;
+                    ensure!(value.contains("-----BEGIN"), "forwarder: the file of {name}= is not in PEM");
+                } else if let Some(path) = value.strip_prefix("unix://").filter(|_| name == "to") {
+                    *value = format!("unix://{}", std::path::absolute(path)?.display());
+                }
+            }
+        }
         ("script", _) => {
             for (name, value) in std::mem::take(&mut stage.options) {
                 if name == "file" {

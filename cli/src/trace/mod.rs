@@ -21,7 +21,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use targets::{News, Targets};
 use tracetap_core::control::{Command, Report, Request};
-use tracetap_core::pipeline::{LONGEST, quote};
+use tracetap_core::pipeline::{LONGEST, conceal, expand, quote};
 use tracetap_core::text::suggestion;
 use tracetap_core::{Options, Settings, environment_backend_path};
 
@@ -116,7 +116,7 @@ fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
     let mut program = trace.has_program().then(|| program(trace)).transpose()?;
     for part in &trace.parts {
         match part {
-            Part::Pipeline(text) => pipelines.push((text.clone(), text.clone())),
+            Part::Pipeline(text) => pipelines.push((conceal(text), expand(text)?)),
             _ => pipelines.extend(program.take().map(|text| ("the D program".into(), text))),
         }
     }

@@ -1,5 +1,10 @@
 //! Pipelines: `PROBES [tasks=SELECTOR] [match="SPEC"] | BACKEND key=value ... | BACKEND ...`.
 
+mod secrets;
+
+pub(crate) use secrets::conceal_in;
+pub use secrets::{conceal, conceal_url, expand, expand_value};
+
 use crate::description::Description;
 use crate::error::{Result, refuse};
 use std::iter::Peekable;
@@ -29,6 +34,10 @@ pub struct StageText {
 
 impl Pipeline {
     pub fn parse(text: &str) -> Result<Self> {
+        Self::read(text).map_err(|error| conceal_in(error, &[]))
+    }
+
+    fn read(text: &str) -> Result<Self> {
         if text.len() > LONGEST {
             refuse!("a pipeline may be at most {} MB long", LONGEST >> 20);
         }
@@ -87,10 +96,16 @@ fn read_stage(reader: &mut Reader) -> Result<StageText> {
     while reader.has_word() {
         let word = reader.word()?;
         match word.split_once('=') {
-            Some((name, value)) if !name.is_empty() => stage.options.push((name.into(), value.into())),
+            Some((name, value)) if !name.is_empty() && !name.contains("://") => {
+                stage.options.push((name.into(), value.into()))
+            }
             _ => refuse!(
-                "{}: '{word}' is not an option; write key=value, and quote a value that has spaces",
-                stage.backend
+                "{}: {} is not an option; write key=value, and quote a value that has spaces",
+                stage.backend,
+                match stage.options.last() {
+                    Some((name, _)) if secrets::is_secret(name) => format!("the word after {name}="),
+                    _ => format!("'{word}'"),
+                }
             ),
         }
     }
@@ -158,6 +173,35 @@ impl Reader<'_> {
             }
         }
     }
+}
+
+/// A pipeline with each stage changed. If none is, the text is as it was.
+pub fn rewrite<E>(
+    text: &str,
+    change: impl Fn(&mut StageText) -> std::result::Result<(), E>,
+) -> std::result::Result<String, E> {
+    // A mistake is for the caller to find and report.
+    let Ok(Pipeline { stages, .. }) = Pipeline::parse(text) else { return Ok(text.into()) };
+    let mut changed = stages.clone();
+    changed.iter_mut().try_for_each(change)?;
+    if changed == stages {
+        return Ok(text.into());
+    }
+    let is_first_bar = |end: &usize| {
+        Pipeline::parse(&format!("{}| x", &text[..*end])).is_ok_and(|so_far| so_far.stages.len() == 1)
+    };
+    let probes = &text[..text.match_indices('|').map(|(end, _)| end).find(is_first_bar).unwrap_or(0)];
+    let words = changed.iter().flat_map(|stage| {
+        let options = stage.options.iter().map(|(name, value)| format!("{name}={}", word(value)));
+        ["|".into(), word(&stage.backend)].into_iter().chain(options)
+    });
+    Ok(probes.to_string() + &words.collect::<Vec<_>>().join(" "))
+}
+
+fn word(text: &str) -> String {
+    let is_plain =
+        text.chars().all(|character| character.is_alphanumeric() || "./_-,{}:@*+?".contains(character));
+    if is_plain { text.into() } else { quote(text) }
 }
 
 /// A value, quoted for a pipeline.
