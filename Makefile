@@ -17,7 +17,7 @@ CFLAGS := -O2 -Wall -Wextra -Werror -fPIC -I abi/include
 
 CARGO_BUILD := cargo build --release --locked --workspace --exclude tracetap-benches --exclude tracetap-tests
 
-.PHONY: build native demo fixtures test lint bench-files bench clean
+.PHONY: build native demo fixtures test soak lint bench-files bench clean
 
 build: native $(APP)/include/tracetap.hrl $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
 
@@ -64,6 +64,10 @@ test:
 	$(MAKE) fixtures bench-files
 	cargo test --locked --workspace --no-run
 	nice $(MAKE) lint & cargo test --locked --workspace -- --test-threads $$(($$(nproc) + 1)); tests=$$?; wait $$! && exit $$tests
+
+soak: fixtures
+	@scripts/need test
+	SOAK=$(or $(SOAK),10m) cargo test --locked -p tracetap-tests --test soak -- --nocapture
 
 lint:
 	scripts/lint $(APP) '$(CACHE)'

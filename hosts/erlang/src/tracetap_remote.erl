@@ -9,6 +9,8 @@
 -export([enter/3, library/0]).
 -export([init/1, loop/1]).
 
+-include_lib("kernel/include/file.hrl").
+
 -built_on(?OTP_RELEASE).
 
 %% Where the guests say that they were loaded from. Nobody can put a file there.
@@ -86,8 +88,9 @@ unpack(Folder, Build, {Modules, Library, Chosen}) ->
             [] -> [Place || Place <- [os:getenv("TMPDIR", ""), "/tmp", "/var/tmp", "/dev/shm"], Place =/= ""];
             [Place] -> [unicode:characters_to_list(Place)]
         end,
+    Load = fun(In) -> load_library(filename:absname(private_name(Build), In), Chosen =/= [], Library, Nif) end,
     case code:atomic_load([File || {Module, _, _} = File <- Others, element(1, code:ensure_loaded(Module)) =:= error]) of
-        ok -> try_places(Places, fun(In) -> load_library(filename:absname(private_name(Build), In), Library, Nif) end, []);
+        ok -> try_places(Places, Load, []);
         {error, Failures} -> {error, io_lib:format("it cannot load tracetap's modules: ~p", [Failures])}
     end.
 
@@ -111,15 +114,17 @@ try_places([Place | Places], Load, Failures) ->
         {error, Why} -> try_places(Places, Load, [Failures, "\n  ", Place, ": ", Why])
     end.
 
-%% The file lasts only until it has been mapped.
--spec load_library(file:filename_all(), binary(), {module(), string(), binary()}) -> ok | {error, unicode:chardata()}.
-load_library(Folder, Library, {Module, File, Beam}) ->
+%% The file lasts only until it has been mapped. The user answers for a place that they have chosen.
+-spec load_library(file:filename_all(), boolean(), binary(), {module(), string(), binary()}) ->
+    ok | {error, unicode:chardata()}.
+load_library(Folder, IsChosen, Library, {Module, File, Beam}) ->
     Path = filename:join(Folder, "libtracetap_erlang"),
     case file:make_dir(Folder) of
         ok ->
             put(library, Path),
             try
                 ok = file:change_mode(Folder, 8#700),
+                _ = IsChosen orelse (ok = check_guarded(Folder)),
                 ok = file:write_file(Path ++ ".so", Library, [exclusive, raw]),
                 {module, _} = code:load_binary(Module, File, Beam),
                 ok
@@ -132,7 +137,20 @@ load_library(Folder, Library, {Module, File, Beam}) ->
             {error, trouble(Reason)}
     end.
 
+%% Nobody else may be able to move our folder aside, and put one of their own in its place.
+-spec check_guarded(file:filename_all()) -> ok | {error, unguarded}.
+check_guarded(Folder) ->
+    {ok, #file_info{uid = Us}} = file:read_link_info(Folder),
+    {ok, #file_info{uid = Owner, mode = Mode}} = file:read_file_info(filename:dirname(Folder)),
+    IsSticky = Mode band 8#1000 =/= 0,
+    case lists:member(Owner, [0, Us]) andalso (IsSticky orelse Mode band 8#022 =:= 0) of
+        true -> ok;
+        false -> {error, unguarded}
+    end.
+
 -spec trouble(term()) -> unicode:chardata().
+trouble(unguarded) ->
+    "another user could replace a file in it";
 trouble(Reason) ->
     receive
         {load_failed, Text} ->

@@ -4,6 +4,7 @@
 mod cluster;
 mod harm;
 mod machine;
+mod others;
 mod production;
 mod reaching;
 mod roster;

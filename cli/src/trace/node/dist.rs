@@ -6,6 +6,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tracetap_core::host::lock;
@@ -15,6 +17,7 @@ const FLAGS: u64 = 0x14_0307_0f94;
 const PASS_THROUGH: u8 = 112;
 const SEND_TO_NAME: i32 = 6;
 const LONGEST_MESSAGE: u32 = 64 << 20;
+const MOST_CLIENTS: u32 = 10_000;
 /// How a TLS alert begins.
 const TLS_ALERT: [u8; 2] = [21, 3];
 const WITHOUT_DISTRIBUTION: &str = "put the tracetap application in the release, and use -p PID on its machine, or tracetap:attach/1 in its shell";
@@ -33,6 +36,12 @@ pub struct Connection {
     stream: TcpStream,
     /// What has come while a call awaited its answer.
     postponed: VecDeque<Term>,
+    _reserved: UnixDatagram,
+}
+
+/// Keeps a number from every other connection on this machine, for as long as the socket lives.
+fn reserve(number: u32) -> io::Result<UnixDatagram> {
+    UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("tracetap-name-{number}"))?)
 }
 
 fn write_step(mut stream: &TcpStream, parts: &[&[u8]]) -> io::Result<()> {
@@ -67,10 +76,11 @@ fn explain(error: anyhow::Error, hung_up: &str) -> anyhow::Error {
 
 impl Connection {
     pub fn open(address: &Address) -> Result<Self> {
-        for _ in 0..8 {
-            // Each name stays in the node's atom table, so there are few.
-            let name = format!("tracetap_{}@{}", fastrand::u16(..10_000), this_host());
-            if let Some(connection) = Self::shake_hands(address, name)? {
+        // Each name stays in the node's atom table, so the lowest that is free on this machine is used.
+        let free = (1..=MOST_CLIENTS).filter_map(|number| Some((number, reserve(number).ok()?)));
+        for (number, reserved) in free {
+            let name = format!("tracetap_{number}@{}", this_host());
+            if let Some(connection) = Self::shake_hands(address, name, reserved)? {
                 return Ok(connection);
             }
         }
@@ -78,7 +88,7 @@ impl Connection {
     }
 
     /// `None` if the name is taken.
-    fn shake_hands(address: &Address, name: String) -> Result<Option<Self>> {
+    fn shake_hands(address: &Address, name: String, _reserved: UnixDatagram) -> Result<Option<Self>> {
         let (stream, creation) = (address.connect()?, fastrand::u32(4..).to_be_bytes());
         let length = (name.len() as u16).to_be_bytes();
         write_step(&stream, &[b"N", &FLAGS.to_be_bytes(), &creation, &length, name.as_bytes()])?;
@@ -112,7 +122,7 @@ impl Connection {
         numbers[8..].copy_from_slice(&creation);
         let sender =
             Sender { stream: Arc::new(Mutex::new(stream.try_clone()?)), pid: Term::Pid(name, numbers) };
-        Ok(Some(Self { node, sender, stream, postponed: VecDeque::new() }))
+        Ok(Some(Self { node, sender, stream, postponed: VecDeque::new(), _reserved }))
     }
 
     /// The next message for our process. One that cannot be read is an empty list.

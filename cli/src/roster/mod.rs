@@ -1,5 +1,7 @@
 //! `tracetap status` and `tracetap stop`: everyone's tracers on a running target.
 
+mod vet;
+
 use crate::arguments::Target;
 use crate::output::{self, Out, say};
 use crate::trace::{self, Tracer};
@@ -177,6 +179,7 @@ pub fn stop(stop: &Stop) -> Result<u8> {
 /// Presenters run here, so their backends are looked for as this user's own would be.
 fn show(stop: &Stop, number: usize, prefix: String, harvests: Vec<Harvest>, out: &mut Out) -> Result<u8> {
     let Request { pipeline, options: theirs } = &harvests[0].request;
+    vet::vet(pipeline)?;
     let mut options = trace::options(&Target::default(), &Default::default())?;
     options.settings = theirs.settings.clone();
     let tracer = Tracer::new(Request { pipeline: pipeline.clone(), options }, prefix, stop.json)?;
