@@ -143,8 +143,9 @@ impl Session {
         self.is_finished = true;
         if self.joined.is_empty() {
             self.part();
+            ensure!(self.stopping != Some(Stopped::Interrupted), "interrupted before anything was traced");
+            bail!("the target ended before it could be traced");
         }
-        ensure!(!self.joined.is_empty(), "the target ended before it could be traced");
         for (number, tracer) in self.tracers.iter_mut().enumerate() {
             let mut outputs = Vec::new();
             tracer.results.finish(&mut outputs);
@@ -282,6 +283,10 @@ impl Session {
                 let Some(place) = self.joined.iter().position(|joined| joined.target == target) else {
                     return Ok(());
                 };
+                ensure!(
+                    tracer < self.tracers.len(),
+                    "a target has sent the results of a tracer that is not ours"
+                );
                 self.joined[place].stopped[tracer] = batch.stopped().cloned();
                 if let Some(exit @ Stopped::Exit(_)) = batch.stopped() {
                     self.stop(exit.clone());

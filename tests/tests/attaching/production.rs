@@ -1,8 +1,6 @@
 //! Real systems that have never heard of tracetap.
 
 use crate::machine::{COOKIE, Machine, free_port, interrupt};
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use tracetap_tests::{built, installed, root, wait_until};
 
 const LOOPBACK: &str = "+sbwt none -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}";
@@ -11,33 +9,11 @@ const LOOPBACK: &str = "+sbwt none -start_epmd false -kernel inet_dist_use_inter
 fn rabbitmq_under_load_shows_its_publish_path_and_loses_no_message() {
     let (machine, port) = (Machine::new(), free_port().to_string());
     let theirs = &machine.theirs;
-    // Its start script cannot take a folder with a space in its name.
-    let data = tempfile::tempdir().unwrap();
-    let cookie = data.path().join(".erlang.cookie");
-    fs::write(&cookie, COOKIE)
-        .and_then(|()| fs::set_permissions(&cookie, fs::Permissions::from_mode(0o400)))
-        .unwrap();
-    let mut broker = machine.command(installed("rabbitmq/usr/lib/rabbitmq/bin/rabbitmq-server"));
-    for name in [
-        "MNESIA_BASE",
-        "LOG_BASE",
-        "CONF_ENV_FILE",
-        "CONFIG_FILE",
-        "ADVANCED_CONFIG_FILE",
-        "ENABLED_PLUGINS_FILE",
-    ] {
-        broker.env(format!("RABBITMQ_{name}"), data.path().join(name));
-    }
-    broker.env("HOME", data.path()).env("ERL_EPMD_ADDRESS", "127.0.0.1").envs([
-        ("RABBITMQ_NODENAME", "rabbit@localhost"),
-        ("RABBITMQ_NODE_IP_ADDRESS", "127.0.0.1"),
-        ("RABBITMQ_NODE_PORT", &port),
-        ("RABBITMQ_DIST_PORT", &free_port().to_string()),
-        ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", LOOPBACK),
-    ]);
-    let broker = theirs.spawn(&mut broker);
-    broker.await_output("completed with");
     let fixture = |name: &str| root().join("tests/fixtures").join(name).display().to_string();
+    let (data, mut broker) = (tempfile::tempdir().unwrap(), machine.command(fixture("rabbit.sh")));
+    broker.arg(installed("rabbitmq/usr/lib/rabbitmq/bin/rabbitmq-server")).arg(data.path());
+    let broker = theirs.spawn(broker.args([COOKIE, &port, &free_port().to_string()]));
+    broker.await_output("completed with");
     let mut load = theirs.spawn(machine.command("/usr/bin/python3").args([&fixture("publish.py"), &port]));
     let await_batches = |more: usize| {
         let batches = load.await_output("").lines().count() + more;
