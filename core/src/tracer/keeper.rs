@@ -8,7 +8,7 @@ use super::counted::Counted;
 use super::live::Live;
 use super::names::Names;
 use super::offer::OwnRoute;
-use super::own_probes::{self, BEGIN, END, UPKEEP};
+use super::own_probes::{self, BEGIN, END, OwnEvent, UPKEEP};
 use super::setup::Blueprint;
 use super::stage::Stage;
 use crate::error::Result;
@@ -17,7 +17,6 @@ use crate::event::dispatch;
 use crate::event::firing::Firing;
 use crate::event::lane::{Half, Lane};
 use crate::event::thread::{self as threads, Stuck, Thread};
-use crate::native::Plain;
 use crate::probe::Probe;
 use crate::results::Batch;
 use crate::results::record::{self, RecordKind};
@@ -203,14 +202,18 @@ impl Keeper<'_> {
         side: usize,
         probe: &'static Probe,
         task: Option<u64>,
-        work: impl FnOnce(&mut Firing<Plain>),
+        work: impl FnOnce(&mut Firing<OwnEvent>),
     ) {
-        let source = Plain { task: task.unwrap_or(self.thread.id.get().into()), arguments: &[] };
+        let source = OwnEvent::new(task.unwrap_or(self.thread.id.get().into()));
         // SAFETY: this is the keeper, on its own record.
         if let Some(half) = unsafe { Lane::half(self.thread, self.live.slot.0, self.live, side) } {
             let mut firing = Firing::new(self.thread, probe, &source);
             firing.turn_to(self.live, half);
             work(&mut firing);
+            if source.was_given_a_handle() {
+                self.live
+                    .fail(firing.stage.into(), "it used a value after its event; copy what is to be kept");
+            }
         }
     }
 

@@ -3,11 +3,16 @@
 
 use crate::description::Description;
 use crate::error::{Result, refuse};
-use crate::host;
+use crate::host::{self, Source, Values};
 use crate::os::lock;
 use crate::probe::{Family, Fidelity, Place, Probe, Shape};
+use crate::text::Bounded;
+use std::cell::Cell;
+use std::fmt;
+use std::mem::MaybeUninit;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
+use tracetap_abi::Value;
 
 const TICK: &str = "tick-";
 const PROFILE: &str = "profile-";
@@ -84,4 +89,63 @@ pub fn period(name: &str) -> Option<Duration> {
         _ => return None,
     };
     number.checked_mul(nanos).map(Duration::from_nanos)
+}
+
+/// An event of the keeper's own. It lends no handle, so any that it is asked to read has been kept from
+/// another event.
+pub struct OwnEvent {
+    task: u64,
+    was_given_a_handle: Cell<bool>,
+}
+
+impl OwnEvent {
+    pub fn new(task: u64) -> Self {
+        Self { task, was_given_a_handle: Cell::new(false) }
+    }
+
+    pub fn was_given_a_handle(&self) -> bool {
+        self.was_given_a_handle.get()
+    }
+
+    fn refuse<T: Default>(&self) -> T {
+        self.was_given_a_handle.set(true);
+        T::default()
+    }
+}
+
+impl Values for OwnEvent {
+    fn elements(&self, _: &mut Value, _: usize, _: &mut [MaybeUninit<Value>]) -> usize {
+        self.refuse()
+    }
+
+    fn length(&self, _: Value, _: usize) -> usize {
+        self.refuse()
+    }
+
+    fn lookup<'a>(&'a self, _: Value<'a>, _: Value) -> Value<'a> {
+        self.refuse()
+    }
+
+    fn text<'a>(&'a self, _: Value<'a>, _: &'a mut [u8]) -> Option<&'a [u8]> {
+        self.refuse()
+    }
+
+    fn format(&self, _: Value, _: &mut Bounded) -> fmt::Result {
+        self.refuse::<()>();
+        Ok(())
+    }
+}
+
+impl Source for OwnEvent {
+    fn task_id(&self) -> u64 {
+        self.task
+    }
+
+    fn task(&self) -> Value<'_> {
+        self.task.into()
+    }
+
+    fn argument(&self, _: usize) -> Value<'_> {
+        Value::NONE
+    }
 }
