@@ -41,4 +41,5 @@ pub use sdk::presenter::{Presenter, Row, RowFate, View};
 pub use sdk::probe::{Argument, ArgumentType, Interest, Offer, Probe, Role, Test};
 pub use sdk::results::{Results, TableInfo};
 pub use sdk::setup::{Selection, Setup, Table, TableKind};
+pub use sdk::testing;
 pub use sdk::value::{Kind, Value};

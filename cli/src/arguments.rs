@@ -1,6 +1,6 @@
 //! The command line. Where dtrace has a flag for something, this has the same one.
 
-use crate::{calls, profile, report, roster, top};
+use crate::{backend, calls, profile, report, roster, top};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::convert::Infallible;
@@ -41,6 +41,9 @@ pub enum Command {
     Stop(roster::Stop),
     /// Make a report from recorded events, or run tracers over them
     Report(Box<report::Report>),
+    /// List, make, test and check backends
+    #[command(subcommand)]
+    Backend(backend::Kit),
 }
 
 // What to trace. Every command that traces has these.

@@ -1,6 +1,7 @@
 //! The `tracetap` command: starts a target, attaches tracers, shows their results, and reads traces.
 
 mod arguments;
+mod backend;
 mod calls;
 mod json;
 mod output;
@@ -23,6 +24,7 @@ fn main() -> ExitCode {
         Command::Status(status) => roster::status(&status),
         Command::Stop(stop) => roster::stop(&stop),
         Command::Report(report) => report::run(&report).map(|()| 0),
+        Command::Backend(kit) => backend::run(&kit),
     };
     match outcome {
         Ok(status) => status.into(),

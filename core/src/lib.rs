@@ -29,6 +29,8 @@ pub mod description;
 #[doc(hidden)]
 pub mod host;
 #[doc(hidden)]
+pub mod loader;
+#[doc(hidden)]
 pub mod native;
 #[doc(hidden)]
 pub mod notation;
@@ -51,7 +53,6 @@ mod cursor;
 mod error;
 mod event;
 mod fork;
-mod loader;
 mod local;
 mod options;
 mod os;

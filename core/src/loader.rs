@@ -6,12 +6,13 @@
 
 #![allow(unsafe_code, reason = "the boundary with the dynamic loader")]
 
+use crate::Options;
 use crate::error::{Error, Result, refuse};
 use crate::os::{PerProcess, lock};
 use crate::text::suggestion;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use object::{Object, ObjectKind, ObjectSegment, ObjectSymbol};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char};
 use std::fs::{self, File};
 use std::io::Write;
@@ -48,13 +49,20 @@ impl Shipment {
 }
 
 /// A loaded backend.
-pub(crate) struct Backend {
+pub struct Backend {
     pub name: String,
-    /// Each option's name, and whether it may be repeated.
-    options: Vec<(String, bool)>,
+    pub about: String,
+    pub options: Vec<Declared>,
     /// Our own copy, with NULL for whatever the backend's is too short to hold.
     pub table: tt_backend,
     pub presenter: Option<tt_presenter>,
+}
+
+/// An option that a backend takes.
+pub struct Declared {
+    pub name: String,
+    pub about: String,
+    pub repeatable: bool,
 }
 
 // SAFETY: the table's pointers lead to a library that is never unloaded, and are only read.
@@ -66,6 +74,30 @@ impl Backend {
     /// Loads the backend that a pipeline names, by its path or from the `search` folders.
     pub fn find(word: &str, directory: &Path, search: &[PathBuf]) -> Result<&'static Self> {
         Self::load(word, &Shipment::read(word.into(), directory, search)?.image)
+    }
+
+    /// Each that a pipeline can name, by that name and with its file. Other libraries are passed over.
+    pub fn all(search: &[PathBuf]) -> Vec<(String, PathBuf, Result<&'static Self>)> {
+        let load = |name: String| {
+            let path = locate(&name, Path::new(""), search).ok()?;
+            let image = read(&path).ok()?;
+            let backend =
+                exports_entry(&object::File::parse(&*image).ok()?).then(|| Self::load(&name, &image))?;
+            Some((name, path, backend))
+        };
+        names(Path::new(""), search).into_iter().filter_map(load).collect()
+    }
+
+    /// Has `word`, in a pipeline that is given these options, stand for a table of this program's own.
+    ///
+    /// # Safety
+    /// It must be such as a backend's entry returns, but need not outlive the call.
+    pub unsafe fn build_in(word: &str, table: *const tt_backend, options: &mut Options) -> Result {
+        let hash = xxh3_128(word.as_bytes());
+        // SAFETY: the caller's promise.
+        loaded(hash).get_or_init(|| unsafe { adopt(table) }).clone()?;
+        options.shipped.push((word.into(), hash));
+        Ok(())
     }
 
     /// The backend that a client has sent for this word, if it has sent one.
@@ -88,9 +120,9 @@ impl Backend {
     }
 
     pub fn check_options(&self, given: &[(String, String)]) -> Result {
-        let known = || self.options.iter().map(|(name, _)| name.as_str());
+        let known = || self.options.iter().map(|option| option.name.as_str());
         for (index, (name, _)) in given.iter().enumerate() {
-            match self.options.iter().find(|(known, _)| known == name) {
+            match self.options.iter().find(|option| option.name == *name) {
                 None if self.options.is_empty() => {
                     refuse!("{} takes no options, but was given '{name}'", self.name)
                 }
@@ -102,7 +134,9 @@ impl Backend {
                         suggestion(name, known())
                     )
                 }
-                Some((_, false)) if given[..index].iter().any(|(earlier, _)| earlier == name) => {
+                Some(Declared { repeatable: false, .. })
+                    if given[..index].iter().any(|(earlier, _)| earlier == name) =>
+                {
                     refuse!("{}: {name}= is given twice", self.name)
                 }
                 Some(_) => {}
@@ -122,18 +156,22 @@ fn locate(name: &str, directory: &Path, search: &[PathBuf]) -> Result<PathBuf> {
     if name.ends_with(".so") {
         refuse!("no backend '{name}'; for a file, write './{name}'");
     }
-    let entries =
-        search.iter().filter_map(|folder| fs::read_dir(directory.join(folder)).ok()).flatten().flatten();
-    let files: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    let names = files
-        .iter()
-        .filter_map(|file| PREFIXES.iter().find_map(|prefix| file.strip_prefix(prefix))?.strip_suffix(".so"));
-    match suggestion(name, names) {
+    match suggestion(name, names(directory, search).iter().map(String::as_str)) {
         hint if hint.is_empty() => refuse!(
             "no backend '{name}' among the stock ones or on TRACETAP_BACKEND_PATH; a path needs a '/'"
         ),
         hint => refuse!("no backend '{name}'{hint}"),
     }
+}
+
+/// What each library in these folders would be called, if it were a backend.
+fn names(directory: &Path, search: &[PathBuf]) -> BTreeSet<String> {
+    let name = |entry: fs::DirEntry| {
+        let file = entry.file_name().into_string().ok()?;
+        Some(PREFIXES.iter().find_map(|prefix| file.strip_prefix(prefix))?.strip_suffix(".so")?.into())
+    };
+    let folders = search.iter().filter_map(|folder| fs::read_dir(directory.join(folder)).ok());
+    folders.flatten().flatten().filter_map(name).collect()
 }
 
 fn cannot_load(word: &str, why: Error) -> Error {
@@ -180,11 +218,15 @@ fn check_image(image: &[u8]) -> Result {
     if built_for != std::env::consts::ARCH {
         refuse!("it was built for {built_for}, and this machine is {}", std::env::consts::ARCH);
     }
-    let exports = file.dynamic_symbols().any(|symbol| symbol.is_definition() && symbol.name() == Ok(ENTRY));
-    if file.kind() != ObjectKind::Dynamic || !exports {
+    if !exports_entry(&file) {
         refuse!("it is not a tracetap backend: it does not export {ENTRY}()");
     }
     Ok(())
+}
+
+fn exports_entry(file: &object::File) -> bool {
+    file.kind() == ObjectKind::Dynamic
+        && file.dynamic_symbols().any(|symbol| symbol.is_definition() && symbol.name() == Ok(ENTRY))
 }
 
 fn open(image: &[u8], path: &Path) -> Result<unsafe extern "C" fn() -> *const tt_backend> {
@@ -238,18 +280,23 @@ unsafe fn adopt(table: *const tt_backend) -> Result<&'static Backend> {
         if table.name.is_null() || table.trace.is_none() {
             refuse!("its table lacks a size, a name or a trace function");
         }
-        let text = |text: *const c_char| CStr::from_ptr(text).to_string_lossy().into_owned();
+        let text = |text: *const c_char| {
+            if text.is_null() { String::new() } else { CStr::from_ptr(text).to_string_lossy().into_owned() }
+        };
         let options = (0..).map_while(|index| (!table.options.is_null()).then(|| *table.options.add(index)));
         let options =
             options.take_while(|option| !option.is_null()).map(|option| copy_sized::<tt_option>(option));
-        let options = options
-            .filter(|option| !option.name.is_null())
-            .map(|option| (text(option.name), option.repeatable));
+        let options = options.filter(|option| !option.name.is_null()).map(|option| Declared {
+            name: text(option.name),
+            about: text(option.about),
+            repeatable: option.repeatable,
+        });
         let presenter =
             table.extension.map(|extension| extension(c"tracetap.presenter".as_ptr()).cast::<tt_presenter>());
         let presenter = presenter.and_then(|presenter| presenter.as_ref().copied());
         Ok(Box::leak(Box::new(Backend {
             name: text(table.name),
+            about: text(table.about),
             options: options.collect(),
             table,
             presenter,

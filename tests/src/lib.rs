@@ -5,7 +5,7 @@ mod run;
 mod vm;
 
 pub use run::{Run, Running, Scratch, wait_until};
-pub use vm::{Otp, erl};
+pub use vm::{Epmd, Otp, erl, free_port};
 
 use std::path::{Path, PathBuf};
 

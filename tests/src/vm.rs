@@ -1,7 +1,9 @@
 //! The real VMs that the tests run on.
 
-use crate::{Scratch, built};
+use crate::{Running, Scratch, built, wait_until};
+use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
+use std::process::Command;
 
 /// A release of OTP. A missing one fails the test.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +47,26 @@ impl Otp {
 /// [`Otp::command`] on the system's OTP.
 pub fn erl(expressions: &str) -> String {
     Otp::System.command(expressions)
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// An epmd of the test's own, on loopback.
+pub struct Epmd {
+    pub port: u16,
+    _running: Running,
+}
+
+impl Epmd {
+    pub fn start(scratch: &Scratch) -> Self {
+        let port = free_port();
+        let running =
+            scratch.spawn(Command::new("epmd").args(["-address", "127.0.0.1", "-port", &port.to_string()]));
+        wait_until("epmd listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        Self { port, _running: running }
+    }
 }
 
 /// Makes a test of each of these EUnit modules on each release of OTP.

@@ -1,10 +1,11 @@
 //! Runs the commands in the docs. In a `console` block each `$ ` line is a command, and the lines
 //! after it are what it prints on standard output; `...` stands for anything. A page's commands run
 //! in order, in one folder. A fenced block whose first line is a comment `file: NAME` is saved there.
+//! A page that starts a node has an epmd of its own.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use tracetap_tests::{Scratch, built, root};
+use tracetap_tests::{Epmd, Scratch, built, root};
 
 fn pages(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -55,13 +56,19 @@ fn run_page(page: &Path) -> usize {
     {
         std::os::unix::fs::symlink(place, scratch.path(name)).unwrap();
     }
-    for block in fs::read_to_string(page).unwrap().split("\n```").skip(1).step_by(2) {
+    let text = fs::read_to_string(page).unwrap();
+    let epmd = text.contains("$ erl -sname").then(|| Epmd::start(&scratch));
+    let environment = epmd.as_ref().map_or(String::new(), |epmd| {
+        let loopback = "-kernel inet_dist_use_interface {127,0,0,1} -setcookie docs -start_epmd false";
+        format!("export ERL_EPMD_PORT={} ERL_FLAGS='{loopback}' TRACETAP_COOKIE=docs\n", epmd.port)
+    });
+    for block in text.split("\n```").skip(1).step_by(2) {
         let (language, body) = block.split_once('\n').unwrap();
         if let Some((_, name)) = body.lines().next().and_then(|line| line.split_once(" file: ")) {
             scratch.write(name, format!("{body}\n"));
         }
         for (command, expected) in if language == "console" { commands(body) } else { Vec::new() } {
-            let run = scratch.shell(&command);
+            let run = scratch.shell(&format!("{environment}{command}"));
             let is_error = run.status != 0
                 && fits(&expected, &(run.stdout.clone() + &run.stderr))
                 && !expected.is_empty();

@@ -11,6 +11,7 @@ pub mod presenter;
 pub mod probe;
 pub mod results;
 pub mod setup;
+pub mod testing;
 pub mod value;
 
 use crate::raw::tt_bytes;

@@ -1,19 +1,15 @@
 //! A machine's worth of nodes: an epmd of the test's own on loopback, and a folder.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::{fs, io};
-use tracetap_tests::{Otp, Run, Running, Scratch, built, wait_until};
+pub use tracetap_tests::free_port;
+use tracetap_tests::{Epmd, Otp, Run, Running, Scratch, built, wait_until};
 
 pub const COOKIE: &str = "open-sesame";
 pub const CALLS: &str = "erlang:served:f:function-entry";
 pub const COUNT: &str = "erlang:served:f:function-entry | counter";
-
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
 
 pub struct Machine {
     /// Where the user stands.
@@ -21,20 +17,14 @@ pub struct Machine {
     /// The nodes' working directory, home and temporary folder.
     pub theirs: Scratch,
     pub epmd_port: u16,
-    _epmd: Running,
+    _epmd: Epmd,
 }
 
 impl Machine {
     pub fn new() -> Self {
-        let (scratch, epmd_port) = (Scratch::default(), free_port());
-        let epmd = scratch.spawn(Command::new("epmd").args([
-            "-address",
-            "127.0.0.1",
-            "-port",
-            &epmd_port.to_string(),
-        ]));
-        wait_until("epmd listens", || TcpStream::connect(("127.0.0.1", epmd_port)).is_ok());
-        Self { scratch, theirs: Scratch::default(), epmd_port, _epmd: epmd }
+        let scratch = Scratch::default();
+        let epmd = Epmd::start(&scratch);
+        Self { scratch, theirs: Scratch::default(), epmd_port: epmd.port, _epmd: epmd }
     }
 
     pub fn node(&self, name: &str) -> Node {

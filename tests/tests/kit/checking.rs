@@ -1,0 +1,103 @@
+//! `backend check` passes sound backends, and finds each fault of `plugins/faulty.c`.
+
+use tracetap_tests::{Run, Scratch, built};
+
+/// Only a hang may take this long, however loaded the machine is.
+const PATIENT: &str = "--timeout=200s";
+
+fn check(arguments: &[&str]) -> Run {
+    Scratch::default().tracetap(&[&["backend", "check"], arguments].concat())
+}
+
+fn check_fixture(name: &str, arguments: &[&str]) -> Run {
+    check(&[&[built(&format!("fixtures/{name}.so")).to_str().unwrap()], arguments].concat())
+}
+
+#[track_caller]
+fn assert_fails(run: Run, trial: &str, why: &str) {
+    let last = run.stdout.lines().last().unwrap_or_default();
+    assert!(
+        run.status == 1 && last.starts_with(&format!("FAILED  {trial}")) && last.contains(why),
+        "{run:#?}"
+    );
+}
+
+#[track_caller]
+fn finds(fault: &str, trial: &str, why: &str) {
+    assert_fails(check_fixture("faulty", &[&format!("fault={fault}"), PATIENT]), trial, why);
+}
+
+#[test]
+fn the_stock_backends_and_the_examples_pass() {
+    let all: [&[&str]; _] = [
+        &["calls", "on=return :::function-*"],
+        &["counter", "by=task,args.message,stack"],
+        &["file", "path=a.tap", "overwrite=true"],
+        &["print"],
+        &["process", "to=shop"],
+        &["sampler", "every=2", "per=task", "stack=true"],
+        &["script", "text=::: { self->last = probename; @[stringof(arg0)] = count(); }"],
+        &["big_binaries", "bytes=1"],
+        &["flight_recorder"],
+        &["message_graph"],
+        &["slow_calls"],
+        &["tagged", "tag=order"],
+    ];
+    for arguments in all {
+        let run = check(&[arguments, &[PATIENT]].concat()).ok();
+        assert!(run.stdout.lines().last().unwrap().contains(" ns an event"), "{run:#?}");
+    }
+}
+
+#[test]
+fn a_crash_is_laid_at_the_value_or_option_that_caused_it() {
+    finds("crash", "odd values", "it crashed with SIGSEGV while it was given message={} in 0.003");
+    finds("crash_on_option", "options", "while it was being created with size=\"\"");
+    finds("exit", "life cycle", "it ended the program");
+    assert_fails(check_fixture("libprobing", &["does=panic-in-trace", PATIENT]), "life cycle", "panicked at");
+}
+
+#[test]
+fn a_hang_is_given_up_on() {
+    // On a loaded machine so short a wait may run out before the backend has been reached.
+    let reached = ["300ms", "3s", "30s"].into_iter().find_map(|timeout| {
+        let run = check_fixture("faulty", &["fault=hang", "--timeout", timeout]);
+        run.stdout.contains("it was given").then_some((run, timeout))
+    });
+    let (run, timeout) = reached.unwrap();
+    assert_fails(run, "life cycle", &format!("it hung for {timeout} while it was given 0.000"));
+}
+
+#[test]
+fn a_leak_of_memory_files_or_threads_is_measured() {
+    finds("leak", "leaks", "bytes in 28 attaches");
+    finds("leak_in_create", "leaks", "bytes in 28 attaches");
+    finds("leak_file", "leaks", "it leaked 28 open files");
+    finds("leak_thread", "leaks", "it leaked 28 threads");
+}
+
+#[test]
+fn whatever_was_only_lent_cannot_be_used_later() {
+    finds("keep_value", "borrowed values", "it kept a value from an earlier event, and used it in 0.004");
+    finds("keep_until_finish", "life cycle", "after its event");
+    for fault in ["keep_text", "keep_event", "keep_option"] {
+        finds(fault, "borrowed values", "that it was only lent");
+    }
+}
+
+#[test]
+fn what_cannot_be_tried_does_not_pass() {
+    assert_fails(
+        check_fixture("future", &[PATIENT]),
+        "version",
+        "ABI version 99, and this tracetap has version 1",
+    );
+    assert_fails(check_fixture("no_backend", &[PATIENT]), "version", "it is not a tracetap backend");
+    assert_fails(check(&["missing.so", PATIENT]), "version", "No such file");
+    assert_fails(check(&["tagged", PATIENT]), "life cycle", "give tag=ATOM");
+
+    let scratch = Scratch::default();
+    scratch.write("mine.events", "0 1 shop:::order price=3");
+    let run = scratch.tracetap(&["backend", "check", "tagged", "tag=x", "--events", "mine.events", PATIENT]);
+    assert_fails(run, "life cycle", "it wants none of the events");
+}

@@ -1,0 +1,7 @@
+//! The kit for writing backends. The guide's own commands, which build a new project in each language,
+//! are run by the test `docs`.
+
+mod checking;
+mod examples;
+mod feeding;
+mod projects;
