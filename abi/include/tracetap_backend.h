@@ -138,6 +138,20 @@ typedef struct tt_setup {
   // and end of a map; what parts elements; what parts a key from its value; the quote; what goes before
   // quoted bytes; true; false; and nothing. More may follow.
   const char *notation;
+  // The name of the traced process's executable. Ask for this and the next four here, and not of the
+  // system: in a replay they are those that were recorded.
+  const char *program;
+  // The traced process.
+  uint32_t pid;
+  // Its parent.
+  uint32_t parent_pid;
+  // Its user.
+  uint32_t uid;
+  // Its group.
+  uint32_t gid;
+  // The events come from a recording, as fast as they are taken. No program waits for `trace`, so it
+  // should wait where it would otherwise drop.
+  bool is_replay;
 } tt_setup;
 
 // One argument of a probe.
@@ -174,6 +188,10 @@ typedef struct tt_probe {
   const struct tt_argument *const *arguments;
   // How many; at most 64.
   uint32_t argument_count;
+  // A description matches it only if that spells out its fourth field.
+  bool by_name_only;
+  // Another third field that it answers to, such as `seq` for `seq/2`; or empty.
+  const char *function_alias;
 } tt_probe;
 
 // A test of a whole number in an event. It passes if the number is from `first` to `last`, a range

@@ -65,6 +65,8 @@ impl FieldReader {
 #[derive(Clone, Debug)]
 pub struct Description {
     text: String,
+    /// The traced process's.
+    pid: u32,
     pub provider: Field,
     pub module: Field,
     pub function: Field,
@@ -77,11 +79,11 @@ impl Description {
             refuse!("a probe description may be at most {LONGEST} bytes long");
         }
         let mut readers = vec![FieldReader::default()];
-        let mut rest = text;
+        let (mut rest, pid) = (text, crate::host::pid());
         while let Some(character) = rest.chars().next() {
             let last = readers.len() - 1;
             if let Some(after) = rest.strip_prefix("$target") {
-                std::process::id().to_string().chars().for_each(|digit| readers[last].push_plain(digit));
+                pid.to_string().chars().for_each(|digit| readers[last].push_plain(digit));
                 rest = after;
                 continue;
             }
@@ -102,12 +104,19 @@ impl Description {
             Some(field) => Ok(field),
             None => Err(format!("'{text}' has a '[' with no ']'; write '\\[' for the character")),
         };
-        Ok(Self { name: next()?, function: next()?, module: next()?, provider: next()?, text: text.into() })
+        Ok(Self {
+            name: next()?,
+            function: next()?,
+            module: next()?,
+            provider: next()?,
+            text: text.into(),
+            pid,
+        })
     }
 
     /// A provider also answers to its name followed by the process id.
     pub fn matches_provider(&self, provider: &str) -> bool {
-        self.provider.matches(provider) || self.provider.matches(&format!("{provider}{}", std::process::id()))
+        self.provider.matches(provider) || self.provider.matches(&format!("{provider}{}", self.pid))
     }
 
     fn matches_name(&self, probe: &Probe) -> bool {

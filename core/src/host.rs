@@ -8,6 +8,7 @@ use crate::results::summary::Stopped;
 use crate::text::Bounded;
 use crate::{board, native, os};
 use std::any::Any;
+use std::ffi::CStr;
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
@@ -23,7 +24,7 @@ pub use crate::event::skips::Watch;
 pub use crate::event::tasks::Tasks;
 pub use crate::fork::{PerProcess, is_forked, revive};
 pub use crate::loader::copy_sized;
-pub use crate::os::{lock, now, pin, spawn};
+pub use crate::os::{Process, lock, now, pin, spawn};
 pub use crate::termination::finish_before;
 pub use crate::tracer::live::Live;
 pub use crate::tracer::overhead::{EventCost, admit};
@@ -56,6 +57,11 @@ pub trait Host: Send + Sync {
     /// The name that the user knows this program by.
     fn node(&self) -> String {
         rustix::system::uname().nodename().to_string_lossy().into()
+    }
+
+    /// The number of the traced process, for `$target`.
+    fn pid(&self) -> u32 {
+        std::process::id()
     }
 
     /// Where the stock backends are.
@@ -172,6 +178,10 @@ pub(crate) fn current() -> &'static dyn Host {
     *HOST.wait()
 }
 
+pub(crate) fn pid() -> u32 {
+    HOST.get().map_or_else(std::process::id, |host| host.pid())
+}
+
 /// The program is about to end: stops every tracer, and waits a little for their results to leave.
 pub fn program_ends() {
     if os::is_forked() {
@@ -248,6 +258,15 @@ pub trait Source: Values {
     fn task(&self) -> Value<'_>;
 
     fn argument(&self, index: usize) -> Value<'_>;
+
+    /// How many fields it has from the start, as a recorded event may.
+    fn field_count(&self) -> usize {
+        0
+    }
+
+    fn field(&self, _index: usize) -> Option<(&'static CStr, Value<'_>)> {
+        None
+    }
 
     /// When it happened, in nanoseconds on the monotonic clock, if that was not just now.
     fn time(&self) -> Option<u64> {

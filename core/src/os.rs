@@ -109,3 +109,30 @@ pub fn abandon() -> ! {
     // SAFETY: it has no conditions.
     unsafe { libc::_exit(1) }
 }
+
+/// What backends are told of the traced process.
+#[doc(hidden)]
+#[derive(Clone, Default)]
+pub struct Process {
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub program: String,
+    /// It is not this one: its events come from a recording.
+    pub is_replayed: bool,
+}
+
+impl Process {
+    pub fn this() -> Self {
+        let program = std::fs::read("/proc/self/comm").unwrap_or_default();
+        Self {
+            pid: std::process::id(),
+            parent_pid: std::os::unix::process::parent_id(),
+            uid: rustix::process::getuid().as_raw(),
+            gid: rustix::process::getgid().as_raw(),
+            program: String::from_utf8_lossy(&program).trim_end().into(),
+            is_replayed: false,
+        }
+    }
+}

@@ -127,11 +127,9 @@ impl Probe {
     ) -> Family {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
         let (module, function) = (leak(place.module), leak(place.function));
-        let place = Place {
-            module: module.1,
-            function: function.1,
-            function_alias: place.function_alias.map(|alias| leak(alias).1),
-        };
+        let alias = place.function_alias.map(leak);
+        let place =
+            Place { module: module.1, function: function.1, function_alias: alias.map(|alias| alias.1) };
         let make = |(shape, wanted): (&'static Shape, _)| {
             let full_name =
                 leak(&[shape.provider, place.module, place.function, shape.name].map(escape).join(":"));
@@ -147,6 +145,8 @@ impl Probe {
                 name: shape.c_name.as_ptr(),
                 arguments: shape.c_arguments.as_ptr(),
                 argument_count: shape.c_arguments.len() as u32,
+                by_name_only: shape.by_name_only,
+                function_alias: alias.map_or(c"", |alias| alias.0).as_ptr(),
             };
             Probe { raw, shape, place, full_name: full_name.1, wanted }
         };

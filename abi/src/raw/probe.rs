@@ -59,6 +59,10 @@ pub struct tt_probe {
     pub arguments: *const *const tt_argument,
     /// How many; at most 64.
     pub argument_count: u32,
+    /// A description matches it only if that spells out its fourth field.
+    pub by_name_only: bool,
+    /// Another third field that it answers to, such as `seq` for `seq/2`; or empty.
+    pub function_alias: *const c_char,
 }
 
 /// How often a backend wants a probe's events.

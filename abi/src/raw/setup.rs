@@ -86,4 +86,18 @@ pub struct tt_setup {
     /// and end of a map; what parts elements; what parts a key from its value; the quote; what goes before
     /// quoted bytes; true; false; and nothing. More may follow.
     pub notation: *const c_char,
+    /// The name of the traced process's executable. Ask for this and the next four here, and not of the
+    /// system: in a replay they are those that were recorded.
+    pub program: *const c_char,
+    /// The traced process.
+    pub pid: u32,
+    /// Its parent.
+    pub parent_pid: u32,
+    /// Its user.
+    pub uid: u32,
+    /// Its group.
+    pub gid: u32,
+    /// The events come from a recording, as fast as they are taken. No program waits for `trace`, so it
+    /// should wait where it would otherwise drop.
+    pub is_replay: bool,
 }

@@ -120,6 +120,16 @@ impl Probe {
         self.string(self.0.name)
     }
 
+    /// Another third field that it answers to, such as `seq` for `seq/2`.
+    pub fn function_alias(self) -> Option<&'static str> {
+        Some(self.string(self.0.function_alias)).filter(|alias| !alias.is_empty())
+    }
+
+    /// Whether a description matches it only if that spells out its fourth field.
+    pub fn is_by_name_only(self) -> bool {
+        self.0.by_name_only
+    }
+
     /// Its part in a call.
     #[inline]
     pub fn role(self) -> Role {

@@ -120,6 +120,32 @@ impl<'a> Setup<'a> {
         self.string(self.get().node)
     }
 
+    /// The name of the traced process's executable; in a replay, as with the next three, the recorded one's.
+    pub fn program(&self) -> &'a str {
+        self.string(self.get().program)
+    }
+
+    /// The traced process.
+    pub fn pid(&self) -> u32 {
+        self.get().pid
+    }
+
+    /// Its parent.
+    pub fn parent_pid(&self) -> u32 {
+        self.get().parent_pid
+    }
+
+    /// Its user and its group.
+    pub fn owner(&self) -> (u32, u32) {
+        (self.get().uid, self.get().gid)
+    }
+
+    /// Whether the events come from a recording. Then no program waits for `trace`, so it should wait
+    /// where it would otherwise drop.
+    pub fn is_replay(&self) -> bool {
+        self.get().is_replay
+    }
+
     /// Where the user stands: relative paths start here.
     pub fn directory(&self) -> &'a Path {
         // SAFETY: the setup's strings are lent with it.

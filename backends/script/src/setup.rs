@@ -78,13 +78,13 @@ fn read(path: &Path) -> std::io::Result<String> {
 }
 
 fn process(setup: &Setup) -> Process {
-    use rustix::process::{getgid, getpid, getppid, getuid};
+    let (uid, gid) = setup.owner();
     Process {
-        pid: getpid().as_raw_pid(),
-        ppid: getppid().map_or(0, |parent| parent.as_raw_pid()),
-        uid: getuid().as_raw(),
-        gid: getgid().as_raw(),
-        execname: read(Path::new("/proc/self/comm")).unwrap_or_default().trim_end().into(),
+        pid: setup.pid() as i32,
+        ppid: setup.parent_pid() as i32,
+        uid,
+        gid,
+        execname: setup.program().into(),
         node: setup.node().into(),
         wall_offset: setup.start_wall_time().wrapping_sub(setup.start_time()) as i64,
     }

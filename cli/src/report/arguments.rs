@@ -1,6 +1,7 @@
 //! The command line of `tracetap report`.
 
 use super::Format;
+use super::filter::Filter;
 use clap::Args;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -25,4 +26,6 @@ pub struct Report {
     /// Cut each value at this many bytes
     #[arg(long, value_name = "N", default_value = "256", value_parser = clap::value_parser!(u32).range(8..=1 << 20))]
     pub width: u32,
+    #[command(flatten)]
+    pub filter: Filter,
 }

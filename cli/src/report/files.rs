@@ -30,19 +30,17 @@ pub struct Files {
     /// By time, and then in the order found.
     noted: BTreeMap<(u64, u64), Note>,
     found: u64,
-    last_time: u64,
+    /// The bytes of all the files, and of the chunks that have been handed over.
+    size: u64,
+    done: u64,
     open: Option<(Rc<Path>, File)>,
 }
 
 struct Note {
     path: Rc<Path>,
     stream: Stream,
-    what: Noted,
-}
-
-enum Noted {
-    At(u64, Head),
-    Broken(Chunk),
+    offset: u64,
+    head: Head,
 }
 
 /// Refuses what is no trace; and gives a trace's header, if that is whole.
@@ -64,17 +62,21 @@ impl Files {
             intake.take(&mut stream, Chunk::Header(header.clone()))?;
         }
         let (part, file) = (header.as_ref().map_or(0, |header| header.part), (path.into(), stream));
-        let tracer = header.as_ref().map(tracer_of);
+        let (tracer, size) = (header.as_ref().map(tracer_of), path.metadata()?.len());
         match all.iter_mut().find(|files| tracer.is_some() && files.header.as_ref().map(tracer_of) == tracer)
         {
-            Some(files) => _ = files.unread.insert(part, file),
+            Some(files) => {
+                files.unread.insert(part, file);
+                files.size += size;
+            }
             None => all.push(Self {
                 header,
                 unread: [(part, file)].into(),
                 scout: None,
                 noted: BTreeMap::new(),
                 found: 0,
-                last_time: 0,
+                size,
+                done: 0,
                 open: None,
             }),
         }
@@ -89,28 +91,20 @@ impl Files {
                 self.scout = Some((Chunks::new(file), path, stream));
                 continue;
             };
-            let what = match chunks.scan().with_context(|| format!("cannot read {}", path.display()))? {
-                None => {
-                    self.scout = None;
-                    continue;
-                }
-                Some(Found::Broken(chunk)) => Noted::Broken(chunk),
-                Some(Found::Whole { offset, head, .. })
-                    if matches!(head.kind, Some(Kind::Events | Kind::Drops)) =>
-                {
-                    self.last_time = intake.wall_time(stream, head.time);
-                    Noted::At(offset, head)
+            match chunks.scan().with_context(|| format!("cannot read {}", path.display()))? {
+                None => self.scout = None,
+                Some(Found::Broken(chunk)) => intake.take(stream, chunk)?,
+                Some(Found::Whole { offset, head, .. }) if head.kind == Some(Kind::Events) => {
+                    intake.place(stream);
+                    self.found += 1;
+                    let note = Note { path: path.clone(), stream: stream.fork(), offset, head };
+                    self.noted.insert((intake.wall_time(stream, head.time), self.found), note);
                 }
                 Some(Found::Whole { offset, head, payload }) => {
                     let chunk = Chunk::decode(offset, &head, payload.into());
                     chunk.map_or(Ok(()), |chunk| intake.take(stream, chunk))?;
-                    continue;
                 }
-            };
-            intake.place(stream);
-            self.found += 1;
-            let note = Note { path: path.clone(), stream: stream.clone(), what };
-            self.noted.insert((self.last_time, self.found), note);
+            }
         }
         Ok(())
     }
@@ -132,16 +126,17 @@ impl Files {
 impl Source for Files {
     fn read(&mut self, intake: &mut Intake) -> Result<Option<u64>> {
         // The first turn only finds the horizon, so that a recording which begins later holds nothing yet.
-        if let Some((_, Note { path, mut stream, what })) = self.noted.pop_first() {
-            let chunk = match what {
-                Noted::Broken(chunk) => Some(chunk),
-                Noted::At(offset, head) => self
-                    .fetch(&path, offset, &head)
-                    .with_context(|| format!("cannot read {}", path.display()))?,
-            };
+        if let Some((_, Note { path, mut stream, offset, head })) = self.noted.pop_first() {
+            let chunk = self.fetch(&path, offset, &head);
+            let chunk = chunk.with_context(|| format!("cannot read {}", path.display()))?;
             chunk.map_or(Ok(()), |chunk| intake.take(&mut stream, chunk))?;
+            self.done += (HEAD + head.length) as u64;
         }
         self.scout(intake)?;
         Ok(self.noted.first_key_value().map(|((time, _), _)| *time))
+    }
+
+    fn progress(&self) -> Option<(u64, u64)> {
+        Some((self.done, self.size))
     }
 }

@@ -3,6 +3,7 @@
 //! A chunk holds one thread's events in order, so the chunks that are held form a heap, by the time
 //! of each one's next event.
 
+use super::filter::Filter;
 use super::recording::{Part, Probe, Recording};
 use super::{Event, Loss, LossKind, Writer};
 use crate::output::Out;
@@ -22,11 +23,21 @@ pub struct Stream {
     name: std::rc::Rc<str>,
     /// Its recording and its part, once it has given anything.
     place: Option<(usize, u64)>,
+    /// Something has been lost since its last events.
+    is_broken: bool,
 }
 
-#[derive(Default)]
+impl Stream {
+    /// A copy with which its next chunk of events can be handed over later, out of turn.
+    pub fn fork(&mut self) -> Self {
+        Self { is_broken: std::mem::take(&mut self.is_broken), ..self.clone() }
+    }
+}
+
 pub struct Intake {
     pub recordings: Vec<Recording>,
+    pub filter: Filter,
+    origin: Option<u64>,
     held: BinaryHeap<Reverse<Held>>,
     held_bytes: usize,
     taken: u64,
@@ -47,9 +58,17 @@ struct Held {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Contents {
-    Events { payload: Vec<u8>, done: usize },
+    Events {
+        payload: Vec<u8>,
+        done: usize,
+    },
     Drops(u32),
-    Gap,
+    /// It lasts until this time since 1970.
+    Gap(u64),
+    Begin,
+    End {
+        continued: bool,
+    },
 }
 
 impl Held {
@@ -64,13 +83,23 @@ pub fn tracer_of(header: &Header) -> (&str, u32, u64) {
     (&header.node, header.pid, header.start_wall_time)
 }
 
+/// What tells one traced program from another.
+pub fn process_of(header: &Header) -> (&str, u32) {
+    (&header.node, header.pid)
+}
+
 impl Intake {
-    /// The name is the user's word for it in every message.
-    pub fn stream(&self, name: &str) -> Stream {
-        Stream { name: name.into(), place: None }
+    pub fn new(filter: Filter) -> Self {
+        let (recordings, origin, held, held_bytes, taken, probes, newest, now) = Default::default();
+        Self { recordings, filter, origin, held, held_bytes, taken, probes, newest, now }
     }
 
-    /// The latest time at which a chunk that has been taken begins, in nanoseconds since 1970.
+    /// The name is the user's word for it in every message.
+    pub fn stream(&self, name: &str) -> Stream {
+        Stream { name: name.into(), place: None, is_broken: false }
+    }
+
+    /// The latest time at which a chunk of events that has been taken begins, in nanoseconds since 1970.
     #[allow(dead_code)]
     pub fn newest(&self) -> u64 {
         self.newest
@@ -82,17 +111,47 @@ impl Intake {
             Chunk::Header(header) => self.begin(stream, header)?,
             Chunk::Probes(schemas) => self.learn(stream, schemas),
             Chunk::Events { time, payload, .. } => {
-                self.hold(stream, Some(time), Contents::Events { payload, done: 0 });
+                self.commence(stream, time);
+                if std::mem::take(&mut stream.is_broken) {
+                    self.lose(stream, time);
+                }
+                self.hold(stream, time, Contents::Events { payload, done: 0 });
+                self.newest = self.newest.max(self.wall_time(stream, time));
             }
-            Chunk::Drops { time, count } => self.hold(stream, Some(time), Contents::Drops(count)),
-            Chunk::End { end, .. } => self.part(stream).end = Some(end),
+            Chunk::Drops { time, count, span } => {
+                if let Some((from, to)) = span {
+                    let until = self.wall_time(stream, to);
+                    self.hold(stream, from, Contents::Gap(until));
+                }
+                self.hold(stream, time, Contents::Drops(count));
+            }
+            Chunk::End { time, end } => {
+                if std::mem::take(&mut stream.is_broken) {
+                    self.lose(stream, time);
+                }
+                self.hold(stream, time, Contents::End { continued: end.continued });
+                self.part(stream).end = Some(end);
+            }
             Chunk::Cut(_) if self.part(stream).end.is_none() => {}
             Chunk::Gap(bytes) | Chunk::Cut(bytes) => {
                 self.part(stream).note_gap(bytes);
-                self.hold(stream, None, Contents::Gap);
+                stream.is_broken = true;
             }
         }
         Ok(())
+    }
+
+    /// Says that some of a stream's events are missing, just before this time since its attach.
+    pub fn lose(&mut self, stream: &mut Stream, elapsed: u64) {
+        self.hold(stream, elapsed, Contents::Gap(0));
+    }
+
+    /// A recording whose first part is missing begins with its first events.
+    fn commence(&mut self, stream: &mut Stream, elapsed: u64) {
+        let (index, _) = self.place(stream);
+        if !std::mem::replace(&mut self.recordings[index].has_begun, true) {
+            self.hold(stream, elapsed, Contents::Begin);
+        }
     }
 
     /// A time of this stream's, in nanoseconds since 1970.
@@ -103,7 +162,16 @@ impl Intake {
     fn add_part(&mut self, stream: &mut Stream, known: Option<usize>, header: Header) -> (usize, u64) {
         let (index, number) = (known.unwrap_or(self.recordings.len()), header.part);
         if known.is_none() {
-            self.recordings.push(Recording::new(index, stream.name.to_string(), header));
+            self.recordings.push(Recording {
+                index,
+                name: stream.name.to_string(),
+                header,
+                ..Recording::default()
+            });
+            let first = process_of(&self.recordings[0].header);
+            if first != process_of(&self.recordings[index].header) || self.recordings[0].has_peers {
+                self.recordings.iter_mut().for_each(|recording| recording.has_peers = true);
+            }
         }
         let part = Part { name: stream.name.to_string(), ..Part::default() };
         self.recordings[index].parts.insert(number, part);
@@ -121,7 +189,7 @@ impl Intake {
     }
 
     fn begin(&mut self, stream: &mut Stream, mut header: Header) -> Result<()> {
-        let schemas = std::mem::take(&mut header.probes);
+        let (schemas, is_first) = (std::mem::take(&mut header.probes), header.part == 0);
         let known = self.recordings.iter().position(|other| tracer_of(&other.header) == tracer_of(&header));
         match known.and_then(|index| Some((index, self.recordings[index].parts.get(&header.part)?))) {
             Some((index, _)) if stream.place == Some((index, header.part)) => {}
@@ -131,27 +199,44 @@ impl Intake {
             None => _ = self.add_part(stream, known, header),
         }
         self.learn(stream, schemas);
+        if is_first {
+            self.commence(stream, 0);
+        }
         Ok(())
     }
 
     fn learn(&mut self, stream: &mut Stream, schemas: Vec<Schema>) {
         let (index, _) = self.place(stream);
-        let probes = &mut self.recordings[index].probes;
         for schema in schemas {
-            if probes.get(&schema.id).is_none_or(|probe| probe.is_unknown) {
-                probes.insert(schema.id, Probe::new(self.probes, schema));
-                self.probes += 1;
+            let Recording { places, probes, .. } = &self.recordings[index];
+            if places.get(&schema.id).is_none_or(|place| probes[*place].is_unknown) {
+                self.add_probe(index, schema.id, Probe::new(self.probes, schema));
             }
         }
     }
 
-    fn hold(&mut self, stream: &mut Stream, elapsed: Option<u64>, contents: Contents) {
+    /// Returns its place.
+    fn add_probe(&mut self, index: usize, id: u32, probe: Probe) -> usize {
+        let Recording { header, probes, places, .. } = &mut self.recordings[index];
+        places.insert(id, probes.len());
+        probes.push(Probe { is_selected: self.filter.selects(&probe, header), ..probe });
+        self.probes += 1;
+        probes.len() - 1
+    }
+
+    fn hold(&mut self, stream: &mut Stream, elapsed: u64, contents: Contents) {
         let (recording, part) = self.place(stream);
-        let time = elapsed.map_or(self.newest, |elapsed| self.recordings[recording].wall_time(elapsed));
-        let held = Held { turn: (time, self.taken), recording, part, contents };
-        (self.newest, self.taken) = (self.newest.max(time), self.taken + 1);
+        // The end of a recording, which is read ahead of its events, comes after those of the same time.
+        let rank = if let Contents::End { .. } = contents { u64::MAX } else { self.taken };
+        let held = Held { turn: (self.wall_time(stream, elapsed), rank), recording, part, contents };
+        self.taken += 1;
         self.held_bytes += held.bytes();
         self.held.push(Reverse(held));
+    }
+
+    /// Whether nothing from this time on is wanted.
+    pub fn is_past(&self, time: u64) -> bool {
+        time >= self.filter.window.end
     }
 
     /// Gives the writer what is held from before the horizon; with none, everything.
@@ -164,65 +249,83 @@ impl Intake {
             }
             let next = self.held.peek().map(|Reverse(next)| next.turn);
             let until = next.into_iter().chain(horizon).min().unwrap_or((u64::MAX, u64::MAX));
-            if self.give_from(&mut held, until, writer, out)? {
-                self.held_bytes -= held.bytes();
-            } else {
+            if self.give_events(&mut held, until, writer, out)? {
                 self.held.push(Reverse(held));
+            } else {
+                self.held_bytes -= held.bytes();
+                self.give_news(&held, writer, out)?;
             }
         }
         Ok(())
     }
 
-    /// Returns whether it has no more to give.
-    fn give_from(
+    /// Returns whether it has more events, for a later turn.
+    fn give_events(
         &mut self,
         held: &mut Held,
         until: (u64, u64),
         writer: &mut dyn Writer,
         out: &mut Out,
     ) -> Result<bool> {
-        let recording = &mut self.recordings[held.recording];
-        let kind = match &mut held.contents {
-            Contents::Gap => LossKind::Gap,
+        let Contents::Events { payload, done } = &mut held.contents else { return Ok(false) };
+        let (mut events, mut count, mut has_more) = (Events(&payload[*done..]), 0, false);
+        while !has_more && let Some(stored) = events.next() {
+            let place = self.recordings[held.recording].places.get(&stored.probe).copied();
+            let place = place.unwrap_or_else(|| {
+                let unknown = Probe::unknown(self.probes, stored.probe, stored.arguments.count());
+                self.add_probe(held.recording, stored.probe, unknown)
+            });
+            let recording = &mut self.recordings[held.recording];
+            let time = recording.wall_time(stored.time);
+            recording.events += 1;
+            recording.unnamed += u64::from(recording.probes[place].is_unknown);
+            // A host hands over its samples a moment after it has taken them, so they are never quite in order.
+            recording.late += u64::from(time < self.now && recording.probes[place].provider != "profile");
+            (self.now, count) = (self.now.max(time), count + 1);
+            let event = Event::new(recording, &recording.probes[place], stored);
+            if self.filter.admits(&event) {
+                writer.event(out, &event)?;
+            }
+            if let Some(next) = event::time_of(events.0) {
+                held.turn.0 = recording.wall_time(next);
+                has_more = held.turn > until;
+            }
+        }
+        self.recordings[held.recording].parts.entry(held.part).or_default().events += count;
+        *done = payload.len() - events.0.len();
+        Ok(has_more)
+    }
+
+    /// Gives what is no event. Under `--from` and `--to`, a recording begins and ends within them.
+    fn give_news(&mut self, held: &Held, writer: &mut dyn Writer, out: &mut Out) -> Result<()> {
+        if held.contents == Contents::Begin && self.recordings[held.recording].has_header() {
+            let start = self.recordings[held.recording].header.start_wall_time;
+            self.filter.count_from(*self.origin.get_or_insert(start));
+        }
+        let (recording, window) = (&mut self.recordings[held.recording], &self.filter.window);
+        let time = held.turn.0.max(self.now);
+        let within = time.min(window.end).max(window.start);
+        let kind = match &held.contents {
+            Contents::Begin => {
+                recording.origin = self.origin.unwrap_or(0);
+                return writer.begin(out, recording, within);
+            }
+            Contents::End { continued: false } => return writer.end(out, recording, within),
+            Contents::End { .. } => match recording.parts.range(held.part..).nth(1) {
+                Some((next, _)) if *next > held.part + 1 => LossKind::Gap { until: time },
+                _ => return Ok(()),
+            },
+            Contents::Gap(until) => LossKind::Gap { until: time.max(*until) },
             Contents::Drops(count) => {
                 recording.dropped += u64::from(*count);
                 LossKind::Dropped((*count).into())
             }
-            Contents::Events { payload, done } => {
-                let (mut events, before) = (Events(&payload[*done..]), recording.events);
-                let mut is_waiting = false;
-                while !is_waiting && let Some(stored) = events.next() {
-                    let probe = match recording.probes.get(&stored.probe) {
-                        Some(probe) => probe,
-                        None => {
-                            let unknown = Probe::unknown(self.probes, stored.probe, stored.arguments.count());
-                            self.probes += 1;
-                            recording.probes.insert(stored.probe, unknown);
-                            &recording.probes[&stored.probe]
-                        }
-                    };
-                    let event = Event::new(recording, probe, stored);
-                    writer.event(out, &event)?;
-                    let (time, is_unknown) = (event.time, probe.is_unknown);
-                    recording.events += 1;
-                    recording.unnamed += u64::from(is_unknown);
-                    recording.late += u64::from(time < self.now);
-                    self.now = self.now.max(time);
-                    if let Some(next) = event::time_of(events.0) {
-                        held.turn.0 = recording.wall_time(next);
-                        is_waiting = held.turn > until;
-                    }
-                }
-                recording.parts.entry(held.part).or_default().events += recording.events - before;
-                *done = payload.len() - events.0.len();
-                if is_waiting || events.0.is_empty() {
-                    return Ok(!is_waiting);
-                }
+            Contents::Events { payload, done } if *done < payload.len() => {
                 recording.unreadable += 1;
-                LossKind::Gap
+                LossKind::Gap { until: time }
             }
+            Contents::Events { .. } => return Ok(()),
         };
-        writer.loss(out, recording, &Loss { time: held.turn.0.max(self.now), kind })?;
-        Ok(true)
+        writer.loss(out, recording, &Loss { time, kind })
     }
 }

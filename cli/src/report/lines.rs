@@ -7,12 +7,13 @@ use anyhow::Result;
 use serde_json::json;
 use std::io::Write;
 use tracetap_core::results::record::ShownEvent;
+use tracetap_core::text::printable;
 
 fn show(event: &Event, width: usize) -> ShownEvent {
     let values = event.arguments().chain(event.fields());
     ShownEvent {
         wall_time: event.time,
-        elapsed: event.elapsed,
+        elapsed: event.time.saturating_sub(event.recording.origin),
         node: event.recording.header.node.clone(),
         task: event.recording.text(event.task, width.max(256)),
         task_name: None,
@@ -35,6 +36,9 @@ impl Text {
 
 impl Writer for Text {
     fn event(&mut self, out: &mut Out, event: &Event) -> Result<()> {
+        if event.recording.has_peers {
+            write!(out, "{} ", printable(&event.recording.header.node, &[]))?;
+        }
         Ok(writeln!(out, "{}", show(event, self.width))?)
     }
 
@@ -61,7 +65,7 @@ impl Writer for Json {
     fn loss(&mut self, out: &mut Out, recording: &Recording, loss: &Loss) -> Result<()> {
         let LossKind::Dropped(count) = loss.kind else { return Ok(()) };
         let (time, header) = (json::time(loss.time), &recording.header);
-        let elapsed = loss.time.saturating_sub(header.start_wall_time);
+        let elapsed = loss.time.saturating_sub(recording.origin);
         let members = json!({"time": time, "elapsed": elapsed, "node": header.node, "count": count});
         Ok(json::write(out, "drops", Some(recording.index + 1), members)?)
     }

@@ -10,6 +10,7 @@ use tracetap_format::{End, Header, Schema};
 /// How many of a part's damaged stretches are named one by one.
 const GAPS_NAMED: usize = 5;
 
+#[derive(Default)]
 pub struct Recording {
     /// Its place among the report's recordings, from 0.
     pub index: usize,
@@ -20,13 +21,25 @@ pub struct Recording {
     /// The events that have been read so far, before any filter; and the tracer's drops.
     pub events: u64,
     pub dropped: u64,
+    /// When the report's first tracer was attached, in nanoseconds since 1970. It is set by its beginning.
+    pub origin: u64,
+    /// Whether the report has events of other processes too.
+    pub has_peers: bool,
+    /// What its source says that it lacks.
+    pub(super) absent: Option<String>,
+    pub(super) has_begun: bool,
+    /// The report stopped before it could know how the recording ends.
+    pub(super) is_left: bool,
     /// The events that came too late to be put in their places.
     pub(super) late: u64,
     /// The events whose probe's schema was lost.
     pub(super) unnamed: u64,
     /// The chunks that passed their checksum, and yet ended in something that is no event.
     pub(super) unreadable: u64,
-    pub(super) probes: HashMap<u32, Probe>,
+    /// Those known so far, in the order in which they became known.
+    pub probes: Vec<Probe>,
+    /// The place there of each id.
+    pub(super) places: HashMap<u32, usize>,
     pub(super) parts: BTreeMap<u64, Part>,
 }
 
@@ -54,11 +67,20 @@ pub struct Probe {
     pub role: Role,
     /// Each one's name and type.
     pub arguments: Vec<(String, String)>,
+    /// Another name that its function answers to.
+    pub alias: Option<String>,
+    /// A glob in a description's last field does not match it.
+    pub by_name_only: bool,
+    /// Whether `--probes` lets its events through.
+    pub is_selected: bool,
     pub(super) is_unknown: bool,
 }
 
 impl Probe {
-    pub(super) fn new(index: usize, Schema { name, role, arguments, .. }: Schema) -> Self {
+    pub(super) fn new(
+        index: usize,
+        Schema { name, role, arguments, alias, by_name_only, .. }: Schema,
+    ) -> Self {
         let [provider, module, function, event] = match Description::parse(&name) {
             Ok(Description { provider, module, function, name, .. }) => {
                 [provider, module, function, name].map(|field| field.literal().unwrap_or_default().into())
@@ -71,14 +93,35 @@ impl Probe {
             "exception" => Role::Exception,
             _ => Role::Instant,
         };
-        Self { index, name, provider, module, function, event, role, arguments, is_unknown: false }
+        Self {
+            index,
+            name,
+            provider,
+            module,
+            function,
+            event,
+            role,
+            arguments,
+            alias,
+            by_name_only,
+            is_selected: true,
+            is_unknown: false,
+        }
     }
 
     /// Stands in for a probe whose schema was lost.
     pub(super) fn unknown(index: usize, id: u32, arguments: usize) -> Self {
         let arguments = (0..arguments.min(64)).map(|place| (format!("arg{place}"), "any".into())).collect();
-        let schema = Schema { id, name: format!("unknown:::{id}"), role: String::new(), arguments };
+        let schema = Schema { id, name: format!("unknown:::{id}"), arguments, ..Schema::default() };
         Self { is_unknown: true, ..Self::new(index, schema) }
+    }
+
+    pub fn matches(&self, description: &Description, header: &Header) -> bool {
+        let providers = [self.provider.clone(), format!("{}{}", self.provider, header.pid)];
+        providers.iter().any(|provider| description.provider.matches(provider))
+            && description.module.matches(&self.module)
+            && self.alias.iter().chain([&self.function]).any(|name| description.function.matches(name))
+            && description.name.matches(&self.event)
     }
 }
 
@@ -90,7 +133,7 @@ impl Part {
         }
     }
 
-    fn flaws(&self, flaws: &mut Vec<String>) {
+    fn flaws(&self, is_left: bool, flaws: &mut Vec<String>) {
         let name = &self.name;
         for Range { start, end } in &self.first_gaps {
             flaws.push(format!("{name} is damaged from byte {start} to {end}; what was there is lost"));
@@ -99,6 +142,7 @@ impl Part {
             flaws.push(format!("{name} is damaged in {}", counted(more, "more place")));
         }
         match &self.end {
+            _ if is_left => {}
             None => flaws.push(format!(
                 "{name} is cut off, or still being written; it was read up to its last whole chunk"
             )),
@@ -111,11 +155,6 @@ impl Part {
 }
 
 impl Recording {
-    pub(super) fn new(index: usize, name: String, header: Header) -> Self {
-        let (probes, parts) = Default::default();
-        Self { index, name, header, events: 0, dropped: 0, late: 0, unnamed: 0, unreadable: 0, probes, parts }
-    }
-
     /// Nanoseconds since 1970, for those since the attach.
     #[inline]
     pub fn wall_time(&self, elapsed: u64) -> u64 {
@@ -138,16 +177,18 @@ impl Recording {
 
     /// What keeps it from being whole, but for the tracer's own drops.
     pub fn flaws(&self) -> Vec<String> {
-        let (mut flaws, mut next, name) = (Vec::new(), 0, &self.name);
+        let (mut flaws, mut next, name) = (Vec::from_iter(self.absent.clone()), 0, &self.name);
         for (number, part) in &self.parts {
             if *number > next {
                 let missing = counted(number - next, "file");
                 flaws.push(format!("{missing} of the trace before {} not given, or rotated away", part.name));
             }
             next = number.saturating_add(1);
-            part.flaws(&mut flaws);
+            part.flaws(self.is_left, &mut flaws);
         }
-        if let Some(Part { name, end: Some(End { continued: true, .. }), .. }) = self.parts.values().last() {
+        if let Some(Part { name, end: Some(End { continued: true, .. }), .. }) = self.parts.values().last()
+            && !self.is_left
+        {
             flaws.push(format!("the trace goes on after {name}, in a file that was not given"));
         }
         if !self.has_header() && self.events > 0 {

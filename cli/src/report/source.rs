@@ -18,6 +18,11 @@ pub trait Source {
     fn is_live(&self) -> bool {
         false
     }
+
+    /// How many bytes it has handed over, and of how many, if it knows.
+    fn progress(&self) -> Option<(u64, u64)> {
+        None
+    }
 }
 
 pub fn open(report: &Report, intake: &mut Intake) -> Result<Vec<Box<dyn Source>>> {

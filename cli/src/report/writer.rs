@@ -8,12 +8,32 @@ use tracetap_format::value::Value;
 
 /// Makes one format out of the merged and filtered events.
 pub trait Writer {
+    /// A recording begins, at this time since 1970: when its tracer was attached, or as near as is known.
+    fn begin(&mut self, _out: &mut Out, _recording: &Recording, _time: u64) -> Result<()> {
+        Ok(())
+    }
+
     /// Events come in the order of their times.
     fn event(&mut self, out: &mut Out, event: &Event) -> Result<()>;
 
     /// A loss comes in its place among the events.
     fn loss(&mut self, _out: &mut Out, _recording: &Recording, _loss: &Loss) -> Result<()> {
         Ok(())
+    }
+
+    /// A recording's tracer was detached. One that is cut off has no end.
+    fn end(&mut self, _out: &mut Out, _recording: &Recording, _time: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// A live source has nothing more from before this time.
+    fn pause(&mut self, _out: &mut Out, _time: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether it has no use for anything more.
+    fn is_done(&self) -> bool {
+        false
     }
 
     /// Afterwards the output is flushed, and the user is told each recording's totals and flaws.
@@ -27,6 +47,7 @@ pub struct Event<'a> {
     /// Nanoseconds since 1970.
     pub time: u64,
     /// Nanoseconds since its tracer was attached.
+    #[allow(dead_code)]
     pub elapsed: u64,
     #[allow(dead_code)]
     pub thread: u32,
@@ -49,8 +70,9 @@ pub struct Loss {
 pub enum LossKind {
     /// The tracer dropped this many, in the collection period that ends at about this time.
     Dropped(u64),
-    /// The trace is damaged: some of one thread's events are missing, from about this time.
-    Gap,
+    /// Whole events are missing, from this time until that one. Where a file is damaged or absent, both
+    /// are the time at which the trace goes on, and the events would have come before it.
+    Gap { until: u64 },
 }
 
 impl<'a> Event<'a> {

@@ -70,8 +70,11 @@ services! {
     }
 
     fn field(firing, index: u32) -> tt_field {
-        let count = firing.field_count;
-        let field = firing.buffers().1.fields[..count].get(index as usize).copied();
+        let (count, source, index) = (firing.field_count, firing.source, index as usize);
+        let field = match index.checked_sub(source.field_count()) {
+            Some(index) => firing.buffers().1.fields[..count].get(index).copied(),
+            None => source.field(index).map(|(name, value)| tt_field { name: name.as_ptr(), value: value.raw() }),
+        };
         field.unwrap_or(tt_field { name: ptr::null(), value: Value::NONE.raw() })
     }
 

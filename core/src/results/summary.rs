@@ -15,10 +15,11 @@ pub enum Loss {
     Reentry,
     Sample,
     Deferred,
+    Recording,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Backend,
         Self::Output,
         Self::Table,
@@ -28,6 +29,7 @@ impl Loss {
         Self::Reentry,
         Self::Sample,
         Self::Deferred,
+        Self::Recording,
     ];
 }
 
@@ -42,6 +44,7 @@ const REASONS: [&str; Loss::ALL.len()] = [
     "they fired within a backend's callback",
     "samples came faster than they could be handled; lower the rate",
     "a sample is handled apart from its task, so it has no state for the task",
+    "the recording lacks them, since its own tracer dropped them; they may have been this tracer's",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use crate::description::Description;
 use crate::error::{Error, Result};
 use crate::loader::Backend;
 use crate::options::{Options, Settings, environment_backend_path};
-use crate::pipeline::{Pipeline, StageText};
+use crate::pipeline::{Pipeline, StageText, conceal, conceal_in};
 use crate::probe::c_string;
 use crate::results::export::{self, Export};
 use crate::results::row::{TableInfo, TableKind};
@@ -26,6 +26,7 @@ type Create = unsafe extern "C" fn(*mut tt_setup, *mut *mut c_void) -> tt_status
 
 /// A pipeline whose backends have been loaded and whose options are known to them.
 pub struct Blueprint {
+    /// With its secrets concealed.
     pub text: String,
     pub pipeline: Pipeline,
     pub backends: Vec<&'static Backend>,
@@ -33,6 +34,7 @@ pub struct Blueprint {
     pub settings: Settings,
     pub start_time: u64,
     pub start_wall_time: u64,
+    pub process: os::Process,
     /// Present once a backend has asked to read the results.
     pub export: Option<Arc<Export>>,
     directory: PathBuf,
@@ -67,13 +69,14 @@ impl Blueprint {
         let mut pipeline = Pipeline::parse(text)?;
         let stages = std::mem::take(&mut pipeline.stages);
         let mut blueprint = Self {
-            text: text.into(),
+            text: conceal(text),
             pipeline,
             backends: Vec::new(),
             options: options.clone(),
             settings: Settings::of(options)?,
             start_time: os::now(),
             start_wall_time: os::wall_time().saturating_add_signed(options.clock_offset),
+            process: os::Process::this(),
             export: None,
             directory: options.directory.clone().or_else(|| env::current_dir().ok()).unwrap_or_default(),
             search: options
@@ -84,7 +87,10 @@ impl Blueprint {
                 .chain(host::current().backend_folder())
                 .collect(),
         };
-        stages.into_iter().try_for_each(|stage| blueprint.append(stage))?;
+        stages
+            .into_iter()
+            .try_for_each(|stage| blueprint.append(stage))
+            .map_err(|error| conceal_in(error, &[]))?;
         Ok(blueprint)
     }
 
@@ -111,6 +117,7 @@ impl Blueprint {
             [&self.text, host::current().language(), &host::current().node()].map(c_string);
         let directory = CString::new(self.directory.as_os_str().as_bytes()).unwrap_or_default();
         let notation = c_string(host::current().notation());
+        let program = c_string(&self.process.program);
         let raw = tt_setup {
             size: size_of::<tt_setup>() as u32,
             setting_count: settings.len() as u32,
@@ -130,6 +137,12 @@ impl Blueprint {
             keeps_events: false,
             reads: 0,
             notation: notation.as_ptr(),
+            program: program.as_ptr(),
+            pid: self.process.pid,
+            parent_pid: self.process.parent_pid,
+            uid: self.process.uid,
+            gid: self.process.gid,
+            is_replay: self.process.is_replayed,
         };
         let name = &self.backends[stage].name;
         let created = Created {
@@ -146,7 +159,8 @@ impl Blueprint {
         let status = create.map_or(TT_OK, |create| unsafe { create((&raw mut lent).cast(), &mut instance) });
         let greedy =
             (lent.raw.task_words > MOST_TASK_WORDS).then_some("it asked for too much state for each task");
-        match (status, lent.failure, lent.misuse.or(greedy)) {
+        let failure = lent.failure.map(|why| conceal_in(why, &lent.blueprint.pipeline.stages[stage].options));
+        match (status, failure, lent.misuse.or(greedy)) {
             (TT_OK, _, None) => Ok(Created {
                 instance,
                 task_words: lent.raw.task_words as usize,

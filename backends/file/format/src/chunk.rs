@@ -23,7 +23,7 @@ pub enum Kind {
     Probes = 2,
     /// `count` [events](crate::event) of one thread, in order, the first at `time`.
     Events = 3,
-    /// No payload: the tracer has dropped `count` more events, as of `time`.
+    /// The tracer has dropped `count` more events, as of `time`. A payload is the first's and the last's times.
     Drops = 4,
     /// An [`End`](crate::End).
     End = 5,

@@ -27,6 +27,8 @@ pub struct Event<'a> {
     pub arguments: Values<'a>,
     pub weight: f64,
     fields: Values<'a>,
+    /// All of it, encoded.
+    pub bytes: &'a [u8],
 }
 
 /// The events in a chunk's payload. If it stops before the end, what remains is no event.
@@ -64,6 +66,7 @@ impl<'a> Event<'a> {
             arguments: Value::read(rest)?.as_array()?,
             weight: 1.0,
             fields: Values::default(),
+            bytes: input,
         };
         for member in 5..marker & 0xf {
             match (member, Value::read(rest)?.decode()) {
@@ -72,7 +75,7 @@ impl<'a> Event<'a> {
                 _ => {}
             }
         }
-        *input = rest;
+        (event.bytes, *input) = input.split_at(input.len() - rest.len());
         Some(event)
     }
 

@@ -36,6 +36,15 @@ pub struct Header {
     pub notation: String,
     pub node: String,
     pub pid: u32,
+    #[serde(default)]
+    pub parent_pid: u32,
+    #[serde(default)]
+    pub uid: u32,
+    #[serde(default)]
+    pub gid: u32,
+    /// The name of the process's executable.
+    #[serde(default)]
+    pub program: String,
     /// When the tracer was attached, in nanoseconds on the machine's monotonic clock.
     pub start_time: u64,
     /// The same moment in nanoseconds since 1970.
@@ -50,7 +59,7 @@ pub struct Header {
 }
 
 /// A probe.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     pub id: u32,
     pub name: String,
@@ -58,6 +67,12 @@ pub struct Schema {
     pub role: String,
     /// Each one's name and type.
     pub arguments: Vec<(String, String)>,
+    /// Another name that its function answers to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
+    /// A glob in a description's last field does not match it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_name_only: bool,
 }
 
 /// The last chunk of a file that was closed.

@@ -20,9 +20,11 @@ pub enum Chunk {
         count: u32,
         payload: Vec<u8>,
     },
+    /// `span` is when the first and the last of them happened, if whole events were lost.
     Drops {
         time: u64,
         count: u32,
+        span: Option<(u64, u64)>,
     },
     End {
         time: u64,
@@ -42,7 +44,7 @@ impl Chunk {
             Kind::Header => rmp_serde::from_slice(&payload).ok().map(Self::Header),
             Kind::Probes => rmp_serde::from_slice(&payload).ok().map(Self::Probes),
             Kind::Events => Some(Self::Events { time, count, payload }),
-            Kind::Drops => Some(Self::Drops { time, count }),
+            Kind::Drops => Some(Self::Drops { time, count, span: rmp_serde::from_slice(&payload).ok() }),
             Kind::End => rmp_serde::from_slice(&payload).ok().map(|end| Self::End { time, end }),
         };
         let gap = Self::Gap(offset..offset + (HEAD + head.length) as u64);

@@ -105,6 +105,8 @@ pub fn schema(probe: &Probe) -> Schema {
         name: probe.full_name().into(),
         role: role.into(),
         arguments: arguments.collect(),
+        alias: probe.function_alias().map(String::from),
+        by_name_only: probe.is_by_name_only(),
     }
 }
 

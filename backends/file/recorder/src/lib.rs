@@ -17,6 +17,7 @@ pub use writer::{Account, Patience};
 use encode::{Encoder, Limits};
 use feed::Span;
 use queue::{Filling, Queue};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_abi::{Event, Interest, Offer, OptionInfo, Result, Setup, Verdict};
 use tracetap_format::chunk::Compression;
 use tracetap_format::{Header, value::DEEPEST};
@@ -85,6 +86,8 @@ pub struct Thread {
 pub struct Recorder {
     limits: Limits,
     start_time: u64,
+    /// In a replay an event waits for a buffer, until the writing has once stood still for too long.
+    waits: AtomicBool,
     queue: Queue,
     writer: Writer,
 }
@@ -103,7 +106,11 @@ impl Recorder {
             language: setup.language().into(),
             notation: setup.notation().into(),
             node: setup.node().into(),
-            pid: std::process::id(),
+            pid: setup.pid(),
+            parent_pid: setup.parent_pid(),
+            uid: setup.owner().0,
+            gid: setup.owner().1,
+            program: setup.program().into(),
             start_time: setup.start_time(),
             start_wall_time: setup.start_wall_time(),
             depth: limits.depth,
@@ -113,7 +120,13 @@ impl Recorder {
         let (inbox, queue) = queue::new(buffer);
         let (feed, news) = Feed::new(inbox, header, compression);
         let writer = Writer::start(thread_name, feed, news, write)?;
-        Ok(Self { limits, start_time: setup.start_time(), queue: queue(writer.thread().clone()), writer })
+        Ok(Self {
+            limits,
+            start_time: setup.start_time(),
+            waits: setup.is_replay().into(),
+            queue: queue(writer.thread().clone()),
+            writer,
+        })
     }
 
     #[inline]
@@ -140,10 +153,20 @@ impl Recorder {
         let time = self.elapsed(event);
         let encode = |buffer: &mut [u8]| thread.encoder.encode(buffer, event, time, self.limits);
         if !self.queue.append(&mut thread.filling, time, self.limits.largest_event(), encode) {
+            self.overflow(thread, event, time);
+        }
+        Verdict::Keep
+    }
+
+    #[cold]
+    fn overflow(&self, thread: &mut Thread, event: &Event, time: u64) {
+        if self.waits.load(Relaxed) {
+            self.waits.store(self.writer.await_room(|| self.queue.has_buffer()), Relaxed);
+            self.trace(thread, event);
+        } else {
             thread.lost.widen(time, time);
             event.lose(1);
         }
-        Verdict::Keep
     }
 
     pub fn collect(&self, thread: &mut Thread, event: &Event) {

@@ -107,6 +107,10 @@ impl Queue {
         filling.buffer = self.take_buffer();
     }
 
+    pub fn has_buffer(&self) -> bool {
+        !self.empty.is_empty()
+    }
+
     fn take_buffer(&self) -> Option<BytesMut> {
         let may_make = || {
             self.made

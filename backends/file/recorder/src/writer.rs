@@ -10,6 +10,8 @@ use tracetap_abi::{Event, Probe, Result};
 
 /// How long a thread that has been abandoned is given to notice.
 const PARTING: Duration = Duration::from_millis(500);
+/// How long a replay waits for a thread that gets nowhere.
+const REPLAY_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How long the end of a tracer waits for the writing thread.
 #[derive(Clone, Copy)]
@@ -105,6 +107,11 @@ impl Writer {
             }
             thread::sleep(Duration::from_micros(200));
         }
+    }
+
+    /// False if the thread has ended, or stood still, with no room made.
+    pub fn await_room(&self, has_room: impl Fn() -> bool) -> bool {
+        self.wait_until(Patience::Stalled(REPLAY_PATIENCE), Instant::now(), |_| has_room())
     }
 
     fn abandon(&self) {

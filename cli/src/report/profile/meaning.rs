@@ -69,7 +69,7 @@ impl Survey {
             return;
         }
         let first = self.next;
-        for probe in recording.probes.values().filter(|probe| probe.index >= first) {
+        for probe in recording.probes.iter().filter(|probe| probe.index >= first && probe.is_selected) {
             self.next = self.next.max(probe.index + 1);
             if probe.role == Role::Instant {
                 SCHEDULING

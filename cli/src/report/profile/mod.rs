@@ -121,7 +121,7 @@ impl Profiler {
 
     pub fn loss(&mut self, recording: &Recording, loss: &Loss) {
         match loss.kind {
-            LossKind::Gap => self.pairing.lose(recording.index, loss.time),
+            LossKind::Gap { until } => self.pairing.lose(recording.index, until),
             LossKind::Dropped(_) => {}
         }
     }

@@ -25,7 +25,7 @@ const ARRIVED: &str = "arrived";
 
 impl Kind {
     fn of(event: &Event) -> Self {
-        let has = |name| event.recording.probes.values().any(|probe| probe.event == name);
+        let has = |name| event.recording.probes.iter().any(|probe| probe.is_selected && probe.event == name);
         match (event.probe.provider.as_str(), event.probe.event.as_str()) {
             ("erlang", "process-scheduled") => Self::Scheduled,
             ("erlang", "process-unscheduled") => Self::Unscheduled,
@@ -165,7 +165,7 @@ impl Activity {
     /// The events of each probe, over all recordings.
     pub fn probes<'a>(&self, recordings: &'a [Recording]) -> HashMap<&'a str, f64> {
         let mut counts = HashMap::default();
-        for probe in recordings.iter().flat_map(|recording| recording.probes.values()) {
+        for probe in recordings.iter().flat_map(|recording| &recording.probes) {
             if let Some(Some((_, count))) = self.probes.get(probe.index) {
                 *counts.entry(probe.name.as_str()).or_default() += count;
             }

@@ -187,8 +187,8 @@ impl Writer for Summary {
 
     fn loss(&mut self, _: &mut Out, recording: &Recording, loss: &Loss) -> Result<()> {
         self.profiler.loss(recording, loss);
-        if let LossKind::Gap = loss.kind {
-            self.activity.lose(recording, loss.time);
+        if let LossKind::Gap { until } = loss.kind {
+            self.activity.lose(recording, until);
         }
         Ok(())
     }
