@@ -5,6 +5,8 @@ use tracetap_tests::{Run, Scratch, built};
 /// Only a hang may take this long, however loaded the machine is.
 const PATIENT: &str = "--timeout=200s";
 
+const SENDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kit/sends.events");
+
 fn check(arguments: &[&str]) -> Run {
     Scratch::default().tracetap(&[&["backend", "check"], arguments].concat())
 }
@@ -34,7 +36,7 @@ fn the_stock_backends_and_the_examples_pass() {
         &["counter", "by=task,args.message,stack"],
         &["file", "path=a.tap", "overwrite=true"],
         &["print"],
-        &["process", "to=shop"],
+        &["process", "to=shop", "--events", SENDS],
         &["sampler", "every=2", "per=task", "stack=true"],
         &["script", "text=::: { self->last = probename; @[stringof(arg0)] = count(); }"],
         &["big_binaries", "bytes=1"],
@@ -96,8 +98,9 @@ fn what_cannot_be_tried_does_not_pass() {
     assert_fails(check(&["missing.so", PATIENT]), "version", "No such file");
     assert_fails(check(&["tagged", PATIENT]), "life cycle", "give tag=ATOM");
 
-    let scratch = Scratch::default();
-    scratch.write("mine.events", "0 1 shop:::order price=3");
-    let run = scratch.tracetap(&["backend", "check", "tagged", "tag=x", "--events", "mine.events", PATIENT]);
-    assert_fails(run, "life cycle", "it wants none of the events");
+    assert_fails(
+        check(&["slow_calls", "--events", SENDS, PATIENT]),
+        "life cycle",
+        "it wants none of the events",
+    );
 }
