@@ -1,0 +1,3 @@
+# The bridges are stock backends.
+
+STOCK += lttng usdt
