@@ -62,6 +62,7 @@ pub use error::Error;
 #[doc(hidden)]
 pub use local::Listener;
 pub use local::{Tracer, attach, attach_with};
+pub use native::start;
 pub use options::Options;
 #[doc(hidden)]
 pub use options::{Settings, environment_backend_path};

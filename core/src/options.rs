@@ -44,8 +44,10 @@ pub struct Options {
 
 /// The folders of `TRACETAP_BACKEND_PATH`.
 pub fn environment_backend_path() -> Vec<PathBuf> {
-    let given = std::env::var_os("TRACETAP_BACKEND_PATH").unwrap_or_default();
-    std::env::split_paths(&given).filter(|folder| !folder.as_os_str().is_empty()).collect()
+    let given = std::env::var_os("TRACETAP_BACKEND_PATH").filter(|_| !crate::os::is_privileged());
+    std::env::split_paths(&given.unwrap_or_default())
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .collect()
 }
 
 /// The `-x` settings that the core itself knows.

@@ -148,7 +148,7 @@ static size_t write_frame(const tracetap_event *event, uint32_t index, char *buf
   if (!lua_getstack(event->context, index, &frame) || !lua_getinfo(event->context, "ln", &frame)) return 0;
   const function *f = find_function(event->context, &frame);
   if (!f) return snprintf(buffer, capacity, "%s [C]", frame.name ? frame.name : "?");
-  return snprintf(buffer, capacity, "%s.%s (%s:%d)", f->module, f->name, basename(f->file), frame.currentline);
+  return snprintf(buffer, capacity, "%s:%s (%s:%d)", f->module, f->name, basename(f->file), frame.currentline);
 }
 
 // ---- Tasks, and their open calls. Lua has no hook for a call that an error ends. ----

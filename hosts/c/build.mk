@@ -1,7 +1,8 @@
 # libtracetap, its headers and its pkg-config file, laid out in the release folder as under a prefix.
 
 C_HOST := $(addprefix $(RELEASE)/,lib/libtracetap.so lib/pkgconfig/tracetap.pc include/tracetap.h include/tracetap_backend.h)
-C_LINK := -I hosts/c/include -L $(RELEASE)/lib -ltracetap
+# For what is built into a folder beside lib.
+C_LINK = -I hosts/c/include -L $(RELEASE)/lib -Wl,-rpath,'$$ORIGIN/../lib' -ltracetap
 
 .PHONY: c-host
 

@@ -80,7 +80,7 @@ void tracetap_fire(const tracetap_probe *probe, const tracetap_event *event);
     const tracetap_shape *const tracetap_all[] = {&tracetap_one, NULL};                          \
     tracetap_declare(&variable, NULL, NULL, tracetap_all);                                       \
   }                                                                                              \
-  struct tracetap_probe
+  extern int tracetap_declared_##variable
 
 // `TRACETAP_FIRE(probe, VALUE...)`. While the probe is off it is one load, and no value is computed.
 #define TRACETAP_FIRE(...) TRACETAP_FIRE_ENDED(__VA_ARGS__, tracetap_none())
@@ -158,7 +158,7 @@ typedef struct tracetap_host {
   // The contents of a text, or the description of a value that has no elements: lent in place, or
   // written to `buffer` as far as it fits.
   tt_bytes (*text)(const tracetap_event *event, tt_value value, char *buffer, size_t capacity);
-  // Writes a frame of the event's stack, as in `shop.bill (shop.lua:8)`; the innermost is 0. Returns its
+  // Writes a frame of the event's stack, as in `shop:bill (shop.lua:8)`; the innermost is 0. Returns its
   // length as `snprintf` does, or 0 past the last.
   size_t (*frame)(const tracetap_event *event, uint32_t index, char *buffer, size_t capacity);
 } tracetap_host;

@@ -1,6 +1,6 @@
 //! The stock Lua, with the host of `examples/lua`.
 
-use crate::{rows, source};
+use crate::{rows, serve, source};
 use tracetap_tests::{Run, Scratch, built, erl, root};
 
 fn lua(script: &str) -> String {
@@ -52,10 +52,10 @@ fn tables_stacks_and_coroutines_are_lent() {
         "lua::fib:function-entry | counter by=caller",
     ];
     let run = Scratch::default().trace(&lua("flows.lua"), &pipelines).ok();
-    assert_eq!(rows(&run, 1), ["flows.closer (flows.lua:22)\npcall [C]\nflows.main (flows.lua:47)\n? [C] 1"]);
+    assert_eq!(rows(&run, 1), ["flows:closer (flows.lua:22)\npcall [C]\nflows:main (flows.lua:47)\n? [C] 1"]);
     assert_eq!(rows(&run, 2), ["1 10", "2 3"]);
     assert_eq!(run.json("event", 3)[0]["args"]["value"], "{1 = {1 = 1}, 2 = {1 = 2}, 3 ...");
-    assert_eq!(rows(&run, 4), ["flows.fib (flows.lua:7) 1972", "flows.main (flows.lua:42) 1"]);
+    assert_eq!(rows(&run, 4), ["flows:fib (flows.lua:7) 1972", "flows:main (flows.lua:42) 1"]);
     let run = script(
         r#"lua::shop.order:function-entry { this->basket = args.args[1];
            printf("%s %d %d %s", this->basket.owner.name, length(this->basket), this->basket[20][1], args.args[2]); }"#,
@@ -76,13 +76,11 @@ fn one_script_gives_the_same_answer_on_lua_and_erlang() {
 #[test]
 fn a_running_lua_is_traced_again_and_again_from_within_its_calls() {
     let scratch = Scratch::default();
-    let server =
-        scratch.spawn(std::process::Command::new("sh").args(["-c", &format!("exec {}", lua("server.lua"))]));
-    let pid = server.await_output("\n");
+    let (_server, pid) = serve(&scratch, &lua("server.lua"));
     let watch = "lua:::function-return /args.depth > 2/ { printf(\"too deep\"); }
                  lua::serve:function-entry { self->serves = 1; }
                  lua::step:function-entry /self->serves/ { printf(\"%d\", args.depth); exit(0); }";
     for _ in 0..2 {
-        assert_eq!(scratch.tracetap(&["-q", "-p", pid.trim(), "-n", watch]).ok().stdout.trim(), "2");
+        assert_eq!(scratch.tracetap(&["-q", "-p", &pid, "-n", watch]).ok().stdout.trim(), "2");
     }
 }

@@ -1,0 +1,11 @@
+# The programs that embed tracetap.
+
+EMBEDDING := $(CFLAGS) -std=c11 -pedantic -pthread
+
+fixtures: $(FIXTURES)/shop $(FIXTURES)/itself $(FIXTURES)/plugin_with_probe.so
+
+$(FIXTURES)/shop $(FIXTURES)/itself: $(FIXTURES)/%: tests/embedding/%.c hosts/c/include/tracetap.h | c-host
+	$(CC) $(EMBEDDING) -o $@ $< $(C_LINK)
+
+$(FIXTURES)/plugin_with_probe.so: tests/embedding/plugin.c hosts/c/include/tracetap.h | c-host
+	$(CC) $(EMBEDDING) -shared -o $@ $< $(C_LINK)
