@@ -84,7 +84,7 @@ fn a_vm_traces_itself() {
     itself.arg(built("fixtures/plugin_with_probe.so"));
     itself.arg(format!("shop:::sent | \"{}\" bytes=1", built("big_binaries.so").display()));
     let run = Scratch::default().spawn(&mut itself).finish().ok();
-    assert!(run.stdout.ends_with("flushed at exit\n"), "{run:?}");
+    assert!(run.stdout.trim() == "flushed at exit", "{run:?}");
 }
 
 #[test]
