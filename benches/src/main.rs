@@ -7,6 +7,7 @@ mod native;
 mod perl;
 mod profile;
 mod python;
+mod report;
 mod sharing;
 mod table;
 mod times;
@@ -27,6 +28,7 @@ const PARTS: &[(&str, Part)] = &[
     ("attach", attach::speed),
     ("python", python::speed),
     ("perl", perl::speed),
+    ("report", report::speed),
     ("memory", erlang::memory),
 ];
 
