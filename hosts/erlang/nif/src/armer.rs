@@ -13,7 +13,7 @@ use crate::functions::{Function, Mfa, Mode};
 use crate::plan::calls::Calls;
 use crate::plan::flags::{self, Flags};
 use crate::plan::gate::{self, Gate};
-use crate::plan::{counts, depth, loads, mode_of};
+use crate::plan::{counts, depth, loads, mode_of, uncaught};
 use crate::{host, names, probes, profile, server, user};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::collections::{BTreeMap, BTreeSet};
@@ -271,6 +271,7 @@ impl Armer {
 
 /// What is done every so often while anything is armed.
 fn tidy() {
+    uncaught::warn(&core::tracers());
     returns::sweep();
     names::collect();
     tasks::ARMED.load().iter().for_each(|selection| selection.sweep());

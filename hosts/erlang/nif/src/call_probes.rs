@@ -81,3 +81,7 @@ pub fn mode_of(description: &Description) -> Mode {
     let mode = |shape: &Shape| if shape.name.ends_with("-entry") { Mode::Entries } else { Mode::Returns };
     SHAPES.of(description).map(mode).max().unwrap_or_default()
 }
+
+pub fn has_exceptions(description: &Description) -> bool {
+    SHAPES.of(description).any(|shape| shape.role == Role::Exception)
+}

@@ -190,7 +190,7 @@ impl Host for Erlang {
     }
 
     fn losses(&self, tracer: &host::Live) -> Vec<String> {
-        crate::remote::losses(tracer)
+        crate::remote::losses(tracer).into_iter().chain(crate::plan::uncaught::warning(tracer)).collect()
     }
 
     fn thread_word(&self) -> &'static str {

@@ -119,9 +119,17 @@ pub fn tell_of_skipped_calls() {
     }
 }
 
-/// Forgets the tasks that were killed within a call.
+/// The tasks that have ended within a call.
+fn ended() -> impl Iterator<Item = u64> {
+    PENDING.tasks().into_iter().filter(|task| !Immediate::of_task(*task).is_alive())
+}
+
+pub fn has_ended_task() -> bool {
+    ended().next().is_some()
+}
+
+/// Forgets them.
 pub fn sweep() {
-    let ended = PENDING.tasks().into_iter().filter(|task| !Immediate::of_task(*task).is_alive());
-    ended.filter_map(|task| PENDING.hold(task, false)).for_each(|mut held| held.clear());
+    ended().filter_map(|task| PENDING.hold(task, false)).for_each(|mut held| held.clear());
     PENDING.trim();
 }
