@@ -20,12 +20,18 @@ const TARGETS: &[Target] = &[
     ("after detach", "never traced", 1.05),
 ];
 
-/// The lines that a function of a module in `erlang/` prints, each as a text and a number.
-pub fn run(module: &str, function: &str) -> Vec<(String, f64)> {
+/// A VM that calls a function of a module in `erlang/`, and halts.
+pub fn command(module: &str, function: &str) -> Command {
     let release = crate::release();
     let mut erl = Command::new(env::var_os("ERL").unwrap_or("erl".into()));
     erl.current_dir(release.join("bench")).env("ERL_LIBS", release.join("lib"));
-    crate::figures(erl.args(["-noshell", "-s", module, function, "-s", "erlang", "halt"]))
+    erl.args(["-noshell", "-s", module, function, "-s", "erlang", "halt"]);
+    erl
+}
+
+/// The lines that it prints, each as a text and a number.
+pub fn run(module: &str, function: &str) -> Vec<(String, f64)> {
+    crate::figures(&mut command(module, function))
 }
 
 /// The release of OTP, which a module's `speed` prints first, and the times that follow.

@@ -7,7 +7,6 @@ mod native;
 mod perl;
 mod profile;
 mod python;
-mod report;
 mod sharing;
 mod table;
 mod times;
@@ -28,7 +27,6 @@ const PARTS: &[(&str, Part)] = &[
     ("attach", attach::speed),
     ("python", python::speed),
     ("perl", perl::speed),
-    ("report", report::speed),
     ("memory", erlang::memory),
 ];
 

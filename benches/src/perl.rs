@@ -41,8 +41,18 @@ const CALL_TARGETS: &[Target] = &[
     (DORMANT.0, UNTRACED.0, 1.05),
 ];
 
-const PAGE_CASES: &[Case] =
-    &[UNTRACED, DORMANT, COUNTING, ("profile-997", LOADED, &["profile-997 | counter by=stack"]), NYTPROF];
+const JOB_CASES: &[Case] = &[
+    UNTRACED,
+    ("counting", LOADED, COUNTING.2),
+    ("counting: NYTProf", NYTPROF.1, &[]),
+    ("sampling", LOADED, &["perl:::sub-entry | sampler every=1000 stack=true | counter by=stack"]),
+    ("profiling", LOADED, &["profile-997 | counter by=stack"]),
+    (
+        "recording",
+        LOADED,
+        &["perl:::sub-entry, perl:::sub-return | file path=perl.tap overwrite=true args=none"],
+    ),
+];
 
 fn time(workload: &str, turns: u32, (name, switches, hook): &Case) -> f64 {
     let release = crate::release();
@@ -67,6 +77,11 @@ fn measure(workload: &str, turns: u32, cases: &[Case]) -> Times {
 
 pub fn speed(table: &mut Table) {
     table.compare("A Perl sub's entry and return", &measure("calls", 10_000, CALL_CASES), CALL_TARGETS);
-    let times = measure("pod", 1, PAGE_CASES);
+    let times = measure("pod", 1, &[UNTRACED, DORMANT]);
     table.compare("A character of a page that Pod::Text formats", &times, &[(DORMANT.0, UNTRACED.0, 1.05)]);
+}
+
+/// Nanoseconds for each character of that page.
+pub fn job() -> Times {
+    measure("pod", 1, JOB_CASES)
 }

@@ -2,9 +2,8 @@
 
 use crate::table::{Table, Target};
 use crate::times::Times;
-use std::env;
-use std::path::PathBuf;
 use std::process::Command;
+use tracetap_tests::installed;
 
 const FILES: [Target; 3] = [
     ("file args=none", "viztracer", 1.0),
@@ -20,15 +19,18 @@ const NEW: &[Target] = &[
     ("another function's counter", "untraced", 1.05),
 ];
 
-pub fn speed(table: &mut Table) {
+/// The lines that a script of `python/` prints, each as a case and a number.
+pub fn run(minor: u8, script: &str) -> Vec<(String, f64)> {
     let release = crate::release();
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let mut python = Command::new(installed(&format!("python-3.{minor}/bin/python")));
+    python.current_dir(release.join("bench")).arg(script).env("PYTHONPATH", release.join("lib/python"));
+    crate::figures(&mut python)
+}
+
+pub fn speed(table: &mut Table) {
     for minor in 11..=14 {
-        let mut python = Command::new(cache.join(format!("tracetap/python-3.{minor}/bin/python")));
-        python.arg(release.join("bench/calls.py")).env("PYTHONPATH", release.join("lib/python"));
         let mut times = Times::default();
-        times.extend(crate::figures(&mut python));
+        times.extend(run(minor, "calls.py"));
         table.compare(
             &format!("A call and its return on Python 3.{minor}"),
             &times,

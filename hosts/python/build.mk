@@ -3,7 +3,7 @@
 PYTHON_LIB := $(RELEASE)/lib/python
 PYTHON_FILES := $(wildcard hosts/python/tracetap/*.py* hosts/python/tracetap/py.typed hosts/python/boot/*.py)
 PYTHON_TOOLS := $(CACHE)/python-3.14/bin
-PYTHON_BACKENDS := counter file forwarder print sampler script
+PYTHON_BACKENDS := counter file forwarder lttng print sampler script usdt
 
 .PHONY: python python-lint
 
@@ -24,10 +24,10 @@ python-lint:
 		$(PYTHON_TOOLS)/mypy --cache-dir /dev/null --python-version $$version || exit; \
 	done
 
-bench-files: $(BENCH)/python_floor.so $(BENCH)/calls.py
+bench-files: $(BENCH)/python_floor.so $(BENCH)/calls.py $(BENCH)/job.py
 
 $(BENCH)/python_floor.so: benches/python/floor.c | native
 	$(CC) $(CFLAGS) -shared -o $@ $<
 
-$(BENCH)/calls.py: benches/python/calls.py | native
+$(BENCH)/%.py: benches/python/%.py | native
 	cp $< $@
