@@ -1,10 +1,9 @@
 //! A program under soak: its VM, how it is reached, and what it holds of the machine.
 
 use std::io::{BufRead, BufReader, Lines, Write};
-use std::net::TcpListener;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::{fs, thread};
-use tracetap_tests::{Otp, Scratch, built, installed, root};
+use tracetap_tests::{Otp, Scratch, built, free_port, installed, root};
 
 const COOKIE: &str = "open-sesame";
 
@@ -54,7 +53,7 @@ impl Vm {
     fn command(self) -> (Command, Option<Vec<String>>) {
         match self {
             Self::Erlang(otp) => {
-                let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+                let port = free_port().to_string();
                 let mut erl = Command::new(otp.program());
                 erl.args(["+S", "2:2", "+sbwt", "none", "-noshell", "-sname", "soaked@localhost"])
                     .args(["-setcookie", COOKIE, "-start_epmd", "false", "-erl_epmd_port", &port])
