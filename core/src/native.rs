@@ -164,6 +164,7 @@ pub fn start() {
         IS_OPEN.store(true, Relaxed);
         // A program that cannot be attached to runs all the same, and `-p` says so.
         let _ = control::listen();
+        crate::permanent::start_from_environment(crate::permanent::to_stderr);
         let start = control::serve_starter(Vec::new(), |parting| {
             if parting == Parting::Quit {
                 std::thread::sleep(SECOND_INTERRUPT);

@@ -3,11 +3,13 @@
 //! The [recorder](tracetap_recorder) carries them from the traced threads to the forwarder's own, where
 //! the [post] hands them to one kind of [`Receiver`], and tries again when that fails.
 
+mod otlp;
 mod post;
 mod socket;
 
 use post::Receiver;
 use std::ffi::CStr;
+use std::sync::Arc;
 use std::time::Duration;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
 use tracetap_recorder::{self as recorder, Options, Patience, Recorder, Thread};
@@ -23,6 +25,8 @@ struct Forwarder {
     /// Where the events go, with no secret in it.
     place: String,
     linger: Duration,
+    /// Present when the receiver is an OpenTelemetry collector.
+    otlp: Option<Arc<otlp::Ledger>>,
 }
 
 /// The receiver that `to=` names, and its name in messages. Nothing is connected yet.
@@ -43,7 +47,6 @@ fn receiver(setup: &mut Setup) -> Result<(Box<dyn Receiver>, String)> {
 }
 
 /// An option that is the path of a PEM file, or its text: the command sends the text to a running target.
-#[expect(dead_code, reason = "no receiver has TLS yet")]
 fn pem(setup: &Setup, option: &str) -> Result<Option<String>> {
     let read = |value: &str| {
         if value.contains("-----BEGIN") {
@@ -67,6 +70,11 @@ impl Backend for Forwarder {
         OptionInfo::new(c"ca", c"a PEM file of the authorities to trust, in place of the system's"),
         OptionInfo::new(c"cert", c"a PEM file with the client's certificate"),
         OptionInfo::new(c"tls-key", c"a PEM file with that certificate's private key"),
+        otlp::HEADERS,
+        otlp::RESOURCE,
+        otlp::PREFIX,
+        otlp::INTERVAL,
+        otlp::TEMPORALITY,
         recorder::COMPRESS,
         recorder::ARGS,
         recorder::DEPTH,
@@ -80,23 +88,31 @@ impl Backend for Forwarder {
         let options = Options::read(setup)?;
         let time = |text: &str| humantime::parse_duration(text).ok().filter(|time| *time <= LONGEST_LINGER);
         let linger = setup.parse_with("linger", "a time of at most 8s", time)?;
-        let (receiver, place) = receiver(setup)?;
+        let (receiver, place, otlp) = match otlp::open(setup)? {
+            Some((receiver, place, ledger)) => (receiver, place, Some(ledger)),
+            None => receiver(setup).map(|(receiver, place)| (receiver, place, None))?,
+        };
         let name = place.clone();
         let write = move |feed| post::run(feed, receiver, &name);
         let recorder = Recorder::start(setup, options, "tracetap-forward", write)?;
-        Ok(Self { recorder, place, linger: linger.unwrap_or(LINGER) })
+        Ok(Self { recorder, place, linger: linger.unwrap_or(LINGER), otlp })
     }
 
     fn probe(&self, offer: &Offer) -> Result<Interest> {
-        Ok(self.recorder.probe(offer))
+        let interest = self.recorder.probe(offer);
+        Ok(if self.otlp.is_some() { otlp::lineage::interest(offer.probe(), interest) } else { interest })
     }
 
     #[inline]
     fn trace(&self, thread: &mut Thread, event: &Event) -> Verdict {
+        if self.otlp.is_some() {
+            otlp::lineage::note(event);
+        }
         self.recorder.trace(thread, event)
     }
 
     fn collect(&self, thread: &mut Thread, event: &Event) -> Result {
+        self.otlp.iter().for_each(|ledger| ledger.collect(event));
         self.recorder.collect(thread, event);
         Ok(())
     }
@@ -104,8 +120,13 @@ impl Backend for Forwarder {
     fn finish(&self, event: &Event) -> Result {
         let account = self.recorder.finish(event, Patience::InAll(self.linger), || ());
         let (delivered, place) = (account.delivered, &self.place);
-        let events = if delivered == 1 { "event" } else { "events" };
-        event.warn(&format!("forwarder: delivered {delivered} {events} to {place}"));
+        let counted = |count, thing| format!("{count} {thing}{}", if count == 1 { "" } else { "s" });
+        let what = match (delivered, self.otlp.as_ref().map_or(0, |ledger| ledger.finish(event))) {
+            (_, 0) => counted(delivered, "event"),
+            (0, points) => counted(points, "data point"),
+            (_, points) => format!("{} and {}", counted(delivered, "event"), counted(points, "data point")),
+        };
+        event.warn(&format!("forwarder: delivered {what} to {place}"));
         if !account.is_closed {
             let linger = humantime::format_duration(self.linger);
             event.error(&format!("forwarder: gave up waiting for {place} after linger={linger}"));

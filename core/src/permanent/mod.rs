@@ -8,7 +8,7 @@ mod journal;
 
 use crate::control::{self, Request};
 use crate::error::Result;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{self, Pipeline};
 use crate::results::summary::Stopped;
 use crate::results::{Batch, Results};
 use crate::tracer::live::Live;
@@ -34,7 +34,7 @@ pub fn default_options() -> Options {
 /// Starts a tracer, or logs why it cannot. `source` tells the user where it was configured. The host is asked
 /// to arm its probes, so the caller must hold nothing that that needs.
 pub fn start(source: &str, configured: Result<(String, Options)>, log: Log) {
-    match configured {
+    match configured.and_then(|(text, options)| Ok((pipeline::expand(&text)?, options))) {
         Ok((pipeline, mut options)) => {
             // So it has the same number on every node, and after each rest.
             let id = 100_000 + (xxh3_64(source.as_bytes()) % 900_000) as u32;

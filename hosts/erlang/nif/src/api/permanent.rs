@@ -1,6 +1,6 @@
 //! What `tracetap_permanent` asks for: the tracers of the application's environment, and their way to the log.
 
-use super::options::{Given, several};
+use super::options::Given;
 use crate::enif::owned::Owned;
 use crate::enif::{Immediate, Term, Type};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,7 +13,10 @@ static LOGGER: AtomicU64 = AtomicU64::new(0);
 /// `tracers` is whatever the user has written: a list of tracers, or one.
 pub fn start(tracers: Term, logger: Immediate) {
     LOGGER.store(logger.bits(), Relaxed);
-    for (index, tracer) in several(tracers).into_iter().enumerate() {
+    let is_list =
+        tracers.list_length().is_some() && tracers.list().next().is_none_or(|first| first.as_i64().is_none());
+    let tracers = if is_list { tracers.list().collect() } else { vec![tracers] };
+    for (index, tracer) in tracers.into_iter().enumerate() {
         permanent::start(&format!("tracers[{}]", index + 1), read(tracer), log);
     }
     permanent::start_from_environment(log);

@@ -1,0 +1,169 @@
+//! One request to a collector, and what OTLP/HTTP says of its answer.
+
+use super::proto::{Refusal, Response};
+use crate::post::Failure;
+use flate2::{Compression, write::GzEncoder};
+use prost::Message;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+use tracetap_abi::Result;
+use ureq::Agent;
+use ureq::http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use ureq::http::{HeaderMap, HeaderValue, Uri};
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+use url::{Position, Url};
+
+/// The only statuses after which a request may be sent again.
+const TRANSIENT: [u16; 4] = [429, 502, 503, 504];
+const LONGEST_ANSWER: u64 = 4 << 20;
+/// The characters of a collector's message that are passed on.
+const LONGEST_MESSAGE: usize = 300;
+/// A shorter word of a header's value is no secret, and would be found in any message.
+const SHORTEST_SECRET: usize = 4;
+
+/// The texts of PEM files.
+pub struct Tls {
+    pub ca: Option<String>,
+    pub cert: Option<String>,
+    pub key: Option<String>,
+}
+
+pub struct Endpoint {
+    agent: Agent,
+    uri: Uri,
+    headers: HeaderMap,
+    compresses: bool,
+}
+
+/// An answer after which the request must not be sent again.
+pub enum Answer {
+    /// The message may be a warning, with nothing rejected.
+    Accepted {
+        rejected: u64,
+        message: String,
+    },
+    Refused(String),
+}
+
+fn certificates(pem: &str, what: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let all = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<std::result::Result<Vec<_>, _>>();
+    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| format!("{what} has no certificate in PEM").into())
+}
+
+impl Tls {
+    fn configure(self) -> Result<TlsConfig> {
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let convert = |all: &[CertificateDer]| {
+            all.iter().map(|der| Certificate::from_der(der).to_owned()).collect::<Vec<_>>()
+        };
+        let roots = match &self.ca {
+            Some(pem) => certificates(pem, "the file of authorities")?,
+            None => rustls_native_certs::load_native_certs().certs,
+        };
+        let client = match (&self.cert, &self.key) {
+            (None, None) => None,
+            (Some(cert), Some(key)) => {
+                let chain = certificates(cert, "the file of the client's certificate")?;
+                let der = PrivateKeyDer::from_pem_slice(key.as_bytes())
+                    .map_err(|_| "the file of the client's key has no unencrypted private key in PEM")?;
+                // ureq would panic at the first request.
+                rustls::sign::CertifiedKey::from_der(chain.clone(), der, &provider).map_err(|error| {
+                    format!("the client's key and certificate cannot be used together: {error}")
+                })?;
+                Some(ClientCert::new_with_certs(&convert(&chain), PrivateKey::from_pem(key.as_bytes())?))
+            }
+            _ => return Err("a client's certificate and its key go together".into()),
+        };
+        let config =
+            TlsConfig::builder().root_certs(RootCerts::new_with_certs(&convert(&roots))).client_cert(client);
+        Ok(config.unversioned_rustls_crypto_provider(provider).build())
+    }
+}
+
+/// A number of seconds, or a date.
+fn retry_after(value: &HeaderValue) -> Option<Duration> {
+    let text = value.to_str().ok()?.trim();
+    let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    text.parse().ok().map(Duration::from_secs).or_else(until)
+}
+
+impl Endpoint {
+    /// A `timeout` of zero is none.
+    pub fn new(
+        url: &Url,
+        headers: HeaderMap,
+        compresses: bool,
+        timeout: Duration,
+        tls: Option<Tls>,
+    ) -> Result<Self> {
+        // Neither a redirect nor a proxy is followed, so the headers go only where the user has said.
+        let config = Agent::config_builder()
+            .max_redirects(0)
+            .proxy(None)
+            .http_status_as_error(false)
+            .timeout_global(Some(timeout).filter(|timeout| !timeout.is_zero()))
+            .user_agent(concat!("tracetap/", env!("CARGO_PKG_VERSION")))
+            .tls_config(tls.map(Tls::configure).transpose()?.unwrap_or_default());
+        let uri =
+            url[..Position::AfterQuery].parse().map_err(|error| format!("the collector's URL: {error}"))?;
+        Ok(Self { agent: config.build().new_agent(), uri, headers, compresses })
+    }
+
+    /// After a failure the same request is to be sent again.
+    pub fn send(&self, body: &[u8]) -> std::result::Result<Answer, Failure> {
+        let mut request = self.agent.post(&self.uri);
+        let mut headers = self.headers.clone();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
+        let packed;
+        let body = if self.compresses {
+            headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            encoder.write_all(body)?;
+            packed = encoder.finish()?;
+            &packed
+        } else {
+            body
+        };
+        request.headers_mut().into_iter().for_each(|own| own.clone_from(&headers));
+        let mut response = request.send(body)?;
+        let status = response.status();
+        // The status stands, even if the rest of the answer is lost.
+        let answer =
+            response.body_mut().with_config().limit(LONGEST_ANSWER).read_to_vec().unwrap_or_default();
+        if status.is_success() {
+            let partial = Response::decode(&answer[..]).unwrap_or_default().partial_success;
+            return Ok(Answer::Accepted {
+                rejected: partial.rejected.max(0) as u64,
+                message: self.quote(partial.message),
+            });
+        }
+        let why = match Refusal::decode(&answer[..]).unwrap_or_default().message {
+            _ if status.is_redirection() => {
+                format!("{status}: a redirect is not followed; give the final URL")
+            }
+            message if message.is_empty() => status.to_string(),
+            message => format!("{status}: {}", self.quote(message)),
+        };
+        if TRANSIENT.contains(&status.as_u16()) {
+            return Err(Failure {
+                why,
+                retry_after: response.headers().get(RETRY_AFTER).and_then(retry_after),
+            });
+        }
+        Ok(Answer::Refused(why))
+    }
+
+    /// A collector's message, which may repeat the secret that it has refused.
+    fn quote(&self, message: String) -> String {
+        let values = self.headers.values().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
+        let words = values.chain(self.uri.query()).flat_map(|value| value.split([' ', '&', '=']));
+        let secrets = words.filter(|word| word.len() >= SHORTEST_SECRET);
+        secrets
+            .fold(message, |message, secret| message.replace(secret, "***"))
+            .chars()
+            .take(LONGEST_MESSAGE)
+            .collect()
+    }
+}

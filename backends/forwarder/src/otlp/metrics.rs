@@ -1,0 +1,217 @@
+//! A tracer's tables as metrics: a data point for each key.
+
+use super::outbox::FULL;
+use super::proto::{self, Any, HistogramPoint, KeyValue, Metric, NumberPoint, Pairs, Points};
+use super::values::{attribute, distinct, integer, text};
+use prost::Message;
+use std::collections::BTreeMap;
+use tracetap_abi::{Results, Row, RowFate, TableInfo, TableKind, Value};
+
+/// A copy of a tracer's rows, which is turned into metrics a little at a time: a histogram's point has every
+/// bucket, and may be far larger than its rows.
+pub struct Reading {
+    tables: Vec<Table>,
+    /// The first is the next, and goes on from this key of its table.
+    metrics: std::vec::IntoIter<(usize, Shape)>,
+    done: usize,
+    period: Period,
+    /// The sum of every row's count.
+    pub count: u64,
+}
+
+/// The time that a reading covers, in nanoseconds since 1970.
+#[derive(Clone, Copy)]
+pub struct Period {
+    pub start: u64,
+    pub end: u64,
+    pub is_delta: bool,
+}
+
+struct Table {
+    name: String,
+    kind: TableKind,
+    /// Empty if each value is a bucket of its own.
+    bounds: Vec<i64>,
+    /// By their attributes, encoded; until the reading is whole, and then in a list.
+    by_key: BTreeMap<Vec<u8>, Total>,
+    totals: Vec<(Vec<u8>, Total)>,
+}
+
+#[derive(Default)]
+struct Total {
+    count: i64,
+    estimate: f64,
+    value: i128,
+    squares: u128,
+    /// A value in each bucket, or the bucket's number; and its count.
+    buckets: Vec<(i64, u64)>,
+}
+
+/// One of the metrics that a table makes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    Main,
+    Estimate,
+    Squares,
+}
+
+fn key(value: Value) -> Option<Any> {
+    let number = value.as_int().map(i128::from).or(value.as_uint().map(i128::from));
+    let bytes = value.as_plain_bytes().map(|bytes| text(String::from_utf8_lossy(bytes)));
+    number.map(integer).or(bytes).or(value.as_bool().map(Any::Bool)).or(value.as_float().map(Any::Double))
+}
+
+/// Those of [`TableKind::Histogram`], where a value is rounded towards zero.
+fn powers_of_two() -> Vec<i64> {
+    (0..63).rev().map(|power| -(1 << power)).chain((0..63).map(|power| (1 << power) - 1)).collect()
+}
+
+impl Table {
+    fn new(info: TableInfo, kind: TableKind) -> Self {
+        let bounds = if kind == TableKind::Histogram { powers_of_two() } else { info.bounds().into() };
+        Self { name: info.name().into(), kind, bounds, by_key: BTreeMap::new(), totals: Vec::new() }
+    }
+
+    fn add(&mut self, info: TableInfo, row: &Row) {
+        let named =
+            info.key_names().zip(row.keys).filter_map(|(name, value)| Some(attribute(name, key(*value)?)));
+        let total = self.by_key.entry(Pairs { pairs: distinct(named) }.encode_to_vec()).or_default();
+        (total.count, total.value) =
+            (total.count.wrapping_add(row.count), total.value.wrapping_add(row.value));
+        (total.estimate, total.squares) = (total.estimate + row.estimate, row.squares);
+        let count = row.count.max(0) as u64;
+        match self.kind {
+            TableKind::Histogram => {
+                total.buckets.push((self.bounds.partition_point(|bound| *bound < row.bucket) as i64, count))
+            }
+            TableKind::Buckets => total.buckets.push((row.bucket, count)),
+            _ => {}
+        }
+    }
+
+    /// The bounds below zero are left out until something falls there, which halves most histograms.
+    fn close(&mut self) {
+        self.totals = std::mem::take(&mut self.by_key).into_iter().collect();
+        self.totals.iter_mut().for_each(|(_, total)| total.buckets.sort_unstable());
+        let negative =
+            self.bounds.partition_point(|bound| *bound < 0).min(self.bounds.len().saturating_sub(1));
+        let mut buckets: Vec<_> = self.totals.iter_mut().flat_map(|(_, total)| &mut total.buckets).collect();
+        if buckets.iter().all(|(bucket, _)| *bucket >= negative as i64) {
+            buckets.iter_mut().for_each(|(bucket, _)| *bucket -= negative as i64);
+            self.bounds.drain(..negative);
+        }
+    }
+
+    fn shapes(&self) -> impl Iterator<Item = Shape> + use<> {
+        let is_sampled = self.totals.iter().any(|(_, total)| total.estimate != total.count as f64);
+        let shapes = [
+            (Shape::Main, true),
+            (Shape::Estimate, is_sampled),
+            (Shape::Squares, self.kind == TableKind::Mean),
+        ];
+        shapes.into_iter().filter_map(|(shape, has_it)| has_it.then_some(shape))
+    }
+
+    fn is_histogram(&self, shape: Shape) -> bool {
+        shape == Shape::Main
+            && matches!(self.kind, TableKind::Mean | TableKind::Histogram | TableKind::Buckets)
+    }
+
+    fn histogram(&self, total: &Total, attributes: Vec<KeyValue>, period: Period) -> HistogramPoint {
+        let (start_time, time, sum) = (period.start, period.end, Some(total.value as f64));
+        let mut point = HistogramPoint { start_time, time, sum, attributes, ..HistogramPoint::default() };
+        point.count = total.count.max(0) as u64;
+        if self.kind == TableKind::Mean {
+            return point;
+        } else if self.bounds.is_empty() {
+            (point.bounds, point.bucket_counts) =
+                total.buckets.iter().map(|(value, count)| (*value as f64, *count)).unzip();
+            point.bucket_counts.push(0);
+        } else {
+            point.bounds = self.bounds.iter().map(|bound| *bound as f64).collect();
+            point.bucket_counts = vec![0; self.bounds.len() + 1];
+            for (bucket, count) in &total.buckets {
+                point.bucket_counts[(*bucket).clamp(0, self.bounds.len() as i64) as usize] += count;
+            }
+            // The table has seen only the numbers of its buckets.
+            point.sum = point.sum.filter(|_| self.kind == TableKind::Histogram);
+        }
+        point.count = point.bucket_counts.iter().sum();
+        point
+    }
+
+    fn point(&self, shape: Shape, (key, total): &(Vec<u8>, Total), period: Period) -> Vec<u8> {
+        let attributes = Pairs::decode(&key[..]).unwrap_or_default().pairs;
+        let (int, double) = match shape {
+            _ if self.is_histogram(shape) => {
+                return self.histogram(total, attributes, period).encode_to_vec();
+            }
+            Shape::Main if self.kind == TableKind::Count => (Some(total.count), 0.0),
+            Shape::Main => (total.value.try_into().ok(), total.value as f64),
+            Shape::Estimate => (None, total.estimate),
+            Shape::Squares => (None, total.squares as f64),
+        };
+        let double = int.is_none().then_some(double);
+        NumberPoint { start_time: period.start, time: period.end, double, int, attributes }.encode_to_vec()
+    }
+
+    fn metric(&self, prefix: &str, shape: Shape, points: Vec<Vec<u8>>, period: Period) -> Metric {
+        let own =
+            self.name.trim_start_matches('@').replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
+        let suffix = match shape {
+            Shape::Main => "",
+            Shape::Estimate => ".estimate",
+            Shape::Squares => ".squares",
+        };
+        let name = format!("{prefix}.{}{suffix}", if own.is_empty() { "anonymous" } else { &own });
+        let temporality = if period.is_delta { proto::DELTA } else { proto::CUMULATIVE };
+        let (mut metric, points) =
+            (Metric { name, ..Metric::default() }, Points { points, temporality, is_monotonic: false });
+        match (shape, self.kind) {
+            _ if self.is_histogram(shape) => metric.histogram = Some(points),
+            (Shape::Main, TableKind::Min | TableKind::Max) => {
+                metric.gauge = Some(Points { temporality: 0, ..points })
+            }
+            (Shape::Main, TableKind::Sum) => metric.sum = Some(points),
+            _ => metric.sum = Some(Points { is_monotonic: true, ..points }),
+        }
+        metric
+    }
+}
+
+impl Reading {
+    /// A reading of deltas takes the rows away.
+    pub fn take(results: &Results, period: Period) -> Self {
+        let (mut tables, mut count) = (Vec::<Table>::new(), 0);
+        results.read(|info, row| {
+            let Some(kind) = info.kind() else { return RowFate::Stays };
+            if tables.last().is_none_or(|table| table.name != info.name()) {
+                tables.push(Table::new(info, kind));
+            }
+            tables.last_mut().into_iter().for_each(|table| table.add(info, row));
+            count = u64::saturating_add(count, row.count.max(0) as u64);
+            if period.is_delta { RowFate::Removed } else { RowFate::Stays }
+        });
+        tables.iter_mut().for_each(Table::close);
+        let shapes = |(index, table): (usize, &Table)| table.shapes().map(move |shape| (index, shape));
+        let metrics = tables.iter().enumerate().flat_map(shapes).collect::<Vec<_>>().into_iter();
+        Self { tables, metrics, done: 0, period, count }
+    }
+
+    /// The next metric and how many points it has. One that is too large for a request comes in parts.
+    pub fn next(&mut self, prefix: &str) -> Option<(Metric, u64)> {
+        let &(table, shape) = self.metrics.as_slice().first()?;
+        let (table, mut points, mut bytes) = (&self.tables[table], Vec::new(), 0);
+        while let Some(total) = table.totals.get(self.done).filter(|_| bytes < FULL) {
+            let point = table.point(shape, total, self.period);
+            (bytes, self.done) = (bytes + point.len(), self.done + 1);
+            points.push(point);
+        }
+        if self.done == table.totals.len() {
+            self.done = 0;
+            self.metrics.next();
+        }
+        let count = points.len() as u64;
+        Some((table.metric(prefix, shape, points, self.period), count))
+    }
+}

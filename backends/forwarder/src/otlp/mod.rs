@@ -1,0 +1,230 @@
+//! `to=otlp+http://`: calls as spans, other events as log records, and the tracer's results as metrics.
+//!
+//! The event path only notes each event's [lineage] and records it. All else is done on the forwarder's thread,
+//! which takes no more events until the collector has answered for those that it has.
+
+mod events;
+mod http;
+pub mod lineage;
+mod metrics;
+mod outbox;
+mod proto;
+mod settings;
+mod values;
+
+use crate::post::{Failure, Post, Receiver};
+use events::Events;
+use http::{Answer, Endpoint};
+use metrics::{Period, Reading};
+use outbox::{Outbox, Request};
+use settings::{Settings, Signal};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use tracetap_abi::{Event, OptionInfo, Results, RowFate, Setup};
+
+pub const HEADERS: OptionInfo = OptionInfo::new(c"headers", c"OTLP: KEY=VALUE,... for each request");
+pub const RESOURCE: OptionInfo =
+    OptionInfo::new(c"resource", c"OTLP: KEY=VALUE,... such as service.name=shop");
+pub const PREFIX: OptionInfo =
+    OptionInfo::new(c"prefix", c"OTLP: how metrics' names begin; tracetap by default");
+pub const INTERVAL: OptionInfo =
+    OptionInfo::new(c"interval", c"OTLP: how often metrics are sent; 60s by default");
+pub const TEMPORALITY: OptionInfo =
+    OptionInfo::new(c"temporality", c"OTLP: cumulative (the default) or delta");
+
+/// How long spans and log records wait for others to share their request.
+const GATHERING: Duration = Duration::from_secs(1);
+/// A request that has failed for this long is given up, since it may be the cause.
+const PERSEVERANCE: Duration = Duration::from_secs(300);
+
+/// The account of the metrics, which the keeper gives. That of the events is the recorder's.
+pub struct Ledger {
+    results: Results,
+    /// Sums of the rows' counts: those that readings have taken away, and those that the collector has.
+    taken: AtomicU64,
+    delivered: AtomicU64,
+    /// Data points: those accepted, and those rejected that the core has not been told of.
+    points: AtomicU64,
+    rejected: AtomicU64,
+}
+
+impl Ledger {
+    pub fn collect(&self, event: &Event) {
+        event.lose(self.rejected.swap(0, Relaxed));
+    }
+
+    /// Counts as dropped what the collector has never had, and returns how many points it has accepted.
+    pub fn finish(&self, event: &Event) -> u64 {
+        self.collect(event);
+        let mut counted = 0;
+        self.results.read(|_, row| {
+            counted = u64::saturating_add(counted, row.count.max(0) as u64);
+            RowFate::Stays
+        });
+        event.lose(
+            counted.saturating_add(self.taken.load(Relaxed)).saturating_sub(self.delivered.load(Relaxed)),
+        );
+        self.points.load(Relaxed)
+    }
+}
+
+struct Exporter {
+    endpoints: [Endpoint; 3],
+    place: String,
+    outbox: Outbox,
+    events: Events,
+    last_closing: Instant,
+    ledger: Arc<Ledger>,
+    prefix: String,
+    interval: Duration,
+    last_reading: Instant,
+    /// That of the last reading.
+    period: Period,
+    /// The reading that is being sent, and whether none of it has been refused.
+    reading: Option<(Reading, bool)>,
+    has_read_last: bool,
+}
+
+/// The receiver, its name in messages, and its ledger.
+type Opened = (Box<dyn Receiver>, String, Arc<Ledger>);
+
+/// `None` if `to=` names another kind of receiver. With `to=otlp`, the environment says where the collector is.
+pub fn open(setup: &mut Setup) -> tracetap_abi::Result<Option<Opened>> {
+    let to = setup.option("to").unwrap_or_default();
+    let url = to.strip_prefix("otlp+");
+    if url.is_none() && to != "otlp" {
+        let own = ["headers", "resource", "prefix", "interval", "temporality"];
+        let misplaced = own.into_iter().find(|name| setup.option(name).is_some());
+        return misplaced
+            .map_or(Ok(None), |name| Err(format!("{name}= goes only with to=otlp+http://...").into()));
+    }
+    let Settings { endpoints, place, resource, prefix, interval, is_delta } = Settings::read(setup, url)?;
+    let (taken, delivered, points, rejected) = Default::default();
+    let ledger = Arc::new(Ledger { results: Results::open(setup)?, taken, delivered, points, rejected });
+    let start = setup.start_wall_time();
+    let exporter = Exporter {
+        endpoints,
+        place: place.clone(),
+        outbox: Outbox::new(resource, setup.pipeline()),
+        events: Events::new(setup.start_time(), start),
+        last_closing: Instant::now(),
+        ledger: ledger.clone(),
+        prefix,
+        interval,
+        last_reading: Instant::now(),
+        period: Period { start, end: start, is_delta },
+        reading: None,
+        has_read_last: false,
+    };
+    Ok(Some((Box::new(exporter), place, ledger)))
+}
+
+impl Receiver for Exporter {
+    fn deliver(&mut self, post: &mut Post) -> Result<(), Failure> {
+        self.send_waiting(post)?;
+        self.events.learn(post.probes());
+        let idle_at = post.parcels().is_empty().then(|| post.time());
+        while let Some(parcel) = post.parcels().first() {
+            self.events.take(&parcel.bytes, &mut self.outbox);
+            post.release(1);
+            self.send_waiting(post)?;
+        }
+        self.events.expire(idle_at, &mut self.outbox);
+        if post.is_last() {
+            self.events.finish(&mut self.outbox);
+        }
+        if post.is_last() || self.last_closing.elapsed() >= GATHERING {
+            self.last_closing = Instant::now();
+            [Signal::Traces, Signal::Logs].into_iter().for_each(|signal| self.outbox.close(signal));
+        }
+        self.send_reading(post)?;
+        if !self.has_read_last && (post.is_last() || self.last_reading.elapsed() >= self.interval) {
+            self.read(post);
+        }
+        self.send_reading(post)
+    }
+}
+
+impl Exporter {
+    fn read(&mut self, post: &Post) {
+        let Period { start, end, is_delta } = self.period;
+        let now = post.header().start_wall_time + post.time();
+        self.period = Period { start: if is_delta { end } else { start }, end: now.max(end + 1), is_delta };
+        let reading = Reading::take(&self.ledger.results, self.period);
+        self.ledger.taken.fetch_add(if is_delta { reading.count } else { 0 }, Relaxed);
+        (self.reading, self.last_reading, self.has_read_last) =
+            (Some((reading, true)), Instant::now(), post.is_last());
+    }
+
+    /// Sends all that is waiting, and the rest of the reading.
+    fn send_reading(&mut self, post: &Post) -> Result<(), Failure> {
+        while let Some((metric, points)) =
+            self.reading.as_mut().and_then(|(reading, _)| reading.next(&self.prefix))
+        {
+            self.outbox.add(Signal::Metrics, &metric, points, 0);
+            self.send_waiting(post)?;
+        }
+        self.outbox.close(Signal::Metrics);
+        self.send_waiting(post)?;
+        match self.reading.take() {
+            Some((reading, true)) if self.period.is_delta => {
+                _ = self.ledger.delivered.fetch_add(reading.count, Relaxed)
+            }
+            Some((reading, true)) => self.ledger.delivered.store(reading.count, Relaxed),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn send_waiting(&mut self, post: &Post) -> Result<(), Failure> {
+        while let Some(request) = self.outbox.requests.pop_front() {
+            if post.is_abandoned() {
+                return Err("the tracer has ended".into());
+            }
+            match self.endpoints[request.signal as usize].send(&request.body) {
+                Ok(answer) => self.settle(&request, answer, post),
+                Err(failure) if request.made.elapsed() > PERSEVERANCE => {
+                    self.settle(&request, Answer::Refused(failure.why), post)
+                }
+                Err(Failure { why, retry_after }) => {
+                    self.outbox.requests.push_front(request);
+                    return Err(Failure { why, retry_after: retry_after.map(|time| time.min(PERSEVERANCE)) });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The messages have no numbers, so that the user hears each once.
+    fn settle(&mut self, request: &Request, answer: Answer, post: &Post) {
+        let (&Request { signal, items, events, .. }, place) = (request, &self.place);
+        let rejected = match answer {
+            Answer::Refused(why) => {
+                post.error(format!(
+                    "forwarder: {place} has refused {}, which are not sent again: {why}",
+                    signal.items()
+                ));
+                self.reading.iter_mut().for_each(|(_, is_whole)| *is_whole &= signal != Signal::Metrics);
+                return post.count_failed(events);
+            }
+            Answer::Accepted { rejected: 0, message } if message.is_empty() => 0,
+            Answer::Accepted { rejected: 0, message } => {
+                post.warn(format!("forwarder: {place} warns: {message}"));
+                0
+            }
+            Answer::Accepted { rejected, message } => {
+                post.error(format!("forwarder: {place} has rejected some {}: {message}", signal.items()));
+                rejected.min(items)
+            }
+        };
+        if signal == Signal::Metrics {
+            self.ledger.points.fetch_add(items - rejected, Relaxed);
+            self.ledger.rejected.fetch_add(rejected, Relaxed);
+        }
+        // The collector does not say which, and a span is of two events unless its entry was lost.
+        let lost = (events * rejected).div_ceil(items);
+        post.count_failed(lost);
+        post.count_delivered(events - lost);
+    }
+}

@@ -1,0 +1,225 @@
+//! What the options say, and where they are silent, the traced program's `OTEL_` variables.
+
+use super::http::{Endpoint, Tls};
+use super::proto::{Any, KeyValue};
+use super::values::{attribute, text};
+use percent_encoding::percent_decode_str;
+use std::collections::BTreeMap;
+use std::time::Duration;
+use tracetap_abi::{Result, Setup};
+use ureq::http::{HeaderMap, HeaderName, HeaderValue};
+use url::{Position, Url};
+
+const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    Traces,
+    Logs,
+    Metrics,
+}
+
+impl Signal {
+    fn name(self) -> &'static str {
+        ["traces", "logs", "metrics"][self as usize]
+    }
+
+    pub fn items(self) -> &'static str {
+        ["spans", "log records", "data points"][self as usize]
+    }
+
+    /// `OTEL_EXPORTER_OTLP_TRACES_NAME`, say, or else `OTEL_EXPORTER_OTLP_NAME`.
+    fn variable(self, name: &str) -> Option<Given> {
+        let own = format!("OTEL_EXPORTER_OTLP_{}_{name}", self.name().to_uppercase());
+        variable(&own).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+    }
+}
+
+/// A setting, and what the user calls it.
+struct Given {
+    name: String,
+    value: String,
+}
+
+/// One that is empty is not set.
+fn variable(name: &str) -> Option<Given> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_string();
+    (!value.is_empty()).then(|| Given { name: name.into(), value })
+}
+
+fn option(setup: &Setup, name: &str) -> Option<Given> {
+    setup.option(name).map(|value| Given { name: format!("{name}="), value: value.into() })
+}
+
+impl Given {
+    /// The value is never quoted, since it may be a secret.
+    fn refuse<T>(&self, why: &str) -> Result<T> {
+        Err(format!("{}: {why}", self.name).into())
+    }
+
+    fn milliseconds(self) -> Result<Duration> {
+        self.value
+            .parse()
+            .map(Duration::from_millis)
+            .or_else(|_| self.refuse("expected a number of milliseconds"))
+    }
+
+    /// The place of the value among these words.
+    fn choice(self, words: &[&str]) -> Result<usize> {
+        let place = words.iter().position(|word| word.eq_ignore_ascii_case(&self.value));
+        place.map_or_else(|| self.refuse(&format!("expected {}", words.join(" or "))), Ok)
+    }
+
+    fn file(self) -> Result<String> {
+        std::fs::read_to_string(&self.value)
+            .or_else(|error| self.refuse(&format!("cannot read the file: {error}")))
+    }
+
+    fn pairs(&self) -> Result<Vec<(String, String)>> {
+        let decode = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+        let pair = |pair: &str| match pair.split_once('=') {
+            Some((key, value)) if !key.trim().is_empty() => Ok((decode(key), decode(value))),
+            _ => self
+                .refuse("expected KEY=VALUE, with commas between several; write a comma in a value as %2C"),
+        };
+        self.value.split(',').filter(|pair| !pair.trim().is_empty()).map(pair).collect()
+    }
+
+    fn headers(&self) -> Result<HeaderMap> {
+        let header = |(name, value): (String, String)| match (
+            HeaderName::try_from(name),
+            HeaderValue::try_from(value),
+        ) {
+            (Ok(name), Ok(value)) => Ok((name, value)),
+            _ => self.refuse("a name or a value has a character that HTTP does not allow there"),
+        };
+        self.pairs()?.into_iter().map(header).collect()
+    }
+
+    /// A signal's own variable is its whole URL. Any other setting is a base.
+    fn url(&self, signal: Signal) -> Result<Url> {
+        let mut url = Url::parse(&self.value).or_else(|error| self.refuse(&error.to_string()))?;
+        if !["http", "https"].contains(&url.scheme()) {
+            return self.refuse("expected a URL of http or https");
+        } else if !url.username().is_empty() || url.password().is_some() {
+            return self.refuse("give credentials as a header, such as headers=Authorization=Basic%20...");
+        } else if !self.name.contains(&signal.name().to_uppercase()) {
+            url.set_path(&format!("{}/v1/{}", url.path().trim_end_matches('/'), signal.name()));
+        }
+        Ok(url)
+    }
+}
+
+pub struct Settings {
+    /// By [`Signal`].
+    pub endpoints: [Endpoint; 3],
+    /// The collector's name in messages.
+    pub place: String,
+    pub resource: Vec<KeyValue>,
+    pub prefix: String,
+    pub interval: Duration,
+    pub is_delta: bool,
+}
+
+impl Settings {
+    /// `url` is what follows `otlp+`, if anything does.
+    pub fn read(setup: &Setup, url: Option<&str>) -> Result<Self> {
+        let [traces, logs, metrics] =
+            [Signal::Traces, Signal::Logs, Signal::Metrics].map(|signal| endpoint(setup, url, signal));
+        let ((traces, url), (logs, _), (metrics, _)) = (traces?, logs?, metrics?);
+        let interval =
+            |text: &str| humantime::parse_duration(text).ok().filter(|time| *time >= SHORTEST_INTERVAL);
+        let interval = match setup.parse_with("interval", "a time of at least 1s", interval)? {
+            None => variable("OTEL_METRIC_EXPORT_INTERVAL").map(Given::milliseconds).transpose()?,
+            given => given,
+        };
+        let temporality = option(setup, "temporality")
+            .or_else(|| variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"))
+            .map(|given| given.choice(&["cumulative", "delta", "lowmemory"]));
+        let is_name = |text: &str| {
+            text.starts_with(char::is_alphabetic)
+                && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
+        };
+        let prefix = setup
+            .parse_with("prefix", "a name such as shop.orders", |text| is_name(text).then(|| text.into()))?;
+        Ok(Self {
+            endpoints: [traces, logs, metrics],
+            place: format!("otlp+{}", &url[..Position::AfterPort]),
+            resource: resource(setup)?,
+            prefix: prefix.unwrap_or("tracetap".into()),
+            interval: interval.unwrap_or(DEFAULT_INTERVAL).max(SHORTEST_INTERVAL),
+            is_delta: temporality.transpose()?.is_some_and(|choice| choice > 0),
+        })
+    }
+}
+
+fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint, Url)> {
+    let theirs = signal.variable("ENDPOINT").map(|given| given.url(signal));
+    let (url, is_theirs) = match to {
+        Some(to) => {
+            let url = Given { name: "to=".into(), value: to.into() }.url(signal)?;
+            let is_theirs =
+                theirs.is_none_or(|theirs| theirs.is_ok_and(|theirs| theirs.origin() == url.origin()));
+            (url, is_theirs)
+        }
+        None => {
+            if let Some(given) = signal.variable("PROTOCOL").filter(|given| given.value != "http/protobuf") {
+                return given
+                    .refuse("only http/protobuf is spoken; name that port, as in to=otlp+http://HOST:4318");
+            }
+            let default = || Given { name: String::new(), value: DEFAULT_ENDPOINT.into() }.url(signal);
+            (theirs.unwrap_or_else(default)?, true)
+        }
+    };
+    // The program's variables may be for another collector, whose secrets are not this one's to see.
+    let variable = |name| signal.variable(name).filter(|_| is_theirs);
+    let pem = |option, name| match crate::pem(setup, option)? {
+        None => variable(name).map(Given::file).transpose(),
+        given => Ok(given),
+    };
+    let tls = || -> Result<Tls> {
+        let (cert, key) = (pem("cert", "CLIENT_CERTIFICATE")?, pem("tls-key", "CLIENT_KEY")?);
+        Ok(Tls { ca: pem("ca", "CERTIFICATE")?, cert, key })
+    };
+    let headers = option(setup, "headers").or_else(|| variable("HEADERS")).map(|given| given.headers());
+    let compresses = match setup.parse("compress", "true or false")? {
+        Some(compresses) => compresses,
+        None => variable("COMPRESSION").map(|given| given.choice(&["none", "gzip"])).transpose()? == Some(1),
+    };
+    let timeout = variable("TIMEOUT").map(Given::milliseconds).transpose()?.unwrap_or(DEFAULT_TIMEOUT);
+    let tls = (url.scheme() == "https").then(tls).transpose()?;
+    Ok((Endpoint::new(&url, headers.transpose()?.unwrap_or_default(), compresses, timeout, tls)?, url))
+}
+
+fn resource(setup: &Setup) -> Result<Vec<KeyValue>> {
+    let line = |path| std::fs::read_to_string(path).unwrap_or_default().trim_end().to_string();
+    let (node, pid) = (setup.node(), std::process::id());
+    let service = match node.split_once('@') {
+        Some((name, _)) if name != "nonode" => name.into(),
+        _ => format!("unknown_service:{}", line("/proc/self/comm")),
+    };
+    let host = line("/proc/sys/kernel/hostname");
+    let defaults = [
+        ("service.name", service),
+        ("service.instance.id", format!("{host}/{pid}")),
+        ("host.name", host),
+        ("telemetry.sdk.name", "tracetap".into()),
+        ("telemetry.sdk.version", env!("CARGO_PKG_VERSION").into()),
+        ("telemetry.sdk.language", setup.language().into()),
+        ("tracetap.node", node.into()),
+    ];
+    let mut all: BTreeMap<_, _> =
+        defaults.into_iter().map(|(key, value)| (key.to_string(), text(value))).collect();
+    all.insert("process.pid".into(), Any::Int(pid.into()));
+    let pairs = |given: Option<Given>| given.map_or(Ok(Vec::new()), |given| given.pairs());
+    let named = variable("OTEL_SERVICE_NAME").map(|given| ("service.name".into(), given.value));
+    let given = pairs(variable("OTEL_RESOURCE_ATTRIBUTES"))?
+        .into_iter()
+        .chain(named)
+        .chain(pairs(option(setup, "resource"))?);
+    all.extend(given.map(|(key, value)| (key, text(value))));
+    Ok(all.into_iter().map(|(key, value)| attribute(key, value)).collect())
+}
