@@ -54,6 +54,7 @@ fn certificates(pem: &str, what: &str) -> Result<Vec<CertificateDer<'static>>> {
 
 impl Tls {
     fn configure(self) -> Result<TlsConfig> {
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let convert = |all: &[CertificateDer]| {
             all.iter().map(|der| Certificate::from_der(der).to_owned()).collect::<Vec<_>>()
