@@ -128,7 +128,9 @@ fn the_secrets_of_the_program_s_own_collector_go_to_no_other() {
 #[test]
 fn tls_checks_both_ends() {
     let scratch = Scratch::default();
-    scratch.shell(&format!("bash '{}' 127.0.0.1", root().join("tests/fixtures/certificates.sh").display())).ok();
+    scratch
+        .shell(&format!("bash '{}' 127.0.0.1", root().join("tests/fixtures/certificates.sh").display()))
+        .ok();
     let collector = Collector::start_in(scratch, json!({"tls": ["server.pem", "server.key", "ca.pem"]}));
     let send = |options: &str, variables: &[(&str, &str)]| {
         let pipeline = format!("{ORDERS} | forwarder to=otlp+https://{} {options}", collector.address);

@@ -92,16 +92,11 @@ fn spans_are_right_through_drops_and_every_event_is_delivered_or_counted() {
 fn a_counter_is_a_sum_and_keeps_its_cheap_plan() {
     let collector = Collector::start(json!({}));
     let pipeline = format!("erlang:work:f:function-entry | counter | {}", collector.forwarder());
-    let plan = |pipeline: &str| {
-        let run = collector
-            .scratch
-            .tracetap(&["--json", "--explain", "-c", &erl("work:calls(4, 2500)"), "-t", pipeline])
-            .ok();
-        assert_eq!((run.counts(1), &run.summary(1)["dropped"]), (vec![10_000], &json!(0)));
-        run.stderr.lines().filter(|line| line.contains("call_count")).collect::<String>()
-    };
-    let exported = plan(&pipeline);
-    assert!(!exported.is_empty() && exported == plan("erlang:work:f:function-entry | counter"));
+    let attach = format!("{{ok, T}} = tracetap:attach({pipeline:?}, #{{explain => true}})");
+    let program =
+        erl(&format!("{attach}, work:calls(4, 2500), {{ok, #{{dropped := 0}}}} = tracetap:detach(T)"));
+    let run = collector.scratch.shell(&format!("ERL_LIBS='{}' {program}", built("lib").display())).ok();
+    assert!(run.stdout.contains("1 function: the VM's counters"), "{run:?}");
     let [metric] = &collector.items("metrics")[..] else { panic!() };
     assert_eq!(
         (&metric["sum"]["aggregation_temporality"], &metric["sum"]["is_monotonic"]),

@@ -30,7 +30,8 @@ fn read(tracer: Term) -> Result<(String, Options), Error> {
         }
         _ => (tracer, permanent::default_options()),
     };
-    Ok((pipeline.to_text().ok_or(SHAPE)?, options))
+    let is_text = matches!(pipeline.type_of(), Type::List | Type::Bitstring);
+    Ok((pipeline.to_text().filter(|_| is_text).ok_or(SHAPE)?, options))
 }
 
 /// While the VM halts, no Erlang code runs.
