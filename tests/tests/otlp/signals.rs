@@ -93,10 +93,11 @@ fn a_counter_is_a_sum_and_keeps_its_cheap_plan() {
     let collector = Collector::start(json!({}));
     let pipeline = format!("erlang:work:f:function-entry | counter | {}", collector.forwarder());
     let attach = format!("{{ok, T}} = tracetap:attach({pipeline:?}, #{{explain => true}})");
-    let program =
-        erl(&format!("{attach}, work:calls(4, 2500), {{ok, #{{dropped := 0}}}} = tracetap:detach(T)"));
+    let program = erl(&format!(
+        "work:f(0), {attach}, work:calls(4, 2500), {{ok, #{{dropped := 0}}}} = tracetap:detach(T)"
+    ));
     let run = collector.scratch.shell(&format!("ERL_LIBS='{}' {program}", built("lib").display())).ok();
-    assert!(run.stdout.contains("1 function: the VM's counters"), "{run:?}");
+    assert!(run.stdout.contains("1 function: call_count"), "{run:?}");
     let [metric] = &collector.items("metrics")[..] else { panic!() };
     assert_eq!(
         (&metric["sum"]["aggregation_temporality"], &metric["sum"]["is_monotonic"]),

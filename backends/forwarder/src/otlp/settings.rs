@@ -195,13 +195,14 @@ fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint
 }
 
 fn resource(setup: &Setup) -> Result<Vec<KeyValue>> {
-    let line = |path| std::fs::read_to_string(path).unwrap_or_default().trim_end().to_string();
-    let (node, pid) = (setup.node(), std::process::id());
+    let (node, pid) = (setup.node(), setup.pid());
     let service = match node.split_once('@') {
         Some((name, _)) if name != "nonode" => name.into(),
-        _ => format!("unknown_service:{}", line("/proc/self/comm")),
+        _ => format!("unknown_service:{}", setup.program()),
     };
-    let host = line("/proc/sys/kernel/hostname");
+    // A recording knows its machine only by the node's name.
+    let here = std::fs::read_to_string("/proc/sys/kernel/hostname").ok().filter(|_| !setup.is_replay());
+    let host = here.as_deref().or(node.rsplit('@').next()).unwrap_or_default().trim_end().to_string();
     let defaults = [
         ("service.name", service),
         ("service.instance.id", format!("{host}/{pid}")),
