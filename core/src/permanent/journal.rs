@@ -7,7 +7,7 @@ use crate::results::summary::{Stopped, Summary};
 use crate::text::{counted, printable};
 use std::time::{Duration, Instant};
 
-/// In each period a tracer may log so many lines of its output and of warnings, and its drops once.
+/// In each period a tracer may log so many lines of its output and of warnings, and its drops and its errors once.
 const PERIOD: Duration = Duration::from_secs(60);
 const OUTPUT_LINES: u64 = 100;
 const WARNING_LINES: u64 = 20;
@@ -47,6 +47,7 @@ struct Page {
     output_lines: u64,
     warning_lines: u64,
     has_drops: bool,
+    has_errors: bool,
 }
 
 impl Journal {
@@ -115,8 +116,12 @@ impl Journal {
 
     pub fn note_drops(&mut self, summary: &Summary) {
         let Summary { offered, dropped, errors, .. } = *summary;
-        if !self.page.has_drops && self.told != (dropped, errors) {
-            (self.page.has_drops, self.told) = (true, (dropped, errors));
+        let (more_drops, more_errors) = (dropped > self.told.0, errors > self.told.1);
+        // An outage's first error must not put off the news of its first drops.
+        if more_drops && !self.page.has_drops || more_errors && !self.page.has_errors {
+            self.page.has_drops |= more_drops;
+            self.page.has_errors |= more_errors;
+            self.told = (dropped, errors);
             let (offered, errors) = (counted(offered, "event"), counted(errors, "error"));
             self.write(Level::Warning, &format!("so far {offered}, {dropped} dropped, {errors}"));
             for (count, why) in &summary.drops {
