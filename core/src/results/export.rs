@@ -44,8 +44,8 @@ unsafe extern "C" fn read(
             bounds: info.bounds.as_ptr(),
             bound_count: info.bounds.len() as u32,
         };
-        // SAFETY: the visitor and its context belong together, and the table and the row outlive the call.
         totals.retain(number, |key, bucket, cell| {
+            // SAFETY: the visitor and its context belong together, and the table and the row outlive the call.
             show_row(key, bucket, cell, |row| unsafe { visit(context, &table, row) })
         });
     }
