@@ -1,11 +1,13 @@
 //! Folded stacks, and the flame graph that inferno draws from them.
 
-use super::tree::{NodeId, Profile};
+use super::tree::{Node, NodeId, Profile};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 use std::io::{self, Write};
+use tracetap_core::text::CUT;
 
 /// A box that is narrower than this part of the whole is not drawn.
 const NARROWEST: f64 = 1e-4;
+const LONGEST_SUBTITLE: usize = 150;
 
 /// A name that readers of folded stacks take for no separator, comment, second count or annotation.
 fn frame(name: &str) -> String {
@@ -33,11 +35,20 @@ pub fn folded(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     lines(profile, &own).try_for_each(|line| writeln!(out, "{line}"))
 }
 
+/// The notes, as far as they fit on a line.
+fn subtitle(notes: &[String]) -> Option<String> {
+    let mut line = format!("Note: {}", notes.join("; "));
+    if let Some((end, _)) = line.char_indices().nth(LONGEST_SUBTITLE) {
+        line.replace_range(end.., CUT);
+    }
+    (!notes.is_empty()).then_some(line)
+}
+
 pub fn flamegraph(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     // Each stack that is too narrow to draw is added to its outermost narrow part, which bounds the lines.
     let totals = profile.totals();
     let is_narrow = |index: usize| totals[index] < totals[0] * NARROWEST;
-    let amount = |(index, node): (usize, &super::tree::Node)| match is_narrow(index) {
+    let amount = |(index, node): (usize, &Node)| match is_narrow(index) {
         true if is_narrow(node.parent.index()) => 0.0,
         true => totals[index],
         false => node.own,
@@ -46,7 +57,7 @@ pub fn flamegraph(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let lines: Vec<_> = lines(profile, &amounts).collect();
     let mut options = Options::default();
     options.title = profile.unit.title();
-    options.subtitle = (!profile.notes.is_empty()).then(|| format!("Note: {}", profile.notes.join(". ")));
+    options.subtitle = subtitle(&profile.notes);
     options.count_name = profile.unit.word().into();
     options.min_width = 100.0 * NARROWEST;
     options.hash = true;

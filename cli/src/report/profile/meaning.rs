@@ -122,7 +122,7 @@ impl Survey {
     }
 }
 
-/// The function of a call's event, named as its language's stacks name it.
+/// The function of a call's event, named in its language's way.
 fn function(event: &Event, calls: &mut Profile) -> FunctionId {
     let (probe, text) = (event.probe, |name| event.get(name).and_then(|value| value.as_text()));
     let name = match probe.provider.as_str() {

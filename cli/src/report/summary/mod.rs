@@ -84,7 +84,8 @@ impl Summary {
     }
 }
 
-fn functions(out: &mut Out, profile: &Profile) -> io::Result<()> {
+/// A profile's busiest functions.
+pub fn functions(profile: &Profile, out: &mut Out) -> io::Result<()> {
     let (unit, all) = (profile.unit, profile.totals()[0]);
     let mut lines = profile.table();
     lines.retain(|line| line.total > 0.0 || line.function.calls > 0.0);
@@ -100,14 +101,15 @@ fn functions(out: &mut Out, profile: &Profile) -> io::Result<()> {
     let total = if unit == Unit::Calls { "sum of durations" } else { "total" };
     let heading = ["function", "calls", "self", "%", total, "%", "longest"];
     let title = format!("{}: {}", unit.title(), amount(all));
-    let by_self = greatest(&lines, |line| (line.own, &line.function.name));
-    if lines.len() <= ROWS || unit == Unit::Calls {
+    let is_long = lines.len() > ROWS && unit != Unit::Calls;
+    let by_self = greatest(lines.iter().filter(|line| !is_long || line.own > 0.0), |line| (line.own, &line.function.name));
+    if !is_long {
         section(out, &(title + &of(lines.len())), &heading, by_self.into_iter().map(row).collect())?;
     } else {
         let by_total = greatest(&lines, |line| (line.total, &line.function.name));
         section(
             out,
-            &format!("{title}, by self{}", of(lines.len())),
+            &format!("{title}, by self (the first of {} functions)", lines.len()),
             &heading,
             by_self.into_iter().map(row).collect(),
         )?;
@@ -197,7 +199,7 @@ impl Writer for Summary {
         recordings.iter().try_for_each(|recording| self.recording(out, recording))?;
         self.probes(out, recordings)?;
         self.tasks(out, recordings)?;
-        self.profiler.finish(recordings, |_| {}).iter().try_for_each(|profile| functions(out, profile))?;
+        self.profiler.finish(recordings, |_| {}).iter().try_for_each(|profile| functions(profile, out))?;
         let Activity { collections, messages, .. } = &self.activity;
         amounts(out, "Garbage collections", ["kind", "time", "longest"], collections, time)?;
         Ok(amounts(out, "Messages", ["messages", "words", "largest"], messages, count)?)
