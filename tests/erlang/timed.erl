@@ -1,6 +1,6 @@
 %% Calls of every shape, for the tests of profiles.
 -module(timed).
--export([run/0, loop/1, leaves/1, crowd/1, chat/1]).
+-export([run/0, kill/0, victim/1, loop/1, leaves/1, crowd/1, chat/1]).
 
 run() ->
     Workers = [spawn_monitor(fun work/0) || _ <- [1, 2]],
@@ -26,6 +26,16 @@ pass(0) -> throw(up);
 pass(N) -> [pass(N - 1)].
 
 nap() -> receive after 30 -> ok end.
+
+kill() ->
+    {Victim, Monitor} = spawn_monitor(?MODULE, victim, [self()]),
+    receive ready -> exit(Victim, kill) end,
+    receive {'DOWN', Monitor, _, _, _} -> ok end.
+
+victim(Parent) ->
+    fib(1),
+    Parent ! ready,
+    receive after infinity -> ok end.
 
 loop(0) -> ok;
 loop(N) -> loop(N - 1).

@@ -35,7 +35,9 @@ impl Times {
 
 /// The digits of a word such as `1,500ns`.
 fn number(word: &str) -> u64 {
-    word.replace(|its: char| !its.is_ascii_digit(), "").parse().unwrap_or_else(|_| panic!("{word} is no number"))
+    word.replace(|its: char| !its.is_ascii_digit(), "")
+        .parse()
+        .unwrap_or_else(|_| panic!("{word} is no number"))
 }
 
 /// What a program prints, which must have no complaint.
@@ -70,7 +72,8 @@ pub fn pprof(scratch: &Scratch, file: &str, kind: &str) -> Times {
 pub fn callgrind(scratch: &Scratch, file: &str) -> Times {
     let [own, total] = ["--inclusive=no", "--inclusive=yes"].map(|mode| {
         let arguments = [mode, "--threshold=100", "--auto=no", "--show-percs=no", file];
-        let (text, mut numbers) = (output(scratch, Command::new("callgrind_annotate").args(arguments)), Numbers::new());
+        let (text, mut numbers) =
+            (output(scratch, Command::new("callgrind_annotate").args(arguments)), Numbers::new());
         let lines = text.lines().skip_while(|line| !line.contains("file:function")).skip(2);
         for (amount, place) in lines.filter_map(|line| line.trim().split_once(' ')) {
             let name = place.split_once(':').unwrap().1;
@@ -84,7 +87,8 @@ pub fn callgrind(scratch: &Scratch, file: &str) -> Times {
 
 /// The name and the amount of each box, as an XML parser reads them.
 pub fn flamegraph(scratch: &Scratch, file: &str, unit: &str) -> Vec<(String, u64)> {
-    let titles = output(scratch, Command::new("python3").arg(root().join("tests/python/formats/titles.py")).arg(file));
+    let titles =
+        output(scratch, Command::new("python3").arg(root().join("tests/python/formats/titles.py")).arg(file));
     let read = |title: &str| {
         let (name, rest) = title.rsplit_once(" (").unwrap();
         (name.into(), number(rest.split_once(&format!(" {unit}, ")).unwrap().0))

@@ -75,7 +75,8 @@ fn erlang_s_times_are_right_through_recursion_tail_calls_exceptions_and_waiting(
     let events = events(&scratch);
     // A probe's name has no quotes.
     let name = |event: &Value| argument(event, "mfa").replace('\'', "");
-    let [wall, running] = [false, true].map(|running| model(&events, |event| event["task"].to_string(), name, running));
+    let [wall, running] =
+        [false, true].map(|running| model(&events, |event| event["task"].to_string(), name, running));
     assert!(wall.own["timed:nap/0"] >= 60_000_000 && running.own["timed:nap/0"] < wall.own["timed:nap/0"]);
     for (options, kind, expected) in [(&[][..], "wall", wall), (&["--running"], "running", running)] {
         let run = stacks(&scratch, options);
@@ -85,20 +86,27 @@ fn erlang_s_times_are_right_through_recursion_tail_calls_exceptions_and_waiting(
         all_agree(&scratch, options, [kind, "ns"], &expected);
     }
     let calls = calls(&scratch);
-    assert_eq!(["fib", "even", "odd", "pass"].map(|name| calls[&format!("timed:{name}/1")]), [354, 102, 102, 8]);
+    assert_eq!(
+        ["fib", "even", "odd", "pass"].map(|name| calls[&format!("timed:{name}/1")]),
+        [354, 102, 102, 8]
+    );
 }
 
 #[test]
 fn an_entry_that_two_probes_report_is_one_call_even_with_no_arguments() {
-    let scratch = record(&erl("timed:run()"), "erlang:timed::function-*, erlang:timed::local-function-entry +args=none");
+    let scratch = record(
+        &erl("timed:run()"),
+        "erlang:timed::function-*, erlang:timed::local-function-entry +args=none",
+    );
     assert_eq!(calls(&scratch)["timed:fib/1"], 354);
     let run = stacks(&scratch, &["--running"]).says(0, "t.tap lacks erlang:::process-scheduled");
-    assert!(folded(&run.stdout).own["timed:nap/0"] >= 60_000_000 && !run.stderr.contains("still open"));
+    assert!(folded(&run.stdout).own["timed:nap/0"] >= 60_000_000);
 }
 
 #[test]
 fn python_s_tasks_share_their_thread_s_time_and_any_name_stays_text() {
-    let names = ["<script>alert(1)</script>&amp;", "a;b", "(7) x", "ends in 5", "two\nlines", "k_[k]", "名前"];
+    let names =
+        ["<script>alert(1)</script>&amp;", "a;b", "(7) x", "ends in 5", "two\nlines", "k_[k]", "名前"];
     let scratch = Scratch::default();
     scratch.write("timed.py", fs::read(root().join("tests/python/formats/timed.py")).unwrap());
     let command = format!("python3 timed.py '{}'", names.join("' '"));
@@ -110,7 +118,15 @@ fn python_s_tasks_share_their_thread_s_time_and_any_name_stays_text() {
     assert_eq!(folded(&stacks(&scratch, &[]).stdout).sum(), expected.sum());
 
     let boxes = flamegraph(&scratch, "t.svg", "ns");
-    let shown = ["__main__:<script>alert(1)</script>&amp,", "__main__:a,b", "__main__:(7) x", "'__main__:ends in 5'", "__main__:two\\nlines", "'__main__:k_[k]'", "__main__:名前"];
+    let shown = [
+        "__main__:<script>alert(1)</script>&amp,",
+        "__main__:a,b",
+        "__main__:(7) x",
+        "'__main__:ends in 5'",
+        "__main__:two\\nlines",
+        "'__main__:k_[k]'",
+        "__main__:名前",
+    ];
     for (name, shown) in names.iter().zip(shown) {
         let total = expected.total[&format!("__main__:{}", name.replace('\n', "\\n"))];
         assert!(boxes.contains(&(shown.into(), total)), "{shown} in {boxes:?}");
@@ -145,8 +161,20 @@ fn calls_whose_returns_were_given_up_are_counted_and_their_time_is_set_apart() {
 }
 
 #[test]
+fn a_killed_process_s_call_is_not_timed_to_the_end_of_the_trace() {
+    for (exits, note) in
+        [("", "with erlang:::process-exit"), (", erlang:::process-exit", "with no end in the trace")]
+    {
+        let scratch = record(&erl("timed:kill(), timed:run()"), &format!("erlang:timed::function-*{exits}"));
+        let times = folded(&stacks(&scratch, &[]).says(0, note).stdout);
+        assert!(times.total["timed:victim/1"] < times.total["timed:kill/0"], "{times:?}");
+    }
+}
+
+#[test]
 fn sampled_calls_give_estimates_and_no_self_times() {
-    let scratch = record(&erl("timed:leaves(1000)"), "erlang:timed:leaf:function-* | sampler every=10 per=task");
+    let scratch =
+        record(&erl("timed:leaves(1000)"), "erlang:timed:leaf:function-* | sampler every=10 per=task");
     assert_eq!(stacks(&scratch, &[]).says(0, "the calls were sampled").stdout, "timed:leaf/1 1000\n");
 
     let probes = "erlang:timed:leaf:function-* | sampler every=10 per=task stack=true";
@@ -166,7 +194,8 @@ fn a_trace_with_no_returns_gives_counts_and_one_with_no_calls_says_what_to_recor
 
 #[test]
 fn calls_that_are_open_at_either_end_of_a_rotated_trace_are_told_of() {
-    let scratch = record(&erl("timed:leaves(3000)"), "erlang:timed::function-* +rotate=100k");
+    let scratch =
+        record(&erl("timed:leaves(3000)"), "erlang:timed::function-*, erlang:::process-exit +rotate=100k");
     let first = stacks(&scratch, &[]).says(0, "still open at the end");
     let events = events(&scratch);
     let time = |event: Option<&Value>| event.unwrap()["elapsed"].as_u64().unwrap();
@@ -184,7 +213,10 @@ fn recorded_samples_become_cpu_time() {
     let samples: f64 = events(&scratch).iter().map(|event| event["weight"].as_f64().unwrap_or(1.0)).sum();
     let run = stacks(&scratch, &[]);
     let times = folded(&run.stdout);
-    assert!(run.stdout.contains("profile_work:outer/0;profile_work:middle/0;profile_work:spin/1 "), "{run:?}");
+    assert!(
+        run.stdout.contains("profile_work:outer/0;profile_work:middle/0;profile_work:spin/1 "),
+        "{run:?}"
+    );
     assert_eq!(times.sum(), samples as u64);
     all_agree(&scratch, &[], ["samples", "samples"], &times);
     assert_eq!(pprof(&scratch, "t.pb.gz", "cpu").sum(), 1_000_000 * times.sum());

@@ -23,7 +23,10 @@ fn it_tells_of_the_recording_its_probes_functions_collections_and_messages() {
     let scratch = record(&erl("timed:run(), timed:chat(50)"), &probes);
     let (summary, events) = (report(&scratch, &[]).stdout, events(&scratch));
     let start = format!("t.tap: {} events, 0 dropped\n  from     erlang on nonode@nohost", events.len());
-    assert!(summary.starts_with(&start) && summary.contains(&probes) && !summary.contains("Note"), "{summary}");
+    assert!(
+        summary.starts_with(&start) && summary.contains(&probes) && !summary.contains("Note"),
+        "{summary}"
+    );
     assert_eq!(cell(&table(&summary, "Probes"), "erlang:timed:fib/1:function-entry", "events"), "354");
     assert_eq!(cell(&table(&summary, "Time in calls, waiting included"), "timed:nap/0", "calls"), "2");
     assert!(cell(&table(&summary, "The same, by total"), "timed:run/0", "total").ends_with('s'));

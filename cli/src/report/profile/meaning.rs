@@ -48,6 +48,7 @@ pub struct Survey {
     known: usize,
     next: usize,
     scheduling: [bool; 2],
+    has_exits: bool,
     /// Whether some function's exceptions would go unseen.
     pub lacks_exceptions: bool,
 }
@@ -64,6 +65,11 @@ impl Survey {
         self.scheduling == [true; 2]
     }
 
+    /// Whether a process can end unseen. One that is killed has no event for its open calls.
+    pub fn lacks_exits(&self, recording: &Recording) -> bool {
+        recording.header.language == "erlang" && !self.has_exits
+    }
+
     fn update(&mut self, recording: &Recording) {
         if std::mem::replace(&mut self.known, recording.probes.len()) == self.known {
             return;
@@ -72,6 +78,7 @@ impl Survey {
         for probe in recording.probes.iter().filter(|probe| probe.index >= first && probe.is_selected) {
             self.next = self.next.max(probe.index + 1);
             if probe.role == Role::Instant {
+                self.has_exits |= probe.event == "process-exit";
                 SCHEDULING
                     .iter()
                     .zip(&mut self.scheduling)

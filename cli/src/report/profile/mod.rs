@@ -131,7 +131,10 @@ impl Profiler {
         self.seen.resize_with(recordings.len(), Seen::default);
         let dropped = |index: usize| recordings[index].dropped.saturating_sub(self.seen[index].given_up);
         let end = |index: usize| {
-            self.seen[index].last.filter(|_| dropped(index) == 0 && !self.seen[index].survey.lacks_exceptions)
+            let Seen { last, survey, .. } = &self.seen[index];
+            last.filter(|_| {
+                dropped(index) == 0 && !survey.lacks_exceptions && !survey.lacks_exits(&recordings[index])
+            })
         };
         let (mut calls, partial) = self.pairing.finish(end, &mut visit);
         if self.is_sampled || calls.is_empty() {
@@ -194,6 +197,12 @@ impl Profiler {
         let timed = || recordings.iter().zip(&self.seen).filter(|(_, seen)| seen.has_calls);
         if timed().any(|(_, seen)| seen.survey.lacks_exceptions) {
             calls.note("function-exception was not traced, so a call that raised has no end".into());
+        }
+        if unseen > 0 && timed().any(|(recording, seen)| seen.survey.lacks_exits(recording)) {
+            calls.note(
+                "with erlang:::process-exit, a call that is still open would be timed up to the last event"
+                    .into(),
+            );
         }
         if calls.unit == Unit::Running {
             for (Recording { name, .. }, _) in timed().filter(|(_, seen)| !seen.survey.has_scheduling()) {

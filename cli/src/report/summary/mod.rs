@@ -102,7 +102,9 @@ pub fn functions(profile: &Profile, out: &mut Out) -> io::Result<()> {
     let heading = ["function", "calls", "self", "%", total, "%", "longest"];
     let title = format!("{}: {}", unit.title(), amount(all));
     let is_long = lines.len() > ROWS && unit != Unit::Calls;
-    let by_self = greatest(lines.iter().filter(|line| !is_long || line.own > 0.0), |line| (line.own, &line.function.name));
+    let by_self = greatest(lines.iter().filter(|line| !is_long || line.own > 0.0), |line| {
+        (line.own, &line.function.name)
+    });
     if !is_long {
         section(out, &(title + &of(lines.len())), &heading, by_self.into_iter().map(row).collect())?;
     } else {
