@@ -5,12 +5,14 @@ use crate::output::say;
 use crate::report::profile::{self, Render, Unit};
 use crate::report::{Destination, Format};
 use crate::trace::{self, Progress, Session, Tracer};
-use anyhow::{Context, Result, ensure};
-use clap::{Args, ValueEnum};
+use anyhow::{Result, bail, ensure};
+use clap::Args;
 use std::path::{Path, PathBuf};
 use tracetap_core::control::Request;
 use tracetap_core::results::Output;
 use tracetap_core::{Datum, Row};
+
+const FORMATS: &str = "folded, flamegraph, pprof, callgrind or summary";
 
 #[derive(Args)]
 pub struct Profile {
@@ -19,8 +21,8 @@ pub struct Profile {
     /// How many samples to take each second, on each thread that is busy
     #[arg(long, value_name = "N", default_value_t = 997, value_parser = clap::value_parser!(u32).range(1..=5000))]
     hz: u32,
-    /// folded, flamegraph, pprof, callgrind or summary; by default, what -o's extension stands for, or folded
     #[arg(long, value_enum, hide_possible_values = true)]
+    #[arg(help = format!("{FORMATS}; by default, what -o's extension stands for, or folded"))]
     format: Option<Format>,
     /// Write to this file, in place of standard output
     #[arg(short = 'o', value_name = "FILE")]
@@ -76,9 +78,12 @@ pub fn run(Profile { target, hz, format, output, limits }: &Profile) -> Result<u
 /// `.txt` stands for events in a report, and for folded stacks here.
 fn renderer(format: Option<Format>, output: Option<&Path>) -> Result<Render> {
     let implied = || Format::of_path(output?).filter(|format| *format != Format::Text);
-    let format = format.or_else(implied).unwrap_or(Format::Folded);
-    format.renderer().with_context(|| {
-        let name = format.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
-        format!("a profile cannot be written as {name}; choose --format folded, flamegraph, pprof, callgrind or summary")
+    Ok(match format.or_else(implied).unwrap_or(Format::Folded) {
+        Format::Summary => profile::functions,
+        Format::Flamegraph => profile::flamegraph,
+        Format::Folded => profile::folded,
+        Format::Pprof => profile::pprof,
+        Format::Callgrind => profile::callgrind,
+        _ => bail!("that format is of events, and a profile has none; choose a --format of {FORMATS}"),
     })
 }

@@ -172,6 +172,21 @@ fn a_killed_process_s_call_is_not_timed_to_the_end_of_the_trace() {
 }
 
 #[test]
+fn two_calls_are_not_joined_when_the_events_between_them_are_dropped() {
+    let scratch = Scratch::default();
+    scratch.write("stalled.pl", fs::read(root().join("tests/perl/stalled.pl")).unwrap());
+    let script = "mkfifo slow; (until [ -e stalled ]; do sleep 0.01; done; cat slow > t.tap) &
+        tracetap -c 'perl stalled.pl' -t 'perl:main::sub-* | file path=slow'; wait";
+    scratch.shell(script).ok();
+    let run = stacks(&scratch, &[]).says(0, "with no end in the trace").says(0, "with no entry in the trace");
+    let events = report(&scratch, &["--json", "--width", "8"]).json("event", 1);
+    let is_before = |event: &Value| event["args"]["args"].as_str().is_some_and(|args| args.contains('x'));
+    let next = events.iter().rposition(is_before).unwrap() + 2;
+    let time = |index: usize| events[index]["elapsed"].as_u64().unwrap();
+    assert!(folded(&run.stdout).total["main::outer"] < time(next) - time(0), "{run:?}");
+}
+
+#[test]
 fn sampled_calls_give_estimates_and_no_self_times() {
     let scratch =
         record(&erl("timed:leaves(1000)"), "erlang:timed:leaf:function-* | sampler every=10 per=task");
@@ -232,6 +247,6 @@ fn the_profile_command_writes_the_same_formats() {
     let [samples, cpu] = ["samples", "cpu"].map(|kind| pprof(&scratch, "p", kind).total["main::spin"]);
     assert_eq!(cpu, 2_000_000 * samples);
     assert!(profile(&["--format", "summary"]).ok().stdout.contains("main::spin"));
-    profile(&["-o", "p.json"]).says(1, "a profile cannot be written as json");
+    profile(&["-o", "p.json"]).says(1, "a profile has none");
     assert_eq!(scratch.files(), ["p", "p.svg"]);
 }

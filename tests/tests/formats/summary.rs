@@ -31,6 +31,8 @@ fn it_tells_of_the_recording_its_probes_functions_collections_and_messages() {
     assert_eq!(cell(&table(&summary, "Time in calls, waiting included"), "timed:nap/0", "calls"), "2");
     assert!(cell(&table(&summary, "The same, by total"), "timed:run/0", "total").ends_with('s'));
     assert!(table(&summary, "Tasks")[0].contains(&"running"));
+    let filtered = report(&scratch, &["--probes", "erlang:timed:nap:"]).stdout;
+    assert!(filtered.contains("the 4 events that the filters choose"), "{filtered}");
 
     let of = |probe: &str| events.iter().filter(|event| event["probe"] == probe).collect::<Vec<_>>();
     let (collections, sends) = (of("erlang:::gc_major-end"), of("erlang:::message-send"));

@@ -13,6 +13,7 @@ mod pprof;
 mod stacks;
 mod tree;
 
+pub use super::summary::functions;
 pub use callgrind::callgrind;
 pub use folded::{flamegraph, folded};
 pub use pairing::{Call, Ending};
@@ -27,7 +28,7 @@ use pairing::{MOST_OPEN, Pairing, Partial, Place, Step, UNTIMED};
 use std::io;
 use tracetap_abi::Role;
 use tracetap_core::text::counted;
-use tracetap_format::value::{Name, Stored};
+use tracetap_format::value::{Name, Stored, Value};
 use tree::NodeId;
 
 /// What has been seen of a recording.
@@ -95,15 +96,15 @@ impl Profiler {
             (_, Some(stack)) => self.stacks.add_stack(stack, weight),
         }
         let argument = |place: Option<usize>| { event.stored.arguments }.nth(place?);
-        let level = |place| argument(place)?.as_int()?.try_into().ok();
+        let number = |value: Option<Value>| value?.as_int()?.try_into().ok();
         let step = match meaning {
-            Meaning::Entry { function, depth } => match argument(depth).map(|depth| depth.decode()) {
-                Some(Stored::Nothing) => (seen.given_up += 1, Step::GivenUp { function, weight }).1,
-                _ => Step::Entry { function, level: level(depth), weight },
+            Meaning::Entry { function, depth } => match argument(depth).map(|depth| number(Some(depth))) {
+                Some(None) => (seen.given_up += 1, Step::GivenUp { function, weight }).1,
+                level => Step::Entry { function, level: level.flatten(), weight },
             },
             Meaning::Exit { function, depth, raised, ending } => {
-                let ending = if level(raised) == Some(1) { Ending::Raised } else { ending };
-                Step::Exit { function, level: level(depth), ending }
+                let ending = if number(argument(raised)) == Some(1) { Ending::Raised } else { ending };
+                Step::Exit { function, level: number(argument(depth)), ending }
             }
             Meaning::Count(function) => (self.has_untimed = true, Step::Count { function, weight }).1,
             Meaning::Scheduled(is_on) => Step::Scheduled(is_on),

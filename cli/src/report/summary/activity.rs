@@ -84,7 +84,8 @@ pub struct Tasks {
     all: HashMap<Box<[u8]>, Task>,
     /// The most events that a task can have had while it was forgotten.
     pub forgotten: f64,
-    /// The times of its first and last events.
+    /// The events that the filters have let through, and the times of the first and the last.
+    pub events: u64,
     pub span: Option<(u64, u64)>,
     lost_until: u64,
 }
@@ -121,6 +122,7 @@ impl Activity {
         self.is_sampled |= weight != 1.0;
         let tasks = slot(&mut self.recordings, event.recording.index);
         let (first, last) = tasks.span.unwrap_or((time, time));
+        tasks.events += 1;
         tasks.span = Some((first.min(time), last.max(time)));
         let task = match tasks.all.get_mut(event.task.bytes()) {
             Some(task) => task,

@@ -36,7 +36,11 @@ impl Summary {
             lines.push(format!("  from     {} on {}, pid {}", header.language, header.node, header.pid));
             lines.push(format!("  by       {}", header.pipeline));
         }
-        if let Some((first, last)) = self.activity.recordings.get(recording.index).and_then(|its| its.span) {
+        let tasks = self.activity.recordings.get(recording.index);
+        if let Some(shown) = Some(tasks.map_or(0, |tasks| tasks.events)).filter(|shown| shown < events) {
+            lines.push(format!("  shown    the {} that the filters choose", counted(shown, "event")));
+        }
+        if let Some((first, last)) = tasks.and_then(|tasks| tasks.span) {
             let start = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_nanos(first));
             let start = if recording.has_header() { format!(", from {start}") } else { String::new() };
             lines.push(format!("  for      {}{start}", time((last - first) as f64)));
