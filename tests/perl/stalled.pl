@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 # Calls outer twice. The first call's return and the second's entry fall while a stalled trace drops events.
 use v5.26;
 use warnings;

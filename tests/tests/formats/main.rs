@@ -162,9 +162,7 @@ fn calls_whose_returns_were_given_up_are_counted_and_their_time_is_set_apart() {
 
 #[test]
 fn a_killed_process_s_call_is_not_timed_to_the_end_of_the_trace() {
-    for (exits, note) in
-        [("", "with erlang:::process-exit"), (", erlang:::process-exit", "with no end in the trace")]
-    {
+    for (exits, note) in [("", "with erlang:::process-exit"), (", erlang:::process-exit", "0 dropped")] {
         let scratch = record(&erl("timed:kill(), timed:run()"), &format!("erlang:timed::function-*{exits}"));
         let times = folded(&stacks(&scratch, &[]).says(0, note).stdout);
         assert!(times.total["timed:victim/1"] < times.total["timed:kill/0"], "{times:?}");
