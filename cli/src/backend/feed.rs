@@ -31,6 +31,9 @@ pub struct Feed {
 
 pub fn run(feed: &Feed) -> Result<u8> {
     let lines = events::read(&feed.events)?;
+    if lines.is_empty() {
+        say("there are no events");
+    }
     let mut options = made_up::install(&lines)?;
     let events = events::prepare(&lines)?;
     verdicts::watch(&mut options)?;

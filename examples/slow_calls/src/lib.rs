@@ -38,8 +38,7 @@ impl Backend for SlowCalls {
     fn create(setup: &mut Setup) -> Result<Self> {
         let to_nanos = |ms: &str| ms.parse::<f64>().ok().filter(|ms| *ms >= 0.0).map(|ms| (ms * 1e6) as u64);
         let nanos = setup.parse_with("ms", "a number of milliseconds", to_nanos)?.unwrap_or(100_000_000);
-        // The first word counts the slots that are in use.
-        setup.task_words((1 + SLOTS * SLOT_WORDS) as u32);
+        setup.task_words((SLOTS * SLOT_WORDS) as u32);
         setup.configure("dynvarsize", "32m")?;
         Ok(Self { nanos, origin: setup.start_time() - 1 })
     }
@@ -48,59 +47,59 @@ impl Backend for SlowCalls {
         let (probe, calls) = (offer.probe(), Interest::always().reading_calls().reading_time());
         Ok(match (probe.role(), probe.argument_index("args")) {
             (Role::Instant, _) => Interest::never(),
-            (Role::Entry, Some(place)) => calls.reading_argument(place).with_word(place as u64 + 1),
-            _ => calls,
+            (_, Some(place)) => calls.reading_argument(place).with_word(place as u64),
+            // An argument that does not exist reads as nothing.
+            (_, None) => calls.with_word(probe.arguments().len() as u64),
         })
     }
 
     fn trace(&self, (): &mut (), event: &Event) -> Verdict {
-        match event.probe().role() {
-            _ if !event.is_paired() => Verdict::Keep,
-            Role::Entry => self.begin(event),
-            _ => self.end(event),
+        match (event.probe().role(), event.is_paired()) {
+            (Role::Entry, true) => self.begin(event),
+            (Role::Entry, false) => {}
+            (_, true) => return self.end(event),
+            (_, false) => event.warn("slow_calls: give it the entries too, as with function-*"),
         }
+        Verdict::Keep
     }
 }
 
-/// The count of slots in use, and the slots.
-fn state<'e>(event: &Event<'e>) -> Option<(&'e Cell<u64>, &'e [Slot])> {
-    let (used, slots) = event.task_state(true)?.split_first()?;
-    Some((used, slots.as_chunks().0))
+/// The task's slots; none if there is no room, which the core counts as a drop.
+fn slots<'e>(event: &Event<'e>, create: bool) -> &'e [Slot] {
+    event.task_state(create).unwrap_or_default().as_chunks().0
 }
 
 impl SlowCalls {
     /// The core keeps one word until the call ends: here its start, and in the low byte its slot.
-    fn begin(&self, event: &Event) -> Verdict {
-        let Some((used, slots)) = state(event) else { return Verdict::Keep };
-        let index = used.get();
-        if event.remember(event.time().saturating_sub(self.origin) << 8 | index)
-            && let Some((slot, place)) = slots.get(index as usize).zip(event.word().checked_sub(1))
+    fn begin(&self, event: &Event) {
+        let index = match event.recall_parent() {
+            0 => 0,
+            parent => (usize::from(parent as u8) + 1).min(SLOTS),
+        };
+        if event.remember(event.time().saturating_sub(self.origin) << 8 | index as u64)
+            && let Some(slot) = slots(event, true).get(index)
         {
-            let mut text = [0; SLOT_BYTES];
-            let length = event.format(event.argument(place as usize), &mut text).len();
+            let (mut text, place) = ([0; SLOT_BYTES], event.word() as usize);
+            let length = event.format(event.argument(place), &mut text).len();
             text[length..].fill(0);
             slot.iter()
                 .zip(text.as_chunks().0)
                 .for_each(|(word, bytes)| word.set(u64::from_ne_bytes(*bytes)));
-            used.set(index + 1);
         }
-        Verdict::Keep
     }
 
     fn end(&self, event: &Event) -> Verdict {
-        let (word @ 1.., Some((used, slots))) = (event.recall(), state(event)) else { return Verdict::Keep };
-        let (start, index) = (self.origin + (word >> 8), word & 0xff);
-        // Zeroed state is freed. Any later slots are of calls whose ends were never seen.
-        let freed = slots.get(index as usize..used.replace(index) as usize).unwrap_or_default();
-        let text = freed.first().map(|slot| slot.each_ref().map(|word| word.get().to_ne_bytes()));
-        freed.as_flattened().iter().for_each(|word| word.set(0));
-
-        let nanos = event.time().saturating_sub(start);
+        let word @ 1.. = event.recall() else { return Verdict::Keep };
+        // Taking the text zeroes the slot, and the core frees state that is all zero.
+        let slot = slots(event, false).get(usize::from(word as u8));
+        let text =
+            slot.map_or([[0; 8]; SLOT_WORDS], |slot| slot.each_ref().map(|word| word.take().to_ne_bytes()));
+        let nanos = event.time().saturating_sub(self.origin + (word >> 8));
         if nanos < self.nanos {
             return Verdict::Keep;
         }
         event.add_field(c"micros", (nanos / 1000).into());
-        if let Some(text) = text.iter().flat_map(|text| text.as_flattened().split(|byte| *byte == 0)).next() {
+        if let Some(text @ [_, ..]) = text.as_flattened().split(|byte| *byte == 0).next() {
             event.add_field(c"args", Value::text(text));
         }
         Verdict::Pass

@@ -1,5 +1,7 @@
 //! `backend check` passes sound backends, and finds each fault of `plugins/faulty.c`.
 
+use std::os::unix::net::UnixListener;
+use std::{io, thread};
 use tracetap_tests::{Run, Scratch, built};
 
 /// Only a hang may take this long, however loaded the machine is.
@@ -31,10 +33,19 @@ fn finds(fault: &str, trial: &str, why: &str) {
 
 #[test]
 fn the_stock_backends_and_the_examples_pass() {
+    let scratch = Scratch::default();
+    let receiver = UnixListener::bind(scratch.path("events.sock")).unwrap();
+    thread::spawn(move || {
+        for mut sender in receiver.incoming().flatten() {
+            thread::spawn(move || io::copy(&mut sender, &mut io::sink()));
+        }
+    });
+    let to = format!("to=unix://{}", scratch.path("events.sock").display());
     let all: [&[&str]; _] = [
         &["calls", "on=return :::function-*"],
         &["counter", "by=task,args.message,stack"],
         &["file", "path=a.tap", "overwrite=true"],
+        &["forwarder", &to],
         &["print"],
         &["process", "to=shop", "--events", SENDS],
         &["sampler", "every=2", "per=task", "stack=true"],

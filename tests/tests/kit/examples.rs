@@ -52,6 +52,7 @@ fn slow_calls_keeps_tasks_apart_and_times_calls_too_deep_to_have_arguments() {
     let fields: Vec<_> = run.stdout.lines().map(|line| line.split_once("micros=").unwrap().1).collect();
     let cut = format!("3000000 args=[{}...", "a".repeat(124));
     assert_eq!(fields, ["3000000", "4000000", "5000000 args=[15]", "6000000 args=[14]", &cut]);
+    feed("slow_calls", "0 1 erlang:m:f/1:function-return").says(0, "give it the entries too");
 }
 
 #[test]

@@ -12,8 +12,10 @@ pub fn feed(backends: &str, events: &str) -> Run {
 fn what_print_shows_is_what_was_written() {
     let events = include_str!("values.events");
     assert_eq!(feed("print", events).ok().stdout, events);
-    let as_saved = format!("\u{feff}# A comment\n\n{}", events.trim_end()).replace('\n', " \r\n");
-    assert_eq!(feed("print", &as_saved).ok().stdout, events);
+    for line_end in [" \r\n", "\r"] {
+        let as_saved = format!("\u{feff}# A comment\n\n{}", events.trim_end()).replace('\n', line_end);
+        assert_eq!(feed("print", &as_saved).ok().stdout, events);
+    }
 }
 
 #[test]

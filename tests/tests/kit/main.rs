@@ -4,4 +4,5 @@
 mod checking;
 mod examples;
 mod feeding;
+mod harness;
 mod projects;

@@ -79,9 +79,14 @@ unsafe extern "C" fn create(setup: *mut tt_setup, instance: *mut *mut c_void) ->
         let settings: Vec<_> =
             settings.map(|given| tt_setting { name: lend(given.name), value: lend(given.value) }).collect();
         lent.settings = settings.as_ptr();
-        for text in
-            [&mut lent.pipeline, &mut lent.language, &mut lent.node, &mut lent.directory, &mut lent.notation]
-        {
+        for text in [
+            &mut lent.pipeline,
+            &mut lent.language,
+            &mut lent.node,
+            &mut lent.directory,
+            &mut lent.notation,
+            &mut lent.program,
+        ] {
             *text = lend(*text);
         }
         create(setup, instance)

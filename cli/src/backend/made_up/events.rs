@@ -66,8 +66,8 @@ pub fn read(path: &Path) -> Result<Vec<Line>> {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Line>> {
-    let mut reader = Reader::default();
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let (text, mut reader) = (text.replace("\r\n", "\n"), Reader::default());
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim));
     let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let parse = |(number, line)| {
         reader.rest = line;
