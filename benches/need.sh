@@ -1,6 +1,8 @@
 # shellcheck shell=bash
-# Valgrind counts the event path's instructions and its stores. scripts/need sources this, with the phase in $1.
+# Valgrind counts the event path's instructions and its stores, and GNU time gives a report's peak of memory.
+# scripts/need sources this, with the phase in $1.
 
 case $1 in
-  test | bench) install_missing valgrind ;;
+  test) install_missing valgrind ;;
+  bench) install_missing valgrind time ;;
 esac

@@ -6,7 +6,10 @@ mod erlang;
 mod native;
 mod perl;
 mod profile;
+mod programs;
 mod python;
+mod report;
+mod scale;
 mod sharing;
 mod table;
 mod times;
@@ -27,6 +30,9 @@ const PARTS: &[(&str, Part)] = &[
     ("attach", attach::speed),
     ("python", python::speed),
     ("perl", perl::speed),
+    ("report", report::speed),
+    ("programs", programs::slowdown),
+    ("scale", scale::growth),
     ("memory", erlang::memory),
 ];
 

@@ -2,7 +2,7 @@
 
 use crate::{backend, calls, profile, report, roster, top};
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -98,20 +98,13 @@ pub enum Overhead {
     Percent(f64),
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Trace {
     #[command(flatten)]
     pub target: Target,
 
-    /// A tracer: 'PROBES | BACKEND key=value ... | BACKEND ...'; repeatable
-    #[arg(short = 't', value_name = "PIPELINE", help_heading = "Tracers")]
-    pipelines: Vec<String>,
-    /// A D program; every -n and -s together form one
-    #[arg(short = 'n', value_name = "PROGRAM", help_heading = "Tracers")]
-    programs: Vec<String>,
-    /// A D program in a file
-    #[arg(short = 's', value_name = "FILE", help_heading = "Tracers")]
-    scripts: Vec<PathBuf>,
+    #[command(flatten)]
+    pub tracers: Tracers,
     /// The D program's macro arguments: $1, $2 and so on
     #[arg(value_name = "ARGUMENT", allow_negative_numbers = true)]
     pub operands: Vec<String>,
@@ -133,6 +126,20 @@ pub struct Trace {
     /// Check the tracers, and do not trace
     #[arg(short = 'e')]
     pub check: bool,
+}
+
+// What to run, live or over a recording.
+#[derive(Args, Clone, Default)]
+pub struct Tracers {
+    /// A tracer: 'PROBES | BACKEND key=value ... | BACKEND ...'; repeatable
+    #[arg(short = 't', value_name = "PIPELINE", help_heading = "Tracers")]
+    pipelines: Vec<String>,
+    /// A D program; every -n and -s together form one
+    #[arg(short = 'n', value_name = "PROGRAM", help_heading = "Tracers")]
+    programs: Vec<String>,
+    /// A D program in a file
+    #[arg(short = 's', value_name = "FILE", help_heading = "Tracers")]
+    scripts: Vec<PathBuf>,
     /// Print only what the tracers print, and warnings
     #[arg(short = 'q')]
     quiet: bool,
@@ -152,6 +159,7 @@ pub struct Trace {
 #[derive(Clone)]
 pub struct Words(pub Vec<String>);
 
+#[derive(Clone)]
 pub enum Part {
     Pipeline(String),
     Program(String),
@@ -176,7 +184,7 @@ fn overhead(text: &str) -> Result<Overhead, String> {
     }
 }
 
-fn setting(text: &str) -> Result<(String, String), Infallible> {
+pub fn setting(text: &str) -> Result<(String, String), Infallible> {
     let (name, value) = text.split_once('=').unwrap_or((text, ""));
     Ok((name.into(), value.into()))
 }
@@ -195,13 +203,27 @@ impl Target {
 impl Trace {
     /// Every -x, and the flags that stand for one.
     pub fn settings(&self) -> Vec<(String, String)> {
-        let flags = [(self.quiet, "quiet"), (self.flow, "flowindent"), (self.zero, "zdefs")];
+        let Tracers { quiet, flow, zero, .. } = self.tracers;
+        let flags = [(quiet, "quiet"), (flow, "flowindent"), (zero, "zdefs")];
         let given = flags.into_iter().filter(|(given, _)| *given);
         given.map(|(_, name)| (name.into(), String::new())).chain(self.limits.settings.clone()).collect()
     }
 
     pub fn has_program(&self) -> bool {
-        !self.programs.is_empty() || !self.scripts.is_empty()
+        !self.tracers.programs.is_empty() || !self.tracers.scripts.is_empty()
+    }
+}
+
+impl Tracers {
+    /// Fills in `parts`.
+    fn order(&mut self, matches: &ArgMatches) {
+        let places = |name| matches.indices_of(name).into_iter().flatten();
+        let mut parts: Vec<_> =
+            places("pipelines").zip(self.pipelines.iter().cloned().map(Part::Pipeline)).collect();
+        parts.extend(places("programs").zip(self.programs.iter().cloned().map(Part::Program)));
+        parts.extend(places("scripts").zip(self.scripts.iter().cloned().map(Part::Script)));
+        parts.sort_by_key(|(place, _)| *place);
+        self.parts = parts.into_iter().map(|(_, part)| part).collect();
     }
 }
 
@@ -209,16 +231,13 @@ impl Trace {
 pub fn parse() -> Command {
     let matches = Line::command().get_matches();
     let Line { other, mut trace } = Line::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    if let Some(other) = other {
+    if let Some(mut other) = other {
+        if let (Command::Report(report), Some((_, its))) = (&mut other, matches.subcommand()) {
+            report.tracers.order(its);
+        }
         return other;
     }
-    let places = |name| matches.indices_of(name).into_iter().flatten();
-    let mut parts: Vec<_> =
-        places("pipelines").zip(trace.pipelines.iter().cloned().map(Part::Pipeline)).collect();
-    parts.extend(places("programs").zip(trace.programs.iter().cloned().map(Part::Program)));
-    parts.extend(places("scripts").zip(trace.scripts.iter().cloned().map(Part::Script)));
-    parts.sort_by_key(|(place, _)| *place);
-    trace.parts = parts.into_iter().map(|(_, part)| part).collect();
+    trace.tracers.order(&matches);
     let complaint = match trace.operands.first() {
         Some(operand) if !trace.has_program() => {
             format!("unexpected '{operand}'; quote a command or a pipeline as one word")
@@ -226,7 +245,7 @@ pub fn parse() -> Command {
         _ if trace.background && !trace.target.attaches() => {
             "--background needs --node NAME or -p PID".into()
         }
-        _ if trace.parts.is_empty() && !trace.list => {
+        _ if trace.tracers.parts.is_empty() && !trace.list => {
             "give a tracer: -t PIPELINE, -n PROGRAM or -s FILE".into()
         }
         _ => return Command::Trace(Box::new(trace)),

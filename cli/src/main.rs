@@ -23,7 +23,7 @@ fn main() -> ExitCode {
         Command::Top(top) => top::run(&top),
         Command::Status(status) => roster::status(&status),
         Command::Stop(stop) => roster::stop(&stop),
-        Command::Report(report) => report::run(&report).map(|()| 0),
+        Command::Report(report) => report::run(&report),
         Command::Backend(kit) => backend::run(&kit),
     };
     match outcome {

@@ -22,6 +22,7 @@ pub use crate::event::dispatch::{fire, fire_at, forgo, forgo_where};
 pub use crate::event::route::Demand;
 pub use crate::event::skips::Watch;
 pub use crate::event::tasks::Tasks;
+pub use crate::event::thread::Seat;
 pub use crate::fork::{PerProcess, is_forked, revive};
 pub use crate::loader::copy_sized;
 pub use crate::os::{Process, lock, now, pin, spawn};

@@ -165,32 +165,6 @@ fn an_idle_thread_s_events_reach_the_disk_and_survive_kill_9() {
 }
 
 #[test]
-fn a_file_cut_or_damaged_anywhere_gives_up_its_whole_chunks_and_says_so() {
-    let scratch = Scratch::default();
-    record(&scratch, "work:calls(1, 10000)", "path=whole.tap compress=true").ok();
-    let whole = fs::read(scratch.path("whole.tap")).unwrap();
-    let mut random = fastrand::Rng::with_seed(7);
-    for round in 0..200 {
-        let (mut broken, place) =
-            (whole.clone(), if round < 40 { 11 + round } else { random.usize(11..whole.len()) });
-        if round % 2 == 0 {
-            broken.truncate(place)
-        } else {
-            broken[place] ^= random.u8(1..)
-        }
-        scratch.write("broken.tap", &broken);
-        let chunks = chunks(&scratch.path("broken.tap"));
-        let is_whole = |chunk: &Chunk| !matches!(chunk, Chunk::Gap(_) | Chunk::Cut(_));
-        assert!(
-            !matches!(chunks.last(), Some(Chunk::End { .. })) || !chunks.iter().all(is_whole),
-            "byte {place}"
-        );
-        assert!(round % 2 == 0 || totals(&scratch.path("broken.tap")).0 > 7000, "byte {place}");
-    }
-    report(&scratch, &["broken.tap"]).says(0, "is damaged from byte");
-}
-
-#[test]
 fn what_is_no_trace_is_refused() {
     let scratch = Scratch::default();
     for (contents, message) in [

@@ -2,9 +2,12 @@
 
 use super::Format;
 use super::filter::Filter;
+use crate::arguments::{Limits, Part, Trace, Tracers, duration, setting};
+use anyhow::{Result, ensure};
 use clap::Args;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 #[derive(Args)]
 pub struct Report {
@@ -28,4 +31,51 @@ pub struct Report {
     pub width: u32,
     #[command(flatten)]
     pub filter: Filter,
+
+    #[command(flatten, next_help_heading = "Tracers")]
+    pub tracers: Tracers,
+    /// The D program's next macro argument: $1, then $2 and so on
+    #[arg(long = "arg", value_name = "ARGUMENT", allow_hyphen_values = true)]
+    operands: Vec<String>,
+    /// Stop each tracer after this much recorded time
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    duration: Option<Duration>,
+    /// Stop each tracer when this many events have reached its last backend
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_events: Option<u64>,
+    /// Change a setting, such as aggsize=1g
+    #[arg(short = 'x', value_name = "NAME[=VALUE]", value_parser = setting)]
+    settings: Vec<(String, String)>,
+}
+
+impl Report {
+    /// The files that it reads.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        let scripts = self.tracers.parts.iter().filter_map(|part| match part {
+            Part::Script(path) => Some(path.as_path()),
+            _ => None,
+        });
+        self.sources.iter().map(Path::new).chain(scripts)
+    }
+
+    /// The command that would run its tracers live, if it has any.
+    pub fn trace(&self, json: bool) -> Result<Option<Trace>> {
+        let Self { tracers, operands, duration, max_events, settings, .. } = self;
+        if tracers.parts.is_empty() {
+            ensure!(
+                operands.is_empty() && settings.is_empty() && duration.is_none() && max_events.is_none(),
+                "--arg, --duration, --max-events and -x are for tracers: give -t, -n or -s, or use --to"
+            );
+            return Ok(None);
+        }
+        let (duration, max_events, settings) = (*duration, *max_events, settings.clone());
+        let limits = Limits { duration, max_events, settings, ..Limits::default() };
+        Ok(Some(Trace {
+            tracers: tracers.clone(),
+            operands: operands.clone(),
+            limits,
+            json,
+            ..Trace::default()
+        }))
+    }
 }

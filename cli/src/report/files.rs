@@ -91,7 +91,7 @@ impl Files {
                 self.scout = Some((Chunks::new(file), path, stream));
                 continue;
             };
-            match chunks.scan().with_context(|| format!("cannot read {}", path.display()))? {
+            match chunks.next_packed().with_context(|| format!("cannot read {}", path.display()))? {
                 None => self.scout = None,
                 Some(Found::Broken(chunk)) => intake.take(stream, chunk)?,
                 Some(Found::Whole { offset, head, .. }) if head.kind == Some(Kind::Events) => {

@@ -23,7 +23,7 @@ pub struct Filter {
     probes: Option<Probes>,
     /// Take only these tasks, as reports show them, with commas between
     #[arg(long, value_name = "TASKS", value_delimiter = ',')]
-    tasks: Vec<String>,
+    pub tasks: Vec<String>,
     /// What `from` and `to` leave, in nanoseconds since 1970.
     #[arg(skip = 0..u64::MAX)]
     pub window: Range<u64>,

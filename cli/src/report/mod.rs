@@ -14,6 +14,7 @@ pub mod profile;
 mod progress;
 mod recorded;
 mod recording;
+mod replay;
 mod source;
 mod summary;
 mod writer;
@@ -27,24 +28,34 @@ pub use source::Source;
 pub use writer::{Event, Loss, LossKind, Writer};
 
 use crate::output::say;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use merge::Merge;
 use progress::Progress;
+use replay::Replayer;
 use std::io::IsTerminal;
 use tracetap_core::text::counted;
 
-pub fn run(report: &Report) -> Result<()> {
+/// Returns the exit status.
+pub fn run(report: &Report) -> Result<u8> {
     let format = report.format.or_else(|| Format::of_path(report.output.as_ref()?));
     let is_lines = matches!(format, Some(Format::Text | Format::Json));
-    write(report, &mut *format.unwrap_or_default().writer(report), is_lines)
+    let Some(trace) = report.trace(format == Some(Format::Json))? else {
+        return write(report, &mut *format.unwrap_or_default().writer(report), is_lines).map(|()| 0);
+    };
+    ensure!(
+        is_lines || format.is_none(),
+        "tracers write only text or JSON; end one with '| file path=PART.tap', and make the report from that"
+    );
+    let mut replayer = Replayer::new(&trace)?;
+    write(report, &mut replayer, true)?;
+    Ok(replayer.status())
 }
 
 /// A writer `streams` if it writes as the events come.
 fn write(report: &Report, writer: &mut dyn Writer, streams: bool) -> Result<()> {
     let mut intake = Intake::new(report.filter.clone());
     let mut merge = Merge::new(source::open(report, &mut intake)?, report.output.is_some())?;
-    let mut destination =
-        Destination::open(report.output.as_deref(), report.sources.iter().map(std::path::Path::new))?;
+    let mut destination = Destination::open(report.output.as_deref(), report.inputs())?;
     let progress = Progress::new(streams && report.output.is_none() && std::io::stdout().is_terminal());
     merge.run(&mut intake, writer, &mut destination.out, progress)?;
     writer.finish(&mut destination.out, &intake.recordings)?;

@@ -47,9 +47,7 @@ pub struct Event<'a> {
     /// Nanoseconds since 1970.
     pub time: u64,
     /// Nanoseconds since its tracer was attached.
-    #[allow(dead_code)]
     pub elapsed: u64,
-    #[allow(dead_code)]
     pub thread: u32,
     /// Within one recording, equal values are the same task.
     pub task: Value<'a>,

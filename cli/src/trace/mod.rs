@@ -28,7 +28,7 @@ use tracetap_core::{Options, Settings, environment_backend_path};
 pub use inject::Purpose;
 pub use reach::{Reached, all as reach};
 pub use session::{Progress, Session};
-pub use show::harvests as show_harvests;
+pub use show::{Style, harvests as show_harvests};
 pub use tracer::Tracer;
 
 /// The percentage of any one thread that tracing may take from a program that we did not start.
@@ -102,7 +102,7 @@ pub fn options(target: &Target, limits: &Limits) -> Result<Options> {
 }
 
 /// Each tracer's label and request, in the order of the command line.
-fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
+pub fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
     let (own, others): (Vec<_>, Vec<_>) =
         trace.settings().into_iter().partition(|(name, _)| Settings::NAMES.contains(&name.as_str()));
     if let Some((name, _)) = others.first().filter(|_| !trace.has_program()) {
@@ -114,7 +114,7 @@ fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
     let options = options(&trace.target, &Limits { settings: own, ..trace.limits.clone() })?;
     let mut pipelines = Vec::new();
     let mut program = trace.has_program().then(|| program(trace)).transpose()?;
-    for part in &trace.parts {
+    for part in &trace.tracers.parts {
         match part {
             Part::Pipeline(text) => pipelines.push((conceal(text), expand(text)?)),
             _ => pipelines.extend(program.take().map(|text| ("the D program".into(), text))),
@@ -138,7 +138,7 @@ fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
 /// The pipeline of every -n and -s. A file is read once, here, since it may be a pipe.
 fn program(trace: &Trace) -> Result<String> {
     let mut options = Vec::new();
-    for part in &trace.parts {
+    for part in &trace.tracers.parts {
         match part {
             Part::Pipeline(_) => {}
             Part::Program(text) => options.push(("text", text.clone())),

@@ -92,26 +92,30 @@ pub fn harvests(
             tracer.absorb(target, batch).iter().try_for_each(|output| style.output(&tracer, output, out))?;
         }
     }
-    let mut outputs = Vec::new();
-    tracer.results.finish(&mut outputs);
-    outputs.iter().try_for_each(|output| style.output(&tracer, output, out))?;
-    style.results(
-        &tracer,
-        Some(tracer.request.pipeline.as_str()).filter(|_| !tracer.about("").is_empty()),
-        out,
-    )?;
-    tracer.say_account();
+    let heading = Some(tracer.request.pipeline.clone()).filter(|_| !tracer.about("").is_empty());
+    style.conclude(&mut tracer, heading.as_deref(), out)?;
     Ok(tracer.status())
 }
 
-struct Style {
-    number: usize,
-    json: bool,
-    names_nodes: bool,
+/// How one tracer's results are shown.
+pub struct Style {
+    pub number: usize,
+    pub json: bool,
+    pub names_nodes: bool,
 }
 
 impl Style {
-    fn output(&self, tracer: &Tracer, output: &Output, out: &mut Out) -> io::Result<()> {
+    /// Shows all that is left to show, once the tracer has ended on every target.
+    pub fn conclude(&self, tracer: &mut Tracer, heading: Option<&str>, out: &mut Out) -> io::Result<()> {
+        let mut outputs = Vec::new();
+        tracer.results.finish(&mut outputs);
+        outputs.iter().try_for_each(|output| self.output(tracer, output, out))?;
+        self.results(tracer, heading, out)?;
+        tracer.say_account();
+        Ok(())
+    }
+
+    pub fn output(&self, tracer: &Tracer, output: &Output, out: &mut Out) -> io::Result<()> {
         match output {
             Output::Warning(warning) => out.flush().map(|()| say(tracer.about(warning))),
             Output::Event(event) if self.json => json::event(out, self.number, event),

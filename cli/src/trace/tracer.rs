@@ -53,7 +53,7 @@ impl Tracer {
     }
 
     /// Every target's elapsed times count from the first attach, so that they can be compared.
-    pub(super) fn join(&mut self, mut attached: Attached) {
+    pub fn join(&mut self, mut attached: Attached) {
         let origin = *self.origin.get_or_insert(attached.start_wall_time);
         if let Some(start) =
             attached.start_time.checked_add_signed(origin as i64 - attached.start_wall_time as i64)
@@ -64,7 +64,7 @@ impl Tracer {
     }
 
     /// `target` counts only those that have joined. A failure is told at once.
-    pub(super) fn absorb(&mut self, target: usize, batch: Batch) -> Vec<Output> {
+    pub fn absorb(&mut self, target: usize, batch: Batch) -> Vec<Output> {
         let (mut outputs, has_failed) =
             (Vec::new(), matches!(batch.stopped(), Some(Stopped::Failed(_) | Stopped::Overhead(_))));
         self.results.absorb(target, batch, &mut outputs);
@@ -96,7 +96,7 @@ impl Tracer {
     }
 
     /// The exit status that it asks for.
-    pub(super) fn status(&self) -> u8 {
+    pub fn status(&self) -> u8 {
         match self.results.summary().stopped {
             Some(Stopped::Failed(_) | Stopped::Lost) => 1,
             Some(Stopped::Exit(status)) => status as u8,

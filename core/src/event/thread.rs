@@ -12,6 +12,7 @@ use crate::os;
 use crate::tracer::overhead::Meter;
 use arc_swap::{ArcSwap, Cache};
 use std::cell::{Cell, UnsafeCell};
+use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, compiler_fence, fence};
@@ -202,5 +203,23 @@ impl Stuck {
                 self.0.push((thread, passage));
             }
         }
+    }
+}
+
+/// A spare record, which never leaves the thread that made it. To replay, that thread takes each recorded
+/// thread's in its turn.
+#[derive(Clone, Copy)]
+pub struct Seat(pub(crate) &'static Thread, PhantomData<*const ()>);
+
+impl Seat {
+    /// It is never freed.
+    pub fn make() -> Self {
+        Self(Thread::append(), PhantomData)
+    }
+
+    /// The calling thread's events are now those of the thread with this number.
+    pub fn take(self, id: u32) {
+        self.0.id.set(id);
+        CURRENT.set(Some(self.0));
     }
 }

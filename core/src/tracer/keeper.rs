@@ -3,6 +3,8 @@
 
 #![allow(unsafe_code, reason = "it reads the threads' buffers, and calls backends")]
 
+pub(super) mod replay;
+
 use super::Client;
 use super::counted::Counted;
 use super::live::Live;
@@ -54,39 +56,14 @@ pub fn live_and_die(blueprint: Blueprint, created: &Sender<Result<Arc<Live>>>, o
     let routes = live.as_ref().map(|live| live.own_routes()).unwrap_or_default();
     let _ = created.send(live.clone());
     let (Ok(live), Some(thread)) = (live, Thread::current()) else { return };
-    let mut keeper = Keeper {
-        live: &live,
-        thread,
-        routes,
-        batch: Batch::default(),
-        stuck: Stuck::default(),
-        ended: HashSet::new(),
-        counted: Counted::default(),
-        names: Names::default(),
-    };
+    let mut keeper = Keeper::new(&live, thread, routes);
     if let Ok(Order::Start(mut client, done)) = orders.recv() {
-        // With a lane of the keeper's own, `collect` is called from the start, even if nothing fires.
-        keeper.with_event(live.gate.side(), &UPKEEP[0], None, |_| {});
-        keeper.fire_each(&BEGIN[0]);
-        keeper.read();
-        keeper.counted.growth(&live);
-        live.gate.open();
+        keeper.begin();
         drop(done);
         keeper.serve(&mut *client, orders, duration);
         keeper.finish(&mut *client);
     }
-    live.announce_results();
-    board::strike(&live);
-    host::current().rearm();
-    let _ = host::current().settle();
-    keeper.stuck.await_grace();
-    if keeper.stuck.is_empty() {
-        // SAFETY: this is the keeper, and a grace period has passed since the gate closed.
-        threads::all().for_each(|thread| unsafe { Lane::close(thread, &live) });
-    } else {
-        // A thread that is stuck in a callback may yet come back for the tracer.
-        mem::forget(live.clone());
-    }
+    keeper.retire(&live);
 }
 
 struct Keeper<'a> {
@@ -100,21 +77,53 @@ struct Keeper<'a> {
     ended: HashSet<u64>,
     counted: Counted,
     names: Names,
+    /// The time of its own events, if that is not the present.
+    time: Option<u64>,
 }
 
-impl Keeper<'_> {
+impl<'a> Keeper<'a> {
+    fn new(live: &'a Live, thread: &'static Thread, routes: Vec<OwnRoute>) -> Self {
+        let (batch, stuck, ended, counted, names) = Default::default();
+        Self { live, thread, routes, batch, stuck, ended, counted, names, time: None }
+    }
+
+    /// Fires `BEGIN`, and opens the gate.
+    fn begin(&mut self) {
+        // With a lane of the keeper's own, `collect` is called from the start, even if nothing fires.
+        self.with_event(self.live.gate.side(), &UPKEEP[0], None, |_| {});
+        self.fire_each(&BEGIN[0]);
+        self.read();
+        self.counted.growth(self.live);
+        self.live.gate.open();
+    }
+
+    /// Takes the tracer, whose gate is closed, off the board, and frees its lanes.
+    fn retire(&mut self, live: &Arc<Live>) {
+        live.announce_results();
+        board::strike(live);
+        host::current().rearm();
+        let _ = host::current().settle();
+        self.stuck.await_grace();
+        if self.stuck.is_empty() {
+            // SAFETY: this is the keeper, and a grace period has passed since the gate closed.
+            threads::all().for_each(|thread| unsafe { Lane::close(thread, live) });
+        } else {
+            // A thread that is stuck in a callback may yet come back for the tracer.
+            mem::forget(live.clone());
+        }
+    }
+
+    /// The place of each tick's route, and its period.
+    fn periods(&self) -> impl Iterator<Item = (usize, Duration)> {
+        let routes = self.routes.iter().enumerate();
+        routes.filter_map(|(index, route)| Some((index, own_probes::period(route.probe.shape.name)?)))
+    }
+
     fn serve(&mut self, client: &mut dyn Client, orders: &Receiver<Order>, duration: Option<Duration>) {
         let start = Instant::now();
         let deadline = duration.and_then(|duration| start.checked_add(duration));
-        let period =
-            |(index, route): (usize, &OwnRoute)| Some((index, own_probes::period(route.probe.shape.name)?));
-        let mut ticks: Vec<_> = self
-            .routes
-            .iter()
-            .enumerate()
-            .filter_map(period)
-            .map(|(index, period)| (index, period, start + period))
-            .collect();
+        let mut ticks: Vec<_> =
+            self.periods().map(|(index, period)| (index, period, start + period)).collect();
         let (mut last_reading, mut next_sweep) = (start, start);
         while self.live.stopped().is_none() {
             let now = Instant::now();
@@ -204,7 +213,7 @@ impl Keeper<'_> {
         task: Option<u64>,
         work: impl FnOnce(&mut Firing<OwnEvent>),
     ) {
-        let source = OwnEvent::new(task.unwrap_or(self.thread.id.get().into()));
+        let source = OwnEvent::new(task.unwrap_or(self.thread.id.get().into()), self.time);
         // SAFETY: this is the keeper, on its own record.
         if let Some(half) = unsafe { Lane::half(self.thread, self.live.slot.0, self.live, side) } {
             let mut firing = Firing::new(self.thread, probe, &source);

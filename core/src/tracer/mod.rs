@@ -24,6 +24,7 @@ use crate::results::{Attached, Batch};
 use crate::{Options, board, host, os};
 use crossbeam_channel::{Sender, bounded, unbounded};
 use keeper::Order;
+pub use keeper::replay::{Past, Replay};
 use live::Live;
 use std::sync::Arc;
 use std::thread::JoinHandle;

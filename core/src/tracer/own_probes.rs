@@ -95,12 +95,13 @@ pub fn period(name: &str) -> Option<Duration> {
 /// another event.
 pub struct OwnEvent {
     task: u64,
+    time: Option<u64>,
     was_given_a_handle: Cell<bool>,
 }
 
 impl OwnEvent {
-    pub fn new(task: u64) -> Self {
-        Self { task, was_given_a_handle: Cell::new(false) }
+    pub fn new(task: u64, time: Option<u64>) -> Self {
+        Self { task, time, was_given_a_handle: Cell::new(false) }
     }
 
     pub fn was_given_a_handle(&self) -> bool {
@@ -143,6 +144,10 @@ impl Source for OwnEvent {
 
     fn task(&self) -> Value<'_> {
         self.task.into()
+    }
+
+    fn time(&self) -> Option<u64> {
+        self.time
     }
 
     fn argument(&self, _: usize) -> Value<'_> {

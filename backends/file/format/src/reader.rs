@@ -52,7 +52,7 @@ impl Chunk {
     }
 }
 
-/// What [`Chunks::scan`] finds.
+/// What [`Chunks::next_packed`] finds.
 pub enum Found<'a> {
     /// A chunk whose checksum is right, as it is stored.
     Whole { offset: u64, head: Head, payload: &'a [u8] },
@@ -148,7 +148,7 @@ impl<R: Read> Chunks<R> {
     }
 
     /// The next chunk, checked but neither unpacked nor copied.
-    pub fn scan(&mut self) -> io::Result<Option<Found<'_>>> {
+    pub fn next_packed(&mut self) -> io::Result<Option<Found<'_>>> {
         let mut from = self.offset;
         loop {
             let (front, offset) = (self.front()?, self.offset);
@@ -185,7 +185,7 @@ impl<R: Read> Iterator for Chunks<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let chunk = match self.scan().transpose()? {
+            let chunk = match self.next_packed().transpose()? {
                 Ok(Found::Whole { offset, head, payload }) => Chunk::decode(offset, &head, payload.into()),
                 Ok(Found::Broken(chunk)) => Some(chunk),
                 Err(error) => return Some(Err(error)),
