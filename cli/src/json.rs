@@ -14,9 +14,12 @@ pub fn write(out: &mut impl Write, kind: &str, tracer: Option<usize>, members: V
     if let Value::Object(members) = members {
         object.extend(members);
     }
-    let line = Value::Object(object).to_string();
+    write_line(out, &Value::Object(object).to_string())
+}
+
+fn write_line(out: &mut impl Write, line: &str) -> io::Result<()> {
     // JSON leaves DEL and the C1 controls as they are, and a terminal acts on them.
-    if !line.contains(char::is_control) {
+    if !line.as_bytes().contains(&0x7f) && (line.is_ascii() || !line.contains(char::is_control)) {
         return writeln!(out, "{line}");
     }
     line.chars().try_for_each(|c| {
@@ -44,17 +47,37 @@ pub fn time(wall_time: u64) -> String {
     humantime::format_rfc3339_nanos(UNIX_EPOCH + Duration::from_nanos(wall_time)).to_string()
 }
 
+/// Events come by the million, so this writes one with no [`Value`] made of it.
 pub fn event(out: &mut impl Write, tracer: usize, event: &ShownEvent) -> io::Result<()> {
     let ShownEvent { wall_time, elapsed, node, task, probe, weight, args, task_name, names } = event;
-    let mut members = json!({"time": time(*wall_time), "elapsed": elapsed, "node": node, "task": task, "probe": probe, "args": object(args)});
+    let line = &mut Vec::with_capacity(512);
+    write!(line, r#"{{"type":"event","tracer":{tracer},"time":"{}","elapsed":{elapsed}"#, time(*wall_time))?;
+    for (name, text) in [(r#","node":"#, node), (r#","task":"#, task), (r#","probe":"#, probe)] {
+        line.extend_from_slice(name.as_bytes());
+        serde_json::to_writer(&mut *line, text)?;
+    }
+    line.extend_from_slice(br#","args":{"#);
+    // Of two fields with one name, the later stands.
+    let is_last = |index: &usize| args[index + 1..].iter().all(|(name, _)| *name != args[*index].0);
+    for (count, (name, value)) in (0..args.len()).filter(is_last).map(|index| &args[index]).enumerate() {
+        line.extend((count > 0).then_some(b','));
+        serde_json::to_writer(&mut *line, name)?;
+        line.push(b':');
+        serde_json::to_writer(&mut *line, value)?;
+    }
+    line.push(b'}');
     if let Some(name) = task_name {
-        members["task_name"] = name.as_str().into();
+        write!(line, r#","task_name":{}"#, json!(name))?;
     }
-    add_names(&mut members, names);
+    if !names.is_empty() {
+        write!(line, r#","names":{}"#, Value::from_iter(names.iter().cloned()))?;
+    }
     if *weight != 1.0 {
-        members["weight"] = if weight.fract() == 0.0 { (*weight as u64).into() } else { (*weight).into() };
+        let weight = if weight.fract() == 0.0 { json!(*weight as u64) } else { json!(weight) };
+        write!(line, r#","weight":{weight}"#)?;
     }
-    write(out, "event", Some(tracer), members)
+    line.push(b'}');
+    write_line(out, str::from_utf8(line).map_err(io::Error::other)?)
 }
 
 pub fn row(out: &mut impl Write, tracer: usize, row: &Row) -> io::Result<()> {

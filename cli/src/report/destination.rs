@@ -23,13 +23,18 @@ fn metadata(input: &Path) -> io::Result<Metadata> {
     }
 }
 
+/// Whether it names a file that the shell has opened.
+fn is_open(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|start| path.starts_with(start))
+}
+
 impl Destination {
     /// With no path, standard output. It refuses to be a trace, or one of the `inputs`.
     pub fn open<'a>(path: Option<&Path>, inputs: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
         // This refuses what cannot be written, and changes nothing but to make a file that is new.
         let is_new = path.is_some_and(|path| !path.exists());
         let out = output::open(path, OpenOptions::new().append(true))?;
-        let Some(path) = path.filter(|path| path.is_file() && !path.starts_with("/dev")) else {
+        let Some(path) = path.filter(|path| path.is_file() && !is_open(path)) else {
             return Ok(Self { out, draft: None });
         };
         let (file, name) = (path.metadata()?, fs::canonicalize(path)?);

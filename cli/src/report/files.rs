@@ -17,7 +17,7 @@ use tracetap_format::Header;
 use tracetap_format::chunk::{HEAD, Head, Kind};
 use tracetap_format::reader::{Chunk, Chunks, Found};
 
-/// How far the scout goes ahead. That is twice as many chunks as a tracer can have waiting.
+/// How far the scout goes ahead: some 750 MB of full chunks, where a thread holds one for a quarter second.
 const AHEAD: usize = 8192;
 /// A file with neither a signature nor a whole chunk in this many bytes is something else.
 const SEARCHED: u64 = 4 << 20;

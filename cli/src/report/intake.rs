@@ -16,6 +16,8 @@ use tracetap_format::{Header, Schema};
 
 /// When more bytes than this are held, events are given out without waiting for earlier ones.
 const MOST_HELD: usize = 64 << 20;
+/// Past this many probes, those whose schemas were lost all count as one.
+const MOST_TOLD_APART: usize = 1 << 14;
 
 /// What one file or one sender has given so far.
 #[derive(Clone)]
@@ -100,7 +102,6 @@ impl Intake {
     }
 
     /// The latest time at which a chunk of events that has been taken begins, in nanoseconds since 1970.
-    #[allow(dead_code)]
     pub fn newest(&self) -> u64 {
         self.newest
     }
@@ -224,6 +225,16 @@ impl Intake {
         probes.len() - 1
     }
 
+    /// The place of a probe for an event whose own was lost.
+    #[cold]
+    fn stand_in(&mut self, index: usize, event: &event::Event) -> usize {
+        let id = if self.probes < MOST_TOLD_APART { event.probe } else { u32::MAX };
+        let known = self.recordings[index].places.get(&id).copied();
+        known.unwrap_or_else(|| {
+            self.add_probe(index, id, Probe::unknown(self.probes, id, event.arguments.count()))
+        })
+    }
+
     fn hold(&mut self, stream: &mut Stream, elapsed: u64, contents: Contents) {
         let (recording, part) = self.place(stream);
         // The end of a recording, which is read ahead of its events, comes after those of the same time.
@@ -271,10 +282,7 @@ impl Intake {
         let (mut events, mut count, mut has_more) = (Events(&payload[*done..]), 0, false);
         while !has_more && let Some(stored) = events.next() {
             let place = self.recordings[held.recording].places.get(&stored.probe).copied();
-            let place = place.unwrap_or_else(|| {
-                let unknown = Probe::unknown(self.probes, stored.probe, stored.arguments.count());
-                self.add_probe(held.recording, stored.probe, unknown)
-            });
+            let place = place.unwrap_or_else(|| self.stand_in(held.recording, &stored));
             let recording = &mut self.recordings[held.recording];
             let time = recording.wall_time(stored.time);
             recording.events += 1;

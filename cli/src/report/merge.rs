@@ -4,7 +4,7 @@ use super::progress::Progress;
 use super::{Intake, Source, Writer};
 use crate::output::Out;
 use anyhow::{Result, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 use std::io::Write;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ impl Merge {
     /// removes that. A second ^C ends the command at once.
     pub fn new(sources: Vec<Box<dyn Source>>, has_draft: bool) -> Result<Self> {
         let (is_live, interrupted) = (sources.iter().any(|source| source.is_live()), Arc::default());
-        for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|_| is_live || has_draft) {
+        for signal in [SIGINT, SIGTERM].into_iter().filter(|_| is_live || has_draft) {
             flag::register_conditional_default(signal, Arc::clone(&interrupted))?;
             flag::register(signal, Arc::clone(&interrupted))?;
         }

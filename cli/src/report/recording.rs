@@ -53,7 +53,6 @@ pub(super) struct Part {
     pub first_gaps: Vec<Range<u64>>,
 }
 
-#[allow(dead_code)]
 pub struct Probe {
     /// Small, and its own among the probes of all the report's recordings.
     pub index: usize,

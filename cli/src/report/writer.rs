@@ -91,7 +91,6 @@ impl<'a> Event<'a> {
     }
 
     /// An argument or a field.
-    #[allow(dead_code)]
     pub fn get(&self, name: &str) -> Option<Value<'a>> {
         self.arguments().chain(self.fields()).find(|(other, _)| *other == name).map(|(_, value)| value)
     }

@@ -155,9 +155,13 @@ impl Replayer {
                 break;
             };
             self.next_timer = due;
-            if let Some(replay) = self.targets[place].tracers[number].as_mut().filter(|_| due <= time) {
+            if due <= time {
                 self.now = self.now.max(due);
-                replay.fire_timer();
+                // What a tick says of the tables is said of every target's.
+                for other in (0..self.targets.len()).filter(|other| *other != place) {
+                    self.read(out, other, number, None)?;
+                }
+                self.targets[place].tracers[number].iter_mut().for_each(|replay| replay.fire_timer());
                 self.attend(out, place)?;
             }
         }
