@@ -83,7 +83,7 @@ fn recording(scratch: &Scratch) -> Vec<u8> {
 /// Each chunk's head and payload.
 fn chunks(file: &[u8]) -> Vec<(chunk::Head, Vec<u8>)> {
     let (mut reader, mut all) = (Chunks::new(file), Vec::new());
-    while let Some(Found::Whole { head, payload, .. }) = reader.scan().unwrap() {
+    while let Some(Found::Whole { head, payload, .. }) = reader.next_packed().unwrap() {
         all.push((head, payload.to_vec()));
     }
     all

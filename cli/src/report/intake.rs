@@ -44,7 +44,6 @@ pub struct Intake {
     held_bytes: usize,
     taken: u64,
     probes: usize,
-    newest: u64,
     /// The time of the last event that was given out.
     now: u64,
 }
@@ -92,18 +91,13 @@ pub fn process_of(header: &Header) -> (&str, u32) {
 
 impl Intake {
     pub fn new(filter: Filter) -> Self {
-        let (recordings, origin, held, held_bytes, taken, probes, newest, now) = Default::default();
-        Self { recordings, filter, origin, held, held_bytes, taken, probes, newest, now }
+        let (recordings, origin, held, held_bytes, taken, probes, now) = Default::default();
+        Self { recordings, filter, origin, held, held_bytes, taken, probes, now }
     }
 
     /// The name is the user's word for it in every message.
     pub fn stream(&self, name: &str) -> Stream {
         Stream { name: name.into(), place: None, is_broken: false }
-    }
-
-    /// The latest time at which a chunk of events that has been taken begins, in nanoseconds since 1970.
-    pub fn newest(&self) -> u64 {
-        self.newest
     }
 
     /// A header may come again; that of another part or tracer begins it.
@@ -117,7 +111,6 @@ impl Intake {
                     self.lose(stream, time);
                 }
                 self.hold(stream, time, Contents::Events { payload, done: 0 });
-                self.newest = self.newest.max(self.wall_time(stream, time));
             }
             Chunk::Drops { time, count, span } => {
                 if let Some((from, to)) = span {
