@@ -162,7 +162,9 @@ impl<'e> Event<'e> {
     /// The elements of a list or tuple, keys of a map or bytes of a text, counting up to `limit`.
     #[inline]
     pub fn length(&self, value: Value, limit: usize) -> usize {
-        call!(self.length(value.raw(), limit))
+        value
+            .as_plain_bytes()
+            .map_or_else(|| call!(self.length(value.raw(), limit)), |text| text.len().min(limit))
     }
 
     /// What a map holds under a key.
@@ -175,9 +177,11 @@ impl<'e> Event<'e> {
     /// `buffer`.
     #[inline]
     pub fn text<'b>(&self, value: Value<'b>, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
-        let text = call!(self.text(value.raw(), buffer.as_mut_ptr(), buffer.len()));
-        // SAFETY: the bytes are in the value or the buffer, both borrowed for `'b`.
-        unsafe { text.get() }
+        value.as_plain_bytes().or_else(|| {
+            let text = call!(self.text(value.raw(), buffer.as_mut_ptr(), buffer.len()));
+            // SAFETY: the bytes are in the value or the buffer, both borrowed for `'b`.
+            unsafe { text.get() }
+        })
     }
 
     /// The value as the traced language writes it, cut to fit.

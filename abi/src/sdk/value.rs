@@ -1,7 +1,9 @@
 //! Values, with the lifetime of whatever they borrow.
 
 use crate::raw::{self, tt_value};
+use std::fmt;
 use std::marker::PhantomData;
+use std::mem::transmute;
 
 /// What a value is; see [`raw::TT_NONE`] and those after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,9 +29,20 @@ pub enum Kind {
 }
 
 /// A number, a text, or a handle to a live value that the [`Event`](crate::Event) can read.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(transparent)]
-pub struct Value<'a>(tt_value, PhantomData<(&'a [u8], *const ())>);
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Value<'a> {
+    /// The members of a `tt_value` before its `bits`. As two words, a value stays in two registers.
+    head: u64,
+    bits: u64,
+    lent: PhantomData<(&'a [u8], *const ())>,
+}
+
+impl fmt::Debug for Value<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.raw().fmt(out)
+    }
+}
 
 impl<'a> Value<'a> {
     /// No value.
@@ -37,7 +50,14 @@ impl<'a> Value<'a> {
 
     #[inline]
     const fn plain(kind: Kind, length: u32, bits: u64) -> Self {
-        Self(tt_value { kind: kind as u8, flags: 0, host: 0, length, bits }, PhantomData)
+        // SAFETY: each caller gives a number, or an address that is valid for `'a`.
+        unsafe { Self::from_raw(tt_value { kind: kind as u8, flags: 0, host: 0, length, bits }) }
+    }
+
+    /// Where these flags are in the head.
+    #[inline]
+    const fn in_head(flags: u8) -> u64 {
+        u64::from_ne_bytes([0, flags, 0, 0, 0, 0, 0, 0])
     }
 
     #[inline]
@@ -52,13 +72,15 @@ impl<'a> Value<'a> {
     /// Its address or handle must be valid for `'a`.
     #[inline]
     pub const unsafe fn from_raw(raw: tt_value) -> Self {
-        Self(raw, PhantomData)
+        // SAFETY: both are sixteen bytes of plain numbers, with no padding.
+        unsafe { transmute::<tt_value, Self>(raw) }
     }
 
     /// The raw value.
     #[inline]
     pub const fn raw(self) -> tt_value {
-        self.0
+        // SAFETY: as in `from_raw`.
+        unsafe { transmute::<Self, tt_value>(self) }
     }
 
     /// A text, which ought to be UTF-8.
@@ -83,14 +105,14 @@ impl<'a> Value<'a> {
     /// its row by the address, without reading the text.
     #[inline]
     pub const fn stable(mut self) -> Self {
-        self.0.flags |= raw::TT_STABLE;
+        self.head |= Self::in_head(raw::TT_STABLE);
         self
     }
 
     /// Marks it as the tail of an improper list.
     #[inline]
     pub const fn tail(mut self) -> Self {
-        self.0.flags |= raw::TT_TAIL;
+        self.head |= Self::in_head(raw::TT_TAIL);
         self
     }
 
@@ -98,40 +120,39 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn kind(self) -> Kind {
         // SAFETY: `Kind` is a `u8` that has every value from 0 to `TT_OTHER`.
-        unsafe { std::mem::transmute::<u8, Kind>(self.0.kind.min(raw::TT_OTHER)) }
+        unsafe { transmute::<u8, Kind>(self.raw().kind.min(raw::TT_OTHER)) }
     }
 
     /// Two words that stand for this value while the tracer lives, if it has such.
     #[inline]
     pub fn identity(self) -> Option<[u64; 2]> {
-        let tt_value { kind, flags, host, length, bits } = self.0;
-        let head = u64::from(kind) | u64::from(host) << 16 | u64::from(length) << 32;
-        (flags & raw::TT_STABLE != 0 || kind <= raw::TT_FLOAT).then_some([head, bits])
+        let has_one = self.head & Self::in_head(raw::TT_STABLE) != 0 || self.raw().kind <= raw::TT_FLOAT;
+        has_one.then_some([self.head & !Self::in_head(u8::MAX), self.bits])
     }
 
     /// Whether it is the tail of an improper list.
     #[inline]
     pub fn is_tail(self) -> bool {
-        self.0.flags & raw::TT_TAIL != 0
+        self.raw().flags & raw::TT_TAIL != 0
     }
 
     /// The truth value, if it is one.
     #[inline]
     pub fn as_bool(self) -> Option<bool> {
-        (self.kind() == Kind::Bool).then_some(self.0.bits != 0)
+        (self.kind() == Kind::Bool).then_some(self.bits != 0)
     }
 
     /// The number, if it is whole and fits.
     #[inline]
     pub fn as_int(self) -> Option<i64> {
-        (self.kind() == Kind::Int).then_some(self.0.bits as i64)
+        (self.kind() == Kind::Int).then_some(self.bits as i64)
     }
 
     /// The number, if it is whole and not negative.
     #[inline]
     pub fn as_uint(self) -> Option<u64> {
         match self.kind() {
-            Kind::Uint => Some(self.0.bits),
+            Kind::Uint => Some(self.bits),
             _ => self.as_int()?.try_into().ok(),
         }
     }
@@ -139,19 +160,19 @@ impl<'a> Value<'a> {
     /// The number, if it is a float.
     #[inline]
     pub fn as_float(self) -> Option<f64> {
-        (self.kind() == Kind::Float).then_some(f64::from_bits(self.0.bits))
+        (self.kind() == Kind::Float).then_some(f64::from_bits(self.bits))
     }
 
     /// The contents of a plain text, symbol or bytes. [`Event::text`](crate::Event::text) reads
     /// live ones too.
     #[inline]
     pub fn as_plain_bytes(self) -> Option<&'a [u8]> {
-        if self.0.host != 0 || !matches!(self.kind(), Kind::Text | Kind::Bytes | Kind::Symbol) {
+        if self.raw().host != 0 || !matches!(self.kind(), Kind::Text | Kind::Bytes | Kind::Symbol) {
             return None;
         }
-        let start = std::ptr::with_exposed_provenance(self.0.bits as usize);
+        let start = std::ptr::with_exposed_provenance(self.bits as usize);
         // SAFETY: a plain value of these kinds borrows `length` bytes for `'a`.
-        unsafe { raw::tt_bytes { start, length: self.0.length as usize }.get() }.or(Some(&[]))
+        unsafe { raw::tt_bytes { start, length: self.raw().length as usize }.get() }.or(Some(&[]))
     }
 }
 

@@ -7,12 +7,11 @@ use crate::value::{Stored, Value, Values, Writer};
 #[inline(always)]
 pub fn begin(out: &mut Writer, long: bool, time: u64, probe: u32, thread: u32) {
     // Each number is in its widest form, which takes no branch.
-    out.raw(&[if long { 0x97 } else { 0x95 }, 0xcf]);
-    out.raw(&time.to_be_bytes());
-    for number in [probe, thread] {
-        out.raw(&[0xce]);
-        out.raw(&number.to_be_bytes());
-    }
+    let head = out.take::<20>();
+    (head[0], head[1], head[10], head[15]) = (if long { 0x97 } else { 0x95 }, 0xcf, 0xce, 0xce);
+    head[2..10].copy_from_slice(&time.to_be_bytes());
+    head[11..15].copy_from_slice(&probe.to_be_bytes());
+    head[16..].copy_from_slice(&thread.to_be_bytes());
 }
 
 /// An event, read back. It borrows its chunk, and its values are decoded only when they are asked for.

@@ -50,6 +50,28 @@ impl Writer<'_> {
     }
 
     #[inline(always)]
+    fn byte(&mut self, byte: u8) {
+        self.buffer[self.at] = byte;
+        self.at += 1;
+    }
+
+    /// The next bytes, to be filled in.
+    #[inline(always)]
+    pub(crate) fn take<const N: usize>(&mut self) -> &mut [u8; N] {
+        let start = self.at;
+        self.at += N;
+        self.buffer[start..].first_chunk_mut().expect("the buffer has room")
+    }
+
+    #[inline(always)]
+    fn marked(&mut self, marker: Marker, bytes: &[u8]) {
+        let room = &mut self.buffer[self.at..][..1 + bytes.len()];
+        room[0] = marker.to_u8();
+        room[1..].copy_from_slice(bytes);
+        self.at += room.len();
+    }
+
+    #[inline(always)]
     fn by_library<T, E>(&mut self, write: impl FnOnce(&mut &mut [u8]) -> Result<T, E>) {
         let (whole, mut rest) = (self.buffer.len(), &mut self.buffer[self.at..]);
         assert!(write(&mut rest).is_ok(), "the buffer has room");
@@ -58,7 +80,7 @@ impl Writer<'_> {
 
     #[inline(always)]
     pub fn nothing(&mut self) {
-        self.raw(&[Marker::Null.to_u8()]);
+        self.byte(Marker::Null.to_u8());
     }
 
     pub fn bool(&mut self, truth: bool) {
@@ -68,9 +90,20 @@ impl Writer<'_> {
     #[inline(always)]
     pub fn int(&mut self, number: i64) {
         match number {
-            -32..128 => self.raw(&[number as u8]),
-            _ => self.by_library(|out| encode::write_sint(out, number)),
+            -32..128 => self.byte(number as u8),
+            128..=0xff => self.marked(Marker::U8, &[number as u8]),
+            0x100..=0xffff => self.marked(Marker::U16, &(number as u16).to_be_bytes()),
+            0x1_0000..=0xffff_ffff => self.marked(Marker::U32, &(number as u32).to_be_bytes()),
+            0x1_0000_0000.. => self.marked(Marker::U64, &number.to_be_bytes()),
+            _ => self.at = Self::negative(self.buffer, self.at, number),
         }
+    }
+
+    #[inline(never)]
+    fn negative(buffer: &mut [u8], at: usize, number: i64) -> usize {
+        let mut out = Writer { buffer, at };
+        out.by_library(|out| encode::write_sint(out, number));
+        out.at
     }
 
     pub fn uint(&mut self, number: u64) {
@@ -84,6 +117,19 @@ impl Writer<'_> {
 
     pub fn text(&mut self, text: &str) {
         self.by_library(|out| encode::write_str(out, text));
+    }
+
+    /// Writes it as a text if it is ASCII, and of fewer than 256 bytes. If not, it writes nothing.
+    #[inline(always)]
+    pub fn short_ascii(&mut self, text: &[u8]) -> bool {
+        match text.len() {
+            _ if !text.is_ascii() => return false,
+            length @ ..32 => self.byte(Marker::FixStr(length as u8).to_u8()),
+            length @ ..256 => self.marked(Marker::Str8, &[length as u8]),
+            _ => return false,
+        }
+        self.raw(text);
+        true
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) {
@@ -112,10 +158,15 @@ impl Writer<'_> {
         if length < 16 {
             self.buffer[opened] = Marker::FixArray(length as u8).to_u8();
         } else {
-            self.buffer[opened] = Marker::Array16.to_u8();
-            self.raw(&length.to_be_bytes());
-            self.buffer[opened + 1..self.at].rotate_right(2);
+            self.at += 2;
+            Self::widen(&mut self.buffer[opened..self.at], length);
         }
+    }
+
+    #[inline(never)]
+    fn widen(array: &mut [u8], length: u16) {
+        array.copy_within(1..array.len() - 2, 3);
+        Writer { buffer: array, at: 0 }.marked(Marker::Array16, &length.to_be_bytes());
     }
 }
 

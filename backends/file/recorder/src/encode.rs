@@ -98,15 +98,19 @@ impl Encoder {
     /// The commonest values are tried first.
     #[inline(always)]
     fn value<'e>(&mut self, out: &mut Writer, event: &Event<'e>, value: Value<'e>, depth: u32) {
-        let has_room = out.at < self.limit;
-        match value.as_int() {
-            Some(number) => out.int(number),
-            None if value.kind() == Kind::None => out.nothing(),
-            None if has_room && self.copy_cached(out, value) => {}
-            None if has_room && matches!(value.kind(), Kind::List | Kind::Tuple | Kind::Map) => {
+        if let Some(number) = value.as_int() {
+            return out.int(number);
+        }
+        let room = self.limit.saturating_sub(out.at);
+        match value.kind() {
+            Kind::Symbol | Kind::Task | Kind::Function if room > 0 && self.copy_cached(out, value) => {}
+            Kind::Text
+                if value.as_plain_bytes().is_some_and(|text| text.len() < room && out.short_ascii(text)) => {}
+            Kind::List | Kind::Tuple | Kind::Map if room > 0 => {
                 out.at = self.elements(out.buffer, out.at, event, value, depth);
             }
-            None => out.at = self.other(out.buffer, out.at, event, value),
+            Kind::None => out.nothing(),
+            _ => out.at = self.other(out.buffer, out.at, event, value),
         }
     }
 
@@ -116,9 +120,9 @@ impl Encoder {
         let (cached, start) = (&self.names[slot(identity)], out.at);
         if cached.identity == identity {
             // A copy of fixed length is a few moves, where one of the exact length is a call.
-            match cached.bytes.get(..cached.length.into()).filter(|name| name.len() > SHORT_NAME) {
-                None => out.raw(&cached.bytes[..SHORT_NAME]),
-                Some(name) => out.raw(name),
+            out.raw(&cached.bytes[..SHORT_NAME]);
+            if usize::from(cached.length) > SHORT_NAME {
+                out.raw(&cached.bytes[SHORT_NAME..cached.length.into()]);
             }
             out.at = start + usize::from(cached.length);
         }
@@ -166,6 +170,7 @@ impl Encoder {
             Kind::Float => out.float(f64::from_bits(bits)),
             _ if at >= self.limit => out.mark(Mark::Cut),
             Kind::Text | Kind::Bytes => self.contents(out, event, value),
+            _ if self.copy_cached(out, value) => {}
             Kind::Symbol => self.name(out, event, value, Name::Symbol),
             Kind::Task => self.name(out, event, value, Name::Task),
             Kind::Function => self.name(out, event, value, Name::Function),

@@ -34,7 +34,7 @@ impl Interpreter {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn call_argument<'a>(sub: &'static Sub, call: &'a Call, index: usize) -> Value<'a> {
     match index {
         0 => Value::text(&sub.name).stable(),
@@ -63,7 +63,7 @@ impl Source for Event<'_> {
         self.interpreter.remote.thread.load(Relaxed).into()
     }
 
-    #[inline]
+    #[inline(always)]
     fn argument(&self, index: usize) -> Value<'_> {
         match self.what {
             What::Call(sub, call, _) => call_argument(sub, call, index),

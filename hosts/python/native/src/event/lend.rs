@@ -36,7 +36,7 @@ pub fn task(number: u64) -> Value<'static> {
     handle(Kind::Task, TASK, number as usize).stable()
 }
 
-#[inline]
+#[inline(never)]
 pub fn object(object: Object) -> Value {
     let live = |kind| handle(kind, OBJECT, object.raw().expose_provenance());
     match object.view() {
@@ -52,13 +52,14 @@ pub fn object(object: Object) -> Value {
         View::List => live(Kind::List),
         View::Tuple => live(Kind::Tuple),
         View::Dict => live(Kind::Map),
-        View::BigInt => object
-            .digits(64)
-            .ok()
-            .and_then(|digits| digits.parse::<u64>().ok())
-            .map_or(live(Kind::Other), Value::from),
+        View::BigInt => unsigned(object).map_or(live(Kind::Other), Value::from),
         View::Other => live(Kind::Other),
     }
+}
+
+#[cold]
+fn unsigned(big: Object) -> Option<u64> {
+    big.digits(64).ok()?.parse().ok()
 }
 
 /// Writes the elements from where the cursor stands, and moves it on.
@@ -100,6 +101,45 @@ impl<'g> Event<'g> {
 
     fn parameters(&self) -> impl Iterator<Item = (Object<'g>, Option<Object<'g>>)> {
         (0..).map_while(|index| self.parameter(index))
+    }
+
+    /// Their names and values in turn, from the one at this place.
+    #[inline(always)]
+    fn fill_parameters<'a>(&'a self, start: usize, out: &mut [MaybeUninit<Value<'a>>]) -> usize {
+        let (Some(frame), mut count) = (self.thread.frame(), 0) else { return 0 };
+        while count < out.len()
+            && let Some((name, value)) = frame.parameter((start + count) / 2)
+        {
+            if (start + count).is_multiple_of(2) {
+                let ascii = name.as_text().and_then(|name| name.as_ascii());
+                out[count].write(ascii.map_or_else(|| object(name), Value::text));
+                count += 1;
+            }
+            if let Some(place) = out.get_mut(count) {
+                place.write(value.map(object).into());
+                count += 1;
+            }
+        }
+        count
+    }
+
+    #[inline(never)]
+    fn other_elements<'a>(
+        &'a self,
+        cursor: &mut Value<'a>,
+        skip: usize,
+        out: &mut [MaybeUninit<Value<'a>>],
+    ) -> usize {
+        match self.open(*cursor) {
+            Some(dict) if cursor.kind() == Kind::Map => {
+                fill_from(cursor, skip, out, |start| dict.pairs().flatten().skip(start).map(object))
+            }
+            Some(list) => fill_from(cursor, skip, out, |start| {
+                (start..).map_while(move |index| list.item(index)).map(object)
+            }),
+            None if stack::holds(*cursor) => stack::elements(cursor, self.places(), skip, out),
+            None => 0,
+        }
     }
 
     fn places(&self) -> impl Iterator<Item = Place<'g>> {
@@ -149,21 +189,9 @@ impl Values for Event<'_> {
         out: &mut [MaybeUninit<Value<'a>>],
     ) -> usize {
         if cursor.raw().host == CALL {
-            return fill_from(cursor, skip, out, |start| {
-                let parameters = (start / 2..).map_while(|index| self.parameter(index));
-                parameters.flat_map(|(name, value)| [object(name), value.map(object).into()]).skip(start % 2)
-            });
+            return host::advance(cursor, skip, |start| self.fill_parameters(start, out));
         }
-        match self.open(*cursor) {
-            Some(dict) if cursor.kind() == Kind::Map => {
-                fill_from(cursor, skip, out, |start| dict.pairs().flatten().skip(start).map(object))
-            }
-            Some(list) => fill_from(cursor, skip, out, |start| {
-                (start..).map_while(move |index| list.item(index)).map(object)
-            }),
-            None if stack::holds(*cursor) => stack::elements(cursor, self.places(), skip, out),
-            None => 0,
-        }
+        self.other_elements(cursor, skip, out)
     }
 
     fn length(&self, value: Value, limit: usize) -> usize {

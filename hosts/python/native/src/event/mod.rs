@@ -75,7 +75,7 @@ impl<'g> Event<'g> {
     }
 
     /// The names are symbols, which a backend can record without checking their text each time.
-    #[inline]
+    #[inline(always)]
     fn call_argument(&self, record: &Record, step: Step<'g>, index: usize) -> Value<'g> {
         match (index, step) {
             (0, _) => Value::symbol(record.file).stable(),
@@ -87,6 +87,16 @@ impl<'g> Event<'g> {
             (5, Step::Return(_)) => 0.into(),
             (5, Step::Raise(_)) => 1.into(),
             _ => Value::NONE,
+        }
+    }
+
+    #[inline(never)]
+    fn other_argument(&self, index: usize) -> Value<'g> {
+        match self.about {
+            About::Call(..) => Value::NONE,
+            About::Instance(class) => class_argument(class, index).into(),
+            About::Values(values) => values.get(index).copied().into(),
+            About::Objects(objects) => objects.get(index).copied().map(lend).into(),
         }
     }
 }
@@ -111,13 +121,11 @@ impl Source for Event<'_> {
         if tasks::is_thread(self.task) { self.task.into() } else { lend::task(self.task) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn argument(&self, index: usize) -> Value<'_> {
         match self.about {
             About::Call(record, step) => self.call_argument(record, step, index),
-            About::Instance(class) => class_argument(class, index).into(),
-            About::Values(values) => values.get(index).copied().into(),
-            About::Objects(objects) => objects.get(index).copied().map(lend).into(),
+            _ => self.other_argument(index),
         }
     }
 

@@ -162,7 +162,7 @@ impl<'g> Frame<'g> {
     }
 
     /// A parameter's name, and its value unless that has been deleted.
-    #[inline]
+    #[inline(always)]
     pub fn parameter(self, index: usize) -> Option<(Object<'g>, Option<Object<'g>>)> {
         let code = self.code();
         (index < code.parameter_count()).then_some(())?;

@@ -121,7 +121,7 @@ impl<'g> Object<'g> {
         self.class().raw() == class || unsafe { sys::PyType_IsSubtype(self.class().raw(), class) } != 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(self) -> View<'g> {
         // SAFETY: each arm has found the object to be of the type that it reads.
         unsafe {
