@@ -10,12 +10,15 @@ use crate::probe::{Family, Probe, ProbeId};
 use crate::tracer::live::Live;
 use arc_swap::ArcSwap;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering::Release};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 /// The most tracers at once.
 pub(crate) const MOST_TRACERS: usize = 256;
 
 pub(crate) static ROUTES: LazyLock<ArcSwap<Routes>> = LazyLock::new(ArcSwap::default);
+/// How many times the routes have been published.
+pub(crate) static EDITION: AtomicU64 = AtomicU64::new(0);
 static BOARD: Mutex<Board> =
     Mutex::new(Board { families: BTreeMap::new(), tracers: Vec::new(), retired: Vec::new() });
 static SLOTS: PerProcess<Mutex<BTreeSet<u8>>> = PerProcess::new();
@@ -32,6 +35,7 @@ impl Board {
         let mut routes = Routes::clone(&ROUTES.load());
         change(&mut routes);
         self.retired.push(ROUTES.swap(Arc::new(routes)));
+        EDITION.fetch_add(1, Release);
         self.retired.retain(|routes| Arc::strong_count(routes) > 1);
     }
 

@@ -32,7 +32,7 @@ macro_rules! provider {
         $(#[$about])*
         $visibility mod $provider {$(
             $(#[$probe_about])*
-            #[inline(never)]
+            #[inline]
             pub fn $probe($($argument: $type),*) {
                 $probe::SITE.fire(&[$($crate::native::Value::from($argument)),*]);
             }
@@ -119,11 +119,17 @@ impl Site {
 
     #[inline(always)]
     pub fn fire(&self, arguments: &[Value]) {
-        if self.is_enabled()
-            && let Some(probe) = self.probe.get()
-        {
-            fire(probe, arguments);
+        match self.probe.get() {
+            _ if !self.flag.load(Relaxed) => {}
+            Some(probe) => fire(probe, arguments),
+            None => self.fire_first(arguments),
         }
+    }
+
+    #[cold]
+    fn fire_first(&self, arguments: &[Value]) {
+        introduce_sites();
+        self.probe.get().inspect(|_| self.fire(arguments));
     }
 }
 

@@ -31,6 +31,17 @@ counted! {
     malloc(size: usize) => __libc_malloc;
     calloc(count: usize, size: usize) => __libc_calloc;
     realloc(old: *mut c_void, size: usize) => __libc_realloc;
+    memalign(alignment: usize, size: usize) => __libc_memalign;
+}
+
+/// Rust asks this way for what has a cache line to itself.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> i32 {
+    // SAFETY: the caller gives an alignment that is a power of two, and a place for the answer.
+    unsafe {
+        *out = memalign(alignment, size);
+        if (*out).is_null() { libc::ENOMEM } else { 0 }
+    }
 }
 
 provider! {
@@ -52,10 +63,14 @@ fn a_warm_tracer_allocates_nothing() {
     let mut options = Options::default();
     (options.backend_path, options.directory) = (vec![built("")], Some(scratch.path("")));
     for backends in [
+        "counter",
+        "counter by=task",
         "counter by=probe,task,args.number,args.name",
         "counter every=7 | sampler every=3 per=task | counter by=task",
         "sampler probability=0.5 | sampler rate=100000/s | counter",
+        "sampler every=3 | counter by=args.number",
         "file path=steady.tap",
+        "sampler every=2 stack=true | file path=sampled.tap compress=true",
         "script x=quiet text='fired { self->n++; @[strjoin(copyinstr(arg1), \"!\")] = quantize(arg0); } END { trunc(@); }'",
     ] {
         let tracer = attach_with(&format!("steady:::fired | {backends}"), &options).unwrap();
@@ -64,7 +79,7 @@ fn a_warm_tracer_allocates_nothing() {
         let rounds: Vec<_> = (0..60).map(|_| (tracer.read(), round()).1).collect();
         // A file gains a buffer whenever its writer is further behind than it has been before. These
         // rounds fill no more than this many.
-        let buffers = if backends.starts_with("file") { 16 } else { 0 };
+        let buffers = if backends.contains("file") { 16 } else { 0 };
         assert!(rounds[10..].iter().sum::<u64>() <= buffers, "{backends}: {rounds:?}");
     }
 }

@@ -5,7 +5,9 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
-use tracetap_core::{Datum, Measure, Options, Stopped, Tracer, attach_with, fire, provider};
+use tracetap_abi::Value;
+use tracetap_core::probe::{Place, Probe, Shape};
+use tracetap_core::{Datum, Measure, Options, Stopped, Tracer, attach_with, fire, host, provider};
 use tracetap_tests::{Scratch, built, plugin, wait_until};
 
 provider! {
@@ -19,6 +21,7 @@ provider! {
         fn forked();
         fn rebuilt();
         fn sampled();
+        fn planned(number: u64);
     }
 }
 
@@ -65,10 +68,10 @@ fn arguments_are_computed_only_while_the_probe_is_wanted() {
 
 #[test]
 fn a_thousand_readings_sum_to_the_whole_while_threads_and_tracers_come_and_go() {
-    let (tracer, done, fired) =
-        (attach("shop:::busy | counter by=task"), AtomicBool::new(false), AtomicU64::new(0));
+    let tracers = ["counter by=task", "counter"].map(|backends| attach(&format!("shop:::busy | {backends}")));
+    let (done, fired) = (AtomicBool::new(false), AtomicU64::new(0));
     let burst = || (0..1000).for_each(|_| fire!(shop::busy()));
-    let read: i64 = thread::scope(|scope| {
+    let read: [i64; 2] = thread::scope(|scope| {
         scope.spawn(|| {
             while !done.load(Relaxed) {
                 thread::scope(|threads| (0..8).for_each(|_| drop(threads.spawn(burst))));
@@ -80,11 +83,69 @@ fn a_thousand_readings_sum_to_the_whole_while_threads_and_tracers_come_and_go() 
                 attach("shop:::busy | sampler every=3 | counter");
             }
         });
-        let read = (0..1000).map(|_| total(&tracer.read_and_reset())).sum();
+        let read = tracers.each_ref().map(|tracer| (0..500).map(|_| total(&tracer.read_and_reset())).sum());
         done.store(true, Relaxed);
         read
     });
-    assert_eq!((read + total(&tracer.read())) as u64, fired.load(Relaxed));
+    for (read, tracer) in read.into_iter().zip(&tracers) {
+        assert_eq!((read + total(&tracer.read())) as u64, fired.load(Relaxed));
+    }
+}
+
+#[test]
+fn a_plan_changes_no_result() {
+    let mut noplan = Options::default();
+    (noplan.backend_path, noplan.settings) = (vec![built("")], vec![("noplan".into(), String::new())]);
+    // Those that have a saving are attached after some that have none.
+    let pairs =
+        ["counter by=args.number", "sampler every=7 | counter", "counter", "sampler every=3 | counter"]
+            .map(|backends| format!("shop:::planned | {backends}"))
+            .map(|pipeline| [attach_with(&pipeline, &noplan).unwrap(), attach(&pipeline)]);
+    for events in [1, 1000, 0, 20] {
+        (0..events).for_each(|number| fire!(shop::planned(number % 5)));
+        for pair in &pairs {
+            let [unplanned, planned] = pair.each_ref().map(|tracer| {
+                let rows = tracer.read_and_reset().into_iter().map(|row| (row.key, row.count, row.estimate));
+                (rows.collect::<Vec<_>>(), tracer.summary().offered)
+            });
+            assert_eq!(planned, unplanned);
+        }
+    }
+    assert_eq!(pairs[2][1].summary().offered, 1021);
+}
+
+/// A thread has places for only so many probes' routes and counts, and a table for so many rows.
+#[test]
+fn each_of_a_thousand_probes_is_counted_or_its_events_are_all_dropped() {
+    struct Bare;
+    impl host::Values for Bare {}
+    impl host::Source for Bare {
+        fn task_id(&self) -> u64 {
+            1
+        }
+
+        fn task(&self) -> Value<'_> {
+            1.into()
+        }
+
+        fn argument(&self, _: usize) -> Value<'_> {
+            Value::NONE
+        }
+    }
+    let shape = Shape::new("crowd", "fired", &[]).leak();
+    let place =
+        |number: usize| Probe::family(Place { function: &number.to_string(), ..Place::default() }, &[shape]);
+    let families: Vec<_> = (0..1000).map(place).collect();
+    host::introduce(&families);
+    let mut small = Options::default();
+    (small.backend_path, small.settings) = (vec![built("")], vec![("aggsize".into(), "16k".into())]);
+    let (roomy, cramped) =
+        (attach("crowd:::fired | counter"), attach_with("crowd:::fired | counter", &small).unwrap());
+    families.iter().cycle().take(3000).for_each(|family| host::fire(&family[0], &Bare));
+    assert_eq!(roomy.read().iter().map(|row| row.count).collect::<Vec<_>>(), [3; 1000]);
+    let (counted, summary) = (total(&cramped.read()) as u64, cramped.summary());
+    assert!(summary.dropped > 0);
+    assert_eq!((summary.offered, counted + summary.dropped), (3000, 3000));
 }
 
 #[test]

@@ -22,7 +22,15 @@ enum Key {
     Named(String),
 }
 
+/// The commonest counters need neither a list of keys nor a look at the count.
+enum Way {
+    ByProbe,
+    ByTask,
+    Any,
+}
+
 struct Counter {
+    way: Way,
     keys: Vec<Key>,
     every: Option<NonZeroU64>,
     table: Table,
@@ -78,11 +86,16 @@ impl Counter {
     }
 
     #[inline(never)]
-    fn count_by_any(&self, event: &Event) -> u64 {
+    fn count_any_way(&self, event: &Event) -> Verdict {
         let mut keys = [Value::NONE; MOST_KEYS];
         let keys = &mut keys[..self.keys.len()];
         keys.iter_mut().enumerate().for_each(|(index, key)| *key = self.key(index, event));
-        event.aggregate(self.table, keys, 0, event.times() as i64)
+        let count = event.aggregate(self.table, keys, 0, event.times() as i64);
+        let due = self.every.is_some_and(|every| count != 0 && count % every == 0);
+        if due && !event.add_field(c"count", count.into()) {
+            event.error("counter: the event has no room for another field");
+        }
+        Verdict::pass_if(due)
     }
 }
 
@@ -128,7 +141,12 @@ impl Backend for Counter {
             if every.is_some() { TableKind::RunningCount } else { TableKind::Count },
             &names,
         )?;
-        Ok(Self { keys, every, table, node: setup.node().into(), seen: Default::default() })
+        let way = match (&keys[..], every) {
+            ([Key::Probe], None) => Way::ByProbe,
+            ([Key::Task], None) => Way::ByTask,
+            _ => Way::Any,
+        };
+        Ok(Self { way, keys, every, table, node: setup.node().into(), seen: Default::default() })
     }
 
     fn probe(&self, offer: &Offer) -> Result<Interest> {
@@ -153,16 +171,13 @@ impl Backend for Counter {
 
     #[inline]
     fn trace(&self, (): &mut (), event: &Event) -> Verdict {
-        let count = match self.keys[..] {
-            [Key::Probe] => event.aggregate(self.table, &[event.probe().as_value()], 0, event.times() as i64),
-            [Key::Task] => event.aggregate(self.table, &[event.task()], 0, 1),
-            _ => self.count_by_any(event),
+        let key = match self.way {
+            Way::ByProbe => event.probe().as_value(),
+            Way::ByTask => event.task(),
+            Way::Any => return self.count_any_way(event),
         };
-        let due = self.every.is_some_and(|every| count != 0 && count % every == 0);
-        if due && !event.add_field(c"count", count.into()) {
-            event.error("counter: the event has no room for another field");
-        }
-        Verdict::pass_if(due)
+        event.aggregate(self.table, &[key], 0, event.times() as i64);
+        Verdict::Keep
     }
 
     fn finish(&self, event: &Event) -> Result {

@@ -7,7 +7,6 @@ use crate::results::row::{Cell, TableKind};
 use crate::results::summary::Loss;
 use std::ptr;
 use tracetap_abi::Value;
-use tracetap_abi::raw::tt_value;
 
 /// The keeper is woken each time that a thread has made this many new rows.
 const ROWS_A_WAKING: usize = 2048;
@@ -19,6 +18,7 @@ const SHORTCUT_KEYS: usize = 2;
 pub struct Shortcuts([Shortcut; SHORTCUTS]);
 
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 struct Shortcut {
     /// The stage, the table and the number of keys; 0 if it leads nowhere.
     tag: u64,
@@ -35,32 +35,49 @@ impl Shortcuts {
     );
 
     /// A row's place, and its tag.
-    #[inline]
+    #[inline(always)]
     fn of(&mut self, stage: u8, table: u32, keys: &[Value]) -> (&mut Shortcut, u64) {
-        let mixed = keys.first().map_or(0, |key| key.raw().bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59);
-        let place = (mixed as usize + usize::from(stage) * 3 + table as usize) % SHORTCUTS;
-        (&mut self.0[place], 1 << 63 | (keys.len() as u64) << 40 | u64::from(stage) << 32 | u64::from(table))
+        let tag = u64::from(table) << 16 | u64::from(stage) << 8 | (keys.len() as u64 + 1);
+        let mixed =
+            keys.iter().fold(tag, |mixed, key| mixed ^ key.raw().bits).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (&mut self.0[(mixed >> (64 - SHORTCUTS.ilog2())) as usize], tag)
+    }
+
+    /// The keys are compared as they are, since only those that have an identity are ever kept.
+    #[inline(always)]
+    fn find(&mut self, stage: u8, table: u32, keys: &[Value]) -> Option<&Shortcut> {
+        let (shortcut, tag) = self.of(stage, table, keys);
+        // Word by word, as the backend has just stored them: a wider load would have to wait.
+        let differ = |so_far, (key, known): (&Value, &[u64; 2])| {
+            so_far | (words(key)[0] ^ known[0]) | (words(key)[1] ^ known[1])
+        };
+        (keys.iter().zip(&shortcut.keys).fold(tag ^ shortcut.tag, differ) == 0).then_some(shortcut)
     }
 }
 
-/// A value's two words as they are. Only those of a value with an identity are ever kept.
-#[inline]
+#[inline(always)]
 fn words(value: &Value) -> [u64; 2] {
     // SAFETY: a value is two words with no padding.
-    unsafe { std::mem::transmute::<tt_value, [u64; 2]>(value.raw()) }
+    unsafe { std::mem::transmute::<Value, [u64; 2]>(*value) }
 }
 
 impl<S: Source> Firing<'_, S> {
-    #[inline]
+    #[inline(always)]
     pub fn aggregate(&mut self, table: u32, keys: &[Value], value: i64, times: i64) -> u64 {
-        let (stage, weight) = (self.stage, self.raw.weight);
-        let (shortcut, tag) = self.half().shortcuts.of(stage, table, keys);
-        if shortcut.tag == tag && keys.iter().zip(&shortcut.keys).all(|(key, known)| words(key) == *known) {
-            // SAFETY: the cell is in this half, and the shortcut would be gone if it had moved.
-            unsafe { &mut *shortcut.cell }.add(shortcut.kind, value, times, weight);
-            return 1;
-        }
-        self.aggregate_by_search(table, keys, value, times)
+        let (stage, shortcuts) = (self.stage, &mut self.half().shortcuts);
+        // Each number of keys gets code with no loop.
+        let shortcut = match keys.len() {
+            1 => shortcuts.find(stage, table, &keys[..1]),
+            2 => shortcuts.find(stage, table, &keys[..2]),
+            0 => shortcuts.find(stage, table, &[]),
+            _ => None,
+        };
+        let Some(&Shortcut { cell, kind, .. }) = shortcut else {
+            return self.aggregate_by_search(table, keys, value, times);
+        };
+        // SAFETY: the cell is in this half, and the shortcut would be gone if it had moved.
+        unsafe { &mut *cell }.add(kind, value, times, &self.raw);
+        1
     }
 
     #[inline(never)]
@@ -76,11 +93,12 @@ impl<S: Source> Firing<'_, S> {
         };
         let Some((cell, answer)) = self.find_cell(index, keys, value, times) else {
             tracer.wake_keeper();
-            self.tally().lose(Loss::Table, 1);
+            let events = self.raw.times;
+            self.tally().lose(Loss::Table, events);
             return 0;
         };
         // SAFETY: the cell is in this half, where it has just been found.
-        unsafe { &mut *cell }.add(table.info.kind, value, times, self.raw.weight);
+        unsafe { &mut *cell }.add(table.info.kind, value, times, &self.raw);
         if table.is_simple && keys.len() <= SHORTCUT_KEYS && keys.iter().all(|key| key.identity().is_some()) {
             let (shortcut, tag) = self.half().shortcuts.of(stage, number, keys);
             (shortcut.tag, shortcut.cell, shortcut.kind) = (tag, cell, table.info.kind);

@@ -67,7 +67,7 @@ pub struct Firing<'a, S> {
 }
 
 impl<'a, S: Source> Firing<'a, S> {
-    #[inline]
+    #[inline(always)]
     pub fn new(thread: &'static Thread, probe: &'static Probe, source: &'a S) -> Self {
         let raw = tt_event {
             size: size_of::<tt_event>() as u32,
@@ -109,10 +109,15 @@ impl<'a, S: Source> Firing<'a, S> {
     #[inline]
     pub fn tidy(&mut self) {
         if self.untidy {
-            (self.untidy, self.may_skip) = (false, false);
-            (self.raw.weight, self.raw.paired) = (self.source.weight(), false);
-            (self.field_count, self.field_text_used, self.task, self.call) = (0, 0, None, None);
+            self.put_back();
         }
+    }
+
+    #[inline(never)]
+    fn put_back(&mut self) {
+        (self.untidy, self.may_skip) = (false, false);
+        (self.raw.weight, self.raw.paired) = (self.source.weight(), false);
+        (self.field_count, self.field_text_used, self.task, self.call) = (0, 0, None, None);
     }
 
     /// Calls a backend with its state for this thread.

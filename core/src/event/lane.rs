@@ -1,6 +1,7 @@
 //! A lane: all that one thread writes for one tracer.
 
 use super::aggregate::Shortcuts;
+use super::counts::Counts;
 use super::names::ShownTasks;
 use super::rows::Rows;
 use super::thread::Thread;
@@ -11,10 +12,13 @@ use crate::tracer::live::Live;
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 #[repr(align(128))]
-pub struct Lane([UnsafeCell<Half>; 2]);
+pub struct Lane {
+    halves: [UnsafeCell<Half>; 2],
+    pub counts: Counts,
+}
 
 /// What a thread has written since the gate last turned to this side.
 pub struct Half {
@@ -34,10 +38,23 @@ impl Lane {
     /// Only the record's own thread may call it: within a passage, or as the tracer's keeper.
     #[inline]
     pub unsafe fn half(thread: &Thread, slot: u8, tracer: &Live, side: usize) -> Option<*mut Half> {
-        let lane = thread.lanes[usize::from(slot)].load(Relaxed);
-        // SAFETY: a lane is freed only by `close`, after its tracer's last grace period.
-        let lane = unsafe { lane.as_ref() }.or_else(|| Self::open(thread, tracer))?;
-        Some(lane.0[side & 1].get())
+        // SAFETY: the caller's promise.
+        Some(unsafe { Self::of(thread, slot) }.or_else(|| Self::open(thread, tracer))?.side(side))
+    }
+
+    /// The thread's lane, if it has one yet.
+    ///
+    /// # Safety
+    /// Only the record's own thread may call it, within a passage; or the tracer's keeper.
+    #[inline(always)]
+    pub unsafe fn of<'a>(thread: &Thread, slot: u8) -> Option<&'a Self> {
+        // SAFETY: a lane is freed only by its keeper, after its tracer's last grace period.
+        unsafe { thread.lanes[usize::from(slot)].load(Acquire).as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn side(&self, side: usize) -> *mut Half {
+        self.halves[side & 1].get()
     }
 
     #[cold]
@@ -61,7 +78,7 @@ impl Lane {
                 shown_tasks: ShownTasks::default(),
             })
         };
-        let lane = Box::into_raw(Box::new(Self(states.map(half))));
+        let lane = Box::into_raw(Box::new(Self { halves: states.map(half), counts: Counts::new() }));
         thread.skips[usize::from(tracer.slot.0)].set(0);
         // Release: the keeper sees the lane whole.
         thread.lanes[usize::from(tracer.slot.0)].store(lane, Release);
@@ -75,9 +92,8 @@ impl Lane {
     /// Only the tracer's keeper may call it, when a grace period has passed since the gate closed or
     /// turned away from this side.
     pub unsafe fn idle_half<'a>(thread: &Thread, tracer: &Live, side: usize) -> Option<&'a mut Half> {
-        let lane = thread.lanes[usize::from(tracer.slot.0)].load(Acquire);
         // SAFETY: the caller's promise.
-        unsafe { lane.as_ref().map(|lane| &mut *lane.0[side].get()) }
+        unsafe { Self::of(thread, tracer.slot.0).map(|lane| &mut *lane.side(side)) }
     }
 
     /// Frees a thread's lane.
@@ -88,7 +104,7 @@ impl Lane {
         let lane = thread.lanes[usize::from(tracer.slot.0)].swap(ptr::null_mut(), Acquire);
         if !lane.is_null() {
             // SAFETY: `open` boxed it, and no thread gets past a closed gate.
-            let [first, second] = unsafe { Box::from_raw(lane) }.0.map(|half| half.into_inner().states);
+            let [first, second] = unsafe { Box::from_raw(lane) }.halves.map(|half| half.into_inner().states);
             for (index, stage) in tracer.stages.iter().enumerate() {
                 // SAFETY: they are this stage's, and nothing else refers to them now.
                 unsafe { stage.destroy_thread_states([first[index], second[index]]) };

@@ -13,6 +13,7 @@
 pub mod aggregate;
 pub mod calls;
 pub mod clock;
+pub mod counts;
 pub mod dispatch;
 pub mod firing;
 pub mod keys;
@@ -25,3 +26,4 @@ pub mod skips;
 pub mod tasks;
 pub mod thread;
 pub mod values;
+pub mod view;

@@ -33,6 +33,16 @@ pub enum Tracking {
     Closes,
 }
 
+/// How a stop may deal with an event without calling a backend.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Saving {
+    /// The lane [counts](super::counts) it.
+    Counts,
+    /// It may be one that the tracer [skips](super::skips).
+    Skips,
+    None,
+}
+
 /// What one tracer needs of one probe's events: all that a host can plan by.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Demand {
@@ -55,7 +65,8 @@ pub struct Stop {
     pub tracer: *const Live,
     pub steps: Arc<[Step]>,
     pub slot: u8,
-    /// Its step, if it has just one, and no limit, filter or calls to track.
+    pub saving: Saving,
+    /// Its step, if it has just one, and no limit, filter, skips or calls to track.
     pub only_step: Option<Step>,
     pub tracking: Tracking,
     /// On a return or an exception: the tracer has the entry probe too.
@@ -119,11 +130,13 @@ impl Routes {
             (!stops.is_empty()).then(|| Route { probe, stops: stops.into() });
     }
 
-    /// Adds a stop, unless its tracer has one on this probe.
+    /// Adds a stop, unless its tracer has one on this probe. Those that have a saving come first.
     pub fn add(&mut self, probe: &'static Probe, stop: Stop) {
         let stops = self.stops(probe.id());
         if stops.iter().all(|other| other.tracer != stop.tracer) {
-            self.set(probe, stops.iter().cloned().chain([stop]).collect());
+            let mut stops = stops.to_vec();
+            stops.insert(stops.partition_point(|other| other.saving <= stop.saving), stop);
+            self.set(probe, stops);
         }
     }
 

@@ -10,6 +10,7 @@ use crate::results::record::{self, RecordKind};
 use crate::results::summary::{Loss, Stopped};
 use crate::tracer::own_probes::UPKEEP;
 use std::ffi::{CStr, c_char};
+use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
@@ -50,7 +51,7 @@ services! {
     }
 
     fn arguments(firing, out: *mut tt_value, count: u32) {
-        (0..count as usize).for_each(|index| out.add(index).write(firing.argument(index).raw()));
+        firing.arguments(lent_mut(out.cast(), count as usize));
     }
 
     fn task(firing) -> tt_value {
@@ -208,9 +209,9 @@ unsafe fn lent<'a, T>(start: *const T, count: u32) -> &'a [T] {
 }
 
 /// # Safety
-/// `start` must lead to `count` bytes that nobody else is using, unless that is 0.
+/// `start` must lead to `count` items that nobody else is using, unless that is 0.
 #[inline]
-unsafe fn lent_mut<'a>(start: *mut u8, count: usize) -> &'a mut [u8] {
+unsafe fn lent_mut<'a, T>(start: *mut T, count: usize) -> &'a mut [T] {
     // SAFETY: the caller's promise.
     if count == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start, count) } }
 }
@@ -223,6 +224,23 @@ impl<'a, S: Source> Firing<'a, S> {
             shape if index < shape.arguments.len() => self.source.argument(index),
             _ => Value::NONE,
         }
+    }
+
+    #[inline(always)]
+    fn arguments(&mut self, out: &mut [MaybeUninit<Value<'a>>]) {
+        let (shape, source) = (self.probe.shape, self.source);
+        let (own, beyond) = out.split_at_mut(out.len().min(shape.arguments.len()));
+        // Where a place is a constant, the host's choice among its arguments is made as it is compiled.
+        let depth = shape.depth_argument.unwrap_or(usize::MAX);
+        macro_rules! lend {
+            ($($index:expr),*) => {'all: {$(
+                let Some(place) = own.get_mut($index) else { break 'all };
+                place.write(if $index == depth { self.depth().into() } else { source.argument($index) });
+            )*}};
+        }
+        lend!(0, 1, 2, 3, 4, 5);
+        (6..own.len()).for_each(|index| lend!(index));
+        beyond.fill(MaybeUninit::new(Value::NONE));
     }
 
     fn add_field(&mut self, name: *const c_char, value: Value) -> Option<()> {

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 impl Thread {
     /// Uses up one of a tracer's skips, if it has any left.
     #[inline]
-    fn take_skip(&self, slot: u8) -> bool {
+    pub(super) fn take_skip(&self, slot: u8) -> bool {
         let left = &self.skips[usize::from(slot)];
         left.get().checked_sub(1).map(|fewer| left.set(fewer)).is_some()
     }
@@ -68,8 +68,7 @@ impl Watch {
         let ask = || {
             let thread = Thread::current()?;
             let mut passage = thread.enter()?;
-            let stops = passage.routes().stops(ProbeId((self.0 >> 8) as u32));
-            let stop = stops.iter().find(|stop| stop.slot == self.0 as u8)?;
+            let stop = passage.stops(ProbeId((self.0 >> 8) as u32)).find(|stop| stop.slot == self.0 as u8)?;
             // SAFETY: the stop was found within this passage, and the half is this thread's to write.
             unsafe {
                 let (tracer, half) = arrive(thread, stop)?;

@@ -6,17 +6,19 @@
 
 use super::firing::Scratch;
 use super::lane::Lane;
-use super::route::Routes;
-use crate::board::{MOST_TRACERS, ROUTES};
+use super::route::{Routes, Stop};
+use super::view::View;
+use crate::board::MOST_TRACERS;
 use crate::os;
+use crate::probe::ProbeId;
 use crate::tracer::overhead::Meter;
-use arc_swap::{ArcSwap, Cache};
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::ptr;
+use std::slice::Iter;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, compiler_fence, fence};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// How many milliseconds of sleep a grace period gives one callback. Sleeps are counted, not timed,
@@ -38,7 +40,7 @@ pub struct Thread {
     passage: AtomicU64,
     needs_fence: bool,
     pub id: Cell<u32>,
-    view: UnsafeCell<Cache<&'static ArcSwap<Routes>, Arc<Routes>>>,
+    view: UnsafeCell<View>,
     /// By the tracers' slots. The thread makes a lane; the tracer's keeper takes it away.
     pub lanes: [AtomicPtr<Lane>; MOST_TRACERS],
     /// By the same slots: how many more events each tracer [skips](super::skips).
@@ -116,7 +118,7 @@ impl Thread {
             passage: AtomicU64::new(0),
             needs_fence: !*os::HAS_MEMBARRIER,
             id: Cell::new(0),
-            view: UnsafeCell::new(Cache::new(&*ROUTES)),
+            view: UnsafeCell::new(View::latest()),
             lanes: [const { AtomicPtr::new(ptr::null_mut()) }; MOST_TRACERS],
             skips: [const { Cell::new(0) }; MOST_TRACERS],
             scratch: UnsafeCell::default(),
@@ -159,10 +161,19 @@ pub struct Passage<'a> {
 }
 
 impl Passage<'_> {
-    #[inline]
-    pub fn routes(&mut self) -> &Routes {
+    #[inline(always)]
+    fn view(&mut self) -> &mut View {
         // SAFETY: only the record's thread has a passage, and only one at a time.
-        unsafe { &mut *self.thread.view.get() }.load()
+        unsafe { &mut *self.thread.view.get() }
+    }
+
+    pub fn routes(&mut self) -> &Routes {
+        self.view().routes()
+    }
+
+    #[inline(always)]
+    pub fn stops(&mut self, probe: ProbeId) -> Iter<'_, Stop> {
+        self.view().stops(probe)
     }
 }
 

@@ -134,7 +134,7 @@ pub struct TableInfo {
 /// What has been added to one row.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Cell {
-    /// How many times it has been added to.
+    /// How many events have added to it.
     pub events: u64,
     pub count: i64,
     /// The events that sampling left out, by their weights.
@@ -144,20 +144,23 @@ pub(crate) struct Cell {
 }
 
 impl Cell {
-    #[inline]
-    pub fn add(&mut self, kind: TableKind, value: i64, times: i64, weight: f64) {
-        if kind == TableKind::Count && weight == 1.0 {
-            (self.events, self.count) = (self.events + 1, self.count.wrapping_add(times));
-            return;
+    #[inline(always)]
+    pub fn add(&mut self, kind: TableKind, value: i64, times: i64, event: &raw::tt_event) {
+        if kind == TableKind::Count && event.weight == 1.0 {
+            (self.events, self.count) = (self.events + event.times, self.count.wrapping_add(times));
+        } else {
+            self.add_any(kind, value, times, event);
         }
+    }
+
+    #[inline(never)]
+    fn add_any(&mut self, kind: TableKind, value: i64, times: i64, event: &raw::tt_event) {
         let value = i128::from(value);
         let squares = ((value * value) as u128).wrapping_mul(times as u128);
         let value =
             if matches!(kind, TableKind::Min | TableKind::Max) { value } else { value * i128::from(times) };
-        self.merge(
-            kind,
-            &Self { events: 1, count: times, unseen: (weight - 1.0) * times as f64, value, squares },
-        );
+        let unseen = (event.weight - 1.0) * times as f64;
+        self.merge(kind, &Self { events: event.times, count: times, unseen, value, squares });
     }
 
     #[inline]

@@ -1,24 +1,35 @@
-//! The probes that a host counts itself, for a tracer that only counts them. The host's totals serve
-//! every such tracer, so each reads them by differences.
+//! The probes that are counted and not offered, for a tracer that only counts them: by the host, or in the
+//! tracer's own [lanes](crate::event::counts). Totals never fall, so they are read by differences.
+
+#![allow(unsafe_code, reason = "it reads the threads' buffers")]
 
 use super::live::Live;
+use crate::event::lane::Lane;
 use crate::event::route::Step;
+use crate::event::thread;
 use crate::probe::{Probe, ProbeId};
 use crate::{board, host};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// The totals at the last reading.
+/// The totals at the last reading: with `None` the host's, and otherwise those of the Nth thread.
 #[derive(Default)]
-pub struct Counted(HashMap<ProbeId, u64>);
+pub struct Counted(HashMap<(Option<usize>, ProbeId), u64>);
 
 impl Counted {
-    /// Each of the tracer's probes whose total has grown, its steps, and by how much.
+    /// Each of the tracer's probes whose total has grown, its steps, and by how much. Only its keeper asks.
     pub fn growth(&mut self, tracer: &Live) -> Vec<(&'static Probe, Arc<[Step]>, u64)> {
-        let totals = host::current().counts(tracer);
+        let mut totals: Vec<_> =
+            host::current().counts(tracer).into_iter().map(|total| (None, total)).collect();
+        for (index, thread) in thread::all().enumerate() {
+            // SAFETY: this is the keeper.
+            if let Some(lane) = unsafe { Lane::of(thread, tracer.slot.0) } {
+                totals.extend(lane.counts.totals().map(|total| (Some(index), total)));
+            }
+        }
         let routes = board::ROUTES.load();
-        let grown = |(probe, total): (&'static Probe, u64)| {
-            let times = total.saturating_sub(self.0.insert(probe.id(), total).unwrap_or(0));
+        let grown = |(counter, (probe, total)): (_, (&'static Probe, u64))| {
+            let times = total.saturating_sub(self.0.insert((counter, probe.id()), total).unwrap_or(0));
             let stop = routes.stop(probe.id(), tracer).filter(|stop| stop.demand.only_counts)?;
             (times > 0 && !tracer.has_failed(&tracer.stages[0])).then(|| (probe, stop.steps.clone(), times))
         };

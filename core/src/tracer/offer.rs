@@ -6,7 +6,7 @@ use super::stage::{Answer, Stage};
 use crate::board;
 use crate::description::Description;
 use crate::error::{Result, refuse};
-use crate::event::route::{Demand, Step, Stop, Tracking};
+use crate::event::route::{Demand, Saving, Step, Stop, Tracking};
 use crate::host::{self, Outlook};
 use crate::options::Settings;
 use crate::probe::{Family, Fidelity, Probe};
@@ -140,17 +140,23 @@ impl Live {
             };
             let plain = matches!(its.steps[..], [Step { enabled: None, limited: false, .. }])
                 && self.filter.is_none();
-            let only_step = (plain && tracking == Tracking::None).then(|| its.steps[0]);
+            let only_step = (plain && tracking == Tracking::None && !its.demand.skips).then(|| its.steps[0]);
             let Answers { steps, mut demand } = its;
             if tracking != Tracking::None {
                 demand = Demand { reads: demand.reads, arguments: demand.arguments, ..Demand::default() };
             }
+            let saving = match demand {
+                Demand { only_counts: true, .. } => Saving::Counts,
+                Demand { skips: true, .. } if self.filter.is_none() => Saving::Skips,
+                _ => Saving::None,
+            };
             Some((
                 probe,
                 Stop {
                     tracer: self,
                     steps: steps.into(),
                     slot: self.slot.0,
+                    saving,
                     only_step,
                     tracking,
                     paired,
