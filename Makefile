@@ -82,7 +82,7 @@ bench-files: $(BENCH_BEAMS) $(BENCH)/floor.so
 
 bench: build bench-files
 	@scripts/need bench
-	cargo build --release --locked --workspace --features tracetap-bench-probe/bench
+	cargo build --release --locked --workspace --features tracetap-bench-probe/peer
 	$(RELEASE)/tracetap-benches $(ONLY)
 
 clean:
