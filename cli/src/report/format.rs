@@ -1,7 +1,10 @@
 //! The list of formats.
 
+use super::html::Html;
+use super::perfetto::Perfetto;
 use super::profile::{self, Profiler, Render, Single};
 use super::summary::Summary;
+use super::timeline::Timeline;
 use super::{Report, Writer, lines};
 use clap::ValueEnum;
 use std::path::Path;
@@ -15,6 +18,10 @@ pub enum Format {
     Text,
     /// JSON Lines
     Json,
+    /// One offline page: a timeline, with the flame graph and top tables
+    Html,
+    /// The timeline, for Perfetto
+    Perfetto,
     /// A flame graph, in SVG
     Flamegraph,
     /// A line for each stack, as flame graph tools read it
@@ -30,6 +37,10 @@ const ENDINGS: &[(&str, Format)] = &[
     (".txt", Format::Text),
     (".json", Format::Json),
     (".jsonl", Format::Json),
+    (".html", Format::Html),
+    (".pftrace", Format::Perfetto),
+    (".perfetto-trace", Format::Perfetto),
+    (".perfetto", Format::Perfetto),
     (".svg", Format::Flamegraph),
     (".folded", Format::Folded),
     (".pprof", Format::Pprof),
@@ -49,6 +60,8 @@ impl Format {
             Self::Summary => Box::new(Summary::new(report)),
             Self::Text => Box::new(lines::Text::new(report)),
             Self::Json => Box::new(lines::Json::new(report)),
+            Self::Html => Box::new(Timeline::new(report, Html::default())),
+            Self::Perfetto => Box::new(Timeline::new(report, Perfetto::default())),
             Self::Flamegraph => single(profile::flamegraph),
             Self::Folded => single(profile::folded),
             Self::Pprof => single(profile::pprof),
