@@ -12,7 +12,7 @@ use tracetap_core::control::Request;
 use tracetap_core::results::Output;
 use tracetap_core::{Datum, Row};
 
-const FORMATS: &str = "folded, flamegraph, pprof, callgrind or summary";
+const FORMATS: &str = "folded, flamegraph, html, pprof, callgrind or summary";
 
 #[derive(Args)]
 pub struct Profile {
@@ -81,6 +81,7 @@ fn renderer(format: Option<Format>, output: Option<&Path>) -> Result<Render> {
     Ok(match format.or_else(implied).unwrap_or(Format::Folded) {
         Format::Summary => profile::functions,
         Format::Flamegraph => profile::flamegraph,
+        Format::Html => crate::report::html::profile_page,
         Format::Folded => profile::folded,
         Format::Pprof => profile::pprof,
         Format::Callgrind => profile::callgrind,

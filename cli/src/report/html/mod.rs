@@ -132,7 +132,6 @@ fn profile(profile: Option<&Profile>) -> Value {
 }
 
 /// The page with no timeline.
-#[allow(dead_code)]
 pub fn profile_page(profile: &Profile, out: &mut Out) -> io::Result<()> {
     Html::default()
         .finish(out, &[], Finished { profile: Some(profile), ..Finished::default() })

@@ -117,11 +117,14 @@ impl Track {
 pub struct Timeline<S> {
     profiler: Profiler,
     activity: Activity<S>,
+    /// Whether the report itself leaves out some tasks.
+    selects_tasks: bool,
 }
 
 impl<S: Sink> Timeline<S> {
     pub fn new(report: &Report, sink: S) -> Self {
-        Self { profiler: Profiler::new(report), activity: Activity::new(sink, report.width as usize) }
+        let activity = Activity::new(sink, report.width as usize);
+        Self { profiler: Profiler::new(report), activity, selects_tasks: !report.filter.tasks.is_empty() }
     }
 
     fn coverage(&mut self, recording: &Recording) -> &mut Coverage {
@@ -178,7 +181,7 @@ impl<S: Sink> Writer for Timeline<S> {
             live: attached.saturating_add(ARMING)..attached,
             losses: Vec::new(),
             is_sparse: pipeline.as_ref().is_none_or(|pipeline| pipeline.stages.len() > 1),
-            selects_tasks: pipeline.is_none_or(|pipeline| pipeline.tasks.is_some()),
+            selects_tasks: self.selects_tasks || pipeline.is_none_or(|pipeline| pipeline.tasks.is_some()),
         };
         Ok(())
     }
