@@ -331,8 +331,8 @@ typedef struct tt_core {
   // On a return or an exception, the word that this backend kept at the entry, or 0.
   uint64_t (*recall)(const struct tt_event *event);
   // Adds `value`, `times` times, to a table's row. `keys` has a value for each of the table's
-  // keys; one that is no number is keyed by its text. Returns 0 if there is no room, which is
-  // counted as a drop; otherwise 1, or for `TT_RUNNING_COUNT` the key's count so far.
+  // keys; one that is no number is keyed by its text, cut at 1 KB. Returns 0 if there is no room,
+  // which is counted as a drop; otherwise 1, or for `TT_RUNNING_COUNT` the key's count so far.
   uint64_t (*aggregate)(const struct tt_event *event,
                         uint32_t table,
                         const struct tt_value *keys,
@@ -714,6 +714,11 @@ static inline tt_value tt_element(const tt_event *event, tt_value value, size_t 
   tt_value element = {TT_NONE, 0, 0, 0, 0};
   event->core->elements(event, &value, index, &element, 1);
   return element;
+}
+
+/* One of a call's own arguments, from its `args`: a list, or where they have names a map. */
+static inline tt_value tt_call_argument(const tt_event *event, tt_value args, size_t index) {
+  return tt_element(event, args, args.kind == TT_MAP ? 2 * index + 1 : index);
 }
 
 /* The value of an option, or NULL if it was not given. */

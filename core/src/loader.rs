@@ -180,7 +180,14 @@ fn cannot_load(word: &str, why: Error) -> Error {
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     let unreadable = |error| format!("{}: {error}", path.display());
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if !path.exists() && path.with_file_name(format!("lib{name}")).is_file() {
+        refuse!("there is no such file; did you mean 'lib{name}'?");
+    }
     let metadata = fs::metadata(path).map_err(unreadable)?;
+    if metadata.is_dir() {
+        refuse!("it is a folder; name the .so that is built in it");
+    }
     if !metadata.is_file() || metadata.len() > LARGEST {
         refuse!("it is not a regular file of at most {} MB", LARGEST >> 20);
     }

@@ -106,8 +106,8 @@ pub struct tt_core {
     pub recall: unsafe extern "C" fn(event: *const tt_event) -> u64,
 
     /// Adds `value`, `times` times, to a table's row. `keys` has a value for each of the table's
-    /// keys; one that is no number is keyed by its text. Returns 0 if there is no room, which is
-    /// counted as a drop; otherwise 1, or for `TT_RUNNING_COUNT` the key's count so far.
+    /// keys; one that is no number is keyed by its text, cut at 1 KB. Returns 0 if there is no room,
+    /// which is counted as a drop; otherwise 1, or for `TT_RUNNING_COUNT` the key's count so far.
     pub aggregate: unsafe extern "C" fn(
         event: *const tt_event,
         table: u32,

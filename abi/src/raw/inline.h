@@ -34,6 +34,11 @@ static inline tt_value tt_element(const tt_event *event, tt_value value, size_t 
   return element;
 }
 
+/* One of a call's own arguments, from its `args`: a list, or where they have names a map. */
+static inline tt_value tt_call_argument(const tt_event *event, tt_value args, size_t index) {
+  return tt_element(event, args, args.kind == TT_MAP ? 2 * index + 1 : index);
+}
+
 /* The value of an option, or NULL if it was not given. */
 static inline const char *tt_setting_of(const tt_setup *setup, const char *name) {
   for (uint32_t i = 0; i < setup->setting_count; i++)

@@ -1,7 +1,7 @@
 //! An event, and all that a backend can do with one.
 
 use crate::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_value};
-use crate::{Probe, Table, Value};
+use crate::{Kind, Probe, Table, Value};
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -157,6 +157,12 @@ impl<'e> Event<'e> {
         let (mut cursor, mut element) = (value.raw(), Value::NONE.raw());
         call!(self.elements(&mut cursor, index, &mut element, 1));
         self.lend(element)
+    }
+
+    /// One of a call's own arguments, from its `args`: a list, or where they have names a map.
+    #[inline]
+    pub fn call_argument(&self, args: Value<'e>, index: usize) -> Value<'e> {
+        self.element(args, if args.kind() == Kind::Map { 2 * index + 1 } else { index })
     }
 
     /// The elements of a list or tuple, keys of a map or bytes of a text, counting up to `limit`.

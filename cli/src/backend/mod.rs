@@ -5,6 +5,7 @@ mod feed;
 mod list;
 mod made_up;
 mod new;
+pub mod stale;
 
 use anyhow::Result;
 use clap::Subcommand;

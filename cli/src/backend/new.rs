@@ -8,6 +8,7 @@ use include_dir::{Dir, DirEntry, include_dir};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use tracetap_core::loader::Backend;
 
 static RUST: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/rust");
 static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../abi/src");
@@ -51,6 +52,10 @@ fn name(text: &str) -> Result<String, String> {
 }
 
 pub fn run(New { name, lang }: &New) -> Result<()> {
+    let search = crate::trace::options(&Default::default(), &Default::default())?.backend_path;
+    if Backend::find(name, Path::new("."), &search).is_ok() {
+        say(format_args!("there is a backend called {name} already, so name yours by its path"));
+    }
     match fs::create_dir(name) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             bail!("./{name} is there already; choose another name, or move it away")

@@ -9,7 +9,7 @@ use crate::text::CUT;
 use tracetap_abi::{Kind, Value};
 
 /// Where the text of a key is cut, and that of a stack.
-const LONGEST: usize = 1024;
+pub const LONGEST: usize = 1024;
 const LONGEST_STACK: usize = 8192;
 
 /// Spells a key. A `canonical` one is the same for equal texts at different addresses.
@@ -58,6 +58,11 @@ fn text_of<'a>(host: &impl Values, key: Value<'a>, buffer: &'a mut [u8]) -> &'a 
             &mut buffer[..if key.kind() == Kind::Stack { LONGEST_STACK } else { LONGEST }],
         ),
     }
+}
+
+/// Whether this is the label of a key that was cut. A stack says that of itself, in its last line.
+pub fn is_cut(label: &str) -> bool {
+    label.len() >= LONGEST - 4 && label.ends_with(CUT) && !label.contains('\n')
 }
 
 /// A quick hash, from a seed that the traced program's data cannot know.

@@ -197,6 +197,9 @@ impl Results {
     /// Every target has ended.
     pub fn finish(&mut self, out: &mut Vec<Output>) {
         if !self.targets.is_empty() {
+            if self.totals.has_cut_key() {
+                self.warn("some keys were too long and are cut, so those that begin alike share a row", out);
+            }
             self.present(out, None, Presenter::finish);
         }
     }

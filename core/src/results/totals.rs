@@ -1,6 +1,7 @@
 //! Rows merged across threads, readings and targets, within a limit of memory.
 
 use super::row::{Cell, Datum, Row, TableInfo, TableKind};
+use crate::event::keys;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::collections::hash_map::Entry;
@@ -21,6 +22,13 @@ pub(crate) struct Totals {
 impl Totals {
     pub fn is_empty(&self) -> bool {
         self.cells.is_empty()
+    }
+
+    pub fn has_cut_key(&self) -> bool {
+        let long =
+            self.cells.keys().map(|(_, label, _)| label).filter(|label| label.len() >= keys::LONGEST - 4);
+        long.flat_map(|label| decode(label))
+            .any(|key| matches!(key, Datum::Text(text) if keys::is_cut(&text)))
     }
 
     /// Adds to a row. Returns how many events were lost because it is new and there is no room.

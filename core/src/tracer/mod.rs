@@ -64,6 +64,7 @@ pub fn arm(tracers: &[Handle]) -> std::result::Result<(), (usize, crate::Error)>
         if let Some(Stopped::Failed(why)) = tracer.live.stopped() {
             return Err((index, why.into()));
         }
+        tracer.live.warn_if_idle();
     }
     overhead::watch().map_err(|error| (0, format!("cannot start the watchdog's thread: {error}").into()))?;
     host::current().rearm();

@@ -80,6 +80,20 @@ impl Live {
         matching.map(|wish| wish.matched.store(true, Relaxed)).count() > 0
     }
 
+    /// Says so if its pipeline's probes are all of no use to its first backend.
+    pub(super) fn warn_if_idle(&self) {
+        let probes = board::probes();
+        let mut listed = probes.iter().filter(|probe| self.names_probes && self.lists(probe)).peekable();
+        let is_refused = |probe: &&Probe| {
+            !own_probes::is_own(probe)
+                && !matches!(probe.shape.fidelity, Fidelity::Unavailable(_))
+                && self.demand(probe).is_none()
+        };
+        if listed.peek().is_some() && listed.all(is_refused) {
+            self.warn(&format!("{} wants none of the probes that match so far", self.stages[0].backend.name));
+        }
+    }
+
     /// Asks these stages in turn, until one does not want the probe.
     fn ask(&self, probe: &'static Probe, stages: &[Stage], limited: bool) -> Answers {
         let mut all = Answers::default();

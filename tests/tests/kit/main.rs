@@ -6,3 +6,4 @@ mod examples;
 mod feeding;
 mod harness;
 mod projects;
+mod slips;

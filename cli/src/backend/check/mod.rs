@@ -70,6 +70,7 @@ pub fn run(check: &Check) -> Result<u8> {
         }
         return Ok(0);
     }
+    super::stale::warn(check.backend.as_ref());
     let lines = check.events.as_deref().map_or_else(|| events::parse(ORDINARY_EVENTS), events::read)?;
     let mut input = tempfile::tempfile().context("cannot make a temporary file")?;
     lines.iter().try_for_each(|line| writeln!(input, "{}", line.text))?;

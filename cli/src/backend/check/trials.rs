@@ -3,7 +3,7 @@
 use super::{Check, borrowing, cost, doing, leaks, odd};
 use crate::backend::made_up::events::{self, Event, Line};
 use crate::backend::made_up::{self, Attachment, Pass, THREADS};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use std::path::{self, Path};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -66,6 +66,7 @@ impl<'a> Subject<'a> {
         };
         doing("it was being loaded");
         let backend = Backend::find(&word, Path::new("."), &options.backend_path)?;
+        backend.check_options(&check.options).map_err(|why| anyhow!("the options are mistyped: {why}"))?;
         Ok(Self { backend, word, given: &check.options, options, lines })
     }
 

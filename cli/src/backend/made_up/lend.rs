@@ -109,7 +109,7 @@ impl<L: Lender> Values for Lent<'_, L> {
         match self.open(value) {
             Term::Text(Kind::Text | Kind::Bytes | Kind::Symbol, text) => text.len(),
             Term::Parts(Kind::Map, parts) => parts.len() / 2,
-            term => term.parts().len(),
+            term => term.parts().iter().filter(|part| !matches!(part, Term::Tail(_))).count(),
         }
     }
 
