@@ -2,6 +2,7 @@
 //! `ONLY` names one part to run, and `ERL` the VM.
 
 mod attach;
+mod bridges;
 mod erlang;
 mod native;
 mod perl;
@@ -34,6 +35,7 @@ const PARTS: &[(&str, Part)] = &[
     ("programs", programs::slowdown),
     ("scale", scale::growth),
     ("memory", erlang::memory),
+    ("bridges", bridges::speed),
 ];
 
 /// The folder of the optimised build.
