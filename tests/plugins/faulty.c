@@ -32,7 +32,7 @@ static tt_status create(tt_setup *setup, void **instance) {
   setup->keeps_events = true;
   pthread_t thread;
   if (has(self, "crash_on_option") && size) sink = (void *)(uintptr_t)(100 / atoi(size));
-  if (has(self, "leak_in_create")) sink = malloc(1);
+  if (has(self, "leak_in_create")) sink = malloc(100);
   if (has(self, "leak_file")) open("/dev/null", O_RDONLY);
   if (has(self, "leak_thread")) pthread_create(&thread, NULL, sleep_for_ever, NULL);
   return TT_OK;

@@ -1,8 +1,9 @@
 //! `backend check` passes sound backends, and finds each fault of `plugins/faulty.c`.
 
 use std::os::unix::net::UnixListener;
+use std::process::Command;
 use std::{io, thread};
-use tracetap_tests::{Run, Scratch, built};
+use tracetap_tests::{Run, Scratch, built, root};
 
 /// Only a hang may take this long, however loaded the machine is.
 const PATIENT: &str = "--timeout=200s";
@@ -50,6 +51,7 @@ fn the_stock_backends_and_the_examples_pass() {
         &["process", "to=shop", "--events", SENDS],
         &["sampler", "every=2", "per=task", "stack=true"],
         &["script", "text=::: { self->last = probename; @[stringof(arg0)] = count(); }"],
+        &["usdt", "stack=true"],
         &["big_binaries", "bytes=1"],
         &["flight_recorder"],
         &["message_graph"],
@@ -60,6 +62,15 @@ fn the_stock_backends_and_the_examples_pass() {
         let run = check(&[arguments, &[PATIENT]].concat()).ok();
         assert!(run.stdout.lines().last().unwrap().contains(" ns an event"), "{run:#?}");
     }
+}
+
+#[test]
+fn the_lttng_backend_passes_under_a_session_daemon() {
+    let mut record = Command::new(root().join("examples/bridges/record.sh"));
+    let run = Scratch::default()
+        .spawn(record.args(["trace", "tracetap", "backend", "check", "lttng", PATIENT]))
+        .finish();
+    assert!(run.ok().stdout.contains(" ns an event"));
 }
 
 #[test]

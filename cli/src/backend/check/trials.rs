@@ -17,6 +17,7 @@ use tracetap_core::{Options, Stopped, Summary, tracer};
 
 /// How long a stretch of load lasts.
 const STRETCH: Duration = Duration::from_millis(40);
+const IDLE: Duration = Duration::from_millis(1);
 const DETACHES: usize = 8;
 
 pub struct Trial {
@@ -160,7 +161,8 @@ fn under_load<T>(subject: &Subject, work: impl FnOnce() -> Result<T>) -> Result<
         while !done.load(Relaxed) {
             let pass = Pass::new(thread, Some(tracetap_core::host::now()));
             events.iter().take_while(|_| !done.load(Relaxed)).for_each(|event| pass.fire(event, &()));
-            thread::yield_now();
+            // Between tracers there is nothing to load.
+            if wanted(&events).next().is_some() { thread::yield_now() } else { thread::sleep(IDLE) }
         }
     };
     thread::scope(|scope| {
