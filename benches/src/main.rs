@@ -5,6 +5,7 @@ mod attach;
 mod bridges;
 mod erlang;
 mod native;
+mod otlp;
 mod perl;
 mod profile;
 mod programs;
@@ -29,6 +30,7 @@ const PARTS: &[(&str, Part)] = &[
     ("user-probes", user_probes::speed),
     ("profile", profile::speed),
     ("attach", attach::speed),
+    ("otlp", otlp::speed),
     ("python", python::speed),
     ("perl", perl::speed),
     ("report", report::speed),

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 const ROUNDS: usize = 15;
 /// `bench.pl` runs its turns ten times.
-const TURNS: u32 = 10_000;
+const TURNS: u32 = 4_000;
 const CALLS: &str = "perl:main:work:sub-*";
 const SPANS: &str = "spans";
 const METRICS: &str = "counter | forwarder";

@@ -13,17 +13,15 @@ fn time(span: &Value, which: &str) -> u64 {
 fn with_parents(spans: &[Value]) -> Vec<(&Value, Option<&Value>)> {
     let by_id: HashMap<_, _> = spans.iter().map(|span| (span["span_id"].as_str(), span)).collect();
     assert_eq!(by_id.len(), spans.len());
-    let check = |span| {
-        let parent =
-            by_id.get(&Value::as_str(&Value::get(span, "parent_span_id").unwrap_or(&Value::Null))).copied();
+    let parents = spans.iter().map(|span| (span, by_id.get(&span["parent_span_id"].as_str()).copied()));
+    let check = |&(span, parent): &(&Value, Option<&Value>)| {
         if let Some(parent) = parent {
             assert_eq!(parent["trace_id"], span["trace_id"]);
             assert_eq!(parent["attributes"]["tracetap.task"], span["attributes"]["tracetap.task"]);
             assert!(time(parent, "start") < time(span, "start") && time(span, "end") <= time(parent, "end"));
         }
-        (span, parent)
     };
-    spans.iter().map(check).collect()
+    parents.inspect(check).collect()
 }
 
 #[test]
