@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::{fs, io};
-pub use tracetap_tests::free_port;
 use tracetap_tests::{Epmd, Otp, Run, Running, Scratch, built, wait_until};
 
 pub const COOKIE: &str = "open-sesame";

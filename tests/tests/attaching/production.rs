@@ -1,7 +1,7 @@
 //! Real systems that have never heard of tracetap.
 
-use crate::machine::{COOKIE, Machine, free_port, interrupt};
-use tracetap_tests::{built, installed, root, wait_until};
+use crate::machine::{COOKIE, Machine, interrupt};
+use tracetap_tests::{built, free_port, installed, root, wait_until};
 
 const LOOPBACK: &str = "+sbwt none -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}";
 

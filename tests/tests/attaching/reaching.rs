@@ -1,10 +1,10 @@
 //! The ways to a node, and what is said when there is none.
 
-use crate::machine::{CALLS, COOKIE, COUNT, Machine, Node, free_port, interrupt};
+use crate::machine::{CALLS, COOKIE, COUNT, Machine, Node, interrupt};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
-use tracetap_tests::{Otp, built, root};
+use tracetap_tests::{Otp, built, free_port, root};
 
 fn counts_exactly(machine: &Machine, node: &mut Node, target: &[&str]) {
     let running = machine.attach(1, &[target, &["-t", COUNT]].concat());
