@@ -4,6 +4,7 @@
 mod attach;
 mod bridges;
 mod erlang;
+mod forwarder;
 mod native;
 mod otlp;
 mod perl;
@@ -31,6 +32,7 @@ const PARTS: &[(&str, Part)] = &[
     ("profile", profile::speed),
     ("attach", attach::speed),
     ("otlp", otlp::speed),
+    ("forwarder", forwarder::speed),
     ("python", python::speed),
     ("perl", perl::speed),
     ("report", report::speed),

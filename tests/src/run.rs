@@ -1,6 +1,6 @@
 //! Running the tool as a user would, in a folder of its own.
 
-use crate::built;
+use crate::{built, installed};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -54,7 +54,7 @@ impl Scratch {
     pub fn spawn(&self, command: &mut Command) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
-        let path = [built("")]
+        let path = [built(""), installed("nats/usr/sbin")]
             .into_iter()
             .chain(env::split_paths(&env::var_os("PATH").unwrap()))
             .collect::<Vec<_>>();
@@ -106,6 +106,11 @@ impl Running {
     pub fn await_output(&self, text: &str) -> String {
         wait_until(&format!("'{text}' is printed"), || read(&self.stdout).contains(text));
         read(&self.stdout)
+    }
+
+    /// Waits until standard error has this text.
+    pub fn await_message(&self, text: &str) {
+        wait_until(&format!("'{text}' is said"), || read(&self.stderr).contains(text));
     }
 
     pub fn has_ended(&mut self) -> bool {

@@ -3,6 +3,7 @@
 //! The [recorder](tracetap_recorder) carries them from the traced threads to the forwarder's own, where
 //! the [post] hands them to one kind of [`Receiver`], and tries again when that fails.
 
+mod nats;
 mod otlp;
 mod post;
 mod socket;
@@ -32,8 +33,19 @@ struct Forwarder {
 /// The receiver that `to=` names, and its name in messages. Nothing is connected yet.
 fn receiver(setup: &mut Setup) -> Result<(Box<dyn Receiver>, String)> {
     let to = setup.option("to").ok_or_else(|| format!("give to={URLS}"))?;
+    if let Some(plain) = ["tcp://", "unix://"].iter().find(|scheme| to.starts_with(*scheme))
+        && let Some(option) =
+            ["creds", "ca", "cert", "tls-key"].iter().find(|name| setup.option(name).is_some())
+    {
+        return Err(
+            format!("{option}= does not go with {plain}, which has no login and no encryption").into()
+        );
+    }
     if let Some(path) = to.strip_prefix("unix://") {
         return Ok((socket::unix(&setup.directory().join(path))?, to.into()));
+    }
+    if tracetap_nats::Address::is_url(to) {
+        return nats::open(to, setup);
     }
     let url = Url::parse(to).map_err(|error| format!("to=: {error}; expected {URLS}"))?;
     let receiver = match url.scheme() {
@@ -67,6 +79,7 @@ impl Backend for Forwarder {
             c"the receiver's URL: nats://, otlp+http://, otlp+https://, tcp:// or unix://",
         ),
         OptionInfo::new(c"linger", c"how long the tracer's end waits for the receiver; 2s by default"),
+        OptionInfo::new(c"creds", c"a NATS user's .creds file"),
         OptionInfo::new(c"ca", c"a PEM file of the authorities to trust, in place of the system's"),
         OptionInfo::new(c"cert", c"a PEM file with the client's certificate"),
         OptionInfo::new(c"tls-key", c"a PEM file with that certificate's private key"),

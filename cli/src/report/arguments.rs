@@ -46,6 +46,9 @@ pub struct Report {
     /// Change a setting, such as aggsize=1g
     #[arg(short = 'x', value_name = "NAME[=VALUE]", value_parser = setting)]
     settings: Vec<(String, String)>,
+
+    #[command(flatten)]
+    pub nats: super::nats::NatsOptions,
 }
 
 impl Report {

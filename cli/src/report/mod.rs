@@ -10,6 +10,7 @@ pub mod html;
 mod intake;
 mod lines;
 mod merge;
+mod nats;
 mod perfetto;
 mod pipe;
 pub mod profile;

@@ -1,10 +1,12 @@
 //! Where chunks come from.
 
 use super::files::Files;
+use super::nats::Nats;
 use super::pipe::Pipe;
 use super::{Intake, Report};
 use anyhow::{Context, Result};
 use std::path::Path;
+use tracetap_core::pipeline::conceal_url;
 
 /// Gives chunks to the [`Intake`]. It may never end.
 pub trait Source {
@@ -32,6 +34,8 @@ pub fn open(report: &Report, intake: &mut Intake) -> Result<Vec<Box<dyn Source>>
         let mut open = || {
             if word == "-" {
                 sources.push(Box::new(Pipe::standard_input(intake)));
+            } else if let Some(url) = word.to_str().filter(|word| tracetap_nats::Address::is_url(word)) {
+                sources.push(Box::new(Nats::open(url, &report.nats)?));
             } else if path.metadata()?.is_file() {
                 Files::add(&mut files, path, intake)?;
             } else {
@@ -39,7 +43,7 @@ pub fn open(report: &Report, intake: &mut Intake) -> Result<Vec<Box<dyn Source>>
             }
             anyhow::Ok(())
         };
-        open().with_context(|| format!("cannot read {}", path.display()))?;
+        open().with_context(|| format!("cannot read {}", conceal_url(&word.to_string_lossy())))?;
     }
     sources.extend(files.into_iter().map(|files| Box::new(files) as _));
     Ok(sources)

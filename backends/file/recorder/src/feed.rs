@@ -153,6 +153,15 @@ impl Feed {
         &self.header
     }
 
+    /// Has the header keep at most this many bytes of the pipeline.
+    pub fn cut_pipeline(&mut self, most: usize) {
+        let pipeline = &mut self.header.pipeline;
+        if let Some(end) = (0..most - 2).rfind(|end| pipeline.len() > most && pipeline.is_char_boundary(*end))
+        {
+            pipeline.replace_range(end.., "...");
+        }
+    }
+
     /// Those of every parcel taken so far, and more. It grows only at the end.
     pub fn probes(&self) -> &[Probe] {
         &self.probes
@@ -187,9 +196,14 @@ impl Feed {
         self.shared.failed.fetch_add(events, Relaxed);
     }
 
+    /// Notes that events between these times have been lost.
+    pub fn note_loss(&self, from: u64, to: u64) {
+        self.shared.lost().widen(from, to);
+    }
+
     /// Counts a parcel's events as dropped, and notes when they were.
     pub fn fail(&self, parcel: &Parcel) {
-        self.shared.lost().widen(parcel.first_time, parcel.last_time);
+        self.note_loss(parcel.first_time, parcel.last_time);
         self.count_failed(parcel.count.into());
     }
 
