@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 # Calls of many kinds, to be recorded and replayed.
 use strict;
 use warnings;
