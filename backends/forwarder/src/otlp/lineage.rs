@@ -1,20 +1,17 @@
 //! An event's place among its task's calls. It is noted on the event path, where the core has paired every
-//! entry with its end, and travels in the event's own fields. So each span is right by itself, whatever has
+//! entry with its end, and travels in a field of the event's own. So each span is right by itself, whatever has
 //! been dropped round it and whichever threads its task has run on.
 //!
 //! A call is known by its task and the time of its entry.
 
 use std::ffi::CStr;
-use tracetap_abi::{Event, Interest, Probe, Role};
+use tracetap_abi::{Event, Interest, Probe, Role, Value};
 use tracetap_format::event::Event as Recorded;
+use tracetap_format::value::Stored;
 
-const PREFIX: &str = "otlp.";
-const CALL: &CStr = c"otlp.call";
-const PARENT: &CStr = c"otlp.parent";
-const ROOT: &CStr = c"otlp.root";
-const RAISED: &CStr = c"otlp.raised";
-/// It comes last, so an event that had no room for all the fields has no lineage.
-const TASK: &CStr = c"otlp.task";
+/// Its bytes are the task, the call, its parent and the root, and then whether it has raised.
+const FIELD: &CStr = c"otlp";
+const WORDS: usize = 4;
 
 /// Each call is 0 if there is no such.
 #[derive(Clone, Copy, Default)]
@@ -57,29 +54,31 @@ pub fn note(event: &Event) {
         _ => role == Role::Exception,
     };
     let root = if parent == 0 { 0 } else { event.recall_root() };
-    let fields =
-        [(CALL, call), (PARENT, parent), (ROOT, root), (RAISED, has_raised.into()), (TASK, event.task_id())];
-    for (name, number) in fields.into_iter().filter(|(_, number)| *number != 0) {
-        event.add_field(name, (number as i64).into());
+    let mut bytes = [has_raised.into(); 8 * WORDS + 1];
+    for (place, word) in bytes.as_chunks_mut().0.iter_mut().zip([event.task_id(), call, parent, root]) {
+        *place = word.to_ne_bytes();
     }
+    event.add_field(FIELD, Value::bytes(&bytes));
 }
 
 /// Whether [`note`] added a field of this name.
 pub fn is_its_field(name: &str) -> bool {
-    name.starts_with(PREFIX)
+    name.as_bytes() == FIELD.to_bytes()
 }
 
 impl Lineage {
     /// `None` for an event that is in no call.
     pub fn of(event: &Recorded) -> Option<Self> {
-        let mut numbers = [0; 5];
-        for (name, value) in event.fields() {
-            let place =
-                [TASK, CALL, PARENT, ROOT, RAISED].iter().position(|own| own.to_bytes() == name.as_bytes());
-            place.inspect(|place| numbers[*place] = value.as_int().unwrap_or(0) as u64);
-        }
-        let [task, call, parent, root, raised] = numbers;
-        let root = if parent == 0 { call } else { root };
-        (task != 0).then_some(Self { task, call, parent, root, has_raised: raised != 0 })
+        let (_, field) = event.fields().find(|(name, _)| is_its_field(name))?;
+        let Stored::Bytes(bytes) = field.decode() else { return None };
+        let (&[task, call, parent, root], &[raised]) = bytes.as_chunks() else { return None };
+        let [task, call, parent, root] = [task, call, parent, root].map(u64::from_ne_bytes);
+        Some(Self {
+            task,
+            call,
+            parent,
+            root: if parent == 0 { call } else { root },
+            has_raised: raised != 0,
+        })
     }
 }
