@@ -45,7 +45,7 @@ demo: build
 	scripts/demo $(RELEASE)
 
 fixtures: build $(TEST_BEAMS) $(TEST_NIFS) $(TEST_PLUGINS)
-	cargo build --locked -p tracetap-tests --examples
+	cargo build --locked --workspace --examples
 	@cp -u $(RELEASE)/../debug/examples/lib{probing,instrumented}.so $(FIXTURES)
 
 $(FIXTURES)/%.beam: tests/erlang/%.erl | native
@@ -58,16 +58,17 @@ $(FIXTURES)/%.so: tests/plugins/%.c abi/include/tracetap_backend.h | native
 	$(CC) $(CFLAGS) -shared -o $@ $<
 
 # Downloads and many of the tests mostly wait, so the compiler and the linters run meanwhile.
+test: export CARGO_INCREMENTAL ?= 0
 test:
 	@scripts/need build
 	$(CARGO_BUILD) & scripts/need test; needs=$$?; wait $$! && exit $$needs
-	$(MAKE) fixtures bench-files
+	$(MAKE) -j $$(nproc) fixtures bench-files
 	cargo test --locked --workspace --no-run
-	nice $(MAKE) lint & cargo test --locked --workspace -- --test-threads $$(($$(nproc) + 1)); tests=$$?; wait $$! && exit $$tests
+	nice $(MAKE) lint & scripts/run-tests; tests=$$?; wait $$! && exit $$tests
 
 soak: fixtures
 	@scripts/need test
-	SOAK=$(or $(SOAK),10m) cargo test --locked -p tracetap-tests --test soak -- --nocapture
+	SOAK=$(or $(SOAK),10m) cargo test --locked --workspace --test soak -- --nocapture
 
 lint:
 	scripts/lint $(APP) '$(CACHE)'

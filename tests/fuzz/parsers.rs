@@ -81,7 +81,7 @@ fn pipelines(input: &[u8]) {
     let Ok(Pipeline { mut stages, .. }) = Pipeline::parse(&text) else { return };
     assert!(Pipeline::parse(&concealed).is_ok(), "{concealed}");
     let add = |stage: &mut pipeline::StageText| stage.options.push(("added".into(), "a b".into()));
-    let rewritten = pipeline::rewrite(&text, |stage| Ok::<_, ()>(add(stage))).unwrap();
+    let rewritten = pipeline::rewrite(&text, |stage| (add(stage), Ok::<_, ()>(())).1).unwrap();
     stages.iter_mut().for_each(add);
     assert_eq!(Pipeline::parse(&rewritten).unwrap().stages, stages);
 }

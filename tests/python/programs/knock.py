@@ -5,7 +5,8 @@ import socket
 import sys
 from pathlib import Path
 
-name = re.search(rf"@(tracetap-control-{sys.argv[1]}-\w+)", Path("/proc/net/unix").read_text(errors="replace"))[1]
+sockets = Path("/proc/net/unix").read_text(errors="replace")
+name = re.search(rf"@(tracetap-control-{sys.argv[1]}-\w+)", sockets)[1]
 with socket.socket(socket.AF_UNIX) as door:
     door.connect("\0" + name)
     print("greeted" if door.recv(1) else "hung up")

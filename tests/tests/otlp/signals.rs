@@ -13,15 +13,16 @@ fn time(span: &Value, which: &str) -> u64 {
 fn with_parents(spans: &[Value]) -> Vec<(&Value, Option<&Value>)> {
     let by_id: HashMap<_, _> = spans.iter().map(|span| (span["span_id"].as_str(), span)).collect();
     assert_eq!(by_id.len(), spans.len());
-    let parents = spans.iter().map(|span| (span, by_id.get(&span["parent_span_id"].as_str()).copied()));
-    let check = |&(span, parent): &(&Value, Option<&Value>)| {
+    let parents: Vec<_> =
+        spans.iter().map(|span| (span, by_id.get(&span["parent_span_id"].as_str()).copied())).collect();
+    for &(span, parent) in &parents {
         if let Some(parent) = parent {
             assert_eq!(parent["trace_id"], span["trace_id"]);
             assert_eq!(parent["attributes"]["tracetap.task"], span["attributes"]["tracetap.task"]);
             assert!(time(parent, "start") < time(span, "start") && time(span, "end") <= time(parent, "end"));
         }
-    };
-    parents.inspect(check).collect()
+    }
+    parents
 }
 
 #[test]
