@@ -17,8 +17,8 @@ const CASES: &[(&str, &str, usize, usize)] = &[
     ("four counters", "counter", 4, 0),
     ("four counters, -x noplan", "counter -x noplan", 4, 0),
     ("one counter of 64 tracers", "counter", 1, 63),
-    ("sampler every=1000 | file", "sampler every=1000 | file path=/dev/null", 1, 0),
-    ("file", "file path=/dev/null", 1, 0),
+    ("sampler every=1000 | file", "sampler every=1000 | file", 1, 0),
+    ("file", "file", 1, 0),
     (D_COUNT, "script text='fired { @[probefunc] = count(); }' x=quiet", 1, 0),
     (D_COUNT_UNPLANNED, "script text='fired { @[probefunc] = count(); }' x=quiet -x noplan", 1, 0),
     (D_FALSE, "script text='fired /arg1 == 7/ { @ = count(); }' x=quiet", 1, 0),
@@ -48,8 +48,10 @@ const TARGETS: &[Target] = &[
     (D_ARITHMETIC, "counter, -x noplan", 1.5),
 ];
 
-/// The words for the program `fire`.
+/// The words for the program `fire`. A file may take enough memory that it drops nothing, even if its
+/// writer must wait for a core.
 pub fn firing(events: u64, threads: u32, backends: &str, tracers: usize) -> Vec<String> {
+    let backends = backends.replace("file", "file path=/dev/null buffer=512m");
     [vec![events.to_string(), threads.to_string()], vec![format!("bench:::fired | {backends}"); tracers]]
         .concat()
 }

@@ -7,8 +7,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 const SUBJECT: &str = "A Rust probe on two threads";
-const CASES: [&str; 4] =
-    ["counter", "counter by=task", "sampler every=1000 | file path=/dev/null", "file path=/dev/null"];
+const CASES: [&str; 4] = ["counter", "counter by=task", "sampler every=1000 | file", "file"];
 const EVENTS: u64 = 2_000_000;
 const ROUNDS: usize = 21;
 
@@ -47,11 +46,10 @@ fn shared_lines(backends: &str) -> usize {
 pub fn speed(table: &mut Table) {
     assert!(shared_lines("counter every=1000000") > 0, "a count that is shared has not been seen to be");
     for backends in CASES {
-        let case = backends.replace(" path=/dev/null", "");
         let time = |threads| time("fire", &firing(EVENTS, threads, backends, 1));
         let gains: Vec<_> = (0..ROUNDS).map(|_| 2.0 * time(1) / time(2)).collect();
-        table.figure(SUBJECT, &case, "times one thread's throughput", &gains, Goal::AtLeast(1.8));
+        table.figure(SUBJECT, backends, "times one thread's throughput", &gains, Goal::AtLeast(1.8));
         let shared = [shared_lines(backends) as f64];
-        table.figure(SUBJECT, &case, "cache lines that both write", &shared, Goal::AtMost(0.0));
+        table.figure(SUBJECT, backends, "cache lines that both write", &shared, Goal::AtMost(0.0));
     }
 }

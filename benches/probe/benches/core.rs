@@ -32,7 +32,7 @@ fn events(criterion: &mut Criterion) {
         ("keyed by a text", "counter by=args.name", 1000),
         ("skipped", "sampler every=1000 | counter", 1000),
         ("with state for its task", "sampler every=1000 per=task | counter", 1000),
-        ("recorded", "file path=/dev/null", 1000),
+        ("recorded", "file path=/dev/null buffer=512m", 1000),
     ] {
         let mut tracer = attach(backends);
         group
