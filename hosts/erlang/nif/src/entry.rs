@@ -37,7 +37,7 @@ pub(crate) use nif;
 pub unsafe fn pass<const N: usize>(
     env: *mut sys::Env,
     arguments: *const sys::Term,
-    function: impl FnOnce([Term; N]) -> Immediate,
+    function: fn([Term; N]) -> Immediate,
 ) -> sys::Term {
     // SAFETY: the caller's promise.
     let arguments = std::array::from_fn(|index| unsafe { Env::new(env).adopt(*arguments.add(index)) });

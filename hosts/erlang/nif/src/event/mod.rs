@@ -53,30 +53,36 @@ fn is_call_wanted(task: Immediate, is_hook: bool) -> bool {
 }
 
 /// `trace(Tag, State, Tracee, Message, Options)`.
-#[inline]
+#[inline(always)]
 pub fn trace(event @ [tag, state, task, message, options]: [Term; 5]) -> Immediate {
-    let (traced, _in_hand) = (Traced { task, message, options }, mailboxes::hold(&event));
+    // Each branch makes its own, so that a call's is not copied from memory to memory.
+    let (traced, _in_hand) = (|| Traced { task, message, options }, mailboxes::hold(&event));
     if let Some(tracer) = fed::number(state) {
-        fed::trace(tracer, tag, &traced);
+        fed::trace(tracer, tag, &traced());
     } else if tag.is(atoms::call()) {
-        enter(traced);
+        enter(traced());
     } else if tag.is(atoms::return_from()) {
-        leave(traced, RETURN);
+        leave(traced(), RETURN);
     } else if tag.is(atoms::exception_from()) {
-        leave(traced, EXCEPTION);
+        leave(traced(), EXCEPTION);
     } else {
-        if tag.is(atoms::spawn()) {
-            tasks::follow(task, message);
-        } else if tag.is(atoms::spawned()) {
-            tasks::follow(message, task);
-        }
-        profile::happen(tag, &traced);
-        probes::happen(tag, &traced);
+        happen(tag, &traced());
     }
     atoms::ok()
 }
 
-#[inline]
+#[inline(never)]
+fn happen(tag: Term, traced: &Traced) {
+    if tag.is(atoms::spawn()) {
+        tasks::follow(traced.task, traced.message);
+    } else if tag.is(atoms::spawned()) {
+        tasks::follow(traced.message, traced.task);
+    }
+    profile::happen(tag, traced);
+    probes::happen(tag, traced);
+}
+
+#[inline(always)]
 fn enter(traced: Traced) -> Option<()> {
     let [module, name, arguments] = traced.message.as_tuple()?;
     let function = Function::of(module, name, arguments.list_length()?);
@@ -124,6 +130,7 @@ fn enter_otherwise(function: &'static Function, event: &Event) {
     }
 }
 
+#[inline(never)]
 fn leave(traced: Traced, probe: usize) -> Option<()> {
     let level = returns::pop(traced.task);
     let [module, name, arity] = traced.message.as_tuple()?;
