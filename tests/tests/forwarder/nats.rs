@@ -34,7 +34,7 @@ fn two_languages_are_merged_by_time_and_a_script_runs_over_them() {
 
     let script = "function-return { @[probeprov] = sum(args.value); } END { printa(\"%s %@d\\n\", @); }";
     let sums = scratch.tracetap(&["report", &server.url(), "-q", "-n", script]).ok();
-    assert_eq!(sums.stdout, "erlang 501000\npython 49995000\n");
+    assert_eq!(sums.stdout.trim_end(), "erlang 501000\npython 49995000");
 }
 
 #[test]
@@ -102,7 +102,8 @@ fn when_a_cluster_s_leader_is_killed_nothing_is_lost_or_doubled() {
 
     let before =
         servers[0].await_answer("STREAM.INFO.SHOP", "", |info| info["cluster"]["leader"].is_string());
-    servers.retain(|server| before["cluster"]["leader"] != server.address.port().to_string());
+    let leader: u16 = before["cluster"]["leader"].as_str().unwrap().parse().unwrap();
+    servers.retain(|server| server.address.port() != leader);
     assert_eq!(servers.len(), 2);
     let after = servers[0].await_messages(1);
     servers[0].await_messages(number(&after["state"]["messages"]) + 3);
