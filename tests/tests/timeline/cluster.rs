@@ -113,17 +113,18 @@ fn check_both_formats(machine: &Machine) {
 
 /// Finds one request by its item, and goes from each send to its arrival and on to the next send.
 fn follow_by_hand(page: &mut Page) {
-    page.search("{buy,{item,3,4}}");
-    page.press("f");
     page.search("{item,3,4}");
     for [start, from, to] in WAY {
+        // Several requests may arrive together, so only a spawn in this one's call is its worker's.
+        let mut is_in_call = false;
         for _ in 0..1000 {
             let selection = page.text("document.getElementById('selection').innerText");
             if selection.starts_with("send") && selection.contains("{item,3,4}") {
                 break;
-            } else if selection.starts_with("spawn\n") && selection.contains("orders@") {
+            } else if is_in_call && selection.starts_with("spawn\n") {
                 page.press("]");
             }
+            is_in_call |= selection.starts_with("trade:handle_call/3") && selection.contains("{item,3,4}");
             page.press("ArrowRight");
         }
         let sent = page.shown("selection");

@@ -65,3 +65,15 @@ fn three_languages_share_a_timeline_on_which_markup_stays_text() {
     assert_eq!(perfetto.rows("name", "slice where name like 'send </%'"), json!([[format!("send {shown}")]]));
     assert_eq!(perfetto.rows("count(*)", "slice"), json!([[all.len()]]));
 }
+
+#[test]
+fn a_profile_is_a_page_with_no_timeline() {
+    let scratch = Scratch::default();
+    let command =
+        "/usr/bin/python3 -c 'import time\ndef spin():\n while time.process_time() < 0.3: pass\nspin()'";
+    scratch.tracetap(&["profile", "-c", command, "-o", "out.html"]).ok();
+    let mut page = Page::report(&scratch.path("out.html"));
+    assert!(page.shown("flame").contains("spin") && page.shown("table").contains("spin"));
+    assert_eq!(page.eval("document.getElementById('timeline').checkVisibility()"), false);
+    page.close_untroubled();
+}
