@@ -4,7 +4,7 @@ mod browser;
 mod cluster;
 mod languages;
 mod losses;
-#[allow(dead_code, reason = "it serves other tests too")]
+#[allow(unused, reason = "it serves other tests too")]
 #[path = "../attaching/machine.rs"]
 mod machine;
 
