@@ -107,3 +107,16 @@ fn the_demo_traces_the_compiler_with_three_tracers() {
     }
     assert_eq!(run.stderr.matches(" 0 dropped, 0 errors").count(), 3);
 }
+
+#[test]
+fn each_test_that_the_page_on_safety_names_is_there() {
+    let page = fs::read_to_string(root().join("docs/safety.md")).unwrap();
+    let is_a_test = |word: &&str| word.matches('_').count() > 2 && !word.contains(' ');
+    let names: Vec<_> = page.split('`').skip(1).step_by(2).filter(is_a_test).collect();
+    let search = r"grep -rhoE --include='*.rs' --include='*.erl' --exclude-dir=target '(^|fn )\w+\(\)'";
+    let defined = Scratch::default().shell(&format!("{search} '{}'", root().display())).ok().stdout;
+    let is_missing =
+        |name: &&&str| !defined.lines().any(|line| line.trim_start_matches("fn ") == format!("{name}()"));
+    assert!(names.len() > 40);
+    assert_eq!(names.iter().filter(is_missing).collect::<Vec<_>>(), [&""; 0]);
+}
