@@ -160,6 +160,8 @@ impl Session {
             let Some(place) = parts.iter().position(|part| Some(part.number) == number) else { continue };
             let answer = serde_json::from_slice(&message.payload).unwrap_or_default();
             match refusal(&answer) {
+                // Some servers of 2.10 say this of a copy whose original is only proposed, and may yet be lost.
+                None if answer["seq"] == 0 => failure = Some("the stream has yet to store a message".into()),
                 None if answer["seq"].is_u64() => settle(parts.remove(place), Outcome::Stored),
                 None => failure = Some(format!("no stream is taking the subject {}", self.subject)),
                 Some((TOO_LARGE, why)) => settle(parts.remove(place), Outcome::Refused(why.into())),
