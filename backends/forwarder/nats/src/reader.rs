@@ -134,6 +134,8 @@ impl Session {
                 Some(StatusCode::TIMEOUT) if messages.is_empty() && !self.is_caught_up => return Ok(()),
                 Some(StatusCode::TIMEOUT) => break,
                 Some(_) if said.contains("MaxBytes") => break,
+                // From 2.10 this follows a pull that has had all its messages, so it is the last one's.
+                Some(_) if said == "Batch Completed" => continue,
                 Some(_) => return Err(said.into()),
             }
             let [sequence, delivered] =
