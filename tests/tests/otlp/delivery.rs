@@ -116,13 +116,17 @@ fn the_environment_says_where_and_how_and_a_signal_s_own_variable_prevails() {
 #[test]
 fn the_secrets_of_the_program_s_own_collector_go_to_no_other() {
     let (collector, theirs) = (Collector::start(json!({})), Collector::start(json!({})));
-    let variables = [
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*format!("http://{}", theirs.address)),
-        ("OTEL_EXPORTER_OTLP_HEADERS", "api-key=theirs"),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
-    ];
-    log_orders(&collector, "", &variables);
-    assert!(collector.requests()[0]["headers"]["api-key"].is_null() && theirs.requests().is_empty());
+    for endpoint in ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] {
+        let variables = [
+            (endpoint, &*format!("http://{}", theirs.address)),
+            ("OTEL_EXPORTER_OTLP_HEADERS", "api-key=theirs"),
+            ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ];
+        log_orders(&collector, "", &variables);
+    }
+    let requests = collector.requests();
+    assert!(requests.len() >= 2 && requests.iter().all(|request| request["headers"]["api-key"].is_null()));
+    assert!(theirs.requests().is_empty());
 }
 
 #[test]

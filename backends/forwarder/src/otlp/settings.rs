@@ -23,6 +23,8 @@ pub enum Signal {
 }
 
 impl Signal {
+    const ALL: [Self; 3] = [Self::Traces, Self::Logs, Self::Metrics];
+
     fn name(self) -> &'static str {
         ["traces", "logs", "metrics"][self as usize]
     }
@@ -127,8 +129,7 @@ pub struct Settings {
 impl Settings {
     /// `url` is what follows `otlp+`, if anything does.
     pub fn read(setup: &Setup, url: Option<&str>) -> Result<Self> {
-        let [traces, logs, metrics] =
-            [Signal::Traces, Signal::Logs, Signal::Metrics].map(|signal| endpoint(setup, url, signal));
+        let [traces, logs, metrics] = Signal::ALL.map(|signal| endpoint(setup, url, signal));
         let ((traces, url), (logs, _), (metrics, _)) = (traces?, logs?, metrics?);
         let interval =
             |text: &str| humantime::parse_duration(text).ok().filter(|time| *time >= SHORTEST_INTERVAL);
@@ -157,12 +158,17 @@ impl Settings {
 }
 
 fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint, Url)> {
-    let theirs = signal.variable("ENDPOINT").map(|given| given.url(signal));
+    let named = |signal: Signal| signal.variable("ENDPOINT").map(|given| given.url(signal));
+    let theirs = named(signal);
     let (url, is_theirs) = match to {
         Some(to) => {
             let url = Given { name: "to=".into(), value: to.into() }.url(signal)?;
-            let is_theirs =
-                theirs.is_none_or(|theirs| theirs.is_ok_and(|theirs| theirs.origin() == url.origin()));
+            let is_same = |theirs: Result<Url>| theirs.is_ok_and(|theirs| theirs.origin() == url.origin());
+            let is_theirs = match theirs {
+                Some(theirs) => is_same(theirs),
+                // The variables that all signals share may be meant for another signal's collector.
+                None => Signal::ALL.into_iter().filter_map(named).all(is_same),
+            };
             (url, is_theirs)
         }
         None => {
