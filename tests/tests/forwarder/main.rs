@@ -5,7 +5,7 @@ mod server;
 mod sockets;
 
 use serde_json::Value;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use tracetap_tests::{Run, Running, Scratch, built, installed, root};
 
@@ -29,9 +29,8 @@ fn forward(scratch: &Scratch, steps: &str, options: &str) -> Running {
 
 /// Runs `forwards.py`, in which a parent makes 5 calls and its child 3.
 fn forward_from_within(scratch: &Scratch, url: &str, linger: &str) -> Run {
-    let path = built("lib/python");
-    let run =
-        scratch.shell(&format!("PYTHONPATH='{}' {} {url} {linger}", path.display(), python("forwards.py")));
+    let variables = format!("OTEL_EXPORTER_OTLP_TIMEOUT=0 PYTHONPATH='{}'", built("lib/python").display());
+    let run = scratch.shell(&format!("{variables} {} {url} {linger}", python("forwards.py")));
     assert_eq!(run.stdout, "nothing is left\n", "{run:?}");
     run.ok()
 }
@@ -61,6 +60,14 @@ fn account(run: &Run) -> (u64, u64) {
     let delivered = delivered.unwrap_or_else(|| panic!("{run:#?}"));
     assert_eq!(number(&summary["offered"]), delivered + number(&summary["dropped"]), "{run:#?}");
     (delivered, number(&summary["dropped"]))
+}
+
+#[test]
+fn with_a_collector_that_never_answers_a_detach_leaves_no_thread_and_no_socket() {
+    let address = own_address();
+    let _silent = TcpListener::bind(address).unwrap();
+    let run = forward_from_within(&Scratch::default(), &format!("otlp+http://{address}"), "100ms");
+    assert_eq!(run.stderr.matches("delivered 0 events").count(), 2, "{run:?}");
 }
 
 #[test]

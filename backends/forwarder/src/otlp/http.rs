@@ -156,6 +156,11 @@ impl Endpoint {
         Ok(Answer::Refused(why))
     }
 
+    /// Ends a request that another thread is waiting on, and refuses any more.
+    pub fn close(&self) {
+        self.agent.clone().shutdown();
+    }
+
     /// A collector's message, which may repeat the secret that it has refused.
     fn quote(&self, message: String) -> String {
         let values = self.headers.values().filter_map(|value| str::from_utf8(value.as_bytes()).ok());

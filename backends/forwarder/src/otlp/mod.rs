@@ -40,6 +40,8 @@ const PERSEVERANCE: Duration = Duration::from_secs(300);
 
 /// The account of the metrics, which the keeper gives. That of the events is the recorder's.
 pub struct Ledger {
+    /// By [`Signal`]. The keeper closes them, since the forwarder's thread may be waiting for an answer.
+    endpoints: [Endpoint; 3],
     results: Results,
     /// Sums of the rows' counts: those that readings have taken away, and those that the collector has.
     taken: AtomicU64,
@@ -56,6 +58,7 @@ impl Ledger {
 
     /// Counts as dropped what the collector has never had, and returns how many points it has accepted.
     pub fn finish(&self, event: &Event) -> u64 {
+        self.endpoints.iter().for_each(Endpoint::close);
         self.collect(event);
         let mut counted = 0;
         self.results.read(|_, row| {
@@ -70,7 +73,6 @@ impl Ledger {
 }
 
 struct Exporter {
-    endpoints: [Endpoint; 3],
     place: String,
     outbox: Outbox,
     events: Events,
@@ -101,10 +103,10 @@ pub fn open(setup: &mut Setup) -> tracetap_abi::Result<Option<Opened>> {
     }
     let Settings { endpoints, place, resource, prefix, interval, is_delta } = Settings::read(setup, url)?;
     let (taken, delivered, points, rejected) = Default::default();
-    let ledger = Arc::new(Ledger { results: Results::open(setup)?, taken, delivered, points, rejected });
+    let ledger =
+        Arc::new(Ledger { endpoints, results: Results::open(setup)?, taken, delivered, points, rejected });
     let start = setup.start_wall_time();
     let exporter = Exporter {
-        endpoints,
         place: place.clone(),
         outbox: Outbox::new(resource, setup.pipeline()),
         events: Events::new(setup.start_time(), start),
@@ -182,7 +184,7 @@ impl Exporter {
             if post.is_abandoned() {
                 return Err("the tracer has ended".into());
             }
-            match self.endpoints[request.signal as usize].send(&request.body) {
+            match self.ledger.endpoints[request.signal as usize].send(&request.body) {
                 Ok(answer) => self.settle(&request, answer, post),
                 Err(failure) if request.made.elapsed() > PERSEVERANCE => {
                     self.settle(&request, Answer::Refused(failure.why), post)
