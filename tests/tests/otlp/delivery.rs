@@ -135,15 +135,20 @@ fn tls_checks_both_ends() {
     scratch
         .shell(&format!("bash '{}' 127.0.0.1", root().join("tests/fixtures/certificates.sh").display()))
         .ok();
+    // As they may be saved on Windows.
+    for name in ["ca.pem", "client.key"] {
+        let text = std::fs::read_to_string(scratch.path(name)).unwrap().replace('\n', "\r\n");
+        scratch.write(&format!("saved-{name}"), format!("\u{feff}{text}"));
+    }
     let collector = Collector::start_in(scratch, json!({"tls": ["server.pem", "server.key", "ca.pem"]}));
     let send = |options: &str, variables: &[(&str, &str)]| {
         let pipeline = format!("{ORDERS} | forwarder to=otlp+https://{} {options}", collector.address);
         trace_orders(&collector.scratch, 10, &pipeline, variables)
     };
     let variables = [
-        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "ca.pem"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "saved-ca.pem"),
         ("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "client.pem"),
-        ("OTEL_EXPORTER_OTLP_CLIENT_KEY", "client.key"),
+        ("OTEL_EXPORTER_OTLP_CLIENT_KEY", "saved-client.key"),
     ];
     send("linger=8s", &variables).says(0, "delivered 10 events");
     send("ca=stranger.pem linger=100ms", &variables).says(0, "delivered 0 events");

@@ -77,8 +77,8 @@ impl fmt::Display for Address {
     }
 }
 
-/// An editor may have put a byte order mark first.
-fn unmarked(pem: &str) -> &[u8] {
+/// The text of a PEM file, without the byte order mark that an editor may have put first.
+pub fn unmarked(pem: &str) -> &[u8] {
     pem.trim_start_matches('\u{feff}').as_bytes()
 }
 

@@ -9,6 +9,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use tracetap_abi::Result;
+use tracetap_nats::unmarked;
 use ureq::Agent;
 use ureq::http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use ureq::http::{HeaderMap, HeaderValue, Uri};
@@ -48,7 +49,7 @@ pub enum Answer {
 }
 
 fn certificates(pem: &str, what: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let all = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<std::result::Result<Vec<_>, _>>();
+    let all = CertificateDer::pem_slice_iter(unmarked(pem)).collect::<std::result::Result<Vec<_>, _>>();
     all.ok().filter(|all| !all.is_empty()).ok_or_else(|| format!("{what} has no certificate in PEM").into())
 }
 
@@ -67,13 +68,13 @@ impl Tls {
             (None, None) => None,
             (Some(cert), Some(key)) => {
                 let chain = certificates(cert, "the file of the client's certificate")?;
-                let der = PrivateKeyDer::from_pem_slice(key.as_bytes())
+                let der = PrivateKeyDer::from_pem_slice(unmarked(key))
                     .map_err(|_| "the file of the client's key has no unencrypted private key in PEM")?;
                 // ureq would panic at the first request.
                 rustls::sign::CertifiedKey::from_der(chain.clone(), der, &provider).map_err(|error| {
                     format!("the client's key and certificate cannot be used together: {error}")
                 })?;
-                Some(ClientCert::new_with_certs(&convert(&chain), PrivateKey::from_pem(key.as_bytes())?))
+                Some(ClientCert::new_with_certs(&convert(&chain), PrivateKey::from_pem(unmarked(key))?))
             }
             _ => return Err("a client's certificate and its key go together".into()),
         };
