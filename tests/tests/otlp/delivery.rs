@@ -93,7 +93,7 @@ fn the_environment_says_where_and_how_and_a_signal_s_own_variable_prevails() {
         ("OTEL_EXPORTER_OTLP_METRICS_HEADERS", "team=money"),
         ("OTEL_EXPORTER_OTLP_LOGS_COMPRESSION", "gzip"),
         ("OTEL_EXPORTER_OTLP_LOGS_TIMEOUT", "2000"),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "HTTP/protobuf"),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", ""),
         ("OTEL_SERVICE_NAME", "caf\u{e9}"),
         ("OTEL_RESOURCE_ATTRIBUTES", "service.name=other,zone=a%20b,rack=1"),

@@ -172,7 +172,8 @@ fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint
             (url, is_theirs)
         }
         None => {
-            if let Some(given) = signal.variable("PROTOCOL").filter(|given| given.value != "http/protobuf") {
+            let is_foreign = |given: &Given| !given.value.eq_ignore_ascii_case("http/protobuf");
+            if let Some(given) = signal.variable("PROTOCOL").filter(is_foreign) {
                 return given
                     .refuse("only http/protobuf is spoken; name that port, as in to=otlp+http://HOST:4318");
             }
