@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 /// The turns of each process's loop, for the shorter file. Each is an entry and a return.
 const TURNS: u64 = 125_000;
 
@@ -20,6 +20,7 @@ const CASES: &[(&str, &[&str], Option<f64>)] = &[
     ("callgrind", &["--format", "callgrind"], None),
     ("text", &["--format", "text"], None),
     ("json", &["--format", "json"], None),
+    ("perfetto", &["--format", "perfetto"], None),
     ("-t counter", &["-t", "::: | counter"], Some(3.0)),
     ("-n, the time of each call", &["-n", TIMED], None),
 ];

@@ -225,3 +225,11 @@ fn drops_are_records_in_the_stream() {
     assert!(dropped > 0 && fs::metadata(scratch.path("late.tap")).unwrap().len() <= 12 << 20);
     assert_eq!(totals(&scratch.path("late.tap")), (1_000_000 - dropped, dropped));
 }
+
+#[test]
+fn a_trace_says_which_tasks_were_chosen_however_they_were() {
+    let scratch = Scratch::default();
+    let pipeline = "erlang:served:f:function-entry | file path=some.tap";
+    scratch.tracetap(&["-c", &erl("ok"), "--tasks", "new", "-t", pipeline]).ok();
+    scratch.tracetap(&["report", "some.tap"]).says(0, "function-entry tasks=new | file");
+}

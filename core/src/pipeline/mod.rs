@@ -175,6 +175,19 @@ impl Reader<'_> {
     }
 }
 
+/// A sound pipeline's text before its first bar, and from there on.
+fn split(text: &str) -> (&str, &str) {
+    let mut reader = Reader(text.trim_start_matches('\u{feff}').chars().peekable());
+    let _ = Pipeline::default().read_probes(&mut reader);
+    text.split_at(text.len() - reader.0.map(char::len_utf8).sum::<usize>())
+}
+
+/// A sound pipeline that has no `tasks=`, with one.
+pub(crate) fn with_tasks(text: &str, tasks: &str) -> String {
+    let (probes, stages) = split(text);
+    format!("{} tasks={} {stages}", probes.trim_end(), word(tasks)).trim().into()
+}
+
 /// A pipeline with each stage changed. If none is, the text is as it was.
 pub fn rewrite<E>(
     text: &str,
@@ -187,10 +200,7 @@ pub fn rewrite<E>(
     if changed == stages {
         return Ok(text.into());
     }
-    let is_first_bar = |end: &usize| {
-        Pipeline::parse(&format!("{}| x", &text[..*end])).is_ok_and(|so_far| so_far.stages.len() == 1)
-    };
-    let probes = &text[..text.match_indices('|').map(|(end, _)| end).find(is_first_bar).unwrap_or(0)];
+    let (probes, _) = split(text);
     let words = changed.iter().flat_map(|stage| {
         let options = stage.options.iter().map(|(name, value)| format!("{name}={}", word(value)));
         ["|".into(), word(&stage.backend)].into_iter().chain(options)

@@ -67,6 +67,9 @@ struct Lent<'a> {
 impl Blueprint {
     pub fn read(text: &str, options: &Options) -> Result<Self> {
         let mut pipeline = Pipeline::parse(text)?;
+        // Whoever reads a recording must know that it is of some tasks only.
+        let by_option = options.tasks.as_deref().filter(|_| pipeline.tasks.is_none());
+        let text = &by_option.map_or_else(|| text.into(), |tasks| crate::pipeline::with_tasks(text, tasks));
         let stages = std::mem::take(&mut pipeline.stages);
         let mut blueprint = Self {
             text: conceal(text),
