@@ -4,21 +4,21 @@
 //! mutex is the core's only shared lock. It is held to edit lists, never while a backend runs, and
 //! the event path takes it only to introduce a probe that has just appeared.
 
+use crate::event::protocol::Edition;
 use crate::event::route::{Routes, Stop};
 use crate::os::{PerProcess, is_forked, lock};
 use crate::probe::{Family, Probe, ProbeId};
 use crate::tracer::live::Live;
 use arc_swap::ArcSwap;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicU64, Ordering::Release};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 /// The most tracers at once.
 pub(crate) const MOST_TRACERS: usize = 256;
 
 pub(crate) static ROUTES: LazyLock<ArcSwap<Routes>> = LazyLock::new(ArcSwap::default);
-/// How many times the routes have been published.
-pub(crate) static EDITION: AtomicU64 = AtomicU64::new(0);
+pub(crate) static EDITION: Edition = Edition(AtomicU64::new(0));
 static BOARD: Mutex<Board> =
     Mutex::new(Board { families: BTreeMap::new(), tracers: Vec::new(), retired: Vec::new() });
 static SLOTS: PerProcess<Mutex<BTreeSet<u8>>> = PerProcess::new();
@@ -35,7 +35,7 @@ impl Board {
         let mut routes = Routes::clone(&ROUTES.load());
         change(&mut routes);
         self.retired.push(ROUTES.swap(Arc::new(routes)));
-        EDITION.fetch_add(1, Release);
+        EDITION.advance();
         self.retired.retain(|routes| Arc::strong_count(routes) > 1);
     }
 

@@ -19,6 +19,7 @@ pub mod firing;
 pub mod keys;
 pub mod lane;
 pub mod names;
+pub mod protocol;
 pub mod route;
 pub mod rows;
 pub mod services;
@@ -27,3 +28,7 @@ pub mod tasks;
 pub mod thread;
 pub mod values;
 pub mod view;
+
+// For `protocol`.
+use crate::os::barrier_everywhere;
+use std::sync::atomic;

@@ -1,11 +1,8 @@
 //! A record for each thread that fires probes, and the grace period.
-//!
-//! A thread marks its *passage* odd, then reads routes and gates; the keeper changes a route or a
-//! gate, then reads passages. One of them must see the other's write, which takes a full barrier on
-//! both sides. `membarrier` lets the keeper pay for both, so an event costs two plain stores.
 
 use super::firing::Scratch;
 use super::lane::Lane;
+use super::protocol::{self, Mark};
 use super::route::{Routes, Stop};
 use super::view::View;
 use crate::board::MOST_TRACERS;
@@ -18,7 +15,7 @@ use std::ptr;
 use std::slice::Iter;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, compiler_fence, fence};
+use std::sync::atomic::{AtomicBool, AtomicPtr, fence};
 use std::time::Duration;
 
 /// How many milliseconds of sleep a grace period gives one callback. Sleeps are counted, not timed,
@@ -36,9 +33,7 @@ thread_local! {
 
 #[repr(align(128))]
 pub struct Thread {
-    /// Odd while the thread is in an event.
-    passage: AtomicU64,
-    needs_fence: bool,
+    mark: Mark,
     pub id: Cell<u32>,
     view: UnsafeCell<View>,
     /// By the tracers' slots. The thread makes a lane; the tracer's keeper takes it away.
@@ -75,14 +70,15 @@ pub fn forget_in_child() {
 pub fn vacate_all() {
     for thread in all() {
         thread.lanes.iter().for_each(|lane| lane.store(ptr::null_mut(), Relaxed));
-        thread.taken.store(thread.passage.swap(0, Relaxed) & 1 == 1, Relaxed);
+        thread.taken.store(thread.is_in_event(), Relaxed);
+        thread.mark.leave(0);
     }
 }
 
 /// Whether the calling thread, which has this number, is in an event. A signal's handler may ask: the
 /// first use of a thread-local can allocate, so this uses none.
 pub fn is_in_event(id: u32) -> bool {
-    all().any(|thread| thread.passage.load(Relaxed) & 1 == 1 && thread.id.get() == id)
+    all().any(|thread| thread.is_in_event() && thread.id.get() == id)
 }
 
 pub fn all() -> impl Iterator<Item = &'static Thread> {
@@ -115,8 +111,7 @@ impl Thread {
 
     fn append() -> &'static Self {
         let thread: &'static Self = Box::leak(Box::new(Self {
-            passage: AtomicU64::new(0),
-            needs_fence: !*os::HAS_MEMBARRIER,
+            mark: Mark::new(*os::HAS_MEMBARRIER),
             id: Cell::new(0),
             view: UnsafeCell::new(View::latest()),
             lanes: [const { AtomicPtr::new(ptr::null_mut()) }; MOST_TRACERS],
@@ -134,23 +129,13 @@ impl Thread {
     }
 
     pub fn is_in_event(&self) -> bool {
-        self.passage.load(Relaxed) & 1 == 1
+        self.mark.is_in_event()
     }
 
     /// Begins an event. `None` if the thread is already in one.
     #[inline]
     pub fn enter(&self) -> Option<Passage<'_>> {
-        let passage = self.passage.load(Relaxed);
-        if passage & 1 == 1 {
-            return None;
-        }
-        self.passage.store(passage + 1, Relaxed);
-        if self.needs_fence {
-            fence(SeqCst)
-        } else {
-            compiler_fence(SeqCst)
-        }
-        Some(Passage { thread: self, end: passage + 2 })
+        Some(Passage { thread: self, end: self.mark.enter()? })
     }
 }
 
@@ -180,14 +165,13 @@ impl Passage<'_> {
 impl Drop for Passage<'_> {
     #[inline]
     fn drop(&mut self) {
-        // Release: a keeper that sees the thread gone sees all that it wrote.
-        self.thread.passage.store(self.end, Release);
+        self.thread.mark.leave(self.end);
     }
 }
 
-/// The threads that a keeper has given up waiting for, each with the passage that it is stuck in.
+/// The threads that a keeper has given up waiting for.
 #[derive(Default)]
-pub struct Stuck(Vec<(&'static Thread, u64)>);
+pub struct Stuck(protocol::Stuck<'static>);
 
 impl Stuck {
     pub fn is_empty(&self) -> bool {
@@ -195,25 +179,16 @@ impl Stuck {
     }
 
     pub fn has(&self, thread: &Thread) -> bool {
-        self.0.iter().any(|(stuck, _)| ptr::eq(*stuck, thread))
+        self.0.has(&thread.mark)
     }
 
     /// Waits until every thread has left the event that it was in, or is known to be stuck.
     pub fn await_grace(&mut self) {
-        os::barrier_everywhere();
-        self.0.retain(|(thread, passage)| thread.passage.load(Acquire) == *passage);
-        for thread in all() {
-            let passage = thread.passage.load(Acquire);
-            let gone = || passage & 1 == 0 || thread.passage.load(Acquire) != passage;
+        let wait = |gone: &dyn Fn() -> bool| {
             let pause = |micros| gone() || (std::thread::sleep(Duration::from_micros(micros)), false).1;
-            if !self.has(thread)
-                && !(0..1000).any(|_| gone())
-                && !(0..10).any(|_| pause(50))
-                && !(0..PATIENCE).any(|_| pause(1000))
-            {
-                self.0.push((thread, passage));
-            }
-        }
+            (0..1000).any(|_| gone()) || (0..10).any(|_| pause(50)) || (0..PATIENCE).any(|_| pause(1000))
+        };
+        self.0.await_grace(|| all().map(|thread| &thread.mark), wait);
     }
 }
 

@@ -5,7 +5,6 @@ use crate::board::{EDITION, ROUTES};
 use crate::probe::ProbeId;
 use std::slice::Iter;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 const RECENT: usize = 64;
 
@@ -26,14 +25,13 @@ pub struct View {
 
 impl View {
     pub fn latest() -> Self {
-        // Acquire: the routes are of this edition, or a later one.
-        let edition = EDITION.load(Acquire);
+        let edition = EDITION.latest();
         let recent = [(); RECENT].map(|()| Recent { probe: ProbeId(0), edition: u64::MAX, stops: [].iter() });
         Self { recent, edition, routes: ROUTES.load_full() }
     }
 
     pub fn routes(&mut self) -> &Routes {
-        if self.edition != EDITION.load(Relaxed) {
+        if self.edition != EDITION.glance() {
             *self = Self::latest();
         }
         &self.routes
@@ -42,7 +40,7 @@ impl View {
     #[inline(always)]
     pub fn stops(&mut self, probe: ProbeId) -> Iter<'_, Stop> {
         let place = probe.0 as usize % RECENT;
-        if self.recent[place].probe != probe || self.recent[place].edition != EDITION.load(Relaxed) {
+        if self.recent[place].probe != probe || self.recent[place].edition != EDITION.glance() {
             self.look_up(probe);
         }
         self.recent[place].stops.clone()

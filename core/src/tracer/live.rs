@@ -9,6 +9,7 @@ use crate::budget::Budget;
 use crate::control::Request;
 use crate::error::{Result, refuse};
 use crate::event::calls::Note;
+use crate::event::protocol::Gate;
 use crate::event::rows::RunningCounts;
 use crate::event::tasks::Tasks;
 use crate::host::{self, Filter, Filtering};
@@ -20,8 +21,8 @@ use crate::results::export::Export;
 use crate::results::row::TableInfo;
 use crate::results::summary::{Loss, Stopped};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -30,38 +31,6 @@ use std::time::Duration;
 pub(crate) const IMPLIED_BACKEND: &str = "print";
 /// How long an ending program waits for a tracer's last results.
 const LAST_WORDS: Duration = Duration::from_secs(10);
-
-/// Which half of each lane is being written, and whether events are let in at all.
-pub(crate) struct Gate(AtomicU8);
-
-impl Gate {
-    const SIDE: u8 = 1;
-    const UNOPENED: u8 = 2;
-    const CLOSED: u8 = 4;
-
-    /// Acquire: the thread sees the half as the keeper left it.
-    #[inline]
-    pub fn open_side(&self) -> Option<usize> {
-        Some(self.0.load(Acquire).into()).filter(|gate| *gate <= Self::SIDE.into())
-    }
-
-    pub fn side(&self) -> usize {
-        (self.0.load(Relaxed) & Self::SIDE).into()
-    }
-
-    pub fn has_opened(&self) -> bool {
-        self.0.load(Relaxed) & Self::UNOPENED == 0
-    }
-
-    pub fn open(&self) {
-        self.0.fetch_and(!Self::UNOPENED, Release);
-    }
-
-    /// Turns to the other side, and returns the one that was being written.
-    pub fn turn(&self) -> usize {
-        (self.0.fetch_xor(Self::SIDE, AcqRel) & Self::SIDE).into()
-    }
-}
 
 pub(crate) struct Table {
     pub info: TableInfo,
@@ -139,7 +108,7 @@ impl Live {
             info,
         };
         Ok(Self {
-            gate: Gate(AtomicU8::new(Gate::UNOPENED)),
+            gate: Gate::unopened(),
             stages,
             tables: tables.into_iter().map(table).collect(),
             export: blueprint.export,
@@ -218,7 +187,7 @@ impl Live {
     /// Closes the gate. The first reason stands. It may be called on the event path.
     #[cold]
     pub fn stop(&self, why: Stopped) {
-        if self.gate.0.fetch_or(Gate::CLOSED, AcqRel) & Gate::CLOSED == 0 {
+        if self.gate.close() {
             let _ = self.stopped.set(why);
         }
         self.keeper.unpark();
