@@ -2,9 +2,11 @@
 
 EMBEDDING := $(CFLAGS) -std=c11 -pedantic -pthread
 
-fixtures: $(FIXTURES)/shop $(FIXTURES)/itself $(FIXTURES)/plugin_with_probe.so
+EMBEDDERS := $(addprefix $(FIXTURES)/,churn itself shop)
 
-$(FIXTURES)/shop $(FIXTURES)/itself: $(FIXTURES)/%: tests/embedding/%.c hosts/c/include/tracetap.h | c-host
+fixtures: $(EMBEDDERS) $(FIXTURES)/plugin_with_probe.so
+
+$(EMBEDDERS): $(FIXTURES)/%: tests/embedding/%.c hosts/c/include/tracetap.h | c-host
 	$(CC) $(EMBEDDING) -o $@ $< $(C_LINK)
 
 $(FIXTURES)/plugin_with_probe.so: tests/embedding/plugin.c hosts/c/include/tracetap.h | c-host

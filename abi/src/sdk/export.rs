@@ -28,6 +28,9 @@ macro_rules! export_backend {
 
 /// Written and read by the thread that loads the library, before any other has its table.
 static PRESENTER: AtomicPtr<tt_presenter> = AtomicPtr::new(ptr::null_mut());
+/// The core keeps only a copy of the table, so without this a leak checker would report it as lost.
+#[used]
+static TABLE: AtomicPtr<tt_backend> = AtomicPtr::new(ptr::null_mut());
 
 thread_local! {
     static PANIC_PLACE: Cell<Option<String>> = const { Cell::new(None) };
@@ -52,7 +55,7 @@ pub fn backend<B: Backend>() -> *const tt_backend {
         let _ = PANIC_PLACE.try_with(|place| place.set(panic.location().map(ToString::to_string)));
     }));
     let options = B::OPTIONS.iter().map(|option| &raw const option.0).chain([ptr::null()]);
-    Box::leak(Box::new(tt_backend {
+    let table = Box::into_raw(Box::new(tt_backend {
         size: size_of::<tt_backend>() as u32,
         abi_version: raw::TT_ABI_VERSION,
         name: B::NAME.as_ptr(),
@@ -69,7 +72,9 @@ pub fn backend<B: Backend>() -> *const tt_backend {
         finish: Some(finish::<B>),
         destroy: Some(destroy::<Instance<B>>),
         extension: Some(extension),
-    }))
+    }));
+    TABLE.store(table, Relaxed);
+    table
 }
 
 /// Makes `extension` answer with this presenter.
