@@ -242,17 +242,32 @@ fn open(image: &[u8], path: &Path) -> Result<unsafe extern "C" fn() -> *const tt
     let copy = copy
         .map_err(std::io::Error::from)
         .map(File::from)
-        .and_then(|mut copy| copy.write_all(image).map(|()| copy));
+        // The clone is never in the place of a closed standard stream.
+        .and_then(|mut copy| copy.write_all(image).and_then(|()| copy.try_clone()));
     let copy = copy.map_err(|error| format!("cannot copy it into memory: {error}"))?;
-    let name = format!("/proc/self/fd/{}", copy.as_raw_fd());
+    let name = unused_name(&copy);
     let refused = |error: libloading::Error| error.to_string().replace(&format!("{name}: "), "");
     // SAFETY: a backend is trusted code, and the ABI gives this symbol this type.
     unsafe {
         let library = Library::open(Some(&name), RTLD_NOW | RTLD_LOCAL).map_err(refused)?;
         let entry = *library.get(ENTRY.as_bytes()).map_err(refused)?;
-        // The loader knows a library by its name, so that descriptor's number must stay taken.
+        // Debuggers and profilers read a library by its name, so that descriptor stays open.
         std::mem::forget((library, copy));
         Ok(entry)
+    }
+}
+
+/// A path to the file. The loader would take it for any library that it knows by the same text, as it does
+/// when a daemon has closed every descriptor and a number has come round again.
+fn unused_name(file: &File) -> String {
+    let mut folder = String::from("/proc/self/fd/");
+    loop {
+        let name = format!("{folder}{}", file.as_raw_fd());
+        // SAFETY: it loads nothing.
+        if unsafe { Library::open(Some(&name), RTLD_NOW | libc::RTLD_NOLOAD) }.is_err() {
+            return name;
+        }
+        folder += "./";
     }
 }
 
@@ -300,7 +315,12 @@ unsafe fn adopt(table: *const tt_backend) -> Result<&'static Backend> {
         });
         let presenter =
             table.extension.map(|extension| extension(c"tracetap.presenter".as_ptr()).cast::<tt_presenter>());
-        let presenter = presenter.and_then(|presenter| presenter.as_ref().copied());
+        let presenter = presenter.filter(|presenter| !presenter.is_null());
+        // Its size, and then its four functions.
+        if presenter.is_some_and(|presenter| copy_sized::<[usize; 5]>(presenter.cast()).contains(&0)) {
+            refuse!("its presenter lacks a size, or one of create, present, finish and destroy");
+        }
+        let presenter = presenter.map(|presenter| *presenter);
         Ok(Box::leak(Box::new(Backend {
             name: text(table.name),
             about: text(table.about),

@@ -240,6 +240,7 @@ fn bad_input_gets_one_message_and_the_program_never_runs() {
         (send("text.so"), "write './text.so'"),
         (send(&plugin("no_backend")), "does not export tracetap_backend()"),
         (send(&plugin("future")), "ABI version 99, and this tracetap has version 1"),
+        (send(&plugin("half_presenter")), "its presenter lacks"),
         (send("countr"), "did you mean 'counter'?"),
         (send("counter bye=task"), "did you mean 'by'?"),
         (send("counter by=tsk"), "by=tsk: expected"),
