@@ -72,14 +72,23 @@ fn await_signal() {
 /// dies of the signal, and a handler that it sets later replaces this one.
 pub fn finish_before(signal: c_int) {
     let (ours, mut action) = (on_signal as *const () as usize, action(signal));
-    if ![libc::SIG_DFL, ours].contains(&action.sa_sigaction) {
+    let is_unhandled = |action: &libc::sigaction| [libc::SIG_DFL, ours].contains(&action.sa_sigaction);
+    // The first process of a container is not ended by a signal that it does not handle.
+    if !is_unhandled(&action) || process::id() == 1 {
         return;
     }
     if WATCHED.load(SeqCst) == process::id() || os::spawn("tracetap-term", await_signal).is_ok() {
         WATCHED.store(process::id(), SeqCst);
         (action.sa_sigaction, action.sa_flags) = (ours, libc::SA_RESTART);
-        // SAFETY: the action outlives the call, and the handler is never unloaded.
-        unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
+        let mut replaced = action;
+        // SAFETY: the actions outlive the calls, and the handler is never unloaded.
+        unsafe {
+            libc::sigaction(signal, &action, &mut replaced);
+            // The program runs meanwhile, and may just have set a handler of its own.
+            if !is_unhandled(&replaced) {
+                libc::sigaction(signal, &replaced, ptr::null_mut());
+            }
+        }
     }
 }
 

@@ -67,6 +67,15 @@ fn a_program_traces_itself(perl: &str) {
     Scratch::default().shell(&format!("{} {}", with_module(perl), fixture("api.t"))).ok();
 }
 
+#[test]
+fn the_first_process_of_a_container_is_traced_on_after_a_signal_that_does_not_end_it() {
+    let program = format!(
+        r#"sub f {{ }} $t = Devel::Tracetap::attach("{COUNT_CALLS}"); kill TERM => $$; f(); print $t->detach->{{offered}}"#
+    );
+    let command = format!("unshare -rpf {} -MDevel::Tracetap -e '{program}'", with_module("perl"));
+    assert_eq!(Scratch::default().shell(&command).ok().stdout, "1");
+}
+
 fn files_phases_and_ops_are_seen(perl: &str) {
     let scratch = Scratch::default();
     scratch.write("Outer.pm", "require Inner; 1");
