@@ -29,6 +29,16 @@ each_callback_of_a_driver_is_seen_test() ->
     [?assertEqual({Probe, 1, 1}, {Probe, count([Port, idle_drv | Values], Counts), count([Port | ['_' || _ <- [name, process | Arguments]]], Counts)})
      || {{Probe, Arguments}, Values, Counts} <- lists:zip3(More, Expected, All)].
 
+a_port_keeps_its_variables_for_as_long_as_it_is_open_test() ->
+    Port = open(),
+    Tracer = check:attach("| script text='erlang:::port-control /args.command == 77/ { self->calls++; @[self->calls] = count(); }'"),
+    %% Each reading has the keeper look for tasks that have ended, unless it has just done so.
+    Call = fun(_) -> port_control(Port, 77, ""), timer:sleep(25), tracetap:read(Tracer) end,
+    {ok, Rows} = lists:last(lists:map(Call, lists:seq(1, 5))),
+    check:detach(Tracer),
+    port_close(Port),
+    ?assertEqual(#{[1] => 1, [2] => 1, [3] => 1, [4] => 1, [5] => 1}, check:counts(#{rows => Rows})).
+
 a_socket_that_was_open_before_has_its_name_and_its_bytes_add_up_test() ->
     {ok, Listener} = gen_tcp:listen(0, [{ip, loopback}, {active, false}]),
     {ok, Number} = inet:port(Listener),

@@ -80,7 +80,9 @@ unsafe extern "C" fn backlog(task: u64) -> i64 {
 }
 
 unsafe extern "C" fn deliver(_: *const tt_event, task: u64) -> bool {
-    let Some((env, terms)) = IN_HAND.get() else { return false };
+    // `erl_tracer` forbids a message to the tracee, whose receiving it could be traced in turn, for ever.
+    let in_hand = IN_HAND.get().filter(|(_, [_, _, tracee, ..])| *tracee as u64 != task);
+    let Some((env, terms)) = in_hand else { return false };
     // SAFETY: they are those of the running NIF call. The message is of its environment, from which the VM
     // copies it, and knows to send it as it may within a trace.
     unsafe {

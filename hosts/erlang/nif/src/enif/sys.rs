@@ -104,5 +104,6 @@ unsafe extern "C" {
     pub fn enif_send(caller: *mut Env, to: *const Term, env: *mut Env, message: Term) -> c_int;
     pub fn enif_whereis_pid(env: *mut Env, name: Term, out: *mut Term) -> c_int;
     pub fn enif_is_process_alive(env: *mut Env, pid: *const Term) -> c_int;
+    pub fn enif_is_port_alive(env: *mut Env, port: *const Term) -> c_int;
     pub fn enif_consume_timeslice(env: *mut Env, percent: c_int) -> c_int;
 }

@@ -23,9 +23,12 @@ impl Immediate {
         Self(task as sys::Term)
     }
 
+    /// Of a process or a port.
     pub fn is_alive(self) -> bool {
-        // SAFETY: any thread may ask, with no environment; a word that is no pid is not found.
-        unsafe { sys::enif_is_process_alive(ptr::null_mut(), &self.0) != 0 }
+        // SAFETY: any thread may ask, with no environment; a word of another type is not found.
+        [sys::enif_is_process_alive, sys::enif_is_port_alive]
+            .into_iter()
+            .any(|ask| unsafe { ask(ptr::null_mut(), &self.0) } != 0)
     }
 }
 
