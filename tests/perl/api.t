@@ -162,6 +162,16 @@ subtest 'threads' => sub {
     is_deeply [ sort { $a <=> $b } map { $_->{count} } $tracer->read ], [ 2, 2000, 4000 ];
 };
 
+subtest 'a tied %INC' => sub {
+    require Tie::Hash;
+    my $require = sub {
+        local %INC = ();
+        tie %INC, 'Tie::StdHash';
+        refusal( sub { require strict } );
+    };
+    is_deeply counted( 'perl:::loading-file, perl:Tie.StdHash:EXISTS:sub-entry | counter', $require ), { 'perl:::loading-file' => 1 }, 'is not asked';
+};
+
 subtest 'fork' => sub {
     my $tracer = attach('perl:main:leaf:sub-entry | counter');
     my $child  = fork // die "cannot fork: $!\n";
@@ -175,6 +185,20 @@ subtest 'fork' => sub {
     is $? >> 8, 7, 'the child can trace itself';
     leaf();
     is( ( $tracer->read )[0]{count}, 1, "and is not in its parent's count" );
+};
+
+subtest 'a daemon that closes every descriptor' => sub {
+    my $child = fork // die "cannot fork: $!\n";
+    if ( !$child ) {
+        my $count;
+        for my $backends ( 'counter', 'sampler probability=1 | counter' ) {
+            POSIX::close($_) for 3 .. 255;
+            ($count) = eval { values %{ counted( "perl:main:leaf:sub-entry | $backends", sub { leaf() for 1 .. 10 } ) } };
+        }
+        POSIX::_exit( $count // 0 );
+    }
+    waitpid $child, 0;
+    is $? >> 8, 10, 'gets the backend that it names';
 };
 
 done_testing;

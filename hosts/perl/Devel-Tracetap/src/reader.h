@@ -157,7 +157,7 @@ static const SV *fetch_entry(void *perl, HV *hash, const tt_text *key)
     const I32 length = key->is_utf8 ? -(I32)key->length : (I32)key->length;
     SV **found;
     PERL_UNUSED_ARG(perl);
-    if (SvGMAGICAL(hash) || SvSMAGICAL(hash) || !hv_exists(hash, key->start, length))
+    if (SvGMAGICAL(hash) || SvSMAGICAL(hash) || is_tied((SV *)hash) || !hv_exists(hash, key->start, length))
         return NULL;
     found = hv_fetch(hash, key->start, length, 0);
     return found ? *found : NULL;
