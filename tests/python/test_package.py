@@ -3,9 +3,12 @@
 import cProfile
 import io
 import os
+import pathlib
 import pdb
 import pstats
+import subprocess
 import sys
+import tempfile
 import threading
 import unittest
 import warnings
@@ -79,6 +82,15 @@ class Tracers(unittest.TestCase):
             never.warnings, ["'python:nowhere_to_be_found::function-entry' never matched a probe"]
         )
 
+    def test_reading_a_module_s_source_gives_the_program_no_warning(self):
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True) as heard:
+            warnings.simplefilter("always")
+            pathlib.Path(folder, "dated.py").write_text("def one(x): return x is 1")
+            sys.path.append(folder)
+            self.addCleanup(sys.path.remove, folder)
+            tracetap.attach("python:dated:one:function-entry | counter").detach()
+        self.assertEqual(heard, [])
+
     def test_a_forked_child_has_tracers_of_its_own_and_no_warning_of_our_threads(self):
         [
             thread.join()
@@ -102,6 +114,10 @@ class Tracers(unittest.TestCase):
             leaf()
         self.assertEqual((os.waitpid(child, 0)[1], tracer.read()[0].count, heard), (0, 2, []))
         self.assertIn(os.execve, os.supports_fd)
+
+    def test_a_signal_that_comes_during_a_fork_reaches_the_program(self):
+        program = os.path.join(os.path.dirname(__file__), "programs/interrupted.py")
+        self.assertEqual(subprocess.check_output([sys.executable, "-B", program]), b"True\n")
 
 
 class OtherTools(unittest.TestCase):

@@ -1,8 +1,12 @@
 """Live values, and that reading them runs none of the program's code."""
 
+import _thread
+import functools
+import operator
 import sys
 import unittest
 
+import tracetap
 from support import counting, leaf, scripting
 
 touched = []
@@ -70,6 +74,8 @@ class Values(unittest.TestCase):
             None,
             2**64,
             -(2**99),
+            10**36,
+            7**300,
             b"\0a\xff",
             texts,
             (),
@@ -81,6 +87,13 @@ class Values(unittest.TestCase):
         ]
         for value in [*values, KeyError("k", 2), int, Order, leaf, object()]:
             self.assertEqual(shown(value), repr(value))
+
+    def test_a_signal_that_is_pending_as_a_large_number_is_read_reaches_the_program(self):
+        probe = tracetap.Probe("signalled", "fired", value=object)
+        with counting("signalled:::fired", "args.value") as counts, self.assertRaises(KeyboardInterrupt):
+            # No Python code runs between these two, so the signal is still pending in the second.
+            list(map(operator.call, [_thread.interrupt_main, functools.partial(probe.fire, 2**70)]))
+        self.assertEqual(counts, {str(2**70): 1})
 
     def test_a_text_is_itself(self):
         for text in ("plain", "é日🙂"):

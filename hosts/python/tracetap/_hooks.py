@@ -12,12 +12,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-__all__ = ["arm", "functions", "hush_fork_warning", "install", "loaded_modules", "neighbours"]
+__all__ = ["arm", "functions", "install", "loaded_modules", "neighbours"]
 
 _NAME = "tracetap"
 # The ids that sys.monitoring has not set aside for debuggers, coverage, profilers and optimizers.
 _TOOLS = (4, 3)
-_IGNORE_FORK_WARNING = ("ignore", None, DeprecationWarning, None, 0)
 
 
 def install() -> None:
@@ -83,12 +82,3 @@ def _arm_calls(entries: bool, returns: bool, lines: bool) -> str | None:
                 monitoring.register_callback(owners[_NAME], event, None)
             monitoring.free_tool_id(owners[_NAME])
     return None
-
-
-def hush_fork_warning(hushed: bool) -> None:
-    """Adds a filter for the length of one fork, and takes it away again."""
-    filters = (sys.modules.get("warnings") or sys.modules["_warnings"]).filters
-    if hushed:
-        filters.insert(0, _IGNORE_FORK_WARNING)
-    elif filters and filters[0] is _IGNORE_FORK_WARNING:
-        del filters[0]

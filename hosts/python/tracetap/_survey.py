@@ -15,6 +15,9 @@ else:
 
 _WRAPPERS = (staticmethod, classmethod, property)
 _DEEPEST = 4
+# What the compiler has to say of a file that we read is not for the program's standard error.
+_OUR_FILE = "<tracetap>"
+_IGNORE_OUR_WARNINGS = ("ignore", None, Warning, _OUR_FILE, 0)
 
 
 def loaded_modules() -> list[str]:
@@ -106,8 +109,13 @@ def _source(module: str, members: dict[str, object]) -> str | None:
 
 
 def _compiled(path: str) -> list[CodeType]:
+    filters = (sys.modules.get("warnings") or sys.modules["_warnings"]).filters
     try:
         with open(path, "rb") as file:
-            return [compile(file.read(), path, "exec", dont_inherit=True)]
+            filters.insert(0, _IGNORE_OUR_WARNINGS)
+            try:
+                return [compile(file.read(), _OUR_FILE, "exec", dont_inherit=True)]
+            finally:
+                filters.remove(_IGNORE_OUR_WARNINGS)
     except (OSError, SyntaxError, ValueError, RecursionError):
         return []

@@ -4,7 +4,7 @@
 
 use crate::python::builtin::{Diverted, Outcome, exactly, none, require_main_interpreter};
 use crate::python::sys::{self, Raw};
-use crate::python::{Gil, Object, Quiet, Thread, View};
+use crate::python::{Gil, Object, Owned, Quiet, Thread, View};
 use crate::{api, armer, event, tasks};
 use std::ffi::CString;
 use std::sync::Once;
@@ -88,15 +88,40 @@ fn has_other_threads_of_its_own() -> bool {
 extern "C-unwind" fn fork<const WHICH: usize>(module: Raw, a: *const Raw, b: usize, c: Raw) -> Raw {
     // SAFETY: CPython holds the lock.
     let gil = unsafe { Gil::assume() };
-    let hush = |is_hushed| {
-        let _quiet = Quiet::begin(gil);
-        let _ = armer::call(gil, "hush_fork_warning", &[Object::truth(gil, is_hushed)]);
-    };
     let hushes = crate::python::layout::layout().minor > 11 && !has_other_threads_of_its_own();
-    hushes.then(|| hush(true));
-    let result = FORK[WHICH].original()(module, a, b, c);
-    hushes.then(|| hush(false));
-    result
+    let _hush = hushes.then(|| Hush::begin(gil));
+    FORK[WHICH].original()(module, a, b, c)
+}
+
+/// While it lives, the first of the filters of `warnings` ignores a `DeprecationWarning`. It is not written
+/// in Python, which would run the handler of a signal that had come meanwhile, and lose its exception.
+struct Hush<'g> {
+    filters: Owned<'g>,
+    ours: Owned<'g>,
+}
+
+impl<'g> Hush<'g> {
+    fn begin(gil: Gil<'g>) -> Option<Self> {
+        let _quiet = Quiet::begin(gil);
+        let module = Object::module(gil, b"warnings").or_else(|| Object::module(gil, b"_warnings"))?;
+        let filters = module.attribute(b"filters")?.own();
+        // SAFETY: the class is never freed, and an insertion into what is no list only fails.
+        unsafe {
+            let class = Object::borrow(gil, sys::PyExc_DeprecationWarning)?.own();
+            let parts = [Owned::text(gil, "ignore"), none(gil), Ok(class), none(gil), Owned::int(gil, 0)];
+            let ours = Owned::tuple(gil, parts).ok()?;
+            (sys::PyList_Insert(filters.raw(), 0, ours.raw()) == 0).then_some(Self { filters, ours })
+        }
+    }
+}
+
+impl Drop for Hush<'_> {
+    fn drop(&mut self) {
+        if let Some(place) = self.filters.items().position(|filter| filter.is(*self.ours)) {
+            // SAFETY: it is a list, with an element there.
+            unsafe { sys::PyList_SetSlice(self.filters.raw(), place, place + 1, ptr::null_mut()) };
+        }
+    }
 }
 
 /// ^C reaches Python by itself, as it does the command. A pool may end a worker that is still being

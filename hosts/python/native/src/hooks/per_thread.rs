@@ -89,7 +89,7 @@ impl Hook {
     /// one thread only, and runs the program's audit hooks.
     fn apply(&self, gil: Gil) {
         let (ours, is_wanted) = (self.callback as usize, self.is_wanted.get(gil).get());
-        for thread in Thread::all(gil).filter(|thread| thread.id() != 0) {
+        for thread in Thread::all(gil) {
             // SAFETY: the field is that, and leaving the tracing state makes a thread look at its hooks.
             unsafe {
                 let place = thread.raw().byte_add(self.offset).cast::<usize>();

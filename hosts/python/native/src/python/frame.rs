@@ -6,6 +6,8 @@ use super::{Gil, Object, Text, View};
 use std::ffi::{c_int, c_void};
 use std::iter;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
+use std::time::Duration;
 
 const TAKES_REST: i32 = 0x4;
 const TAKES_KEYWORDS: i32 = 0x8;
@@ -42,11 +44,17 @@ impl<'g> Thread<'g> {
         Self(unsafe { sys::PyThreadState_Get() }, gil)
     }
 
-    /// The main interpreter's. No Python code may run while they are gone through.
+    /// The main interpreter's, in 3.11. No Python code may run while they are gone through.
     pub fn all(gil: Gil<'g>) -> impl Iterator<Item = Self> {
-        // SAFETY: a thread leaves the list only under the lock.
+        // SAFETY: a thread leaves the list only under the lock. One joins it without the lock, at its
+        // head, and only then fills in its link to the rest and later its way to its frames, which is waited for.
         unsafe {
             let first = NonNull::new(sys::PyInterpreterState_ThreadHead(sys::PyInterpreterState_Main()));
+            let frames =
+                first.map(|first| first.byte_add(layout().thread_frame).cast::<AtomicUsize>().as_ref());
+            while frames.is_some_and(|frames| frames.load(Acquire) == 0) {
+                std::thread::sleep(Duration::from_micros(20));
+            }
             iter::successors(first, |thread| read(thread.as_ptr(), THREAD_NEXT))
                 .map(move |thread| Self(thread.as_ptr(), gil))
         }

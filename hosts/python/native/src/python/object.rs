@@ -173,12 +173,13 @@ impl<'g> Object<'g> {
     /// The digits of an `int`, or if they are too many to be worth working out, how many bits it has.
     pub fn digits(self, most_bits: usize) -> Result<String, usize> {
         let _quiet = Quiet::begin(self.1);
-        // SAFETY: it is an `int`, which is converted with no call to `__index__`.
+        // SAFETY: it is an `int`, which is converted with no call to `__index__`. In base 10, CPython
+        // would run the program's signal handlers meanwhile.
         unsafe {
             let bits = if self.has(flags::INT) { sys::_PyLong_NumBits(self.raw()) } else { return Err(0) };
             let digits =
-                (bits <= most_bits).then(|| Owned::steal(self.1, sys::PyNumber_ToBase(self.raw(), 10)));
-            digits.and_then(|digits| digits.ok()?.to_text()).ok_or(bits)
+                (bits <= most_bits).then(|| Owned::steal(self.1, sys::PyNumber_ToBase(self.raw(), 16)));
+            digits.and_then(|digits| digits.ok()?.as_text()?.hexadecimal_in_base_10()).ok_or(bits)
         }
     }
 

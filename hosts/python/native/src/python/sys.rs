@@ -71,6 +71,7 @@ unsafe extern "C" {
     pub static mut PyFunction_Type: PyObject;
     pub static mut PySet_Type: PyObject;
     pub safe static Py_Version: std::ffi::c_ulong;
+    pub static PyExc_DeprecationWarning: Raw;
     pub static PyExc_ImportError: Raw;
     pub static PyExc_RuntimeError: Raw;
     pub static PyExc_TypeError: Raw;
@@ -121,6 +122,8 @@ unsafe extern "C" {
     pub fn PyTuple_GetItem(tuple: Raw, index: isize) -> Raw;
     pub fn PyTuple_SetItem(tuple: Raw, index: isize, item: Raw) -> c_int;
     pub fn PyList_GetItem(list: Raw, index: isize) -> Raw;
+    pub fn PyList_Insert(list: Raw, index: isize, item: Raw) -> c_int;
+    pub fn PyList_SetSlice(list: Raw, start: usize, end: usize, items: Raw) -> c_int;
     pub fn PyDict_GetItem(dict: Raw, key: Raw) -> Raw;
     pub fn PyDict_Next(dict: Raw, position: *mut isize, key: *mut Raw, value: *mut Raw) -> c_int;
     pub fn _PySet_NextEntry(set: Raw, position: *mut isize, key: *mut Raw, hash: *mut isize) -> c_int;

@@ -65,6 +65,24 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// The decimal digits of the number that `hex` has written so.
+    pub fn hexadecimal_in_base_10(self) -> Option<String> {
+        const GROUP: u64 = 10u64.pow(18);
+        let (sign, digits) = str::from_utf8(self.as_ascii()?).ok()?.split_once("0x")?;
+        // Of 18 digits each, the lowest first.
+        let mut groups = vec![0];
+        for digit in digits.chars() {
+            let mut carry = u64::from(digit.to_digit(16)?);
+            for group in &mut groups {
+                let sum = *group * 16 + carry;
+                (*group, carry) = (sum % GROUP, sum / GROUP);
+            }
+            groups.extend((carry > 0).then_some(carry));
+        }
+        let first = format!("{sign}{}", groups.pop()?);
+        Some(groups.iter().rfold(first, |text, group| text + &format!("{group:018}")))
+    }
+
     /// Its UTF-8: in place, or as much as fits the buffer.
     pub fn encode(self, buffer: &'a mut [u8]) -> &'a [u8] {
         if let Some(ascii) = self.as_ascii() {
