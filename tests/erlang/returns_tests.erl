@@ -43,16 +43,15 @@ an_endless_loop_holds_a_bounded_stack_and_its_entries_go_on_test() ->
     exit(Loop, kill).
 
 an_uncaught_exception_is_fired_or_told_of_test() ->
-    Die = fun(Probes) ->
-        Tracer = attach("erlang:served:work:function-exception" ++ Probes ++ " | counter by=args.class"),
-        {_, Monitor} = spawn_monitor(fun() -> logger:set_primary_config(level, none), served:work(no_number) end),
-        receive {'DOWN', Monitor, _, _, _} -> detach(Tracer) end
+    logger:set_primary_config(level, none),
+    Said = fun(Probes, Calls) ->
+        Run = fun() -> {_, Monitor} = spawn_monitor(served, work, [Calls]), receive {'DOWN', Monitor, _, _, _} -> ok end end,
+        Lines = check:printed("erlang:served:work:function-exception" ++ Probes, Run),
+        [Word || Word <- ["class=error", "has ended within"], string:find(Lines, Word) =/= nomatch]
     end,
-    ?assertMatch(#{[<<"error">>] := 1}, counts(Die(", process-exit"))),
-    case {check:otp(), Die("")} of
-        {25, #{rows := [], warnings := [Warning]}} -> ?assertNotEqual(nomatch, string:find(Warning, "process-exit"));
-        {Release, #{warnings := []} = Summary} when Release > 25 -> ?assertEqual(1, total(Summary))
-    end.
+    ?assertEqual([], Said("", 1)),
+    ?assertEqual(["class=error"], Said(", process-exit", no_number)),
+    ?assertEqual([case check:otp() of 25 -> "has ended within"; _ -> "class=error" end], Said("", no_number)).
 
 entries_keep_their_arguments_past_the_limit_test() ->
     Tracer = attach("erlang:work:spin:function-* | counter by=probe,args.args", #{pendingreturns => 100}),

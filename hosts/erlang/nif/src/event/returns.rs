@@ -119,16 +119,17 @@ pub fn tell_of_skipped_calls() {
     }
 }
 
-/// The tasks that have ended within a call.
+/// The tasks that have made traced calls, and have ended.
 fn ended() -> impl Iterator<Item = u64> {
     PENDING.tasks().into_iter().filter(|task| !Immediate::of_task(*task).is_alive())
 }
 
+/// Whether one has ended within a call.
 pub fn has_ended_task() -> bool {
-    ended().next().is_some()
+    ended().any(|task| PENDING.hold(task, false).is_some_and(|held| held.words()[0].get() > 0))
 }
 
-/// Forgets them.
+/// Forgets the ended tasks.
 pub fn sweep() {
     ended().filter_map(|task| PENDING.hold(task, false)).for_each(|mut held| held.clear());
     PENDING.trim();
