@@ -114,7 +114,12 @@ fn the_environment_fills_in_secrets_and_urls() {
         let options = Pipeline::parse(&expand(&format!("a | any {text}"))?)?.stages.remove(0).options;
         Ok::<_, tracetap_core::Error>(options.into_iter().map(|(_, value)| value).collect::<Vec<_>>())
     };
-    let name = "${CARGO_PKG_NAME}";
+    #[allow(unsafe_code, reason = "it sets the environment")]
+    // SAFETY: the other tests read the environment only through the standard library, which locks it.
+    unsafe {
+        std::env::set_var("TRACETAP_SET", "tracetap-core")
+    };
+    let name = "${TRACETAP_SET}";
     assert_eq!(
         options(&format!("to=x://me:{name}@{name}/ token='${{ {name}' a={name} text=a{name}")).unwrap(),
         ["x://me:tracetap%2Dcore@tracetap-core/", "${ tracetap-core", "tracetap-core", &format!("a{name}")]
