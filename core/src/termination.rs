@@ -20,10 +20,14 @@ static WATCHED: AtomicU32 = AtomicU32::new(0);
 static DOOMED: AtomicU32 = AtomicU32::new(0);
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 
+/// Every other thread may be blocking the signal: ours do, and so does one that is in its handler.
 fn die(signal: c_int) {
-    // SAFETY: neither takes a pointer, and both may be called in a handler.
+    // SAFETY: a zeroed set is valid and outlives the calls, each of which may be made in a handler.
     unsafe {
+        let mut only = mem::zeroed();
+        libc::sigaddset(&mut only, signal);
         libc::signal(signal, libc::SIG_DFL);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, ptr::null_mut());
         libc::kill(libc::getpid(), signal);
     }
 }
