@@ -42,7 +42,8 @@ fn action(signal: c_int) -> libc::sigaction {
 }
 
 /// The thread goes no further, as if the signal had killed it; unless it is within an event, which the
-/// keepers wait for.
+/// keepers wait for. It may hold a lock that they need, such as the loader's, so after a while it runs on,
+/// as if the signal had been slow to come.
 extern "C" fn on_signal(signal: c_int) {
     // A handler that the program has set since may pass the signal on to the one that it replaced.
     if action(signal).sa_sigaction != on_signal as *const () as usize {
@@ -56,7 +57,7 @@ extern "C" fn on_signal(signal: c_int) {
     DOOMED.store(pid, SeqCst);
     let _ = futex::wake(&DOOMED, futex::Flags::PRIVATE, 1);
     if !is_in_event(os::thread_id()) {
-        thread::sleep(2 * RESPITE);
+        thread::sleep(RESPITE / 4);
     }
 }
 
