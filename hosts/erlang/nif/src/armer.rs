@@ -165,6 +165,10 @@ impl Armer {
             tracers.iter().filter_map(|tracer| Filter::selection(tracer).cloned()).collect(),
         ));
         let was_idle = self.calls.is_empty();
+        if was_idle {
+            // What ended under an earlier tracer is no concern of the new one's.
+            returns::sweep();
+        }
         self.arm_calls(reports, &tracers, is_asked)?;
         if was_idle && !tracers.is_empty() && host::was_started() {
             names::survey()?;
