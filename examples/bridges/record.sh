@@ -16,7 +16,7 @@ export LTTNG_HOME=/var/run
 unpacked=${XDG_CACHE_HOME:-$HOME/.cache}/tracetap/lttng/usr
 if [ -d "$unpacked" ]; then
   consumer=$(find "$unpacked" -name lttng-consumerd)
-  export PATH=$PATH:$unpacked/bin LTTNG_CONSUMERD64_BIN=$consumer LTTNG_SESSION_CONFIG_XSD_PATH=$unpacked/share/xml/lttng
+  export PATH=$PATH:$unpacked/bin LTTNG_CONSUMERD64_BIN=$consumer
 fi
 
 lttng-sessiond --daemonize --no-kernel --group root

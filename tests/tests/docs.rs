@@ -113,10 +113,10 @@ fn each_test_that_the_page_on_safety_names_is_there() {
     let page = fs::read_to_string(root().join("docs/safety.md")).unwrap();
     let is_a_test = |word: &&str| word.matches('_').count() > 2 && !word.contains(' ');
     let names: Vec<_> = page.split('`').skip(1).step_by(2).filter(is_a_test).collect();
-    let search = r"grep -rhoE --include='*.rs' --include='*.erl' --exclude-dir=target '(^|fn )\w+\(\)'";
+    let search = r"grep -rhoE --include='*.'{rs,erl,py} --exclude-dir=target '(^|fn |def )\w+\('";
     let defined = Scratch::default().shell(&format!("{search} '{}'", root().display())).ok().stdout;
     let is_missing =
-        |name: &&&str| !defined.lines().any(|line| line.trim_start_matches("fn ") == format!("{name}()"));
+        |name: &&&str| !defined.lines().any(|line| line.rsplit(' ').next() == Some(&format!("{name}(")));
     assert!(names.len() > 40);
     assert_eq!(names.iter().filter(is_missing).collect::<Vec<_>>(), [&""; 0]);
 }
