@@ -4,7 +4,7 @@
 
 -export([growth/0, traced/1]).
 
--define(ROUNDS, 5).
+-define(ROUNDS, 3).
 -define(CALLS, 400000).
 -define(FUNCTIONS_A_MODULE, 1000).
 -define(PROBE, "erlang:scale:traced:function-entry | ").
@@ -51,7 +51,7 @@ load(Number) ->
 probes(Modules) ->
     Count = length(Modules) * ?FUNCTIONS_A_MODULE,
     Glob = if length(Modules) =:= 10 -> "wide00?"; true -> "wide*" end,
-    {Attaching, Tracer} = timed(fun() -> attach(["erlang:", Glob, ":[af]*:function-entry | counter by=probe,task"]) end),
+    {Attaching, Tracer} = timed(fun() -> attach(["erlang:", Glob, "::function-entry | counter by=probe,task"]) end),
     {Time, _} = timed(fun() -> [Module:all() || _ <- lists:seq(1, ?CALLS div Count), Module <- Modules] end),
     detach(Tracer, ?CALLS, Count),
     say("probes: a call, with each counted in turn (ns)", Count, Time / ?CALLS),

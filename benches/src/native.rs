@@ -51,9 +51,12 @@ const TARGETS: &[Target] = &[
 /// The words for the program `fire`. A file may take enough memory that it drops nothing, even if its
 /// writer must wait for a core.
 pub fn firing(events: u64, threads: u32, backends: &str, tracers: usize) -> Vec<String> {
-    let backends = backends.replace("file", "file path=/dev/null buffer=512m");
-    [vec![events.to_string(), threads.to_string()], vec![format!("bench:::fired | {backends}"); tracers]]
-        .concat()
+    let options = if backends.ends_with("file") { " path=/dev/null buffer=512m" } else { "" };
+    [
+        vec![events.to_string(), threads.to_string()],
+        vec![format!("bench:::fired | {backends}{options}"); tracers],
+    ]
+    .concat()
 }
 
 /// The nanoseconds an event that one of the programs of `probe/` reports.

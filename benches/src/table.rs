@@ -79,6 +79,9 @@ impl Row {
 
 impl Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if self.0.is_empty() {
+            return Ok(());
+        }
         let met = self.0.iter().filter(|row| row.is_met()).count();
         writeln!(out, "{met} of {} targets are met.\n", self.0.len())?;
         writeln!(out, "| Case | Against | Result | Rounds: median (quartiles) | Target | |")?;
