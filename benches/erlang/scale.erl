@@ -12,14 +12,11 @@
 traced(X) -> X.
 
 growth() ->
+    Rounds = lists:seq(1, ?ROUNDS),
+    [{keys(10000), keys(100000), tracers(6), tracers(60)} || _ <- Rounds],
+    [processes(Count) || Count <- [100000, 1000000]],
     Modules = [load(Number) || Number <- lists:seq(1, 100)],
-    Cases = [
-        fun() -> probes(lists:sublist(Modules, 10)), probes(Modules) end,
-        fun() -> keys(10000), keys(100000) end,
-        fun() -> tracers(6), tracers(60) end
-    ],
-    [Case() || _ <- lists:seq(1, ?ROUNDS), Case <- Cases],
-    [processes(Count) || Count <- [100000, 1000000]].
+    [{probes(lists:sublist(Modules, 10)), probes(Modules)} || _ <- Rounds].
 
 say(What, Count, Time) -> io:format("~s|~w\t~f~n", [What, Count, Time]).
 
