@@ -13,10 +13,10 @@ traced(X) -> X.
 
 growth() ->
     Rounds = lists:seq(1, ?ROUNDS),
-    [{keys(10000), keys(100000), tracers(6), tracers(60)} || _ <- Rounds],
+    [begin keys(10000), keys(100000), tracers(6), tracers(60) end || _ <- Rounds],
     [processes(Count) || Count <- [100000, 1000000]],
     Modules = [load(Number) || Number <- lists:seq(1, 100)],
-    [{probes(lists:sublist(Modules, 10)), probes(Modules)} || _ <- Rounds].
+    [begin probes(lists:sublist(Modules, 10)), probes(Modules) end || _ <- Rounds].
 
 say(What, Count, Time) -> io:format("~s|~w\t~f~n", [What, Count, Time]).
 
