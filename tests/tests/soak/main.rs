@@ -27,6 +27,8 @@ const VMS: [Vm; 10] = [
 /// It rests, and is measured, after each of these parts of the time.
 const ERAS: u32 = 5;
 const VISITORS: usize = 2;
+/// The names that clients choose from, with those that they go on to when one is taken.
+const CLIENT_NAMES: usize = 80;
 
 struct Soak {
     vm: Vm,
@@ -145,7 +147,7 @@ fn soak(vm: Vm, seed: u64, time: Option<Duration>) {
     let is_flat = last.threads <= warm.threads
         && last.descriptors <= warm.descriptors
         && last.mappings <= warm.mappings
-        && last.atoms <= warm.atoms + 10
+        && last.atoms <= warm.atoms + CLIENT_NAMES
         && last.kilobytes <= warm.kilobytes + warm.kilobytes / 10 + 4096;
     assert!(is_flat, "{vm:?} has grown from {warm:?} to {last:?}");
 }
@@ -158,7 +160,10 @@ fn a_busy_program_stays_right_while_tracers_come_and_go_and_clients_are_killed()
     let vms = VMS[..if time.is_some() { VMS.len() } else { 3 }].iter();
     thread::scope(|scope| {
         for (seed, vm) in (seed..).zip(vms).filter(|(_, vm)| format!("{vm:?}").contains(&only)) {
-            scope.spawn(move || soak(*vm, seed, time));
+            thread::Builder::new()
+                .name(format!("{vm:?}"))
+                .spawn_scoped(scope, move || soak(*vm, seed, time))
+                .unwrap();
         }
     });
 }

@@ -17,6 +17,7 @@ const FLAGS: u64 = 0x14_0307_0f94;
 const PASS_THROUGH: u8 = 112;
 const SEND_TO_NAME: i32 = 6;
 const LONGEST_MESSAGE: u32 = 64 << 20;
+const USUAL_NAMES: u32 = 64;
 const MOST_CLIENTS: u32 = 10_000;
 /// How a TLS alert begins.
 const TLS_ALERT: [u8; 2] = [21, 3];
@@ -76,8 +77,10 @@ fn explain(error: anyhow::Error, hung_up: &str) -> anyhow::Error {
 
 impl Connection {
     pub fn open(address: &Address) -> Result<Self> {
-        // Each name stays in the node's atom table, so the lowest that is free on this machine is used.
-        let free = (1..=MOST_CLIENTS).filter_map(|number| Some((number, reserve(number).ok()?)));
+        // Each name stays in the node's atom table, so there are few. The lowest free one would be that of the
+        // client that has just gone, to which the node may still be trying to send.
+        let numbers = fastrand::u32(1..=USUAL_NAMES)..=MOST_CLIENTS;
+        let free = numbers.filter_map(|number| Some((number, reserve(number).ok()?)));
         for (number, reserved) in free {
             let name = format!("tracetap_{number}@{}", this_host());
             if let Some(connection) = Self::shake_hands(address, name, reserved)? {
