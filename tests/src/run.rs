@@ -84,9 +84,14 @@ impl Scratch {
         self.tracetap(&["--json", "-c", command].into_iter().chain(tracers).collect::<Vec<_>>())
     }
 
-    /// Runs a script in bash, with `tracetap` on its path.
+    /// Starts a script in bash, with `tracetap` on its path.
+    pub fn start_shell(&self, script: &str) -> Running {
+        self.spawn(Command::new("bash").args(["-e", "-c", script]))
+    }
+
+    /// Runs such a script to its end.
     pub fn shell(&self, script: &str) -> Run {
-        self.spawn(Command::new("bash").args(["-e", "-c", script])).finish()
+        self.start_shell(script).finish()
     }
 }
 

@@ -62,13 +62,17 @@ fn run_page(page: &Path) -> usize {
         let loopback = "-kernel inet_dist_use_interface {127,0,0,1} -setcookie docs -start_epmd false";
         format!("export ERL_EPMD_PORT={} ERL_FLAGS='{loopback}' TRACETAP_COOKIE=docs\n", epmd.port)
     });
+    // What a command leaves running lives as long as the page. Even a daemon is in the command's group at first.
+    let mut started = Vec::new();
     for block in text.split("\n```").skip(1).step_by(2) {
         let (language, body) = block.split_once('\n').unwrap();
         if let Some((_, name)) = body.lines().next().and_then(|line| line.split_once(" file: ")) {
             scratch.write(name, format!("{body}\n"));
         }
         for (command, expected) in if language == "console" { commands(body) } else { Vec::new() } {
-            let run = scratch.shell(&format!("{environment}{command}"));
+            let mut running = scratch.start_shell(&format!("{environment}{command}"));
+            let run = running.finish();
+            started.push(running);
             let is_error = run.status != 0
                 && fits(&expected, &(run.stdout.clone() + &run.stderr))
                 && !expected.is_empty();
