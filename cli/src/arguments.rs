@@ -1,6 +1,6 @@
 //! The command line. Where dtrace has a flag for something, this has the same one.
 
-use crate::{backend, calls, profile, report, roster, top};
+use crate::{backend, calls, profile, report, roster, scripts, top};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::convert::Infallible;
@@ -41,6 +41,8 @@ pub enum Command {
     Stop(roster::Stop),
     /// Make a report from recorded events, or run tracers over them
     Report(Box<report::Report>),
+    /// List the ready scripts, which -s runs by name, or print one
+    Scripts(scripts::Scripts),
     /// List, make, test and check backends
     #[command(subcommand)]
     Backend(backend::Kit),
@@ -137,8 +139,8 @@ pub struct Tracers {
     /// A D program; every -n and -s together form one
     #[arg(short = 'n', value_name = "PROGRAM", help_heading = "Tracers")]
     programs: Vec<String>,
-    /// A D program in a file
-    #[arg(short = 's', value_name = "FILE", help_heading = "Tracers")]
+    /// A D program in a file, or a ready script by its name
+    #[arg(short = 's', value_name = "SCRIPT", help_heading = "Tracers")]
     scripts: Vec<PathBuf>,
     /// Print only what the tracers print, and warnings
     #[arg(short = 'q')]
@@ -215,6 +217,11 @@ impl Trace {
 }
 
 impl Tracers {
+    /// A ready script is quiet only for the sake of its layout. Its user still wants to know that it runs.
+    pub fn tells_of_progress(&self) -> bool {
+        !self.quiet && self.scripts.iter().any(|path| scripts::is_ready(path))
+    }
+
     /// Fills in `parts`.
     fn order(&mut self, matches: &ArgMatches) {
         let places = |name| matches.indices_of(name).into_iter().flatten();

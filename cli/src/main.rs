@@ -8,6 +8,7 @@ mod output;
 mod profile;
 mod report;
 mod roster;
+mod scripts;
 mod table;
 mod top;
 mod trace;
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
         Command::Status(status) => roster::status(&status),
         Command::Stop(stop) => roster::stop(&stop),
         Command::Report(report) => report::run(&report),
+        Command::Scripts(scripts) => scripts::run(&scripts),
         Command::Backend(kit) => backend::run(&kit),
     };
     match outcome {

@@ -46,10 +46,12 @@ impl Write for Named {
     }
 }
 
+pub fn stdout() -> Out {
+    BufWriter::with_capacity(1 << 16, Box::new(Terminal(io::stdout())))
+}
+
 pub fn open(path: Option<&Path>, how: &mut OpenOptions) -> Result<Out> {
-    let Some(path) = path else {
-        return Ok(BufWriter::with_capacity(1 << 16, Box::new(Terminal(io::stdout()))));
-    };
+    let Some(path) = path else { return Ok(stdout()) };
     ensure!(
         !is_trace(path),
         "-o {} would spoil the trace that is there; choose another file",

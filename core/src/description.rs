@@ -7,6 +7,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 const LONGEST: usize = 2048;
+/// The providers of which a process has at most one.
+pub const LANGUAGES: [&str; 3] = ["erlang", "python", "perl"];
 
 /// One field of a description.
 #[derive(Clone, Debug)]
@@ -117,6 +119,11 @@ impl Description {
     /// A provider also answers to its name followed by the process id.
     pub fn matches_provider(&self, provider: &str) -> bool {
         self.provider.matches(provider) || self.provider.matches(&format!("{provider}{}", self.pid))
+    }
+
+    /// The language that it is written for, if its provider is one.
+    pub(crate) fn language(&self) -> Option<&str> {
+        self.provider.literal().filter(|provider| LANGUAGES.contains(provider))
     }
 
     fn matches_name(&self, probe: &Probe) -> bool {

@@ -1,9 +1,9 @@
 //! Files in a pipeline are where the user stands, and a running target may not see them. So the stock
 //! backends that name files are told otherwise, before the pipeline goes there.
 
-use super::read_script;
 use crate::arguments::Target;
 use crate::output::say;
+use crate::scripts;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
 use tracetap_core::pipeline::{StageText, rewrite};
@@ -52,7 +52,7 @@ fn localize(stage: &mut StageText, is_background: bool) -> Result<()> {
             let is_file = |name: &str| ["creds", "ca", "cert", "tls-key"].contains(&name);
             for (name, value) in &mut stage.options {
                 if is_file(name) && !value.contains("-----BEGIN") {
-                    *value = read_script(Path::new(value))
+                    *value = scripts::read(Path::new(value))
                         .with_context(|| format!("forwarder: cannot read the file of {name}="))?;
                     ensure!(value.contains("-----BEGIN"), "forwarder: the file of {name}= is not in PEM");
                 } else if let Some(path) = value.strip_prefix("unix://").filter(|_| name == "to") {
@@ -64,7 +64,7 @@ fn localize(stage: &mut StageText, is_background: bool) -> Result<()> {
             for (name, value) in std::mem::take(&mut stage.options) {
                 if name == "file" {
                     let text =
-                        read_script(Path::new(&value)).with_context(|| format!("cannot read {value}"))?;
+                        scripts::read(Path::new(&value)).with_context(|| format!("cannot read {value}"))?;
                     stage.options.extend([("name".into(), value), ("text".into(), text)]);
                 } else {
                     stage.options.push((name, value));

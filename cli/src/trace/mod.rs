@@ -13,15 +13,15 @@ mod tracer;
 
 use crate::arguments::{Limits, Overhead, Part, Target, Trace, Words};
 use crate::output::{self, say};
-use crate::{json, table};
-use anyhow::{Context, Result, bail, ensure};
+use crate::{json, scripts, table};
+use anyhow::{Context, Result, bail};
 use std::env;
-use std::fs::{File, OpenOptions};
-use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::PathBuf;
 use targets::{News, Targets};
 use tracetap_core::control::{Command, Report, Request};
-use tracetap_core::pipeline::{LONGEST, conceal, expand, quote};
+use tracetap_core::pipeline::{conceal, expand, quote};
 use tracetap_core::text::suggestion;
 use tracetap_core::{Options, Settings, environment_backend_path};
 
@@ -43,7 +43,10 @@ pub fn run(trace: &Trace) -> Result<u8> {
     let (labels, requests): (Vec<_>, Vec<_>) = requests(trace)?.into_iter().unzip();
     let pipelines = requests.iter().map(|request| format!("{}\n", request.pipeline)).collect();
     let target = Target { purpose: Purpose { pipelines, lists: trace.list }, ..trace.target.clone() };
-    let tracers = Tracer::all(requests, trace.json)?;
+    let mut tracers = Tracer::all(requests, trace.json)?;
+    if trace.tracers.tells_of_progress() {
+        tracers.iter_mut().for_each(|tracer| tracer.results.settings.quiet = false);
+    }
     if trace.check {
         return Ok(0);
     }
@@ -135,7 +138,7 @@ pub fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
     (0..).zip(pipelines).map(request).collect()
 }
 
-/// The pipeline of every -n and -s. A file is read once, here, since it may be a pipe.
+/// The pipeline of every -n and -s.
 fn program(trace: &Trace) -> Result<String> {
     let mut options = Vec::new();
     for part in &trace.tracers.parts {
@@ -143,7 +146,7 @@ fn program(trace: &Trace) -> Result<String> {
             Part::Pipeline(_) => {}
             Part::Program(text) => options.push(("text", text.clone())),
             Part::Script(path) => {
-                let text = read_script(path).with_context(|| format!("cannot read {}", path.display()))?;
+                let text = scripts::text(path, &trace.operands)?;
                 options.extend([("name", path.display().to_string()), ("text", text)]);
             }
         }
@@ -158,13 +161,6 @@ fn program(trace: &Trace) -> Result<String> {
     Ok(options
         .iter()
         .fold("| script".into(), |pipeline, (name, value)| format!("{pipeline} {name}={}", quote(value))))
-}
-
-fn read_script(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(LONGEST as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= LONGEST, "it is longer than {} MB", LONGEST >> 20);
-    String::from_utf8(bytes).context("it is not in UTF-8; save it as that")
 }
 
 /// Asks each target what the tracers match. The programs never run.

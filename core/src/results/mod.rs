@@ -33,6 +33,8 @@ pub struct Attached {
     pub start_wall_time: u64,
     /// How many probes it has, so far.
     pub probes: u64,
+    /// Its descriptions that are meant for targets in other languages.
+    pub foreign: Vec<String>,
     pub tables: Vec<TableInfo>,
     /// How the host has armed it, a line for each thing to say.
     pub plan: Vec<String>,
@@ -240,6 +242,8 @@ impl Results {
     }
 
     pub fn summary(&self) -> Summary {
-        Summary::new(&self.tally, self.ending.clone())
+        let mut summary = Summary::new(&self.tally, self.ending.clone());
+        summary.unmatched.retain(|wish| self.targets.iter().any(|target| !target.foreign.contains(wish)));
+        summary
     }
 }

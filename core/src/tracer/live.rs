@@ -146,6 +146,7 @@ impl Live {
             start_time: self.start.0,
             start_wall_time: self.start.1,
             probes,
+            foreign: self.foreign(),
             plan: host::current().explain(self),
             tables,
         }

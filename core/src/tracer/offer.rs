@@ -4,12 +4,13 @@ use super::live::Live;
 use super::own_probes;
 use super::stage::{Answer, Stage};
 use crate::board;
-use crate::description::Description;
+use crate::description::{Description, LANGUAGES};
 use crate::error::{Result, refuse};
 use crate::event::route::{Demand, Saving, Step, Stop, Tracking};
 use crate::host::{self, Outlook};
 use crate::options::Settings;
 use crate::probe::{Family, Fidelity, Probe};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_abi::Role;
 use tracetap_abi::raw::{TT_ONLY_COUNTS, TT_READS_CALLS, TT_SKIPS};
@@ -18,12 +19,25 @@ use tracetap_abi::raw::{TT_ONLY_COUNTS, TT_READS_CALLS, TT_SKIPS};
 pub struct Wish {
     pub description: Description,
     matched: AtomicBool,
+    /// It is for another language, in a tracer that is written for this one too.
+    is_foreign: bool,
 }
 
 impl Wish {
     /// Has the host find the probes of each description, and refuses one that can match nothing.
     pub fn find_all(descriptions: &[Description], settings: &Settings) -> Result<Vec<Self>> {
+        let ours = host::current().language();
+        let serves_this_language =
+            descriptions.iter().any(|description| description.language() == Some(ours));
         let find = |description: &Description| {
+            let is_other = description.language().is_some_and(|language| language != ours);
+            if is_other && serves_this_language {
+                return Ok(Self {
+                    description: description.clone(),
+                    matched: false.into(),
+                    is_foreign: true,
+                });
+            }
             let is_own = own_probes::discover(description)?;
             let outlook = if is_own { Outlook::Complete } else { host::current().discover(description)? };
             board::introduce(&own_probes::all());
@@ -33,11 +47,16 @@ impl Wish {
                 _ if matched || settings.zdefs => {}
                 Outlook::MayGrow => {}
                 Outlook::Missing(why) => refuse!("{why}"),
+                Outlook::Complete if is_other && LANGUAGES.contains(&ours) => {
+                    refuse!(
+                        "'{description}' is not for this target, whose language is {ours}; -l lists its probes"
+                    )
+                }
                 Outlook::Complete => {
                     refuse!("{}", description.explain_mismatch(probes, &host::current().probe_names()))
                 }
             }
-            Ok(Self { description: description.clone(), matched: matched.into() })
+            Ok(Self { description: description.clone(), matched: matched.into(), is_foreign: false })
         };
         descriptions.iter().map(find).collect()
     }
@@ -52,7 +71,11 @@ struct Answers {
 
 impl Live {
     pub fn descriptions(&self) -> impl Iterator<Item = &Description> {
-        self.wishes.iter().map(|wish| &wish.description)
+        self.wishes.iter().filter(|wish| !wish.is_foreign).map(|wish| &wish.description)
+    }
+
+    pub(super) fn foreign(&self) -> Vec<String> {
+        self.wishes.iter().filter(|wish| wish.is_foreign).map(|wish| wish.description.to_string()).collect()
     }
 
     /// What it needs of a probe; `None` if it has no stop there.
@@ -72,7 +95,8 @@ impl Live {
 
     pub(super) fn unmatched(&self) -> Vec<String> {
         let unmatched = self.wishes.iter().filter(|wish| !wish.matched.load(Relaxed));
-        unmatched.map(|wish| wish.description.to_string()).collect()
+        let mut told = HashSet::new();
+        unmatched.map(|wish| wish.description.to_string()).filter(|text| told.insert(text.clone())).collect()
     }
 
     pub(super) fn lists(&self, probe: &Probe) -> bool {

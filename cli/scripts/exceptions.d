@@ -1,0 +1,39 @@
+/*
+ * The exceptions that leave some functions, even if they are caught further up
+ *
+ * Usage: tracetap TARGET -s exceptions MODULE:FUNCTION
+ *
+ * An Erlang reason that is a tuple is known by its tag, an Elixir or Python exception by its type.
+ */
+
+#pragma D option quiet
+/* A traced loop holds a frame for each turn, up to this many. */
+#pragma D option pendingreturns=1000
+
+this string exception;
+
+erlang:$1:function-exception
+{
+    this->reason = args.reason;
+    if (kindof(this->reason[0]) == "symbol" && kindof(this->reason) == "tuple") {
+        this->reason = this->reason[0];
+    } else if (kindof(this->reason.__struct__) == "symbol") {
+        this->reason = this->reason.__struct__;
+    }
+    this->exception = strjoin(strjoin(args.class, ":"), copyinstr(this->reason));
+    @exceptions[probemod, probefunc, this->exception] = count();
+}
+
+/* Python 3.11 does not say which exception it is. */
+python:$1:function-return
+/args.raised/
+{
+    this->exception = kindof(args.value) == "none" ? "unknown" : strtok(copyinstr(args.value), "(");
+    @exceptions[probemod, probefunc, this->exception] = count();
+}
+
+END
+{
+    printf("%10s  %s\n", "COUNT", "FUNCTION  EXCEPTION");
+    printa("%@10d  %s:%s  %s\n", @exceptions);
+}

@@ -1,0 +1,3 @@
+//! What helps a user along: the ready scripts, `tracetap doctor`, and the command's help.
+
+mod scripts;
