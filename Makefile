@@ -3,7 +3,8 @@
 SHELL := bash
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tracetap
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
-APP := $(RELEASE)/lib/tracetap
+LIB := $(RELEASE)/lib
+APP := $(LIB)/tracetap
 STOCK := erlang calls counter file forwarder print process sampler script
 BEAMS := $(patsubst hosts/erlang/src/%.erl,$(APP)/ebin/%.beam,$(wildcard hosts/erlang/src/*.erl))
 FIXTURES := $(RELEASE)/fixtures
@@ -14,22 +15,26 @@ TEST_PLUGINS := $(patsubst tests/plugins/%.c,$(FIXTURES)/%.so,$(wildcard tests/p
 BENCH := $(RELEASE)/bench
 BENCH_BEAMS := $(patsubst benches/erlang/%.erl,$(BENCH)/%.beam,$(wildcard benches/erlang/*.erl))
 CFLAGS := -O2 -Wall -Wextra -Werror -fPIC -I abi/include
+STRICT := yes
+NEED := scripts/need
 
 CARGO_BUILD := cargo build --release --locked --workspace --exclude tracetap-benches --exclude tracetap-tests
 
-.PHONY: build native demo fixtures test soak lint bench-files bench clean
+.PHONY: build native erlang-host demo fixtures test soak lint bench-files bench clean
 
-build: native $(APP)/include/tracetap.hrl $(BEAMS) $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
+build: erlang-host $(RELEASE)/big_binaries.so
+
+erlang-host: native $(APP)/include/tracetap.hrl $(BEAMS) $(APP)/ebin/tracetap.app
 
 # A running VM may have the old library mapped, so it is replaced and not overwritten.
 native:
-	@scripts/need build
+	@$(NEED) build
 	$(CARGO_BUILD)
 	@mkdir -p $(APP)/priv $(APP)/ebin $(FIXTURES) $(BENCH)
 	@cp -u --remove-destination $(STOCK:%=$(RELEASE)/libtracetap_%.so) $(APP)/priv
 
 $(APP)/ebin/%.beam: hosts/erlang/src/%.erl | native
-	erlc -Werror +debug_info +warn_missing_spec -I hosts/erlang/include -o $(@D) $<
+	erlc $(if $(STRICT),-Werror) +debug_info +warn_missing_spec -I hosts/erlang/include -o $(@D) $<
 
 $(APP)/include/%.hrl: hosts/erlang/include/%.hrl
 	install -Dm 644 $< $@

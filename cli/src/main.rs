@@ -5,6 +5,7 @@ mod backend;
 mod calls;
 mod json;
 mod output;
+mod parts;
 mod profile;
 mod report;
 mod roster;

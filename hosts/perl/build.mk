@@ -1,19 +1,21 @@
 # The Perl host: its library, its distribution, and the shim for the perl on the path. Any other perl
 # builds its own shim when it is first traced.
 
-PERL_HOME := $(RELEASE)/lib/perl
+PERL_HOME := $(LIB)/perl
 PERL_DIST := $(addprefix hosts/perl/Devel-Tracetap/,$(file <hosts/perl/Devel-Tracetap/MANIFEST))
 PERL_BOOT := $(shell find hosts/perl/boot -type f)
 PERL_CORE = $$($(1) -MConfig -e 'print "-isystem $$Config{archlibexp}/CORE $$Config{ccflags}" =~ s/--sysroot[= ]\S+//gr')
 
-.PHONY: perl-host perl-lint
+.PHONY: perl-files perl-host perl-lint
 
 build: perl-host
 lint: perl-lint
 bench-files: $(BENCH)/perl_floor.so
 
-perl-host: native $(PERL_HOME)/Devel-Tracetap/MANIFEST $(PERL_BOOT:hosts/perl/boot/%=$(PERL_HOME)/%)
+perl-files: native $(PERL_HOME)/Devel-Tracetap/MANIFEST $(PERL_BOOT:hosts/perl/boot/%=$(PERL_HOME)/%)
 	@cp -u --remove-destination $(RELEASE)/libtracetap_perl.so $(PERL_HOME)
+
+perl-host: perl-files
 	@perl -I$(PERL_HOME) -MDevel::Tracetap -e1 || echo 'Perl cannot be traced until that is mended; the rest is built.'
 
 # A shim that is older than this file is built again.

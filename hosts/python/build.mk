@@ -1,6 +1,6 @@
 # The package, with its native part and the stock backends, and the scripts that load it.
 
-PYTHON_LIB := $(RELEASE)/lib/python
+PYTHON_LIB := $(LIB)/python
 PYTHON_FILES := $(wildcard hosts/python/tracetap/*.py* hosts/python/tracetap/py.typed hosts/python/boot/*.py)
 PYTHON_TOOLS := $(CACHE)/python-3.14/bin
 PYTHON_BACKENDS := counter file forwarder lttng print sampler script usdt

@@ -315,8 +315,9 @@ fn a_panicking_backend_stops_alone() {
 fn the_examples_filter_on_a_message_s_contents() {
     let scratch = Scratch::default();
     std::fs::copy(built("big_binaries.so"), scratch.path("bïg binaries.so")).unwrap();
+    std::fs::copy(built("libtagged.so"), scratch.path("tagged.so")).unwrap();
     let pipelines = [
-        "erlang:::message-send | tagged tag=order | counter by=args.size",
+        "erlang:::message-send | ./tagged.so tag=order | counter by=args.size",
         "erlang:::message-send | './bïg binaries.so' bytes=400000",
     ];
     let run = scratch.trace(&erl("work:sends(), work:sends()"), &pipelines).ok();

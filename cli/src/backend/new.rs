@@ -52,8 +52,8 @@ fn name(text: &str) -> Result<String, String> {
 }
 
 pub fn run(New { name, lang }: &New) -> Result<()> {
-    let search = crate::trace::options(&Default::default(), &Default::default())?.backend_path;
-    if Backend::find(name, Path::new("."), &search).is_ok() {
+    let options = crate::trace::options(&Default::default(), &Default::default());
+    if options.is_ok_and(|options| Backend::find(name, Path::new("."), &options.backend_path).is_ok()) {
         say(format_args!("there is a backend called {name} already, so name yours by its path"));
     }
     match fs::create_dir(name) {

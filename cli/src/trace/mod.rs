@@ -13,12 +13,11 @@ mod tracer;
 
 use crate::arguments::{Limits, Overhead, Part, Target, Trace, Words};
 use crate::output::{self, say};
-use crate::{json, scripts, table};
+use crate::{json, parts, scripts, table};
 use anyhow::{Context, Result, bail};
 use std::env;
 use std::fs::OpenOptions;
 use std::io::Write;
-use std::path::PathBuf;
 use targets::{News, Targets};
 use tracetap_core::control::{Command, Report, Request};
 use tracetap_core::pipeline::{conceal, expand, quote};
@@ -94,7 +93,7 @@ pub fn options(target: &Target, limits: &Limits) -> Result<Options> {
     options.settings = limits.settings.clone();
     let directory = env::current_dir().context("cannot tell the working directory")?;
     options.backend_path = environment_backend_path();
-    options.backend_path.extend(env::current_exe()?.parent().map(PathBuf::from));
+    options.backend_path.push(parts::backends()?);
     if let Some(folder) =
         options.backend_path.iter().chain([&directory]).find(|folder| folder.to_str().is_none())
     {

@@ -93,7 +93,7 @@ impl Machine {
     /// A copy of the built tool, to be changed.
     pub fn copy_of_tool(&self) -> std::path::PathBuf {
         fs::create_dir(self.scratch.path("copy")).unwrap();
-        let script = r#"cd "$1" && cp -r --parents tracetap lib/tracetap/{ebin,priv} libtracetap_{counter,print}.so "$OLDPWD/copy""#;
+        let script = r#"cd "$1" && cp -r --parents tracetap lib/tracetap/{ebin,priv} "$OLDPWD/copy""#;
         self.run(Command::new("bash").args(["-c", script, "-"]).arg(built(""))).ok();
         self.scratch.path("copy/tracetap")
     }

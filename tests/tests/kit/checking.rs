@@ -1,5 +1,6 @@
 //! `backend check` passes sound backends, and finds each fault of `plugins/faulty.c`.
 
+use crate::feeding::with_examples;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 use std::{io, thread};
@@ -11,7 +12,7 @@ const PATIENT: &str = "--timeout=200s";
 const SENDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kit/sends.events");
 
 fn check(arguments: &[&str]) -> Run {
-    Scratch::default().tracetap(&[&["backend", "check"], arguments].concat())
+    with_examples(&Scratch::default(), &[&["backend", "check"], arguments].concat())
 }
 
 fn check_fixture(name: &str, arguments: &[&str]) -> Run {

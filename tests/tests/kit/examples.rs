@@ -1,6 +1,6 @@
 //! The example backends: on real VMs, and on made-up events for what a VM will not do on demand.
 
-use crate::feeding::feed;
+use crate::feeding::{feed, with_examples};
 use serde_json::Value;
 use tracetap_tests::{Scratch, built, erl, root};
 
@@ -24,7 +24,8 @@ fn one_binary_of_slow_calls_gives_the_same_results_in_each_language() {
     ];
     for (command, probes, notation) in languages {
         let pipelines = [0, 30].map(|ms| format!("{probes} | slow_calls ms={ms}"));
-        let run = Scratch::default().trace(&command, &[&pipelines[0], &pipelines[1]]).ok();
+        let arguments = ["--json", "-c", &command, "-t", &pipelines[0], "-t", &pipelines[1]];
+        let run = with_examples(&Scratch::default(), &arguments).ok();
         let field = |event: &Value, name: &str| event["args"][name].clone();
         let (all, slow) = (run.json("event", 1), run.json("event", 2));
 
@@ -58,7 +59,7 @@ fn slow_calls_keeps_tasks_apart_and_times_calls_too_deep_to_have_arguments() {
 #[test]
 fn the_flight_recorder_writes_the_last_events_of_the_process_that_crashed() {
     let pipeline = "erlang:kit_work:step:function-entry, erlang:::process-exit | flight_recorder last=3";
-    let run = Scratch::default().tracetap(&["-c", &erl("kit_work:crashes()"), "-t", pipeline]).ok();
+    let run = with_examples(&Scratch::default(), &["-c", &erl("kit_work:crashes()"), "-t", pipeline]).ok();
     let lines: Vec<_> = run.stdout.lines().map(|line| line.trim().split_once(' ').unwrap().1).collect();
     let step = |number| format!("erlang:kit_work:step/1:function-entry [{{oops,{number}}}]");
     assert_eq!(lines, ["crashed: oops", &step(3), &step(4), &step(5)]);
@@ -79,7 +80,7 @@ fn edges(graph: &str) -> Vec<[String; 3]> {
 #[test]
 fn graphviz_reads_the_message_graph_with_its_counts() {
     let pipeline = "erlang:::message-queued | message_graph least=10";
-    let run = Scratch::default().tracetap(&["-c", &erl("kit_work:rally()"), "-t", pipeline]).ok();
+    let run = with_examples(&Scratch::default(), &["-c", &erl("kit_work:rally()"), "-t", pipeline]).ok();
     let pids = run.stderr.lines().find_map(|line| line.strip_prefix("pids ")?.split_once(' '));
     let ((server, other), edges) = (pids.unwrap(), edges(&run.stdout));
     assert!(edges.contains(&[server, other, "100"].map(String::from)), "{edges:?}");

@@ -1,11 +1,18 @@
 //! `backend feed`: made-up events, through the real core.
 
-use tracetap_tests::{Run, Scratch, plugin};
+use std::process::Command;
+use tracetap_tests::{Run, Scratch, built, plugin};
+
+/// Runs `tracetap` so that the example backends go by their names.
+pub fn with_examples(scratch: &Scratch, arguments: &[&str]) -> Run {
+    let mut tracetap = Command::new(built("tracetap"));
+    scratch.spawn(tracetap.args(arguments).env("TRACETAP_BACKEND_PATH", built(""))).finish()
+}
 
 pub fn feed(backends: &str, events: &str) -> Run {
     let scratch = Scratch::default();
     scratch.write("my ëvents", events);
-    scratch.tracetap(&["backend", "feed", backends, "my ëvents"])
+    with_examples(&scratch, &["backend", "feed", backends, "my ëvents"])
 }
 
 #[test]

@@ -12,7 +12,8 @@ fn with_tracetap(test: &str, body: impl FnOnce()) {
         return body();
     }
     let mut again = Command::new(env::current_exe().unwrap());
-    let run = Scratch::default().spawn(again.arg(test).env("TRACETAP", built("tracetap"))).finish().ok();
+    again.arg(test).env("TRACETAP", built("tracetap")).env("TRACETAP_BACKEND_PATH", built(""));
+    let run = Scratch::default().spawn(&mut again).finish().ok();
     assert!(run.stdout.contains("1 passed"), "{run:?}");
 }
 

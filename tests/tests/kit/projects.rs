@@ -53,7 +53,7 @@ fn the_list_has_what_a_pipeline_can_name_as_each_describes_itself() {
     let all: Vec<Value> = run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let named = |name: &str| all.iter().filter(|backend| backend["name"] == name).collect::<Vec<_>>();
     for (name, count) in
-        [("counter", 1), ("file", 1), ("print", 1), ("erlang", 0), ("python", 0), ("other", 0)]
+        [("counter", 1), ("file", 1), ("print", 1), ("erlang", 0), ("slow_calls", 0), ("other", 0)]
     {
         assert_eq!(named(name).len(), count, "{name}");
     }

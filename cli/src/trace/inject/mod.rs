@@ -18,7 +18,7 @@ pub struct Purpose {
 
 /// Sets the environment of a -c command. It may be a wrapper, so every language is made ready.
 pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
-    erlang::prepare(command)?;
+    erlang::prepare(command, purpose)?;
     python::prepare(command)?;
     perl::prepare(command, purpose)
 }
@@ -26,6 +26,16 @@ pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
 /// Asks a process that does not listen to start to. False if it is of no language that can be asked.
 pub fn wake(pid: i32) -> Result<bool> {
     Ok(python::wake(pid)? || perl::wake(pid)? || native::wake(pid)?)
+}
+
+/// Whether the text has a description with this provider.
+fn names_provider(text: &str, provider: &str) -> bool {
+    text.match_indices(provider).any(|(place, _)| {
+        let is_within = text[..place].ends_with(|c: char| c.is_alphanumeric() || ":_./".contains(c));
+        let rest =
+            text[place + provider.len()..].trim_start_matches(|c: char| c.is_ascii_digit() || c == '*');
+        !is_within && rest.strip_prefix("$target").unwrap_or(rest).starts_with(':')
+    })
 }
 
 fn has_mapped(pid: i32, library: &str) -> bool {

@@ -3,21 +3,18 @@
 //! Many commands run some perl on their way to another language. So nothing is done unless the tracers
 //! speak of Perl, or the command is a Perl program and they speak of no other language.
 
-use super::Purpose;
-use anyhow::{Result, bail, ensure};
+use super::{Purpose, names_provider};
+use crate::parts;
+use anyhow::{Result, bail};
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
 const PROBES: [&str; 7] =
     ["sub-entry", "sub-return", "sub-*", "op-entry", "phase-change", "loading-file", "loaded-file"];
-
-fn home() -> Result<PathBuf> {
-    Ok(env::current_exe()?.with_file_name("lib").join("perl"))
-}
 
 /// `perl`, `perl5.36.0` or `perl5.36-x86_64-linux-gnu`, but not `perldoc`.
 fn is_perl(path: &Path) -> bool {
@@ -37,16 +34,6 @@ fn is_script(program: &Path) -> bool {
     line.unwrap_or_default()
         .split(u8::is_ascii_whitespace)
         .any(|word| is_perl(OsStr::from_bytes(word).as_ref()))
-}
-
-/// Whether the text has a description with this provider.
-fn names_provider(text: &str, provider: &str) -> bool {
-    text.match_indices(provider).any(|(place, _)| {
-        let is_within = text[..place].ends_with(|c: char| c.is_alphanumeric() || ":_./".contains(c));
-        let rest =
-            text[place + provider.len()..].trim_start_matches(|c: char| c.is_ascii_digit() || c == '*');
-        !is_within && rest.strip_prefix("$target").unwrap_or(rest).starts_with(':')
-    })
 }
 
 fn is_wanted(command: &Command, pipelines: &str) -> bool {
@@ -76,9 +63,7 @@ pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
     if !is_wanted(command, &purpose.pipelines) {
         return Ok(());
     }
-    let boot = home()?.join("boot.pl");
-    ensure!(boot.exists(), "tracetap's Perl host is missing from {}; run make build", home()?.display());
-    let switch = switch(&boot);
+    let switch = switch(&parts::perl()?.join("boot.pl"));
     // PERL5OPT comes after the command's own -M, and is ignored under -T.
     let is_direct = is_perl(command.get_program().as_ref());
     if is_direct {
@@ -116,7 +101,7 @@ pub fn wake(pid: i32) -> Result<bool> {
         bail!(
             "a perl can be attached to only if it was started with Devel::Tracetap; start it with -c, or as \
              perl -I{} -MDevel::Tracetap ...",
-            home()?.display()
+            parts::perl()?.display()
         );
     }
     Ok(false)

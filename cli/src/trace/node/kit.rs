@@ -1,6 +1,7 @@
 //! The Erlang host, packed to be sent to a node.
 
 use super::term::{Term, atom, tuple};
+use crate::parts;
 use anyhow::{Context, Result, ensure};
 use std::{env, fs};
 
@@ -15,10 +16,10 @@ pub struct Kit {
 
 impl Kit {
     pub fn read() -> Result<Self> {
-        let folder = env::current_exe()?.with_file_name("lib/tracetap");
+        let (folder, libraries) = (parts::erlang()?, parts::backends()?);
         let read = || {
             let mut modules = Vec::new();
-            for entry in fs::read_dir(folder.join("ebin"))? {
+            for entry in fs::read_dir(&folder)? {
                 let path = entry?.path();
                 let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".beam"));
                 if let Some(name) = name.filter(|name| name.starts_with("tracetap")) {
@@ -27,10 +28,10 @@ impl Kit {
             }
             modules.sort();
             ensure!(modules.iter().any(|(name, _)| name == RELAY), "it has no {RELAY}.beam");
-            Ok((modules, fs::read(folder.join("priv/libtracetap_erlang.so"))?))
+            Ok((modules, fs::read(libraries.join("libtracetap_erlang.so"))?))
         };
         let (modules, library) = read().with_context(|| {
-            format!("tracetap's Erlang host is missing from {}; run make build", folder.display())
+            format!("tracetap's Erlang host in {} is damaged; install it again", folder.display())
         })?;
         let mut hash = xxhash_rust::xxh3::Xxh3Default::new();
         modules.iter().map(|(_, beam)| beam).chain([&library]).for_each(|bytes| hash.update(bytes));
@@ -75,7 +76,8 @@ impl Kit {
     /// Refuses a node that could not load it, before that puts errors in the node's log.
     pub fn check(&self, release: &str, architecture: &str) -> Result<()> {
         check_architecture(architecture)?;
-        let built_on = self.built_on().with_context(|| format!("{RELAY}.beam is damaged; run make build"))?;
+        let built_on =
+            self.built_on().with_context(|| format!("{RELAY}.beam is damaged; install tracetap again"))?;
         ensure!(
             release.parse().is_ok_and(|release: i32| release >= built_on),
             "it runs OTP {release}, and this tracetap was built on OTP {built_on}; build it on the oldest release \

@@ -6,19 +6,19 @@ mod runtime;
 
 use anyhow::{Context, Result, bail, ensure};
 use runtime::Runtime;
-use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 fn boot_folder() -> Result<PathBuf> {
-    Ok(env::current_exe()?.with_file_name("lib/python/boot"))
+    Ok(crate::parts::python()?.join("boot"))
 }
 
 /// Has any Python that the command starts load the host first.
 pub fn prepare(command: &mut Command) -> Result<()> {
-    let mut path = OsString::from(boot_folder()?);
+    let mut path = env::join_paths([boot_folder()?])
+        .context("PYTHONPATH cannot hold tracetap's folder; move that to a path without a colon")?;
     // An empty entry would stand for the working directory.
     if let Some(own) = env::var_os("PYTHONPATH").filter(|own| !own.is_empty()) {
         path.extend([":".as_ref(), own.as_os_str()]);
@@ -43,11 +43,7 @@ pub fn wake(pid: i32) -> Result<bool> {
         bail!("it has not loaded tracetap, and {why}; {advice}");
     }
     let script = folder.join("wake.py");
-    ensure!(
-        can_read(pid, &script),
-        "it cannot read {}; copy tracetap's folder to where it can",
-        script.display()
-    );
+    ensure!(can_read(pid, &script), "it cannot read {}; install tracetap where it can", script.display());
     remote_exec::request(&runtime, &script).context("cannot ask it to load tracetap")?;
     Ok(true)
 }
