@@ -61,9 +61,17 @@ pub fn open(path: Option<&Path>, how: &mut OpenOptions) -> Result<Out> {
     Ok(BufWriter::with_capacity(1 << 16, Box::new(Named(file, path.into()))))
 }
 
+/// A message without the number that Rust puts after the system's own words for an error.
+pub fn plain(message: impl Display) -> String {
+    let text = message.to_string();
+    let mut pieces = text.split(" (os error ");
+    let first = pieces.next().unwrap_or_default().to_string();
+    pieces.fold(first, |plain, piece| plain + piece.split_once(')').map_or(piece, |(_, rest)| rest))
+}
+
 /// Tells the user something. If standard error is closed, there is nobody to tell.
 pub fn say(message: impl Display) {
-    let line = format!("tracetap: {}\n", printable(message.to_string().trim_end(), &['\n', '\t']));
+    let line = format!("tracetap: {}\n", printable(plain(message).trim_end(), &['\n', '\t']));
     let _ = Terminal(io::stderr()).write_all(line.as_bytes());
 }
 

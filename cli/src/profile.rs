@@ -17,12 +17,12 @@ const FORMATS: &str = "folded, flamegraph, html, pprof, callgrind or summary";
 #[derive(Args)]
 pub struct Profile {
     #[command(flatten)]
-    target: Target,
-    /// How many samples to take each second, on each thread that is busy
+    pub target: Target,
+    /// Take this many samples each second, on each thread that is busy
     #[arg(long, value_name = "N", default_value_t = 997, value_parser = clap::value_parser!(u32).range(1..=5000))]
     hz: u32,
     #[arg(long, value_enum, hide_possible_values = true)]
-    #[arg(help = format!("{FORMATS}; by default, what -o's extension stands for, or folded"))]
+    #[arg(help = format!("Write this format: {FORMATS} [default: what -o's extension stands for, or folded]"))]
     format: Option<Format>,
     /// Write to this file, in place of standard output
     #[arg(short = 'o', value_name = "FILE")]
@@ -33,7 +33,6 @@ pub struct Profile {
 
 /// Returns the exit status.
 pub fn run(Profile { target, hz, format, output, limits }: &Profile) -> Result<u8> {
-    ensure!(!target.is_none(), "there is nothing to profile; give -c COMMAND, -p PID or --node NAME");
     let render = renderer(*format, output.as_deref())?;
     let pipeline = format!("profile-{hz} | counter by=stack");
     let tracers = Tracer::all(vec![Request { pipeline, options: trace::options(target, limits)? }], false)?;

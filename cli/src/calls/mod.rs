@@ -1,14 +1,12 @@
 //! `tracetap calls`: prints the calls that match a pattern.
 
-use crate::arguments::{Limits, Target};
+use crate::arguments::{Limits, Target, Writing, duration};
 use crate::json;
-use crate::output::{self, Out, say};
+use crate::output::{Out, say};
 use crate::trace::{self, Progress, Session, Tracer};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
-use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::time::Duration;
 use tracetap_core::Settings;
 use tracetap_core::control::Request;
@@ -34,40 +32,31 @@ pub struct Calls {
     #[arg(value_name = "PATTERN", required = true)]
     patterns: Vec<String>,
     /// Show only the calls that take at least this long, such as 50ms, as each ends
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
     slower_than: Option<Duration>,
-    /// Open this many levels of each term; 8 by default
+    /// Open this many levels of each term [default: 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=64))]
     depth: Option<u64>,
-    /// Cut each term at this many bytes; 1024 by default
+    /// Cut each term at this many bytes [default: 1024]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(8..=32768))]
     width: Option<u64>,
-    /// Write results as JSON Lines
-    #[arg(long)]
-    json: bool,
-    /// Add the results to this file, in place of standard output
-    #[arg(short = 'o', value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Wait for modules that are not there yet
-    #[arg(short = 'Z')]
-    zero: bool,
+    #[command(flatten)]
+    writing: Writing,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
-    target: Target,
+    pub target: Target,
 }
 
 /// Returns the exit status.
 pub fn run(calls: &Calls) -> Result<u8> {
     let patterns = Patterns::parse(&calls.patterns)?;
-    ensure!(!calls.target.is_none(), "calls needs a target: --node NAME, -p PID or -c COMMAND");
-    let mut options = trace::options(&calls.target, &calls.limits)?;
-    options.settings.extend(calls.zero.then(|| ("zdefs".into(), String::new())));
+    let options = trace::options(&calls.target, &calls.limits)?;
     let is_quiet = Settings::of(&options)?.quiet;
-    let mut out = output::open(calls.output.as_deref(), OpenOptions::new().append(true))?;
+    let mut out = calls.writing.open()?;
 
     let mut session = Session::start(&calls.target, &calls.limits)?;
-    let first = session.first_target()?;
+    let first = session.first_erlang_target()?;
     let showing = Showing { slower_than: calls.slower_than, depth: calls.depth, width: calls.width };
     let mut ask =
         |question: &[&str]| session.ask(first, question).map_err(|error| format!("{error:#}").into());
@@ -76,7 +65,7 @@ pub fn run(calls: &Calls) -> Result<u8> {
         say(format_args!("the tracer is {}", watch.pipeline));
     }
     let request = Request { pipeline: watch.pipeline.clone(), options: watch.options.clone() };
-    session.attach(Tracer::all(vec![request], calls.json)?);
+    session.attach(Tracer::all(vec![request], calls.writing.json)?);
 
     let mut greeting = Some(watch.greeting()).filter(|_| !is_quiet);
     while let Some(progress) = session.next(None)? {
@@ -103,7 +92,7 @@ impl Calls {
     fn show(&self, watch: &Watch, output: &Output, names_nodes: bool, out: &mut Out) -> io::Result<()> {
         match output {
             Output::Warning(warning) => out.flush().map(|()| say(warning)),
-            Output::Event(event) if self.json => json::event(out, 1, event),
+            Output::Event(event) if self.writing.json => json::event(out, 1, event),
             Output::Event(event) if names_nodes => {
                 write!(out, "{} {}", printable(&event.node, &[]), watch.lines(event))
             }
@@ -114,7 +103,7 @@ impl Calls {
 
     fn show_results(&self, watch: &Watch, tracer: &Tracer, out: &mut Out) -> io::Result<()> {
         let rows = tracer.results.rows();
-        if self.json {
+        if self.writing.json {
             rows.iter().try_for_each(|row| json::row(out, 1, row))?;
             json::summary(out, 1, &tracer.results.summary())?;
         } else {

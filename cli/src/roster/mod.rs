@@ -2,17 +2,15 @@
 
 mod vet;
 
-use crate::arguments::Target;
+use crate::arguments::{Target, Writing};
 use crate::output::{self, Out, say};
 use crate::trace::{self, Tracer};
 use crate::{json, table};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::json;
 use std::collections::BTreeMap;
-use std::fs::OpenOptions;
 use std::io::Write;
-use std::path::PathBuf;
 use std::time::Duration;
 use tracetap_core::Stopped;
 use tracetap_core::control::{Command, Harvest, Report, Request, Standing};
@@ -24,7 +22,7 @@ const WIDEST: usize = 90;
 #[derive(Args)]
 pub struct Status {
     #[command(flatten)]
-    target: Target,
+    pub target: Target,
     /// Write JSON Lines
     #[arg(long)]
     json: bool,
@@ -39,27 +37,15 @@ pub struct Stop {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    target: Target,
-    /// Write results as JSON Lines
-    #[arg(long)]
-    json: bool,
-    /// Add the results to this file, in place of standard output
-    #[arg(short = 'o', value_name = "FILE")]
-    output: Option<PathBuf>,
+    pub target: Target,
+    #[command(flatten)]
+    writing: Writing,
 }
 
 /// Running targets, each asked one thing at a time.
 struct Visit(trace::Reached);
 
 impl Visit {
-    fn begin(target: &Target) -> Result<Self> {
-        ensure!(
-            target.attaches() && target.commands.is_empty(),
-            "give a running target: --node NAME or -p PID"
-        );
-        trace::reach(target).map(Self)
-    }
-
     /// Each target's name and answer.
     fn ask(&mut self, command: &Command) -> Result<Vec<(String, Report)>> {
         self.0.links.iter().for_each(|(link, _)| link.send(command));
@@ -79,12 +65,12 @@ impl Visit {
 }
 
 pub fn status(status: &Status) -> Result<u8> {
-    let (mut visit, mut all) = (Visit::begin(&status.target)?, Vec::new());
+    let (mut visit, mut all) = (Visit(trace::reach(&status.target)?), Vec::new());
     for (node, report) in visit.ask(&Command::Status)? {
         let Report::Standings(standings) = report else { bail!("{node} did not list its tracers") };
         all.extend(standings.into_iter().map(|standing| (node.clone(), standing)));
     }
-    let mut out = output::open(None, &mut OpenOptions::new())?;
+    let mut out = output::stdout();
     if status.json {
         all.iter()
             .try_for_each(|(node, standing)| json::write(&mut out, "status", None, object(node, standing)))?;
@@ -147,8 +133,8 @@ fn line(node: &str, standing: &Standing) -> Vec<String> {
 }
 
 pub fn stop(stop: &Stop) -> Result<u8> {
-    let mut out = output::open(stop.output.as_deref(), OpenOptions::new().append(true))?;
-    let mut visit = Visit::begin(&stop.target)?;
+    let mut out = stop.writing.open()?;
+    let mut visit = Visit(trace::reach(&stop.target)?);
     let mut stopped = BTreeMap::<u32, Vec<Harvest>>::new();
     for (node, report) in visit.ask(&Command::Collect(stop.id))? {
         let Report::Collected(tracers) = report else { bail!("{node} did not say what it stopped") };
@@ -182,6 +168,6 @@ fn show(stop: &Stop, number: usize, prefix: String, harvests: Vec<Harvest>, out:
     vet::vet(pipeline)?;
     let mut options = trace::options(&Target::default(), &Default::default())?;
     options.settings = theirs.settings.clone();
-    let tracer = Tracer::new(Request { pipeline: pipeline.clone(), options }, prefix, stop.json)?;
-    trace::show_harvests(tracer, number, harvests, stop.json, out)
+    let tracer = Tracer::new(Request { pipeline: pipeline.clone(), options }, prefix, stop.writing.json)?;
+    trace::show_harvests(tracer, number, harvests, stop.writing.json, out)
 }

@@ -26,7 +26,7 @@ use tracetap_core::results::Output;
 const GLANCE: Duration = Duration::from_millis(40);
 /// The columns, and the lines of each table, where there is no terminal.
 const PLAIN_SIZE: (usize, usize) = (110, 15);
-const ONE_VM: &str = "top shows one VM; for the sums of several, use -t with counter";
+pub const ONE_VM: &str = "top shows one VM; for the sums of several, use -t with counter";
 
 #[derive(Args)]
 pub struct Top {
@@ -36,16 +36,13 @@ pub struct Top {
     /// Sort the processes by this
     #[arg(long, value_enum, value_name = "COLUMN", default_value = "cpu")]
     sort: Column,
-    /// The time between updates
+    /// Update this often
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = interval)]
     interval: Duration,
-    /// Wait for modules that are not there yet
-    #[arg(short = 'Z')]
-    zero: bool,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
-    target: Target,
+    pub target: Target,
 }
 
 /// In the order of the table's numbers.
@@ -66,18 +63,15 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 /// Returns the exit status.
 pub fn run(top: &Top) -> Result<u8> {
-    let Target { commands, pids, nodes, cluster, .. } = &top.target;
-    ensure!(!top.target.is_none(), "top needs a target: --node NAME, -p PID or -c COMMAND");
-    ensure!(commands.len() + pids.len() + nodes.len() == 1 && !cluster, ONE_VM);
-    let mut options = trace::options(&top.target, &top.limits)?;
-    options.settings.extend(top.zero.then(|| ("zdefs".into(), String::new())));
+    let options = trace::options(&top.target, &top.limits)?;
     let request = |pipeline| Request { pipeline, options: options.clone() };
     let tracers = Tracer::all(gauge::pipelines(&top.modules).into_iter().map(request).collect(), false)?;
     let mut session = Session::start(&top.target, &top.limits)?;
+    let target = session.first_erlang_target()?;
     session.attach(tracers);
 
     let mut watch = Watch {
-        target: session.first_target()?,
+        target,
         session,
         gauges: Vec::new(),
         page: Page::default(),

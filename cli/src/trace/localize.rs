@@ -9,11 +9,10 @@ use std::path::Path;
 use tracetap_core::pipeline::{StageText, rewrite};
 
 pub fn for_running_targets(text: &str, target: &Target, is_background: bool) -> Result<String> {
-    let is_alone = !target.cluster && target.pids.len() + target.nodes.len() + target.commands.len() == 1;
     let mark = if target.pids.is_empty() && target.commands.is_empty() { "{node}" } else { "{pid}" };
     rewrite(text, |stage| {
         localize(stage, is_background)?;
-        if !is_alone && let Some(path) = mark_path(stage, mark) {
+        if target.is_several() && let Some(path) = mark_path(stage, mark) {
             say(format_args!("each target writes a file of its own, {path}"));
         }
         Ok(())

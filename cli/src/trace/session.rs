@@ -5,7 +5,7 @@ use super::targets::{News, Targets};
 use super::tracer::Tracer;
 use crate::arguments::{Limits, Target};
 use crate::output::say;
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use std::collections::VecDeque;
 use std::time::Instant;
 use tracetap_core::Stopped;
@@ -90,14 +90,17 @@ impl Session {
         self.targets.request(target, requests, Command::Attach)
     }
 
-    /// Waits for the first target to arrive.
-    pub fn first_target(&mut self) -> Result<usize> {
+    /// Waits for the first target to arrive, which must be an Erlang VM.
+    pub fn first_erlang_target(&mut self) -> Result<usize> {
         while self.present.is_empty() {
             let news = self.targets.next(None)?.context("the target ended before it could be traced")?;
             ensure!(!matches!(news, News::Interrupted), "interrupted");
             self.hear(news)?;
         }
-        Ok(self.present[0])
+        let first = self.present[0];
+        // Only Erlang's host answers questions.
+        self.ask(first, &["processes"]).map_err(|why| anyhow!("{why}; trace it with -t, -n or -s"))?;
+        Ok(first)
     }
 
     /// Asks a target's host a question, before the tracers are attached or while they are.
@@ -208,10 +211,11 @@ impl Session {
             return self.request(target);
         }
         if self.joined.is_empty() {
-            let is_aimless = self.targets.expected() == 0 && why.contains("matches no probe");
-            let hint =
-                if is_aimless { " (there is no target; give -c COMMAND, -p PID or --node NAME)" } else { "" };
-            bail!("{}{hint}", self.tracers[tracer].about(why));
+            let why = match why.split_once(" matches no probe").filter(|_| self.targets.expected() == 0) {
+                Some((wish, _)) => format!("{wish} matches no probe, and there is no target; {}", Target::WAYS),
+                None => why.into(),
+            };
+            bail!("{}", self.tracers[tracer].about(&why));
         }
         let name = self.targets.attached_name(target).unwrap_or("one VM");
         say(self.tracers[tracer].about(&format!("{name} runs untraced: {why}")));
