@@ -9,7 +9,7 @@ use crate::{backend, calls, profile, report, roster, scripts, top};
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use flags::{Limits, Part, Target, Tracers, Writing};
-pub use values::{Overhead, Words, duration, setting};
+pub use values::{Overhead, Words, count, duration, setting};
 
 const USAGE: &str = "\
 tracetap [TARGET]... TRACER... [OPTIONS] [ARGUMENT]...
@@ -28,6 +28,7 @@ Examples:
 #[derive(Parser)]
 #[command(version, override_usage = USAGE, after_help = EXAMPLES, max_term_width = 110)]
 #[command(args_conflicts_with_subcommands = true, arg_required_else_help = true, disable_help_flag = true)]
+#[command(disable_help_subcommand = true)]
 pub struct Line {
     #[command(subcommand)]
     other: Option<Command>,
@@ -64,7 +65,7 @@ pub enum Command {
     /// List the ready scripts, which -s runs by name, or print one
     Scripts(scripts::Scripts),
     /// List, make, test and check backends
-    #[command(subcommand, disable_help_subcommand = true)]
+    #[command(subcommand)]
     Backend(backend::Kit),
 }
 

@@ -170,7 +170,7 @@ impl Description {
                 known.extend(more_names.iter().filter(|_| what == "probe name"));
                 let hint = Some(suggestion(given, known)).filter(|hint| !hint.is_empty());
                 let hint = hint.unwrap_or_else(|| {
-                    "; a probe is provider:module:function:name, and -l lists them".into()
+                    "; a probe is provider:module:function:name, as in erlang:lists:seq:function-entry, and -l lists them".into()
                 });
                 return format!("'{self}' matches no probe: no {what} '{given}'{hint}");
             }

@@ -142,7 +142,7 @@ fn a_mistake_in_an_elixir_pattern_is_shown_before_the_program_runs() {
     let run = scratch.tracetap(&["calls", "-c", program, "Enum.mapp(_, _)"]);
     run.says(1, "function Enum.mapp/2 is undefined; did you mean 'map'?\n    Enum.mapp(_, _)\n         ^\n");
     assert_eq!(scratch.files(), [""; 0]);
-    scratch.tracetap(&["calls", "Enum.map"]).says(1, "calls needs a target");
+    scratch.tracetap(&["calls", "Enum.map"]).says(2, "calls needs a target");
 }
 
 /// The words of the line under the heading that has this text.
@@ -205,5 +205,5 @@ fn top_writes_plain_tables_to_a_pipe() {
     assert!(first_line(&text, "QUEUE▼").contains(&"hoarder") && !text.contains('\x1b'), "{text}");
     top.signal(libc::SIGINT);
     top.finish().says(0, "stopped: interrupted");
-    scratch.tracetap(&["top", "-c", "erl", "-c", "erl"]).says(1, "top shows one VM");
+    scratch.tracetap(&["top", "-c", "erl", "-c", "erl"]).says(2, "top shows one VM");
 }

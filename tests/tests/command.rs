@@ -287,7 +287,7 @@ fn bad_input_gets_one_message_and_the_program_never_runs() {
 #[test]
 fn a_bad_command_line_or_command_is_named() {
     let scratch = Scratch::default();
-    scratch.tracetap(&["-c", "erl"]).says(2, "give a tracer");
+    scratch.tracetap(&["-c", "erl"]).says(2, "there is no tracer");
     scratch.tracetap(&["-t", COUNT, "--duration", "10"]).says(2, "such as 10s");
     scratch.tracetap(&["-t", COUNT, "-c", "erl 'open"]).says(2, "quote");
     scratch.tracetap(&["-t", COUNT, "-x", "agsize=1m"]).says(1, "did you mean 'aggsize'?");

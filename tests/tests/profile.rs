@@ -105,7 +105,7 @@ fn the_command_writes_folded_stacks_over_an_earlier_profile() {
 #[test]
 fn the_command_refuses_what_it_cannot_do_before_it_starts_anything() {
     let scratch = Scratch::default();
-    scratch.tracetap(&["profile"]).says(1, "nothing to profile");
+    scratch.tracetap(&["profile"]).says(2, "profile needs a target");
     scratch.tracetap(&["profile", "-c", "touch ran", "--hz", "0"]).says(2, "1..=5000");
     scratch.tracetap(&["profile", "-c", "touch ran", "-o", "no/folder"]).says(1, "cannot write no/folder");
     assert!(scratch.files().is_empty());

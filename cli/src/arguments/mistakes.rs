@@ -58,6 +58,7 @@ fn stray(word: &str, target: &Target) -> String {
     let line = Line::command();
     let near = suggestion(word, line.get_subcommands().map(|command| command.get_name()));
     let advice = match word {
+        "help" => "; write --help, after any command".into(),
         _ if line.find_subcommand(word).is_some() => format!("; write it first: tracetap {word} ..."),
         _ if scripts::is_ready(word.as_ref()) || word.ends_with(".d") => "; a script goes after -s".into(),
         _ if tracetap_format::is_trace(Path::new(word)) => "; a trace is read by tracetap report".into(),
@@ -71,14 +72,17 @@ fn stray(word: &str, target: &Target) -> String {
 /// A tracer that belongs to another flag.
 fn misplaced(part: &Part) -> Option<String> {
     let begins_clause = |text: &str| {
-        let mut probes = text.split_whitespace().take_while(|word| !word.contains(['|', '=']) || word.starts_with('{'));
+        let mut probes =
+            text.split_whitespace().take_while(|word| !word.contains(['|', '=']) || word.starts_with('{'));
         probes.any(|word| word.starts_with('{')) && !text.contains(['"', '\''])
     };
     match part {
         Part::Pipeline(text) | Part::Program(text) if scripts::is_ready(text.as_ref()) => {
             Some(format!("'{text}' is a ready script; give it to -s"))
         }
-        Part::Pipeline(text) if begins_clause(text) => Some("-t takes a pipeline; give a D program to -n".into()),
+        Part::Pipeline(text) if begins_clause(text) => {
+            Some("-t takes a pipeline; give a D program to -n".into())
+        }
         Part::Program(text) if text.contains('@') && !text.contains(['{', ':', ' ']) => {
             Some(format!("-n takes a D program; for a node, write --node {text}"))
         }

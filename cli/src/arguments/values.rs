@@ -29,7 +29,10 @@ pub fn command(text: &str) -> Result<Words, String> {
 }
 
 pub fn pid(text: &str) -> Result<i32, &'static str> {
-    text.parse().ok().filter(|pid| *pid > 0).ok_or("expected a process's number; a node's name goes after --node")
+    text.parse()
+        .ok()
+        .filter(|pid| *pid > 0)
+        .ok_or("expected a process's number; a node's name goes after --node")
 }
 
 pub fn count(text: &str) -> Result<u64, &'static str> {

@@ -6,7 +6,6 @@ use crate::output::{self, Out, say};
 use crate::table;
 use anyhow::Result;
 use clap::Args;
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use tracetap_abi::testing::{END_OF_FIELD, END_OF_RECORD};
@@ -38,7 +37,7 @@ pub fn run(feed: &Feed) -> Result<u8> {
     let events = events::prepare(&lines)?;
     verdicts::watch(&mut options)?;
     let Attachment { mut tracer, attached, outputs } = Attachment::new(&feed.backends, &options)?;
-    let mut out = output::open(None, &mut File::options())?;
+    let mut out = output::stdout();
     let show = if feed.records { output_record } else { output_text };
 
     let pass = Pass::new(0, Some(attached.start_time));

@@ -5,7 +5,6 @@ use crate::{json, table, trace};
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use tracetap_core::loader::{Backend, Declared};
@@ -13,14 +12,14 @@ use tracetap_core::text::printable;
 
 #[derive(Args)]
 pub struct List {
-    /// Write it as JSON Lines
+    /// Write JSON Lines
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(list: &List) -> Result<u8> {
-    let search = trace::options(&Default::default(), &Default::default())?.backend_path;
-    let mut out = output::open(None, &mut File::options())?;
+    let search = trace::backend_path()?;
+    let mut out = output::stdout();
     for (name, path, backend) in Backend::all(&search) {
         match backend {
             Ok(backend) if list.json => as_json(&mut out, &name, &path, backend)?,

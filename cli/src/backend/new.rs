@@ -27,7 +27,7 @@ pub struct New {
     /// Small letters, digits and _, starting with a letter
     #[arg(value_parser = name)]
     name: String,
-    /// The language to write it in
+    /// Write it in this language
     #[arg(long, value_enum, default_value = "rust")]
     lang: Language,
 }
@@ -52,8 +52,7 @@ fn name(text: &str) -> Result<String, String> {
 }
 
 pub fn run(New { name, lang }: &New) -> Result<()> {
-    let options = crate::trace::options(&Default::default(), &Default::default());
-    if options.is_ok_and(|options| Backend::find(name, Path::new("."), &options.backend_path).is_ok()) {
+    if crate::trace::backend_path().is_ok_and(|search| Backend::find(name, Path::new("."), &search).is_ok()) {
         say(format_args!("there is a backend called {name} already, so name yours by its path"));
     }
     match fs::create_dir(name) {

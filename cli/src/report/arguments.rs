@@ -2,7 +2,7 @@
 
 use super::Format;
 use super::filter::Filter;
-use crate::arguments::{Limits, Part, Trace, Tracers, duration, setting};
+use crate::arguments::{Limits, Part, Trace, Tracers, Writing, count, duration, setting};
 use anyhow::{Result, ensure};
 use clap::Args;
 use std::ffi::OsString;
@@ -14,10 +14,10 @@ pub struct Report {
     /// Trace files, pipes, or - for standard input
     #[arg(value_name = "SOURCE", required = true)]
     pub sources: Vec<OsString>,
-    /// What to make of the events; by default, what -o's extension stands for
+    /// Write this format [default: what -o's extension stands for, or summary]
     #[arg(long, value_enum, default_value_if("json", "true", "json"))]
     pub format: Option<Format>,
-    /// The same as --format json
+    /// Write JSON Lines, as --format json does
     #[arg(long, conflicts_with = "format")]
     json: bool,
     /// Write to this file, in place of standard output
@@ -34,18 +34,21 @@ pub struct Report {
 
     #[command(flatten, next_help_heading = "Tracers")]
     pub tracers: Tracers,
-    /// The D program's next macro argument: $1, then $2 and so on
+    /// Give the D program its next macro argument: $1, then $2 and so on
     #[arg(long = "arg", value_name = "ARGUMENT", allow_hyphen_values = true)]
     operands: Vec<String>,
     /// Stop each tracer after this much recorded time
     #[arg(long, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
     /// Stop each tracer when this many events have reached its last backend
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = count)]
     max_events: Option<u64>,
-    /// Change a setting, such as aggsize=1g
+    /// Change a setting, such as aggsize=1g; repeatable
     #[arg(short = 'x', value_name = "NAME[=VALUE]", value_parser = setting)]
     settings: Vec<(String, String)>,
+    /// A replay always waits, but the flags that run a tracer live must serve here too.
+    #[arg(short = 'Z', hide = true)]
+    waits: bool,
 
     #[command(flatten)]
     pub nats: super::nats::NatsOptions,
@@ -72,12 +75,12 @@ impl Report {
             return Ok(None);
         }
         let (duration, max_events, settings) = (*duration, *max_events, settings.clone());
-        let limits = Limits { duration, max_events, settings, ..Limits::default() };
+        let limits = Limits { duration, max_events, settings, waits: self.waits, ..Limits::default() };
         Ok(Some(Trace {
             tracers: tracers.clone(),
             operands: operands.clone(),
             limits,
-            json,
+            writing: Writing { json, output: None },
             ..Trace::default()
         }))
     }

@@ -70,13 +70,7 @@ pub fn run(top: &Top) -> Result<u8> {
     let target = session.first_erlang_target()?;
     session.attach(tracers);
 
-    let mut watch = Watch {
-        target,
-        session,
-        gauges: Vec::new(),
-        page: Page::default(),
-        screen: None,
-    };
+    let mut watch = Watch { target, session, gauges: Vec::new(), page: Page::default(), screen: None };
     watch.page.orders[0].column = top.sort as isize;
     watch.run(top.interval)?;
     let Watch { session, .. } = watch;

@@ -12,7 +12,9 @@ pub fn for_running_targets(text: &str, target: &Target, is_background: bool) -> 
     let mark = if target.pids.is_empty() && target.commands.is_empty() { "{node}" } else { "{pid}" };
     rewrite(text, |stage| {
         localize(stage, is_background)?;
-        if target.is_several() && let Some(path) = mark_path(stage, mark) {
+        if target.is_several()
+            && let Some(path) = mark_path(stage, mark)
+        {
             say(format_args!("each target writes a file of its own, {path}"));
         }
         Ok(())

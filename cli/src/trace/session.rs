@@ -1,11 +1,11 @@
 //! One run of tracing: attach to each target as it arrives, merge what comes, and know when to stop.
 
-use super::localize;
 use super::targets::{News, Targets};
 use super::tracer::Tracer;
+use super::{localize, request};
 use crate::arguments::{Limits, Target};
 use crate::output::say;
-use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use std::collections::VecDeque;
 use std::time::Instant;
 use tracetap_core::Stopped;
@@ -80,9 +80,7 @@ impl Session {
     fn request(&mut self, target: usize) -> Result<()> {
         let mut requests: Vec<_> = self.tracers.iter().map(|tracer| tracer.request.clone()).collect();
         if self.lenient.contains(&target) {
-            requests
-                .iter_mut()
-                .for_each(|request| request.options.settings.push(("zdefs".into(), String::new())));
+            requests.iter_mut().for_each(|request| request.options.settings.push(request::waiting()));
         }
         for request in requests.iter_mut().filter(|_| self.targets.is_later_program(target)) {
             request.pipeline = localize::for_later_program(&request.pipeline)?;
@@ -99,7 +97,7 @@ impl Session {
         }
         let first = self.present[0];
         // Only Erlang's host answers questions.
-        self.ask(first, &["processes"]).map_err(|why| anyhow!("{why}; trace it with -t, -n or -s"))?;
+        self.ask(first, &["processes"])?;
         Ok(first)
     }
 
@@ -212,7 +210,9 @@ impl Session {
         }
         if self.joined.is_empty() {
             let why = match why.split_once(" matches no probe").filter(|_| self.targets.expected() == 0) {
-                Some((wish, _)) => format!("{wish} matches no probe, and there is no target; {}", Target::WAYS),
+                Some((wish, _)) => {
+                    format!("{wish} matches no probe, and there is no target; {}", Target::WAYS)
+                }
                 None => why.into(),
             };
             bail!("{}", self.tracers[tracer].about(&why));

@@ -1,10 +1,10 @@
 //! One tracer as the command sees it: what was asked for, and its results so far.
 
+use crate::backend::stale;
 use crate::output::say;
 use anyhow::{Result, anyhow};
 use tracetap_core::Stopped;
 use tracetap_core::control::Request;
-use tracetap_core::pipeline::Pipeline;
 use tracetap_core::results::{Attached, Batch, Output, Results, summary::Ending};
 use tracetap_core::text::counted;
 
@@ -37,8 +37,8 @@ impl Tracer {
     pub fn new(request: Request, prefix: String, json: bool) -> Result<Self> {
         let results = Results::new(&request.pipeline, &request.options, json, ROW_SHARES)
             .map_err(|error| anyhow!("{prefix}{error}"))?;
-        let stages = Pipeline::parse(&request.pipeline)?.stages.into_iter().map(|stage| stage.backend);
-        stages.filter(|word| word.contains('/')).for_each(|path| crate::backend::stale::warn(path.as_ref()));
+        let paths = results.backends.iter().filter(|word| word.contains('/'));
+        paths.for_each(|path| stale::warn(path.as_ref()));
         Ok(Self { request, results, prefix, told: Vec::new(), origin: None })
     }
 

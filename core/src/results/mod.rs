@@ -89,6 +89,8 @@ pub enum Output {
 /// The client's half of a tracer.
 pub struct Results {
     pub settings: Settings,
+    /// As the pipeline names them.
+    pub backends: Vec<String>,
     presenters: Vec<Presenter>,
     targets: Vec<Attached>,
     totals: Totals,
@@ -110,6 +112,7 @@ impl Results {
         Ok(Self {
             table_limit: blueprint.settings.aggsize / 2 * shares,
             settings: blueprint.settings,
+            backends: blueprint.pipeline.stages.into_iter().map(|stage| stage.backend).collect(),
             presenters,
             targets: Vec::new(),
             totals: Totals::default(),

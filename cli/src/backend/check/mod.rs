@@ -74,7 +74,7 @@ pub fn run(check: &Check) -> Result<u8> {
     let lines = check.events.as_deref().map_or_else(|| events::parse(ORDINARY_EVENTS), events::read)?;
     let mut input = tempfile::tempfile().context("cannot make a temporary file")?;
     lines.iter().try_for_each(|line| writeln!(input, "{}", line.text))?;
-    let mut out = output::open(None, &mut File::options())?;
+    let mut out = output::stdout();
     for (done, trial) in (1..).zip(TRIALS) {
         input.rewind()?;
         let outcome = watch(check, trial, input.try_clone()?)?;

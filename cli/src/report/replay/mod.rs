@@ -76,9 +76,9 @@ impl Replayer {
         let (labels, requests) = trace::requests(trace)?.into_iter().unzip();
         let (targets, joined, has_peers, probes, names, fields, stopping, lacks) = Default::default();
         Ok(Self {
-            tracers: Tracer::all(requests, trace.json)?,
+            tracers: Tracer::all(requests, trace.writing.json)?,
             labels,
-            json: trace.json,
+            json: trace.writing.json,
             targets,
             joined,
             has_peers,

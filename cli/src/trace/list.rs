@@ -1,0 +1,56 @@
+//! `-l`: the probes that the tracers match.
+
+use super::targets::{News, Targets};
+use super::{Tracer, request};
+use crate::arguments::{Target, Words};
+use crate::output::{Out, say};
+use crate::{json, table};
+use anyhow::{Result, bail};
+use std::io::Write;
+use tracetap_core::control::{Command, Report};
+use tracetap_core::probe::Listing;
+
+/// What -l lists when it is given no target.
+const IDLE_VM: [&str; 3] = ["erl", "-noshell", "-noinput"];
+
+pub fn run(target: &Target, tracers: &[Tracer], as_json: bool, out: &mut Out) -> Result<()> {
+    let targets = if target.is_none() {
+        let idle = Target { commands: vec![Words(IDLE_VM.map(String::from).into())], ..Target::default() };
+        Targets::start(&idle)
+            .inspect(|_| say("no target was given, so these are the probes of an idle Erlang VM"))
+            .or_else(|_| Targets::start(target))?
+    } else {
+        Targets::start(target)?
+    };
+    let mut listings = ask(targets, tracers)?;
+    listings.sort();
+    listings.dedup();
+    if as_json {
+        listings.iter().try_for_each(|listing| json::probe(out, listing))?
+    } else {
+        table::probes(out, &listings)?
+    }
+    Ok(out.flush()?)
+}
+
+/// Asks each target what the tracers match. The programs never run.
+fn ask(mut targets: Targets, tracers: &[Tracer]) -> Result<Vec<Listing>> {
+    let mut listings = Vec::new();
+    let mut requests: Vec<_> = tracers.iter().map(|tracer| tracer.request.clone()).collect();
+    // One of several targets may well lack what another has.
+    let leniency = (targets.expected() > 1).then(request::waiting);
+    requests.iter_mut().for_each(|request| request.options.settings.extend(leniency.clone()));
+    while let Some(news) = targets.next(None)? {
+        match news {
+            News::Arrived(target) => targets.request(target, requests.clone(), Command::List)?,
+            News::Said(_, Report::Refused { tracer, why }) => bail!("{}", tracers[tracer].about(&why)),
+            News::Said(target, Report::Listed(more)) => {
+                listings.extend(more);
+                targets.hang_up(target);
+            }
+            News::Interrupted => bail!("interrupted"),
+            _ => {}
+        }
+    }
+    Ok(listings)
+}
