@@ -15,4 +15,4 @@ $(ELIXIR_APP): hosts/erlang/elixir/tracetap_elixir.app.src $(ELIXIR_SOURCES) $(B
 lint: lint-elixir
 
 lint-elixir:
-	mix format --check-formatted $(ELIXIR_SOURCES) $(wildcard tests/elixir/*.ex tests/elixir/*.exs)
+	mix format --check-formatted mix.exs $(ELIXIR_SOURCES) $(wildcard tests/elixir/*.ex tests/elixir/*.exs)

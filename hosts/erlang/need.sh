@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The tests run Elixir, and drive the shells and `tracetap top` on a terminal.
+# The tests run Elixir and rebar3, and drive the shells and `tracetap top` on a terminal.
 if [ "$1" = test ]; then
-  install_missing elixir tmux
+  install_missing elixir rebar3 tmux
 fi

@@ -6,9 +6,10 @@ PERL_DIST := $(addprefix hosts/perl/Devel-Tracetap/,$(file <hosts/perl/Devel-Tra
 PERL_BOOT := $(shell find hosts/perl/boot -type f)
 PERL_CORE = $$($(1) -MConfig -e 'print "-isystem $$Config{archlibexp}/CORE $$Config{ccflags}" =~ s/--sysroot[= ]\S+//gr')
 
-.PHONY: perl-files perl-host perl-lint
+.PHONY: perl-files perl-host perl-lint perl-tarball
 
 build: perl-host
+dist: perl-tarball
 lint: perl-lint
 bench-files: $(BENCH)/perl_floor.so
 
@@ -26,6 +27,12 @@ $(PERL_HOME)/Devel-Tracetap/MANIFEST: $(PERL_DIST)
 
 $(PERL_HOME)/%: hosts/perl/boot/%
 	@install -D -m 644 $< $@
+
+perl-tarball: dist-build
+	rm -rf $(DIST_BUILD)/perl && cp -r $(DIST_BUILD)/release/lib/perl/Devel-Tracetap $(DIST_BUILD)/perl
+	cd $(DIST_BUILD)/perl && install -D -t native ../release/lib/{perl,tracetap/priv}/*.so && rm native/*_erlang.so && \
+	  cp ../release/THIRD-PARTY-LICENSES . && echo THIRD-PARTY-LICENSES >>MANIFEST && perl Makefile.PL && make dist
+	install -D -m 644 -t $(DIST) $(DIST_BUILD)/perl/*.tar.gz
 
 $(BENCH)/perl_floor.so: benches/perl/floor.c | native
 	$(CC) $(CFLAGS) -shared -o $@ $< $(call PERL_CORE,perl)

@@ -1,26 +1,33 @@
-# The package, with its native part and the stock backends, and the scripts that load it.
+# The package, with its native part, and the scripts that load it.
 
 PYTHON_LIB := $(LIB)/python
 PYTHON_FILES := $(wildcard hosts/python/tracetap/*.py* hosts/python/tracetap/py.typed hosts/python/boot/*.py)
 PYTHON_TOOLS := $(CACHE)/python-3.14/bin
-PYTHON_BACKENDS := counter file forwarder lttng print sampler script usdt
+PYTHON_SOURCES := hosts/python tests/packages tests/python benches/python
 
-.PHONY: python python-lint
+.PHONY: python python-lint wheel
 
 build: python
+dist: wheel
 lint: python-lint
 
 python: $(PYTHON_FILES:hosts/python/%=$(PYTHON_LIB)/%) | native
 	@cp -u --remove-destination $(RELEASE)/libtracetap_python.so $(PYTHON_LIB)/tracetap/_native.so
-	@cp -u --remove-destination $(PYTHON_BACKENDS:%=$(RELEASE)/libtracetap_%.so) $(PYTHON_LIB)/tracetap
 
 $(PYTHON_LIB)/%: hosts/python/%
 	@install -D -m 644 $< $@
 
+# auditwheel gives the tag only to a wheel that has earned it.
+wheel: dist-build
+	rm -rf $(DIST_BUILD)/wheel
+	TRACETAP_BUILT=$(DIST_BUILD)/release $(PYTHON_TOOLS)/python -m hatchling build -t wheel -d $(DIST_BUILD)/wheel
+	PATH='$(PYTHON_TOOLS)':$$PATH auditwheel repair --plat manylinux_$(subst .,_,$(GLIBC))_$$(uname -m) --only-plat \
+	  -w $(DIST) $(DIST_BUILD)/wheel/*.whl
+
 python-lint:
-	$(PYTHON_TOOLS)/ruff check --no-cache --config hosts/python/pyproject.toml hosts/python tests/python benches/python
-	$(PYTHON_TOOLS)/ruff format --check --no-cache --config hosts/python/pyproject.toml hosts/python tests/python benches/python
-	cd hosts/python && for version in 3.11 3.14; do \
+	$(PYTHON_TOOLS)/ruff check --no-cache $(PYTHON_SOURCES)
+	$(PYTHON_TOOLS)/ruff format --check --no-cache $(PYTHON_SOURCES)
+	for version in 3.11 3.14; do \
 		$(PYTHON_TOOLS)/mypy --cache-dir /dev/null --python-version $$version || exit; \
 	done
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the Python host's tests and benchmark need. scripts/need sources this, with the phase in $1.
+# What the Python host's tests, benchmark and wheel need. scripts/need sources this, with the phase in $1.
 
 : "${cache:?}"
 
@@ -17,6 +17,10 @@ case $1 in
         install_pypi "python-$python_version" viztracer viztracer
       fi
     done
-    [ "$1" = bench ] || install_pypi python-3.14 mypy,ruff mypy==2.5.0 ruff==0.17.8
+    [ "$1" = bench ] || install_pypi python-3.14 hatchling,mypy,ruff hatchling mypy==2.5.0 ruff==0.17.8
+    ;;
+  dist)
+    install_conda python-3.14 python python=3.14 pip
+    install_pypi python-3.14 auditwheel,hatchling auditwheel hatchling patchelf
     ;;
 esac

@@ -113,13 +113,13 @@ fn children_are_traced_however_they_end(perl: &str) {
 fn it_is_an_ordinary_distribution(perl: &str) {
     let scratch = Scratch::default();
     let prefix = tempfile::tempdir().unwrap();
-    let (source, prefix) = (root().join("hosts/perl/Devel-Tracetap"), prefix.path().display());
+    let (lib, prefix) = (built("lib").display().to_string(), prefix.path().display());
+    let libraries = format!("'{lib}'/perl/libtracetap_perl.so '{lib}'/tracetap/priv/libtracetap_counter.so");
+    let unpack = format!("cp -r '{lib}'/perl/Devel-Tracetap/. . && install -D -t native {libraries}");
     let strict = "OPTIMIZE='-O0 -Wall -Werror'";
     let steps = format!("{perl} Makefile.PL INSTALL_BASE={prefix} {strict} && make test && make install");
     let installed = format!("{perl} -I{prefix}/lib/perl5 t/basic.t");
-    scratch
-        .shell(&format!("cp -r '{}'/. . && {steps} && rm -r blib native && {installed}", source.display()))
-        .ok();
+    scratch.shell(&format!("{unpack} && {steps} && rm -r blib native && {installed}")).ok();
 }
 
 macro_rules! on_each_perl {

@@ -31,7 +31,7 @@ chdir $work or die "tracetap: cannot enter $work: $!\n";
 
 # The program's standard input and output are its own, and a make that started it has no say in ours.
 delete local @ENV{qw(MAKEFLAGS MFLAGS MAKELEVEL PERL_MM_OPT)};
-local @ENV{qw(TRACETAP_PERL PERL_TO_BUILD_FOR)} = ( $home, $^X );
+local $ENV{PERL_TO_BUILD_FOR} = $^X;
 my $log = qx{exec 2>&1 </dev/null; "\$PERL_TO_BUILD_FOR" Makefile.PL && make dynamic};    ## no critic (ProhibitBacktickOperators)
 my $built = "blib/arch/auto/Devel/Tracetap/Tracetap.$Config{dlext}";
 my $is_kept = -e $built && copy( $built, "$folder/$name.new" ) && rename "$folder/$name.new", "$folder/$name";

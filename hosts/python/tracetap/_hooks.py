@@ -19,12 +19,19 @@ _NAME = "tracetap"
 _TOOLS = (4, 3)
 
 
+def _backend_folder() -> str:
+    """The wheel's package has its own stock backends. Among the command's parts they are shared."""
+    package = os.path.dirname(os.path.abspath(__file__))
+    own = os.path.join(package, "backends")
+    return own if os.path.isdir(own) else os.path.normpath(os.path.join(package, "../../tracetap/priv"))
+
+
 def install() -> None:
     # The native part changes what execve hashes to.
     takes_descriptor = os.execve in os.supports_fd
     os.supports_fd.discard(os.execve)
     try:
-        _native.install(sys.modules[__name__], os.fsencode(os.path.dirname(os.path.abspath(__file__))))
+        _native.install(sys.modules[__name__], os.fsencode(_backend_folder()))
     finally:
         if takes_descriptor:
             os.supports_fd.add(os.execve)
