@@ -59,6 +59,8 @@ pub fn run(page: &Page) {
     for block in page.blocks() {
         if let Some((_, name)) = block.body.lines().next().and_then(|line| line.split_once(" file: ")) {
             scratch.write(name, format!("{}\n", block.body));
+        } else if block.kind == "d" {
+            scratch.tracetap(&["-e", "-n", block.body]).ok();
         }
         let view = match block.kind {
             "console" => str::to_owned,
