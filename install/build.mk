@@ -1,20 +1,47 @@
 # The ways to install tracetap. See docs/install.md.
 
-.PHONY: parts test-install
+DIST := $(dir $(RELEASE))packages
+DIST_BUILD := $(dir $(RELEASE))dist
+GLIBC := 2.28
+PARTS = $(addprefix -p tracetap-,$(STOCK) python perl)
+HAS_OTP := true = list_to_integer(erlang:system_info(otp_release)) >= 25, \
+  true = filelib:is_file(code:lib_dir(kernel) ++ "/include/file.hrl"), halt().
+
+.PHONY: parts dist dist-build test-install install-lint
 
 # Only the hosts and the stock backends, in LIB. It runs on users' machines, so it installs nothing, leaves
 # out what there is no compiler for, and lets a newer compiler warn.
 parts: NEED := true
-parts: STRICT :=
-parts: CARGO_BUILD = cargo build --release --locked $(addprefix -p tracetap-,$(STOCK) python perl)
+parts: CARGO_BUILD = cargo build --release --locked $(PARTS)
 parts: python perl-files
 	if ERL_CRASH_DUMP_SECONDS=0 erl -noshell -eval '$(HAS_OTP)' &>/dev/null; then $(MAKE) -o native STRICT= erlang-host; fi
 
-HAS_OTP := true = list_to_integer(erlang:system_info(otp_release)) >= 25, \
-  true = filelib:is_file(code:lib_dir(kernel) ++ "/include/file.hrl"), halt().
+dist: dist-build
+	install/pack.sh $(DIST_BUILD)/release $(DIST)
 
-# What needs a cold build: the tests called `cold_*`, one at a time, since they share target/install.
+# A build of its own, since cargo cannot tell that the linker is another. The modules may be another OTP's.
+dist-build:
+	@scripts/need dist
+	rm -rf $(DIST_BUILD)/release/lib
+	PATH='$(CURDIR)/install/toolchain':$$PATH OLD_GLIBC='$(CACHE)/glibc-$(GLIBC)' \
+	  $(MAKE) CARGO_TARGET_DIR=$(DIST_BUILD) CC=cc erlang-host python perl-files c-host $(DIST_BUILD)/release/THIRD-PARTY-LICENSES
+	needed=$$(install/glibc.sh $(DIST_BUILD)/release/{tracetap,lib,build/tracetap-lttng-*/out}) && \
+	  printf '%s\n' $$needed $(GLIBC) | sort -CV || { echo "It needs glibc $$needed; remove $(DIST_BUILD), and try again."; exit 1; }
+
+fixtures: $(RELEASE)/THIRD-PARTY-LICENSES
+
+$(RELEASE)/THIRD-PARTY-LICENSES: install/licenses.sh Cargo.lock | native
+	$< $(PARTS) -p tracetap -p tracetap-c >$@.new && mv $@.new $@
+
+lint: install-lint
+
+install-lint:
+	shellcheck install/toolchain/cc install/debian/prerm
+
+# What needs a cold build: the tests called `cold_*`, one at a time, since they share target/install,
+# where the builds of `make dist` and `make parts` are one.
 test-install: fixtures
 	@scripts/need test
 	@scripts/need dist
-	cargo test --locked --workspace --test '*' -- --ignored --test-threads 1 cold_
+	mkdir -p $(dir $(RELEASE))install/dist && ln -sfn dist $(dir $(RELEASE))install/parts
+	cargo test --locked --workspace --test packages -- --ignored --test-threads 1 cold_

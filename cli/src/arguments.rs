@@ -67,6 +67,9 @@ pub enum Command {
     /// List, make, test and check backends
     #[command(subcommand)]
     Backend(backend::Kit),
+    /// Print where tracetap's parts are, or completions for a shell
+    #[command(subcommand, name = "self")]
+    Installation(crate::installation::Installation),
 }
 
 /// For a flag of a shared group that one command has no use for.

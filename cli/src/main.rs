@@ -3,6 +3,7 @@
 mod arguments;
 mod backend;
 mod calls;
+mod installation;
 mod json;
 mod output;
 mod parts;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
         Command::Report(report) => report::run(&report),
         Command::Scripts(scripts) => scripts::run(&scripts),
         Command::Backend(kit) => backend::run(&kit),
+        Command::Installation(question) => installation::run(&question),
     };
     match outcome {
         Ok(status) => status.into(),

@@ -40,7 +40,7 @@ fn loaded(name: &str) -> Option<Library> {
 fn load() -> Result<Library> {
     if IMAGE.is_empty() {
         return Err(
-            "this tracetap was built without LTTng; install liblttng-ust-dev, and run make build".into()
+            "this tracetap was built without LTTng; install liblttng-ust-dev, and build it again".into()
         );
     }
     let mut copy = File::from(memfd_create("lttng-provider", MemfdFlags::CLOEXEC)?);

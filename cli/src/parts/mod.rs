@@ -1,5 +1,8 @@
 //! Where the command finds its parts: the hosts and the stock backends. They are in one folder, which is
-//! `lib` beside the command in a build, and `PREFIX/lib/tracetap` for `PREFIX/bin/tracetap`.
+//! `lib` beside the command in a build, and `PREFIX/lib/tracetap` for `PREFIX/bin/tracetap`. A command from
+//! `cargo install` carries them, and unpacks them.
+
+mod bundle;
 
 use anyhow::{Context, Result, ensure};
 use std::env;
@@ -7,6 +10,9 @@ use std::path::PathBuf;
 
 /// The folder of all the parts, which need not exist. It is also what `ERL_LIBS` takes.
 pub fn folder() -> Result<PathBuf> {
+    if let Some(unpacked) = bundle::folder() {
+        return unpacked;
+    }
     // The kernel has followed any symbolic links.
     let mut beside = env::current_exe().context("cannot tell where tracetap is installed")?;
     beside.pop();
@@ -43,8 +49,8 @@ fn find(what: &str, name: &str) -> Result<PathBuf> {
     let path = folder()?.join(name);
     ensure!(
         path.is_dir(),
-        "cannot find tracetap's {what} in {}; link to the command instead of copying it, or in a checkout run \
-         make build",
+        "cannot find tracetap's {what} in {}; link to the command instead of copying it. In a checkout, run make \
+         build, or give cargo install --git and not --path",
         path.display()
     );
     Ok(path)

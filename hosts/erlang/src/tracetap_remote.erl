@@ -23,6 +23,8 @@
 
 %% The modules, the native library, and the folder that the user has chosen for it, if any.
 -type kit() :: {[{module(), binary()}], binary(), [binary()]}.
+%% Why the library did not load, and whether another folder might do.
+-type trouble() :: {here | anywhere, unicode:chardata()}.
 %% Each client's number in the library, its monitor, and what distribution has yet to take for it.
 -type clients() :: #{pid() => {pos_integer(), reference(), [binary() | closed]}}.
 
@@ -101,7 +103,7 @@ private_name(Build) ->
     Secret = erlang:md5(term_to_binary({Build, os:getpid(), file:read_file("/proc/self/auxv")})),
     "tracetap-" ++ binary_to_list(binary:encode_hex(Secret)).
 
--spec try_places([string()], fun((string()) -> ok | {error, unicode:chardata()}), unicode:chardata()) ->
+-spec try_places([string()], fun((string()) -> ok | trouble()), unicode:chardata()) ->
     ok | {error, unicode:chardata()}.
 try_places([], _, Failures) ->
     {error, [
@@ -111,12 +113,12 @@ try_places([], _, Failures) ->
 try_places([Place | Places], Load, Failures) ->
     case Load(Place) of
         ok -> tracetap_server:ensure_started();
-        {error, Why} -> try_places(Places, Load, [Failures, "\n  ", Place, ": ", Why])
+        {here, Why} -> try_places(Places, Load, [Failures, "\n  ", Place, ": ", Why]);
+        {anywhere, Why} -> {error, Why}
     end.
 
 %% The file lasts only until it has been mapped. The user answers for a place that they have chosen.
--spec load_library(file:filename_all(), boolean(), binary(), {module(), string(), binary()}) ->
-    ok | {error, unicode:chardata()}.
+-spec load_library(file:filename_all(), boolean(), binary(), {module(), string(), binary()}) -> ok | trouble().
 load_library(Folder, IsChosen, Library, {Module, File, Beam}) ->
     Path = filename:join(Folder, "libtracetap_erlang"),
     case file:make_dir(Folder) of
@@ -129,12 +131,12 @@ load_library(Folder, IsChosen, Library, {Module, File, Beam}) ->
                 {module, _} = code:load_binary(Module, File, Beam),
                 ok
             catch
-                error:{badmatch, {error, Reason}} -> {error, trouble(Reason)}
+                error:{badmatch, {error, Reason}} -> trouble(Reason)
             after
                 file:del_dir_r(Folder)
             end;
         {error, Reason} ->
-            {error, trouble(Reason)}
+            trouble(Reason)
     end.
 
 %% Nobody else may be able to move our folder aside, and put one of their own in its place.
@@ -148,19 +150,26 @@ check_guarded(Folder) ->
         false -> {error, unguarded}
     end.
 
--spec trouble(term()) -> unicode:chardata().
+-spec trouble(term()) -> trouble().
 trouble(unguarded) ->
-    "another user could replace a file in it";
+    {here, "another user could replace a file in it"};
 trouble(Reason) ->
     receive
         {load_failed, Text} ->
             case {string:find(Text, "failed to map segment"), string:find(Text, "GLIBC_")} of
-                {nomatch, nomatch} -> Text;
-                {nomatch, Version} -> ["its C library is too old (", Version, "); build tracetap on a system as old"];
-                _ -> "it is mounted noexec"
+                {nomatch, nomatch} -> {here, Text};
+                {nomatch, Version} -> {anywhere, too_old(string:slice(hd(string:split(Version, "'")), 6))};
+                _ -> {here, "it is mounted noexec"}
             end
-    after 0 -> file:format_error(Reason)
+    after 0 -> {here, file:format_error(Reason)}
     end.
+
+-spec too_old(unicode:chardata()) -> unicode:chardata().
+too_old(Version) ->
+    [
+        "its C library is older than glibc ", Version, ", which this tracetap needs; the one from make dist needs ",
+        "only 2.28, and for an older system it must be built there"
+    ].
 
 %% @doc For `tracetap_nif': where the relay has put the library, while it is loading a guest.
 -spec library() -> {pid(), file:filename()} | none.

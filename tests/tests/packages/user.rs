@@ -11,6 +11,9 @@ const SNAPSHOT: &str = r#"git init -qb main "$1"
     git -C "$CHECKOUT" ls-files -zco --exclude-standard | tar c -C "$CHECKOUT" --null -T - | tar x -C "$1"
     git -C "$1" add -A && git -C "$1" -c user.name=test -c user.email=test@localhost commit -qm test"#;
 
+/// What [`User::tracing`] prints for Erlang, Python and Perl.
+pub const EACH_LANGUAGE: &str = "3 3 4 4 5 5\n";
+
 pub struct User {
     pub home: Scratch,
     pub environment: Vec<(&'static str, String)>,
@@ -64,9 +67,15 @@ impl User {
         assert!(output.status.success(), "{script}\n{stdout}\n{stderr}");
     }
 
-    /// Saves the files of a section of the page, and runs its commands after those of `first`.
+    /// Runs the commands of a section of the manual, after those of `first`.
     pub fn follow(&self, heading: &str, first: &str) {
-        let page = fs::read_to_string(root().join("docs/packages.md")).unwrap();
+        self.build(&format!("{first}\n{}", self.commands(heading)));
+    }
+
+    /// Saves the files of a section of the manual, and returns its commands.
+    pub fn commands(&self, heading: &str) -> String {
+        let read = |page| fs::read_to_string(root().join(page)).unwrap();
+        let page = ["docs/packages.md", "docs/install.md"].map(read).join("#");
         let section =
             page.split("\n##").find(|it| it.trim_start_matches(['#', ' ']).lines().next() == Some(heading));
         let mut commands = String::new();
@@ -82,7 +91,13 @@ impl User {
             }
         }
         assert!(!commands.is_empty());
-        self.build(&format!("{first}\n{commands}"));
+        commands
+    }
+
+    /// The command that traces these languages with the `tracetap` on the path.
+    pub fn tracing(&self, languages: &str) -> String {
+        self.build(r#"cp "$CHECKOUT"/tests/packages/trace.sh ."#);
+        format!("./trace.sh {languages}")
     }
 
     /// Starts a script for which the build, the checkout and the repository are empty folders.

@@ -69,8 +69,8 @@ impl Remote {
     }
 
     fn move_here(&self) {
-        // SAFETY: neither has any conditions.
-        let (thread, pthread) = unsafe { (libc::gettid(), libc::pthread_self()) };
+        // SAFETY: neither has any conditions. The function `gettid` would need glibc 2.30.
+        let (thread, pthread) = unsafe { (libc::syscall(libc::SYS_gettid) as i32, libc::pthread_self()) };
         self.thread.store(thread, Relaxed);
         self.pthread.store(pthread as usize, Relaxed);
     }

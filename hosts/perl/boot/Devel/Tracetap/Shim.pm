@@ -29,7 +29,9 @@ sub _folders {
 
 sub _is_usable {
     my ( $shim, $home ) = @_;
-    my $source = ( stat "$home/Devel-Tracetap/MANIFEST" )[9] // 0;
+
+    # An upgrade keeps the time at which the file was written, so this is the time at which it came here.
+    my $source = ( stat "$home/Devel-Tracetap/MANIFEST" )[10] // 0;
     my ( $owner, $built ) = ( stat $shim )[ 4, 9 ];
     return defined $built && $built >= $source && ( $owner == $> || index( $shim, "$home/" ) == 0 );
 }

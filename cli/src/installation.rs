@@ -1,0 +1,45 @@
+//! `tracetap self`: what a shell, a script or a package needs of the installed command.
+
+use crate::arguments::Line;
+use crate::{output, parts};
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Subcommand};
+use clap_complete::Shell;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+#[derive(Subcommand)]
+pub enum Installation {
+    /// Print the folder of the hosts and the stock backends
+    Lib,
+    /// Print the script that completes tracetap's arguments in a shell
+    Completions {
+        /// The shell to write it for
+        shell: Shell,
+    },
+    /// Write the man pages
+    #[command(hide = true)]
+    Man { folder: PathBuf },
+}
+
+pub fn run(question: &Installation) -> Result<u8> {
+    let mut text = Vec::new();
+    match question {
+        Installation::Lib => {
+            parts::backends()?;
+            text = parts::folder()?.into_os_string().into_vec();
+            text.push(b'\n');
+        }
+        Installation::Completions { shell } => {
+            clap_complete::generate(*shell, &mut Line::command(), "tracetap", &mut text)
+        }
+        Installation::Man { folder } => clap_mangen::generate_to(Line::command(), folder)
+            .with_context(|| format!("cannot write in {}", folder.display()))?,
+    }
+    let mut out = output::open(None, &mut File::options())?;
+    out.write_all(&text)?;
+    out.flush()?;
+    Ok(0)
+}
