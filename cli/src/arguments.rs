@@ -5,7 +5,7 @@ mod mistakes;
 mod values;
 
 use crate::output::say;
-use crate::{backend, calls, profile, report, roster, scripts, top};
+use crate::{backend, calls, doctor, profile, report, roster, scripts, top};
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use flags::{Limits, Part, Target, Tracers, Writing};
@@ -62,6 +62,13 @@ pub enum Command {
     /// Make a report from recorded events, or run tracers over them
     #[command(override_usage = "tracetap report SOURCE... [OPTIONS] [TRACER]...")]
     Report(Box<report::Report>),
+    /// Say what can be traced, and what stands in the way; it changes nothing in a target
+    #[command(override_usage = "tracetap doctor [TARGET]... [OPTIONS]")]
+    #[command(mut_arg("nodes", |flag| flag.help("Check a running Erlang node: NAME, NAME@HOST or NAME@HOST:PORT; repeatable")))]
+    #[command(mut_arg("pids", |flag| flag.help("Check a running process; repeatable")))]
+    #[command(mut_arg("commands", |flag| flag.help("Check this command's VM, without running the command; repeatable")))]
+    #[command(mut_arg("cluster", |flag| flag.help("Check the nodes' peers too")))]
+    Doctor(doctor::Doctor),
     /// List the ready scripts, which -s runs by name, or print one
     Scripts(scripts::Scripts),
     /// List, make, test and check backends

@@ -3,6 +3,7 @@
 mod arguments;
 mod backend;
 mod calls;
+mod doctor;
 mod installation;
 mod json;
 mod output;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         Command::Status(status) => roster::status(&status),
         Command::Stop(stop) => roster::stop(&stop),
         Command::Report(report) => report::run(&report),
+        Command::Doctor(doctor) => doctor::run(&doctor),
         Command::Scripts(scripts) => scripts::run(&scripts),
         Command::Backend(kit) => backend::run(&kit),
         Command::Installation(question) => installation::run(&question),

@@ -4,7 +4,7 @@ mod vet;
 
 use crate::arguments::{Target, Writing};
 use crate::output::{self, Out, say};
-use crate::trace::{self, Tracer};
+use crate::trace::{self, Tracer, reach};
 use crate::{json, table};
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -43,7 +43,7 @@ pub struct Stop {
 }
 
 /// Running targets, each asked one thing at a time.
-struct Visit(trace::Reached);
+struct Visit(reach::Reached);
 
 impl Visit {
     /// Each target's name and answer.
@@ -65,7 +65,7 @@ impl Visit {
 }
 
 pub fn status(status: &Status) -> Result<u8> {
-    let (mut visit, mut all) = (Visit(trace::reach(&status.target)?), Vec::new());
+    let (mut visit, mut all) = (Visit(reach::all(&status.target)?), Vec::new());
     for (node, report) in visit.ask(&Command::Status)? {
         let Report::Standings(standings) = report else { bail!("{node} did not list its tracers") };
         all.extend(standings.into_iter().map(|standing| (node.clone(), standing)));
@@ -134,7 +134,7 @@ fn line(node: &str, standing: &Standing) -> Vec<String> {
 
 pub fn stop(stop: &Stop) -> Result<u8> {
     let mut out = stop.writing.open()?;
-    let mut visit = Visit(trace::reach(&stop.target)?);
+    let mut visit = Visit(reach::all(&stop.target)?);
     let mut stopped = BTreeMap::<u32, Vec<Harvest>>::new();
     for (node, report) in visit.ask(&Command::Collect(stop.id))? {
         let Report::Collected(tracers) = report else { bail!("{node} did not say what it stopped") };

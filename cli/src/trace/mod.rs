@@ -1,11 +1,11 @@
 //! Tracing: requests are checked before any target is touched, and then a session runs them.
 
 mod inject;
-mod link;
+pub mod link;
 mod list;
 mod localize;
-mod node;
-mod reach;
+pub mod node;
+pub mod reach;
 mod request;
 mod session;
 mod show;
@@ -16,7 +16,6 @@ use crate::arguments::{Target, Trace};
 use anyhow::Result;
 
 pub use inject::Purpose;
-pub use reach::{Reached, all as reach};
 pub use request::{backend_path, options, requests};
 pub use session::{Progress, Session};
 pub use show::{Style, harvests as show_harvests};

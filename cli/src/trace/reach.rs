@@ -5,7 +5,7 @@ use super::link::{Link, Reports};
 use super::node::{Address, Cookie, Kit, Node, epmd_port, process};
 use crate::arguments::Target;
 use crate::output::say;
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
@@ -23,16 +23,18 @@ pub struct Reached {
     pub has_missed_a_peer: bool,
 }
 
-enum Way {
+pub enum Way {
     Socket(UnixStream),
     Node(Node, Box<Address>),
+    /// A process that does not listen yet.
+    Asleep(i32, inject::Alarm),
 }
 
-/// A way in, by the name that messages give it.
-type Ways = BTreeMap<String, (Way, Rank)>;
+/// The way in, or why there is none, by the name that messages give it.
+type Ways = BTreeMap<String, (Result<Way>, Rank)>;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Rank {
+pub enum Rank {
     Named,
     Peer,
 }
@@ -51,53 +53,66 @@ fn cannot(name: &str) -> String {
     format!("cannot attach to {name}")
 }
 
-/// Nothing is loaded into any node until all that the user named have answered.
-pub fn all(target: &Target) -> Result<Reached> {
-    let (cookie, mut ways, mut reached) =
-        (Cookie::given(target.cookie.as_deref()), Ways::new(), Reached::default());
-    let by_pid = target.pids.iter().map(|pid| {
-        let name = format!("process {pid}");
-        to_process(*pid, cookie.clone(), target.cluster).with_context(|| cannot(&name)).map(|way| (name, way))
-    });
+/// Finds the way to each, and changes nothing in any.
+pub fn find(target: &Target) -> Result<Ways> {
+    let cookie = Cookie::given(target.cookie.as_deref());
+    let by_pid = target
+        .pids
+        .iter()
+        .map(|pid| (format!("process {pid}"), to_process(*pid, cookie.clone(), target.cluster)));
     let by_name = in_parallel(&target.nodes, |name| {
         let connect = || {
             let cookie = cookie.clone().map_or_else(Cookie::of_user, Ok)?;
             to_node(Address::parse(name, epmd_port(env::var("ERL_EPMD_PORT").ok())?, cookie)?)
         };
-        connect().with_context(|| cannot(name)).map(|way| (name.clone(), way))
+        (name.clone(), connect())
     });
-    for found in by_pid.chain(by_name) {
-        let (name, way) = found?;
-        let name = if let Way::Node(node, _) = &way { node.name().into() } else { name };
+    let mut ways = Ways::new();
+    for (name, way) in by_pid.chain(by_name) {
+        let name = if let Ok(Way::Node(node, _)) = &way { node.name().into() } else { name };
         ways.insert(name, (way, Rank::Named));
     }
-    if target.cluster {
-        add_peers(&mut ways, &mut reached)?;
+    if target.cluster && ways.values().all(|(way, _)| way.is_ok()) {
+        add_peers(&mut ways)?;
     }
-    let kit = ways.values().any(|(way, _)| matches!(way, Way::Node(..))).then(Kit::read).transpose()?;
-    let entered = in_parallel(ways, |(name, (way, rank))| {
+    Ok(ways)
+}
+
+/// Nothing is loaded into any target until all that the user named have answered.
+pub fn all(target: &Target) -> Result<Reached> {
+    let (mut ways, mut reached) = (Vec::new(), Reached::default());
+    for (name, (way, rank)) in find(target)? {
+        ways.extend(reached.excuse(way, &name, rank)?.map(|way| (name, way, rank)));
+    }
+    let kit = ways.iter().any(|(_, way, _)| matches!(way, Way::Node(..))).then(Kit::read).transpose()?;
+    let entered = in_parallel(ways, |(name, way, rank)| {
         let stream = match way {
             Way::Socket(stream) => Ok(stream),
             Way::Node(node, _) => {
                 kit.as_ref().context("there is no host to load").and_then(|kit| node.enter(kit))
             }
+            Way::Asleep(pid, alarm) => wake(pid, alarm),
         };
-        (stream.and_then(Link::greet).with_context(|| cannot(&name)), rank)
+        (stream.and_then(Link::greet), name, rank)
     });
-    for outcome in entered {
-        match outcome {
-            (Ok(link), _) => reached.links.push(link),
-            (Err(error), Rank::Peer) => reached.miss(&error),
-            (Err(error), Rank::Named) => return Err(error),
-        }
+    for (link, name, rank) in entered {
+        let link = reached.excuse(link, &name, rank)?;
+        reached.links.extend(link);
     }
     Ok(reached)
 }
 
 impl Reached {
-    fn miss(&mut self, error: &Error) {
-        say(format_args!("{error:#}; going on without it"));
-        self.has_missed_a_peer = true;
+    /// The others go on without a peer, but not without a target that the user has named.
+    fn excuse<T>(&mut self, outcome: Result<T>, name: &str, rank: Rank) -> Result<Option<T>> {
+        match outcome.with_context(|| cannot(name)) {
+            Err(error) if rank == Rank::Peer => {
+                say(format_args!("{error:#}; going on without it"));
+                self.has_missed_a_peer = true;
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
     }
 }
 
@@ -105,32 +120,29 @@ fn to_node(address: Address) -> Result<Way> {
     Ok(Way::Node(Node::connect(&address)?, address.into()))
 }
 
-fn add_peers(ways: &mut Ways, reached: &mut Reached) -> Result<()> {
-    let mut peers = BTreeMap::new();
+fn add_peers(ways: &mut Ways) -> Result<()> {
+    let (mut peers, mut has_node) = (BTreeMap::new(), false);
     for (name, (way, _)) in ways.iter_mut() {
-        if let Way::Node(node, address) = way {
+        if let Ok(Way::Node(node, address)) = way {
             let names = node.peers().with_context(|| cannot(name))?;
             peers.extend(names.into_iter().map(|peer| (peer, address.clone())));
+            has_node = true;
         }
     }
-    ensure!(ways.values().any(|(way, _)| matches!(way, Way::Node(..))), "--cluster needs an Erlang node");
+    ensure!(has_node, "--cluster needs an Erlang node; give --node NAME");
     peers.retain(|peer, _| !ways.contains_key(peer));
-    let connect = |(peer, seed): (String, Box<Address>)| {
+    ways.extend(in_parallel(peers, |(peer, seed)| {
         let way = Address::parse(&peer, seed.epmd_port, seed.cookie).and_then(to_node);
-        way.with_context(|| cannot(&peer)).map(|way| (peer, way))
-    };
-    for found in in_parallel(peers, connect) {
-        match found {
-            Ok((peer, way)) => _ = ways.insert(peer, (way, Rank::Peer)),
-            Err(error) => reached.miss(&error),
-        }
-    }
+        (peer, (way, Rank::Peer))
+    }));
     Ok(())
 }
 
 fn to_process(pid: i32, cookie: Option<Cookie>, wants_peers: bool) -> Result<Way> {
     match fs::read_link(format!("/proc/{pid}/ns/net")) {
-        Err(error) if error.kind() == ErrorKind::NotFound => bail!("there is no such process"),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            bail!("there is no such process; tracetap doctor lists the VMs that run here")
+        }
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             bail!("it is another user's; run tracetap as that user, or as root")
         }
@@ -150,11 +162,17 @@ fn to_process(pid: i32, cookie: Option<Cookie>, wants_peers: bool) -> Result<Way
     if is_erlang {
         return to_node(process::address(pid, cookie)?);
     }
-    ensure!(inject::wake(pid)?, "it is no Erlang VM, and does not have tracetap loaded; start it with -c");
+    let alarm = inject::alarm(pid)?
+        .context("it is no Erlang VM, and does not have tracetap loaded; start it with -c")?;
+    Ok(Way::Asleep(pid, alarm))
+}
+
+fn wake(pid: i32, alarm: inject::Alarm) -> Result<UnixStream> {
+    alarm()?;
     let start = Instant::now();
     while start.elapsed() < WAKING {
         if let Some(stream) = control::reach(pid)? {
-            return Ok(Way::Socket(stream));
+            return Ok(stream);
         }
         thread::sleep(Duration::from_millis(10));
     }

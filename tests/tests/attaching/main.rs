@@ -2,6 +2,7 @@
 //! network namespaces of its own.
 
 mod cluster;
+mod doctor;
 mod harm;
 mod machine;
 mod others;

@@ -23,9 +23,13 @@ pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
     perl::prepare(command, purpose)
 }
 
-/// Asks a process that does not listen to start to. False if it is of no language that can be asked.
-pub fn wake(pid: i32) -> Result<bool> {
-    Ok(python::wake(pid)? || perl::wake(pid)? || native::wake(pid)?)
+/// Asks a process that does not listen to start to, without waiting for that.
+pub type Alarm = Box<dyn FnOnce() -> Result<()> + Send>;
+
+/// How to ask a process; `None` if it is of no language that can be asked. It changes nothing there.
+pub fn alarm(pid: i32) -> Result<Option<Alarm>> {
+    let alarm = python::alarm(pid).transpose().or_else(|| perl::alarm(pid).transpose());
+    alarm.map_or_else(|| native::check(pid).map(|()| None), |alarm| alarm.map(Some))
 }
 
 /// Whether the text has a description with this provider.

@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 
-/// False if the process has no `libtracetap`; otherwise an error, which says what to do.
-pub fn wake(pid: i32) -> Result<bool> {
+/// For a process that does not listen: an error, which says what to do, if it has `libtracetap`.
+pub fn check(pid: i32) -> Result<()> {
     ensure!(
         !super::has_mapped(pid, "/libtracetap.so"),
         "it has libtracetap, and does not listen; it must call tracetap_start, and again after a fork, and \
          not be set-user-ID"
     );
-    Ok(false)
+    Ok(())
 }

@@ -3,7 +3,7 @@
 //! Many commands run some perl on their way to another language. So nothing is done unless the tracers
 //! speak of Perl, or the command is a Perl program and they speak of no other language.
 
-use super::{Purpose, names_provider};
+use super::{Alarm, Purpose, names_provider};
 use crate::parts;
 use anyhow::{Result, bail};
 use std::ffi::{OsStr, OsString};
@@ -90,12 +90,11 @@ pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
     Ok(())
 }
 
-/// Asks a process that does not listen to start to, without waiting for that. False if it is no
-/// Perl; an error, which says what to do, if it is one and cannot be asked.
-pub fn wake(pid: i32) -> Result<bool> {
+/// `None` if it is no Perl; an error, which says what to do, if it is one and cannot be asked.
+pub fn alarm(pid: i32) -> Result<Option<Alarm>> {
     if super::has_mapped(pid, "libtracetap_perl.so") {
         // It is starting, or is the child of a fork that has yet to run an op.
-        return Ok(true);
+        return Ok(Some(Box::new(|| Ok(()))));
     }
     if fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| is_perl(&program)) {
         bail!(
@@ -104,5 +103,5 @@ pub fn wake(pid: i32) -> Result<bool> {
             parts::perl()?.display()
         );
     }
-    Ok(false)
+    Ok(None)
 }

@@ -5,11 +5,10 @@ mod address;
 mod dist;
 mod kit;
 pub mod process;
-mod term;
+pub mod term;
 
 use anyhow::{Result, bail};
 use dist::Connection;
-use kit::RELAY;
 use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -18,7 +17,7 @@ use std::time::{Duration, Instant};
 use term::{Term, atom, string, tuple};
 
 pub use address::{Address, Cookie, epmd_port};
-pub use kit::Kit;
+pub use kit::{Kit, RELAY};
 
 /// How long another user's host may take to leave a node.
 const TURN: Duration = Duration::from_secs(60);
@@ -41,7 +40,18 @@ impl Node {
         Ok(self.0.call("erlang", "nodes", [])?.elements().iter().filter_map(Term::text).collect())
     }
 
-    fn fact(&mut self, name: &str) -> Result<String> {
+    /// An exception comes back as `{badrpc, _}`, or an empty list.
+    pub fn call<const N: usize>(
+        &mut self,
+        module: &str,
+        function: &str,
+        arguments: [Term; N],
+    ) -> Result<Term> {
+        self.0.call(module, function, arguments)
+    }
+
+    /// What `erlang:system_info/1` says, as text.
+    pub fn fact(&mut self, name: &str) -> Result<String> {
         Ok(self.0.call("erlang", "system_info", [atom(name)])?.text().unwrap_or_default())
     }
 

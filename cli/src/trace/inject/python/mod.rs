@@ -4,6 +4,7 @@
 mod remote_exec;
 mod runtime;
 
+use super::Alarm;
 use anyhow::{Context, Result, bail, ensure};
 use runtime::Runtime;
 use std::os::unix::fs::MetadataExt;
@@ -27,25 +28,25 @@ pub fn prepare(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Asks a process that does not listen to start to, without waiting for that. False if it is no
-/// Python; an error, which says what to do, if it is one and cannot be asked.
-pub fn wake(pid: i32) -> Result<bool> {
-    let Some(address) = runtime::locate(pid) else { return Ok(false) };
+/// `None` if it is no Python; an error, which says what to do, if it is one and cannot be asked.
+pub fn alarm(pid: i32) -> Result<Option<Alarm>> {
+    let Some(address) = runtime::locate(pid) else { return Ok(None) };
     let folder = boot_folder()?;
     let advice = format!(
         "restart it with PYTHONPATH={}, which leaves tracetap dormant in it, or have it import tracetap; or start it with -c",
         folder.display()
     );
     let runtime = Runtime::open(pid, address).with_context(|| {
-        format!("it is a Python without tracetap, and its memory cannot be reached; run tracetap as root, or {advice}")
+        format!("it is a Python without tracetap, and its memory cannot be reached, as under kernel.yama.ptrace_scope; run tracetap as root, or {advice}")
     })?;
     if let Some(why) = runtime.refusal()? {
         bail!("it has not loaded tracetap, and {why}; {advice}");
     }
     let script = folder.join("wake.py");
     ensure!(can_read(pid, &script), "it cannot read {}; install tracetap where it can", script.display());
-    remote_exec::request(&runtime, &script).context("cannot ask it to load tracetap")?;
-    Ok(true)
+    Ok(Some(Box::new(move || {
+        remote_exec::request(&runtime, &script).context("cannot ask it to load tracetap")
+    })))
 }
 
 /// Whether the process sees the same file there, and has the permissions. If it had not, the error would

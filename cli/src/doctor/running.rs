@@ -1,0 +1,77 @@
+//! Whether what is already running can be attached to.
+
+use super::vm::Language;
+use super::{Finding, Sheet, node};
+use crate::arguments::Target;
+use crate::trace::link::Link;
+use crate::trace::node::Cookie;
+use crate::trace::reach::{self, Way};
+use anyhow::{Result, bail};
+use std::fs;
+use std::os::unix::net::UnixStream;
+use tracetap_core::control::{Command, Report};
+use tracetap_core::text::counted;
+
+const MOST_NAMED: usize = 10;
+
+pub fn examine(target: &Target, sheet: &mut Sheet) -> Result<()> {
+    for (name, (way, _)) in reach::find(target)? {
+        let findings = match way {
+            Err(error) => vec![Finding::of("reach", Err(error))],
+            Ok(Way::Socket(stream)) => vec![Finding::of("reach", greet(stream))],
+            Ok(Way::Asleep(..)) => vec![Finding::ok("reach", "it does not listen yet, and -p can ask it to")],
+            Ok(Way::Node(node, address)) => node::examine(node, &address),
+        };
+        sheet.add(&name, findings)?;
+    }
+    Ok(())
+}
+
+fn greet(stream: UnixStream) -> Result<String> {
+    let (link, mut reports) = Link::greet(stream)?;
+    link.send(&Command::Status);
+    let Some(Report::Standings(tracers)) = reports.next() else { bail!("it stopped answering") };
+    link.hang_up();
+    Ok(format!("it has tracetap loaded and answers, with {} on it", counted(tracers.len() as u64, "tracer")))
+}
+
+/// What can be told of this machine without contacting anything.
+pub fn survey(target: &Target) -> Vec<Finding> {
+    let cookie = match Cookie::given(target.cookie.as_deref()).map_or_else(Cookie::of_user, Ok) {
+        Ok(cookie) => Finding::ok("cookie", format!("--node takes its cookie from {}", cookie.source)),
+        Err(why) => Finding::note("cookie", format!("for --node there is {why}")),
+    };
+    [Some(cookie), ptrace(), Some(vms())].into_iter().flatten().collect()
+}
+
+fn ptrace() -> Option<Finding> {
+    let scope: u8 = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?.trim().parse().ok()?;
+    let who = match scope {
+        1 | 2 if !rustix::process::geteuid().is_root() => "only root",
+        3 => "nobody",
+        _ => return None,
+    };
+    let text =
+        format!("kernel.yama.ptrace_scope is {scope}, so {who} can reach a Python 3.14 that lacks tracetap");
+    Some(Finding::note("ptrace", text))
+}
+
+fn vms() -> Finding {
+    let vm = |entry: fs::DirEntry| {
+        let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
+        let program = fs::read_link(entry.path().join("exe")).ok()?;
+        Language::of(&program).and(Some(format!("{pid} ({})", program.file_name()?.display())))
+    };
+    let mut all: Vec<_> = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(vm).collect();
+    let count = counted(all.len() as u64, "running VM");
+    if all.len() > MOST_NAMED {
+        all.splice(MOST_NAMED.., ["...".into()]);
+    }
+    match all.is_empty() {
+        true => Finding::note("running", "you can see no running VM"),
+        false => Finding::note(
+            "running",
+            format!("you can see {count}: {}; doctor -p PID checks one", all.join(", ")),
+        ),
+    }
+}
