@@ -5,7 +5,6 @@ use crate::{output, parts};
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
-use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -38,7 +37,7 @@ pub fn run(question: &Installation) -> Result<u8> {
         Installation::Man { folder } => clap_mangen::generate_to(Line::command(), folder)
             .with_context(|| format!("cannot write in {}", folder.display()))?,
     }
-    let mut out = output::open(None, &mut File::options())?;
+    let mut out = output::stdout();
     out.write_all(&text)?;
     out.flush()?;
     Ok(0)

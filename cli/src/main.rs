@@ -9,6 +9,7 @@ mod json;
 mod output;
 mod parts;
 mod profile;
+mod program;
 mod report;
 mod roster;
 mod scripts;

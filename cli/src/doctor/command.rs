@@ -2,9 +2,9 @@
 
 use super::vm::{self, Language};
 use super::{Finding, Sheet};
+use crate::program::{self, interpreter_line};
 use anyhow::{Context, Result, ensure};
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 /// The `erl` beside one of these runs it, or else the one on the PATH.
@@ -35,7 +35,7 @@ fn find_vm(words: &[String]) -> Result<Option<(Language, PathBuf, Vec<String>)>>
         is_direct = false;
     }
     if is_tool(&program) {
-        program = vm::locate(&program.with_file_name("erl")).map_or_else(|| locate("erl"), Ok)?;
+        program = program::locate(&program.with_file_name("erl")).map_or_else(|| locate("erl"), Ok)?;
     }
     let Some(language) = Language::of(&program) else { return Ok(None) };
     let flags = telling_flags(language, &arguments);
@@ -47,7 +47,7 @@ fn find_vm(words: &[String]) -> Result<Option<(Language, PathBuf, Vec<String>)>>
 }
 
 fn locate(program: &str) -> Result<PathBuf> {
-    vm::locate(program.as_ref()).with_context(|| {
+    program::locate(program.as_ref()).with_context(|| {
         format!("no program '{program}'; check its name, that it may be executed, and the PATH")
     })
 }
@@ -67,15 +67,6 @@ fn find_program(words: &[String]) -> Result<(PathBuf, Vec<String>)> {
         );
     }
     Ok((locate(program)?, arguments.into()))
-}
-
-fn interpreter_line(program: &Path) -> Option<Vec<String>> {
-    let mut start = Vec::new();
-    File::open(program).ok()?.take(256).read_to_end(&mut start).ok()?;
-    let text = String::from_utf8_lossy(&start);
-    let words: Vec<_> =
-        text.strip_prefix("#!")?.lines().next()?.split_whitespace().map(String::from).collect();
-    (!words.is_empty()).then_some(words)
 }
 
 /// The flags with which a VM ignores its environment. They may be bundled with others that take no value.

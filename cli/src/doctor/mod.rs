@@ -4,8 +4,8 @@
 //! worded as theirs are.
 
 mod command;
-mod installation;
 mod node;
+mod parts;
 mod running;
 mod vm;
 
@@ -93,7 +93,7 @@ impl Sheet {
 /// The exit status is 1 if there is a problem.
 pub fn run(Doctor { target, json }: &Doctor) -> Result<u8> {
     let mut sheet = Sheet { out: output::stdout(), json: *json, has_problem: false };
-    sheet.add(concat!("tracetap ", env!("CARGO_PKG_VERSION")), installation::examine())?;
+    sheet.add(concat!("tracetap ", env!("CARGO_PKG_VERSION")), parts::examine())?;
     if target.is_none() {
         vm::examine_path(&mut sheet)?;
         sheet.add("this machine", running::survey(target))?;

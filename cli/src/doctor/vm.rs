@@ -2,10 +2,10 @@
 
 use super::{Finding, Sheet};
 use crate::parts;
+use crate::program::locate;
 use crate::trace::node::Kit;
 use anyhow::{Context, Result, bail, ensure};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Output};
 use std::{env, io};
 
@@ -74,18 +74,6 @@ impl Language {
             }
         })
     }
-}
-
-/// Where a command's program is, as `execvp` would find it.
-pub fn locate(program: &Path) -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let places: Vec<_> = match program.components().count() {
-        1 => env::split_paths(&path).map(|folder| folder.join(program)).collect(),
-        _ => vec![program.into()],
-    };
-    places
-        .into_iter()
-        .find(|file| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0))
 }
 
 /// Each language's VM that the PATH leads to.

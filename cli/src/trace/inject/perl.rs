@@ -4,10 +4,9 @@
 //! speak of Perl, or the command is a Perl program and they speak of no other language.
 
 use super::{Alarm, Purpose, names_provider};
-use crate::parts;
+use crate::{parts, program};
 use anyhow::{Result, bail};
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
@@ -24,16 +23,8 @@ fn is_perl(path: &Path) -> bool {
 
 /// Whether the first line of the program names perl.
 fn is_script(program: &Path) -> bool {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders = env::split_paths(&path).filter(|_| program.components().count() == 1);
-    let found =
-        folders.map(|folder| folder.join(program)).chain([program.into()]).find(|file| file.is_file());
-    let mut start = Vec::new();
-    let _ = found.map(|file| fs::File::open(file)?.take(256).read_to_end(&mut start));
-    let line = start.strip_prefix(b"#!").and_then(|rest| rest.split(|byte| *byte == b'\n').next());
-    line.unwrap_or_default()
-        .split(u8::is_ascii_whitespace)
-        .any(|word| is_perl(OsStr::from_bytes(word).as_ref()))
+    let line = program::locate(program).and_then(|file| program::interpreter_line(&file));
+    line.into_iter().flatten().any(|word| is_perl(word.as_ref()))
 }
 
 fn is_wanted(command: &Command, pipelines: &str) -> bool {
