@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 # Work with known totals, for the ready scripts.
 use v5.26;
 use warnings;
