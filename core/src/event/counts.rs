@@ -8,33 +8,45 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 const PLACES: usize = 256;
 
-/// Each probe has one place, which follows from its number and is the first comer's for good. Only the
-/// lane's thread writes them, so a count needs no atomic operation; and it never falls.
-pub struct Counts([(AtomicPtr<Probe>, AtomicU64); PLACES]);
+/// Only the lane's thread writes them, so a count needs no atomic operation; and it never falls.
+pub struct Counts {
+    /// Each probe has one place, which follows from its number and is the first comer's for good.
+    places: [(AtomicPtr<Probe>, AtomicU64); PLACES],
+    /// The events that the tracer has [skipped](super::skips), and how many of those its keeper knows of.
+    pub skipped: AtomicU64,
+    skipped_before: AtomicU64,
+}
+
+/// Adds one to a count that only this thread writes.
+#[inline(always)]
+pub fn count(counter: &AtomicU64) {
+    counter.store(counter.load(Relaxed) + 1, Relaxed);
+}
 
 impl Counts {
     pub fn new() -> Self {
-        Self([const { (AtomicPtr::new(ptr::null_mut()), AtomicU64::new(0)) }; PLACES])
+        let places = [const { (AtomicPtr::new(ptr::null_mut()), AtomicU64::new(0)) }; PLACES];
+        Self { places, skipped: 0.into(), skipped_before: 0.into() }
     }
 
-    /// False if the place is another probe's, so that the backend must be called after all.
-    #[inline(always)]
-    pub fn add(&self, probe: &'static Probe) -> bool {
-        let (place, count) = &self.0[probe.id().0 as usize % PLACES];
-        let owner = place.load(Relaxed);
-        if !ptr::eq(owner, probe) {
-            if !owner.is_null() {
-                return false;
-            }
+    /// The probe's count. `None` if the place is another probe's, so that the backend must be called after all.
+    pub fn of(&self, probe: &'static Probe) -> Option<&AtomicU64> {
+        let (place, count) = &self.places[probe.id().0 as usize % PLACES];
+        if place.load(Relaxed).is_null() {
             // Release: the keeper sees the probe whole.
             place.store(ptr::from_ref(probe).cast_mut(), Release);
         }
-        count.store(count.load(Relaxed) + 1, Relaxed);
-        true
+        ptr::eq(place.load(Relaxed), probe).then_some(count)
+    }
+
+    /// For the keeper: how many have been skipped since it last asked.
+    pub fn newly_skipped(&self) -> u64 {
+        let skipped = self.skipped.load(Relaxed);
+        skipped - self.skipped_before.swap(skipped, Relaxed)
     }
 
     pub fn totals(&self) -> impl Iterator<Item = (&'static Probe, u64)> {
-        self.0.iter().filter_map(|(place, count)| {
+        self.places.iter().filter_map(|(place, count)| {
             // SAFETY: a place holds null or a probe, which is never freed.
             Some((unsafe { place.load(Acquire).as_ref() }?, count.load(Relaxed)))
         })

@@ -1,15 +1,15 @@
 //! Takes one event along its probe's route.
 
+use super::counts::count;
 use super::firing::Firing;
 use super::lane::{Half, Lane};
-use super::route::{Saving, Step, Stop, Tracking};
+use super::route::{Step, Stop, Tracking};
 use super::thread::Thread;
 use crate::board::ROUTES;
 use crate::host::{Filter, Source};
 use crate::probe::Probe;
 use crate::results::summary::Loss;
 use crate::tracer::live::Live;
-use std::slice::Iter;
 use tracetap_abi::raw::{TT_KEEP, TT_PASS, tt_status};
 
 /// Offers an event to each tracer that wants its probe.
@@ -18,42 +18,19 @@ pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
     let Some(thread) = Thread::current() else { return };
     let Some(mut passage) = thread.enter() else { return reentered(probe) };
     thread.meter.fire();
-    let mut stops = passage.stops(probe.id());
-    while let Some(stop) = stops.clone().next() {
-        // SAFETY: the stops were found within this passage.
-        unsafe {
-            if !save(thread, stop, probe, source) {
-                return offer(thread, stops, probe, source);
-            }
-        }
-        stops.next();
+    let route = passage.route(probe.id());
+    let savers = if source.weight() == 1.0 && !source.is_counted() { route.savers() } else { &[] };
+    let mut saved = 0;
+    for saver in savers.iter().take_while(|saver| !saver.skips || thread.take_skip(saver.slot)) {
+        // SAFETY: the saver was found within this passage.
+        count(unsafe { &*saver.count });
+        thread.meter.visit(saver.slot);
+        saved += 1;
     }
-}
-
-/// Deals with an event by the stop's saving. If that cannot be done, it does nothing, and returns false.
-///
-/// # Safety
-/// The stop must have been found within the thread's present passage.
-#[inline(always)]
-unsafe fn save(thread: &Thread, stop: &Stop, probe: &'static Probe, source: &impl Source) -> bool {
-    let (slot, saving) = (stop.slot, stop.saving);
-    if saving == Saving::None {
-        return false;
+    if let Some(stops @ [_, ..]) = route.stops().get(saved..) {
+        // SAFETY: so were the stops.
+        unsafe { offer(thread, stops, probe, source) };
     }
-    // SAFETY: the tracer outlives the passage, and the thread is our own.
-    let Some(side) = unsafe { &*stop.tracer }.gate.open_side() else { return false };
-    // SAFETY: as above.
-    let Some(lane) = (unsafe { Lane::of(thread, slot) }) else { return false };
-    let is_saved = if saving == Saving::Counts {
-        source.is_counted() || source.weight() == 1.0 && lane.counts.add(probe)
-    } else {
-        // SAFETY: the gate has said that the half is this thread's to write.
-        thread.take_skip(slot).then(|| unsafe { (*lane.side(side)).tally.offered += 1 }).is_some()
-    };
-    if is_saved {
-        thread.meter.visit(slot);
-    }
-    is_saved
 }
 
 /// Makes the event that backends are lent, and takes it to each stop.
@@ -61,7 +38,7 @@ unsafe fn save(thread: &Thread, stop: &Stop, probe: &'static Probe, source: &imp
 /// # Safety
 /// The stops must have been found within the thread's present passage.
 #[inline(always)]
-unsafe fn offer<S: Source>(thread: &'static Thread, stops: Iter<Stop>, probe: &'static Probe, source: &S) {
+unsafe fn offer<S: Source>(thread: &'static Thread, stops: &[Stop], probe: &'static Probe, source: &S) {
     let mut firing = Firing::new(thread, probe, source);
     for stop in stops {
         // SAFETY: the caller's promise.
@@ -87,7 +64,7 @@ unsafe fn offer<S: Source>(thread: &'static Thread, stops: Iter<Stop>, probe: &'
 pub fn fire_at<S: Source>(address: usize, probe: &'static Probe, source: &S) {
     let Some(thread) = Thread::current() else { return };
     let Some(mut passage) = thread.enter() else { return reentered(probe) };
-    let stop = passage.stops(probe.id()).find(|stop| stop.tracer.addr() == address);
+    let stop = passage.route(probe.id()).stops().iter().find(|stop| stop.tracer.addr() == address);
     // SAFETY: the stop was found within this passage.
     if let Some((stop, (tracer, half))) = stop.and_then(|stop| Some((stop, unsafe { arrive(thread, stop) }?)))
     {

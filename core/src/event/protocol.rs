@@ -130,7 +130,7 @@ impl Gate {
     }
 }
 
-/// How many times the routes have been published.
+/// How many times the routes have been published, or a gate has opened or closed.
 pub struct Edition(pub AtomicU64);
 
 impl Edition {

@@ -40,7 +40,6 @@ pub enum Saving {
     Counts,
     /// It may be one that the tracer [skips](super::skips).
     Skips,
-    None,
 }
 
 /// What one tracer needs of one probe's events: all that a host can plan by.
@@ -65,7 +64,7 @@ pub struct Stop {
     pub tracer: *const Live,
     pub steps: Arc<[Step]>,
     pub slot: u8,
-    pub saving: Saving,
+    pub saving: Option<Saving>,
     /// Its step, if it has just one, and no limit, filter, skips or calls to track.
     pub only_step: Option<Step>,
     pub tracking: Tracking,
@@ -101,9 +100,18 @@ pub struct Routes(Vec<Arc<[Option<Route>; PAGE]>>);
 
 impl Routes {
     #[inline]
-    pub fn stops(&self, ProbeId(id): ProbeId) -> &[Stop] {
-        let route = self.0.get(id as usize / PAGE).and_then(|page| page[id as usize % PAGE].as_ref());
-        route.map_or(&[], |route| &route.stops)
+    fn route(&self, ProbeId(id): ProbeId) -> Option<&Route> {
+        self.0.get(id as usize / PAGE)?[id as usize % PAGE].as_ref()
+    }
+
+    #[inline]
+    pub fn probe(&self, id: ProbeId) -> Option<&'static Probe> {
+        Some(self.route(id)?.probe)
+    }
+
+    #[inline]
+    pub fn stops(&self, probe: ProbeId) -> &[Stop] {
+        self.route(probe).map_or(&[], |route| &route.stops)
     }
 
     pub fn stop(&self, probe: ProbeId, tracer: &Live) -> Option<&Stop> {
@@ -135,7 +143,8 @@ impl Routes {
         let stops = self.stops(probe.id());
         if stops.iter().all(|other| other.tracer != stop.tracer) {
             let mut stops = stops.to_vec();
-            stops.insert(stops.partition_point(|other| other.saving <= stop.saving), stop);
+            let rank = |stop: &Stop| (stop.saving.is_none(), stop.saving);
+            stops.insert(stops.partition_point(|other| rank(other) <= rank(&stop)), stop);
             self.set(probe, stops);
         }
     }

@@ -68,7 +68,11 @@ impl Watch {
         let ask = || {
             let thread = Thread::current()?;
             let mut passage = thread.enter()?;
-            let stop = passage.stops(ProbeId((self.0 >> 8) as u32)).find(|stop| stop.slot == self.0 as u8)?;
+            let stop = passage
+                .route(ProbeId((self.0 >> 8) as u32))
+                .stops()
+                .iter()
+                .find(|stop| stop.slot == self.0 as u8)?;
             // SAFETY: the stop was found within this passage, and the half is this thread's to write.
             unsafe {
                 let (tracer, half) = arrive(thread, stop)?;

@@ -3,8 +3,8 @@
 use super::firing::Scratch;
 use super::lane::Lane;
 use super::protocol::{self, Mark};
-use super::route::{Routes, Stop};
-use super::view::View;
+use super::route::Routes;
+use super::view::{Recent, View};
 use crate::board::MOST_TRACERS;
 use crate::os;
 use crate::probe::ProbeId;
@@ -12,7 +12,6 @@ use crate::tracer::overhead::Meter;
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::ptr;
-use std::slice::Iter;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, fence};
@@ -157,8 +156,10 @@ impl Passage<'_> {
     }
 
     #[inline(always)]
-    pub fn stops(&mut self, probe: ProbeId) -> Iter<'_, Stop> {
-        self.view().stops(probe)
+    pub fn route(&mut self, probe: ProbeId) -> &Recent {
+        let thread = self.thread;
+        // SAFETY: this is the passage.
+        unsafe { self.view().of(thread, probe) }
     }
 }
 

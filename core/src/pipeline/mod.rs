@@ -202,7 +202,7 @@ pub fn rewrite<E>(
     }
     let (probes, _) = split(text);
     let words = changed.iter().flat_map(|stage| {
-        let options = stage.options.iter().map(|(name, value)| format!("{name}={}", word(value)));
+        let options = stage.options.iter().map(|(name, value)| format!("{}={}", word(name), word(value)));
         ["|".into(), word(&stage.backend)].into_iter().chain(options)
     });
     Ok(probes.to_string() + &words.collect::<Vec<_>>().join(" "))

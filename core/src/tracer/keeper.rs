@@ -95,6 +95,7 @@ impl<'a> Keeper<'a> {
         self.read();
         self.counted.growth(self.live);
         self.live.gate.open();
+        board::EDITION.advance();
     }
 
     /// Takes the tracer, whose gate is closed, off the board, and frees its lanes.
@@ -320,7 +321,9 @@ impl<'a> Keeper<'a> {
             .into_iter()
             .zip(&live.missed)
             .for_each(|(loss, missed)| tally.lose(loss, missed.swap(0, Relaxed)));
-        tally.offered = tally.dropped();
+        // SAFETY: this is the keeper.
+        let lanes = threads::all().filter_map(|thread| unsafe { Lane::of(thread, live.slot.0) });
+        tally.offered = tally.dropped() + lanes.map(|lane| lane.counts.newly_skipped()).sum::<u64>();
         for half in &mut halves {
             tally.absorb(&mem::take(&mut half.tally));
             self.take_rows(half, &mut tally);

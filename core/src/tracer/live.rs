@@ -4,7 +4,7 @@ use super::offer::Wish;
 use super::setup::Blueprint;
 use super::stage::Stage;
 use super::stream::Stream;
-use crate::board::{MOST_TRACERS, Slot};
+use crate::board::{EDITION, MOST_TRACERS, Slot};
 use crate::budget::Budget;
 use crate::control::Request;
 use crate::error::{Result, refuse};
@@ -189,6 +189,7 @@ impl Live {
     #[cold]
     pub fn stop(&self, why: Stopped) {
         if self.gate.close() {
+            EDITION.advance();
             let _ = self.stopped.set(why);
         }
         self.keeper.unpark();

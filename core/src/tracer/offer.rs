@@ -184,9 +184,9 @@ impl Live {
                 demand = Demand { reads: demand.reads, arguments: demand.arguments, ..Demand::default() };
             }
             let saving = match demand {
-                Demand { only_counts: true, .. } => Saving::Counts,
-                Demand { skips: true, .. } if self.filter.is_none() => Saving::Skips,
-                _ => Saving::None,
+                Demand { only_counts: true, .. } => Some(Saving::Counts),
+                Demand { skips: true, .. } if self.filter.is_none() => Some(Saving::Skips),
+                _ => None,
             };
             Some((
                 probe,

@@ -6,6 +6,7 @@
 
 use super::live::Live;
 use crate::board::{self, MOST_TRACERS};
+use crate::event::counts::count;
 use crate::event::thread::{self as threads, Thread};
 use crate::fork::PerProcess;
 use crate::host;
@@ -47,11 +48,6 @@ pub(crate) struct Meter {
     visits: [AtomicU64; MOST_TRACERS],
     /// The events that the host has turned away on each tracer's behalf.
     discards: [AtomicU64; MOST_TRACERS],
-}
-
-#[inline]
-fn count(counter: &AtomicU64) {
-    counter.store(counter.load(Relaxed) + 1, Relaxed);
 }
 
 impl Meter {
