@@ -1,7 +1,7 @@
 //! Descriptions and pipelines.
 
 use tracetap_core::description::Description;
-use tracetap_core::pipeline::{Pipeline, StageText, conceal, expand, quote};
+use tracetap_core::pipeline::{Pipeline, StageText, conceal, expand, quote, rewrite};
 use tracetap_core::probe::{Place, Probe, Shape};
 
 fn probe(module: &str, function: &str, alias: &str) -> &'static Probe {
@@ -125,4 +125,14 @@ fn the_environment_fills_in_secrets_and_urls() {
         ["x://me:tracetap%2Dcore@tracetap-core/", "${ tracetap-core", "tracetap-core", &format!("a{name}")]
     );
     assert!(options("token=${TRACETAP_UNSET}").unwrap_err().to_string().starts_with("${TRACETAP_UNSET}: "));
+}
+
+#[test]
+fn a_rewritten_pipeline_keeps_odd_names_and_empty_words() {
+    let text = "a | '' 'odd name'= '|'=1";
+    let add = |stage: &mut StageText| stage.options.push(("added".into(), "a b".into()));
+    let rewritten = rewrite(text, |stage| (add(stage), Ok::<_, ()>(())).1).unwrap();
+    let mut stages = Pipeline::parse(text).unwrap().stages;
+    stages.iter_mut().for_each(add);
+    assert_eq!(Pipeline::parse(&rewritten).unwrap().stages, stages);
 }

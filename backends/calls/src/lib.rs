@@ -13,6 +13,7 @@ use tracetap_abi::{
     export_backend,
 };
 use tracetap_erlang_notation::{DEEPEST, Record, Style, Syntax, is_compiler_made};
+use tracetap_heap as _;
 
 /// What is done for a function. Each word of `on=` is the bit at its place here.
 const WORDS: [&str; 8] = ["entry", "return", "stack", "time", "count", "elixir", "all", "only"];

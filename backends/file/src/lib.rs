@@ -11,6 +11,7 @@ use destination::{Destination, Place, Wishes};
 use std::ffi::CStr;
 use std::time::Duration;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
+use tracetap_heap as _;
 use tracetap_recorder::{self as recorder, Options, Patience, Recorder, Thread};
 
 const PATIENCE: Patience = Patience::Stalled(Duration::from_secs(2));

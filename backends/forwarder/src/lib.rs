@@ -13,6 +13,7 @@ use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::Duration;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
+use tracetap_heap as _;
 use tracetap_recorder::{self as recorder, Options, Patience, Recorder, Thread};
 use url::Url;
 

@@ -11,6 +11,7 @@ use std::ffi::CStr;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
 use tracetap_dlang::runtime::{Runtime, Scratch};
 use tracetap_dlang::{ProbeInfo, Promises};
+use tracetap_heap as _;
 
 struct Script(Runtime);
 

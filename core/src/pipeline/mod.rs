@@ -211,7 +211,7 @@ pub fn rewrite<E>(
 fn word(text: &str) -> String {
     let is_plain =
         text.chars().all(|character| character.is_alphanumeric() || "./_-,{}:@*+?".contains(character));
-    if is_plain { text.into() } else { quote(text) }
+    if is_plain && !text.is_empty() { text.into() } else { quote(text) }
 }
 
 /// A value, quoted for a pipeline.

@@ -13,3 +13,5 @@ mod probes;
 mod rows;
 mod tracer;
 mod values;
+
+use tracetap_heap as _;

@@ -157,13 +157,17 @@ fn a_busy_program_stays_right_while_tracers_come_and_go_and_clients_are_killed()
     let time = env::var("SOAK").ok().map(|time| humantime::parse_duration(&time).unwrap());
     let seed = env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
     let only = env::var("ONLY").unwrap_or_default();
-    let vms = VMS[..if time.is_some() { VMS.len() } else { 3 }].iter();
-    thread::scope(|scope| {
-        for (seed, vm) in (seed..).zip(vms).filter(|(_, vm)| format!("{vm:?}").contains(&only)) {
-            thread::Builder::new()
-                .name(format!("{vm:?}"))
-                .spawn_scoped(scope, move || soak(*vm, seed, time))
-                .unwrap();
-        }
-    });
+    let vms = (seed..).zip(VMS).take(if time.is_some() { VMS.len() } else { 3 });
+    let chosen = vms.filter(|(_, vm)| format!("{vm:?}").contains(&only));
+    // Nodes are soaked apart from the others. One that is kept from the processor for three seconds takes
+    // its clients to have gone.
+    let (nodes, others) = chosen.partition(|(_, vm)| matches!(vm, Vm::Erlang(_)) && time.is_some());
+    for group in [nodes, others] as [Vec<_>; 2] {
+        thread::scope(|scope| {
+            for (seed, vm) in group {
+                let named = thread::Builder::new().name(format!("{vm:?}"));
+                named.spawn_scoped(scope, move || soak(vm, seed, time)).unwrap();
+            }
+        });
+    }
 }

@@ -23,3 +23,5 @@ mod profile;
 mod remote;
 mod server;
 mod user;
+
+use tracetap_heap as _;

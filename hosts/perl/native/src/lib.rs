@@ -20,3 +20,5 @@ mod stack;
 mod subs;
 mod user;
 mod values;
+
+use tracetap_heap as _;

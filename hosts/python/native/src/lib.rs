@@ -14,3 +14,5 @@ mod profile;
 mod python;
 mod tasks;
 mod user;
+
+use tracetap_heap as _;

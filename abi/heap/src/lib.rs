@@ -1,0 +1,99 @@
+//! The allocator of each of tracetap's libraries that says `use tracetap_heap as _`.
+//!
+//! They share `malloc` with the traced program. Once glibc has freed a large block, it takes all blocks of
+//! that size from its arenas, the program's too, and keeps them there when they are freed. Tracers' threads
+//! come and go, so every arena would grow to hold a tracer's buffers for good. Here a large block is a
+//! mapping of its own, which `malloc` never hears of.
+
+#![allow(unsafe_code, reason = "it is the boundary with the system's memory")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::ptr;
+
+const LARGE: usize = 32 << 10;
+const LEAST_PAGE: usize = 4 << 10;
+
+struct Heap;
+
+#[global_allocator]
+static HEAP: Heap = Heap;
+
+fn is_mapped(size: usize, layout: Layout) -> bool {
+    size >= LARGE && layout.align() <= LEAST_PAGE
+}
+
+fn block(address: *mut libc::c_void) -> *mut u8 {
+    if address == libc::MAP_FAILED { ptr::null_mut() } else { address.cast() }
+}
+
+/// Its bytes are zero.
+fn map(size: usize) -> *mut u8 {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the kernel chooses a place that is free.
+    block(unsafe { libc::mmap(ptr::null_mut(), size, access, kind, -1, 0) })
+}
+
+// SAFETY: a block's layout, which its owner gives back with it, says where it came from.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        if is_mapped(layout.size(), layout) { map(layout.size()) } else { unsafe { System.alloc(layout) } }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        if is_mapped(layout.size(), layout) {
+            map(layout.size())
+        } else {
+            unsafe { System.alloc_zeroed(layout) }
+        }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if is_mapped(layout.size(), layout) {
+                libc::munmap(start.cast(), layout.size());
+            } else {
+                System.dealloc(start, layout);
+            }
+        }
+    }
+
+    unsafe fn realloc(&self, start: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's promise, which is also that the size suits the alignment.
+        unsafe {
+            match (is_mapped(layout.size(), layout), is_mapped(size, layout)) {
+                (false, false) => System.realloc(start, layout, size),
+                (true, true) => block(libc::mremap(start.cast(), layout.size(), size, libc::MREMAP_MAYMOVE)),
+                _ => {
+                    let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+                    if !moved.is_null() {
+                        moved.copy_from_nonoverlapping(start, size.min(layout.size()));
+                        self.dealloc(start, layout);
+                    }
+                    moved
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_keeps_its_bytes_at_every_size_and_a_large_one_is_not_malloc_s() {
+        let mut bytes = Vec::new();
+        for size in [100, LARGE - 1, LARGE, 50 * LARGE + 1, LARGE + 1, LARGE - 1, 100] {
+            bytes.extend((bytes.len()..size).map(|place| (place % 251) as u8));
+            bytes.truncate(size);
+            bytes.shrink_to_fit();
+            assert!(bytes.iter().enumerate().all(|(place, byte)| usize::from(*byte) == place % 251));
+            // A block that malloc has mapped begins after a header.
+            assert!(size < LARGE || bytes.as_ptr().addr() % LEAST_PAGE == 0);
+        }
+        assert!(vec![0u8; LARGE].iter().all(|byte| *byte == 0));
+    }
+}
