@@ -134,8 +134,17 @@ impl Site {
 }
 
 fn fire(probe: &'static Probe, arguments: &[Value]) {
-    if let Some(task) = thread() {
-        host::fire(probe, &Plain { task, arguments });
+    match Thread::known() {
+        Some(thread) => host::fire(probe, &Plain { task: thread.id.get().into(), arguments }),
+        None => fire_on_a_new_thread(probe, arguments),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn fire_on_a_new_thread(probe: &'static Probe, arguments: &[Value]) {
+    if Thread::current().is_some() {
+        fire(probe, arguments);
     }
 }
 

@@ -4,7 +4,8 @@ use super::counts::count;
 use super::firing::Firing;
 use super::lane::{Half, Lane};
 use super::route::{Step, Stop, Tracking};
-use super::thread::Thread;
+use super::thread::{Passage, Thread};
+use super::view::Recent;
 use crate::board::ROUTES;
 use crate::host::{Filter, Source};
 use crate::probe::Probe;
@@ -13,32 +14,66 @@ use crate::tracer::live::Live;
 use tracetap_abi::raw::{TT_KEEP, TT_PASS, tt_status};
 
 /// Offers an event to each tracer that wants its probe.
+///
+/// Each call here is the last thing done, so an event that no backend sees saves no register.
 #[inline]
 pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
-    let Some(thread) = Thread::current() else { return };
+    let Some(thread) = Thread::known() else { return fire_first(probe, source) };
     let Some(mut passage) = thread.enter() else { return reentered(probe) };
     thread.meter.fire();
-    let route = passage.route(probe.id());
-    let savers = if source.weight() == 1.0 && !source.is_counted() { route.savers() } else { &[] };
-    let mut saved = 0;
-    for saver in savers.iter().take_while(|saver| !saver.skips || thread.take_skip(saver.slot)) {
-        // SAFETY: the saver was found within this passage.
-        count(unsafe { &*saver.count });
+    match passage.recent(probe.id()) {
+        // SAFETY: it has been found within this passage.
+        Some(route) => unsafe { follow(passage, &*route, probe, source) },
+        None => find_and_follow(passage, probe, source),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn fire_first<S: Source>(probe: &'static Probe, source: &S) {
+    if Thread::current().is_some() {
+        fire(probe, source);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn find_and_follow<S: Source>(mut passage: Passage<'static>, probe: &'static Probe, source: &S) {
+    let route: *const Recent = passage.route(probe.id());
+    // SAFETY: it has been found within this passage.
+    unsafe { follow(passage, &*route, probe, source) }
+}
+
+/// Deals with the event for each saver, and offers it to the other stops.
+///
+/// # Safety
+/// The route must have been found within the passage.
+#[inline(always)]
+unsafe fn follow<S: Source>(passage: Passage<'static>, route: &Recent, probe: &'static Probe, source: &S) {
+    let (thread, mut saved) = (passage.thread, 0);
+    while let Some(saver) = route.savers().get(saved)
+        && if saver.skips { thread.take_skip(saver.slot) } else { source.weight() == 1.0 }
+    {
+        if saver.skips || !source.is_counted() {
+            // SAFETY: the caller's promise.
+            count(unsafe { &*saver.count });
+        }
         thread.meter.visit(saver.slot);
         saved += 1;
     }
-    if let Some(stops @ [_, ..]) = route.stops().get(saved..) {
-        // SAFETY: so were the stops.
-        unsafe { offer(thread, stops, probe, source) };
+    if saved < route.stops().len() {
+        // SAFETY: the caller's promise.
+        unsafe { offer(passage, &route.stops()[saved..], probe, source) };
     }
 }
 
 /// Makes the event that backends are lent, and takes it to each stop.
 ///
 /// # Safety
-/// The stops must have been found within the thread's present passage.
-#[inline(always)]
-unsafe fn offer<S: Source>(thread: &'static Thread, stops: &[Stop], probe: &'static Probe, source: &S) {
+/// The stops must have been found within the passage.
+#[inline(never)]
+unsafe fn offer<S: Source>(passage: Passage<'static>, stops: &[Stop], probe: &'static Probe, source: &S) {
+    let thread = passage.thread;
     let mut firing = Firing::new(thread, probe, source);
     for stop in stops {
         // SAFETY: the caller's promise.

@@ -91,6 +91,12 @@ impl Thread {
         CURRENT.get().or_else(Self::move_in)
     }
 
+    /// The same, but `None` too if it has yet to fire a probe.
+    #[inline(always)]
+    pub fn known() -> Option<&'static Self> {
+        CURRENT.get()
+    }
+
     #[cold]
     fn move_in() -> Option<&'static Self> {
         if os::is_forked() {
@@ -140,7 +146,7 @@ impl Thread {
 
 /// A thread's stay in one event. Whatever it finds through the routes lives until this is dropped.
 pub struct Passage<'a> {
-    thread: &'a Thread,
+    pub thread: &'a Thread,
     end: u64,
 }
 
@@ -155,11 +161,17 @@ impl Passage<'_> {
         self.view().routes()
     }
 
+    /// The probe's stops, if it has fired lately. They last until the passage is next used, or ends.
+    #[inline(always)]
+    pub fn recent(&mut self, probe: ProbeId) -> Option<*const Recent> {
+        self.view().recent(probe).map(ptr::from_ref)
+    }
+
     #[inline(always)]
     pub fn route(&mut self, probe: ProbeId) -> &Recent {
         let thread = self.thread;
         // SAFETY: this is the passage.
-        unsafe { self.view().of(thread, probe) }
+        unsafe { self.recent(probe).map_or_else(|| self.view().look_up(thread, probe), |recent| &*recent) }
     }
 }
 

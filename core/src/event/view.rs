@@ -76,23 +76,16 @@ impl View {
         &self.routes
     }
 
-    /// # Safety
-    /// It must be the view of the calling thread, which is within a passage.
     #[inline(always)]
-    pub unsafe fn of(&mut self, thread: &Thread, probe: ProbeId) -> &Recent {
-        let place = probe.0 as usize % RECENT;
-        if self.recent[place].probe != probe || self.recent[place].edition != EDITION.glance() {
-            // SAFETY: the caller's promise.
-            unsafe { self.look_up(thread, probe) };
-        }
-        &self.recent[place]
+    pub fn recent(&self, probe: ProbeId) -> Option<&Recent> {
+        let recent = &self.recent[probe.0 as usize % RECENT];
+        (recent.probe == probe && recent.edition == EDITION.glance()).then_some(recent)
     }
 
     /// # Safety
-    /// As for [`Self::of`].
-    #[cold]
+    /// It must be the view of the calling thread, which is within a passage.
     #[inline(never)]
-    unsafe fn look_up(&mut self, thread: &Thread, probe: ProbeId) {
+    pub unsafe fn look_up(&mut self, thread: &Thread, probe: ProbeId) -> &Recent {
         self.routes();
         let (stops, recent) = (self.routes.stops(probe), &mut self.recent[probe.0 as usize % RECENT]);
         (recent.probe, recent.edition, recent.stops, recent.saver_count) = (probe, self.edition, stops, 0);
@@ -110,5 +103,6 @@ impl View {
             *place = saver;
             recent.saver_count += 1;
         }
+        recent
     }
 }

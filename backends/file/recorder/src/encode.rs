@@ -53,6 +53,7 @@ impl Default for Encoder {
 impl Limits {
     /// The most bytes that an event can take. Its arguments, and its fields, may each pass their limit
     /// by one name, by the marks of each level, and by the numbers and field names that follow.
+    #[inline]
     pub fn largest_event(self) -> usize {
         self.size + self.size.max(LONGEST_STACK) + 8 * LONGEST_NAME
     }
