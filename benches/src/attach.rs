@@ -4,7 +4,6 @@ use crate::table::{Goal, Table};
 use crate::times::Times;
 use std::env;
 use std::hash::{BuildHasher, RandomState};
-use std::net::TcpListener;
 use std::process::Command;
 
 const SUBJECT: &str = "The longest pause of a node of 500,000 processes over an attach and a detach";
@@ -12,7 +11,7 @@ const SUBJECT: &str = "The longest pause of a node of 500,000 processes over an 
 const PEERS: [&str; 2] = ["nothing", "erlang:trace(all, ...)"];
 
 pub fn speed(table: &mut Table) {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let port = tracetap_tests::free_port().to_string();
     let cookie = format!("c{:x}", RandomState::new().hash_one(0));
     let mut erl = Command::new(env::var_os("ERL").unwrap_or("erl".into()));
     erl.current_dir(crate::release().join("bench"));

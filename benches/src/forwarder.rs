@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 /// A round has six times as many bytes as the buffer holds.
 const MILLISECONDS: u64 = 2000;
@@ -22,10 +22,8 @@ struct Server {
 
 impl Server {
     fn start() -> Self {
-        let cache =
-            env::var_os("XDG_CACHE_HOME").map_or(env::home_dir().unwrap().join(".cache"), PathBuf::from);
         let store = crate::release().join("bench/nats");
-        let mut command = Command::new(cache.join("tracetap/nats/usr/sbin/nats-server"));
+        let mut command = Command::new(tracetap_tests::installed("nats/usr/sbin/nats-server"));
         command.args(["-js", "-a", "127.0.0.1", "-p", "-1", "-sd"]).arg(&store).stderr(Stdio::piped());
         let mut process = command.spawn().unwrap();
         let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);

@@ -5,6 +5,7 @@ use crate::table::{Goal, Table};
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
+use std::thread;
 
 const SUBJECT: &str = "A Rust probe on two threads";
 const CASES: [&str; 4] = ["counter", "counter by=task", "sampler every=1000 | file", "file"];
@@ -47,8 +48,20 @@ pub fn speed(table: &mut Table) {
     assert!(shared_lines("counter every=1000000") > 0, "a count that is shared has not been seen to be");
     for backends in CASES {
         let time = |threads| time("fire", &firing(EVENTS, threads, backends, 1));
-        let gains: Vec<_> = (0..ROUNDS).map(|_| 2.0 * time(1) / time(2)).collect();
+        // Two virtual cores may be one real one. Two processes, which share nothing else, show what it allows.
+        let two_processes = || {
+            thread::scope(|scope| {
+                let other = scope.spawn(|| time(1));
+                time(1).max(other.join().unwrap())
+            })
+        };
+        let round = |_| {
+            let (one, two, apart) = (time(1), time(2), two_processes());
+            (2.0 * one / two, apart / two)
+        };
+        let (gains, shares): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
         table.figure(SUBJECT, backends, "times one thread's throughput", &gains, Goal::AtLeast(1.8));
+        table.figure(SUBJECT, backends, "times two processes' throughput", &shares, Goal::AtLeast(0.9));
         let shared = [shared_lines(backends) as f64];
         table.figure(SUBJECT, backends, "cache lines that both write", &shared, Goal::AtMost(0.0));
     }

@@ -76,7 +76,8 @@ pub fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> fmt::Result {
 /// The text with every control character spelt out, but those in `keep`.
 pub fn printable<'a>(text: &'a str, keep: &[char]) -> Cow<'a, str> {
     let harmful = |character: char| character.is_control() && !keep.contains(&character);
-    if !text.contains(harmful) {
+    let is_plain = text.bytes().fold(true, |so_far, byte| so_far & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(harmful) {
         return text.into();
     }
     let spell = |c: char| if harmful(c) { c.escape_default().to_string() } else { c.to_string() };

@@ -57,6 +57,17 @@ fn detach(world: Rc<World>) {
     assert_eq!(world.fire(&mut view), 0, "an event after the detach is taken");
 }
 
+fn detach_a_counter(world: Rc<World>) {
+    world.attach();
+    let (its, mut view) = (world.clone(), world.move_in());
+    assert_eq!(world.count(&mut view), 1, "an event after the attach is missed");
+    let thread = thread::spawn(move || (its.count(&mut view), view).1);
+    let mut keeper = world.keeper();
+    keeper.finish();
+    keeper.retire();
+    assert_eq!(world.count(&mut thread.join().unwrap()), 0, "an event after the detach is counted");
+}
+
 /// With `membarrier`, and without.
 fn holds(model: Model, waits: bool) -> bool {
     [true, false].into_iter().all(|has_membarrier| {
@@ -81,12 +92,12 @@ fn readings_never_race_with_events_and_sum_to_the_whole() {
 
 #[test]
 fn a_detach_loses_no_event_and_frees_nothing_in_use() {
-    assert!(holds(detach, true));
+    assert!(holds(detach, true) && holds(detach_a_counter, true));
 }
 
 #[test]
 fn a_keeper_that_does_not_wait_is_caught() {
-    assert!(!holds(read_and_reset, false) && !holds(detach, false));
+    assert!(!holds(read_and_reset, false) && !holds(detach, false) && !holds(detach_a_counter, false));
 }
 
 #[test]

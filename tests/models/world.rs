@@ -36,6 +36,8 @@ pub struct World {
 pub struct View {
     edition: u64,
     is_routed: bool,
+    /// Whether it has a way straight to the tracer's count, once that has been looked up.
+    saves: Option<bool>,
 }
 
 impl World {
@@ -62,7 +64,7 @@ impl World {
 
     /// As `View::latest`.
     fn latest_view(&self) -> View {
-        View { edition: self.edition.latest(), is_routed: self.is_routed.load(Relaxed) }
+        View { edition: self.edition.latest(), is_routed: self.is_routed.load(Relaxed), saves: None }
     }
 
     /// As `dispatch::fire`. Returns how many events the tracer has taken.
@@ -78,6 +80,18 @@ impl World {
         }
         self.mark.leave(end);
         side.is_some().into()
+    }
+
+    /// The same for a tracer that only counts, whose gate is read once in each edition.
+    pub fn count(&self, view: &mut View) -> u32 {
+        let end = self.mark.enter().unwrap();
+        if view.edition != self.edition.glance() {
+            *view = self.latest_view();
+        }
+        let saves = *view.saves.get_or_insert_with(|| view.is_routed && self.arrive().is_some());
+        assert!(!saves || self.is_allocated.get(), "a count has been kept in a lane that is freed");
+        self.mark.leave(end);
+        saves.into()
     }
 
     fn arrive(&self) -> Option<usize> {
@@ -96,6 +110,7 @@ impl World {
         self.route(true);
         self.has_begun.set(true);
         self.gate.open();
+        self.edition.advance();
     }
 
     pub fn keeper(&self) -> Keeper<'_> {
@@ -126,6 +141,7 @@ impl Keeper<'_> {
     /// As `Live::stop`, and the last reading. `None` if the tracer would warn of a stuck thread.
     pub fn finish(&mut self) -> Option<u32> {
         self.world.gate.close();
+        self.world.edition.advance();
         let count = self.read();
         self.stuck.is_empty().then_some(count)
     }

@@ -22,6 +22,9 @@ provider! {
         fn rebuilt();
         fn sampled();
         fn planned(number: u64);
+        fn crowded();
+        fn counted();
+        fn closing();
     }
 }
 
@@ -64,6 +67,33 @@ fn arguments_are_computed_only_while_the_probe_is_wanted() {
     assert_eq!(tracer.detach().offered, 1);
     fire();
     assert_eq!((computed.load(Relaxed), shop::lazy::enabled()), (1, false));
+}
+
+#[test]
+fn a_crowd_of_counters_and_samplers_on_one_probe_each_has_every_event() {
+    let backends = ["counter", "sampler every=10 | counter"].repeat(5);
+    let mut tracers: Vec<_> = backends.iter().map(|its| attach(&format!("shop:::crowded | {its}"))).collect();
+    for round in 1..=3 {
+        (0..1000).for_each(|_| fire!(shop::crowded()));
+        for (tracer, share) in tracers.iter().zip([1000, 100].into_iter().cycle()) {
+            assert_eq!(
+                (total(&tracer.read()), tracer.summary().offered),
+                (share * round, 1000 * round as u64)
+            );
+        }
+        tracers.drain(..2);
+    }
+}
+
+#[test]
+fn a_planned_count_ends_with_the_very_event_that_stops_its_tracer() {
+    let mut tracer =
+        attach("| script x=quiet text='shop:::counted { @ = count(); } shop:::closing { exit(0); }'");
+    let burst = || (0..1000).for_each(|_| fire!(shop::counted()));
+    burst();
+    fire!(shop::closing());
+    burst();
+    assert_eq!(tracer.detach().offered, 1001);
 }
 
 #[test]

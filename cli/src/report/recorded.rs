@@ -1,6 +1,7 @@
 //! Recorded values, written as they would have been live.
 
 use super::{Event, Recording};
+use std::cell::RefCell;
 use std::fmt::{self, Write};
 use tracetap_abi::Role;
 use tracetap_core::Datum;
@@ -40,11 +41,14 @@ impl Event<'_> {
 }
 
 fn bounded(width: usize, write: impl FnOnce(&mut Bounded) -> fmt::Result) -> String {
-    let mut buffer = vec![0; width];
-    let mut out = Bounded::new(&mut buffer);
-    // An error only says that the text has been cut.
-    let _ = write(&mut out);
-    String::from_utf8_lossy(out.finish()).into()
+    thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+    BUFFER.with_borrow_mut(|buffer| {
+        buffer.resize(width.max(buffer.len()), 0);
+        let mut out = Bounded::new(&mut buffer[..width]);
+        // An error only says that the text has been cut.
+        let _ = write(&mut out);
+        str::from_utf8(out.finish()).unwrap_or_default().into()
+    })
 }
 
 /// A value with its marks understood.
