@@ -96,7 +96,7 @@ fn trace_on_glibc_2_28(user: &mut User) {
     user.build(r#"cp "$CHECKOUT"/tests/packages/old-glibc.sh "$BUILD"/release/fixtures/served.beam ."#);
     let node = user.start_elsewhere(
         r#"./old-glibc.sh "$ERL" -noinput -sname old@localhost -setcookie old -start_epmd false \
-            -kernel inet_dist_use_interface {127,0,0,1} -eval 'io:format("up~n"), served:watch()'"#,
+            -kernel inet_dist_use_interface '{127,0,0,1}' -eval 'io:format("up~n"), served:watch()'"#,
     );
     node.await_output("up");
     let on_the_node = "--node old@localhost -t 'erlang:served:f:function-entry | counter'";
