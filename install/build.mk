@@ -10,11 +10,14 @@ HAS_OTP := true = list_to_integer(erlang:system_info(otp_release)) >= 25, \
 .PHONY: parts dist dist-build test-install install-lint
 
 # Only the hosts and the stock backends, in LIB. It runs on users' machines, so it installs nothing, leaves
-# out what there is no compiler for, and lets a newer compiler warn.
+# out what there is no working compiler for, and lets a newer compiler warn.
 parts: NEED := true
 parts: CARGO_BUILD = cargo build --release --locked $(PARTS)
+parts: export ERL_CRASH_DUMP_SECONDS := 0
 parts: python perl-files
-	if ERL_CRASH_DUMP_SECONDS=0 erl -noshell -eval '$(HAS_OTP)' &>/dev/null; then $(MAKE) -o native STRICT= erlang-host; fi
+	if erl -noshell -eval '$(HAS_OTP)' &>/dev/null; then \
+	  $(MAKE) -o native STRICT= HAS_ELIXIR=$$(elixir -e :ok &>/dev/null && echo yes) erlang-host; \
+	fi
 
 dist: dist-build
 	install/pack.sh $(DIST_BUILD)/release $(DIST)

@@ -22,6 +22,19 @@ pub fn assert_only_erlang_is_missing(user: &User, bin: &str) {
     }
 }
 
+/// The system's Elixir does not run on it, and must not fail the build.
+#[test]
+#[ignore = "make test-install"]
+fn cold_the_parts_build_on_the_newest_otp() {
+    let (user, parts) = (User::cold(), tempfile::tempdir().unwrap());
+    let (otp, parts) = (installed("otp-29/bin"), parts.path().display());
+    user.build(&format!(
+        r#"PATH='{}':$PATH; make -C "${{REPOSITORY#file://}}" parts LIB={parts}
+        ERL_LIBS={parts} erl -noshell -eval '{{ok, _}} = tracetap:attach("erlang:::message-send | counter"), halt().'"#,
+        otp.display()
+    ));
+}
+
 #[test]
 #[ignore = "make test-install"]
 fn cold_cargo_installs_one_file_that_is_the_whole_tool() {
