@@ -1,4 +1,7 @@
 // The ABI of tracetap backends. Generated from abi/src/raw; do not edit.
+//
+// A struct that starts with `size` may gain members at its end. In one that you make, set `size` to its
+// `sizeof`, name the members that you set, and leave the others zero. Pass over flags that you do not know.
 
 #pragma once
 
@@ -44,16 +47,16 @@ typedef int32_t tt_status;
 // What becomes of a row that has been visited.
 typedef uint32_t tt_row_fate;
 
-// What an argument holds, whatever the event.
+// What an argument holds, whatever the event. Take one that you do not know for `TT_TYPE_ANY`.
 typedef uint32_t tt_argument_type;
 
-// A probe's part in a call.
+// A probe's part in a call. Take one that you do not know for `TT_INSTANT`.
 typedef uint32_t tt_role;
 
-// How often a backend wants a probe's events.
+// How often a backend wants a probe's events. A core refuses an answer that it does not know.
 typedef uint32_t tt_interest;
 
-// What a table keeps for each key. Every kind also counts.
+// What a table keeps for each key. Every kind also counts. A core refuses one that it does not know.
 typedef uint32_t tt_table_kind;
 
 // What a value is.
@@ -97,16 +100,42 @@ typedef struct tt_setup {
   const struct tt_setting *settings;
   // The whole pipeline, as the user wrote it.
   const char *pipeline;
-  // The traced language: `erlang`, `python`, `perl` or `native`.
+  // The traced language: `erlang`, `python`, `perl`, `native`, or what another VM calls itself.
   const char *language;
+  // How the language writes values, for a reader that does not know it; or empty. These words, with a
+  // tab between each two: the start and end of a list; of a tuple; the end of a tuple of one; the start
+  // and end of a map; what parts elements; what parts a key from its value; the quote; what goes before
+  // quoted bytes; true; false; and nothing. More may follow.
+  const char *notation;
   // The node's name, or the machine's.
   const char *node;
+  // The name of the traced process's executable. Ask for this and the next four here, and not of the
+  // system: in a replay they are those that were recorded.
+  const char *program;
+  // The traced process.
+  uint32_t pid;
+  // Its parent.
+  uint32_t parent_pid;
+  // Its user.
+  uint32_t uid;
+  // Its group.
+  uint32_t gid;
   // Where the user stands: relative paths start here.
   const char *directory;
   // When the tracer was attached, on the clock of `time`.
   uint64_t start_time;
   // The same moment in nanoseconds since 1970.
   uint64_t start_wall_time;
+  // The events come from a recording, as fast as they are taken. No program waits for `trace`, so it
+  // should wait where it would otherwise drop.
+  bool is_replay;
+  // Set this to the number of 64-bit words wanted from `task_state`.
+  uint32_t task_words;
+  // Set this if `trace` never passes an event on, so that no `print` is implied after it.
+  bool keeps_events;
+  // Set `TT_READS_CALLER` and `TT_READS_STACK` here if any offer may be so answered. Code that is
+  // loaded later can fire before its probes are offered, and would otherwise lack them at first.
+  uint32_t reads;
   // Says why the callback is about to return `TT_FAIL`.
   void (*fail)(struct tt_setup *setup, struct tt_bytes message);
   // Declares a table of results with at most 16 keys, and returns its number for `aggregate`:
@@ -124,34 +153,8 @@ typedef struct tt_setup {
   // Changes a setting of the tracer, as `-x name=value` does, unless the user has given it.
   // On `TT_FAIL` the core has recorded why.
   tt_status (*configure)(struct tt_setup *setup, const char *name, const char *value);
-  // The table of the extension of this name, such as `tt_results` or `tt_mailboxes`; or NULL.
+  // The table of the extension of this name, such as `tracetap.results`; or NULL if this core has none.
   const void *(*extension)(const char *name);
-  // Set this to the number of 64-bit words wanted from `task_state`.
-  uint32_t task_words;
-  // Set this if `trace` never passes an event on, so that no `print` is implied after it.
-  bool keeps_events;
-  // Set `TT_READS_CALLER` and `TT_READS_STACK` here if any offer may be so answered. Code that is
-  // loaded later can fire before its probes are offered, and would otherwise lack them at first.
-  uint32_t reads;
-  // How the language writes values, for a reader that does not know it; or empty. These words, with a
-  // tab between each two: the start and end of a list; of a tuple; the end of a tuple of one; the start
-  // and end of a map; what parts elements; what parts a key from its value; the quote; what goes before
-  // quoted bytes; true; false; and nothing. More may follow.
-  const char *notation;
-  // The name of the traced process's executable. Ask for this and the next four here, and not of the
-  // system: in a replay they are those that were recorded.
-  const char *program;
-  // The traced process.
-  uint32_t pid;
-  // Its parent.
-  uint32_t parent_pid;
-  // Its user.
-  uint32_t uid;
-  // Its group.
-  uint32_t gid;
-  // The events come from a recording, as fast as they are taken. No program waits for `trace`, so it
-  // should wait where it would otherwise drop.
-  bool is_replay;
 } tt_setup;
 
 // One argument of a probe.
@@ -330,6 +333,11 @@ typedef struct tt_core {
   bool (*remember)(const struct tt_event *event, uint64_t word);
   // On a return or an exception, the word that this backend kept at the entry, or 0.
   uint64_t (*recall)(const struct tt_event *event);
+  // The word that this backend has kept for the nearest open call round this event that has one, or 0.
+  // The event's own call is left out.
+  uint64_t (*recall_parent)(const struct tt_event *event);
+  // The same for the outermost such call.
+  uint64_t (*recall_root)(const struct tt_event *event);
   // Adds `value`, `times` times, to a table's row. `keys` has a value for each of the table's
   // keys; one that is no number is keyed by its text, cut at 1 KB. Returns 0 if there is no room,
   // which is counted as a drop; otherwise 1, or for `TT_RUNNING_COUNT` the key's count so far.
@@ -349,6 +357,10 @@ typedef struct tt_core {
   bool (*write)(const struct tt_event *event, struct tt_bytes text);
   // Sends bytes to this backend's presenter (see `tt_presenter`).
   bool (*send)(const struct tt_event *event, struct tt_bytes data);
+  // Like `send`, but only in `collect` and `finish`, and what it takes is never dropped. False means
+  // that the client is behind: nothing is counted, so try again at the next `collect`. In `finish`
+  // it takes everything. Its bytes keep their own order, and not their place among other output.
+  bool (*stream)(const struct tt_event *event, struct tt_bytes data);
   // Tells the user something, on standard error.
   void (*warn)(const struct tt_event *event, struct tt_bytes message);
   // Counts an error that the backend survives, and warns with the message unless it is empty.
@@ -361,13 +373,6 @@ typedef struct tt_core {
   void (*stop)(const struct tt_event *event, int32_t status);
   // Says why the callback is about to return `TT_FAIL`.
   void (*fail)(const struct tt_event *event, struct tt_bytes message);
-  // Like `send`, but only in `collect` and `finish`, and what it takes is never dropped. False means
-  // that the client is behind: nothing is counted, so try again at the next `collect`. In `finish`
-  // it takes everything. Its bytes keep their own order, and not their place among other output.
-  bool (*stream)(const struct tt_event *event, struct tt_bytes data);
-  // Of the task's open calls round this event, its own left out: the word that this backend has kept for
-  // the nearest, or for the `outermost`, that has one; or 0.
-  uint64_t (*recall_around)(const struct tt_event *event, bool outermost);
 } tt_core;
 
 // One firing of a probe. `collect`, `task_end` and `finish` get one too, without arguments, so
@@ -528,16 +533,18 @@ typedef struct tt_presenter {
 typedef struct tt_table {
   // `sizeof(tt_table)`.
   uint32_t size;
-  // What it keeps. A `TT_RUNNING_COUNT` is given as a `TT_COUNT`.
+  // What it keeps. A `TT_RUNNING_COUNT` is given as a `TT_COUNT`. Pass over a kind that you do not know.
   tt_table_kind kind;
   // Its name, which no other of the tracer's tables has.
   const char *name;
   // The name of each of a row's keys.
   const char *const *key_names;
-  // What was given to `set_bounds`.
-  const int64_t *bounds;
+  // How many `key_names` there are.
+  uint32_t key_count;
   // How many `bounds` there are.
   uint32_t bound_count;
+  // What was given to `set_bounds`.
+  const int64_t *bounds;
 } tt_table;
 
 // What `tt_setup.extension` returns for `tracetap.results`. It lasts for ever.
@@ -690,6 +697,10 @@ __attribute__((visibility("default"))) const tt_backend *tracetap_backend(void);
 #ifdef __cplusplus
 }
 #endif
+
+/* Whether a struct that starts with `size` has a member. Ask before using one that is not in every
+   release of ABI 1; such a member says so. */
+#define TT_HAS(lent, member) ((lent)->size >= (size_t)((const char *)(&(lent)->member + 1) - (const char *)(lent)))
 
 /* Lends a string that ends in NUL. */
 static inline tt_bytes tt_string(const char *text) {

@@ -37,9 +37,10 @@ pub use sdk::event::{Elements, Event};
 #[doc(hidden)]
 pub use sdk::export;
 pub use sdk::mailboxes::Mailbox;
-pub use sdk::presenter::{Presenter, Row, RowFate, View};
+pub use sdk::presenter::{Presenter, View};
 pub use sdk::probe::{Argument, ArgumentType, Interest, Offer, Probe, Role, Test};
 pub use sdk::results::{Results, TableInfo};
+pub use sdk::row::{Row, RowFate};
 pub use sdk::setup::{Selection, Setup, Table, TableKind};
 pub use sdk::testing;
 pub use sdk::value::{Kind, Value};

@@ -76,14 +76,15 @@ pub(crate) fn forget_tracers() {
     board.edit(Routes::clear);
 }
 
-/// Offers the families to a tracer's backends, and publishes the routes that they ask for.
-fn connect(tracer: &Arc<Live>, families: &[Family]) {
+/// Offers the families to a tracer's backends, and publishes the routes that they ask for, if any.
+fn connect(tracer: &Arc<Live>, families: &[Family]) -> bool {
     let stops: Vec<(&'static Probe, Stop)> =
         families.iter().flat_map(|family| tracer.offer(family)).collect();
-    let mut board = lock(&BOARD);
-    if !stops.is_empty() && board.has(tracer) {
+    let (is_wanted, mut board) = (!stops.is_empty(), lock(&BOARD));
+    if is_wanted && board.has(tracer) {
         board.edit(|routes| stops.into_iter().for_each(|(probe, stop)| routes.add(probe, stop)));
     }
+    is_wanted
 }
 
 /// Makes probes known. When it returns, each tracer that wants one has its route, even if another
@@ -95,13 +96,14 @@ pub fn introduce(families: &[Family]) {
         // The child of a `fork` has only copies of its parent's, whose backends may be locked for ever.
         if is_forked() { Vec::new() } else { board.tracers.clone() }
     };
-    tracers.iter().for_each(|tracer| connect(tracer, families));
+    tracers.iter().for_each(|tracer| _ = connect(tracer, families));
 }
 
 /// Gives a tracer its routes, to the probes of today and to those that come later.
-pub(crate) fn enlist(tracer: &Arc<Live>) {
+/// False if it wants no probe so far.
+pub(crate) fn enlist(tracer: &Arc<Live>) -> bool {
     lock(&BOARD).tracers.push(tracer.clone());
-    connect(tracer, &families());
+    connect(tracer, &families())
 }
 
 /// Takes a tracer's routes away. Threads may follow them until a grace period has passed.

@@ -24,6 +24,7 @@ pub use crate::event::skips::Watch;
 pub use crate::event::tasks::Tasks;
 pub use crate::event::thread::Seat;
 pub use crate::fork::{PerProcess, is_forked, revive};
+pub use crate::hash::scatter;
 pub use crate::loader::copy_sized;
 pub use crate::os::{Process, lock, now, pin, spawn};
 pub use crate::termination::finish_before;

@@ -18,34 +18,37 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The hidden modules serve tracetap's own hosts and its command, and may change.
+//! What is documented here is promised to every later release. The feature `internal` is for tracetap's
+//! own hosts and command: what it shows, and whatever else is hidden, may change in any release.
 
 #![warn(missing_docs)]
+#![cfg_attr(
+    not(feature = "internal"),
+    allow(dead_code, unused_imports, reason = "only hosts use much of it")
+)]
 
+/// The modules that the feature `internal` makes public.
 #[doc(hidden)]
-pub mod control;
-#[doc(hidden)]
-pub mod description;
-#[doc(hidden)]
-pub mod host;
-#[doc(hidden)]
-pub mod loader;
-#[doc(hidden)]
-pub mod native;
-#[doc(hidden)]
-pub mod notation;
-#[doc(hidden)]
-pub mod permanent;
-#[doc(hidden)]
-pub mod pipeline;
-#[doc(hidden)]
-pub mod probe;
-#[doc(hidden)]
-pub mod results;
-#[doc(hidden)]
-pub mod text;
-#[doc(hidden)]
-pub mod tracer;
+#[path = "."]
+mod internal {
+    #![allow(missing_docs, reason = "it is no part of the public interface")]
+
+    pub mod control;
+    pub mod description;
+    pub mod host;
+    pub mod loader;
+    pub mod native;
+    pub mod notation;
+    pub mod permanent;
+    pub mod pipeline;
+    pub mod probe;
+    pub mod results;
+    pub mod text;
+    pub mod tracer;
+
+    pub use crate::local::Listener;
+    pub use crate::options::{Settings, environment_backend_path};
+}
 
 mod board;
 mod budget;
@@ -53,18 +56,29 @@ mod cursor;
 mod error;
 mod event;
 mod fork;
+mod hash;
 mod local;
 mod options;
 mod os;
 mod termination;
 
-pub use error::Error;
+#[cfg(feature = "internal")]
 #[doc(hidden)]
-pub use local::Listener;
+pub use internal::*;
+#[cfg(not(feature = "internal"))]
+use internal::*;
+
+pub use error::Error;
 pub use local::{Tracer, attach, attach_with};
 pub use native::start;
 pub use options::Options;
-#[doc(hidden)]
-pub use options::{Settings, environment_backend_path};
 pub use results::row::{Datum, Measure, Row};
 pub use results::summary::{Stopped, Summary};
+
+/// What [`provider!`] expands to.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::native::{Argument, Declared, Site};
+    pub use inventory;
+    pub use tracetap_abi::Value;
+}

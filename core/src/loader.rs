@@ -320,7 +320,7 @@ unsafe fn adopt(table: *const tt_backend) -> Result<&'static Backend> {
         if presenter.is_some_and(|presenter| copy_sized::<[usize; 5]>(presenter.cast()).contains(&0)) {
             refuse!("its presenter lacks a size, or one of create, present, finish and destroy");
         }
-        let presenter = presenter.map(|presenter| *presenter);
+        let presenter = presenter.map(|presenter| copy_sized(presenter));
         Ok(Box::leak(Box::new(Backend {
             name: text(table.name),
             about: text(table.about),

@@ -121,6 +121,7 @@ impl Tracer {
         Ok(Self { live: handle.live().clone(), handle: Some(handle), process: std::process::id(), results })
     }
 
+    #[cfg(feature = "internal")]
     #[doc(hidden)]
     pub fn live(&self) -> &crate::host::Live {
         &self.live

@@ -12,9 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
-pub use tracetap_abi::{ArgumentType, Value};
-
-pub use inventory;
+use tracetap_abi::{ArgumentType, Value};
 
 /// Whether the program has let the command in.
 static IS_OPEN: AtomicBool = AtomicBool::new(false);
@@ -34,17 +32,17 @@ macro_rules! provider {
             $(#[$probe_about])*
             #[inline]
             pub fn $probe($($argument: $type),*) {
-                $probe::SITE.fire(&[$($crate::native::Value::from($argument)),*]);
+                $probe::SITE.fire(&[$($crate::__private::Value::from($argument)),*]);
             }
 
             #[doc = concat!("The state of the probe `", stringify!($probe), "`.")]
             pub mod $probe {
-                pub(super) static SITE: $crate::native::Site = $crate::native::Site::new(
+                pub(super) static SITE: $crate::__private::Site = $crate::__private::Site::new(
                     stringify!($provider),
                     stringify!($probe),
-                    &[$((concat!(stringify!($argument), "\0"), <$type as $crate::native::Argument>::TYPE)),*],
+                    &[$((concat!(stringify!($argument), "\0"), <$type as $crate::__private::Argument>::TYPE)),*],
                 );
-                $crate::native::inventory::submit!($crate::native::Declared(&SITE));
+                $crate::__private::inventory::submit!($crate::__private::Declared(&SITE));
 
                 /// Whether some tracer wants the probe.
                 #[inline(always)]

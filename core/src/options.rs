@@ -8,7 +8,7 @@ use std::time::Duration;
 
 /// Limits and settings for one tracer. Start from `Options::default()`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Options {
     /// Stop after this long.

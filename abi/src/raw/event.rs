@@ -104,6 +104,11 @@ pub struct tt_core {
     pub remember: unsafe extern "C" fn(event: *const tt_event, word: u64) -> bool,
     /// On a return or an exception, the word that this backend kept at the entry, or 0.
     pub recall: unsafe extern "C" fn(event: *const tt_event) -> u64,
+    /// The word that this backend has kept for the nearest open call round this event that has one, or 0.
+    /// The event's own call is left out.
+    pub recall_parent: unsafe extern "C" fn(event: *const tt_event) -> u64,
+    /// The same for the outermost such call.
+    pub recall_root: unsafe extern "C" fn(event: *const tt_event) -> u64,
 
     /// Adds `value`, `times` times, to a table's row. `keys` has a value for each of the table's
     /// keys; one that is no number is keyed by its text, cut at 1 KB. Returns 0 if there is no room,
@@ -124,6 +129,10 @@ pub struct tt_core {
     pub write: unsafe extern "C" fn(event: *const tt_event, text: tt_bytes) -> bool,
     /// Sends bytes to this backend's presenter (see `tt_presenter`).
     pub send: unsafe extern "C" fn(event: *const tt_event, data: tt_bytes) -> bool,
+    /// Like `send`, but only in `collect` and `finish`, and what it takes is never dropped. False means
+    /// that the client is behind: nothing is counted, so try again at the next `collect`. In `finish`
+    /// it takes everything. Its bytes keep their own order, and not their place among other output.
+    pub stream: unsafe extern "C" fn(event: *const tt_event, data: tt_bytes) -> bool,
 
     /// Tells the user something, on standard error.
     pub warn: unsafe extern "C" fn(event: *const tt_event, message: tt_bytes),
@@ -137,13 +146,4 @@ pub struct tt_core {
     pub stop: unsafe extern "C" fn(event: *const tt_event, status: i32),
     /// Says why the callback is about to return `TT_FAIL`.
     pub fail: unsafe extern "C" fn(event: *const tt_event, message: tt_bytes),
-
-    /// Like `send`, but only in `collect` and `finish`, and what it takes is never dropped. False means
-    /// that the client is behind: nothing is counted, so try again at the next `collect`. In `finish`
-    /// it takes everything. Its bytes keep their own order, and not their place among other output.
-    pub stream: unsafe extern "C" fn(event: *const tt_event, data: tt_bytes) -> bool,
-
-    /// Of the task's open calls round this event, its own left out: the word that this backend has kept for
-    /// the nearest, or for the `outermost`, that has one; or 0.
-    pub recall_around: unsafe extern "C" fn(event: *const tt_event, outermost: bool) -> u64,
 }

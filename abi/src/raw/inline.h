@@ -9,6 +9,10 @@ __attribute__((visibility("default"))) const tt_backend *tracetap_backend(void);
 }
 #endif
 
+/* Whether a struct that starts with `size` has a member. Ask before using one that is not in every
+   release of ABI 1; such a member says so. */
+#define TT_HAS(lent, member) ((lent)->size >= (size_t)((const char *)(&(lent)->member + 1) - (const char *)(lent)))
+
 /* Lends a string that ends in NUL. */
 static inline tt_bytes tt_string(const char *text) {
   tt_bytes bytes = {(const uint8_t *)text, strlen(text)};

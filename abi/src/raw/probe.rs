@@ -3,7 +3,7 @@
 use super::tt_bytes;
 use std::ffi::c_char;
 
-/// What an argument holds, whatever the event.
+/// What an argument holds, whatever the event. Take one that you do not know for `TT_TYPE_ANY`.
 pub type tt_argument_type = u32;
 /// A whole number, or `TT_NONE` when it cannot be known.
 pub const TT_TYPE_INTEGER: tt_argument_type = 0;
@@ -23,7 +23,7 @@ pub struct tt_argument {
     pub name: *const c_char,
 }
 
-/// A probe's part in a call.
+/// A probe's part in a call. Take one that you do not know for `TT_INSTANT`.
 pub type tt_role = u32;
 /// It has none.
 pub const TT_INSTANT: tt_role = 0;
@@ -65,7 +65,7 @@ pub struct tt_probe {
     pub function_alias: *const c_char,
 }
 
-/// How often a backend wants a probe's events.
+/// How often a backend wants a probe's events. A core refuses an answer that it does not know.
 pub type tt_interest = u32;
 /// Never. If nobody wants them, the probe is not armed.
 pub const TT_NEVER: tt_interest = 0;

@@ -9,16 +9,18 @@ use std::ffi::{c_char, c_void};
 pub struct tt_table {
     /// `sizeof(tt_table)`.
     pub size: u32,
-    /// What it keeps. A `TT_RUNNING_COUNT` is given as a `TT_COUNT`.
+    /// What it keeps. A `TT_RUNNING_COUNT` is given as a `TT_COUNT`. Pass over a kind that you do not know.
     pub kind: tt_table_kind,
     /// Its name, which no other of the tracer's tables has.
     pub name: *const c_char,
     /// The name of each of a row's keys.
     pub key_names: *const *const c_char,
-    /// What was given to `set_bounds`.
-    pub bounds: *const i64,
+    /// How many `key_names` there are.
+    pub key_count: u32,
     /// How many `bounds` there are.
     pub bound_count: u32,
+    /// What was given to `set_bounds`.
+    pub bounds: *const i64,
 }
 
 /// What `tt_setup.extension` returns for `tracetap.results`. It lasts for ever.

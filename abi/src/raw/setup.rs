@@ -3,7 +3,7 @@
 use super::{tt_bytes, tt_status};
 use std::ffi::{c_char, c_void};
 
-/// What a table keeps for each key. Every kind also counts.
+/// What a table keeps for each key. Every kind also counts. A core refuses one that it does not know.
 pub type tt_table_kind = u32;
 /// The count alone.
 pub const TT_COUNT: tt_table_kind = 0;
@@ -42,16 +42,42 @@ pub struct tt_setup {
     pub settings: *const tt_setting,
     /// The whole pipeline, as the user wrote it.
     pub pipeline: *const c_char,
-    /// The traced language: `erlang`, `python`, `perl` or `native`.
+    /// The traced language: `erlang`, `python`, `perl`, `native`, or what another VM calls itself.
     pub language: *const c_char,
+    /// How the language writes values, for a reader that does not know it; or empty. These words, with a
+    /// tab between each two: the start and end of a list; of a tuple; the end of a tuple of one; the start
+    /// and end of a map; what parts elements; what parts a key from its value; the quote; what goes before
+    /// quoted bytes; true; false; and nothing. More may follow.
+    pub notation: *const c_char,
     /// The node's name, or the machine's.
     pub node: *const c_char,
+    /// The name of the traced process's executable. Ask for this and the next four here, and not of the
+    /// system: in a replay they are those that were recorded.
+    pub program: *const c_char,
+    /// The traced process.
+    pub pid: u32,
+    /// Its parent.
+    pub parent_pid: u32,
+    /// Its user.
+    pub uid: u32,
+    /// Its group.
+    pub gid: u32,
     /// Where the user stands: relative paths start here.
     pub directory: *const c_char,
     /// When the tracer was attached, on the clock of `time`.
     pub start_time: u64,
     /// The same moment in nanoseconds since 1970.
     pub start_wall_time: u64,
+    /// The events come from a recording, as fast as they are taken. No program waits for `trace`, so it
+    /// should wait where it would otherwise drop.
+    pub is_replay: bool,
+    /// Set this to the number of 64-bit words wanted from `task_state`.
+    pub task_words: u32,
+    /// Set this if `trace` never passes an event on, so that no `print` is implied after it.
+    pub keeps_events: bool,
+    /// Set `TT_READS_CALLER` and `TT_READS_STACK` here if any offer may be so answered. Code that is
+    /// loaded later can fire before its probes are offered, and would otherwise lack them at first.
+    pub reads: u32,
     /// Says why the callback is about to return `TT_FAIL`.
     pub fail: unsafe extern "C" fn(setup: *mut tt_setup, message: tt_bytes),
     /// Declares a table of results with at most 16 keys, and returns its number for `aggregate`:
@@ -72,32 +98,6 @@ pub struct tt_setup {
     /// On `TT_FAIL` the core has recorded why.
     pub configure:
         unsafe extern "C" fn(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status,
-    /// The table of the extension of this name, such as `tt_results` or `tt_mailboxes`; or NULL.
+    /// The table of the extension of this name, such as `tracetap.results`; or NULL if this core has none.
     pub extension: unsafe extern "C" fn(name: *const c_char) -> *const c_void,
-    /// Set this to the number of 64-bit words wanted from `task_state`.
-    pub task_words: u32,
-    /// Set this if `trace` never passes an event on, so that no `print` is implied after it.
-    pub keeps_events: bool,
-    /// Set `TT_READS_CALLER` and `TT_READS_STACK` here if any offer may be so answered. Code that is
-    /// loaded later can fire before its probes are offered, and would otherwise lack them at first.
-    pub reads: u32,
-    /// How the language writes values, for a reader that does not know it; or empty. These words, with a
-    /// tab between each two: the start and end of a list; of a tuple; the end of a tuple of one; the start
-    /// and end of a map; what parts elements; what parts a key from its value; the quote; what goes before
-    /// quoted bytes; true; false; and nothing. More may follow.
-    pub notation: *const c_char,
-    /// The name of the traced process's executable. Ask for this and the next four here, and not of the
-    /// system: in a replay they are those that were recorded.
-    pub program: *const c_char,
-    /// The traced process.
-    pub pid: u32,
-    /// Its parent.
-    pub parent_pid: u32,
-    /// Its user.
-    pub uid: u32,
-    /// Its group.
-    pub gid: u32,
-    /// The events come from a recording, as fast as they are taken. No program waits for `trace`, so it
-    /// should wait where it would otherwise drop.
-    pub is_replay: bool,
 }

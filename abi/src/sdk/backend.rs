@@ -12,6 +12,7 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 /// What becomes of an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
+#[non_exhaustive]
 pub enum Verdict {
     /// It goes no further.
     Keep = raw::TT_KEEP,

@@ -245,13 +245,13 @@ impl<'e> Event<'e> {
     /// The word kept for the nearest call round this event that has one, or 0. Its own call is left out.
     #[inline]
     pub fn recall_parent(&self) -> u64 {
-        call!(self.recall_around(false))
+        call!(self.recall_parent())
     }
 
     /// The same for the outermost such call.
     #[inline]
     pub fn recall_root(&self) -> u64 {
-        call!(self.recall_around(true))
+        call!(self.recall_root())
     }
 
     /// Adds `value`, `times` times, to a row. Returns 0 after a counted drop; otherwise 1, or a

@@ -10,6 +10,7 @@ pub mod mailboxes;
 pub mod presenter;
 pub mod probe;
 pub mod results;
+pub mod row;
 pub mod setup;
 pub mod testing;
 pub mod value;

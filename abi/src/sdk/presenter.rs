@@ -1,12 +1,12 @@
 //! The part of a backend that runs where the user is.
 
-use crate::raw::{self, tt_bytes, tt_row, tt_view, tt_wide};
-use crate::{Result, Setup, Table, Value};
+use super::row::Visit;
+use crate::raw::{tt_bytes, tt_row, tt_row_fate, tt_view};
+use crate::{Result, Row, RowFate, Setup, Table};
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-/// Shows what a backend's instances send and aggregate; see [`raw::tt_presenter`].
+/// Shows what a backend's instances send and aggregate; see [`raw::tt_presenter`](crate::raw::tt_presenter).
 ///
 /// Export it beside its backend: `export_backend!(MyBackend, presenter = MyPresenter)`.
 pub trait Presenter: Send + Sized + 'static {
@@ -20,56 +20,8 @@ pub trait Presenter: Send + Sized + 'static {
     fn finish(&mut self, view: &mut View) -> Result;
 }
 
-/// One row of a table, merged from every thread and target. A histogram has a row for each bucket.
-#[non_exhaustive]
-pub struct Row<'a> {
-    /// The key, as plain values.
-    pub keys: &'a [Value<'a>],
-    /// In a histogram, the bucket.
-    pub bucket: i64,
-    /// The sum of `times`.
-    pub count: i64,
-    /// The sum, the least or the greatest value.
-    pub value: i128,
-    /// For a mean, the sum of squares.
-    pub squares: u128,
-    /// How many events `count` stands for: the same, unless they were sampled.
-    pub estimate: f64,
-}
-
-impl Row<'_> {
-    /// # Safety
-    /// `row` and its keys must be lent by the core for as long as the result lives.
-    pub(crate) unsafe fn lent(row: *const tt_row) -> Self {
-        // SAFETY: the caller's promise.
-        let (row, keys) =
-            unsafe { (&*row, std::slice::from_raw_parts((*row).keys.cast(), (*row).key_count as usize)) };
-        let wide = |number: tt_wide| u128::from(number.high) << 64 | u128::from(number.low);
-        let tt_row { bucket, count, estimate, .. } = *row;
-        Self { keys, bucket, count, value: wide(row.value) as i128, squares: wide(row.squares), estimate }
-    }
-}
-
-/// What becomes of a row that has been visited.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub enum RowFate {
-    /// It stays as it is.
-    Stays = raw::TT_ROW_STAYS,
-    /// It keeps its key, and starts again from nothing.
-    Cleared = raw::TT_ROW_CLEARED,
-    /// It goes.
-    Removed = raw::TT_ROW_REMOVED,
-}
-
 /// A presenter's window on the merged results and the user's output.
 pub struct View<'a>(*mut tt_view, PhantomData<&'a mut tt_view>);
-
-/// A visitor of rows, and its panic, which must not unwind through the core.
-struct Visit<'a> {
-    visitor: &'a mut dyn FnMut(&Row) -> RowFate,
-    panic: Option<Box<dyn std::any::Any + Send>>,
-}
 
 impl View<'_> {
     /// # Safety
@@ -95,12 +47,11 @@ impl View<'_> {
 
     /// Visits each row of a table, in no particular order.
     pub fn rows(&mut self, table: Table, mut visitor: impl FnMut(&Row) -> RowFate) {
-        let mut context = Visit { visitor: &mut visitor, panic: None };
         // SAFETY: the view is lent, and `visit` is given the context that it expects.
-        unsafe { (self.get().rows)(self.0, table.0, visit, (&raw mut context).cast()) };
-        if let Some(panic) = context.panic {
-            resume_unwind(panic);
-        }
+        Visit::during(
+            |(), row| visitor(row),
+            |context| unsafe { (self.get().rows)(self.0, table.0, visit, context) },
+        );
     }
 
     /// Writes text to the user's output.
@@ -119,11 +70,7 @@ impl View<'_> {
     }
 }
 
-unsafe extern "C" fn visit(context: *mut c_void, row: *const tt_row) -> raw::tt_row_fate {
-    // SAFETY: `View::rows` passed this context, and the core lends the row and its keys.
-    let (context, row) = unsafe { (&mut *context.cast::<Visit>(), Row::lent(row)) };
-    catch_unwind(AssertUnwindSafe(|| (context.visitor)(&row) as u32)).unwrap_or_else(|panic| {
-        context.panic = Some(panic);
-        raw::TT_ROW_STAYS
-    })
+unsafe extern "C" fn visit(context: *mut c_void, row: *const tt_row) -> tt_row_fate {
+    // SAFETY: `View::rows` passed this context, and the core lends the row.
+    unsafe { Visit::row(context, (), row) }
 }

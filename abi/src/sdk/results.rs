@@ -1,11 +1,10 @@
 //! Reads what a tracer's backends have aggregated, to export it.
 
 use super::core_str;
+use super::row::Visit;
 use crate::raw::{self, tt_results, tt_row, tt_table};
 use crate::{Result, Row, RowFate, Setup, Table, TableKind};
-use std::any::Any;
 use std::ffi::c_void;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::slice;
 
 /// A tracer's rows, merged from every thread; see [`raw::tt_results`]. It may be kept, on any thread.
@@ -23,7 +22,6 @@ unsafe impl Sync for Results {}
 #[derive(Clone, Copy)]
 pub struct TableInfo<'a> {
     raw: &'a tt_table,
-    key_count: usize,
 }
 
 impl<'a> TableInfo<'a> {
@@ -44,7 +42,7 @@ impl<'a> TableInfo<'a> {
     /// The name of each of a row's keys.
     pub fn key_names(self) -> impl Iterator<Item = &'a str> {
         // SAFETY: a name for each of a row's keys is lent with the table.
-        (0..self.key_count).map(|index| unsafe { core_str(*self.raw.key_names.add(index)) })
+        (0..self.raw.key_count as usize).map(|index| unsafe { core_str(*self.raw.key_names.add(index)) })
     }
 
     /// What was given to [`Setup::set_bounds`].
@@ -69,12 +67,6 @@ impl Setup<'_> {
     }
 }
 
-/// A visitor of rows, and its panic, which must not unwind through the core.
-struct Visit<'a> {
-    visitor: &'a mut dyn FnMut(TableInfo, &Row) -> RowFate,
-    panic: Option<Box<dyn Any + Send>>,
-}
-
 impl Results {
     /// Has the core keep the tracer's rows for this backend, which then ends its pipeline.
     pub fn open(setup: &mut Setup) -> Result<Self> {
@@ -85,12 +77,11 @@ impl Results {
 
     /// Visits each row, a table at a time. Not for the event path; and the visitor must not block.
     pub fn read(&self, mut visitor: impl FnMut(TableInfo, &Row) -> RowFate) {
-        let mut context = Visit { visitor: &mut visitor, panic: None };
         // SAFETY: the reader is open, and `visit` is given the context that it expects.
-        unsafe { (self.core.read)(self.reader, visit, (&raw mut context).cast()) };
-        if let Some(panic) = context.panic {
-            resume_unwind(panic);
-        }
+        let read = |context| unsafe { (self.core.read)(self.reader, visit, context) };
+        // SAFETY: the core lends the table with the row.
+        let info = |table: *const tt_table| TableInfo { raw: unsafe { &*table } };
+        Visit::during(|table, row| visitor(info(table), row), read);
     }
 }
 
@@ -107,10 +98,5 @@ unsafe extern "C" fn visit(
     row: *const tt_row,
 ) -> raw::tt_row_fate {
     // SAFETY: `Results::read` passed this context, and the core lends the table and the row.
-    let (context, raw, row) = unsafe { (&mut *context.cast::<Visit>(), &*table, Row::lent(row)) };
-    let table = TableInfo { raw, key_count: row.keys.len() };
-    catch_unwind(AssertUnwindSafe(|| (context.visitor)(table, &row) as u32)).unwrap_or_else(|panic| {
-        context.panic = Some(panic);
-        raw::TT_ROW_STAYS
-    })
+    unsafe { Visit::row(context, table, row) }
 }

@@ -105,7 +105,7 @@ impl<'a> Setup<'a> {
         self.string(self.get().pipeline)
     }
 
-    /// The traced language: `erlang`, `python`, `perl` or `native`.
+    /// The traced language: `erlang`, `python`, `perl`, `native`, or what another VM calls itself.
     pub fn language(&self) -> &'a str {
         self.string(self.get().language)
     }
@@ -120,7 +120,7 @@ impl<'a> Setup<'a> {
         self.string(self.get().node)
     }
 
-    /// The name of the traced process's executable; in a replay, as with the next three, the recorded one's.
+    /// The name of the traced process's executable; in a replay, as with the next four, the recorded one's.
     pub fn program(&self) -> &'a str {
         self.string(self.get().program)
     }
@@ -135,9 +135,14 @@ impl<'a> Setup<'a> {
         self.get().parent_pid
     }
 
-    /// Its user and its group.
-    pub fn owner(&self) -> (u32, u32) {
-        (self.get().uid, self.get().gid)
+    /// Its user.
+    pub fn uid(&self) -> u32 {
+        self.get().uid
+    }
+
+    /// Its group.
+    pub fn gid(&self) -> u32 {
+        self.get().gid
     }
 
     /// Whether the events come from a recording. Then no program waits for `trace`, so it should wait

@@ -32,7 +32,7 @@ pub const END_OF_FIELD: &str = "\u{1f}";
 /// What a backend made of some events.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Results {
+pub struct Outcome {
     /// What became of each event. One that the backend did not want was kept.
     pub verdicts: Vec<Verdict>,
     /// What the user would see but for the tables, with a line for each event that was passed on.
@@ -63,7 +63,7 @@ pub struct Row {
     pub buckets: Vec<(i64, i64)>,
 }
 
-impl Results {
+impl Outcome {
     /// The row of this table and key.
     ///
     /// # Panics
@@ -107,7 +107,7 @@ impl Results {
 /// `tracetap` on the path, or the one that the variable `TRACETAP` names.
 ///
 /// A refusal, a failure, a panic and a crash are errors.
-pub fn feed(backends: &str, events: &[impl AsRef<str>]) -> Result<Results> {
+pub fn feed(backends: &str, events: &[impl AsRef<str>]) -> Result<Outcome> {
     let program = env::var_os("TRACETAP").unwrap_or("tracetap".into());
     let others = env::var_os("TRACETAP_BACKEND_PATH").unwrap_or_default();
     let beside_the_test = env::current_exe()?.with_file_name("");
@@ -127,7 +127,7 @@ pub fn feed(backends: &str, events: &[impl AsRef<str>]) -> Result<Results> {
     let _ = child.stdin.take().map(|mut input| input.write_all(text.as_bytes()));
     let ended = child.wait_with_output()?;
 
-    let mut results = Results::default();
+    let mut results = Outcome::default();
     for record in String::from_utf8_lossy(&ended.stdout).split(END_OF_RECORD) {
         results.take(&record.split(END_OF_FIELD).collect::<Vec<_>>())?;
     }

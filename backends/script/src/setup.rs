@@ -78,7 +78,7 @@ fn read(path: &Path) -> std::io::Result<String> {
 }
 
 fn process(setup: &Setup) -> Process {
-    let (uid, gid) = setup.owner();
+    let (uid, gid) = (setup.uid(), setup.gid());
     Process {
         pid: setup.pid() as i32,
         ppid: setup.parent_pid() as i32,

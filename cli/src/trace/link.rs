@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
-use tracetap_core::control::{self, Command, LEASE, Report, Request, Shipment};
+use tracetap_core::control::{self, Command, LEASE, PROTOCOL, RELEASE, Report, Request, Shipment};
 use tracetap_core::host::lock;
 
 const PULSE: Duration = Duration::from_millis(500);
@@ -37,12 +37,11 @@ pub struct Link {
     attachment: Option<Attachment>,
 }
 
-pub fn check_version(theirs: &str) -> Result<()> {
+pub fn check_protocol(protocol: u32, release: &str) -> Result<()> {
     ensure!(
-        theirs == control::VERSION,
-        "it has tracetap {theirs}, and this is {}; use that version, or, if another user has brought it, wait \
-         until their tracers have ended",
-        control::VERSION
+        protocol == PROTOCOL,
+        "it has tracetap {release}, which speaks protocol {protocol}, and this is {RELEASE}, which speaks \
+         {PROTOCOL}; use that release, or, if another user has brought it, wait until their tracers have ended"
     );
     Ok(())
 }
@@ -70,7 +69,7 @@ impl Link {
         stream.set_write_timeout(Some(SILENCE))?;
         let (mut link, mut reports) = Self::new(stream)?;
         match reports.next() {
-            Some(Report::Hello { version }) => check_version(&version)?,
+            Some(Report::Hello { protocol, release }) => check_protocol(protocol, &release)?,
             _ => bail!("it did not answer; it may be stopped, or another user's"),
         }
         let mut read_clock = || {
@@ -150,10 +149,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn another_version_is_refused_with_both_named() {
+    fn another_protocol_is_refused_with_both_named() {
         let (ours, theirs) = UnixStream::pair().unwrap();
-        control::send(&theirs, &Report::Hello { version: "9.8.7".into() }).unwrap();
+        control::send(&theirs, &Report::Hello { protocol: 5, release: "9.8.7".into() }).unwrap();
         let message = Link::greet(ours).err().unwrap().to_string();
-        assert!(message.contains("9.8.7") && message.contains(control::VERSION), "{message}");
+        assert!(["9.8.7", "protocol 5", RELEASE].iter().all(|part| message.contains(part)), "{message}");
     }
 }

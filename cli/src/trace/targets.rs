@@ -7,7 +7,7 @@ use super::link::{self, Link, Reports};
 use super::{inject, reach};
 use crate::arguments::{Target, Words};
 use crate::output::say;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -187,9 +187,13 @@ impl Targets {
             Signalled::Connected(stream) => {
                 return Link::new(stream).map(|link| self.admit(link)).and(Ok(None));
             }
-            Signalled::Said(target, Report::Hello { version }) => {
-                link::check_version(&version).context("cannot trace the program")?;
+            Signalled::Said(target, Report::Hello { protocol, release }) => {
+                link::check_protocol(protocol, &release).context("cannot trace the program")?;
                 News::Arrived(target)
+            }
+            Signalled::Said(_, Report::Unreadable { release, why }) => {
+                let why = tracetap_core::text::printable(&why, &[]);
+                bail!("the target has tracetap {release}, which cannot do what was asked of it: {why}")
             }
             Signalled::Said(target, report) => News::Said(target, report),
             Signalled::Left(target) => {

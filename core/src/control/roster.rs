@@ -99,7 +99,7 @@ impl Client for Storing {
         open.names.extend(names.into_iter().take(MOST_NAMES.saturating_sub(open.names.len())));
         (open.records, open.ending) = (records, ending);
         if !open.records.0.is_empty() || open.is_last() {
-            let bytes = rmp_serde::to_vec(&std::mem::take(open)).unwrap_or_default();
+            let bytes = super::protocol::encode(&std::mem::take(open)).unwrap_or_default();
             store.sealed_bytes += bytes.len();
             store.sealed.push(bytes.into());
         }

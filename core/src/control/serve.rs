@@ -1,8 +1,9 @@
 //! The target's end of the conversation.
 
+use super::protocol::readings;
 use super::roster;
 use super::socket::Socket;
-use super::{Command, Report, Request, SOCKET_VARIABLE, VERSION, messages, send};
+use super::{Command, PROTOCOL, RELEASE, Report, Request, SOCKET_VARIABLE, send};
 use crate::loader::Backend;
 use crate::os::{self, lock};
 use crate::results::Batch;
@@ -113,7 +114,7 @@ pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start))
     })?;
     let mut guest =
         Guest { post: post.clone(), warnings, tracers: Vec::new(), unloadable: None, user: String::new() };
-    guest.say(Report::Hello { version: VERSION.into() });
+    guest.say(Report::Hello { protocol: PROTOCOL, release: RELEASE.into() });
     let hearing = os::spawn("tracetap-hear", move || hear(&stream, &heard, &post))?;
 
     let mut start = Some(start);
@@ -138,16 +139,21 @@ pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start))
 /// Pings are answered here, so that a long attach does not pass for a dead target.
 fn hear(stream: &Socket<UnixStream>, heard: &Sender<Command>, post: &Sender<Letter>) -> io::Result<()> {
     let (turn, mut last) = (Arc::<()>::default(), Instant::now());
-    for command in messages(stream) {
+    for command in readings(stream) {
         last = Instant::now();
         match command {
             // A client that is not reading is owed only so many.
-            Command::Ping if Arc::strong_count(&turn) > MOST_PONGS => {}
-            Command::Ping => {
+            Ok(Command::Ping) if Arc::strong_count(&turn) > MOST_PONGS => {}
+            Ok(Command::Ping) => {
                 _ = post.send(Letter::new(Report::Pong { wall_time: os::wall_time() }, Some(turn.clone())))
             }
-            Command::Quit => return heard.send(command).map_err(io::Error::other),
-            _ => _ = heard.send(command),
+            Ok(Command::Quit) => return heard.send(Command::Quit).map_err(io::Error::other),
+            Ok(command) => _ = heard.send(command),
+            Err(why) => {
+                let _ = post.send(Letter::new(Report::Unreadable { release: RELEASE.into(), why }, None));
+                // This frees a client that is still writing.
+                return stream.get()?.shutdown(Shutdown::Read);
+            }
         }
     }
     let Ok(stream) = stream.get() else { return Ok(()) };

@@ -2,6 +2,7 @@
 
 use super::firing::Firing;
 use super::keys;
+use crate::hash::scatter;
 use crate::host::Source;
 use crate::results::row::{Cell, TableKind};
 use crate::results::summary::Loss;
@@ -38,8 +39,7 @@ impl Shortcuts {
     #[inline(always)]
     fn of(&mut self, stage: u8, table: u32, keys: &[Value]) -> (&mut Shortcut, u64) {
         let tag = u64::from(table) << 16 | u64::from(stage) << 8 | (keys.len() as u64 + 1);
-        let mixed =
-            keys.iter().fold(tag, |mixed, key| mixed ^ key.raw().bits).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mixed = scatter(keys.iter().fold(tag, |mixed, key| mixed ^ key.raw().bits));
         (&mut self.0[(mixed >> (64 - SHORTCUTS.ilog2())) as usize], tag)
     }
 

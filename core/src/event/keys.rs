@@ -3,14 +3,17 @@
 //! sees, and what rows of different threads and nodes are merged by.
 
 use super::values;
+use crate::hash::GOLDEN;
 use crate::host::Values;
 use crate::results::encode;
 use crate::text::CUT;
 use tracetap_abi::{Kind, Value};
 
 /// Where the text of a key is cut, and that of a stack.
-pub const LONGEST: usize = 1024;
+const LONGEST: usize = 1024;
 const LONGEST_STACK: usize = 8192;
+/// A cut falls between characters, so it may come this early.
+pub const SHORTEST_CUT: usize = LONGEST - 4;
 
 /// Spells a key. A `canonical` one is the same for equal texts at different addresses.
 #[inline]
@@ -62,7 +65,7 @@ fn text_of<'a>(host: &impl Values, key: Value<'a>, buffer: &'a mut [u8]) -> &'a 
 
 /// Whether this is the label of a key that was cut. A stack says that of itself, in its last line.
 pub fn is_cut(label: &str) -> bool {
-    label.len() >= LONGEST - 4 && label.ends_with(CUT) && !label.contains('\n')
+    label.len() >= SHORTEST_CUT && label.ends_with(CUT) && !label.contains('\n')
 }
 
 /// A quick hash, from a seed that the traced program's data cannot know.
@@ -74,5 +77,5 @@ pub fn hash(seed: u64, key: &[u64]) -> u64 {
     };
     let (pairs, rest) = key.as_chunks();
     let hash = pairs.iter().fold(seed, |hash, [a, b]| fold(hash ^ a, seed.rotate_left(32) ^ b));
-    rest.iter().fold(hash, |hash, word| fold(hash ^ word, 0x9e37_79b9_7f4a_7c15))
+    rest.iter().fold(hash, |hash, word| fold(hash ^ word, GOLDEN))
 }

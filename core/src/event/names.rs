@@ -1,6 +1,7 @@
 //! Notes the tasks that results show, so that the keeper can ask the host for their names.
 
 use super::firing::Firing;
+use crate::hash::scatter;
 use crate::host::Source;
 use tracetap_abi::Value;
 
@@ -23,7 +24,7 @@ impl<S: Source> Firing<'_, S> {
     pub fn note_task(&mut self, value: Value) {
         let Some(task) = self.source.task_of(value) else { return };
         let ShownTasks { recent, new } = &mut self.half().shown_tasks;
-        let place = &mut recent[(task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize];
+        let place = &mut recent[(scatter(task) >> 58) as usize];
         if *place != task && new.len() < MOST_NEW {
             *place = task;
             new.push(task);

@@ -136,8 +136,12 @@ services! {
         firing.recall()
     }
 
-    fn recall_around(firing, outermost: bool) -> u64 {
-        firing.recall_around(outermost)
+    fn recall_parent(firing) -> u64 {
+        firing.recall_around(false)
+    }
+
+    fn recall_root(firing) -> u64 {
+        firing.recall_around(true)
     }
 
     fn aggregate(firing, table: u32, keys: *const tt_value, count: u32, value: i64, times: i64) -> u64 {

@@ -5,6 +5,7 @@
 //! one task do not overlap. An entry that is left empty is free at once.
 
 use crate::budget::Budget;
+use crate::hash::scatter;
 use std::cell::UnsafeCell;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -90,7 +91,7 @@ impl<N> Tier<N> {
 
     #[inline]
     fn search(&self, expected: u64, task: u64, words: usize) -> Option<Held<'_, N>> {
-        let start = (task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 36) as usize;
+        let start = (scatter(task) >> 36) as usize;
         (0..WINDOW).find_map(|step| self.hold((start + step) & (self.keys.len() - 1), expected, task, words))
     }
 }

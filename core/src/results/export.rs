@@ -41,8 +41,9 @@ unsafe extern "C" fn read(
             kind: info.kind.raw(),
             name: name.as_ptr(),
             key_names: key_names.as_ptr(),
-            bounds: info.bounds.as_ptr(),
+            key_count: key_names.len() as u32,
             bound_count: info.bounds.len() as u32,
+            bounds: info.bounds.as_ptr(),
         };
         totals.retain(number, |key, bucket, cell| {
             // SAFETY: the visitor and its context belong together, and the table and the row outlive the call.

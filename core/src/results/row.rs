@@ -133,6 +133,7 @@ pub struct TableInfo {
 
 /// What has been added to one row.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(from = "SentCell", into = "SentCell")]
 pub(crate) struct Cell {
     /// How many events have added to it.
     pub events: u64,
@@ -141,6 +142,21 @@ pub(crate) struct Cell {
     pub unseen: f64,
     pub value: i128,
     pub squares: u128,
+}
+
+/// Cells are sent by the thousand, so they go without their members' names.
+type SentCell = (u64, i64, f64, i128, u128);
+
+impl From<Cell> for SentCell {
+    fn from(Cell { events, count, unseen, value, squares }: Cell) -> Self {
+        (events, count, unseen, value, squares)
+    }
+}
+
+impl From<SentCell> for Cell {
+    fn from((events, count, unseen, value, squares): SentCell) -> Self {
+        Self { events, count, unseen, value, squares }
+    }
 }
 
 impl Cell {

@@ -1,11 +1,13 @@
 //! The account of a tracer: what it was offered, what it lost, and why it stopped.
 
 use crate::text::counted;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-/// Why an event was dropped.
+/// Why an event was dropped. They are sent to a client by their places, so a new one goes last.
 #[derive(Clone, Copy, Debug)]
 pub enum Loss {
+    /// One that a later release has added.
+    Unknown,
     Backend,
     Output,
     Table,
@@ -19,7 +21,8 @@ pub enum Loss {
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
+        Self::Unknown,
         Self::Backend,
         Self::Output,
         Self::Table,
@@ -35,6 +38,7 @@ impl Loss {
 
 /// What to tell the user of each [`Loss`].
 const REASONS: [&str; Loss::ALL.len()] = [
+    "the target's tracetap is newer, and has a reason that this one does not know",
     "a backend could not handle them",
     "output came faster than it was read; sample, or raise -x bufsize",
     "there was no room for their keys; raise -x aggsize",
@@ -51,7 +55,17 @@ const REASONS: [&str; Loss::ALL.len()] = [
 pub(crate) struct Tally {
     pub offered: u64,
     pub errors: u64,
+    #[serde(deserialize_with = "losses_of_any_release")]
     losses: [u64; REASONS.len()],
+}
+
+fn losses_of_any_release<'de, D: Deserializer<'de>>(sent: D) -> Result<[u64; REASONS.len()], D::Error> {
+    let mut losses = [0u64; REASONS.len()];
+    for (place, count) in Vec::<u64>::deserialize(sent)?.into_iter().enumerate() {
+        let known = &mut losses[if place < REASONS.len() { place } else { Loss::Unknown as usize }];
+        *known = known.saturating_add(count);
+    }
+    Ok(losses)
 }
 
 impl Tally {

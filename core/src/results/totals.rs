@@ -26,7 +26,7 @@ impl Totals {
 
     pub fn has_cut_key(&self) -> bool {
         let long =
-            self.cells.keys().map(|(_, label, _)| label).filter(|label| label.len() >= keys::LONGEST - 4);
+            self.cells.keys().map(|(_, label, _)| label).filter(|label| label.len() >= keys::SHORTEST_CUT);
         long.flat_map(|label| decode(label))
             .any(|key| matches!(key, Datum::Text(text) if keys::is_cut(&text)))
     }

@@ -60,11 +60,13 @@ pub fn prepare(pipeline: &str, options: &Options) -> Result<Handle> {
 pub fn arm(tracers: &[Handle]) -> std::result::Result<(), (usize, crate::Error)> {
     for (index, tracer) in tracers.iter().enumerate() {
         overhead::calibrate(&tracer.live);
-        board::enlist(&tracer.live);
+        let has_routes = board::enlist(&tracer.live);
         if let Some(Stopped::Failed(why)) = tracer.live.stopped() {
             return Err((index, why.into()));
         }
-        tracer.live.warn_if_idle();
+        if !has_routes {
+            tracer.live.warn_if_idle();
+        }
     }
     overhead::watch().map_err(|error| (0, format!("cannot start the watchdog's thread: {error}").into()))?;
     host::current().rearm();

@@ -101,6 +101,9 @@ impl Stage {
                 .unwrap_or_else(|| format!("it failed on {}", probe.full_name)));
         }
         let tt_offer { interest, reads, arguments, word, promises, .. } = lent.raw;
+        if interest > raw::TT_ALWAYS {
+            return Err("it answered an offer with an interest that this tracetap does not have".into());
+        }
         let enabled = self.backend.table.enabled.filter(|_| interest == raw::TT_SOMETIMES);
         Ok((interest != raw::TT_NEVER).then(|| Answer {
             step: Step { enabled, word, ..self.step() },

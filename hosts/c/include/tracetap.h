@@ -8,7 +8,8 @@
 //     }
 //
 // A struct that starts with `size` may gain members at its end. Set `size` to the struct's `sizeof`,
-// and leave what you do not use zero. Strings are UTF-8, and are copied unless it says otherwise.
+// name the members that you set, and leave the others zero. An older library refuses options that it
+// lacks, and passes over other such members. Strings are UTF-8, and are copied unless it says otherwise.
 // No function may be called in a signal's handler. Values and their kinds are those of backends.
 
 #pragma once

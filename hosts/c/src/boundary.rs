@@ -58,3 +58,15 @@ pub unsafe fn sized<T>(original: *const T, name: &str) -> Result<T> {
         }
     }
 }
+
+/// Whether such a struct sets a member that only a later header has.
+///
+/// # Safety
+/// It must be NULL, or have as many bytes as it says.
+pub unsafe fn is_longer<T>(original: *const T) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let size = original.cast::<u32>().as_ref().map_or(0, |size| *size as usize);
+        (size_of::<T>()..size).any(|place| *original.cast::<u8>().add(place) != 0)
+    }
+}

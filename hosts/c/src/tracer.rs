@@ -1,11 +1,12 @@
 //! Tracers that the program attaches to itself.
 
-use crate::boundary::{Result, attempt, c_string, ended, sized, string};
+use crate::boundary::{Result, attempt, c_string, ended, is_longer, sized, string};
 use crate::host::Embedder;
 use crate::rows::{self, RawRow};
 use std::ffi::{CString, c_char, c_void};
 use std::ptr;
 use std::time::Duration;
+use tracetap_core::control::RELEASE;
 use tracetap_core::{Options, Summary, Tracer};
 
 /// `tracetap_options`.
@@ -57,6 +58,9 @@ struct Attached {
 unsafe fn read_options(given: *const RawOptions) -> Result<Options> {
     // SAFETY: the caller's promise.
     let (given, settings) = unsafe {
+        if is_longer(given) {
+            return Err(format!("libtracetap {RELEASE} does not have all the options that are set").into());
+        }
         let given = sized(given, "tracetap_options")?;
         let settings = ended(given.settings).map(|setting| string(setting));
         (given, settings)

@@ -3,7 +3,10 @@
 %% over distribution. It fires no probes, and never waits for a client.
 %%
 %% On a node that has never heard of tracetap this module comes first, and loads the others as guests.
-%% They leave with the last client. `enter/3' is how every version meets every other, so it must not change.
+%% They leave with the last client.
+%%
+%% The client may be of another release. So `enter/3', the messages `{client, Pid, Bytes | taken | eof}' and
+%% the answers `{tracetap, Bytes | closed}' never change.
 -module(tracetap_remote).
 
 -export([enter/3, library/0]).

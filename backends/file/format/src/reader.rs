@@ -157,7 +157,7 @@ impl<R: Read> Chunks<R> {
                     self.pass(SIGNATURE.len() + 1);
                     (self.is_signed, from) = (true, self.offset);
                 }
-                Front::Signature(version) if offset == 0 && version > VERSION => {
+                Front::Signature(version) if from == offset && version > VERSION => {
                     let why =
                         format!("its format is version {version}, and this tracetap reads up to {VERSION}");
                     return Err(io::Error::new(ErrorKind::InvalidData, why));

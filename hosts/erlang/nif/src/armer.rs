@@ -7,7 +7,8 @@
 use crate::call_probes;
 use crate::enif::owned::Owned;
 use crate::enif::{Immediate, Term};
-use crate::event::{MESSAGES_ARMED, returns, stacks};
+use crate::event::returns::{self, Ended};
+use crate::event::{MESSAGES_ARMED, stacks};
 use crate::filter::{Filter, tasks};
 use crate::functions::{Function, Mfa, Mode};
 use crate::plan::calls::Calls;
@@ -160,6 +161,7 @@ impl Armer {
             user::arm()?;
             profile::arm()?;
             depth::arm(&tracers)?;
+            uncaught::arm()?;
         }
         tasks::ARMED.store(Arc::new(
             tracers.iter().filter_map(|tracer| Filter::selection(tracer).cloned()).collect(),
@@ -167,7 +169,7 @@ impl Armer {
         let was_idle = self.calls.is_empty();
         if was_idle {
             // What ended under an earlier tracer is no concern of the new one's.
-            returns::sweep();
+            Ended::list().forget();
         }
         self.arm_calls(reports, &tracers, is_asked)?;
         if was_idle && !tracers.is_empty() && host::was_started() {
@@ -182,7 +184,9 @@ impl Armer {
             let fresh = server::apply("tracetap_vm", "armed_on_load", |env| env.list([]))?;
             suspects.extend(fresh.term().list().map(Term::promised_immediate));
             self.loads = Some(loads);
-        } else if !is_asked && reports.is_empty() {
+        }
+        if !is_asked && reports.is_empty() && suspects.is_empty() {
+            self.gate.inspect(|gate| gate.set(self.loads));
             return Ok(());
         }
         meet(&suspects, tracers)?;
@@ -275,8 +279,11 @@ impl Armer {
 
 /// What is done every so often while anything is armed.
 fn tidy() {
-    uncaught::warn(&core::tracers());
-    returns::sweep();
+    let ended = Ended::list();
+    for tracer in core::tracers() {
+        uncaught::warning(&tracer, &ended).inspect(|warning| tracer.warn(warning));
+    }
+    ended.forget();
     names::collect();
     tasks::ARMED.load().iter().for_each(|selection| selection.sweep());
 }
@@ -287,16 +294,19 @@ fn warn<'a>(warnings: Term, tracers: impl Iterator<Item = &'a Arc<Live>>) {
     });
 }
 
-/// Meets the rest of each new module before it is trimmed.
+/// Meets the rest of each new module before it is trimmed. Those that the same descriptions match are
+/// asked for together.
 fn meet(modules: &BTreeSet<Immediate>, tracers: &[Arc<Live>]) -> Result<(), Error> {
-    let descriptions = || tracers.iter().flat_map(|tracer| tracer.descriptions());
+    let descriptions = tracers.iter().flat_map(|tracer| tracer.descriptions());
+    let of_calls: Vec<_> = descriptions.filter(|it| call_probes::mode_of(it) != Mode::Off).collect();
+    let mut groups = BTreeMap::<Vec<usize>, Vec<String>>::new();
     for module in modules {
         let module = Owned::make(|env| env.lend(*module)).term().to_text().unwrap_or_default();
-        let is_its = |it: &&_| call_probes::mode_of(it) != Mode::Off && it.module.matches(&module);
-        let its: Vec<_> = descriptions().filter(is_its).collect();
-        if !its.is_empty() {
-            host::survey(std::slice::from_ref(&module), &its)?;
-        }
+        let places = (0..of_calls.len()).filter(|place| of_calls[*place].module.matches(&module));
+        groups.entry(places.collect()).or_default().push(module);
+    }
+    for (places, modules) in groups.iter().filter(|(places, _)| !places.is_empty()) {
+        host::survey(modules, &places.iter().map(|place| of_calls[*place]).collect::<Vec<_>>())?;
     }
     Ok(())
 }

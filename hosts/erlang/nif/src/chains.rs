@@ -1,6 +1,7 @@
 //! A hash table that only grows, which the event path reads and adds to with no lock.
 
 use std::sync::OnceLock;
+use tracetap_core::host::scatter;
 
 const BUCKET_BITS: u32 = 14;
 
@@ -20,7 +21,7 @@ impl<T> Chains<T> {
 
     #[inline]
     fn bucket(&self, hash: u64) -> &Link<T> {
-        &self.0[(hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKET_BITS)) as usize]
+        &self.0[(scatter(hash) >> (64 - BUCKET_BITS)) as usize]
     }
 
     #[inline]

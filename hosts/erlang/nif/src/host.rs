@@ -190,7 +190,8 @@ impl Host for Erlang {
     }
 
     fn losses(&self, tracer: &host::Live) -> Vec<String> {
-        crate::remote::losses(tracer).into_iter().chain(crate::plan::uncaught::warning(tracer)).collect()
+        let uncaught = crate::plan::uncaught::warning(tracer, &crate::event::returns::Ended::list());
+        crate::remote::losses(tracer).into_iter().chain(uncaught).collect()
     }
 
     fn thread_word(&self) -> &'static str {

@@ -14,6 +14,7 @@ use std::ffi::{c_int, c_void};
 use std::fmt;
 use tracetap_core::description::Description;
 use tracetap_core::host;
+use tracetap_core::host::scatter;
 use tracetap_core::probe::Place;
 
 /// A program that makes code without end would otherwise make names without end.
@@ -227,7 +228,7 @@ impl Record {
     #[inline]
     pub fn line(&self, frame: Frame) -> Option<u32> {
         let offset = frame.offset();
-        let known = &self.lines[((offset as u32).wrapping_mul(0x9e37_79b9) >> 30) as usize];
+        let known = &self.lines[(scatter(offset as u64) >> 62) as usize];
         if known.get().0 != offset {
             known.set((offset, frame.code().line_at(offset)));
         }

@@ -120,17 +120,19 @@ pub fn tell_of_skipped_calls() {
 }
 
 /// The tasks that have made traced calls, and have ended.
-fn ended() -> impl Iterator<Item = u64> {
-    PENDING.tasks().into_iter().filter(|task| !Immediate::of_task(*task).is_alive())
-}
+pub struct Ended(Vec<u64>);
 
-/// Whether one has ended within a call.
-pub fn has_ended_task() -> bool {
-    ended().any(|task| PENDING.hold(task, false).is_some_and(|held| held.words()[0].get() > 0))
-}
+impl Ended {
+    pub fn list() -> Self {
+        Self(PENDING.tasks().into_iter().filter(|task| !Immediate::of_task(*task).is_alive()).collect())
+    }
 
-/// Forgets the ended tasks.
-pub fn sweep() {
-    ended().filter_map(|task| PENDING.hold(task, false)).for_each(|mut held| held.clear());
-    PENDING.trim();
+    pub fn has_one_within_a_call(&self) -> bool {
+        self.0.iter().any(|task| PENDING.hold(*task, false).is_some_and(|held| held.words()[0].get() > 0))
+    }
+
+    pub fn forget(self) {
+        self.0.into_iter().filter_map(|task| PENDING.hold(task, false)).for_each(|mut held| held.clear());
+        PENDING.trim();
+    }
 }

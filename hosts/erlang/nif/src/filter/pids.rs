@@ -3,6 +3,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use tracetap_core::host::scatter;
 
 const WINDOW: usize = 8;
 const FIRST_TIER: usize = 256;
@@ -13,7 +14,7 @@ const TIERS: usize = 6;
 pub struct Pids([OnceLock<Box<[AtomicU64]>>; TIERS]);
 
 fn window(tier: &[AtomicU64], task: u64) -> &[AtomicU64] {
-    let start = (task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 36) as usize & (tier.len() - WINDOW);
+    let start = (scatter(task) >> 36) as usize & (tier.len() - WINDOW);
     &tier[start..][..WINDOW]
 }
 

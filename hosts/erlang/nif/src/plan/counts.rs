@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use tracetap_core::Error;
-use tracetap_core::host::{self, Live, lock};
+use tracetap_core::host::{self, Live, lock, scatter};
 use tracetap_core::probe::Probe;
 
 /// How long the loading of a counted module waits for that last reading, which is normally done by then.
@@ -27,13 +27,17 @@ static MODULES: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
 static AWAITED: AtomicU32 = AtomicU32::new(0);
 
 fn module_bit(module: Immediate) -> (&'static AtomicU64, u64) {
-    let hash = module.bits().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 52;
+    let hash = scatter(module.bits()) >> 52;
     (&MODULES[hash as usize / 64], 1 << (hash % 64))
 }
 
 /// The probes of a function that a tracer only counts.
 pub fn counted_by<'a>(function: &'a Function, tracer: &'a Live) -> impl Iterator<Item = &'static Probe> + 'a {
     function.entries().filter(|probe| tracer.demand(probe).is_some_and(|demand| demand.only_counts))
+}
+
+fn is_counted_by(function: &Function, tracer: &Live) -> bool {
+    counted_by(function, tracer).next().is_some()
 }
 
 fn ask(verb: &'static str, functions: &[&'static Function]) -> Result<Vec<Option<u64>>, Error> {
@@ -48,14 +52,13 @@ fn ask(verb: &'static str, functions: &[&'static Function]) -> Result<Vec<Option
 
 /// Starts the counters that new tracers can use, and clears those that nobody reads.
 pub fn arm(tracers: &[Arc<Live>], functions: &[&'static Function]) -> Result<(), Error> {
-    let counters =
-        |function| tracers.iter().filter(move |tracer| counted_by(function, tracer).next().is_some());
+    let counters = |function| tracers.iter().filter(move |tracer| is_counted_by(function, tracer));
     let (mut new, mut unwanted) = (Vec::new(), Vec::new());
     let mut totals = lock(&TOTALS);
     // A tracer that has stopped has its stops until it has taken its last counts.
     let ending = host::tracers();
     totals.retain(|_, (function, _)| {
-        let is_read = ending.iter().any(|tracer| counted_by(function, tracer).next().is_some());
+        let is_read = ending.iter().any(|tracer| is_counted_by(function, tracer));
         unwanted.extend((!is_read && function.counted.swap(false, Relaxed)).then_some(*function));
         is_read
     });
@@ -80,13 +83,8 @@ pub fn arm(tracers: &[Arc<Live>], functions: &[&'static Function]) -> Result<(),
 
 /// See `Host::counts`.
 pub fn read(tracer: &Live) -> Vec<(&'static Probe, u64)> {
-    let its = |(function, _): &&(&'static Function, u64)| counted_by(function, tracer).next().is_some();
-    let functions: Vec<_> = lock(&TOTALS)
-        .values()
-        .filter(|(it, _)| it.counted.load(Relaxed))
-        .filter(its)
-        .map(|(it, _)| *it)
-        .collect();
+    let is_its = |function: &&Function| function.counted.load(Relaxed) && is_counted_by(function, tracer);
+    let functions: Vec<_> = lock(&TOTALS).values().map(|(function, _)| *function).filter(is_its).collect();
     match ask("read", &functions) {
         Ok(counts) => {
             functions.iter().zip(counts).for_each(|(function, count)| record(function, count, false))
@@ -124,10 +122,7 @@ fn record(function: &'static Function, count: Option<u64>, is_last: bool) {
             "the VM's counters in {module} were cleared, and up to a quarter second of calls is missing"
         ),
     };
-    host::tracers()
-        .iter()
-        .filter(|tracer| counted_by(function, tracer).next().is_some())
-        .for_each(|it| it.warn(&warning));
+    host::tracers().iter().filter(|tracer| is_counted_by(function, tracer)).for_each(|it| it.warn(&warning));
 }
 
 /// `tracetap_nif:last_counts([{M, F, Arity, Count}])`, in answer to [`forewarn`].

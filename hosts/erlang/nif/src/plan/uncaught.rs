@@ -2,22 +2,29 @@
 //! traced with none. So a tracer that may have missed one is told.
 
 use super::flags;
-use crate::event::{returns, stacks};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use crate::event::returns::Ended;
+use crate::server;
+use std::sync::OnceLock;
+use tracetap_core::Error;
 use tracetap_core::host::Live;
 
 const WARNING: &str = "a process has ended within a traced call; if that was by an exception, OTP 25 has fired no \
                        function-exception for it. It does once the tracer has process-exit too";
 
-/// What to tell a tracer, before the ended tasks are [swept](returns::sweep).
-pub fn warning(tracer: &Live) -> Option<String> {
-    let is_otp_25 = stacks::DEPTH.load(Relaxed) == 0;
-    let wants = || tracer.descriptions().any(crate::call_probes::has_exceptions);
-    (is_otp_25 && wants() && flags::of_probes(tracer).is_empty() && returns::has_ended_task())
-        .then(|| WARNING.into())
+static IS_OTP_25: OnceLock<bool> = OnceLock::new();
+
+pub fn arm() -> Result<(), Error> {
+    if IS_OTP_25.get().is_none() {
+        let release = server::apply("erlang", "system_info", |env| env.list([env.name("otp_release")]))?;
+        IS_OTP_25.get_or_init(|| release.term().to_text().is_some_and(|release| release == "25"));
+    }
+    Ok(())
 }
 
-pub fn warn(tracers: &[Arc<Live>]) {
-    tracers.iter().for_each(|tracer| warning(tracer).iter().for_each(|warning| tracer.warn(warning)));
+/// What to tell a tracer, before these tasks are forgotten.
+pub fn warning(tracer: &Live, ended: &Ended) -> Option<String> {
+    let may_miss = IS_OTP_25.get() == Some(&true)
+        && tracer.descriptions().any(crate::call_probes::has_exceptions)
+        && flags::of_probes(tracer).is_empty();
+    (may_miss && ended.has_one_within_a_call()).then(|| WARNING.into())
 }

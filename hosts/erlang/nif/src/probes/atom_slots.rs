@@ -3,6 +3,7 @@
 use crate::enif::Immediate;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use tracetap_core::host::scatter;
 
 /// An open-addressed table of `N` slots, a power of two. An atom keeps its slot for ever.
 pub struct AtomSlots<const N: usize>([[AtomicU64; 2]; N]);
@@ -15,7 +16,7 @@ impl<const N: usize> AtomSlots<N> {
     /// The slots in which an atom may lie.
     #[inline]
     fn slots(&self, atom: Immediate) -> impl Iterator<Item = &[AtomicU64; 2]> {
-        let start = (atom.bits().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize;
+        let start = (scatter(atom.bits()) >> 40) as usize;
         (0..64).map(move |step| &self.0[(start + step) % N])
     }
 

@@ -9,6 +9,7 @@ use super::x86::{self, HEAD_WORDS, Head, Kept, Name, Registers};
 use crate::memory::{self, MOST_PLACES};
 use crate::profile::sample::MOST_FRAMES;
 use std::ops::{Range, RangeInclusive};
+use tracetap_core::host::scatter;
 
 /// How much of a process's stack is read.
 const STACK_WORDS: usize = 4096;
@@ -154,7 +155,7 @@ impl Capture {
 
     /// Gives each mark its head, and drops those that are in no code.
     fn find_heads(&mut self, hints: &mut [Mark; HINTS]) {
-        let place = |mark: &Mark| (mark.address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % HINTS;
+        let place = |mark: &Mark| (scatter(mark.address) >> 40) as usize % HINTS;
         let marks = self.marks.get_mut(..self.count).unwrap_or_default();
         for mark in marks.iter_mut().filter(|mark| hints[place(mark)].address == mark.address) {
             mark.head = hints[place(mark)].head;
