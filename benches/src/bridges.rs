@@ -30,7 +30,10 @@ fn number_after(text: &str, label: &str) -> f64 {
 
 fn lttng(folder: &Path) -> f64 {
     let mut record = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/bridges/record.sh"));
-    record.env("EVENTS", "bench:fired").arg(folder).arg(crate::release().join("bench/lttng_peer"));
+    tracetap_tests::equip(&mut record)
+        .env("EVENTS", "bench:fired")
+        .arg(folder)
+        .arg(crate::release().join("bench/lttng_peer"));
     let said = output(record.arg(EVENTS.to_string()));
     let recorded = output(Command::new("babeltrace2").arg(folder)).lines().count();
     assert_eq!(recorded as u64, 2 * EVENTS, "LTTng has lost events");

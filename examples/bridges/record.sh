@@ -12,13 +12,6 @@ mount -t tmpfs none /var/run
 mount -t tmpfs none /dev/shm
 export LTTNG_HOME=/var/run
 
-# Where lttng-tools is not installed, `make test` has unpacked it.
-unpacked=${XDG_CACHE_HOME:-$HOME/.cache}/tracetap/lttng/usr
-if [ -d "$unpacked" ]; then
-  consumer=$(find "$unpacked" -name lttng-consumerd)
-  export PATH=$PATH:$unpacked/bin LTTNG_CONSUMERD64_BIN=$consumer
-fi
-
 lttng-sessiond --daemonize --no-kernel --group root
 lttng --quiet create --output "$1"
 lttng --quiet enable-channel --userspace --subbuf-size 4M --num-subbuf 4 events

@@ -8,6 +8,7 @@ pub use run::{Run, Running, Scratch, wait_until};
 pub use vm::{Epmd, Otp, erl, free_port};
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// The top of the repository.
 pub fn root() -> &'static Path {
@@ -22,11 +23,25 @@ pub fn built(name: &str) -> PathBuf {
     path
 }
 
+fn cache() -> PathBuf {
+    let home = || std::env::home_dir().unwrap().join(".cache");
+    std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("tracetap")
+}
+
+/// Lets a command find `tracetap`, and the servers that `scripts/need` has unpacked and not installed.
+pub fn equip(command: &mut Command) -> &mut Command {
+    let (lttng, others) = (cache().join("lttng/usr"), std::env::var_os("PATH").unwrap());
+    let ours = [built(""), cache().join("nats/usr/sbin"), lttng.join("bin")];
+    let consumer =
+        lttng.join(format!("lib/{}-linux-gnu/lttng/libexec/lttng-consumerd", std::env::consts::ARCH));
+    command
+        .env("PATH", std::env::join_paths(ours.into_iter().chain(std::env::split_paths(&others))).unwrap())
+        .envs(consumer.exists().then_some(("LTTNG_CONSUMERD64_BIN", consumer)))
+}
+
 /// Something that `scripts/need` has installed, by its path in the cache.
 pub fn installed(name: &str) -> PathBuf {
-    let home = || std::env::home_dir().unwrap().join(".cache");
-    let path =
-        std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("tracetap").join(name);
+    let path = cache().join(name);
     assert!(path.exists(), "{} is missing; run make test", path.display());
     path
 }

@@ -1,13 +1,13 @@
 //! Running the tool as a user would, in a folder of its own.
 
-use crate::{built, installed};
+use crate::{built, equip};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 use tempfile::{NamedTempFile, TempDir};
 
 /// Only a test that has failed waits this long.
@@ -54,15 +54,7 @@ impl Scratch {
     pub fn spawn(&self, command: &mut Command) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
-        let path = [built(""), installed("nats/usr/sbin")]
-            .into_iter()
-            .chain(env::split_paths(&env::var_os("PATH").unwrap()))
-            .collect::<Vec<_>>();
-        command
-            .current_dir(&self.0)
-            .env("PATH", env::join_paths(path).unwrap())
-            .env("LC_ALL", "C.UTF-8")
-            .process_group(0);
+        equip(command).current_dir(&self.0).env("LC_ALL", "C.UTF-8").process_group(0);
         let child =
             command.stdin(Stdio::null()).stdout(append(&stdout)).stderr(append(&stderr)).spawn().unwrap();
         Running { child, stdout, stderr }
