@@ -33,6 +33,7 @@
 mod internal {
     #![allow(missing_docs, reason = "it is no part of the public interface")]
 
+    pub mod c;
     pub mod control;
     pub mod description;
     pub mod host;

@@ -7,13 +7,13 @@
 #![allow(unsafe_code, reason = "the boundary with the dynamic loader")]
 
 use crate::Options;
+use crate::c::{copy_sized, ended, string};
 use crate::error::{Error, Result, refuse};
 use crate::os::{PerProcess, lock};
 use crate::text::suggestion;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use object::{Object, ObjectKind, ObjectSegment, ObjectSymbol};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{CStr, c_char};
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::AsRawFd;
@@ -271,20 +271,6 @@ fn unused_name(file: &File) -> String {
     }
 }
 
-/// Copies a struct that starts with its size. What the original is too short to hold is zero.
-///
-/// # Safety
-/// `original` must have as many bytes as it says, and zero must suit every member that it lacks.
-pub unsafe fn copy_sized<T>(original: *const T) -> T {
-    let mut copy = std::mem::MaybeUninit::<T>::zeroed();
-    // SAFETY: the caller's promise.
-    unsafe {
-        let size = (*original.cast::<u32>() as usize).min(size_of::<T>());
-        std::ptr::copy_nonoverlapping(original.cast::<u8>(), copy.as_mut_ptr().cast(), size);
-        copy.assume_init()
-    }
-}
-
 /// # Safety
 /// `table` must be what a backend's entry returned.
 unsafe fn adopt(table: *const tt_backend) -> Result<&'static Backend> {
@@ -302,15 +288,10 @@ unsafe fn adopt(table: *const tt_backend) -> Result<&'static Backend> {
         if table.name.is_null() || table.trace.is_none() {
             refuse!("its table lacks a size, a name or a trace function");
         }
-        let text = |text: *const c_char| {
-            if text.is_null() { String::new() } else { CStr::from_ptr(text).to_string_lossy().into_owned() }
-        };
-        let options = (0..).map_while(|index| (!table.options.is_null()).then(|| *table.options.add(index)));
-        let options =
-            options.take_while(|option| !option.is_null()).map(|option| copy_sized::<tt_option>(option));
+        let options = ended(table.options).map(|option| copy_sized::<tt_option>(option));
         let options = options.filter(|option| !option.name.is_null()).map(|option| Declared {
-            name: text(option.name),
-            about: text(option.about),
+            name: string(option.name),
+            about: string(option.about),
             repeatable: option.repeatable,
         });
         let presenter =
@@ -322,8 +303,8 @@ unsafe fn adopt(table: *const tt_backend) -> Result<&'static Backend> {
         }
         let presenter = presenter.map(|presenter| copy_sized(presenter));
         Ok(Box::leak(Box::new(Backend {
-            name: text(table.name),
-            about: text(table.about),
+            name: string(table.name),
+            about: string(table.about),
             options: options.collect(),
             table,
             presenter,

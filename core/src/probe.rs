@@ -3,6 +3,7 @@
 
 #![allow(unsafe_code, reason = "a probe is lent to backends as a C struct")]
 
+use crate::c::c_string;
 use crate::description::escape;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, CString};
@@ -10,6 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use tracetap_abi::raw::{tt_argument, tt_probe};
 use tracetap_abi::{ArgumentType, Role};
 
+/// The most arguments of a probe: an offer has a bit for each.
+pub const MOST_ARGUMENTS: usize = 64;
 /// The argument that the core fills in itself, on the probes of a call.
 const DEPTH: &CStr = c"depth";
 
@@ -189,11 +192,6 @@ pub struct Listing {
     pub arguments: Vec<(String, String)>,
     pub fidelity: String,
     pub note: Option<String>,
-}
-
-/// The text for C, which cannot hold a NUL.
-pub(crate) fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
 }
 
 fn leak(text: &str) -> (&'static CStr, &'static str) {

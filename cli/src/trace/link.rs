@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 use tracetap_core::control::{self, Command, LEASE, PROTOCOL, RELEASE, Report, Request, Shipment};
-use tracetap_core::host::lock;
+use tracetap_core::host::{lock, wall_time};
 
 const PULSE: Duration = Duration::from_millis(500);
 /// A target that answers no ping for this long is lost.
@@ -46,10 +46,6 @@ pub fn check_protocol(protocol: u32, release: &str) -> Result<()> {
     Ok(())
 }
 
-fn wall_time() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
-}
-
 pub fn owner() -> String {
     let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     let user = user.unwrap_or_else(|| format!("uid{}", rustix::process::getuid().as_raw()));
@@ -73,10 +69,10 @@ impl Link {
             _ => bail!("it did not answer; it may be stopped, or another user's"),
         }
         let mut read_clock = || {
-            let sent = wall_time();
+            let sent = wall_time() as i64;
             link.send(&Command::Ping);
             let Report::Pong { wall_time: theirs } = reports.next()? else { return None };
-            let trip = wall_time() - sent;
+            let trip = wall_time() as i64 - sent;
             Some((trip, sent + trip / 2 - theirs as i64))
         };
         let readings: Option<Vec<_>> = (0..CLOCK_READINGS).map(|_| read_clock()).collect();

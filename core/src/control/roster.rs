@@ -7,7 +7,7 @@ use crate::os::{self, lock};
 use crate::results::record::Records;
 use crate::results::row::TableInfo;
 use crate::results::summary::{Loss, Stopped};
-use crate::results::{Attached, Batch};
+use crate::results::{Attached, Batch, MOST_WARNINGS};
 use crate::tracer::live::Live;
 use crate::tracer::{Client, Handle, overhead};
 use crate::{Settings, board};
@@ -23,7 +23,6 @@ const LONGEST_SHOWN: usize = 1000;
 
 /// What one batch may gather, over any number of hours.
 const MOST_NAMES: usize = 10_000;
-const MOST_WARNINGS: usize = 100;
 
 static HELD: PerProcess<Mutex<Vec<Arc<Held>>>> = PerProcess::new();
 

@@ -8,6 +8,7 @@ use crate::loader::Backend;
 use crate::os::{self, lock};
 use crate::results::Batch;
 use crate::results::summary::Stopped;
+use crate::tracer::live::LAST_WORDS;
 use crate::tracer::{self, Client, Handle};
 use crate::{Error, host};
 use crossbeam_channel::{Sender, unbounded};
@@ -15,10 +16,7 @@ use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::{Duration, Instant};
-
-/// How long an ending program waits for a client that has stopped reading.
-const LAST_WORDS: Duration = Duration::from_secs(10);
+use std::time::Instant;
 
 const MOST_PONGS: usize = 4;
 

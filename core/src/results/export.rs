@@ -6,8 +6,8 @@
 use super::presenter::show_row;
 use super::row::TableInfo;
 use super::totals::Totals;
+use crate::c::c_string;
 use crate::os::lock;
-use crate::probe::c_string;
 use crate::tracer::setup::{open_results, set_bounds};
 use std::ffi::c_void;
 use std::sync::{Arc, Mutex, OnceLock};

@@ -23,7 +23,7 @@ use summary::{Ending, Loss, Stopped, Summary, Tally};
 use totals::Totals;
 
 /// Past this many different warnings, a tracer's are no longer shown.
-const MOST_WARNINGS: usize = 100;
+pub(crate) const MOST_WARNINGS: usize = 100;
 
 /// What a target says of a tracer that it has attached.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -16,10 +16,10 @@ use crate::host::{self, Filter, Filtering};
 use crate::options::Settings;
 use crate::os::lock;
 use crate::pipeline::StageText;
-use crate::results::Attached;
 use crate::results::export::Export;
 use crate::results::row::TableInfo;
 use crate::results::summary::{Loss, Stopped};
+use crate::results::{Attached, MOST_WARNINGS};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -29,8 +29,8 @@ use std::time::Duration;
 
 /// What ends a pipeline that would otherwise pass its events on to nobody.
 pub(crate) const IMPLIED_BACKEND: &str = "print";
-/// How long an ending program waits for a tracer's last results.
-const LAST_WORDS: Duration = Duration::from_secs(10);
+/// How long an ending program waits for a tracer's last results to be made, and then to be read.
+pub(crate) const LAST_WORDS: Duration = Duration::from_secs(10);
 
 pub(crate) struct Table {
     pub info: TableInfo,
@@ -217,7 +217,7 @@ impl Live {
     /// Tells the user something. Not for the event path.
     pub fn warn(&self, warning: &str) {
         let mut warnings = lock(&self.warnings);
-        if warnings.len() < 100 && warnings.iter().all(|earlier| earlier != warning) {
+        if warnings.len() < MOST_WARNINGS && warnings.iter().all(|earlier| earlier != warning) {
             warnings.push(warning.into());
         }
         self.wake_keeper();

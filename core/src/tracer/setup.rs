@@ -2,16 +2,16 @@
 
 #![allow(unsafe_code, reason = "the boundary with backends")]
 
+use crate::c::{c_string, string};
 use crate::description::Description;
 use crate::error::{Error, Result};
 use crate::loader::Backend;
 use crate::options::{Options, Settings, environment_backend_path};
 use crate::pipeline::{Pipeline, StageText, conceal, conceal_in};
-use crate::probe::c_string;
 use crate::results::export::{self, Export};
 use crate::results::row::{TableInfo, TableKind};
 use crate::{host, os};
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -193,13 +193,6 @@ impl Lent<'_> {
     }
 }
 
-/// # Safety
-/// `text` must be NULL or a C string.
-unsafe fn owned(text: *const c_char) -> String {
-    // SAFETY: the caller's promise.
-    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into() }
-}
-
 unsafe extern "C" fn fail(setup: *mut tt_setup, message: tt_bytes) {
     // SAFETY: a backend passes back the setup that it was lent, and lends the message.
     unsafe {
@@ -219,8 +212,8 @@ unsafe extern "C" fn table(
     let (lent, name, keys) = unsafe {
         (
             Lent::of(setup),
-            owned(name),
-            (0..count.min(MOST_KEYS) as usize).map(|index| owned(*keys.add(index))).collect(),
+            string(name),
+            (0..count.min(MOST_KEYS) as usize).map(|index| string(*keys.add(index))).collect(),
         )
     };
     let (number, presented) =
@@ -239,7 +232,7 @@ unsafe extern "C" fn table(
 
 unsafe extern "C" fn select(setup: *mut tt_setup, description: *const c_char) -> tt_status {
     // SAFETY: a backend passes back the setup that it was lent, and lends the string.
-    let (lent, text) = unsafe { (Lent::of(setup), owned(description)) };
+    let (lent, text) = unsafe { (Lent::of(setup), string(description)) };
     let result = Description::parse(&text).and_then(|description| {
         super::own_probes::discover(&description)?;
         lent.created.selections.push(description);
@@ -250,7 +243,7 @@ unsafe extern "C" fn select(setup: *mut tt_setup, description: *const c_char) ->
 
 unsafe extern "C" fn extension(name: *const c_char) -> *const c_void {
     // SAFETY: a backend lends the name.
-    match unsafe { owned(name) }.as_str() {
+    match unsafe { string(name) }.as_str() {
         "tracetap.results" => ptr::from_ref(&export::EXTENSION).cast(),
         name => host::current().extension(name),
     }
@@ -278,7 +271,7 @@ pub unsafe extern "C" fn open_results(setup: *mut tt_setup) -> *const c_void {
 
 unsafe extern "C" fn configure(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status {
     // SAFETY: a backend passes back the setup that it was lent, and lends the strings.
-    let (lent, name, value) = unsafe { (Lent::of(setup), owned(name), owned(value)) };
+    let (lent, name, value) = unsafe { (Lent::of(setup), string(name), string(value)) };
     let overruled = lent.blueprint.options.settings.iter().any(|(given, _)| *given == name);
     let result = if overruled { Ok(()) } else { lent.blueprint.settings.set(&name, &value) };
     lent.status(result)

@@ -1,9 +1,10 @@
 //! What comes in from C, and how errors go back.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tracetap_core::Error;
+use tracetap_core::c::{c_string, copy_sized};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -21,29 +22,6 @@ extern "C" fn tracetap_error() -> *const c_char {
     ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"the thread is ending".as_ptr())
 }
 
-pub fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
-}
-
-/// Empty for NULL.
-///
-/// # Safety
-/// It must be NULL or end in NUL.
-pub unsafe fn string(text: *const c_char) -> String {
-    // SAFETY: the caller's promise.
-    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into() }
-}
-
-/// The items of an array that ends in NULL; none for NULL.
-///
-/// # Safety
-/// It must be such an array, for as long as this is used.
-pub unsafe fn ended<T>(array: *const *const T) -> impl Iterator<Item = *const T> {
-    // SAFETY: the caller's promise, and nothing is read past the NULL.
-    let item = move |index| unsafe { *array.add(index) };
-    (0..).take_while(move |_| !array.is_null()).map(item).take_while(|item| !item.is_null())
-}
-
 /// A copy of a struct that starts with its size. What the original lacks is zero, as is all of NULL.
 ///
 /// # Safety
@@ -54,7 +32,7 @@ pub unsafe fn sized<T>(original: *const T, name: &str) -> Result<T> {
         match original.cast::<u32>().as_ref() {
             None => Ok(std::mem::zeroed()),
             Some(..4) => Err(format!("set the size of the {name} to sizeof({name})").into()),
-            Some(_) => Ok(tracetap_core::host::copy_sized(original)),
+            Some(_) => Ok(copy_sized(original)),
         }
     }
 }

@@ -1,12 +1,13 @@
 //! What the core asks of the host, answered with what the program has told of itself.
 
-use crate::boundary::{Result, attempt, sized, string};
+use crate::boundary::{Result, attempt, sized};
 use crate::event::{OWN_TASK, RawEvent};
 use crate::probes::{REFUSAL, RawShape, read_shapes};
 use std::ffi::{c_char, c_void};
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use tracetap_abi::raw::{tt_bytes, tt_value};
+use tracetap_core::c::string;
 use tracetap_core::description::Description;
 use tracetap_core::host::{self, Host, Outlook, PerProcess, lock};
 use tracetap_core::native::{self, Native};

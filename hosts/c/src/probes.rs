@@ -1,6 +1,6 @@
 //! Declaring probes.
 
-use crate::boundary::{Result, attempt, c_string, ended, sized, string};
+use crate::boundary::{Result, attempt, sized};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::{CStr, c_char};
@@ -9,10 +9,10 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::{ptr, slice};
 use tracetap_abi::{ArgumentType, Role, raw};
+use tracetap_core::c::{c_string, ended, string};
 use tracetap_core::host;
-use tracetap_core::probe::{Family, Place, Probe, Shape};
+use tracetap_core::probe::{Family, MOST_ARGUMENTS, Place, Probe, Shape};
 
-const MOST_ARGUMENTS: usize = 64;
 const TYPES: [ArgumentType; 3] = [ArgumentType::Integer, ArgumentType::Text, ArgumentType::Any];
 const ROLES: [Role; 4] = [Role::Instant, Role::Entry, Role::Return, Role::Exception];
 

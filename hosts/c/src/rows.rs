@@ -1,9 +1,9 @@
 //! A row of results, as C reads it.
 
-use crate::boundary::c_string;
 use std::ffi::{CString, c_char};
 use tracetap_abi::raw::{tt_field, tt_value};
 use tracetap_abi::{TableKind, Value};
+use tracetap_core::c::c_string;
 use tracetap_core::{Datum, Measure, Row};
 
 /// `tracetap_row`.

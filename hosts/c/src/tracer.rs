@@ -1,11 +1,12 @@
 //! Tracers that the program attaches to itself.
 
-use crate::boundary::{Result, attempt, c_string, ended, is_longer, sized, string};
+use crate::boundary::{Result, attempt, is_longer, sized};
 use crate::host::Embedder;
 use crate::rows::{self, RawRow};
 use std::ffi::{CString, c_char, c_void};
 use std::ptr;
 use std::time::Duration;
+use tracetap_core::c::{c_string, ended, string};
 use tracetap_core::control::RELEASE;
 use tracetap_core::{Options, Summary, Tracer};
 

@@ -11,7 +11,7 @@ pub(crate) const START: u8 = 0x96;
 /// No payload is larger, before or after it is unpacked.
 pub const LARGEST: usize = 64 << 20;
 /// The same for a chunk of events, of which a reader holds many at once.
-pub const LARGEST_EVENTS: usize = 1 << 20;
+const LARGEST_EVENTS: usize = 1 << 20;
 const CHECKSUM: std::ops::Range<usize> = 20..24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

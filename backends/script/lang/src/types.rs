@@ -61,7 +61,7 @@ impl IntType {
     }
 
     /// The integer promotion.
-    pub fn promoted(self) -> Self {
+    fn promoted(self) -> Self {
         if self.bytes < 4 { Self::INT } else { self }
     }
 

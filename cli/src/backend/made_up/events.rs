@@ -11,10 +11,9 @@ use std::ptr;
 use tracetap_abi::{ArgumentType, Kind, Role};
 use tracetap_core::description::{Description, Field};
 use tracetap_core::host;
-use tracetap_core::probe::{Place, Probe, Shape};
+use tracetap_core::probe::{MOST_ARGUMENTS, Place, Probe, Shape};
 
 const LARGEST: u64 = 16 << 20;
-const MOST_ARGUMENTS: usize = 64;
 /// Written as arguments, but read by functions of their own.
 const CALLER: &str = "caller";
 const STACK: &str = "stack";

@@ -1,12 +1,11 @@
 //! Tracers that a Perl program attaches to itself, and their results as Perl's data.
 
 use crate::shim::{Made, Perl, Type};
-use std::mem::ManuallyDrop;
 use std::time::Duration;
 use tracetap_core::{Datum, Error, Measure, Options, Row, Tracer};
 
 pub struct Attached {
-    tracer: ManuallyDrop<Tracer>,
+    tracer: Tracer,
     /// In the child of a `fork` the tracer's thread does not exist, and its locks may be held.
     process: u32,
 }
@@ -37,7 +36,7 @@ impl Attached {
     pub fn attach(words: &[String]) -> Result<Box<Self>, Error> {
         let (pipeline, options) = words.split_first().ok_or("attach needs a pipeline")?;
         let tracer = tracetap_core::attach_with(pipeline, &read_options(options)?)?;
-        Ok(Box::new(Self { tracer: ManuallyDrop::new(tracer), process: std::process::id() }))
+        Ok(Box::new(Self { tracer, process: std::process::id() }))
     }
 
     fn tracer(&mut self) -> Result<&mut Tracer, Error> {
@@ -64,15 +63,6 @@ impl Attached {
             ("rows", rows(perl, &tracer.read())),
         ];
         Ok(perl.collect(Type::Hash, fields))
-    }
-}
-
-impl Drop for Attached {
-    fn drop(&mut self) {
-        if self.tracer().is_ok() {
-            // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.tracer) };
-        }
     }
 }
 

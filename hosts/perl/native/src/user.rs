@@ -7,10 +7,9 @@ use crate::values;
 use std::ffi::CString;
 use std::sync::atomic::AtomicBool;
 use tracetap_abi::{ArgumentType, Kind, Value};
-use tracetap_core::probe::{Family, Place, Probe, Shape};
+use tracetap_core::probe::{Family, MOST_ARGUMENTS, Place, Probe, Shape};
 use tracetap_core::{Error, host};
 
-const MOST_ARGUMENTS: usize = 64;
 const TYPES: [(&str, ArgumentType); 3] =
     [("integer", ArgumentType::Integer), ("text", ArgumentType::Text), ("any", ArgumentType::Any)];
 

@@ -27,7 +27,7 @@ impl Typed {
     }
 
     /// Whether it can be taken for a string. So can `NULL`, which is the empty one.
-    pub fn is_textual(&self) -> bool {
+    fn is_textual(&self) -> bool {
         matches!(self.ty, Type::String | Type::Value) || self.as_constant() == Some(0)
     }
 

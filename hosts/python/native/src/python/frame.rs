@@ -212,7 +212,7 @@ impl<'g> Code<'g> {
     }
 
     #[inline]
-    pub fn parameter_count(self) -> usize {
+    fn parameter_count(self) -> usize {
         let offsets = [CODE_FLAGS, layout().code_positional_count, layout().code_keyword_count];
         // SAFETY: the layout says so.
         let [flags, positional, keywords] = offsets.map(|offset| unsafe { self.0.field::<c_int>(offset) });

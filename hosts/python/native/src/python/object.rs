@@ -204,7 +204,7 @@ impl<'g> Object<'g> {
     }
 
     /// A dict's next key and value, from a position that starts at 0.
-    pub fn next_pair(self, position: &mut isize) -> Option<[Self; 2]> {
+    fn next_pair(self, position: &mut isize) -> Option<[Self; 2]> {
         let [mut key, mut value] = [ptr::null_mut(); 2];
         // SAFETY: it finds nothing in what is no dict, and lends what it finds.
         unsafe {
