@@ -85,7 +85,7 @@ lost() ->
 %% @doc Clears what a killed server left set.
 -spec clear_leftovers() -> ok.
 clear_leftovers() ->
-    put(?MODULE, ?NOTHING#{everyone := [garbage_collection, procs, 'receive', running, send, set_on_spawn]}),
+    put(?MODULE, maps:put(everyone, [garbage_collection, procs, 'receive', running, send, set_on_spawn], ?NOTHING)),
     [] = arm(?NOTHING),
     ok.
 

@@ -88,7 +88,12 @@ missing({name, Name}) ->
 -spec roots(kind()) -> [pid()].
 roots({pid, Pid}) -> [Pid || node(Pid) =:= node(), is_process_alive(Pid)];
 roots({name, Name}) -> [Pid || Pid <- [whereis(Name)], is_pid(Pid)];
-roots({application, Name}) -> [Pid || Pid <- [catch application_controller:get_master(Name)], is_pid(Pid)].
+roots({application, Name}) ->
+    try
+        [Pid || Pid <- [application_controller:get_master(Name)], is_pid(Pid)]
+    catch
+        _:_ -> []
+    end.
 
 -spec members(kind()) -> [pid()].
 members({application, _} = Kind) ->

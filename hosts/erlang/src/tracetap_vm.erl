@@ -110,7 +110,7 @@ change({only, Module, Kept}) ->
     lists:append([change({call, Function, off}) || Function <- tracetap_code:loaded_functions(Module) -- Kept, is_armed(Function)]);
 change({call, {Module, '_', '_'} = All, Spec}) ->
     erase({whole, Module}),
-    _ = [put({whole, Module}, catch erlang:get_module_info(Module, md5)) || Spec =/= off],
+    _ = [put({whole, Module}, try erlang:get_module_info(Module, md5) catch error:badarg -> unloaded end) || Spec =/= off],
     Functions = [Function || session() =:= shared, Function <- tracetap_code:loaded_functions(Module)],
     case lists:any(fun(Function) -> holder(shared, Function, meta) =:= another end, Functions) of
         true -> lists:append([change({call, Function, Spec}) || Function <- Functions]);

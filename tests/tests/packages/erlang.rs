@@ -1,7 +1,7 @@
 //! tracetap as a dependency of rebar3 and of Mix, inside a release.
 
 use crate::user::User;
-use tracetap_tests::Epmd;
+use tracetap_tests::{Epmd, Scratch, installed, root};
 
 /// Builds the application `shop` as a section says, and keeps only its release.
 fn release(user: &User, heading: &str) {
@@ -49,6 +49,14 @@ fn a_rebar3_release_traces_itself_and_is_attached_to() {
 #[test]
 fn a_mix_release_traces_itself_and_is_attached_to() {
     with_mix(User::with_the_build());
+}
+
+/// A dependency is compiled by its user's release of OTP.
+#[test]
+fn the_newest_compiler_has_no_warning() {
+    let (erlc, host) = (installed("otp-29/bin/erlc"), root().join("hosts/erlang"));
+    let (erlc, host) = (erlc.display(), host.display());
+    Scratch::default().shell(&format!("'{erlc}' -Werror -I '{host}'/include '{host}'/src/*.erl")).ok();
 }
 
 #[test]
