@@ -16,7 +16,7 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     // A file that is missing has cargo ask again at each build: Erlang may have been installed since.
-    println!("cargo::rerun-if-changed=only-make-knows");
+    println!("cargo::rerun-if-changed={}", out.join("missing").display());
     make(&out, &lib)?;
     let mut hasher = DefaultHasher::new();
     hash(&lib, &mut hasher)?;
@@ -35,14 +35,33 @@ fn make(out: &Path, lib: &Path) -> io::Result<()> {
     );
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out, and the cargo that runs this has locked TARGET/PROFILE.
     let target = out.ancestors().nth(4).unwrap().join("parts");
+    // Cargo takes any source in its own home for unchanged, so a kept TARGET would give an older version's parts.
+    let source = out.join("source");
+    let _ = fs::remove_dir_all(&source);
+    copy(Path::new(".."), &source)?;
     let status = Command::new("make")
-        .args(["-C", "..", "parts", &format!("LIB={}", lib.display())])
+        .current_dir(source)
+        .args(["parts", &format!("LIB={}", lib.display())])
         .env("CARGO_TARGET_DIR", target)
         .env_remove("MAKEFLAGS")
         .stdout(io::stderr())
         .status()
         .map_err(|error| io::Error::other(format!("building tracetap needs GNU make: {error}")))?;
     assert!(status.success(), "tracetap's hosts and backends did not build");
+    Ok(())
+}
+
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.is_dir() {
+        return fs::copy(from, to).map(drop);
+    }
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let name = entry?.file_name();
+        if name != "target" && name != ".git" {
+            copy(&from.join(&name), &to.join(&name))?;
+        }
+    }
     Ok(())
 }
 
