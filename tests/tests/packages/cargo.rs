@@ -39,6 +39,8 @@ fn cold_the_parts_build_on_the_newest_otp() {
 #[ignore = "make test-install"]
 fn cold_cargo_installs_one_file_that_is_the_whole_tool() {
     let mut user = User::cold();
+    // Cargo would take what it has built from an earlier commit for this one.
+    user.build(r#"rm -rf "$BUILD"/install/release/.fingerprint/tracetap-*"#);
     let without_erlang = r#"mkdir programs; ln -s /usr/bin/* programs; rm programs/{erl*,escript,elixir*}
         PATH=$(dirname "$(command -v cargo)"):$PWD/programs"#;
     install(&user, "lesser", without_erlang);
