@@ -38,7 +38,7 @@ $(BENCH)/perl_floor.so: benches/perl/floor.c | native
 	$(CC) $(CFLAGS) -shared -o $@ $< $(call PERL_CORE,perl)
 
 perl-lint:
-	perlcritic --quiet --profile hosts/perl/perlcriticrc hosts/perl benches/perl tests/perl
+	perlcritic --quiet --profile hosts/perl/perlcriticrc hosts/perl benches/perl tests/frozen tests/perl
 	cd hosts/perl/Devel-Tracetap && set -o pipefail && \
 	  perl -MExtUtils::ParseXS -e 'ExtUtils::ParseXS->new->process_file(filename => "Tracetap.xs")' | \
 	  $(CC) $(CFLAGS) -I . -c -o /dev/null -x c - $(call PERL_CORE,perl)

@@ -3,7 +3,7 @@
 PYTHON_LIB := $(LIB)/python
 PYTHON_FILES := $(wildcard hosts/python/tracetap/*.py* hosts/python/tracetap/py.typed hosts/python/boot/*.py)
 PYTHON_TOOLS := $(CACHE)/python-3.14/bin
-PYTHON_SOURCES := hosts/python tests/packages tests/python benches/python
+PYTHON_SOURCES := hosts/python tests/frozen tests/packages tests/python benches/python
 
 .PHONY: python python-lint wheel
 

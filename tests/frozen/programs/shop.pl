@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 use v5.26;
 use warnings;
 use Devel::Tracetap shop => { sold => [ item => 'text', price => 'integer' ] };

@@ -3,7 +3,9 @@ import tracetap
 sold = tracetap.Probe("shop", "sold", item=str, price=int)
 assert not sold.enabled() and issubclass(tracetap.Error, Exception)
 
-with tracetap.attach("shop:::sold | counter by=args.item", duration=600, max_events=100, bufsize="1m") as tracer:
+with tracetap.attach(
+    "shop:::sold | counter by=args.item", duration=600, max_events=100, bufsize="1m"
+) as tracer:
     sold.fire("tea", 3)
     sold.fire("tea", 4)
     [row] = tracer.read(reset=True)
