@@ -23,13 +23,25 @@
 -define(CROWD, 20_000).
 -define(BUSY_RETRY, 10).
 -define(IDLE_CHECK, 500).
+%% A client's lease is three seconds. They are counted in ticks, and not timed, so that a node which has stood
+%% still does not take its own delay for the client's silence.
+-define(TICK, 500).
+-define(LEASE_TICKS, 6).
 
 %% The modules, the native library, and the folder that the user has chosen for it, if any.
 -type kit() :: {[{module(), binary()}], binary(), [binary()]}.
 %% Why the library did not load, and whether another folder might do.
 -type trouble() :: {here | anywhere, unicode:chardata()}.
-%% Each client's number in the library, its monitor, and what distribution has yet to take for it.
--type clients() :: #{pid() => {pos_integer(), reference(), [binary() | closed]}}.
+
+-record(client, {
+    %% In the library.
+    number :: pos_integer(),
+    monitor :: reference(),
+    %% What distribution has yet to take for it.
+    unsent = [] :: [binary() | closed],
+    silent_ticks = 0 :: non_neg_integer()
+}).
+-type clients() :: #{pid() => #client{}}.
 
 %% @doc Opens a conversation. `Build' names the client's kit, which it sends only when asked to.
 -spec enter(pid(), string(), kit() | none) -> ok | send_kit | retry | {error, binary()}.
@@ -188,7 +200,7 @@ library() ->
 -spec loop(clients()) -> term().
 loop(Clients) ->
     Patience =
-        case [busy || {_, _, [_ | _]} <- maps:values(Clients)] of
+        case [busy || #client{unsent = [_ | _]} <- maps:values(Clients)] of
             [_ | _] -> ?BUSY_RETRY;
             [] when map_size(Clients) > 0 -> infinity;
             [] -> ?IDLE_CHECK
@@ -210,33 +222,44 @@ handle({open, Caller, Client}, Clients) ->
             Clients;
         Number ->
             Caller ! {?MODULE, ok},
-            Clients#{Client => {Number, monitor(process, Client), []}}
+            _ = erlang:send_after(?TICK, self(), {tick, Client}),
+            Clients#{Client => #client{number = Number, monitor = monitor(process, Client)}}
     end;
 handle({client, Client, What}, Clients) when is_map_key(Client, Clients) ->
-    #{Client := {Number, _, _}} = Clients,
+    #{Client := #client{number = Number} = Entry} = Clients,
     ok = tracetap_nif:remote({Number, What}),
-    Clients;
+    Clients#{Client := Entry#client{silent_ticks = 0}};
+handle({tick, Client}, Clients) when is_map_key(Client, Clients) ->
+    case Clients of
+        #{Client := #client{number = Number, silent_ticks = ?LEASE_TICKS}} ->
+            handle({silent, Number}, Clients);
+        #{Client := #client{silent_ticks = Ticks} = Entry} ->
+            _ = erlang:send_after(?TICK, self(), {tick, Client}),
+            Clients#{Client := Entry#client{silent_ticks = Ticks + 1}}
+    end;
 handle({'DOWN', _, process, Client, _}, Clients) ->
     maps:remove(Client, handle({client, Client, eof}, Clients));
 handle({output, Number, Output}, Clients) ->
     Add = fun
-        (_, {Its, Monitor, Unsent}) when Its =:= Number -> {Number, Monitor, Unsent ++ [Output]};
+        (_, #client{number = Its, unsent = Unsent} = Entry) when Its =:= Number -> Entry#client{unsent = Unsent ++ [Output]};
         (_, Other) -> Other
     end,
     maps:map(Add, Clients);
 handle({silent, Number}, Clients) ->
     %% Distribution would keep a dead connection for a minute, and then log it.
-    _ = [spawn(erlang, disconnect_node, [node(Client)]) || {Client, {Its, _, _}} <- maps:to_list(Clients), Its =:= Number],
+    Silent = [Client || {Client, #client{number = Its}} <- maps:to_list(Clients), Its =:= Number],
+    _ = [spawn(erlang, disconnect_node, [node(Client)]) || Client <- Silent],
+    ok = tracetap_nif:remote({Number, eof}),
     Clients;
 handle(_, Clients) ->
     Clients.
 
--spec forward(pid(), {pos_integer(), reference(), [binary() | closed]}, clients()) -> clients().
-forward(Client, {Number, Monitor, [Output | Unsent]} = Entry, Clients) ->
+-spec forward(pid(), #client{}, clients()) -> clients().
+forward(Client, #client{monitor = Monitor, unsent = [Output | Unsent]} = Entry, Clients) ->
     case erlang:send(Client, {tracetap, Output}, [nosuspend, noconnect]) of
         nosuspend -> Clients#{Client => Entry};
         _ when Output =:= closed -> demonitor(Monitor, [flush]), Clients;
-        _ -> forward(Client, {Number, Monitor, Unsent}, Clients)
+        _ -> forward(Client, Entry#client{unsent = Unsent}, Clients)
     end;
 forward(Client, Entry, Clients) ->
     Clients#{Client => Entry}.

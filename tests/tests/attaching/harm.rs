@@ -23,6 +23,18 @@ fn a_node_disarms_itself_when_its_client_is_killed_or_stopped() {
 }
 
 #[test]
+fn a_node_that_has_stood_still_for_longer_than_a_lease_does_not_blame_its_client() {
+    let machine = Machine::new();
+    let mut node = machine.node("app");
+    let running = machine.attach(1, &["--node", "app", "-t", &format!("{CALLS} | counter by=task")]);
+    node.eval(
+        "Relay = whereis(tracetap_remote), erlang:suspend_process(Relay), timer:sleep(3600), \
+         erlang:resume_process(Relay), served:work(100)",
+    );
+    assert_eq!(interrupt(running).ok().counts(1), [100]);
+}
+
+#[test]
 fn a_client_that_does_not_read_keeps_its_tracer_and_has_its_drops_counted() {
     let machine = Machine::new();
     let mut node = machine.node("app");

@@ -159,8 +159,7 @@ fn a_busy_program_stays_right_while_tracers_come_and_go_and_clients_are_killed()
     let only = env::var("ONLY").unwrap_or_default();
     let vms = (seed..).zip(VMS).take(if time.is_some() { VMS.len() } else { 3 });
     let chosen = vms.filter(|(_, vm)| format!("{vm:?}").contains(&only));
-    // Nodes are soaked apart from the others. One that is kept from the processor for three seconds takes
-    // its clients to have gone.
+    // Nodes are soaked apart from the others, as each would be kept from the processor for seconds on end.
     let (nodes, others) = chosen.partition(|(_, vm)| matches!(vm, Vm::Erlang(_)) && time.is_some());
     for group in [nodes, others] as [Vec<_>; 2] {
         thread::scope(|scope| {

@@ -14,6 +14,7 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 use tracetap_core::control;
 use tracetap_core::host::{self, EventCost, Live, lock};
 
@@ -22,6 +23,9 @@ pub const NIFS: &[Nif] = &[nif!(c"remote", 1, remote)];
 /// At most `WINDOW` pieces are on their way to a client. That is half of what makes a connection busy.
 const PIECE: usize = 64 << 10;
 const WINDOW: usize = 8;
+
+/// The relay keeps each client's lease. This is for when the relay itself has stopped.
+const RELAY_LEASE: Duration = Duration::from_secs(10);
 
 static CLIENTS: Mutex<BTreeMap<u32, Client>> = Mutex::new(BTreeMap::new());
 
@@ -81,7 +85,7 @@ fn remote([request]: [Term; 1]) -> Immediate {
 fn open(relay: Immediate) -> io::Result<u32> {
     static NEXT: AtomicU32 = AtomicU32::new(1);
     let (number, (served, pumped)) = (NEXT.fetch_add(1, Relaxed), UnixStream::pair()?);
-    served.set_read_timeout(Some(control::LEASE))?;
+    served.set_read_timeout(Some(RELAY_LEASE))?;
     let ((input, inbox), (tokens, window)) = (unbounded::<Vec<u8>>(), bounded(WINDOW));
     let (inward, outward) = {
         let pumped = Arc::new(pumped);
