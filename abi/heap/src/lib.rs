@@ -41,12 +41,11 @@ unsafe impl GlobalAlloc for Heap {
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
         if is_mapped(layout.size(), layout) {
-            map(layout.size())
-        } else {
-            unsafe { System.alloc_zeroed(layout) }
+            return map(layout.size());
         }
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc_zeroed(layout) }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {

@@ -45,7 +45,5 @@ fn main() -> ExitCode {
     ];
     let pages = Page::all().into_iter().filter(|page| page.text.contains("\n```console"));
     trials.extend(pages.map(|page| trial(page.path.display().to_string(), move || commands::run(&page))));
-    let mut arguments = Arguments::from_args();
-    arguments.filter = arguments.filter.or(std::env::var("PAGE").ok());
-    libtest_mimic::run(&arguments, trials).exit_code()
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -95,7 +95,8 @@ impl Soak {
             self.target.order(&more.to_string());
             calls += more;
             thread::sleep(Duration::from_millis(self.random.u64(..300)));
-            visitor.signal(if self.random.bool() { libc::SIGKILL } else { libc::SIGINT });
+            // Not SIGINT: if a shell has put the soak in the background, a client ignores that at first.
+            visitor.signal(if self.random.bool() { libc::SIGKILL } else { libc::SIGTERM });
         }
         self.hear(witness, calls);
         for mut visitor in visitors {

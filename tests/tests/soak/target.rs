@@ -138,14 +138,15 @@ impl Target {
     }
 
     pub fn holdings(&mut self) -> Holdings {
-        let (atoms, status) = (self.order("0"), self.read("status"));
+        let status = self.read("status");
         let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
         Holdings {
             threads: self.entries("task").count(),
             descriptors: self.entries("fd").count(),
             mappings: self.read("maps").lines().filter(|line| line.contains("tracetap")).count(),
-            atoms,
             kilobytes: resident.unwrap().trim().parse().unwrap(),
+            // Last, since an order starts threads, which may outlive its answer.
+            atoms: self.order("0"),
         }
     }
 }
