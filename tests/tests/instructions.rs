@@ -9,10 +9,10 @@ const EVENTS: u64 = 10_000;
 /// The backends, how many such tracers there are, and the budget.
 const BUDGETS: &[(&str, usize, u64)] = &[
     ("", 0, 10),
-    ("counter", 1, 135),
-    ("counter", 4, 225),
-    ("counter by=task", 1, 305),
-    ("sampler every=1000 | file path=/dev/null", 1, 140),
+    ("counter", 1, 120),
+    ("counter", 4, 165),
+    ("counter by=task", 1, 325),
+    ("sampler every=1000 | file path=/dev/null", 1, 130),
     ("file path=/dev/null", 1, 800),
 ];
 

@@ -16,7 +16,7 @@ use tracetap_abi::raw::{TT_KEEP, TT_PASS, tt_status};
 /// Offers an event to each tracer that wants its probe.
 ///
 /// Each call here is the last thing done, so an event that no backend sees saves no register.
-#[inline]
+#[inline(always)]
 pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
     let Some(thread) = Thread::known() else { return fire_first(probe, source) };
     let Some(mut passage) = thread.enter() else { return reentered(probe) };
