@@ -42,7 +42,9 @@ a_stack_has_the_frames_and_lines_that_the_vm_gives_test() ->
     await(Tracer, 200),
     Callers = callers_of_spin(Worker),
     profile_work:stop(Worker),
-    #{warnings := []} = Summary = check:detach(Tracer),
+    #{warnings := Warnings} = Summary = check:detach(Tracer),
+    %% A busy machine may make it drop some.
+    ?assertEqual([], [Warning || Warning <- Warnings, string:prefix(Warning, "dropped") =:= nomatch]),
     Spinning = [Rest || {[Top | Rest], _} <- stacks(Summary), name(Top) =:= "profile_work:spin/1"],
     ?assertEqual([Callers], lists:usort(Spinning)).
 

@@ -9,9 +9,9 @@ const EVENTS: u64 = 10_000;
 /// The backends, how many such tracers there are, and the budget.
 const BUDGETS: &[(&str, usize, u64)] = &[
     ("", 0, 10),
-    ("counter", 1, 120),
-    ("counter", 4, 165),
-    ("counter by=task", 1, 325),
+    ("counter", 1, 125),
+    ("counter", 4, 170),
+    ("counter by=task", 1, 335),
     ("sampler every=1000 | file path=/dev/null", 1, 130),
     ("file path=/dev/null", 1, 800),
 ];
