@@ -106,10 +106,20 @@ unpack(Folder, Build, {Modules, Library, Chosen}) ->
             [Place] -> [unicode:characters_to_list(Place)]
         end,
     Load = fun(In) -> load_library(filename:absname(private_name(Build), In), Chosen =/= [], Library, Nif) end,
-    case code:atomic_load([File || {Module, _, _} = File <- Others, element(1, code:ensure_loaded(Module)) =:= error]) of
+    case code:atomic_load(lacking(Others)) of
         ok -> try_places(Places, Load, []);
         {error, Failures} -> {error, io_lib:format("it cannot load tracetap's modules: ~p", [Failures])}
     end.
+
+%% The path is listed once. A search of it for each module takes a busy node tens of seconds.
+-spec lacking([{module(), string(), binary()}]) -> [{module(), string(), binary()}].
+lacking(Files) ->
+    OnPath = [Name || Folder <- code:get_path(), {ok, Names} <- [erl_prim_loader:list_dir(Folder)], "tracetap" ++ _ = Name <- Names],
+    Has = fun(Module, File) ->
+        erlang:module_loaded(Module) orelse
+            (lists:member(filename:basename(File), OnPath) andalso code:ensure_loaded(Module) =:= {module, Module})
+    end,
+    [Entry || {Module, File, _} = Entry <- Files, not Has(Module, File)].
 
 %% The same each time in one VM, so that the dynamic loader reuses the library that it has; and not
 %% to be guessed by another user.

@@ -21,6 +21,8 @@ pub use kit::{Kit, RELAY};
 
 /// How long another user's host may take to leave a node.
 const TURN: Duration = Duration::from_secs(60);
+/// On an overloaded node, a few tries may take all of that.
+const LEAST_TRIES: u32 = 10;
 const RETRY: Duration = Duration::from_millis(20);
 
 pub struct Node(Connection);
@@ -59,7 +61,9 @@ impl Node {
     pub fn enter(mut self, kit: &Kit) -> Result<UnixStream> {
         let (start, mut luggage) = (Instant::now(), atom("none"));
         self.0.set_patience(TURN)?;
-        loop {
+        let mut tries = 0;
+        while tries < LEAST_TRIES || start.elapsed() < TURN {
+            tries += 1;
             // In embedded mode this fails, unless it is loaded.
             if self.0.call("code", "ensure_loaded", [atom(RELAY)])?.tagged().0 != "module" {
                 kit.check(&self.fact("otp_release")?, &self.fact("system_architecture")?)?;
@@ -73,10 +77,10 @@ impl Node {
                 ("ok", _) => return self.tunnel(),
                 ("send_kit", _) => luggage = kit.to_term(),
                 ("error", [why]) => bail!("{}", why.text().unwrap_or_default()),
-                _ if start.elapsed() < TURN => thread::sleep(RETRY),
-                _ => bail!("it did not load tracetap's host; its log may say why"),
+                _ => thread::sleep(RETRY),
             }
         }
+        bail!("it did not load tracetap's host; its log may say why")
     }
 
     fn tunnel(self) -> Result<UnixStream> {
