@@ -8,7 +8,7 @@ use std::fs;
 use std::path::Path;
 use tracetap_format::chunk::{self, Compression, HEAD, Kind};
 use tracetap_format::reader::{Chunk, Chunks};
-use tracetap_tests::{Otp, built};
+use tracetap_tests::{Otp, Run, built};
 
 const REQUESTS: usize = 4 * 5;
 /// Each message of a request: what it starts with, and where it goes.
@@ -56,26 +56,28 @@ fn anywhere(message: &str) -> String {
 }
 
 /// `arrows` has for each the message sent and its node, the message that arrived and its node, and the
-/// time between.
-fn check(arrows: &[Value]) {
+/// time between. One may point backwards only if the report has said so.
+fn check(arrows: &[Value], run: &Run) {
     let text = |arrow: &Value, place: usize| arrow[place].as_str().unwrap().to_owned();
     for [start, from, to] in WAY {
         let is_step = |arrow: &&Value| text(arrow, 0).starts_with(start) && text(arrow, 1).contains(from);
         let step: Vec<_> =
             arrows.iter().filter(is_step).filter(|arrow| text(arrow, 0).contains("{item,")).collect();
         assert_eq!(step.len(), REQUESTS, "{start}");
+        let is_told = run.stderr.contains(&format!("from {from} seem to reach {to} before"));
+        let least = if is_told { -1_000_000_000 } else { 1 };
         for arrow in step {
             assert!(
                 anywhere(&text(arrow, 0)) == anywhere(&text(arrow, 2)) && text(arrow, 3).contains(to),
                 "{arrow}"
             );
-            assert!((1..240_000_000_000).contains(&arrow[4].as_i64().unwrap()), "{arrow}");
+            assert!((least..240_000_000_000).contains(&arrow[4].as_i64().unwrap()), "{arrow}");
         }
     }
     assert_eq!(arrows.iter().filter(|arrow| text(arrow, 0).starts_with("{'$gen_cast',{parcel,")).count(), 3);
 }
 
-fn check_both_formats(machine: &Machine) {
+fn check_both_formats(machine: &Machine, run: &Run) {
     let mut page = Page::report(&machine.scratch.path("out.html"));
     let all = slices(&mut page);
     let arrows = all.windows(2).filter(|pair| pair[0]["arrow"].is_object()).map(|pair| {
@@ -83,7 +85,7 @@ fn check_both_formats(machine: &Machine) {
         json!([sent, pair[0]["task"], arrived, pair[1]["task"], pair[0]["arrow"]["length"]])
     });
     let arrows: Vec<_> = arrows.collect();
-    check(&arrows);
+    check(&arrows, run);
     page.close_untroubled();
 
     let mut perfetto = Page::perfetto(&machine.scratch.path("out.pftrace"));
@@ -97,7 +99,7 @@ fn check_both_formats(machine: &Machine) {
         &format!("{}, {}, head.ts - tail.ts", end("tail"), end("head")),
         "flow join slice tail on tail.id = slice_out join slice head on head.id = slice_in",
     );
-    check(flows.as_array().unwrap());
+    check(flows.as_array().unwrap(), run);
     let total: u64 = all.iter().map(|slice| slice["length"].as_u64().unwrap()).sum();
     assert_eq!(
         perfetto.rows("count(*), sum(dur), (select count(*) from flow)", "slice"),
@@ -141,8 +143,7 @@ fn follow_by_hand(page: &mut Page) {
 #[test]
 fn a_request_is_followed_across_three_nodes_whatever_their_clocks() {
     let machine = record();
-    report(&machine.scratch, "");
-    check_both_formats(&machine);
+    check_both_formats(&machine, &report(&machine.scratch, ""));
 
     advance_clock(&machine.scratch.path("stock@localhost.tap"), -3_600_000_000_000);
     advance_clock(&machine.scratch.path("web@localhost.tap"), 70_000_000);
@@ -151,7 +152,7 @@ fn a_request_is_followed_across_three_nodes_whatever_their_clocks() {
         run.stderr.contains("stock@localhost is shown ") && run.stderr.contains("s later than by its clock"),
         "{run:?}"
     );
-    check_both_formats(&machine);
+    check_both_formats(&machine, &run);
     let mut page = Page::report(&machine.scratch.path("out.html"));
     follow_by_hand(&mut page);
     assert!(page.shown("notes").contains("stock@localhost is shown"));

@@ -154,7 +154,8 @@ impl<S: Sink> Timeline<S> {
         }
         for [from, to] in arrows.clocks.broken(shifts).map(|way| way.map(|index| &groups[index].name)) {
             notes.push(format!(
-                "the clocks drift, so some messages from {from} seem to reach {to} before they are sent"
+                "some messages from {from} seem to reach {to} before they are sent: the sender was slow to \
+                 report them, or the clocks drift"
             ));
         }
         notes
