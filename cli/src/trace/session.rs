@@ -46,6 +46,8 @@ pub struct Session {
     stopping: Option<Stopped>,
     /// Each target that has refused the tracers as they are, and is being asked to wait for their probes.
     lenient: Vec<usize>,
+    /// For each of those that lacked a probe, the tracer and its description.
+    lacked: Vec<(usize, String)>,
     /// The first such refusal, until some target turns out to have what that tracer wants.
     doubt: Option<(usize, String)>,
     unshown: VecDeque<Progress>,
@@ -66,6 +68,7 @@ impl Session {
             joined: Vec::new(),
             stopping: None,
             lenient: Vec::new(),
+            lacked: Vec::new(),
             doubt: None,
             unshown: VecDeque::new(),
             is_finished: false,
@@ -201,7 +204,14 @@ impl Session {
     /// Of several targets, one may well lack what another has. So its refusal is not the end.
     fn refused(&mut self, target: usize, tracer: usize, why: &str) -> Result<()> {
         let is_alone = self.targets.expected() <= 1 && self.joined.is_empty();
+        let wish = why.split_once(" matches no probe").map(|(wish, _)| wish);
         if !is_alone && !self.lenient.contains(&target) {
+            self.lacked.extend(wish.map(|wish| (tracer, wish.into())));
+            let alike =
+                self.lacked.iter().filter(|(its, lacked)| (*its, Some(&lacked[..])) == (tracer, wish));
+            if self.have_all_refused() && alike.count() == self.targets.expected() {
+                bail!("{}", self.tracers[tracer].about(why));
+            }
             if self.joined.iter().all(|joined| joined.probes[tracer] == 0) {
                 self.doubt.get_or_insert((tracer, why.into()));
             }
@@ -209,8 +219,8 @@ impl Session {
             return self.request(target);
         }
         if self.joined.is_empty() {
-            let why = match why.split_once(" matches no probe").filter(|_| self.targets.expected() == 0) {
-                Some((wish, _)) => {
+            let why = match wish.filter(|_| self.targets.expected() == 0) {
+                Some(wish) => {
                     format!("{wish} matches no probe, and there is no target; {}", Target::WAYS)
                 }
                 None => why.into(),
@@ -226,14 +236,18 @@ impl Session {
         Ok(())
     }
 
+    /// Whether each target that has joined had first refused.
+    fn have_all_refused(&self) -> bool {
+        self.joined.iter().all(|joined| self.lenient.contains(&joined.target))
+    }
+
     fn join(&mut self, target: usize, all: Vec<Attached>) -> Result<()> {
         self.undecided.retain(|undecided| *undecided != target);
         let probes: Vec<_> = all.iter().map(|attached| attached.probes).collect();
         self.doubt.take_if(|(tracer, _)| probes[*tracer] > 0);
         self.joined.push(Joined { target, stopped: vec![None; probes.len()], probes });
-        let have_all_refused = self.joined.iter().all(|joined| self.lenient.contains(&joined.target));
         if let Some((tracer, why)) = &self.doubt
-            && have_all_refused
+            && self.have_all_refused()
             && self.joined.len() == self.targets.expected()
         {
             bail!("{}", self.tracers[*tracer].about(why));

@@ -50,9 +50,13 @@ fn a_cluster_s_results_are_labelled_merged_and_brought_home() {
     let only_c =
         ["--node", "a", "--cluster", "--duration", "10ms", "-t", "erlang:only_c:module_info:function-entry"];
     machine.tracetap(&only_c).says(0, "matched 2 probes on c@localhost");
-    machine
-        .tracetap(&["--node", "a", "--cluster", "-t", "erlang:nowhere::function-entry"])
-        .says(1, "no module 'nowhere'");
+    for tracer in
+        [["-t", "erlang:nowhere::function-entry"], ["-n", "erlang:nowhere::function-entry {} END {}"]]
+    {
+        machine
+            .tracetap(&[&["--node", "a", "--cluster"][..], &tracer].concat())
+            .says(1, "no module 'nowhere'");
+    }
 }
 
 #[test]
