@@ -147,8 +147,8 @@ impl<'e> Event<'e> {
     /// The elements of a list, tuple or function; a map's keys and values in turn.
     #[inline]
     pub fn elements(&self, value: Value<'e>) -> Elements<'_, 'e> {
-        let batch = [MaybeUninit::uninit(); BATCH];
-        Elements { event: self, cursor: value.raw(), batch, next: BATCH, end: BATCH }
+        let batch = [const { MaybeUninit::uninit() }; BATCH];
+        Elements { event: self, cursor: value.raw(), batch, asked: 0, next: 0, end: 0 }
     }
 
     /// One element, counted from 0.
@@ -315,13 +315,17 @@ impl<'e> Event<'e> {
     }
 }
 
-const BATCH: usize = 8;
+/// Most values are small. For the others batches are long, since a host may find each one's place in a
+/// map by going through it from the start.
+const FIRST_BATCH: usize = 8;
+const BATCH: usize = 64;
 
 /// The elements of a value, fetched a few at a time.
 pub struct Elements<'a, 'e> {
     event: &'a Event<'e>,
     cursor: tt_value,
     batch: [MaybeUninit<tt_value>; BATCH],
+    asked: usize,
     next: usize,
     end: usize,
 }
@@ -332,8 +336,9 @@ impl<'e> Iterator for Elements<'_, 'e> {
     #[inline]
     fn next(&mut self) -> Option<Value<'e>> {
         let event = self.event;
-        if self.next == BATCH {
-            self.end = call!(event.elements(&mut self.cursor, 0, self.batch.as_mut_ptr().cast(), BATCH));
+        if self.next == self.asked {
+            self.asked = if self.asked == 0 { FIRST_BATCH } else { BATCH };
+            self.end = call!(event.elements(&mut self.cursor, 0, self.batch.as_mut_ptr().cast(), self.asked));
             self.next = 0;
         }
         let element = self.batch[..self.end].get(self.next)?;

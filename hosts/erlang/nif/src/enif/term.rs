@@ -382,6 +382,13 @@ impl<'e> Iterator for Pairs<'e> {
         unsafe { sys::enif_map_iterator_next(self.env.0, iterator) };
         Some([key, value].map(|raw| self.env.made(raw)))
     }
+
+    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
+        let iterator = self.iterator.as_mut()?;
+        // SAFETY: as in `next`. At the end it stays there, and says so.
+        (0..skipped).all(|_| unsafe { sys::enif_map_iterator_next(self.env.0, iterator) } != 0);
+        self.next()
+    }
 }
 
 impl Drop for Pairs<'_> {

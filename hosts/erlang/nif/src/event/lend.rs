@@ -150,7 +150,9 @@ impl<'e> Event<'e> {
         let whole = *cursor;
         advance(cursor, skip, |start| match (whole.kind(), self.open_term(whole)) {
             (Kind::Tuple, Some(tuple)) => fill(out, tuple.tuple().skip(start).map(term)),
-            (Kind::Map, Some(map)) => fill(out, map.pairs().flatten().skip(start).map(term)),
+            (Kind::Map, Some(map)) => {
+                fill(out, map.pairs().skip(start / 2).flatten().skip(start % 2).map(term))
+            }
             (Kind::Stack, _) => {
                 fill(out, self.frames(whole).skip(start).map(|frame| Value::text(frame).stable()))
             }
