@@ -26,6 +26,7 @@ round(split) -> {sixty(), thirty(), ten()};
 round(bif) -> {hash(200, lists:seq(1, 500))};
 round(nif) -> {profile_native:spin()};
 round(dirty) -> {profile_native:dirty_spin()};
+round(collection) -> Heap = lists:seq(1, 500000), {[garbage_collect() || _ <- [1, 2, 3, 4, 5]], Heap};
 round(recursion) -> {down(500)};
 round(deep) -> {ping(200)};
 round(leavings) -> {leavings(20000)};

@@ -43,6 +43,8 @@ pub struct Capture {
     pub pid: u64,
     /// The NIF that it is in.
     pub native: Option<Name>,
+    /// It is on a dirty scheduler, and in no NIF. The function that it will go on in is on no stack.
+    pub is_collecting: bool,
     pub is_cut: bool,
     count: usize,
     marks: [Mark; MOST_FRAMES],
@@ -70,7 +72,7 @@ impl Capture {
     pub const EMPTY: Self = {
         let head = Head { address: 0, name: Name { module: 0, function: 0, arity: 0 } };
         let marks = [Mark { address: 0, is_return: false, depth: 0, head }; MOST_FRAMES];
-        Self { pid: 0, native: None, is_cut: false, count: 0, marks }
+        Self { pid: 0, native: None, is_collecting: false, is_cut: false, count: 0, marks }
     };
 
     /// Innermost first.
@@ -106,6 +108,7 @@ impl Capture {
             // The name is stale, as in a long collection, unless the process is to go on right after it.
             let is_fresh = words.iter().any(|word| (24..=64).contains(&word.wrapping_sub(current)));
             self.native = Name::at(current).filter(|_| is_fresh);
+            self.is_collecting = self.native.is_none();
             *words.get(layout.stack)?
         } else {
             let call = Call::read(thread)?;

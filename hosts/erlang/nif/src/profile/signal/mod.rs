@@ -105,6 +105,9 @@ impl Sampler {
         self.handler.drain(|place, scheduler, tick| {
             let task = Some(tick.capture.pid).filter(|pid| *pid != 0).map(Immediate::of_task);
             let mut stack = self.code.stack(&tick.capture);
+            if tick.capture.is_collecting && scheduler.duty == Duty::DirtyCpu {
+                stack.frames.insert(0, Frame::label("[gc]"));
+            }
             if scheduler.is_dirty() && !stack.frames.is_empty() && !stack.is_cut {
                 stack.frames.push(Frame::label(if scheduler.duty == Duty::DirtyCpu {
                     "[dirty cpu]"
