@@ -16,7 +16,7 @@ use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const MOST_PONGS: usize = 4;
 
@@ -113,7 +113,8 @@ pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start))
     let mut guest =
         Guest { post: post.clone(), warnings, tracers: Vec::new(), unloadable: None, user: String::new() };
     guest.say(Report::Hello { protocol: PROTOCOL, release: RELEASE.into() });
-    let hearing = os::spawn("tracetap-hear", move || hear(&stream, &heard, &post))?;
+    let reading = stream.clone();
+    let hearing = os::spawn("tracetap-hear", move || hear(&reading, &heard, &post))?;
 
     let mut start = Some(start);
     let mut decide = |decision| start.take().map(|start| start(decision));
@@ -128,14 +129,25 @@ pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start))
             decide(Start::Proceed);
         }
     }
+    // Only now, since a client takes the end of the stream to mean that its commands have been carried out.
+    let ending = hearing.join().ok().flatten().map_or(Ok(()), |silence| hang_up(&stream, silence));
     guest.obey(Command::Stop(Stopped::Detached));
-    drop(guest);
+    drop((guest, stream));
     decide(Start::Abandon);
-    hearing.join().unwrap_or(Ok(())).map(|()| parting)
+    ending.map(|()| parting)
 }
 
-/// Pings are answered here, so that a long attach does not pass for a dead target.
-fn hear(stream: &Socket<UnixStream>, heard: &Sender<Command>, post: &Sender<Letter>) -> io::Result<()> {
+fn hang_up(stream: &Socket<UnixStream>, silence: Duration) -> io::Result<()> {
+    let Ok(stream) = stream.get() else { return Ok(()) };
+    let Some(lease) = stream.read_timeout()? else { return Ok(()) };
+    // This frees the thread that writes, which a client that does not read would hold for ever.
+    let _ = stream.shutdown(Shutdown::Both);
+    if silence >= lease.mul_f32(0.9) { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
+}
+
+/// Pings are answered here, so that a long attach does not pass for a dead target. If the commands end,
+/// it returns how long the client had been silent.
+fn hear(stream: &Socket<UnixStream>, heard: &Sender<Command>, post: &Sender<Letter>) -> Option<Duration> {
     let (turn, mut last) = (Arc::<()>::default(), Instant::now());
     for command in readings(stream) {
         last = Instant::now();
@@ -145,20 +157,17 @@ fn hear(stream: &Socket<UnixStream>, heard: &Sender<Command>, post: &Sender<Lett
             Ok(Command::Ping) => {
                 _ = post.send(Letter::new(Report::Pong { wall_time: os::wall_time() }, Some(turn.clone())))
             }
-            Ok(Command::Quit) => return heard.send(Command::Quit).map_err(io::Error::other),
+            Ok(Command::Quit) => return heard.send(Command::Quit).ok().and(None),
             Ok(command) => _ = heard.send(command),
             Err(why) => {
                 let _ = post.send(Letter::new(Report::Unreadable { release: RELEASE.into(), why }, None));
                 // This frees a client that is still writing.
-                return stream.get()?.shutdown(Shutdown::Read);
+                let _ = stream.get().and_then(|stream| stream.shutdown(Shutdown::Read));
+                return None;
             }
         }
     }
-    let Ok(stream) = stream.get() else { return Ok(()) };
-    let Some(lease) = stream.read_timeout()? else { return Ok(()) };
-    // This frees the thread that writes, which a client that does not read would hold for ever.
-    let _ = stream.shutdown(Shutdown::Both);
-    if last.elapsed() >= lease.mul_f32(0.9) { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
+    Some(last.elapsed())
 }
 
 /// What one client has here.
