@@ -306,4 +306,5 @@ evict() ->
     Last = [?MODULE || lists:member(?MODULE, Guests)],
     Steps = [{Step, [Module]} || Module <- (Guests -- Last) ++ Last, Step <- [fun code:purge/1, fun code:delete/1, fun code:purge/1]],
     {Functions, Arguments} = lists:unzip(Steps),
-    lists:zipwith(fun erlang:apply/2, Functions, Arguments).
+    %% If the node is ending, the code server may go meanwhile. rpc catches that, from outside this module.
+    rpc:call(node(), lists, zipwith, [fun erlang:apply/2, Functions, Arguments]).
