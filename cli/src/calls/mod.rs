@@ -50,6 +50,7 @@ pub struct Calls {
 
 /// Returns the exit status.
 pub fn run(calls: &Calls) -> Result<u8> {
+    trace::reach::require_erlang(&calls.target)?;
     let patterns = Patterns::parse(&calls.patterns)?;
     let options = trace::options(&calls.target, &calls.limits)?;
     let is_quiet = Settings::of(&options)?.quiet;

@@ -65,7 +65,7 @@ impl Visit {
 }
 
 pub fn status(status: &Status) -> Result<u8> {
-    let (mut visit, mut all) = (Visit(reach::all(&status.target)?), Vec::new());
+    let (mut visit, mut all) = (Visit(reach::hosting(&status.target)?), Vec::new());
     for (node, report) in visit.ask(&Command::Status)? {
         let Report::Standings(standings) = report else { bail!("{node} did not list its tracers") };
         all.extend(standings.into_iter().map(|standing| (node.clone(), standing)));
@@ -134,7 +134,7 @@ fn line(node: &str, standing: &Standing) -> Vec<String> {
 
 pub fn stop(stop: &Stop) -> Result<u8> {
     let mut out = stop.writing.open()?;
-    let mut visit = Visit(reach::all(&stop.target)?);
+    let mut visit = Visit(reach::hosting(&stop.target)?);
     let mut stopped = BTreeMap::<u32, Vec<Harvest>>::new();
     for (node, report) in visit.ask(&Command::Collect(stop.id))? {
         let Report::Collected(tracers) = report else { bail!("{node} did not say what it stopped") };

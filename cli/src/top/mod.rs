@@ -63,6 +63,7 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 /// Returns the exit status.
 pub fn run(top: &Top) -> Result<u8> {
+    trace::reach::require_erlang(&top.target)?;
     let options = trace::options(&top.target, &top.limits)?;
     let request = |pipeline| Request { pipeline, options: options.clone() };
     let tracers = Tracer::all(gauge::pipelines(&top.modules).into_iter().map(request).collect(), false)?;
@@ -172,7 +173,12 @@ impl Watch {
         self.hear_of_drops();
         let tracers = self.gauges.iter_mut().zip(&mut self.session.tracers);
         let reading = Reading(tracers.map(|(gauge, tracer)| gauge.read(&mut tracer.results)).collect());
-        if self.page.is_paused || reading.0.iter().all(Option::is_none) {
+        // The tracers' time runs out for one after another.
+        let is_due = |tracer: &Tracer| tracer.results.summary().stopped == Some(Stopped::Duration);
+        if self.page.is_paused
+            || reading.0.iter().all(Option::is_none)
+            || self.session.tracers.iter().any(is_due)
+        {
             return Ok(());
         }
         // If the node does not answer, queues and memory are unknown, and the session says why.

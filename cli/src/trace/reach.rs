@@ -80,9 +80,34 @@ pub fn find(target: &Target) -> Result<Ways> {
 
 /// Nothing is loaded into any target until all that the user named have answered.
 pub fn all(target: &Target) -> Result<Reached> {
+    chosen(target, |_| Ok(true))
+}
+
+/// Only those that may have tracers. Nothing is loaded into the others.
+pub fn hosting(target: &Target) -> Result<Reached> {
+    chosen(target, |way| match way {
+        Way::Socket(_) => Ok(true),
+        Way::Node(node, _) => node.has_host(),
+        Way::Asleep(..) => Ok(false),
+    })
+}
+
+/// For the commands that serve only Erlang, before they do anything else.
+pub fn require_erlang(target: &Target) -> Result<()> {
+    let is_other =
+        |pid: &&i32| fs::read_link(format!("/proc/{pid}/exe")).is_ok() && !process::is_erlang(**pid);
+    let Some(pid) = target.pids.iter().find(is_other) else { return Ok(()) };
+    bail!(
+        "this needs an Erlang node, and process {pid} is none; for other languages, try tracetap profile, or a \
+         tracer such as -t python:MODULE:FUNCTION:function-entry"
+    )
+}
+
+fn chosen(target: &Target, is_wanted: impl Fn(&mut Way) -> Result<bool>) -> Result<Reached> {
     let (mut ways, mut reached) = (Vec::new(), Reached::default());
     for (name, (way, rank)) in find(target)? {
-        ways.extend(reached.excuse(way, &name, rank)?.map(|way| (name, way, rank)));
+        let way = way.and_then(|mut way| Ok(is_wanted(&mut way)?.then_some(way)));
+        ways.extend(reached.excuse(way, &name, rank)?.flatten().map(|way| (name, way, rank)));
     }
     let kit = ways.iter().any(|(_, way, _)| matches!(way, Way::Node(..))).then(Kit::read).transpose()?;
     let entered = in_parallel(ways, |(name, way, rank)| {

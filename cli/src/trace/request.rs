@@ -86,7 +86,8 @@ pub fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
 
 /// The pipeline of every -n and -s.
 fn program(trace: &Trace) -> Result<String> {
-    let mut options = Vec::new();
+    // The arguments come first, since `status` shows only a pipeline's start.
+    let mut options: Vec<_> = trace.operands.iter().map(|operand| ("arg", operand.clone())).collect();
     for part in &trace.tracers.parts {
         match part {
             Part::Pipeline(_) => {}
@@ -97,7 +98,6 @@ fn program(trace: &Trace) -> Result<String> {
             }
         }
     }
-    options.extend(trace.operands.iter().map(|operand| ("arg", operand.clone())));
     options.extend(
         trace
             .settings()

@@ -160,7 +160,7 @@ pub(super) fn standings() -> Vec<Standing> {
             duration: options.duration,
             is_background: options.background,
             is_permanent: options.permanent,
-            overhead: stopped.is_none().then_some(cost.overhead),
+            overhead: cost.overhead.filter(|_| stopped.is_none()),
             events_a_second: stopped.is_none().then_some(cost.events_a_second),
             stopped,
         }

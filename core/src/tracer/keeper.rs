@@ -245,6 +245,7 @@ impl<'a> Keeper<'a> {
     /// Offers, as one event for each probe, those that the host has counted without firing them.
     fn take_counts(&mut self) {
         for (probe, steps, times) in self.counted.growth(self.live) {
+            self.live.is_given_counts.store(true, Relaxed);
             self.with_event(self.live.gate.side(), probe, None, |firing| {
                 firing.raw.times = times;
                 firing.tally().offered += times;
@@ -333,6 +334,7 @@ impl<'a> Keeper<'a> {
         self.take_records(&mut halves, &mut tally);
         live.stream.drain(&mut self.batch.records, live.stream_room());
         live.dropped.fetch_add(tally.dropped(), Relaxed);
+        live.note_offered(tally.offered);
         self.batch.tally.absorb(&tally);
         self.batch.warnings.append(&mut crate::os::lock(&live.warnings));
     }

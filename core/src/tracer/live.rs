@@ -25,7 +25,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// What ends a pipeline that would otherwise pass its events on to nobody.
 pub(crate) const IMPLIED_BACKEND: &str = "print";
@@ -69,6 +69,10 @@ pub struct Live {
     pub(super) missed: [AtomicU64; Loss::ALL.len()],
     /// All that it has dropped, as of the keeper's last reading.
     pub(crate) dropped: AtomicU64,
+    /// All that it had been offered at that reading, and when that was.
+    pub(super) offered: Mutex<(u64, Instant)>,
+    /// Some of those were counted, and not fired.
+    pub(super) is_given_counts: AtomicBool,
     pub(super) keeper: Thread,
     pub(super) woken: AtomicBool,
     pub(super) warnings: Mutex<Vec<String>>,
@@ -120,6 +124,8 @@ impl Live {
             names_probes,
             max_events: blueprint.options.max_events,
             spent_events: Apart(AtomicU64::new(0)),
+            offered: Mutex::new((0, Instant::now())),
+            is_given_counts: false.into(),
             tasks: Tasks::new(task_words, settings.dynvarsize),
             table_budget: Budget::new(settings.aggsize / 2),
             record_budget: Budget::new(settings.bufsize / 2),
@@ -221,6 +227,11 @@ impl Live {
             warnings.push(warning.into());
         }
         self.wake_keeper();
+    }
+
+    pub(super) fn note_offered(&self, more: u64) {
+        let mut offered = lock(&self.offered);
+        *offered = (offered.0 + more, Instant::now());
     }
 
     pub(super) fn announce_results(&self) {

@@ -212,7 +212,7 @@ fn judge(spans: &[Span], tracers: &[Arc<Live>], price: EventCost) -> bool {
             };
             costliest.stop(Stopped::Overhead(format!(
                 "tracing took {total:.0}% of one {unit} of {node} within a second{part}; the limit is {limit}%. Choose \
-                 fewer probes or tasks, or lift it with --max-overhead PERCENT or --max-overhead off"
+                 fewer probes or tasks, record less of each event (args=none, depth=), or lift it with --max-overhead PERCENT or --max-overhead off"
             )));
             return true;
         }
@@ -267,8 +267,9 @@ fn keep_watch() {
 
 /// What a tracer costs at present.
 pub(crate) struct Cost {
-    /// As a percentage of the thread that it costs the most.
-    pub overhead: f64,
+    /// As a percentage of the thread that it costs the most. `None` if the host counts most of its events
+    /// itself, where the meter does not see them.
+    pub overhead: Option<f64>,
     pub events_a_second: f64,
 }
 
@@ -278,16 +279,19 @@ pub(crate) fn measure(tracers: &[Arc<Live>]) -> Vec<Cost> {
         return Vec::new();
     }
     let price = host::current().event_cost();
+    let before: Vec<_> = tracers.iter().map(|tracer| *lock(&tracer.offered)).collect();
     let spans = &[Span::measure(tracers.to_vec(), SPAN * 2, LOOK)];
     let span = &spans[0];
-    let cost = |(index, tracer)| Cost {
-        overhead: worst(spans, &[tracer], price, span.length).1,
-        events_a_second: span
-            .threads
-            .iter()
-            .map(|usage| usage.visits[index] + usage.discards[index])
-            .sum::<u64>() as f64
-            / span.length.as_secs_f64().max(f64::MIN_POSITIVE),
+    let rate = |events: u64, time: Duration| events as f64 / time.as_secs_f64().max(f64::MIN_POSITIVE);
+    let cost = |(index, tracer): (usize, &Arc<Live>)| {
+        let metered = span.threads.iter().map(|usage| usage.visits[index] + usage.discards[index]).sum();
+        let ((earlier, start), (offered, end)) = (before[index], *lock(&tracer.offered));
+        let (metered, offered) = (rate(metered, span.length), rate(offered - earlier, end - start));
+        let is_unmetered = offered > 2.0 * metered && tracer.is_given_counts.load(Relaxed);
+        Cost {
+            overhead: (!is_unmetered).then(|| worst(spans, &[tracer], price, span.length).1),
+            events_a_second: if is_unmetered { offered } else { metered },
+        }
     };
     tracers.iter().enumerate().map(cost).collect()
 }

@@ -36,7 +36,7 @@ fn a_background_tracer_outlives_its_client_until_it_is_collected() {
         (all[0]["id"].to_string(), &all[0]["pipeline"], &all[0]["background"]),
         (counter.clone(), &COUNT.into(), &true.into())
     );
-    assert!(all[0]["owner"].as_str().unwrap().contains('@') && all[0]["overhead"].is_number());
+    assert!(all[0]["owner"].as_str().unwrap().contains('@') && all[1]["overhead"].is_number());
     assert_eq!((&all[2]["stopped"], &all[3]["background"]), (&"max-events".into(), &false.into()));
 
     let stop = |id: &str| machine.tracetap(&["stop", "--json", "--node", "app", id]);
@@ -50,6 +50,25 @@ fn a_background_tracer_outlives_its_client_until_it_is_collected() {
     machine.tracetap(&["stop", "--node", "app", "--all"]).says(0, "its results go to whoever attached it");
     attached.finish().says(0, "has stopped this tracer");
     node.await_value("served:state()", &before);
+}
+
+#[test]
+fn status_loads_nothing_and_gives_the_rate_of_calls_that_the_vm_counts() {
+    let machine = Machine::new();
+    let mut node = machine.node("app");
+    assert_eq!(status(&machine), Vec::<Value>::new());
+    machine.tracetap(&["stop", "--node", "app", "--all"]).says(0, "there are no tracers");
+    assert_eq!(
+        node.eval(r#"catch list_to_existing_atom("tracetap" ++ "_server") =:= none"#).get(..7),
+        Some("{'EXIT'")
+    );
+
+    node.eval("served:every(5, fun() -> served:f(1) end)");
+    leave(&machine, "1h", &["-t", COUNT]);
+    wait_until("it has a rate, and no cost that was not measured", || {
+        let line = &status(&machine)[0];
+        (1.0..400.0).contains(&line["rate"].as_f64().unwrap()) && line["overhead"].is_null()
+    });
 }
 
 #[test]

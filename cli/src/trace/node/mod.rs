@@ -57,6 +57,10 @@ impl Node {
         Ok(self.0.call("erlang", "system_info", [atom(name)])?.text().unwrap_or_default())
     }
 
+    pub fn has_host(&mut self) -> Result<bool> {
+        Ok(self.0.call("erlang", "module_loaded", [atom("tracetap_nif")])?.tagged().0 == "true")
+    }
+
     /// Returns a socket whose other end is, in effect, the node's host.
     pub fn enter(mut self, kit: &Kit) -> Result<UnixStream> {
         let (start, mut luggage) = (Instant::now(), atom("none"));
