@@ -156,7 +156,8 @@ impl Tracer {
                 Stopped::Failed("it belongs to the process that attached it; attach another here".into());
             Summary::new(&Tally::default(), Some(Ending { stopped, unmatched: Vec::new() }))
         };
-        self.fresh_results().map_or_else(inherited, |results| results.summary())
+        let Some(results) = self.fresh_results() else { return inherited() };
+        Summary { warned: results.warned.clone(), ..results.summary() }
     }
 
     /// Stops it, flushes its backends and disarms its probes. Its rows can still be read.

@@ -1,5 +1,6 @@
 """`attach` and its tracers, and the tools that they live beside."""
 
+import asyncio
 import cProfile
 import io
 import os
@@ -21,6 +22,30 @@ LEAF = "python:support:leaf:function-entry"
 
 
 class Tracers(unittest.TestCase):
+    def test_a_counter_s_key_may_be_a_part_of_an_argument(self):
+        with counting(LEAF, by="args.args.value.items.1") as counts:
+            for item in ["tea", "milk", "tea"]:
+                leaf({"items": [0, item]})
+            leaf(7)
+        self.assertEqual(counts, {"tea": 2, "milk": 1, None: 1})
+        with tracetap.attach(LEAF + " | counter by=args.args.valeu") as tracer:
+            leaf(7)
+        self.assertIn("no event had that part of 'args'", tracer.summary().warnings[0])
+
+    def test_only_a_tracer_of_an_async_function_s_returns_is_told_of_its_waits(self):
+        async def nap():
+            await asyncio.sleep(0)
+
+        for name, warnings_of_waits in [("entry", 0), ("return", 1), ("return", 1)]:
+            with tracetap.attach(f"python:{__name__}:nap:function-{name} | counter by=task") as tracer:
+                asyncio.run(nap())
+            told = [warning for warning in tracer.summary().warnings if "async function" in warning]
+            self.assertEqual(len(told), warnings_of_waits)
+
+    def test_a_duration_in_words_is_refused(self):
+        with self.assertRaisesRegex(ValueError, "number of seconds"):
+            tracetap.attach(LEAF, duration="1s")
+
     def test_readings_with_reset_sum_to_every_event(self):
         def work():
             for _ in range(100_000):

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_abi::{
-    Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Table, TableKind, Value, Verdict,
+    Backend, Event, Interest, Kind, Offer, OptionInfo, Result, Setup, Table, TableKind, Value, Verdict,
     export_backend,
 };
 
@@ -18,8 +18,13 @@ enum Key {
     Node,
     Caller,
     Stack,
-    /// An argument, or failing that a field that an earlier backend added.
-    Named(String),
+    /// An argument, or failing that a field that an earlier backend added; and the way to a part of it.
+    Named(String, Vec<Part>),
+}
+
+enum Part {
+    Element(usize),
+    Member(String),
 }
 
 /// The commonest counters need neither a list of keys nor a look at the count.
@@ -47,7 +52,12 @@ impl Key {
             ("node", _) => Self::Node,
             ("caller", _) => Self::Caller,
             ("stack", _) => Self::Stack,
-            (_, Some(argument)) if !argument.is_empty() => Self::Named(argument.into()),
+            (_, Some(path)) if !path.split('.').any(str::is_empty) => {
+                let mut words = path.split('.');
+                let part =
+                    |word: &str| word.parse().map_or_else(|_| Part::Member(word.into()), Part::Element);
+                Self::Named(words.next().unwrap_or_default().into(), words.map(part).collect())
+            }
             _ => {
                 return Err(format!(
                     "by={name}: expected a comma list of probe, task, caller, stack, node or args.NAME"
@@ -55,6 +65,21 @@ impl Key {
                 .into());
             }
         })
+    }
+}
+
+impl Part {
+    fn of<'e>(&self, whole: Value<'e>, event: &Event<'e>) -> Value<'e> {
+        match self {
+            Self::Element(index) if whole.kind() == Kind::Map => event.lookup(whole, (*index as u64).into()),
+            Self::Element(index) => event.element(whole, *index),
+            // The traced language may have three kinds of string.
+            Self::Member(name) => [Value::symbol(name), Value::bytes(name.as_bytes()), Value::text(name)]
+                .into_iter()
+                .map(|key| event.lookup(whole, key))
+                .find(|found| found.kind() != Kind::None)
+                .into(),
+        }
     }
 }
 
@@ -67,16 +92,22 @@ impl Counter {
             Key::Node => Value::text(&self.node).stable(),
             Key::Caller => event.caller(),
             Key::Stack => event.stack(0),
-            Key::Named(name) => match event.word().to_le_bytes()[index] {
-                NO_ARGUMENT => self.field(index, name, event),
-                place => event.argument(place.into()),
-            },
+            Key::Named(name, parts) => {
+                let whole = match event.word().to_le_bytes()[index] {
+                    NO_ARGUMENT => event
+                        .fields()
+                        .find(|field| field.0.to_bytes() == name.as_bytes())
+                        .map(|field| field.1)
+                        .into(),
+                    place => event.argument(place.into()),
+                };
+                let value = parts.iter().fold(whole, |whole, part| part.of(whole, event));
+                if value.kind() != Kind::None {
+                    self.see(index);
+                }
+                value
+            }
         }
-    }
-
-    fn field<'e>(&self, index: usize, name: &str, event: &Event<'e>) -> Value<'e> {
-        let field = event.fields().find(|(its_name, _)| its_name.to_bytes() == name.as_bytes());
-        field.inspect(|_| self.see(index)).map_or(Value::NONE, |(_, value)| value)
     }
 
     fn see(&self, index: usize) {
@@ -155,10 +186,12 @@ impl Backend for Counter {
             match key {
                 Key::Caller => interest = interest.reading_caller(),
                 Key::Stack => interest = interest.reading_stack(),
-                Key::Named(name) => {
+                Key::Named(name, parts) => {
                     let Some(place) = offer.probe().argument_index(name) else { continue };
                     (interest, places[index]) = (interest.reading_argument(place), place as u8);
-                    self.see(index);
+                    if parts.is_empty() {
+                        self.see(index);
+                    }
                 }
                 _ => {}
             }
@@ -182,10 +215,15 @@ impl Backend for Counter {
 
     fn finish(&self, event: &Event) -> Result {
         for (key, seen) in self.keys.iter().zip(&self.seen) {
-            if let (Key::Named(name), false) = (key, seen.load(Relaxed)) {
-                event.warn(&format!(
-                    "counter: no probe or event had an argument '{name}'; -l shows their arguments"
-                ));
+            match key {
+                _ if seen.load(Relaxed) => {}
+                Key::Named(name, parts) if parts.is_empty() => event.warn(&format!(
+                    "counter: no probe or event had an argument '{name}'; -l shows their arguments, and a \
+                     Python function's own are args.args.NAME"
+                )),
+                Key::Named(name, _) => event
+                    .warn(&format!("counter: no event had that part of '{name}'; print shows what it holds")),
+                _ => {}
             }
         }
         Ok(())

@@ -18,7 +18,7 @@ use presenter::Presenter;
 use record::{RecordKind, Records, ShownEvent};
 use row::{Row, TableInfo};
 use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use summary::{Ending, Loss, Stopped, Summary, Tally};
 use totals::Totals;
 
@@ -97,7 +97,8 @@ pub struct Results {
     table_limit: usize,
     tally: Tally,
     ending: Option<Ending>,
-    warned: HashSet<String>,
+    /// In the order in which they were shown.
+    pub(crate) warned: Vec<String>,
     /// For each target, its tasks' names by their texts.
     names: Vec<HashMap<String, String>>,
     json: bool,
@@ -118,7 +119,7 @@ impl Results {
             totals: Totals::default(),
             tally: Tally::default(),
             ending: None,
-            warned: HashSet::new(),
+            warned: Vec::new(),
             names: Vec::new(),
             json,
         })
@@ -160,8 +161,10 @@ impl Results {
     }
 
     fn warn(&mut self, warning: &str, out: &mut Vec<Output>) {
-        if self.warned.len() < MOST_WARNINGS && self.warned.insert(warning.into()) {
-            out.push(Output::Warning(printable(warning, &['\n']).into()));
+        let warning = String::from(printable(warning, &['\n']));
+        if self.warned.len() < MOST_WARNINGS && !self.warned.contains(&warning) {
+            self.warned.push(warning.clone());
+            out.push(Output::Warning(warning));
             if self.warned.len() == MOST_WARNINGS {
                 out.push(Output::Warning("further warnings are not shown".into()));
             }

@@ -159,6 +159,8 @@ pub struct Summary {
     pub drops: Vec<(u64, &'static str)>,
     /// Its descriptions that never matched a probe.
     pub unmatched: Vec<String>,
+    /// What its host and backends have warned of, where it is a program that asks. The command shows each as it comes.
+    pub(crate) warned: Vec<String>,
 }
 
 impl Summary {
@@ -173,6 +175,7 @@ impl Summary {
             stopped,
             drops,
             unmatched,
+            warned: Vec::new(),
         }
     }
 
@@ -189,6 +192,6 @@ impl Summary {
             }
             _ => None,
         };
-        drops.chain(unmatched).chain(end).collect()
+        drops.chain(unmatched).chain(end).chain(self.warned.iter().cloned()).collect()
     }
 }

@@ -6,13 +6,13 @@ import os
 import sys
 
 from . import _native
-from ._survey import functions, loaded_modules, neighbours
+from ._survey import functions, loaded_modules, neighbours, runs_as_main
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-__all__ = ["arm", "functions", "install", "loaded_modules", "neighbours"]
+__all__ = ["arm", "functions", "install", "loaded_modules", "neighbours", "runs_as_main"]
 
 _NAME = "tracetap"
 # The ids that sys.monitoring has not set aside for debuggers, coverage, profilers and optimizers.

@@ -36,6 +36,17 @@ def functions(module: str, reads_source: bool) -> list[tuple[str, str]] | None:
     return list({(code.co_name, code.co_qualname) for outer in codes for code in _nested(outer)})
 
 
+def runs_as_main(module: str) -> bool:
+    """Whether it is the program's script, which has not been imported under that name too."""
+    path = None if module in sys.modules else _source(module, {})
+    if path is None or path.endswith("/__init__.py"):
+        return False
+    script = _source("__main__", _members(sys.modules.get("__main__")))
+    if script is None:
+        return ("-m", module) in zip(sys.orig_argv, sys.orig_argv[1:], strict=False)
+    return os.path.realpath(script) == os.path.realpath(path)
+
+
 def neighbours(module: str) -> list[str]:
     """The modules that a name may be a slip for."""
     package, dot, _ = module.rpartition(".")

@@ -103,10 +103,12 @@ def attach(
 ) -> Tracer:
     """Attaches a tracer: `PROBES | BACKEND key=value ... | BACKEND ...`.
 
+    A D program is a backend too: `| script file=NAME.d`, or `| script text="..."`.
+
     It stops after `duration` seconds or `max_events` events. The `settings` are those of the command's
     `-x`, with True for one that takes no value. What it prints goes to standard output.
     """
-    if duration is not None and not 0 < duration < 1 << 40:
+    if duration is not None and not (isinstance(duration, int | float) and 0 < duration < 1 << 40):
         raise ValueError("duration must be a number of seconds above 0")
     if max_events is not None and not (isinstance(max_events, int) and 0 < max_events < 1 << 63):
         raise ValueError("max_events must be a whole number above 0")

@@ -73,8 +73,13 @@ fn discover_loaded(description: &Description, most: usize) -> Result<(), Error> 
 /// a slip. Libraries such as `dataclasses` make methods that are in no file.
 fn discover_in(gil: Gil, module: &str, description: &Description) -> Result<Outlook, Error> {
     const WAIT: &str = "; if it will be there later, -Z waits for it";
+    let name = Owned::text(gil, module).map_err(|_| "the program is out of memory")?;
+    if armer::call(gil, "runs_as_main", &[*name])?.is(Object::truth(gil, true)) {
+        return Ok(Outlook::Missing(format!(
+            "'{module}' is the program's script, so its module is __main__; if it will be imported too, -Z waits for it"
+        )));
+    }
     let Some(found) = survey(gil, module, true)? else {
-        let name = Owned::text(gil, module).map_err(|_| "the program is out of memory")?;
         return Ok(
             match suggestion(module, texts(gil, "neighbours", &[*name])?.iter().map(String::as_str)) {
                 hint if hint.is_empty() => Outlook::MayGrow,

@@ -1,7 +1,7 @@
 //! A function's probes, and what is done when one is reached. The host counts each itself, which under
 //! the interpreter lock is one addition, and fires it only if some tracer needs more than the total.
 
-use crate::probes::CALL_SHAPES;
+use crate::probes::{CALL_SHAPES, RETURN};
 use crate::python::{Gil, Guarded};
 use std::cell::Cell;
 use std::iter;
@@ -9,6 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use tracetap_core::host::{self, Live};
 use tracetap_core::probe::{Family, Place, Probe};
+
+const AWAITING: &str = "an async function returns each time that it waits, and is entered again as it resumes; so \
+    each such stretch counts as a call, and the waits are in no call's time";
 
 /// They form a list that only grows, which keepers read without the lock.
 static FIRST: OnceLock<&'static Probed> = OnceLock::new();
@@ -41,6 +44,8 @@ impl Site {
 pub struct Probed {
     pub sites: [Site; 3],
     family: OnceLock<Family>,
+    /// It has been seen to be an `async def`.
+    can_await: AtomicBool,
     next: OnceLock<&'static Probed>,
 }
 
@@ -64,6 +69,17 @@ impl Probed {
             let needs_events =
                 |tracer: &Arc<Live>| tracer.demand(probe).is_some_and(|demand| !demand.only_counts);
             site.fires.store(site.is_wanted() && tracers.iter().any(needs_events), Relaxed);
+        }
+        if self.can_await.load(Relaxed) {
+            let sees_returns = |tracer: &&Arc<Live>| tracer.demand(&self.family()[RETURN]).is_some();
+            tracers.iter().filter(sees_returns).for_each(|tracer| tracer.warn(AWAITING));
+        }
+    }
+
+    #[cold]
+    pub fn note_awaiting(&self) {
+        if !self.can_await.swap(true, Relaxed) {
+            self.plan(&host::tracers());
         }
     }
 }

@@ -29,5 +29,9 @@ fn meet<'g>(code: Code<'g>) -> Option<(&'g Record, &'static Probed)> {
     let gil = code.object().gil();
     let record = Record::of(Thread::current(gil).frame().filter(|frame| frame.runs(code))?)?;
     record.consider(gil);
-    Some((record, record.probed.get()?))
+    let probed = record.probed.get()?;
+    if code.can_await() {
+        probed.note_awaiting();
+    }
+    Some((record, probed))
 }

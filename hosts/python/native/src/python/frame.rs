@@ -11,6 +11,8 @@ use std::time::Duration;
 
 const TAKES_REST: i32 = 0x4;
 const TAKES_KEYWORDS: i32 = 0x8;
+/// A coroutine, or an asynchronous generator.
+const AWAITS: i32 = 0x80 | 0x200;
 const LOCAL_IS_CELL: u8 = 0x40;
 
 /// # Safety
@@ -209,6 +211,11 @@ impl<'g> Code<'g> {
     pub fn names(self) -> [Option<Text<'g>>; 3] {
         // SAFETY: every version has them there.
         [CODE_FILE, CODE_NAME, CODE_QUALNAME].map(|offset| unsafe { self.0.member(offset) }?.as_text())
+    }
+
+    pub fn can_await(self) -> bool {
+        // SAFETY: every version has it there.
+        unsafe { self.0.field::<c_int>(CODE_FLAGS) & AWAITS != 0 }
     }
 
     #[inline]
