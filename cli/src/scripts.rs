@@ -67,8 +67,8 @@ impl Ready {
         let given = arguments.first().map(|given| format!(", and not '{given}'"));
         ensure!(
             arguments.first().is_some_and(|given| colons(given) == colons(expected)),
-            "the script {} takes {expected}{}; write it as in lists:seq, 'shop:*', Elixir.Enum:map or \
-             Pod.Usage:pod2usage, after the flags, or in a report after --arg",
+            "the script {} takes {expected}{}; write it as in lists:seq, 'shop:*', Elixir.Enum:map, \
+             json:loads, __main__:bill or Pod.Usage:pod2usage, after the flags, or in a report after --arg",
             self.name,
             given.unwrap_or_default()
         );

@@ -126,6 +126,26 @@ impl Description {
         self.provider.literal().filter(|provider| LANGUAGES.contains(provider))
     }
 
+    /// What to say if it seems to lack the probe's name, so that each field is in the wrong place.
+    pub(crate) fn explain_shortness(&self, ours: &str) -> Option<String> {
+        let fields: Vec<_> = self.text.split(':').collect();
+        let (language, place) = match fields[..] {
+            [language, module] if LANGUAGES.contains(&language) => (language, [module, ""]),
+            [language, module, function] if LANGUAGES.contains(&language) => (language, [module, function]),
+            [module, function] if LANGUAGES.contains(&ours) => (ours, [module, function]),
+            _ => return None,
+        };
+        let name = if language == "perl" { "sub-entry" } else { "function-entry" };
+        let is_probe_s_name = self.name.literal().is_none_or(|name| name.contains('-') || name == "line");
+        (!is_probe_s_name && !place[0].is_empty()).then(|| {
+            format!(
+                "'{self}' matches no probe: a probe is provider:module:function:name; did you mean \
+                 '{language}:{}:{name}'?",
+                place.join(":")
+            )
+        })
+    }
+
     fn matches_name(&self, probe: &Probe) -> bool {
         let named = self.name.literal().is_some() || !probe.shape.by_name_only;
         named && self.name.matches(probe.shape.name)

@@ -15,6 +15,6 @@ pub fn warn(library: &Path) {
 /// The C file of its name, and those in the make rule that cargo leaves beside it.
 fn sources(library: &Path) -> impl Iterator<Item = PathBuf> {
     let rule = fs::read_to_string(library.with_extension("d")).unwrap_or_default();
-    let listed = rule.split_once(".so: ").and_then(|(_, sources)| shell_words::split(sources).ok());
+    let listed = rule.split_once(": ").and_then(|(_, sources)| shell_words::split(sources).ok());
     listed.into_iter().flatten().map(PathBuf::from).chain([library.with_extension("c")])
 }

@@ -70,7 +70,7 @@ fn c_library(node: &mut Node) -> Result<Finding> {
             "its C library is older than glibc 2.{needed}, which this tracetap needs; the one from make dist needs \
              only 2.28, and for an older system it must be built there"
         );
-        Ok(format!("its C library has glibc 2.{needed}, which this tracetap needs"))
+        Ok(format!("its C library has all of glibc 2.{needed}, the oldest that this tracetap runs on"))
     };
     Ok(Finding::of("c-library", suffices()))
 }

@@ -1,7 +1,7 @@
 //! `-l`: the probes that the tracers match.
 
 use super::targets::{News, Targets};
-use super::{Tracer, request};
+use super::{Tracer, inject, request};
 use crate::arguments::{Target, Words};
 use crate::output::{Out, say};
 use crate::{json, table};
@@ -10,14 +10,21 @@ use std::io::Write;
 use tracetap_core::control::{Command, Report};
 use tracetap_core::probe::Listing;
 
-/// What -l lists when it is given no target.
-const IDLE_VM: [&str; 3] = ["erl", "-noshell", "-noinput"];
+/// What -l lists when it is given no target: the first whose provider is named, or else the first of all.
+const IDLE_VMS: [(&str, &str, [&str; 3]); 3] = [
+    ("erlang", "Erlang VM", ["erl", "-noshell", "-noinput"]),
+    ("python", "Python", ["python3", "-c", "pass"]),
+    ("perl", "Perl", ["perl", "-e", "1"]),
+];
 
 pub fn run(target: &Target, tracers: &[Tracer], as_json: bool, out: &mut Out) -> Result<()> {
     let targets = if target.is_none() {
-        let idle = Target { commands: vec![Words(IDLE_VM.map(String::from).into())], ..Target::default() };
+        let is_named = |provider| inject::names_provider(&target.purpose.pipelines, provider);
+        let (_, vm, words) = IDLE_VMS.into_iter().find(|vm| is_named(vm.0)).unwrap_or(IDLE_VMS[0]);
+        let commands = vec![Words(words.map(String::from).into())];
+        let idle = Target { commands, purpose: target.purpose.clone(), ..Target::default() };
         Targets::start(&idle)
-            .inspect(|_| say("no target was given, so these are the probes of an idle Erlang VM"))
+            .inspect(|_| say(format_args!("no target was given, so these are the probes of an idle {vm}")))
             .or_else(|_| Targets::start(target))?
     } else {
         Targets::start(target)?

@@ -46,8 +46,8 @@ pub struct Session {
     stopping: Option<Stopped>,
     /// Each target that has refused the tracers as they are, and is being asked to wait for their probes.
     lenient: Vec<usize>,
-    /// For each of those that lacked a probe, the tracer and its description.
-    lacked: Vec<(usize, String)>,
+    /// For each of those, the tracer that it refused and the gist of why.
+    refusals: Vec<(usize, String)>,
     /// The first such refusal, until some target turns out to have what that tracer wants.
     doubt: Option<(usize, String)>,
     unshown: VecDeque<Progress>,
@@ -68,7 +68,7 @@ impl Session {
             joined: Vec::new(),
             stopping: None,
             lenient: Vec::new(),
-            lacked: Vec::new(),
+            refusals: Vec::new(),
             doubt: None,
             unshown: VecDeque::new(),
             is_finished: false,
@@ -204,12 +204,13 @@ impl Session {
     /// Of several targets, one may well lack what another has. So its refusal is not the end.
     fn refused(&mut self, target: usize, tracer: usize, why: &str) -> Result<()> {
         let is_alone = self.targets.expected() <= 1 && self.joined.is_empty();
-        let wish = why.split_once(" matches no probe").map(|(wish, _)| wish);
         if !is_alone && !self.lenient.contains(&target) {
-            self.lacked.extend(wish.map(|wish| (tracer, wish.into())));
-            let alike =
-                self.lacked.iter().filter(|(its, lacked)| (*its, Some(&lacked[..])) == (tracer, wish));
-            if self.have_all_refused() && alike.count() == self.targets.expected() {
+            let name = self.targets.attached_name(target).unwrap_or_default();
+            let refusal =
+                (tracer, why.split(';').next().unwrap_or_default().replace(&format!(" on {name}"), ""));
+            let alike = self.refusals.iter().filter(|earlier| **earlier == refusal).count();
+            self.refusals.push(refusal);
+            if self.have_all_refused() && alike + 1 == self.targets.expected() {
                 bail!("{}", self.tracers[tracer].about(why));
             }
             if self.joined.iter().all(|joined| joined.probes[tracer] == 0) {
@@ -219,8 +220,8 @@ impl Session {
             return self.request(target);
         }
         if self.joined.is_empty() {
-            let why = match wish.filter(|_| self.targets.expected() == 0) {
-                Some(wish) => {
+            let why = match why.split_once(" matches no probe").filter(|_| self.targets.expected() == 0) {
+                Some((wish, _)) => {
                     format!("{wish} matches no probe, and there is no target; {}", Target::WAYS)
                 }
                 None => why.into(),

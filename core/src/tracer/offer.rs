@@ -46,14 +46,15 @@ impl Wish {
             match outlook {
                 _ if matched || settings.zdefs => {}
                 Outlook::MayGrow => {}
-                Outlook::Missing(why) => refuse!("{why}"),
+                Outlook::Missing(why) => refuse!("{}", description.explain_shortness(ours).unwrap_or(why)),
                 Outlook::Complete if is_other && LANGUAGES.contains(&ours) => {
                     refuse!(
                         "'{description}' is not for this target, whose language is {ours}; -l lists its probes"
                     )
                 }
                 Outlook::Complete => {
-                    refuse!("{}", description.explain_mismatch(probes, &host::current().probe_names()))
+                    let mismatch = || description.explain_mismatch(probes, &host::current().probe_names());
+                    refuse!("{}", description.explain_shortness(ours).unwrap_or_else(mismatch))
                 }
             }
             Ok(Self { description: description.clone(), matched: matched.into(), is_foreign: false })

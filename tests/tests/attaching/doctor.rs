@@ -28,7 +28,7 @@ fn a_sound_node_of_each_release_is_found_so_and_left_as_it_was() {
         for target in [["--node", "app"], ["-p", &node.pid]] {
             let said = machine.tracetap(&[&["doctor"], &target[..]].concat()).ok().stdout;
             let folder = format!("library through {}", machine.theirs.path("").display());
-            let parts = ["\napp@localhost\n", "it runs OTP 2", "C library has glibc", &folder];
+            let parts = ["\napp@localhost\n", "it runs OTP 2", "C library has all of glibc", &folder];
             assert!(parts.iter().all(|part| said.contains(part)) && !said.contains("  note "), "{said}");
         }
         node.await_value("served:state()", &before);

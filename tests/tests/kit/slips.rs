@@ -42,6 +42,6 @@ fn a_wrong_path_a_wrong_option_and_a_forgotten_build_are_each_named() {
     scratch.shell("cp counter/counter.so libmine.so; touch -d tomorrow counter/counter.c 'my lib.rs'").ok();
     attach("counter/counter.so").says(0, "counter.c is newer than counter/counter.so");
     attach("./mine.so").says(1, "did you mean 'libmine.so'?");
-    scratch.write("libmine.d", "libmine.so: my\\ lib.rs\n");
+    scratch.write("libmine.d", "libmine.rlib: my\\ lib.rs\n");
     attach("./libmine.so").says(0, "my lib.rs is newer");
 }

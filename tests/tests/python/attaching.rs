@@ -50,6 +50,56 @@ fn a_stock_3_14_is_attached_to_by_whichever_thread_runs() {
 }
 
 #[test]
+fn what_cannot_serve_a_stock_3_14_loads_nothing_into_it() {
+    let scratch = Scratch::default();
+    let (_running, pid) = server(&scratch, "", Python(14), "main");
+    scratch.tracetap(&["status", "-p", &pid]).says(0, "there are no tracers");
+    scratch.tracetap(&["top", "-p", &pid]).says(1, "this needs an Erlang node");
+    scratch.tracetap(&["calls", "-p", &pid, "json.loads"]).says(1, "this needs an Erlang node");
+    assert!(!std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("_native.so"));
+}
+
+#[test]
+fn a_background_tracer_is_there_as_soon_as_its_number_is_and_a_count_has_its_rate() {
+    let scratch = Scratch::default();
+    let (_running, pid) = server(&scratch, "", Python(14), "main");
+    let pipeline = "python:__main__:serve:function-entry | counter";
+    for _ in 0..10 {
+        let id =
+            scratch.tracetap(&["-p", &pid, "--background", "--duration", "1h", "-t", pipeline]).ok().stdout;
+        scratch.tracetap(&["stop", "-p", &pid, id.trim()]).ok();
+    }
+    scratch.tracetap(&["-p", &pid, "--background", "--duration", "1h", "-t", pipeline]).ok();
+    tracetap_tests::wait_until("it has a rate", || {
+        let line = scratch.tracetap(&["status", "--json", "-p", &pid]).ok().stdout;
+        serde_json::from_str::<serde_json::Value>(&line).unwrap()["rate"].as_f64() > Some(0.0)
+    });
+}
+
+#[test]
+fn a_script_s_own_name_and_a_description_that_lacks_a_field_are_refused_with_what_was_meant() {
+    let scratch = Scratch::default();
+    scratch.write("shop.py", "def bill(): pass\nbill()\n");
+    for python in Python::ALL {
+        for arguments in ["shop.py", "-m shop"] {
+            let run = scratch.tracetap(&[
+                "-c",
+                &python.command(arguments),
+                "-t",
+                "python:shop:bill:function-entry",
+            ]);
+            run.says(1, "its module is __main__");
+        }
+    }
+    for short in ["python:__main__:bill", "__main__:bill"] {
+        let run = scratch.tracetap(&["-c", "python3 shop.py", "-t", short]);
+        run.says(1, "did you mean 'python:__main__:bill:function-entry'?");
+    }
+    let listed = scratch.tracetap(&["-l", "-t", "python:::gc-start"]).says(0, "an idle Python");
+    assert!(listed.stdout.contains("generation"), "{listed:?}");
+}
+
+#[test]
 fn a_python_that_cannot_be_reached_is_told_of_with_what_to_do() {
     let scratch = Scratch::default();
     for python in Python::ALL {

@@ -33,7 +33,7 @@ pub fn alarm(pid: i32) -> Result<Option<Alarm>> {
 }
 
 /// Whether the text has a description with this provider.
-fn names_provider(text: &str, provider: &str) -> bool {
+pub fn names_provider(text: &str, provider: &str) -> bool {
     text.match_indices(provider).any(|(place, _)| {
         let is_within = text[..place].ends_with(|c: char| c.is_alphanumeric() || ":_./".contains(c));
         let rest =

@@ -1,4 +1,4 @@
-//! An event is written as `print` shows one: SECONDS TASK PROBE name=value ...
+//! An event is SECONDS TASK PROBE name=value ..., with values in Erlang's notation for any language.
 
 use tracetap_abi::Verdict::{Keep, Pass};
 use tracetap_abi::testing::feed;

@@ -228,7 +228,10 @@ fn describe(program: &Program, header: &Header, report: FaultReport) -> Option<S
         Fault::NoStack => "the host gives no stack".into(),
         Fault::NoIndexedArgument => format!("probe has no args[{detail}]"),
         Fault::NoNamedArgument => {
-            format!("probe has no args.{}", program.argument_names.get(detail as usize)?)
+            format!(
+                "probe has no args.{} (-l shows its arguments)",
+                program.argument_names.get(detail as usize)?
+            )
         }
     };
     let place = program.clauses.get(clause)?.spans.get(action as usize)?.place(&program.sources);
