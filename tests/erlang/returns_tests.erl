@@ -51,7 +51,7 @@ an_uncaught_exception_is_fired_or_told_of_test() ->
     end,
     ?assertEqual([], Said("", 1)),
     ?assertEqual(["class=error"], Said(", process-exit", no_number)),
-    ?assertEqual([case check:otp() of 25 -> "has ended within"; _ -> "class=error" end], Said("", no_number)).
+    ?assertEqual([case check:otp() < 27 of true -> "has ended within"; false -> "class=error" end], Said("", no_number)).
 
 entries_keep_their_arguments_past_the_limit_test() ->
     Tracer = attach("erlang:work:spin:function-* | counter by=probe,args.args", #{pendingreturns => 100}),

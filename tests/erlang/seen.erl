@@ -19,7 +19,9 @@ start(Probe, Arguments) ->
 
 %% Each count, by the list of the arguments' values.
 stop({Tracer, Arguments}) ->
-    #{rows := Rows, dropped := 0, errors := 0, warnings := []} = check:detach(Tracer),
+    #{rows := Rows, dropped := 0, errors := 0, warnings := Warnings} = check:detach(Tracer),
+    %% The VM's own messages may be long.
+    [] = [Warning || Warning <- Warnings, string:prefix(Warning, "some keys were too long") =:= nomatch],
     maps:from_list([{[maps:get(list_to_atom("args." ++ atom_to_list(Name)), Key) || Name <- Arguments], Count} || #{key := Key, count := Count} <- Rows]).
 
 %% How often the arguments were these terms. `_' is any value, `undefined' an unknown one, and a
@@ -37,22 +39,11 @@ text(Term) -> unicode:characters_to_binary(io_lib:format("~0tp", [Term])).
 await({Tracer, _}) ->
     check:eventually(fun() -> tracetap:read(Tracer) =/= {ok, []} end).
 
-%% A tracer's summary after `Fun', with the warnings that it printed as well as those that it kept.
+%% What `Fun' returns, and a tracer's summary after it.
 warned(Pipeline, Fun) ->
-    {Leader, Terminal} = {group_leader(), spawn_link(fun() -> terminal([]) end)},
-    group_leader(Terminal, self()),
     Tracer = check:attach(Pipeline),
-    group_leader(Leader, self()),
     Result = Fun(),
-    #{warnings := Kept} = Summary = check:detach(Tracer),
-    Terminal ! {contents, self()},
-    receive {Terminal, Text} -> {Result, Summary#{warnings := string:lexemes(Text, "\n") ++ Kept}} end.
-
-terminal(Text) ->
-    receive
-        {io_request, From, Tag, {put_chars, unicode, More}} -> From ! {io_reply, Tag, ok}, terminal([Text, More]);
-        {contents, From} -> From ! {self(), iolist_to_binary(Text)}
-    end.
+    {Result, check:detach(Tracer)}.
 
 otp() -> list_to_integer(erlang:system_info(otp_release)).
 

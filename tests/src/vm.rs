@@ -80,6 +80,11 @@ macro_rules! suites {
             }
 
             #[test]
+            fn on_otp_26() {
+                $crate::Otp::Release(26).suite(stringify!($module));
+            }
+
+            #[test]
             fn on_otp_27() {
                 $crate::Otp::Release(27).suite(stringify!($module));
             }

@@ -1,4 +1,4 @@
-//! OTP 25 traces an exception that nothing catches only in a process that has a trace flag, and calls are
+//! OTP 25 and 26 trace an exception that nothing catches only in a process that has a trace flag, and calls are
 //! traced with none. So a tracer that may have missed one is told.
 
 use super::flags;
@@ -8,22 +8,24 @@ use std::sync::OnceLock;
 use tracetap_core::Error;
 use tracetap_core::host::Live;
 
-const WARNING: &str = "a process has ended within a traced call; if that was by an exception, OTP 25 has fired no \
+const WARNING: &str = "a process has ended within a traced call; if that was by an exception, this OTP has fired no \
                        function-exception for it. It does once the tracer has process-exit too";
 
-static IS_OTP_25: OnceLock<bool> = OnceLock::new();
+static IS_OLD: OnceLock<bool> = OnceLock::new();
 
 pub fn arm() -> Result<(), Error> {
-    if IS_OTP_25.get().is_none() {
+    if IS_OLD.get().is_none() {
         let release = server::apply("erlang", "system_info", |env| env.list([env.name("otp_release")]))?;
-        IS_OTP_25.get_or_init(|| release.term().to_text().is_some_and(|release| release == "25"));
+        IS_OLD.get_or_init(|| {
+            release.term().to_text().is_some_and(|release| ["25", "26"].contains(&&*release))
+        });
     }
     Ok(())
 }
 
 /// What to tell a tracer, before these tasks are forgotten.
 pub fn warning(tracer: &Live, ended: &Ended) -> Option<String> {
-    let may_miss = IS_OTP_25.get() == Some(&true)
+    let may_miss = IS_OLD.get() == Some(&true)
         && tracer.descriptions().any(crate::call_probes::has_exceptions)
         && flags::of_probes(tracer).is_empty();
     (may_miss && ended.has_one_within_a_call()).then(|| WARNING.into())
