@@ -14,7 +14,8 @@ const ROUNDS: usize = 15;
 
 const FILE: &str = "file, on disk";
 const LTTNG: &str = "LTTng-UST, recording";
-const COUNT: &str = "D: @ = count(), each event fired";
+const COUNT: &str = "D: @ = count()";
+const UNPLANNED: &str = "D: @ = count(), -x noplan";
 const BPFTRACE: &str = "bpftrace: @ = count(), on USDT";
 
 fn output(command: &mut Command) -> String {
@@ -60,14 +61,15 @@ pub fn speed(table: &mut Table) {
         fs::create_dir(&folder).unwrap();
         times.add(FILE, time("fire", &firing(EVENTS, 1, &file, 1)));
         times.add(LTTNG, lttng(&folder.join("lttng")));
-        let script = "script text='fired { @ = count(); }' x=quiet -x noplan";
+        let script = "script text='fired { @ = count(); }' x=quiet";
         times.add(COUNT, time("fire", &firing(EVENTS, 1, script, 1)));
+        times.add(UNPLANNED, time("fire", &firing(EVENTS, 1, &format!("{script} -x noplan"), 1)));
         times.add(BPFTRACE, bpftrace());
         fs::remove_dir_all(&folder).unwrap();
     }
     table.compare(
         "A Rust probe, beside the system's tracers",
         &times,
-        &[(FILE, LTTNG, 0.5), (COUNT, BPFTRACE, 0.03)],
+        &[(FILE, LTTNG, 0.5), (COUNT, BPFTRACE, 0.03), (UNPLANNED, BPFTRACE, 0.03)],
     );
 }

@@ -43,10 +43,12 @@ impl Times {
     /// The ratio of two cases' least times, which other work on the machine disturbs least; and their
     /// ratio in each round. The untraced time is taken off both, unless that is what is compared with.
     pub fn ratios(&self, case: &str, against: &str) -> (f64, Vec<f64>) {
-        let base = self.untraced().filter(|(name, _)| *name != against).map(|(_, rounds)| quartiles(rounds));
-        let [least, _, median, ..] = base.unwrap_or_default();
+        let base = self.untraced().filter(|(name, _)| *name != against).map(|(_, rounds)| rounds);
+        let least = base.map_or(0.0, |rounds| quartiles(rounds)[0]);
         let (ours, theirs) = (self.rounds(case), self.rounds(against));
-        let each = ours.iter().zip(theirs).map(|(ours, theirs)| (ours - median) / (theirs - median));
+        let bases = base.unwrap_or_default().iter().chain(std::iter::repeat(&0.0));
+        let each =
+            ours.iter().zip(theirs).zip(bases).map(|((ours, theirs), base)| (ours - base) / (theirs - base));
         ((quartiles(ours)[0] - least) / (quartiles(theirs)[0] - least), each.collect())
     }
 
