@@ -54,8 +54,11 @@ pub fn live_and_die(blueprint: Blueprint, created: &Sender<Result<Arc<Live>>>, o
     let duration = blueprint.options.duration;
     let live = Live::create(blueprint).map(Arc::new);
     let routes = live.as_ref().map(|live| live.own_routes()).unwrap_or_default();
+    // Before anything is armed: a process's first record waits some 20 ms for the kernel to register its
+    // barrier, and a thread that fired meanwhile would wait too.
+    let thread = Thread::current();
     let _ = created.send(live.clone());
-    let (Ok(live), Some(thread)) = (live, Thread::current()) else { return };
+    let (Ok(live), Some(thread)) = (live, thread) else { return };
     let mut keeper = Keeper::new(&live, thread, routes);
     if let Ok(Order::Start(mut client, done)) = orders.recv() {
         keeper.begin();
