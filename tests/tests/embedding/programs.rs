@@ -88,6 +88,11 @@ fn a_vm_traces_itself() {
 }
 
 #[test]
+fn no_event_waits_for_the_kernel_to_register_its_barrier() {
+    Scratch::default().spawn(&mut Command::new(built("fixtures/barrier"))).finish().ok();
+}
+
+#[test]
 fn cpp_is_built_by_pkg_config_against_a_library_that_has_been_moved() {
     let scratch = Scratch::default();
     let build = format!(
