@@ -5,6 +5,7 @@ mod backends;
 mod control;
 mod layouts;
 mod programs;
+mod questions;
 mod traces;
 
 use std::path::PathBuf;
