@@ -2,6 +2,7 @@
 
 mod commands;
 mod file_format;
+mod other_tools;
 mod page;
 mod references;
 
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
         file_format::each_kind_of_value_is_read_as_the_report_shows_it,
         file_format::compressed_and_rotated_parts_are_each_read_alone,
         file_format::drops_are_read_in_their_places,
+        other_tools::each_call_that_stands_beside_a_command_shows_the_same,
         references::every_link_leads_somewhere,
         references::the_readme_lists_every_page,
         references::a_block_that_its_page_does_not_run_names_the_test_that_does,

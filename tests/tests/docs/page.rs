@@ -51,6 +51,11 @@ impl Page {
         self.text.split("\n```").step_by(2)
     }
 
+    /// The code within its sentences and tables.
+    pub fn spans(&self) -> impl Iterator<Item = &str> {
+        self.prose().flat_map(|prose| prose.split('`').skip(1).step_by(2))
+    }
+
     pub fn links(&self) -> impl Iterator<Item = &str> {
         let outside_code = self.prose().flat_map(|prose| prose.split('`').step_by(2));
         outside_code.flat_map(|text| text.split("](").skip(1)).filter_map(|rest| rest.split(')').next())
