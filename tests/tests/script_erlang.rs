@@ -91,6 +91,16 @@ integer -1 [-5] -1 [] [] [] []
 }
 
 #[test]
+fn a_member_that_no_event_has_is_told_of_unless_it_is_asked_after() {
+    let program = r#"work:step:function-entry { this->v = args.args[0]; }
+        work:step:function-entry /this->v.id == 7 || this->v.idd.inner == 7/ { @ = count(); }
+        work:step:function-entry /kindof(this->v.one.two) == "map" || this->v["three"] != NULL/ { @ = count(); }"#;
+    let run = trace("values()", &["-q"], program);
+    let warning = "tracetap: script:2: no event had this->v.idd; trace() shows what a value holds\n";
+    assert_eq!((run.stdout.trim(), run.stderr.as_str()), ("1", warning));
+}
+
+#[test]
 fn a_live_key_is_the_string_that_the_script_reads() {
     let program = r#"work:step:function-entry {
             @[task, copyinstr(arg1), args.args[0]] = count();

@@ -81,7 +81,7 @@ impl Backend for Script {
     }
 
     fn finish(&self, event: &Event) -> Result {
-        self.0.losses().for_each(|loss| event.warn(&loss));
+        self.0.warnings().for_each(|warning| event.warn(&warning));
         Ok(())
     }
 }

@@ -56,6 +56,11 @@ impl Fault {
         Self::NoStack,
     ];
 
+    /// Whether it is the probe that lacks something, whatever the event's values.
+    pub fn is_lack(self) -> bool {
+        matches!(self, Self::NoIndexedArgument | Self::NoNamedArgument | Self::NoCaller | Self::NoStack)
+    }
+
     /// DTrace's number for it, which `ERROR` has in `arg4`.
     pub fn code(self) -> i64 {
         match self {

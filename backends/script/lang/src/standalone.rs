@@ -137,7 +137,10 @@ impl Standalone {
         }
         let mut world = self.world.into_inner();
         self.printer.finish(&mut world).expect("both sides have one program");
-        self.targets.iter().flat_map(|target| target.runtime.losses()).for_each(|loss| world.warn(&loss));
+        self.targets
+            .iter()
+            .flat_map(|target| target.runtime.warnings())
+            .for_each(|warning| world.warn(&warning));
         world.transcript
     }
 }

@@ -1,7 +1,7 @@
 //! Built-in variables, and reading into live values.
 
 use super::{Checker, Typed};
-use crate::diagnostic::{Result, suggest};
+use crate::diagnostic::{Result, Span, suggest};
 use crate::parser::ast::{self, ExprKind, Name, Scope};
 use crate::program::{Argument, Builtin, Data, Expr, Int, Subroutine};
 use crate::types::{IntType, Type};
@@ -134,7 +134,12 @@ impl<'t> Checker<'t> {
     }
 
     /// `base[keys]`.
-    pub(super) fn index(&mut self, base: &'t ast::Expr<'t>, keys: &'t [ast::Expr<'t>]) -> Result<Typed> {
+    pub(super) fn index(
+        &mut self,
+        base: &'t ast::Expr<'t>,
+        keys: &'t [ast::Expr<'t>],
+        span: Span,
+    ) -> Result<Typed> {
         match (&base.kind, keys) {
             (_, [key]) if is_args(base) => {
                 let number = self.constant(key, "an index of `args`")?;
@@ -148,7 +153,11 @@ impl<'t> Checker<'t> {
             _ => {
                 let base = self.expr(base)?;
                 match keys {
-                    [key] => element(base, self.expr(key)?),
+                    [key] => {
+                        self.check_unquoted(key, base.ty)?;
+                        let key = self.expr(key)?;
+                        self.element(base, key, span)
+                    }
                     _ => base.span.refuse("only an associative array has several keys", "write `[a][b]`"),
                 }
             }
@@ -156,7 +165,7 @@ impl<'t> Checker<'t> {
     }
 
     /// `base.member`.
-    pub(super) fn member(&mut self, base: &'t ast::Expr<'t>, member: &'t str) -> Result<Typed> {
+    pub(super) fn member(&mut self, base: &'t ast::Expr<'t>, member: &'t str, span: Span) -> Result<Typed> {
         if is_args(base) {
             let names = &mut self.program.argument_names;
             let place = *self.argument_names.entry(member).or_insert_with(|| {
@@ -172,19 +181,25 @@ impl<'t> Checker<'t> {
                 "structs are not supported; `.name` reads a key of a live map, such as `args.message.id`";
             return base.span.refuse(format!("the type of this is {}, which has no members", base.ty), hint);
         }
-        element(base, Typed::data(Data::Literal(member.as_bytes().into()), Type::String))
+        self.element(base, Typed::data(Data::Literal(member.as_bytes().into()), Type::String), span)
     }
-}
 
-fn element(base: Typed, key: Typed) -> Result<Typed> {
-    if base.ty == Type::String {
-        let arguments = vec![base.code, Expr::Int(key.integer()?.0)];
-        return Ok(Typed::int(Int::Call(Subroutine::ByteAt, arguments), IntType::CHAR));
+    fn element(&mut self, base: Typed, key: Typed, span: Span) -> Result<Typed> {
+        if base.ty == Type::String {
+            let arguments = vec![base.code, Expr::Int(key.integer()?.0)];
+            return Ok(Typed::int(Int::Call(Subroutine::ByteAt, arguments), IntType::CHAR));
+        }
+        if !base.ty.is_live() {
+            let hint = "associative arrays, strings and live values have elements";
+            return base
+                .span
+                .refuse(format!("the type of this is {}, which cannot be indexed", base.ty), hint);
+        }
+        let key = if key.ty == Type::Stack { return key.mismatch(Type::Value) } else { key.code };
+        let member = matches!(key, Expr::Data(Data::Literal(_))).then(|| {
+            self.program.members.push(span);
+            self.program.members.len() - 1
+        });
+        Ok(Typed::data(Data::Element(base.value()?.into(), key.into(), member), Type::Value))
     }
-    if !base.ty.is_live() {
-        let hint = "associative arrays, strings and live values have elements";
-        return base.span.refuse(format!("the type of this is {}, which cannot be indexed", base.ty), hint);
-    }
-    let key = if key.ty == Type::Stack { return key.mismatch(Type::Value) } else { key.code };
-    Ok(Typed::data(Data::Element(base.value()?.into(), key.into()), Type::Value))
 }

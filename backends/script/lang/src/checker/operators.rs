@@ -39,8 +39,11 @@ fn compare(comparison: Comparison, left: Typed, right: Typed, with_null: bool) -
     if comparison.is_equality() && (left.ty.is_live() || right.ty.is_live()) {
         let (live, other) = if left.ty.is_live() { (left, right) } else { (right, left) };
         let live = live.value()?;
-        let equal =
-            if with_null { Int::IsNull(live.into()) } else { Int::Same([live, other.value()?].into()) };
+        let equal = if with_null {
+            Int::IsNull(live.unwatched().into())
+        } else {
+            Int::Same([live, other.value()?].into())
+        };
         return Ok(if comparison == Comparison::Equal { equal } else { fold::not(equal) });
     }
     let ((left, left_type), (right, right_type)) = (left.integer()?, right.integer()?);
@@ -77,8 +80,27 @@ impl<'t> Checker<'t> {
         right: &'t ast::Expr<'t>,
     ) -> Result<Typed> {
         let with_null = is_null(left) || is_null(right);
-        let (left, right) = (self.expr(left)?, self.expr(right)?);
-        combine(operator, left, right, with_null)
+        let (one, other) = (self.expr(left)?, self.expr(right)?);
+        if matches!(operator, Binary::Compare(_)) {
+            self.check_unquoted(left, other.ty)?;
+            self.check_unquoted(right, one.ty)?;
+        }
+        combine(operator, one, other, with_null)
+    }
+
+    /// Beside what may be a string, `'a'` is likelier a slip for `"a"` than a way to write 97.
+    #[inline(never)]
+    pub(super) fn check_unquoted(&self, expr: &ast::Expr, beside: Type) -> Result<()> {
+        match expr.kind {
+            ExprKind::Integer(code, _)
+                if matches!(beside, Type::Value | Type::String)
+                    && expr.span.text(&self.program.sources).contains('\'') =>
+            {
+                let hint = format!("a string or an atom takes double quotes; for the number, write {code}");
+                expr.span.refuse("single quotes make a number", hint)
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn choose(

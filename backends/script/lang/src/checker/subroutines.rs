@@ -126,7 +126,10 @@ impl<'t> Checker<'t> {
         check_count(prototype, arguments.len(), call)?;
         let mut codes = Vec::new();
         for (argument, parameter) in arguments.iter().zip(parameters(prototype)) {
-            codes.push(pass(self.expr(argument)?, parameter)?);
+            codes.push(match pass(self.expr(argument)?, parameter)? {
+                Expr::Data(value) if subroutine == Subroutine::Kindof => Expr::Data(value.unwatched()),
+                code => code,
+            });
         }
         self.program.layout.speculates |= subroutine == Subroutine::Speculation;
         let code = match ty {

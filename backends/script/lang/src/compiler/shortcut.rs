@@ -133,7 +133,7 @@ impl Guard {
 impl Arguments {
     /// Which argument this reads, and which of its elements, if that is all it does.
     fn operand(&self, data: &Data) -> Option<(usize, Option<u16>)> {
-        let Data::Element(whole, key) = data else { return Some((self.place(data)?, None)) };
+        let Data::Element(whole, key, _) = data else { return Some((self.place(data)?, None)) };
         let Expr::Int(index) = &**key else { return None };
         Some((self.place(whole)?, Some(constant(index)?.try_into().ok()?)))
     }

@@ -52,15 +52,12 @@ impl<'s> Lexer<'s, '_> {
 
     pub(super) fn character(&mut self) -> Result<Token<'s>> {
         let start = self.at;
-        let bytes = self.quoted('\'')?;
-        let packed = bytes.iter().fold(0, |packed, byte| packed << 8 | i64::from(*byte));
-        match bytes.len() {
-            1 => Ok(Token::Integer(IntType::CHAR.wrap(packed), IntType::INT)),
-            2..=4 => Ok(Token::Integer(IntType::INT.wrap(packed), IntType::INT)),
-            5..=8 => Ok(Token::Integer(packed, IntType::LONG)),
+        // C packs several bytes into a number, which would silently differ from the string or atom that was meant.
+        match self.quoted('\'')?[..] {
+            [byte] => Ok(Token::Integer(IntType::CHAR.wrap(byte.into()), IntType::INT)),
             _ => self
                 .since(start)
-                .refuse("a character constant has 1 to 8 bytes", "a string takes double quotes"),
+                .refuse("single quotes hold one byte", "a string or an atom takes double quotes"),
         }
     }
 

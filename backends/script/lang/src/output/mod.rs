@@ -65,6 +65,8 @@ pub struct Printer {
     heard: HashMap<(String, usize), (u64, u32)>,
     ended: HashSet<u32>,
     held: Vec<(u32, Message)>,
+    /// The faults that each firing of a probe repeats, by that probe's name, the clause and the action.
+    lacks: HashSet<([String; 4], usize, u32)>,
 }
 
 /// What actions change.
@@ -78,7 +80,14 @@ impl Printer {
     pub fn new(program: Program) -> Self {
         let tables = program.aggregations.iter().cloned().enumerate().map(Table::new).collect();
         let state = State { options: program.options.clone(), tables, layout: Layout::default() };
-        Self { program, state, heard: HashMap::new(), ended: HashSet::new(), held: Vec::new() }
+        Self {
+            program,
+            state,
+            heard: HashMap::new(),
+            ended: HashSet::new(),
+            held: Vec::new(),
+            lacks: HashSet::new(),
+        }
     }
 
     /// Shows what a target's runtime has [sent](crate::runtime::Firing::send).
@@ -141,6 +150,11 @@ impl Printer {
             }
         }
         for fault in faults {
+            if fault.fault.is_lack()
+                && !self.lacks.insert((header.fields.clone(), fault.clause, fault.action))
+            {
+                continue;
+            }
             console.warn(&harmless(&describe(&self.program, &header, fault).ok_or(Unreadable)?));
         }
         Ok(())
@@ -228,10 +242,13 @@ fn describe(program: &Program, header: &Header, report: FaultReport) -> Option<S
         Fault::NoStack => "the host gives no stack".into(),
         Fault::NoIndexedArgument => format!("probe has no args[{detail}]"),
         Fault::NoNamedArgument => {
-            format!(
-                "probe has no args.{} (-l shows its arguments)",
-                program.argument_names.get(detail as usize)?
-            )
+            let name = program.argument_names.get(detail as usize)?;
+            let own = if header.fields[0] == "python" && header.fields[3] == "function-entry" {
+                format!(", and the function's own is args.args.{name}")
+            } else {
+                String::new()
+            };
+            format!("probe has no args.{name} (-l shows its arguments{own})")
         }
     };
     let place = program.clauses.get(clause)?.spans.get(action as usize)?.place(&program.sources);

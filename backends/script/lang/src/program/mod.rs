@@ -24,6 +24,8 @@ pub struct Program {
     pub(crate) outputs: Vec<Output>,
     /// The `NAME` of each `args.NAME`.
     pub(crate) argument_names: Vec<String>,
+    /// Where each `value.NAME` and `value["NAME"]` stands.
+    pub(crate) members: Vec<Span>,
     pub(crate) layout: Layout,
     pub(crate) passes: bool,
     pub(crate) options: Options,

@@ -51,13 +51,24 @@ pub(crate) enum Data {
     Int(IntType, Box<Int>),
     /// A value as a string.
     TextOf(Box<Data>),
-    /// An element or a map's value, by an integer or a string.
-    Element(Box<Data>, Box<Expr>),
+    /// An element or a map's value, by an integer or a string. If the script counts on a name's being
+    /// there, it has a place in the program's list of members.
+    Element(Box<Data>, Box<Expr>, Option<usize>),
     Load(Place, Unset),
     Store(Place, Box<Data>),
     Choose(Box<Int>, Box<[Data; 2]>),
     Then(Box<Expr>, Box<Data>),
     Call(Subroutine, Vec<Expr>),
+}
+
+impl Data {
+    /// The same, for a script that asks whether it is there, and so needs no warning if it never is.
+    pub fn unwatched(self) -> Self {
+        match self {
+            Self::Element(base, key, _) => Self::Element(base.unwatched().into(), key, None),
+            other => other,
+        }
+    }
 }
 
 /// What a variable reads as before it is assigned.

@@ -1,6 +1,7 @@
 //! Runs a clause's actions.
 
 use super::data::{Datum, Scalar, is_key_as_it_is};
+use super::doubts::Doubt;
 use super::frame::{Frame, Outcome};
 use super::speculation::{Ending, Full};
 use super::{Firing, Loss};
@@ -51,7 +52,11 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         for (slot, key) in keys.iter_mut().zip(&aggregate.keys) {
             *slot = self.key(key)?;
         }
+        self.has_guessed = false;
         let (value, times) = (self.int(&aggregate.value)?, self.int(&aggregate.times)?);
+        if self.has_guessed {
+            self.runtime.doubts.note(Doubt::Missing, self.clause, self.action);
+        }
         let value = aggregate.buckets.as_ref().map_or(value, |buckets| buckets.of(value) as i64);
         let keys = keys.map(|key| key.value(&self.scratch.strings));
         self.firing.aggregate(aggregate.table, &keys[..aggregate.keys.len()], value, times);

@@ -3,7 +3,7 @@
 //! A live value stays a handle, even after `copyinstr`, until something needs its bytes.
 
 use super::frame::{Frame, Outcome};
-use super::integers::whole;
+use super::integers::{truncated, whole};
 use super::{Firing, cut};
 use crate::limits;
 use crate::program::{Argument, Data, Expr};
@@ -49,8 +49,23 @@ impl<'a> Datum<'a> {
         if let Self::Value(value) = self { whole(value) } else { None }
     }
 
+    pub fn float(self) -> Option<f64> {
+        if let Self::Value(value) = self { value.as_float() } else { None }
+    }
+
+    /// The integer that it is equal to: so for 2.0 too, and not for 2.5.
+    #[inline]
+    pub fn exact(self) -> Option<i64> {
+        self.whole().or_else(|| self.float().filter(|float| float.fract() == 0.0).and_then(truncated))
+    }
+
+    #[inline]
+    pub fn is_missing(self) -> bool {
+        matches!(self, Self::Value(value) if value.kind() == Kind::None)
+    }
+
     pub fn is_null(self) -> bool {
-        self.whole() == Some(0) || matches!(self, Self::Value(value) if value.kind() == Kind::None)
+        self.exact() == Some(0) || self.is_missing()
     }
 }
 
@@ -113,7 +128,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                 let datum = self.data(code)?;
                 return if datum.whole().is_some() { self.text(datum).map(Datum::from) } else { Ok(datum) };
             }
-            Data::Element(base, key) => self.element(base, key)?,
+            Data::Element(base, key, member) => self.element(base, key, *member)?,
             Data::Load(place, unset) => return self.load_data(place, *unset),
             Data::Store(place, value) => {
                 let datum = self.data(value)?;
@@ -158,21 +173,28 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     #[inline(never)]
-    fn element(&mut self, base: &'a Data, key: &'a Expr) -> Outcome<Value<'a>> {
+    fn element(&mut self, base: &'a Data, key: &'a Expr, member: Option<usize>) -> Outcome<Value<'a>> {
         let (base, key) = (self.data(base)?, self.datum_of(key)?);
         let Datum::Value(base) = base else { return Ok(Value::NONE) };
-        let key = key.value(&self.scratch.strings);
+        let part = self.look_into(base, key.value(&self.scratch.strings));
+        if let Some(member) = member.filter(|_| base.kind() != Kind::None) {
+            self.runtime.doubts.sought(member, part.kind() != Kind::None);
+        }
+        Ok(part)
+    }
+
+    fn look_into(&self, base: Value<'a>, key: Value) -> Value<'a> {
         let has_attribute = base.kind() == Kind::Other && key.as_plain_bytes().is_some();
         if base.kind() != Kind::Map && !has_attribute {
             let index = key.as_uint().filter(|index| *index < limits::ELEMENTS as u64);
-            return Ok(index.map_or(Value::NONE, |index| self.firing.element(base, index as usize)));
+            return index.map_or(Value::NONE, |index| self.firing.element(base, index as usize));
         }
-        let Some(name) = key.as_plain_bytes() else { return Ok(self.firing.lookup(base, key)) };
+        let Some(name) = key.as_plain_bytes() else { return self.firing.lookup(base, key) };
         // D has one kind of string, and the traced language may have three.
         let spellings =
             [str::from_utf8(name).ok().map(Value::symbol), Some(Value::bytes(name)), Some(Value::text(name))];
         let mut found = spellings.into_iter().flatten().map(|key| self.firing.lookup(base, key));
-        Ok(found.find(|value| value.kind() != Kind::None).unwrap_or(Value::NONE))
+        found.find(|value| value.kind() != Kind::None).unwrap_or(Value::NONE)
     }
 
     pub fn datum_of(&mut self, code: &'a Expr) -> Outcome<Datum<'a>> {

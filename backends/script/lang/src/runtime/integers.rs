@@ -2,6 +2,7 @@
 
 use super::Firing;
 use super::data::{Datum, Scalar};
+use super::doubts::Doubt;
 use super::frame::{Frame, Outcome};
 use crate::program::{Builtin, Data, Int};
 use crate::record::Fault;
@@ -16,6 +17,11 @@ pub(super) fn whole(value: Value) -> Option<i64> {
         Kind::None => Some(-1),
         _ => None,
     }
+}
+
+/// A float cut towards zero, as C does, if that fits.
+pub(super) fn truncated(float: f64) -> Option<i64> {
+    (float.abs() < i64::MAX as f64).then_some(float as i64)
 }
 
 impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
@@ -60,7 +66,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                 (Data::Int(_, right), Some(left)) => (left == self.int(right)?).into(),
                 _ => self.same(pair)?.into(),
             },
-            Int::Truth(value) => (self.data(value)?.whole() != Some(0)).into(),
+            Int::Truth(value) => (self.data(value)?.exact() != Some(0)).into(),
             Int::IsNull(value) => self.data(value)?.is_null().into(),
             Int::Choose(parts) => {
                 let branch = if self.int(&parts[0])? != 0 { &parts[1] } else { &parts[2] };
@@ -102,15 +108,18 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         self.number(datum)
     }
 
-    /// A value as a number. A float is cut towards zero, as C does.
+    /// A value as a number.
     #[inline]
     pub fn number(&mut self, datum: Datum<'a>) -> Outcome<i64> {
-        let float = || if let Datum::Value(value) = datum { value.as_float() } else { None };
-        let fitting = |float: f64| (float.abs() < i64::MAX as f64).then_some(float as i64);
-        match datum.whole().or_else(|| float().and_then(fitting)) {
-            Some(number) => Ok(number),
-            None => self.fault(Fault::NotANumber, 0),
-        }
+        self.has_guessed |= datum.is_missing();
+        datum.exact().map_or_else(|| self.whole_part(datum), Ok)
+    }
+
+    #[inline(never)]
+    fn whole_part(&mut self, datum: Datum<'a>) -> Outcome<i64> {
+        let Some(number) = datum.float().and_then(truncated) else { return self.fault(Fault::NotANumber, 0) };
+        self.runtime.doubts.note(Doubt::Fraction, self.clause, self.action);
+        Ok(number)
     }
 
     #[inline(never)]
@@ -123,8 +132,8 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     #[inline(never)]
     fn same(&mut self, [left, right]: &'a [Data; 2]) -> Outcome<bool> {
         let (left, right) = (self.data(left)?, self.data(right)?);
-        if left.whole().is_some() || right.whole().is_some() {
-            return Ok(left.whole() == right.whole());
+        if left.exact().is_some() || right.exact().is_some() {
+            return Ok(left.exact() == right.exact());
         }
         if let (Datum::Value(one), Datum::Value(other)) = (left, right)
             && one.identity().is_some_and(|identity| Some(identity) == other.identity())

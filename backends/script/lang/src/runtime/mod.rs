@@ -5,6 +5,7 @@
 
 mod actions;
 mod data;
+mod doubts;
 mod firing;
 mod frame;
 mod integers;
@@ -22,6 +23,7 @@ pub(crate) use variables::held_words;
 
 use crate::compiler::{Plan, Promises, Shape};
 use crate::{ProbeInfo, Program, Reads};
+use doubts::Doubts;
 use speculation::Speculations;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,6 +46,7 @@ pub struct Runtime {
     /// For each clause.
     faults: Box<[AtomicU32]>,
     drops: [AtomicU64; 3],
+    doubts: Doubts,
     /// Never taken by `fire`.
     offers: Mutex<Offers>,
     ended: Mutex<Ended>,
@@ -104,6 +107,7 @@ impl Runtime {
             ),
             faults: zeros(program.clauses.len()),
             drops: Default::default(),
+            doubts: Doubts::new(&program),
             offers: Mutex::default(),
             ended: Mutex::default(),
             program,
@@ -178,8 +182,13 @@ impl Runtime {
         }
     }
 
+    /// What one must know to trust the results.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.losses().chain(self.doubts.warnings(&self.program))
+    }
+
     /// What the language itself has dropped, in dtrace's words, with what to do about it.
-    pub fn losses(&self) -> impl Iterator<Item = String> {
+    fn losses(&self) -> impl Iterator<Item = String> {
         let kinds = [
             ("dynamic variable drop", "; assign 0 to free an entry, or raise dynvarsize"),
             ("failed speculation", " (no speculative buffer available); raise nspec"),
