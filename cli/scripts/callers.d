@@ -8,9 +8,12 @@
 
 #pragma D option quiet
 
+/* Python's methods of one name differ in their classes. */
+inline string function = probeprov == "python" ? args.qualname : probefunc;
+
 erlang:$1:function-entry, python:$1:function-entry, perl:$1:sub-entry
 {
-    @calls[probemod, probefunc, caller] = count();
+    @calls[probemod, function, caller] = count();
 }
 
 END

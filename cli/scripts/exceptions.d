@@ -29,7 +29,7 @@ python:$1:function-return
 /args.raised/
 {
     this->exception = kindof(args.value) == "none" ? "unknown" : strtok(copyinstr(args.value), "(");
-    @exceptions[probemod, probefunc, this->exception] = count();
+    @exceptions[probemod, copyinstr(args.qualname), this->exception] = count();
 }
 
 END

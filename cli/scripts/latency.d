@@ -10,6 +10,9 @@
 /* A traced loop holds a frame for each turn, up to this many. */
 #pragma D option pendingreturns=1000
 
+/* Python's methods of one name differ in their classes. */
+inline string function = probeprov == "python" ? args.qualname : probefunc;
+
 self int depth;
 self uint64_t began[int];
 this int depth;
@@ -26,7 +29,7 @@ erlang:$1:function-return, erlang:$1:function-exception, python:$1:function-retu
 {
     this->ns = timestamp - self->began[this->depth];
     self->began[this->depth] = 0;
-    this->function = strjoin(strjoin(probemod, ":"), probefunc);
+    this->function = strjoin(strjoin(probemod, ":"), function);
     @us[this->function] = quantize(this->ns / 1000);
     @calls[this->function] = count();
     @mean_us[this->function] = avg(this->ns);

@@ -65,12 +65,15 @@ impl Ready {
         let Some(expected) = self.argument() else { return Ok(()) };
         let colons = |text: &str| text.replace(r"\:", "").matches(':').count();
         let given = arguments.first().map(|given| format!(", and not '{given}'"));
+        let dotted = arguments.first().filter(|given| colons(given) == 0).and_then(|it| it.rsplit_once('.'));
+        let meant = dotted.map(|(module, function)| format!("; did you mean '{module}:{function}'?"));
         ensure!(
             arguments.first().is_some_and(|given| colons(given) == colons(expected)),
             "the script {} takes {expected}{}; write it as in lists:seq, 'shop:*', Elixir.Enum:map, \
-             json:loads, __main__:bill or Pod.Usage:pod2usage, after the flags, or in a report after --arg",
+             json:loads, __main__:bill or Pod.Usage:pod2usage, after the flags, or in a report after --arg{}",
             self.name,
-            given.unwrap_or_default()
+            given.unwrap_or_default(),
+            meant.unwrap_or_default()
         );
         Ok(())
     }

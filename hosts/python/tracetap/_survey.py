@@ -87,7 +87,8 @@ def _loaded_code(members: dict[str, object], module: str, depth: int) -> "Iterat
 
 
 def _is(name: object, module: str) -> bool:
-    return type(name) is str and name == module
+    """In a worker of `multiprocessing` the script may have another name."""
+    return type(name) is str and ("__main__" if name == "__mp_main__" else name) == module
 
 
 def _nested(code: CodeType) -> "Iterator[CodeType]":

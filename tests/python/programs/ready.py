@@ -16,7 +16,19 @@ def fail(number):
         raise KeyError(number)
 
 
+class Cache:
+    def get(self):
+        pass
+
+
+class Remote:
+    def get(self):
+        pass
+
+
 gc.disable()
+for store in (Cache(), Cache(), Remote()):
+    store.get()
 for _ in range(5):
     nap(2)
 for number in range(4):

@@ -52,6 +52,20 @@ fn latency_times_each_level_of_a_recursion_in_each_language() {
 }
 
 #[test]
+fn methods_of_one_name_are_told_apart_and_a_class_is_no_function() {
+    let (python, scratch) = (python("3.12"), Scratch::default());
+    let latency = run(&python, "latency __main__:get");
+    for (method, count) in [("__main__:Cache.get", 2), ("__main__:Remote.get", 1)] {
+        assert_eq!(entry(&latency, "count", "@calls", &[method])["count"], count);
+    }
+    assert_eq!(run(&python, "callers __main__:get").counts(1), [1, 2]);
+    assert_eq!(run(&python, "callers __main__:Cache.*").counts(1), [2]);
+    let slip = |functions| scratch.tracetap(&["-c", &python, "-s", "latency", functions]);
+    slip("__main__:Cache").says(1, "'Cache' is a class; '__main__:Cache.*' names its methods");
+    slip("json.loads").says(1, "did you mean 'json:loads'?");
+}
+
+#[test]
 fn callers_are_counted_in_each_language() {
     for (command, functions) in
         [(erl(ERLANG), "ready_work:nap"), (python("3.14"), "__main__:nap"), (perl(), "main:nap")]

@@ -80,7 +80,7 @@ fn every_kind_of_child_is_traced_to_its_last_call() {
         let run = Scratch::default()
             .trace(
                 &python.command("@family.py"),
-                &["python:__m*:work:function-return | counter by=args.value"],
+                &["python:__main__:work:function-return | counter by=args.value"],
             )
             .ok();
         let pools = ["fork", "forkserver", "spawn"].map(|kind| (kind.into(), 10));

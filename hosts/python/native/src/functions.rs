@@ -23,6 +23,12 @@ const MOST_FUNCTIONS: usize = 200_000;
 /// In place of a name that is not known, or for which there is no room.
 pub const UNKNOWN: &str = "?";
 
+/// The module that has this `__name__`. A worker of `multiprocessing` that is not a plain fork loads the
+/// script again under another name, and its functions are the same ones to the user.
+pub fn module_named(name: String) -> String {
+    if name == "__mp_main__" { "__main__".into() } else { name }
+}
+
 /// A function as callers and stacks show it.
 #[derive(Clone, Copy)]
 pub struct Name<'a> {
@@ -192,7 +198,7 @@ impl Record {
         let record = Box::new(Self {
             probed: Cell::new(None),
             passed_over: Cell::new(0),
-            function: Function::named(gil, [&module, &name, &qualname]),
+            function: Function::named(gil, [&module_named(module), &name, &qualname]),
             file: table.intern(&file),
             lines: [const { Cell::new((c_int::MIN, 0)) }; 4],
         });

@@ -50,6 +50,13 @@ fn is_named(description: &Description, names: &[String; 2]) -> bool {
     names.iter().any(|name| description.function.matches(name))
 }
 
+/// A class's body has probes as a function does, but they fire only as the class is made.
+fn is_class(name: &str, functions: &[[String; 2]]) -> bool {
+    let mut members =
+        functions.iter().filter_map(|[_, qualname]| qualname.strip_prefix(name)?.strip_prefix('.'));
+    members.any(|member| !member.starts_with('<'))
+}
+
 /// Introduces what a description matches in the loaded modules, until it has looked at `most` functions.
 fn discover_loaded(description: &Description, most: usize) -> Result<(), Error> {
     let description = description.clone();
@@ -87,6 +94,9 @@ fn discover_in(gil: Gil, module: &str, description: &Description) -> Result<Outl
             },
         );
     };
+    if let Some(name) = description.function.literal().filter(|name| is_class(name, &found)) {
+        return Ok(Outlook::Missing(format!("'{name}' is a class; '{module}:{name}.*' names its methods")));
+    }
     introduce(gil, module, found.iter().filter(|names| is_named(description, names)));
     Ok(match description.function.literal() {
         _ if module == "__main__" && found.is_empty() => Outlook::MayGrow,

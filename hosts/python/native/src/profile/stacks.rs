@@ -3,7 +3,7 @@
 
 use super::lines;
 use super::memory::{self, Fields};
-use crate::functions::{Name, UNKNOWN};
+use crate::functions::{Name, UNKNOWN, module_named};
 use crate::python::layout::*;
 use crate::python::sys;
 use std::collections::HashMap;
@@ -56,7 +56,7 @@ fn module_name(globals: usize) -> Option<String> {
         keys.checked_add(KEYS_INDEXES + 1usize.checked_shl(head[KEYS_LOG_INDEX_BYTES].into())?.min(1 << 40))?;
     let entry = |index| memory::read::<16>(entries + index * (hash + 16) + hash);
     let is_name = |entry: &[u8; 16]| memory::text(entry.word(0)).is_some_and(|key| key == "__name__");
-    memory::text((0..FIRST_GLOBALS).map_while(entry).find(is_name)?.word(8))
+    memory::text((0..FIRST_GLOBALS).map_while(entry).find(is_name)?.word(8)).map(module_named)
 }
 
 impl Known {
