@@ -76,6 +76,7 @@ pub fn run(Profile { target, hz, format, output, limits }: &Profile) -> Result<u
 
 /// `.txt` stands for events in a report, and for folded stacks here.
 fn renderer(format: Option<Format>, output: Option<&Path>) -> Result<Render> {
+    Format::note_default(output.filter(|_| format.is_none()), "folded stacks");
     let implied = || Format::of_path(output?).filter(|format| *format != Format::Text);
     Ok(match format.or_else(implied).unwrap_or(Format::Folded) {
         Format::Summary => profile::functions,

@@ -204,6 +204,6 @@ fn top_writes_plain_tables_to_a_pipe() {
     let text = top.await_output("hoarder");
     assert!(first_line(&text, "QUEUE▼").contains(&"hoarder") && !text.contains('\x1b'), "{text}");
     top.signal(libc::SIGINT);
-    top.finish().says(0, "stopped: interrupted");
+    top.finish().says(0, "stopped: interrupted").says(0, "idle since the attach is not listed");
     scratch.tracetap(&["top", "-c", "erl", "-c", "erl"]).says(2, "top shows one VM");
 }

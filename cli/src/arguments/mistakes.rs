@@ -13,8 +13,11 @@ pub fn reword(error: &Error) -> String {
     let complaint = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
     let kinds = [ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand, ContextKind::SuggestedValue];
     let meant = kinds.into_iter().find_map(|kind| error.get(kind));
-    let is_node = error.get(ContextKind::InvalidArg).is_some_and(|word| word.to_string().contains('@'));
-    let advice = if is_node { "; a node goes after --node" } else { "" };
+    let advice = match error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default() {
+        word if word.contains('@') => "; a node goes after --node",
+        word if word == "--pid" || word.parse::<u32>().is_ok() => "; a process id goes after -p",
+        _ => "",
+    };
     let hint = meant.map_or(advice.into(), |meant| format!("; did you mean '{meant}'?"));
     complaint.lines().map(str::trim).collect::<Vec<_>>().join(" ") + &hint
 }

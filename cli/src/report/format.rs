@@ -6,6 +6,7 @@ use super::profile::{self, Profiler, Render, Single};
 use super::summary::Summary;
 use super::timeline::Timeline;
 use super::{Report, Writer, lines};
+use crate::output::say;
 use clap::ValueEnum;
 use std::path::Path;
 
@@ -52,6 +53,16 @@ impl Format {
     pub fn of_path(path: &Path) -> Option<Self> {
         let name = path.to_string_lossy().to_lowercase();
         ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| *format)
+    }
+
+    /// Tells the user if a file's extension stands for no format, so that it gets the default one.
+    pub fn note_default(path: Option<&Path>, default: &str) {
+        if let Some(path) = path.filter(|path| path.extension().is_some() && Self::of_path(path).is_none()) {
+            say(format_args!(
+                "the extension of {} is no format's, so it gets {default}; --format chooses",
+                path.display()
+            ));
+        }
     }
 
     pub fn writer(self, report: &Report) -> Box<dyn Writer> {

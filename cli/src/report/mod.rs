@@ -44,6 +44,7 @@ pub fn run(report: &Report) -> Result<u8> {
     let format = report.format.or_else(|| Format::of_path(report.output.as_ref()?));
     let is_lines = matches!(format, Some(Format::Text | Format::Json));
     let Some(trace) = report.trace(format == Some(Format::Json))? else {
+        Format::note_default(report.output.as_deref().filter(|_| format.is_none()), "the summary");
         return write(report, &mut *format.unwrap_or_default().writer(report), is_lines).map(|()| 0);
     };
     ensure!(

@@ -26,6 +26,8 @@ use tracetap_core::results::Output;
 const GLANCE: Duration = Duration::from_millis(40);
 /// The columns, and the lines of each table, where there is no terminal.
 const PLAIN_SIZE: (usize, usize) = (110, 15);
+const IDLE: &str =
+    "a process that has been idle since the attach is not listed, however large it or its queue is";
 pub const ONE_VM: &str = "top shows one VM; for the sums of several, use -t with counter";
 
 #[derive(Args)]
@@ -131,6 +133,9 @@ impl Watch {
         if io::stdout().is_terminal() {
             self.screen.insert(Screen::open()?).draw(&self.page)?;
         }
+        if self.page.orders[0].column >= Column::Queue as isize {
+            self.tell(IDLE.into());
+        }
         Ok(())
     }
 
@@ -142,7 +147,10 @@ impl Watch {
 
     /// A warning replaces an earlier one that differs only in its numbers.
     fn warn(&mut self, tracer: usize, warning: &str) {
-        let warning = format!("{}: {warning}", SUBJECTS[tracer]);
+        self.tell(format!("{}: {warning}", SUBJECTS[tracer]));
+    }
+
+    fn tell(&mut self, warning: String) {
         let gist = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
         if self.screen.is_none() {
             return say(warning);

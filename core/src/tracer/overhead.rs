@@ -212,7 +212,7 @@ fn judge(spans: &[Span], tracers: &[Arc<Live>], price: EventCost) -> bool {
             };
             costliest.stop(Stopped::Overhead(format!(
                 "tracing took {total:.0}% of one {unit} of {node} within a second{part}; the limit is {limit}%. Choose \
-                 fewer probes or tasks, record less of each event (args=none, depth=), or lift it with --max-overhead PERCENT or --max-overhead off"
+                 fewer probes or tasks, have a file record less of each event (args=none, depth=), or lift it with --max-overhead PERCENT or --max-overhead off"
             )));
             return true;
         }

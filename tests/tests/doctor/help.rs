@@ -74,6 +74,8 @@ fn a_mistake_in_the_line_is_named_with_what_to_do() {
             "top needs a target; give --node NAME, -p PID or -c COMMAND\ntracetap: see tracetap top --help",
         ),
         ("top app@host", "unexpected argument 'app@host' found; a node goes after --node"),
+        ("profile 4321", "a process id goes after -p"),
+        ("profile --pid 4321", "a process id goes after -p"),
         ("status -c erl", "status needs a running target"),
         ("report", "were not provided: <SOURCE>..."),
         ("report a.tap --format flamgraph", "did you mean 'flamegraph'?"),

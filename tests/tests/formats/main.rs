@@ -246,5 +246,6 @@ fn the_profile_command_writes_the_same_formats() {
     assert_eq!(cpu, 2_000_000 * samples);
     assert!(profile(&["--format", "summary"]).ok().stdout.contains("main::spin"));
     profile(&["-o", "p.json"]).says(1, "a profile has none");
-    assert_eq!(scratch.files(), ["p", "p.svg"]);
+    profile(&["-o", "p.png"]).says(0, "the extension of p.png is no format's, so it gets folded stacks");
+    assert_eq!(scratch.files(), ["p", "p.png", "p.svg"]);
 }

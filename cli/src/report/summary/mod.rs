@@ -43,7 +43,7 @@ impl Summary {
         if let Some((first, last)) = tasks.and_then(|tasks| tasks.span) {
             let start = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_nanos(first));
             let start = if recording.has_header() { format!(", from {start}") } else { String::new() };
-            lines.push(format!("  for      {}{start}", time((last - first) as f64)));
+            lines.push(format!("  events   span {}{start}", time((last - first) as f64)));
         }
         lines.extend(recording.flaws().iter().map(|flaw| format!("  missing  {flaw}")));
         lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line, &[])))

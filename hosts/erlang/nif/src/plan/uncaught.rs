@@ -9,7 +9,8 @@ use tracetap_core::Error;
 use tracetap_core::host::Live;
 
 const WARNING: &str = "a process has ended within a traced call; if that was by an exception, this OTP has fired no \
-                       function-exception for it. It does once the tracer has process-exit too";
+                       function-exception for it. It does once the tracer has process-exit too: give a script \
+                       -n 'process-exit {}' as well, or see why processes end with -s exits";
 
 static IS_OLD: OnceLock<bool> = OnceLock::new();
 
