@@ -3,7 +3,7 @@
 use crate::arguments::Line;
 use crate::{output, parts};
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Subcommand};
+use clap::{Command, CommandFactory, Subcommand};
 use clap_complete::Shell;
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
@@ -23,6 +23,17 @@ pub enum Installation {
     Man { folder: PathBuf },
 }
 
+/// The command line less a script's arguments, for which zsh would take a subcommand's name.
+fn completed() -> Command {
+    let line = Line::command();
+    Command::new("tracetap")
+        .disable_help_flag(true)
+        .disable_help_subcommand(true)
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(line.get_arguments().filter(|argument| !argument.is_positional()))
+        .subcommands(line.get_subcommands().cloned())
+}
+
 pub fn run(question: &Installation) -> Result<u8> {
     let mut text = Vec::new();
     match question {
@@ -32,7 +43,7 @@ pub fn run(question: &Installation) -> Result<u8> {
             text.push(b'\n');
         }
         Installation::Completions { shell } => {
-            clap_complete::generate(*shell, &mut Line::command(), "tracetap", &mut text)
+            clap_complete::generate(*shell, &mut completed(), "tracetap", &mut text)
         }
         Installation::Man { folder } => clap_mangen::generate_to(Line::command(), folder)
             .with_context(|| format!("cannot write in {}", folder.display()))?,

@@ -50,6 +50,17 @@ fn the_reference_has_every_command_and_flag_of_the_help() {
 }
 
 #[test]
+fn zsh_completes_within_subcommands_too() {
+    let typist = root().join("tests/fixtures/complete.zsh");
+    for (typed, added) in
+        [("--dura", "tion"), ("prof", "ile"), ("backend che", "ck"), ("report --format flame", "graph")]
+    {
+        let run = Scratch::default().shell(&format!("zsh '{}' 'tracetap {typed}'", typist.display())).ok();
+        assert_eq!(run.stdout.trim_end_matches(['\n', ' ', '=']), format!("tracetap {typed}{added}"));
+    }
+}
+
+#[test]
 fn a_mistake_in_the_line_is_named_with_what_to_do() {
     let scratch = Scratch::default();
     for (line, message) in [
