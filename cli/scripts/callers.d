@@ -8,8 +8,8 @@
 
 #pragma D option quiet
 
-/* Python's methods of one name differ in their classes. */
-inline string function = probeprov == "python" ? args.qualname : probefunc;
+/* Python's methods of one name differ in their classes, which a trace without arguments lacks. */
+inline string function = probeprov == "python" && args.qualname != NULL ? args.qualname : probefunc;
 
 erlang:$1:function-entry, python:$1:function-entry, perl:$1:sub-entry
 {

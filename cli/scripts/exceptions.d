@@ -26,7 +26,7 @@ erlang:$1:function-exception
 
 /* Python 3.11 does not say which exception it is. */
 python:$1:function-return
-/args.raised/
+/args.raised > 0/
 {
     this->exception = kindof(args.value) == "none" ? "unknown" : strtok(copyinstr(args.value), "(");
     @exceptions[probemod, copyinstr(args.qualname), this->exception] = count();

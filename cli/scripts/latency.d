@@ -10,8 +10,8 @@
 /* A traced loop holds a frame for each turn, up to this many. */
 #pragma D option pendingreturns=1000
 
-/* Python's methods of one name differ in their classes. */
-inline string function = probeprov == "python" ? args.qualname : probefunc;
+/* Python's methods of one name differ in their classes, which a trace without arguments lacks. */
+inline string function = probeprov == "python" && args.qualname != NULL ? args.qualname : probefunc;
 
 self int depth;
 self uint64_t began[int];

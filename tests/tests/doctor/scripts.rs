@@ -66,6 +66,23 @@ fn methods_of_one_name_are_told_apart_and_a_class_is_no_function() {
 }
 
 #[test]
+fn a_replay_tells_methods_apart_if_it_can_and_warns_only_of_a_real_overlap() {
+    let scratch = Scratch::default();
+    let recorders =
+        ["python:__main__:get: | file path=all.tap", "python:__main__:get: | file path=bare.tap args=none"];
+    scratch.trace(&python("3.12"), &recorders).ok();
+    let report =
+        |line: &str| scratch.shell(&format!("tracetap report {line} --json --arg __main__:get")).ok();
+    let all = report("all.tap -s latency");
+    assert_eq!(entry(&all, "count", "@calls", &["__main__:Cache.get"])["count"], 2);
+    assert!(!all.stderr.contains("twice"), "{all:#?}");
+    let bare = report("bare.tap -s latency").says(0, "not recorded");
+    assert_eq!(entry(&bare, "count", "@calls", &["__main__:get"])["count"], 3);
+    assert!(report("bare.tap -s exceptions").says(0, "not recorded").counts(1).is_empty());
+    report("all.tap bare.tap -s latency").says(0, "is replayed twice");
+}
+
+#[test]
 fn callers_are_counted_in_each_language() {
     for (command, functions) in
         [(erl(ERLANG), "ready_work:nap"), (python("3.14"), "__main__:nap"), (perl(), "main:nap")]

@@ -3,7 +3,7 @@
 use super::host;
 use super::probes::Mapped;
 use crate::output::say;
-use crate::report::{Event, Probe, Recording};
+use crate::report::{Event, Recording};
 use crate::trace::Tracer;
 use anyhow::{Result, anyhow};
 use std::collections::{HashMap, HashSet};
@@ -66,14 +66,15 @@ impl Target {
     pub fn add(&mut self, recording: &Recording) {
         self.recordings += 1;
         let selected = recording.probes.iter().filter(|probe| probe.is_selected);
-        if let Some(Probe { name, .. }) =
-            selected.filter(|probe| !self.probes.insert(probe.name.clone())).last()
-        {
+        // Within one trace, probes may share a name, as Python's methods do.
+        let names = selected.map(|probe| &probe.name);
+        if let Some(name) = names.clone().find(|name| self.probes.contains(*name)) {
             say(format_args!(
                 "{} and another trace of its program both have {name}; an event that is in both is replayed twice",
                 recording.name
             ));
         }
+        self.probes.extend(names.cloned());
     }
 
     /// What the program's monotonic clock read at this time.
