@@ -57,7 +57,7 @@ impl Scratch {
         equip(command).current_dir(&self.0).env("LC_ALL", "C.UTF-8").process_group(0);
         let child =
             command.stdin(Stdio::null()).stdout(append(&stdout)).stderr(append(&stderr)).spawn().unwrap();
-        Running { child, stdout, stderr }
+        Running { child, stdout, stderr, command: format!("{command:?}") }
     }
 
     /// Starts `tracetap`, in a process group of its own.
@@ -92,6 +92,7 @@ pub struct Running {
     child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
+    command: String,
 }
 
 fn read(file: &NamedTempFile) -> String {
@@ -125,7 +126,7 @@ impl Running {
 
     /// Waits for the command itself, and not for what it has left running.
     pub fn finish(&mut self) -> Run {
-        wait_until("the command ends", || self.child.try_wait().unwrap().is_some());
+        wait_until(&format!("this ends: {}", self.command), || self.has_ended());
         Run {
             status: self.child.wait().unwrap().code().unwrap_or(-1),
             stdout: read(&self.stdout),

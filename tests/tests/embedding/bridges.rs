@@ -5,6 +5,7 @@
 use crate::{serve, shop, source};
 use std::fs;
 use std::process::Command;
+use std::time::{Duration, Instant};
 use tracetap_tests::{Run, Running, Scratch, built, erl, root, wait_until};
 
 /// Each language's command, and a probe that fires three times, in `leaf` within `branch`.
@@ -33,7 +34,15 @@ fn bpftrace(scratch: &Scratch, script: &str) -> Running {
 
 /// Ends bpftrace, and returns the keys and counts of one of its maps.
 fn finish(mut bpftrace: Running) -> impl Fn(&str) -> Vec<(String, u64)> {
-    bpftrace.signal(libc::SIGINT);
+    // bpftrace 0.17 misses a signal that does not find it asleep, as happens on a busy machine.
+    let mut due = Instant::now();
+    wait_until("bpftrace ends", || {
+        if Instant::now() >= due {
+            bpftrace.signal(libc::SIGINT);
+            due = Instant::now() + Duration::from_secs(5);
+        }
+        bpftrace.has_ended()
+    });
     let run = bpftrace.finish();
     move |name| {
         let objects =
