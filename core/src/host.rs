@@ -253,7 +253,7 @@ pub trait Source: Values {
     /// It fires later, on another thread, while its task runs on. So it has no state for the task.
     const DEFERRED: bool = false;
 
-    /// The task's number: neither 0 nor `u64::MAX`.
+    /// The task's number: neither 0, `u64::MAX` nor the keeper's, `1 << 63`.
     fn task_id(&self) -> u64;
 
     fn task(&self) -> Value<'_>;

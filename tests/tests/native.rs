@@ -42,6 +42,25 @@ fn total(rows: &[tracetap_core::Row]) -> i64 {
     rows.iter().map(|row| row.count).sum()
 }
 
+/// An event of the task with this number, as another host would lend it.
+struct Bare(u64);
+
+impl host::Values for Bare {}
+
+impl host::Source for Bare {
+    fn task_id(&self) -> u64 {
+        self.0
+    }
+
+    fn task(&self) -> Value<'_> {
+        self.0.into()
+    }
+
+    fn argument(&self, _: usize) -> Value<'_> {
+        Value::NONE
+    }
+}
+
 #[test]
 fn arguments_are_typed_and_named() {
     let tracer = attach("shop$target:::order | counter by=args.item,args.price,args.paid");
@@ -147,21 +166,6 @@ fn a_plan_changes_no_result() {
 /// A thread has places for only so many probes' routes and counts, and a table for so many rows.
 #[test]
 fn each_of_a_thousand_probes_is_counted_or_its_events_are_all_dropped() {
-    struct Bare;
-    impl host::Values for Bare {}
-    impl host::Source for Bare {
-        fn task_id(&self) -> u64 {
-            1
-        }
-
-        fn task(&self) -> Value<'_> {
-            1.into()
-        }
-
-        fn argument(&self, _: usize) -> Value<'_> {
-            Value::NONE
-        }
-    }
     let shape = Shape::new("crowd", "fired", &[]).leak();
     let place =
         |number: usize| Probe::family(Place { function: &number.to_string(), ..Place::default() }, &[shape]);
@@ -171,11 +175,25 @@ fn each_of_a_thousand_probes_is_counted_or_its_events_are_all_dropped() {
     (small.backend_path, small.settings) = (vec![built("")], vec![("aggsize".into(), "16k".into())]);
     let (roomy, cramped) =
         (attach("crowd:::fired | counter"), attach_with("crowd:::fired | counter", &small).unwrap());
-    families.iter().cycle().take(3000).for_each(|family| host::fire(&family[0], &Bare));
+    families.iter().cycle().take(3000).for_each(|family| host::fire(&family[0], &Bare(1)));
     assert_eq!(roomy.read().iter().map(|row| row.count).collect::<Vec<_>>(), [3; 1000]);
     let (counted, summary) = (total(&cramped.read()) as u64, cramped.summary());
     assert!(summary.dropped > 0);
     assert_eq!((summary.offered, counted + summary.dropped), (3000, 3000));
+}
+
+/// An Erlang pid's word, or a Perl thread's number, can equal the kernel's number for the keeper's thread.
+#[test]
+fn no_task_shares_its_state_with_begin() {
+    let family = Probe::family(Place::default(), &[Shape::new("twin", "fired", &[]).leak()]);
+    host::introduce(&[family]);
+    let script = "BEGIN { self->began = 1; } twin:::fired /!self->began/ { @ = count(); }";
+    let tracer = attach(&format!("| script x=quiet text='{script}'"));
+    let threads: Vec<_> = std::fs::read_dir("/proc/self/task").unwrap().flatten().collect();
+    for thread in &threads {
+        host::fire(&family[0], &Bare(thread.file_name().to_str().unwrap().parse().unwrap()));
+    }
+    assert_eq!(total(&tracer.read()), threads.len() as i64);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::counted::Counted;
 use super::live::Live;
 use super::names::Names;
 use super::offer::OwnRoute;
-use super::own_probes::{self, BEGIN, END, OwnEvent, UPKEEP};
+use super::own_probes::{self, BEGIN, END, KEEPER_TASK, OwnEvent, UPKEEP};
 use super::setup::Blueprint;
 use super::stage::Stage;
 use crate::error::Result;
@@ -217,7 +217,7 @@ impl<'a> Keeper<'a> {
         task: Option<u64>,
         work: impl FnOnce(&mut Firing<OwnEvent>),
     ) {
-        let source = OwnEvent::new(task.unwrap_or(self.thread.id.get().into()), self.time);
+        let source = OwnEvent::new(task, self.thread.id.get(), self.time);
         // SAFETY: this is the keeper, on its own record.
         if let Some(half) = unsafe { Lane::half(self.thread, self.live.slot.0, self.live, side) } {
             let mut firing = Firing::new(self.thread, probe, &source);
@@ -382,7 +382,7 @@ impl<'a> Keeper<'a> {
     /// count as alive, so it must be found so twice. Returns how long to rest.
     fn sweep(&mut self) -> Duration {
         let mut tasks = self.live.tasks.tasks();
-        tasks.retain(|task| *task != u64::from(self.thread.id.get()));
+        tasks.retain(|task| *task != KEEPER_TASK);
         let all = tasks.len();
         if all > 0 {
             host::current().retain_ended(&mut tasks);

@@ -91,17 +91,23 @@ pub fn period(name: &str) -> Option<Duration> {
     number.checked_mul(nanos).map(Duration::from_nanos)
 }
 
+/// The keeper's number as a task, which no host gives. Its thread's would not do: that can be an Erlang
+/// pid's word too, or a Perl thread's number.
+pub const KEEPER_TASK: u64 = 1 << 63;
+
 /// An event of the keeper's own. It lends no handle, so any that it is asked to read has been kept from
 /// another event.
 pub struct OwnEvent {
-    task: u64,
+    /// The task that it tells of, if not the keeper.
+    task: Option<u64>,
+    thread: u32,
     time: Option<u64>,
     was_given_a_handle: Cell<bool>,
 }
 
 impl OwnEvent {
-    pub fn new(task: u64, time: Option<u64>) -> Self {
-        Self { task, time, was_given_a_handle: Cell::new(false) }
+    pub fn new(task: Option<u64>, thread: u32, time: Option<u64>) -> Self {
+        Self { task, thread, time, was_given_a_handle: Cell::new(false) }
     }
 
     pub fn was_given_a_handle(&self) -> bool {
@@ -139,11 +145,11 @@ impl Values for OwnEvent {
 
 impl Source for OwnEvent {
     fn task_id(&self) -> u64 {
-        self.task
+        self.task.unwrap_or(KEEPER_TASK)
     }
 
     fn task(&self) -> Value<'_> {
-        self.task.into()
+        self.task.unwrap_or(self.thread.into()).into()
     }
 
     fn time(&self) -> Option<u64> {
