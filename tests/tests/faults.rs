@@ -16,12 +16,12 @@ fn calls(run: &Run) -> u64 {
     run.stdout.lines().find_map(|line| line.strip_prefix("calls ")).unwrap().parse().unwrap()
 }
 
-/// What a file says of itself, which must be that it is whole.
-fn account(scratch: &Scratch, file: &str) -> Value {
+/// The events in a file, which must be whole.
+fn written(scratch: &Scratch, file: &str) -> u64 {
     let arguments = ["report", file, "--json", "-t", "function-entry | counter"];
     let run = scratch.tracetap(&arguments).ok();
     assert!(!run.stderr.contains("cut off") && !run.stderr.contains("damaged"), "{run:?}");
-    run.summary(1)
+    run.counts(1).iter().sum()
 }
 
 fn number(summary: &Value, name: &str) -> u64 {
@@ -46,9 +46,9 @@ fn a_step_of_the_clock_moves_no_event_and_ends_no_tracer() {
 fn a_fork_in_mid_write_neither_doubles_nor_loses_the_parent_s_events() {
     let scratch = Scratch::default();
     let run = scratch.trace(&python("fork_while_threads_write"), &[WORK]).ok();
-    let (live, parent) = (run.summary(1), account(&scratch, "work.tap"));
+    let live = run.summary(1);
     assert_eq!(number(&live, "offered"), calls(&run) + 20);
-    assert_eq!(number(&parent, "offered") + number(&live, "dropped"), calls(&run));
+    assert_eq!(written(&scratch, "work.tap") + number(&live, "dropped"), calls(&run));
     assert_eq!(scratch.files().len(), 21, "each child has a file of its own");
 }
 
@@ -62,7 +62,7 @@ fn an_exit_while_threads_fire_keeps_its_status_and_closes_the_file() {
     for (command, pipeline) in cases {
         let scratch = Scratch::default();
         let live = scratch.trace(&command, &[pipeline]).says(0, "exit status: 7").summary(1);
-        let written = number(&account(&scratch, "work.tap"), "offered");
+        let written = written(&scratch, "work.tap");
         assert!(written >= 5000);
         assert_eq!(written + number(&live, "dropped"), number(&live, "offered"), "{command}");
     }
