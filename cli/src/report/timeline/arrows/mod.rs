@@ -273,6 +273,8 @@ fn sure(
         && sides[0].0.selects_tasks;
     let slack = match [send.slice.group, arrival.slice.group] {
         [from, to] if from == to => 0,
+        // It tells itself apart, even if a busy sender has reported it late.
+        _ if likeness.print.has_reference && sends.len() == 1 => CORRECTED_SLACK,
         [from, to] if shifts[from] == shifts[to] => SLACK,
         _ => CORRECTED_SLACK,
     };

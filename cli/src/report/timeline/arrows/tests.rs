@@ -135,6 +135,20 @@ fn in_whole_recordings_every_message_is_paired_however_wrong_the_clocks() {
 }
 
 #[test]
+fn a_send_that_is_reported_late_is_paired_only_if_it_has_a_reference() {
+    for (has_reference, paired, unsure) in [(true, 7, 0), (false, 6, 1)] {
+        let mut world = World::new([0; 3], || 0..100 * SECOND);
+        for (hash, tasks) in (1..=6).zip([[0, 1], [1, 0]].into_iter().cycle()) {
+            let times = [SECOND, SECOND + 50_000 + hash as i64];
+            world.send(tasks, true, Fingerprint { hash, has_reference: true }, times);
+        }
+        let late = [2 * SECOND + 40 * MILLISECOND, 2 * SECOND];
+        world.send([0, 1], true, Fingerprint { hash: 0, has_reference }, late);
+        assert_eq!(world.pair(0), Tally { paired, unsure, one_ended: 0 });
+    }
+}
+
+#[test]
 fn a_stream_that_is_too_long_to_hold_gets_no_arrow_out_of_step() {
     let mut world = World::new([0; 3], || 0..1000 * SECOND);
     for number in 0..MOST_HELD as i64 / 3 {
