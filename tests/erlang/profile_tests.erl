@@ -68,9 +68,16 @@ a_nif_is_the_innermost_frame_test() -> mostly(["profile_native:spin/0"], nif).
 recursion_from_one_place_is_one_frame_test() -> mostly(["spin/1", "down/1"], recursion).
 
 a_large_heap_s_collection_is_not_taken_for_its_caller_s_own_time_test() ->
-    Dirty = [Top || {[Top | _] = Stack, _} <- stacks(profile(?STACKS, collection, 300)), lists:last(Stack) =:= "[dirty cpu]"],
     %% Where the list is built, the VM has noted the function.
-    ?assertEqual(["[gc]"], lists:usort([Top || Top <- Dirty, not lists:prefix("lists:seq", Top)])).
+    Tops = fun(Summary) ->
+        [Top || {[Top | _] = Stack, _} <- stacks(Summary), lists:last(Stack) =:= "[dirty cpu]", not lists:prefix("lists:seq", Top)]
+    end,
+    Tracer = check:attach(?STACKS),
+    Worker = profile_work:start(collection),
+    await(Tracer, 300),
+    check:eventually(fun() -> Tops(#{rows => element(2, tracetap:read(Tracer))}) =/= [] end),
+    profile_work:stop(Worker),
+    ?assertEqual(["[gc]"], lists:usort(Tops(check:detach(Tracer)))).
 
 a_dirty_scheduler_shows_its_nif_and_its_kind_test() ->
     Stacks = [{name(Top), name(Caller), lists:last(Rest)} || {[Top, Caller, _ | [_ | _] = Rest], _} <- stacks(profile(?STACKS, dirty, 300))],

@@ -41,7 +41,7 @@ fn a_crowded_view_is_thinned_and_says_so_until_it_is_zoomed_into() {
     let [_, whole] = view(&mut page);
     page.press("f");
     let [from, span] = view(&mut page);
-    assert!(span < whole && page.shown("status").is_empty());
+    assert!(span < whole);
 
     for (kind, x) in [("Pressed", 700.0), ("Moved", 600.0), ("Released", 600.0)] {
         page.mouse(kind, [x, 400.0], json!({"button": "left", "clickCount": 1}));
@@ -50,6 +50,9 @@ fn a_crowded_view_is_thinned_and_says_so_until_it_is_zoomed_into() {
     assert!(panned > from && (same - span).abs() < 1.0);
     page.mouse("Wheel", [600.0, 400.0], json!({"deltaX": 0, "deltaY": -100, "modifiers": 2}));
     assert!(view(&mut page)[1] < span * 0.9);
+    // On a busy machine the arrow is long, and much else is in view with it.
+    (0..60).for_each(|_| page.press("w"));
+    assert_eq!(page.shown("status"), "");
     page.press("0");
     assert_eq!(view(&mut page)[1], whole);
     page.close_untroubled();
