@@ -139,7 +139,7 @@ fn the_samples_just_before_halt_are_kept() {
 fn samples_that_are_not_read_in_time_are_counted_as_drops() {
     // Only the thread that reads the samples runs a backend, so one that dawdles holds up nothing else.
     let scratch = Scratch::default();
-    let slow = format!("profile-4999 | {}", tracetap_tests::plugin("dawdling"));
+    let slow = format!("profile-4999 | {}", tracetap_tests::plugin("slow"));
     let summary = scratch.trace(&erl("profile_work:for(chain, 300)"), &[&slow]).ok().summary(1);
     assert!(summary["dropped"].as_u64() > Some(0) && summary["offered"].as_u64() > Some(700), "{summary}");
 }

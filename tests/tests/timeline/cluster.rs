@@ -2,12 +2,9 @@
 
 use crate::browser::Page;
 use crate::machine::{Machine, interrupt};
+use crate::retime::{advance_clock, stall};
 use crate::{PROBES, detail, report, slices};
 use serde_json::{Value, json};
-use std::fs;
-use std::path::Path;
-use tracetap_format::chunk::{self, Compression, HEAD, Kind};
-use tracetap_format::reader::{Chunk, Chunks};
 use tracetap_tests::{Otp, Run, built};
 
 const REQUESTS: usize = 4 * 5;
@@ -39,17 +36,6 @@ fn record() -> Machine {
     machine
 }
 
-/// Makes a trace that of a node whose clock was so many nanoseconds fast.
-fn advance_clock(path: &Path, by: i64) {
-    let bytes = fs::read(path).unwrap();
-    let Some(Ok(Chunk::Header(mut header))) = Chunks::new(&bytes[..]).next() else { panic!("no header") };
-    let (start, length) = (tracetap_format::SIGNATURE.len() + 1, HEAD + chunk::describe(&header).len());
-    header.start_wall_time = header.start_wall_time.saturating_add_signed(by);
-    let payload = chunk::describe(&header);
-    let (head, _) = chunk::pack(Kind::Header, Compression::None, 0, 0, &payload);
-    fs::write(path, [&bytes[..start], &head, &payload, &bytes[start + length..]].concat()).unwrap();
-}
-
 /// A message's text, without the numbers that each node picks for the origin of a pid or a reference.
 fn anywhere(message: &str) -> String {
     message.split('<').map(|part| part.trim_start_matches(|its: char| its.is_ascii_digit())).collect()
@@ -77,7 +63,20 @@ fn check(arrows: &[Value], run: &Run) {
     assert_eq!(arrows.iter().filter(|arrow| text(arrow, 0).starts_with("{'$gen_cast',{parcel,")).count(), 3);
 }
 
-fn check_both_formats(machine: &Machine, run: &Run) {
+/// Arrows in one order, with their tasks' nodes alone.
+fn comparable<'a>(arrows: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+    let node = |task: &Value| {
+        task.as_str().unwrap().split([' ', '(']).find(|word| word.ends_with("@localhost")).unwrap().to_owned()
+    };
+    let plain =
+        |arrow: &Value| json!([arrow[0], node(&arrow[1]), arrow[2], node(&arrow[3]), arrow[4]]).to_string();
+    let mut arrows: Vec<_> = arrows.into_iter().map(plain).collect();
+    arrows.sort();
+    arrows
+}
+
+/// Gives the page's arrows, of which Perfetto has all that do not point backwards.
+fn compare_formats(machine: &Machine) -> Vec<Value> {
     let mut page = Page::report(&machine.scratch.path("out.html"));
     let all = slices(&mut page);
     let arrows = all.windows(2).filter(|pair| pair[0]["arrow"].is_object()).map(|pair| {
@@ -85,7 +84,6 @@ fn check_both_formats(machine: &Machine, run: &Run) {
         json!([sent, pair[0]["task"], arrived, pair[1]["task"], pair[0]["arrow"]["length"]])
     });
     let arrows: Vec<_> = arrows.collect();
-    check(&arrows, run);
     page.close_untroubled();
 
     let mut perfetto = Page::perfetto(&machine.scratch.path("out.pftrace"));
@@ -99,11 +97,12 @@ fn check_both_formats(machine: &Machine, run: &Run) {
         &format!("{}, {}, head.ts - tail.ts", end("tail"), end("head")),
         "flow join slice tail on tail.id = slice_out join slice head on head.id = slice_in",
     );
-    check(flows.as_array().unwrap(), run);
+    let forwards: Vec<_> = arrows.iter().filter(|arrow| arrow[4].as_i64() >= Some(0)).collect();
+    assert_eq!(comparable(flows.as_array().unwrap()), comparable(forwards.iter().copied()));
     let total: u64 = all.iter().map(|slice| slice["length"].as_u64().unwrap()).sum();
     assert_eq!(
         perfetto.rows("count(*), sum(dur), (select count(*) from flow)", "slice"),
-        json!([[all.len(), total, arrows.len()]])
+        json!([[all.len(), total, forwards.len()]])
     );
     assert_eq!(
         perfetto.rows("name, count(*)", "slice where category = 'call' group by name order by name"),
@@ -111,6 +110,7 @@ fn check_both_formats(machine: &Machine, run: &Run) {
             json!([format!("trade:{name}"), REQUESTS + if name == "handle_cast/2" { 3 } else { 0 }])
         }))
     );
+    arrows
 }
 
 /// Finds one request by its item, and goes from each send to its arrival and on to the next send.
@@ -151,7 +151,7 @@ fn a_request_is_followed_across_three_nodes_whatever_their_clocks() {
         })
         .find(|(_, run)| run.stderr.contains(" 0 unsure"))
         .expect("a recording with no unsure message");
-    check_both_formats(&machine, &run);
+    check(&compare_formats(&machine), &run);
 
     advance_clock(&machine.scratch.path("stock@localhost.tap"), -3_600_000_000_000);
     advance_clock(&machine.scratch.path("web@localhost.tap"), 70_000_000);
@@ -160,9 +160,14 @@ fn a_request_is_followed_across_three_nodes_whatever_their_clocks() {
         run.stderr.contains("stock@localhost is shown ") && run.stderr.contains("s later than by its clock"),
         "{run:?}"
     );
-    check_both_formats(&machine, &run);
+    check(&compare_formats(&machine), &run);
     let mut page = Page::report(&machine.scratch.path("out.html"));
     follow_by_hand(&mut page);
     assert!(page.shown("notes").contains("stock@localhost is shown"));
     page.close_untroubled();
+
+    stall(&machine.scratch.path("orders@localhost.tap"), &["alias", "sold"], 500_000_000);
+    let run = report(&machine.scratch, "");
+    assert!(run.stderr.contains("Perfetto cannot draw their arrows"), "{run:?}");
+    assert!(compare_formats(&machine).iter().any(|arrow| arrow[4].as_i64() < Some(0)));
 }

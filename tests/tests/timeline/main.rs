@@ -7,6 +7,7 @@ mod losses;
 #[allow(unused, reason = "it serves other tests too")]
 #[path = "../attaching/machine.rs"]
 mod machine;
+mod retime;
 
 use browser::Page;
 use serde_json::Value;

@@ -155,7 +155,7 @@ impl<S: Sink> Timeline<S> {
         for [from, to] in arrows.clocks.broken(shifts).map(|way| way.map(|index| &groups[index].name)) {
             notes.push(format!(
                 "some messages from {from} seem to reach {to} before they are sent: the sender was slow to \
-                 report them, or the clocks drift"
+                 report them, or the clocks drift. Perfetto cannot draw their arrows"
             ));
         }
         notes
