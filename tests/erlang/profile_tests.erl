@@ -6,15 +6,24 @@
 -define(STACKS, "profile-4999 | counter by=stack").
 
 %% The summary of a tracer that has seen at least so many samples of some work.
-profile(Pipeline, Kind, Samples) ->
+profile(Pipeline, Kind, Samples) -> profile(Pipeline, Kind, Samples, fun(_) -> true end).
+
+%% The same, once its rows also meet a condition.
+profile(Pipeline, Kind, Samples, Condition) ->
     Tracer = check:attach(Pipeline),
     Worker = profile_work:start(Kind),
-    await(Tracer, Samples),
+    await(Tracer, Samples, Condition),
     profile_work:stop(Worker),
     check:detach(Tracer).
 
-await(Tracer, Samples) ->
-    check:eventually(fun() -> timer:sleep(20), check:total(element(2, tracetap:read(Tracer))) >= Samples end).
+await(Tracer, Samples) -> await(Tracer, Samples, fun(_) -> true end).
+
+await(Tracer, Samples, Condition) ->
+    check:eventually(fun() ->
+        timer:sleep(20),
+        Rows = element(2, tracetap:read(Tracer)),
+        check:total(Rows) >= Samples andalso Condition(Rows)
+    end).
 
 %% Each stack, as its lines, and its samples.
 stacks(#{rows := Rows}) ->
@@ -72,12 +81,8 @@ a_large_heap_s_collection_is_not_taken_for_its_caller_s_own_time_test() ->
     Tops = fun(Summary) ->
         [Top || {[Top | _] = Stack, _} <- stacks(Summary), lists:last(Stack) =:= "[dirty cpu]", not lists:prefix("lists:seq", Top)]
     end,
-    Tracer = check:attach(?STACKS),
-    Worker = profile_work:start(collection),
-    await(Tracer, 300),
-    check:eventually(fun() -> Tops(#{rows => element(2, tracetap:read(Tracer))}) =/= [] end),
-    profile_work:stop(Worker),
-    ?assertEqual(["[gc]"], lists:usort(Tops(check:detach(Tracer)))).
+    Summary = profile(?STACKS, collection, 300, fun(Rows) -> Tops(#{rows => Rows}) =/= [] end),
+    ?assertEqual(["[gc]"], lists:usort(Tops(Summary))).
 
 a_dirty_scheduler_shows_its_nif_and_its_kind_test() ->
     Stacks = [{name(Top), name(Caller), lists:last(Rest)} || {[Top, Caller, _ | [_ | _] = Rest], _} <- stacks(profile(?STACKS, dirty, 300))],
