@@ -193,10 +193,17 @@ impl<'e> Term<'e> {
         self.is(super::atoms::r#true())
     }
 
-    /// The term's word, where the VM's protocol says that it is an atom, a local pid or a local port.
+    /// Whether the term is one word, and points to nothing. Every such word has both low bits set.
+    #[inline]
+    pub fn is_immediate(self) -> bool {
+        self.raw & 3 == 3
+    }
+
+    /// The term's word, where an atom, a local pid or a local port is expected. A term that lies on a
+    /// heap gives `[]`, so that no pointer outlives its environment.
     #[inline]
     pub fn promised_immediate(self) -> Immediate {
-        Immediate(self.raw)
+        if self.is_immediate() { Immediate(self.raw) } else { super::atoms::empty_list() }
     }
 
     #[inline]
