@@ -20,7 +20,7 @@ NEED := scripts/need
 
 CARGO_BUILD := cargo build --release --locked --workspace --exclude tracetap-benches --exclude tracetap-tests
 
-.PHONY: build native erlang-host demo fixtures test soak lint bench-files bench clean
+.PHONY: build native erlang-host demo fixtures test test-real soak lint bench-files bench clean
 
 build: erlang-host $(RELEASE)/big_binaries.so
 
@@ -70,6 +70,11 @@ test:
 	$(MAKE) -j $$(nproc) fixtures bench-files
 	cargo test --locked --workspace --no-run
 	nice $(MAKE) lint & scripts/run-tests; tests=$$?; wait $$! && exit $$tests
+
+# ONLY=WORD runs the tests that have that word in their names.
+test-real: fixtures
+	@scripts/need real
+	cargo test --locked --workspace --test real -- --ignored --nocapture --test-threads 1 $(ONLY)
 
 soak: fixtures
 	@scripts/need test

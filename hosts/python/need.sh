@@ -19,6 +19,13 @@ case $1 in
     done
     [ "$1" = bench ] || install_pypi python-3.14 hatchling,mypy,ruff hatchling mypy==2.5.0 ruff==0.17.8
     ;;
+  real)
+    install_missing uwsgi-core uwsgi-plugin-python3 runsc
+    for python_version in 3.11 3.12 3.13 3.14; do
+      install_pypi "python-$python_version" flask,gevent,gunicorn,packaging,starlette,uvicorn,uvloop \
+        flask gevent gunicorn packaging starlette uvicorn uvloop
+    done
+    ;;
   dist)
     install_conda python-3.14 python python=3.14 pip
     install_pypi python-3.14 auditwheel,hatchling auditwheel hatchling patchelf
