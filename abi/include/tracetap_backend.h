@@ -155,6 +155,10 @@ typedef struct tt_setup {
   tt_status (*configure)(struct tt_setup *setup, const char *name, const char *value);
   // The table of the extension of this name, such as `tracetap.results`; or NULL if this core has none.
   const void *(*extension)(const char *name);
+  // Set this if `enabled` or `trace` may take more than 2 KB of stack, beside what the core's functions take:
+  // to how much more, up to 512 KB. On a thread that has too little left, events are then dropped and counted.
+  // It is later than the first release, so ask `TT_HAS(setup, extra_stack)`.
+  size_t extra_stack;
 } tt_setup;
 
 // One argument of a probe.
@@ -367,7 +371,8 @@ typedef struct tt_core {
   void (*error)(const struct tt_event *event, struct tt_bytes message);
   // Counts events that the backend should have handled and could not.
   void (*lose)(const struct tt_event *event, uint64_t count);
-  // How many events the whole tracer has dropped so far. Not for the event path.
+  // How many events the whole tracer has dropped so far. Not for the event path. A call on the keeper that
+  // needs more than ten seconds shows that it is still at work by asking this.
   uint64_t (*dropped)(const struct tt_event *event);
   // Stops the tracer. The `tracetap` command stops its others too, and exits with `status`.
   void (*stop)(const struct tt_event *event, int32_t status);
@@ -403,8 +408,9 @@ typedef struct tt_event {
 //
 // `instance` is what `create` made, one for each use of the backend in a pipeline. `thread` is
 // what `thread_create` made, and is never used by two threads at once. "The keeper" is a thread
-// of the tracer's own, where blocking does not hold up the traced program. "The event path" is
-// the traced program's threads, many at once: do not block, lock or allocate there.
+// of the tracer's own, where blocking does not hold up the traced program; a call that takes ten
+// seconds there fails the tracer. "The event path" is the traced program's threads, many at once: do
+// not block, lock or allocate there.
 typedef struct tt_backend {
   // `sizeof(tt_backend)`.
   uint32_t size;

@@ -33,7 +33,7 @@ pub mod raw;
 mod sdk;
 
 pub use sdk::backend::{Backend, Error, OptionInfo, Result, Verdict};
-pub use sdk::event::{Elements, Event};
+pub use sdk::event::{Batch, Elements, Event};
 #[doc(hidden)]
 pub use sdk::export;
 pub use sdk::mailboxes::Mailbox;
@@ -43,4 +43,5 @@ pub use sdk::results::{Results, TableInfo};
 pub use sdk::row::{Row, RowFate};
 pub use sdk::setup::{Selection, Setup, Table, TableKind};
 pub use sdk::testing;
+pub use sdk::threads;
 pub use sdk::value::{Kind, Value};

@@ -19,8 +19,23 @@ mod trace;
 
 use arguments::Command;
 use std::process::ExitCode;
+use tracetap_core::watch::Watch;
+
+/// Presenters run on this thread, and so do all backends in a replay. One that gets stuck ends the command.
+fn watch_backends() {
+    let watch = Watch::default();
+    watch.adopt();
+    std::thread::spawn(move || {
+        if let Err(stuck) = watch.wait(&crossbeam_channel::never::<()>()) {
+            output::say(stuck);
+            // Exit handlers would wait for that backend too.
+            signal_hook::low_level::exit(1);
+        }
+    });
+}
 
 fn main() -> ExitCode {
+    watch_backends();
     let outcome = match arguments::parse() {
         Command::Trace(trace) => trace::run(&trace),
         Command::Calls(calls) => calls::run(&calls),

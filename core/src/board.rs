@@ -6,8 +6,10 @@
 
 use crate::event::protocol::Edition;
 use crate::event::route::{Routes, Stop};
+use crate::os::stack::with_ample_stack;
 use crate::os::{PerProcess, is_forked, lock};
 use crate::probe::{Family, Probe, ProbeId};
+use crate::results::summary::Stopped;
 use crate::tracer::live::Live;
 use arc_swap::ArcSwap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -90,13 +92,20 @@ fn connect(tracer: &Arc<Live>, families: &[Family]) -> bool {
 /// Makes probes known. When it returns, each tracer that wants one has its route, even if another
 /// thread was introducing the same probes.
 pub fn introduce(families: &[Family]) {
-    let tracers = {
-        let mut board = lock(&BOARD);
-        board.families.extend(families.iter().map(|family| (family[0].id(), *family)));
-        // The child of a `fork` has only copies of its parent's, whose backends may be locked for ever.
-        if is_forked() { Vec::new() } else { board.tracers.clone() }
+    let introduce = || {
+        let tracers = {
+            let mut board = lock(&BOARD);
+            board.families.extend(families.iter().map(|family| (family[0].id(), *family)));
+            // The child of a `fork` has only copies of its parent's, whose backends may be locked for ever.
+            if is_forked() { Vec::new() } else { board.tracers.clone() }
+        };
+        tracers.iter().for_each(|tracer| _ = connect(tracer, families));
     };
-    tracers.iter().for_each(|tracer| _ = connect(tracer, families));
+    // The caller may be one of the program's threads, and backends may compile code for a new probe.
+    if with_ample_stack(introduce).is_none() {
+        let why = "the program has run out of memory";
+        tracers().iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.into())));
+    }
 }
 
 /// Gives a tracer its routes, to the probes of today and to those that come later.

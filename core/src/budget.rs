@@ -43,8 +43,12 @@ impl Budget {
         let Some(size) = sizes.into_iter().find(|size| self.take((size - capacity) * size_of::<T>())) else {
             return false;
         };
-        vector.reserve_exact(size - vector.len());
-        true
+        // The program may be at a limit of its own.
+        let has_grown = vector.try_reserve_exact(size - vector.len()).is_ok();
+        if !has_grown {
+            self.give((size - capacity) * size_of::<T>());
+        }
+        has_grown
     }
 
     /// Frees a vector that grew by [`Self::reserve`].

@@ -14,6 +14,7 @@ use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 use tracetap_abi::Value;
 
 pub use crate::board::{introduce, probes, tracers};
@@ -25,7 +26,8 @@ pub use crate::event::tasks::Tasks;
 pub use crate::event::thread::Seat;
 pub use crate::fork::{PerProcess, is_forked, revive};
 pub use crate::hash::scatter;
-pub use crate::os::{Process, lock, now, pin, spawn, wall_time};
+pub use crate::loader::keep_own_file;
+pub use crate::os::{Isolated, Process, isolated, lock, now, pin, sleep, spawn, spawn_isolated, wall_time};
 pub use crate::termination::finish_before;
 pub use crate::tracer::live::Live;
 pub use crate::tracer::overhead::{EventCost, admit};
@@ -67,6 +69,11 @@ pub trait Host: Send + Sync {
 
     /// Where the stock backends are.
     fn backend_folder(&self) -> Option<PathBuf>;
+
+    /// Whether they were installed there with the host's own library, so that none is overwritten in place.
+    fn is_installed(&self) -> bool {
+        true
+    }
 
     /// [Introduces](introduce) the probes that may match.
     fn discover(&self, description: &Description) -> Result<Outlook>;
@@ -179,6 +186,11 @@ pub(crate) fn current() -> &'static dyn Host {
     *HOST.wait()
 }
 
+/// The folder of the stock backends that were installed with the host, if there is one yet.
+pub(crate) fn installed_backends() -> Option<PathBuf> {
+    HOST.get().filter(|host| host.is_installed())?.backend_folder()
+}
+
 pub(crate) fn pid() -> u32 {
     HOST.get().map_or_else(std::process::id, |host| host.pid())
 }
@@ -192,7 +204,9 @@ pub fn program_ends() {
     current().flush();
     let tracers = board::tracers();
     tracers.iter().for_each(|tracer| tracer.stop(Stopped::TargetExit));
-    tracers.iter().for_each(|tracer| tracer.await_results());
+    // Long enough for a backend that is stuck to be given up on, and named.
+    let deadline = Instant::now() + crate::watch::PATIENCE + Duration::from_secs(2);
+    tracers.iter().for_each(|tracer| tracer.await_results(deadline));
     crate::control::await_sent();
     crate::termination::conclude();
     ENDING.fetch_sub(1, Relaxed);

@@ -46,6 +46,7 @@ mod internal {
     pub mod results;
     pub mod text;
     pub mod tracer;
+    pub mod watch;
 
     pub use crate::local::Listener;
     pub use crate::options::{Settings, environment_backend_path};

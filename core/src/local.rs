@@ -8,7 +8,7 @@ use crate::results::{Attached, Batch, Output, Results};
 use crate::text::printable;
 use crate::{Options, tracer};
 use std::io::Write;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 /// Shows the user what a tracer prints. Called on the tracer's keeper.
 pub trait Listener: Send + 'static {
@@ -132,8 +132,12 @@ impl Tracer {
     }
 
     fn fresh_results(&self) -> Option<MutexGuard<'_, Results>> {
-        self.handle.as_ref().filter(|_| !self.is_inherited())?.flush();
-        Some(lock(&self.results))
+        let handle = self.handle.as_ref().filter(|_| !self.is_inherited())?;
+        handle.flush();
+        // A keeper that has been given up on may be stuck in a presenter, and hold them for ever.
+        let is_given_up = handle.has_ended() && matches!(self.live.stopped(), Some(Stopped::Failed(_)));
+        let is_held = is_given_up && matches!(self.results.try_lock(), Err(TryLockError::WouldBlock));
+        (!is_held).then(|| lock(&self.results))
     }
 
     /// The rows of its tables, with every event so far.
@@ -151,12 +155,18 @@ impl Tracer {
 
     /// Its account so far.
     pub fn summary(&self) -> Summary {
-        let inherited = || {
-            let stopped =
-                Stopped::Failed("it belongs to the process that attached it; attach another here".into());
-            Summary::new(&Tally::default(), Some(Ending { stopped, unmatched: Vec::new() }))
+        let Some(results) = self.fresh_results() else {
+            let stopped = match self.is_inherited() {
+                true => Some(Stopped::Failed(
+                    "it belongs to the process that attached it; attach another here".into(),
+                )),
+                false => self.live.stopped(),
+            };
+            return Summary::new(
+                &Tally::default(),
+                stopped.map(|stopped| Ending { stopped, unmatched: Vec::new() }),
+            );
         };
-        let Some(results) = self.fresh_results() else { return inherited() };
         Summary { warned: results.warned.clone(), ..results.summary() }
     }
 

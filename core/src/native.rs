@@ -133,7 +133,7 @@ impl Site {
 
 fn fire(probe: &'static Probe, arguments: &[Value]) {
     match Thread::known() {
-        Some(thread) => host::fire(probe, &Plain { task: thread.id.get().into(), arguments }),
+        Some(thread) => host::fire(probe, &Plain { task: thread.id().into(), arguments }),
         None => fire_on_a_new_thread(probe, arguments),
     }
 }
@@ -149,12 +149,13 @@ fn fire_on_a_new_thread(probe: &'static Probe, arguments: &[Value]) {
 /// This thread, as a task; `None` where nothing is traced.
 #[inline]
 pub fn thread() -> Option<u64> {
-    Some(Thread::current()?.id.get().into())
+    Some(Thread::current()?.id().into())
 }
 
 /// Whether a [`thread`] has ended.
 pub fn has_ended(thread: u64) -> bool {
-    !Path::new(&format!("/proc/self/task/{thread}")).exists()
+    // If that cannot be told, its state is kept.
+    Path::new(&format!("/proc/self/task/{thread}")).try_exists().is_ok_and(|exists| !exists)
 }
 
 /// Lets `tracetap -p` attach to this program. If `tracetap -c` has started it, waits until the tracers are
@@ -180,7 +181,7 @@ pub fn start() {
         crate::permanent::start_from_environment(crate::permanent::to_stderr);
         let start = control::serve_starter(Vec::new(), |parting| {
             if parting == Parting::Quit {
-                std::thread::sleep(SECOND_INTERRUPT);
+                os::sleep(SECOND_INTERRUPT);
                 os::interrupt();
             }
         });
@@ -245,6 +246,10 @@ impl Host for Native {
 
     fn backend_folder(&self) -> Option<PathBuf> {
         Some(std::env::current_exe().ok()?.parent()?.into())
+    }
+
+    fn is_installed(&self) -> bool {
+        false
     }
 
     fn discover(&self, _: &Description) -> Result<Outlook> {

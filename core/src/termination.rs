@@ -5,11 +5,11 @@
 
 use crate::event::thread::is_in_event;
 use crate::{host, os};
-use rustix::thread::futex;
+use rustix::thread::{Timespec, futex};
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
-use std::{mem, process, ptr, thread};
+use std::{mem, process, ptr};
 
 /// The longest that the program outlives the signal.
 const RESPITE: Duration = Duration::from_secs(2);
@@ -57,7 +57,8 @@ extern "C" fn on_signal(signal: c_int) {
     DOOMED.store(pid, SeqCst);
     let _ = futex::wake(&DOOMED, futex::Flags::PRIVATE, 1);
     if !is_in_event(os::thread_id()) {
-        thread::sleep(RESPITE / 4);
+        let respite = Timespec { tv_sec: 0, tv_nsec: (RESPITE / 4).as_nanos() as _ };
+        let _ = rustix::thread::nanosleep(&respite);
     }
 }
 
@@ -68,7 +69,7 @@ fn await_signal() {
         let _ = futex::wait(&DOOMED, futex::Flags::PRIVATE, doomed, None);
     }
     if os::spawn("tracetap-end", host::program_ends).is_ok() {
-        thread::sleep(RESPITE);
+        os::sleep(RESPITE);
     }
     conclude();
 }

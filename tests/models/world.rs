@@ -42,12 +42,16 @@ pub struct View {
 
 impl World {
     pub fn new(setting: Setting) -> Self {
+        let mark = Mark::new();
+        if !setting.has_membarrier {
+            mark.require_fences();
+        }
         Self {
             waits: setting.waits,
             is_routed: false.into(),
             edition: Edition(AtomicU64::new(0)),
             is_listed: false.into(),
-            mark: Mark::new(setting.has_membarrier),
+            mark,
             is_allocated: Cell::new(true),
             gate: Gate::unopened(),
             has_begun: Cell::new(false),

@@ -10,7 +10,7 @@ use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::{env, fs, thread};
-use tracetap_core::control::{self, Command, Report, Request};
+use tracetap_core::control::{self, Command, Connection, Report, Request, Socket};
 use tracetap_core::{Options, Stopped, fire, provider};
 use tracetap_format::chunk::{self, Compression};
 use tracetap_format::reader::{Chunks, Found};
@@ -59,7 +59,8 @@ fn conversation() -> Vec<Vec<u8>> {
     }
     let ((ours, theirs), mut said, mut heard) = (UnixStream::pair().unwrap(), Vec::new(), Vec::new());
     let (started, start) = std::sync::mpsc::channel();
-    thread::spawn(move || control::serve(theirs, &[], |_| started.send(()).unwrap()));
+    let connection = Connection::open(Socket::new(theirs).unwrap()).unwrap();
+    thread::spawn(move || control::serve(connection, &[], |_| started.send(()).unwrap()));
     let mut say =
         |command| [control::send(&ours, &command), control::send(&mut said, &command)].map(Result::unwrap);
     let pipeline = "shop:::order | counter by=args.item every=2 | print".into();

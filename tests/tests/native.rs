@@ -279,11 +279,8 @@ fn a_rebuilt_plugin_is_new_code_and_the_same_one_is_loaded_once() {
     let scratch = Scratch::default();
     let pipeline = format!("shop:::rebuilt | \"{}\"", scratch.path("mine.so").display());
     let copies = || {
-        std::fs::read_dir("/proc/self/fd")
-            .unwrap()
-            .flatten()
-            .filter(|fd| fd.path().read_link().is_ok_and(|to| to.to_string_lossy().contains("memfd:mine.so")))
-            .count()
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        maps.lines().filter(|line| line.contains("r-xp") && line.contains("memfd:mine.so")).count()
     };
     let rebuild = |from: &str| {
         scratch.write("mine.so", [std::fs::read(built(from)).unwrap(), b"mine".to_vec()].concat())

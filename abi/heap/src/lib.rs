@@ -7,42 +7,63 @@
 
 #![allow(unsafe_code, reason = "it is the boundary with the system's memory")]
 
+mod environment;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr;
 
 const LARGE: usize = 32 << 10;
 const LEAST_PAGE: usize = 4 << 10;
+const LARGEST_ALIGNMENT: usize = 128;
 
 struct Heap;
 
 #[global_allocator]
 static HEAP: Heap = Heap;
 
-fn is_mapped(size: usize, layout: Layout) -> bool {
-    size >= LARGE && layout.align() <= LEAST_PAGE
+fn is_large(size: usize, layout: Layout) -> bool {
+    size >= LARGE && layout.align() <= LARGEST_ALIGNMENT
 }
 
-fn block(address: *mut libc::c_void) -> *mut u8 {
-    if address == libc::MAP_FAILED { ptr::null_mut() } else { address.cast() }
+/// A mapping starts on a page. A large block that `malloc` has had to give starts this far into one.
+const UNMAPPED_OFFSET: usize = LARGEST_ALIGNMENT;
+
+fn is_unmapped(start: *mut u8) -> bool {
+    start.addr() % LEAST_PAGE == UNMAPPED_OFFSET
 }
 
-/// Its bytes are zero.
-fn map(size: usize) -> *mut u8 {
+fn unmapped_layout(size: usize) -> Option<Layout> {
+    Layout::from_size_align(size.checked_add(UNMAPPED_OFFSET)?, LEAST_PAGE).ok()
+}
+
+/// Its bytes are zero. If the kernel refuses a mapping, `malloc` may still have room, and a failure ends the program.
+fn large_block(size: usize) -> *mut u8 {
     let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the kernel chooses a place that is free.
-    block(unsafe { libc::mmap(ptr::null_mut(), size, access, kind, -1, 0) })
+    let mapping = unsafe { libc::mmap(ptr::null_mut(), size, access, kind, -1, 0) };
+    if mapping != libc::MAP_FAILED {
+        return mapping.cast();
+    }
+    // SAFETY: the size is not zero.
+    let block =
+        unmapped_layout(size).map_or(ptr::null_mut(), |layout| unsafe { System.alloc_zeroed(layout) });
+    if block.is_null() { block } else { block.wrapping_add(UNMAPPED_OFFSET) }
 }
 
-// SAFETY: a block's layout, which its owner gives back with it, says where it came from.
+// SAFETY: a block's address and its layout, which its owner gives back with it, say where it came from.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        if is_mapped(layout.size(), layout) { map(layout.size()) } else { unsafe { System.alloc(layout) } }
+        if is_large(layout.size(), layout) {
+            large_block(layout.size())
+        } else {
+            unsafe { System.alloc(layout) }
+        }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        if is_mapped(layout.size(), layout) {
-            return map(layout.size());
+        if is_large(layout.size(), layout) {
+            return large_block(layout.size());
         }
         // SAFETY: the caller's promise.
         unsafe { System.alloc_zeroed(layout) }
@@ -51,10 +72,12 @@ unsafe impl GlobalAlloc for Heap {
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
         // SAFETY: the caller's promise.
         unsafe {
-            if is_mapped(layout.size(), layout) {
-                libc::munmap(start.cast(), layout.size());
-            } else {
+            if !is_large(layout.size(), layout) {
                 System.dealloc(start, layout);
+            } else if let Some(whole) = unmapped_layout(layout.size()).filter(|_| is_unmapped(start)) {
+                System.dealloc(start.sub(UNMAPPED_OFFSET), whole);
+            } else {
+                libc::munmap(start.cast(), layout.size());
             }
         }
     }
@@ -62,18 +85,22 @@ unsafe impl GlobalAlloc for Heap {
     unsafe fn realloc(&self, start: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's promise, which is also that the size suits the alignment.
         unsafe {
-            match (is_mapped(layout.size(), layout), is_mapped(size, layout)) {
-                (false, false) => System.realloc(start, layout, size),
-                (true, true) => block(libc::mremap(start.cast(), layout.size(), size, libc::MREMAP_MAYMOVE)),
-                _ => {
-                    let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
-                    if !moved.is_null() {
-                        moved.copy_from_nonoverlapping(start, size.min(layout.size()));
-                        self.dealloc(start, layout);
+            match (is_large(layout.size(), layout), is_large(size, layout)) {
+                (false, false) => return System.realloc(start, layout, size),
+                (true, true) if !is_unmapped(start) => {
+                    let mapping = libc::mremap(start.cast(), layout.size(), size, libc::MREMAP_MAYMOVE);
+                    if mapping != libc::MAP_FAILED {
+                        return mapping.cast();
                     }
-                    moved
                 }
+                _ => {}
             }
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(start, size.min(layout.size()));
+                self.dealloc(start, layout);
+            }
+            moved
         }
     }
 }

@@ -34,8 +34,9 @@ pub struct tt_option {
 ///
 /// `instance` is what `create` made, one for each use of the backend in a pipeline. `thread` is
 /// what `thread_create` made, and is never used by two threads at once. "The keeper" is a thread
-/// of the tracer's own, where blocking does not hold up the traced program. "The event path" is
-/// the traced program's threads, many at once: do not block, lock or allocate there.
+/// of the tracer's own, where blocking does not hold up the traced program; a call that takes ten
+/// seconds there fails the tracer. "The event path" is the traced program's threads, many at once: do
+/// not block, lock or allocate there.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tt_backend {

@@ -140,7 +140,8 @@ pub struct tt_core {
     pub error: unsafe extern "C" fn(event: *const tt_event, message: tt_bytes),
     /// Counts events that the backend should have handled and could not.
     pub lose: unsafe extern "C" fn(event: *const tt_event, count: u64),
-    /// How many events the whole tracer has dropped so far. Not for the event path.
+    /// How many events the whole tracer has dropped so far. Not for the event path. A call on the keeper that
+    /// needs more than ten seconds shows that it is still at work by asking this.
     pub dropped: unsafe extern "C" fn(event: *const tt_event) -> u64,
     /// Stops the tracer. The `tracetap` command stops its others too, and exits with `status`.
     pub stop: unsafe extern "C" fn(event: *const tt_event, status: i32),

@@ -100,4 +100,8 @@ pub struct tt_setup {
         unsafe extern "C" fn(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status,
     /// The table of the extension of this name, such as `tracetap.results`; or NULL if this core has none.
     pub extension: unsafe extern "C" fn(name: *const c_char) -> *const c_void,
+    /// Set this if `enabled` or `trace` may take more than 2 KB of stack, beside what the core's functions take:
+    /// to how much more, up to 512 KB. On a thread that has too little left, events are then dropped and counted.
+    /// It is later than the first release, so ask `TT_HAS(setup, extra_stack)`.
+    pub extra_stack: usize,
 }

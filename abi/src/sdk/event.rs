@@ -2,6 +2,7 @@
 
 use crate::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_value};
 use crate::{Kind, Probe, Table, Value};
+use std::borrow::BorrowMut;
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -147,7 +148,13 @@ impl<'e> Event<'e> {
     /// The elements of a list, tuple or function; a map's keys and values in turn.
     #[inline]
     pub fn elements(&self, value: Value<'e>) -> Elements<'_, 'e> {
-        let batch = [const { MaybeUninit::uninit() }; BATCH];
+        Elements { event: self, cursor: value.raw(), batch: Batch::default(), asked: 0, next: 0, end: 0 }
+    }
+
+    /// The same, with the batch kept where the caller likes. It is a kilobyte, so a backend that recurses
+    /// through a value keeps one for each level off the stack.
+    #[inline]
+    pub fn elements_in<'b>(&self, value: Value<'e>, batch: &'b mut Batch) -> Elements<'_, 'e, &'b mut Batch> {
         Elements { event: self, cursor: value.raw(), batch, asked: 0, next: 0, end: 0 }
     }
 
@@ -320,28 +327,38 @@ impl<'e> Event<'e> {
 const FIRST_BATCH: usize = 8;
 const BATCH: usize = 64;
 
+/// Room for the elements that [`Elements`] has fetched.
+pub struct Batch([MaybeUninit<tt_value>; BATCH]);
+
+impl Default for Batch {
+    #[inline]
+    fn default() -> Self {
+        Self([const { MaybeUninit::uninit() }; BATCH])
+    }
+}
+
 /// The elements of a value, fetched a few at a time.
-pub struct Elements<'a, 'e> {
+pub struct Elements<'a, 'e, B = Batch> {
     event: &'a Event<'e>,
     cursor: tt_value,
-    batch: [MaybeUninit<tt_value>; BATCH],
+    batch: B,
     asked: usize,
     next: usize,
     end: usize,
 }
 
-impl<'e> Iterator for Elements<'_, 'e> {
+impl<'e, B: BorrowMut<Batch>> Iterator for Elements<'_, 'e, B> {
     type Item = Value<'e>;
 
     #[inline]
     fn next(&mut self) -> Option<Value<'e>> {
-        let event = self.event;
+        let (event, Batch(batch)) = (self.event, self.batch.borrow_mut());
         if self.next == self.asked {
             self.asked = if self.asked == 0 { FIRST_BATCH } else { BATCH };
-            self.end = call!(event.elements(&mut self.cursor, 0, self.batch.as_mut_ptr().cast(), self.asked));
+            self.end = call!(event.elements(&mut self.cursor, 0, batch.as_mut_ptr().cast(), self.asked));
             self.next = 0;
         }
-        let element = self.batch[..self.end].get(self.next)?;
+        let element = batch[..self.end].get(self.next)?;
         self.next += 1;
         // SAFETY: the core wrote the first `end` places.
         Some(event.lend(unsafe { element.assume_init() }))

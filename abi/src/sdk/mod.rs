@@ -13,6 +13,7 @@ pub mod results;
 pub mod row;
 pub mod setup;
 pub mod testing;
+pub mod threads;
 pub mod value;
 
 use crate::raw::tt_bytes;

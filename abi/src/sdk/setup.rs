@@ -226,6 +226,16 @@ impl<'a> Setup<'a> {
         // SAFETY: the setup is lent, and this member is the backend's to write.
         unsafe { (*self.raw).keeps_events = true };
     }
+
+    /// Says how many bytes of stack `enabled` or `trace` may take, beyond the 2 KB that any backend has.
+    pub fn extra_stack(&mut self, bytes: usize) {
+        // SAFETY: the setup is lent, and this member is the backend's to write if the core has it.
+        unsafe {
+            if (*self.raw).size as usize > std::mem::offset_of!(tt_setup, extra_stack) {
+                (*self.raw).extra_stack = bytes;
+            }
+        }
+    }
 }
 
 fn recorded(status: raw::tt_status) -> Result {

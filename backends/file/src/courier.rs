@@ -17,8 +17,8 @@ const ROTATE: u8 = b'R';
 
 const MOST_LETTERS: usize = 64;
 const RETRY: Duration = Duration::from_millis(20);
-/// How long the presenter waits for a pipe that takes nothing.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long the presenter waits for a pipe that takes nothing. At ten seconds it would be taken for stuck.
+const PATIENCE: Duration = Duration::from_secs(8);
 
 /// The writer's end.
 pub struct Courier {

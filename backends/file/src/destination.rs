@@ -7,6 +7,7 @@ use std::num::NonZeroU64;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use tracetap_abi::threads::{Guarded, sleep};
 use tracetap_abi::{Result, Setup};
 use tracetap_format::is_trace;
 
@@ -73,7 +74,7 @@ pub struct Destination {
     begun: bool,
     rotate: Option<u64>,
     keep: Option<NonZeroU64>,
-    file: Option<File>,
+    file: Option<Guarded<File>>,
     /// If there is one, the files are the presenter's, and none is touched here.
     courier: Option<Courier>,
     pub part: u64,
@@ -82,8 +83,10 @@ pub struct Destination {
 }
 
 /// A trace holds the program's data, so only its owner may read it. Non-blocking matters to pipes.
-fn open(path: &Path, new: bool) -> io::Result<File> {
-    OpenOptions::new().write(true).create_new(new).mode(0o600).custom_flags(libc::O_NONBLOCK).open(path)
+fn open(path: &Path, new: bool) -> io::Result<Guarded<File>> {
+    let file =
+        OpenOptions::new().write(true).create_new(new).mode(0o600).custom_flags(libc::O_NONBLOCK).open(path);
+    Guarded::new(file?)
 }
 
 impl Destination {
@@ -114,7 +117,7 @@ impl Destination {
         match open(&this.path, before == Before::Nothing) {
             Ok(file)
                 if before != Before::Special
-                    && matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) =>
+                    && matches!(file.get().map(File::try_lock), Ok(Err(fs::TryLockError::WouldBlock))) =>
             {
                 return Err(format!("another tracer is writing '{given}'").into());
             }
@@ -185,7 +188,7 @@ impl Destination {
         self.file
             .as_ref()
             .filter(|_| self.before == Before::Replaceable)
-            .map_or(Ok(()), |file| file.set_len(0))
+            .map_or(Ok(()), |file| file.get()?.set_len(0))
     }
 
     /// Whether a file that has events must end before it takes this many more bytes.
@@ -212,7 +215,10 @@ impl Destination {
             (Ok(()), _) => self.size += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>(),
             // A reader passes over a broken chunk, should this fail too.
             (Err(_), Some(file)) => {
-                drop(file.set_len(self.size).and_then(|()| file.seek(SeekFrom::Start(self.size))))
+                let cut = |mut file: &File| {
+                    file.set_len(self.size).and_then(|()| file.seek(SeekFrom::Start(self.size)))
+                };
+                drop(file.get().and_then(cut))
             }
             (Err(_), None) => {}
         }
@@ -222,7 +228,10 @@ impl Destination {
     fn write_piece(&mut self, mut piece: &[u8], patient: impl Fn() -> bool) -> io::Result<()> {
         while !piece.is_empty() {
             let step = match &mut self.file {
-                Some(file) => file.write(piece),
+                Some(file) => file.get().and_then(|mut file| match file.write(piece)? {
+                    0 => Err(ErrorKind::WriteZero.into()),
+                    written => Ok(written),
+                }),
                 None => open(&self.present_path(), self.before != Before::Special)
                     .map(|file| self.file = Some(file))
                     .map(|()| 0),
@@ -234,7 +243,7 @@ impl Destination {
                         || error.raw_os_error() == Some(libc::ENXIO))
                         && patient() =>
                 {
-                    std::thread::sleep(RETRY);
+                    sleep(RETRY);
                 }
                 Err(error) => return Err(error),
             }

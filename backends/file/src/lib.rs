@@ -47,14 +47,16 @@ impl Backend for File {
 
     fn create(setup: &mut Setup) -> Result<Self> {
         let (options, wishes) = (Options::read(setup)?, Wishes::read(setup)?);
-        let (destination, outbox) = if wishes.place == Place::Client {
-            let (courier, outbox) = courier::new(setup.node());
-            (Destination::by_courier(&wishes, courier), Some(outbox))
-        } else {
-            (Destination::claim(&wishes, setup.node(), std::process::id())?, None)
+        let (courier, outbox) = (wishes.place == Place::Client).then(|| courier::new(setup.node())).unzip();
+        let node = setup.node().to_string();
+        let open = move || {
+            let destination = match courier {
+                Some(courier) => Destination::by_courier(&wishes, courier),
+                None => Destination::claim(&wishes, &node, std::process::id())?,
+            };
+            Ok(|feed| scribe::write(feed, destination))
         };
-        let write = |feed| scribe::write(feed, destination);
-        Ok(Self { recorder: Recorder::start(setup, options, "tracetap-file", write)?, outbox })
+        Ok(Self { recorder: Recorder::start(setup, options, "tracetap-file", open)?, outbox })
     }
 
     fn probe(&self, offer: &Offer) -> Result<Interest> {

@@ -10,15 +10,17 @@ mod socket;
 
 use post::Receiver;
 use std::ffi::CStr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use tracetap_abi::threads::isolated;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
 use tracetap_heap as _;
 use tracetap_recorder::{self as recorder, Options, Patience, Recorder, Thread};
 use url::Url;
 
 const LINGER: Duration = Duration::from_secs(2);
-/// A program that exits waits ten seconds for its tracers' accounts.
+/// A program that exits waits twelve seconds for its tracers' accounts.
 const LONGEST_LINGER: Duration = Duration::from_secs(8);
 const URLS: &str = "tcp://HOST:PORT, unix://PATH, nats://HOST:PORT/NAME or otlp+http://HOST:PORT";
 
@@ -59,13 +61,17 @@ fn receiver(setup: &mut Setup) -> Result<(Box<dyn Receiver>, String)> {
     ))
 }
 
+fn read_text(path: &Path) -> std::io::Result<String> {
+    isolated(|| std::fs::read_to_string(path))
+}
+
 /// An option that is the path of a PEM file, or its text: the command sends the text to a running target.
 fn pem(setup: &Setup, option: &str) -> Result<Option<String>> {
     let read = |value: &str| {
         if value.contains("-----BEGIN") {
             return Ok(value.into());
         }
-        std::fs::read_to_string(setup.directory().join(value))
+        read_text(&setup.directory().join(value))
             .map_err(|error| format!("cannot read the file of {option}=: {error}").into())
     };
     setup.option(option).map(read).transpose()
@@ -107,8 +113,8 @@ impl Backend for Forwarder {
             None => receiver(setup).map(|(receiver, place)| (receiver, place, None))?,
         };
         let name = place.clone();
-        let write = move |feed| post::run(feed, receiver, &name);
-        let recorder = Recorder::start(setup, options, "tracetap-forward", write)?;
+        let open = || Ok(move |feed| post::run(feed, receiver, &name));
+        let recorder = Recorder::start(setup, options, "tracetap-forward", open)?;
         Ok(Self { recorder, place, linger: linger.unwrap_or(LINGER), otlp })
     }
 

@@ -61,7 +61,7 @@ pub fn open(url: &str, setup: &Setup) -> Result<(Box<dyn Receiver>, String)> {
     let trace_id = u128::from(setup.start_wall_time()) << 64
         | u128::from(fastrand::u64(..) ^ u64::from(std::process::id()));
     let place = address.to_string();
-    let publisher = Publisher::new(address, setup.node(), trace_id)?;
+    let publisher = Publisher::new(address, setup.node(), trace_id);
     Ok((Box::new(Nats { publisher, packer: Packer::default(), has_refused: false }), place))
 }
 

@@ -11,6 +11,7 @@ use std::net::{Shutdown, ToSocketAddrs};
 use std::path::Path;
 use std::time::{Duration, Instant};
 use tracetap_abi::Result;
+use tracetap_abi::threads::Guarded;
 use tracetap_recorder::Feed;
 use url::Url;
 
@@ -33,7 +34,7 @@ struct Stream {
 }
 
 struct Connection {
-    socket: Socket,
+    socket: Guarded<Socket>,
     /// How many it has been sent.
     probes: usize,
     events: u64,
@@ -91,7 +92,7 @@ impl Connection {
     /// It waits for a slow consumer for as long as the tracer does.
     fn write(&mut self, feed: &Feed, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            match self.socket.write(bytes) {
+            match self.socket.get()?.write(bytes) {
                 Ok(written) => bytes = &bytes[written..],
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 Err(error) => return Err(error),
@@ -105,9 +106,10 @@ impl Connection {
 
     /// The kernel would take one more write for a consumer that has gone. What a consumer says is ignored.
     fn check(&mut self) -> io::Result<()> {
-        self.socket.set_nonblocking(true)?;
-        let heard = self.socket.read(&mut [0; 4096]);
-        self.socket.set_nonblocking(false)?;
+        let mut socket = self.socket.get()?;
+        socket.set_nonblocking(true)?;
+        let heard = socket.read(&mut [0; 4096]);
+        socket.set_nonblocking(false)?;
         match heard {
             Ok(0) => Err(io::Error::other("the consumer closed the connection")),
             Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error),
@@ -117,15 +119,15 @@ impl Connection {
 }
 
 impl Drop for Connection {
-    /// A child of the program may have the socket open too.
+    /// If the thread could not be isolated, a child of the program may have the socket open too.
     fn drop(&mut self) {
-        let _ = self.socket.shutdown(Shutdown::Write);
+        let _ = self.socket.get().and_then(|socket| socket.shutdown(Shutdown::Write));
     }
 }
 
 impl Stream {
     fn open(&mut self, feed: &Feed) -> io::Result<Connection> {
-        let socket = self.address.connect(feed)?;
+        let socket = Guarded::new(self.address.connect(feed)?)?;
         let mut connection = Connection { socket, probes: feed.probes().len(), events: 0 };
         connection.write(feed, &feed.opening(self.parts, feed.probes()))?;
         self.parts += 1;

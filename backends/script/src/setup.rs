@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::Path;
+use tracetap_abi::threads::isolated;
 use tracetap_abi::{Result, Setup, TableKind};
 use tracetap_dlang::{Function, Process, Program, Script, Source, limits};
 
@@ -29,6 +30,7 @@ pub fn program(setup: &mut Setup) -> Result<Program> {
         setup.reads_stacks();
     }
     setup.task_words(program.task_words() as u32);
+    setup.extra_stack(program.extra_stack());
     if !program.passes() {
         setup.keeps_events();
     }
@@ -73,7 +75,7 @@ fn script(setup: &Setup) -> Result<Script> {
 /// Reads just enough of a file that is too long for the compiler to refuse it.
 fn read(path: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    isolated(|| std::fs::File::open(path)?.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 

@@ -9,7 +9,8 @@
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::ffi::{CStr, c_void};
 use std::path::Path;
-use std::{fs, mem, process, ptr};
+use std::{fs, mem, ptr};
+use tracetap_abi::threads::isolated;
 use tracetap_abi::{OptionInfo, Result, Setup, export_backend};
 use tracetap_bridge::{ARGS, Bridge, Field, MOST_FIELDS, Message, Outlet, STACK};
 
@@ -54,8 +55,9 @@ fn own_path() -> Result<String> {
 
 /// The probe in a file. Only this very library is taken, so nothing damaged or unknown is loaded.
 fn load(path: &Path) -> Result<Fire> {
-    let (own, found) = (fs::read(own_path()?)?, fs::metadata(path)?);
-    if !found.is_file() || found.len() != own.len() as u64 || fs::read(path)? != own {
+    let (own, found) = (own_path()?, fs::metadata(path)?);
+    let is_same = || Ok(found.len() == fs::metadata(&own)?.len() && fs::read(path)? == fs::read(&own)?);
+    if !found.is_file() || !isolated(is_same)? {
         return Err("it is not this tracetap's libtracetap_usdt.so; copy that there".into());
     }
     // SAFETY: it is this library, and it is never unloaded.
@@ -87,8 +89,7 @@ impl Outlet for Usdt {
 
     fn open(setup: &Setup) -> Result<Self> {
         let Some(file) = setup.option("file") else {
-            let path = own_path()?.replace("/self/", &format!("/{}/", process::id()));
-            return Ok(Self { fire: tracetap_usdt_fire, path: Some(path) });
+            return Ok(Self { fire: tracetap_usdt_fire, path: Some(own_path()?) });
         };
         let fire = load(&setup.directory().join(file)).map_err(|why| format!("file={file}: {why}"))?;
         Ok(Self { fire, path: None })

@@ -1,9 +1,12 @@
 //! The way to one target, and what keeps it open when the target was running before we came.
 
+use super::awaited::{self, Awaited};
+use crate::output::say;
 use anyhow::{Context, Result, bail, ensure};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 use tracetap_core::control::{self, Command, LEASE, PROTOCOL, RELEASE, Report, Request, Shipment};
@@ -20,11 +23,16 @@ struct Shared {
     stream: Mutex<UnixStream>,
     /// When we last pinged in time. It stays put once this process has stood still for longer than a lease.
     renewed: Mutex<Instant>,
+    awaited: Mutex<Awaited>,
+    /// A thread is waiting for the target's next report.
+    is_listening: AtomicBool,
+    /// What messages call the target, once it has said.
+    name: OnceLock<String>,
+    is_given_up: AtomicBool,
 }
 
 /// What a running target has said of itself.
 struct Attachment {
-    name: String,
     /// Nanoseconds to add to its wall clock, to get ours.
     clock_offset: i64,
     /// The backends that it has, by their hashes.
@@ -54,8 +62,21 @@ pub fn owner() -> String {
 
 impl Link {
     pub fn new(stream: UnixStream) -> Result<(Self, Reports)> {
-        let reports = control::messages(stream.try_clone()?);
-        let shared = Arc::new(Shared { stream: stream.into(), renewed: Instant::now().into() });
+        let (mut reports, closer) = (control::messages(stream.try_clone()?), stream.try_clone()?);
+        let (awaited, is_listening, name, is_given_up) = Default::default();
+        let (stream, renewed) = (stream.into(), Instant::now().into());
+        let shared = Arc::new(Shared { stream, renewed, awaited, is_listening, name, is_given_up });
+        let (watched, listener) = (Arc::downgrade(&shared), Arc::downgrade(&shared));
+        thread::spawn(move || watch(&watched, &closer));
+        let reports = std::iter::from_fn(move || {
+            listener.upgrade().inspect(|shared| shared.is_listening.store(true, Relaxed));
+            let report = reports.next()?;
+            if let Some(shared) = listener.upgrade() {
+                shared.is_listening.store(false, Relaxed);
+                lock(&shared.awaited).note_report(&report);
+            }
+            Some(report)
+        });
         Ok((Self { shared, attachment: None }, Box::new(reports)))
     }
 
@@ -81,7 +102,8 @@ impl Link {
         let Some(Report::Greeted { name, backends }) = reports.next() else { bail!("it stopped answering") };
         // An offset within the measurement's own error is more likely none, as on one machine.
         let clock_offset = if offset.abs() <= trip / 2 { 0 } else { offset };
-        link.attachment = Some(Attachment { name, clock_offset, backends });
+        link.shared.name.get_or_init(|| name);
+        link.attachment = Some(Attachment { clock_offset, backends });
         *lock(&link.shared.renewed) = Instant::now();
         let shared = Arc::downgrade(&link.shared);
         thread::spawn(move || pulse(&shared));
@@ -90,6 +112,7 @@ impl Link {
 
     /// A target that cannot be written to is about to be seen leaving.
     pub fn send(&self, command: &Command) {
+        lock(&self.shared.awaited).note_command(command);
         let _ = control::send(&*lock(&self.shared.stream), command);
     }
 
@@ -114,15 +137,38 @@ impl Link {
 
     /// If it was running before we came.
     pub fn name(&self) -> Option<&str> {
-        self.attachment.as_ref().map(|attachment| attachment.name.as_str())
+        self.shared.name.get().map(String::as_str)
     }
 
     pub fn hang_up(&self) {
         let _ = lock(&self.shared.stream).shutdown(Shutdown::Write);
     }
 
+    /// Whether it was cut off for not answering. The user has been told.
+    pub fn is_given_up(&self) -> bool {
+        self.shared.is_given_up.load(Relaxed)
+    }
+
     pub fn has_lapsed(&self) -> bool {
         self.attachment.is_some() && lock(&self.shared.renewed).elapsed() > LEASE
+    }
+}
+
+/// Cuts a target off when what is awaited of it is overdue. That ends its reports, and so every wait for them.
+fn watch(shared: &Weak<Shared>, stream: &UnixStream) {
+    while let Some(shared) = shared.upgrade() {
+        let overdue = shared.is_listening.load(Relaxed).then(|| lock(&shared.awaited).note_silence(PULSE));
+        if let Some(what) = overdue.flatten() {
+            let (name, seconds) =
+                (shared.name.get().map_or("the program", String::as_str), awaited::PATIENCE.as_secs());
+            say(format_args!(
+                "waited {seconds} seconds for {name} to {what}, and gave up; it may be stopped, or stuck"
+            ));
+            shared.is_given_up.store(true, Relaxed);
+            return drop(stream.shutdown(Shutdown::Both));
+        }
+        drop(shared);
+        thread::sleep(PULSE);
     }
 }
 

@@ -1,6 +1,6 @@
 //! `-l`: the probes that the tracers match.
 
-use super::targets::{News, Targets};
+use super::targets::{Departure, News, Targets};
 use super::{Tracer, inject, request};
 use crate::arguments::{Target, Words};
 use crate::output::{Out, say};
@@ -56,6 +56,7 @@ fn ask(mut targets: Targets, tracers: &[Tracer]) -> Result<Vec<Listing>> {
                 targets.hang_up(target);
             }
             News::Interrupted => bail!("interrupted"),
+            News::Left(_, Departure::GivenUp) => bail!("nothing was listed"),
             _ => {}
         }
     }

@@ -1,5 +1,6 @@
 //! Tracing: requests are checked before any target is touched, and then a session runs them.
 
+mod awaited;
 mod inject;
 pub mod link;
 mod list;

@@ -1,6 +1,6 @@
 //! One run of tracing: attach to each target as it arrives, merge what comes, and know when to stop.
 
-use super::targets::{News, Targets};
+use super::targets::{Departure, News, Targets};
 use super::tracer::Tracer;
 use super::{localize, request};
 use crate::arguments::{Limits, Target};
@@ -50,6 +50,8 @@ pub struct Session {
     refusals: Vec<(usize, String)>,
     /// The first such refusal, until some target turns out to have what that tracer wants.
     doubt: Option<(usize, String)>,
+    /// A target has been cut off for not answering, so its program is not to be waited for either.
+    has_given_up: bool,
     unshown: VecDeque<Progress>,
     /// All that is left to show is what each tracer says as it ends, in their order.
     pub(super) is_finished: bool,
@@ -70,6 +72,7 @@ impl Session {
             lenient: Vec::new(),
             refusals: Vec::new(),
             doubt: None,
+            has_given_up: false,
             unshown: VecDeque::new(),
             is_finished: false,
         })
@@ -148,6 +151,7 @@ impl Session {
         if self.joined.is_empty() {
             self.part();
             ensure!(self.stopping != Some(Stopped::Interrupted), "interrupted before anything was traced");
+            ensure!(!self.has_given_up, "nothing was traced");
             bail!("the target ended before it could be traced");
         }
         for (number, tracer) in self.tracers.iter_mut().enumerate() {
@@ -190,6 +194,7 @@ impl Session {
         };
         all().all(Option::is_some)
             && (self.stopping.is_some()
+                || self.has_given_up && self.present.is_empty()
                 || self.targets.all_arrived()
                     && self.undecided.is_empty()
                     && self.joined.iter().any(by_itself))
@@ -269,11 +274,12 @@ impl Session {
         Ok(())
     }
 
-    fn left(&mut self, target: usize, has_lapsed: bool) {
+    fn left(&mut self, target: usize, departure: Departure) {
         let is_running = |joined: &Joined| joined.target == target && joined.stopped.contains(&None);
         let is_missed = self.undecided.contains(&target) || self.joined.iter().any(is_running);
         match self.targets.attached_name(target) {
-            Some(name) if has_lapsed && is_missed => say(format_args!(
+            _ if departure == Departure::GivenUp => self.has_given_up = true,
+            Some(name) if departure == Departure::Lapsed && is_missed => say(format_args!(
                 "{name} has disarmed itself, since this command stood still for over {} seconds",
                 LEASE.as_secs()
             )),
@@ -319,7 +325,7 @@ impl Session {
                 self.unshown.push_back(Progress::Outputs { tracer, outputs });
             }
             News::Said(..) | News::Due => {}
-            News::Left(target, has_lapsed) => self.left(target, has_lapsed),
+            News::Left(target, departure) => self.left(target, departure),
             News::Ended(name, status) if !status.success() => say(format_args!("{name} ended with {status}")),
             News::Ended(..) => {}
             // A second ^C does not wait for a target that has stopped answering.

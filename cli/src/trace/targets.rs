@@ -17,7 +17,7 @@ use std::path::Path;
 use std::process::{self, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
-use tracetap_core::control::{self, Command, Report, Request};
+use tracetap_core::control::{self, Command, Connection, Report, Request, Socket};
 
 /// How long to wait for a VM after its command has ended without one: it may have put itself in the
 /// background.
@@ -29,13 +29,23 @@ const FAREWELL: Duration = Duration::from_secs(5);
 pub enum News {
     Arrived(usize),
     Said(usize, Report),
-    /// With whether it was we who fell silent.
-    Left(usize, bool),
+    Left(usize, Departure),
     /// A started program has ended.
     Ended(String, ExitStatus),
     Interrupted,
     /// The deadline has come.
     Due,
+}
+
+/// Why a target has left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Departure {
+    /// It has hung up, or ended.
+    Own,
+    /// It was we who fell silent.
+    Lapsed,
+    /// It did not answer, and the user has been told.
+    GivenUp,
 }
 
 enum Signalled {
@@ -84,7 +94,8 @@ impl Targets {
         reached.links.into_iter().for_each(|link| targets.admit(link));
         if target.is_none() {
             let (ours, theirs) = UnixStream::pair()?;
-            thread::spawn(move || control::serve(theirs, &[], |_| {}));
+            let connection = Connection::open(Socket::new(theirs)?)?;
+            thread::spawn(move || control::serve(connection, &[], |_| {}));
             targets.admit(Link::new(ours)?);
         }
         if commands.is_empty() {
@@ -196,9 +207,14 @@ impl Targets {
                 bail!("the target has tracetap {release}, which cannot do what was asked of it: {why}")
             }
             Signalled::Said(target, report) => News::Said(target, report),
-            Signalled::Left(target) => {
-                News::Left(target, self.links[target].take().is_some_and(|link| link.has_lapsed()))
-            }
+            Signalled::Left(target) => match self.links[target].take() {
+                Some(link) if link.is_given_up() => {
+                    self.has_missed_one = true;
+                    News::Left(target, Departure::GivenUp)
+                }
+                Some(link) if link.has_lapsed() => News::Left(target, Departure::Lapsed),
+                _ => News::Left(target, Departure::Own),
+            },
             Signalled::Ended(pid, status) => {
                 let place = self.running.iter().position(|(running, _)| *running == pid);
                 News::Ended(place.map(|place| self.running.remove(place).1).unwrap_or_default(), status)

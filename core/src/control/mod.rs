@@ -1,6 +1,7 @@
 //! The conversation between a client and a target: what is said (`protocol`), the target's end of it
 //! (`serve`), and the ways to a target.
 
+mod connection;
 mod listen;
 mod protocol;
 mod roster;
@@ -13,12 +14,14 @@ use crate::pipeline::Pipeline;
 use std::time::Duration;
 
 pub use crate::loader::Shipment;
+pub(crate) use connection::await_sent;
+pub use connection::{Connection, Stream};
 pub use listen::{listen, reach};
 pub use protocol::{Command, PROTOCOL, RELEASE, Report, Request, messages, send};
 pub use roster::{Harvest, Standing, is_idle};
 pub(crate) use roster::{hold_behind, release};
-pub(crate) use serve::await_sent;
 pub use serve::{Parting, Start, serve, serve_starter, starter};
+pub use socket::Socket;
 
 /// Tells a started program where its client listens.
 pub const SOCKET_VARIABLE: &str = "TRACETAP_CLIENT";

@@ -1,27 +1,21 @@
 //! The target's end of the conversation.
 
-use super::protocol::readings;
-use super::roster;
-use super::socket::Socket;
-use super::{Command, PROTOCOL, RELEASE, Report, Request, SOCKET_VARIABLE, send};
+use super::connection::Letter;
+use super::{Command, Connection, Report, Request, SOCKET_VARIABLE, Socket, roster};
 use crate::loader::Backend;
-use crate::os::{self, lock};
 use crate::results::Batch;
 use crate::results::summary::Stopped;
-use crate::tracer::live::LAST_WORDS;
 use crate::tracer::{self, Client, Handle};
-use crate::{Error, host};
-use crossbeam_channel::{Sender, unbounded};
+use crate::{Error, host, os};
+use crossbeam_channel::{RecvTimeoutError, Sender};
 use std::io;
-use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Condvar, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-const MOST_PONGS: usize = 4;
-
-/// How many reports, over all connections, have yet to be written.
-static UNSENT: os::PerProcess<(Mutex<usize>, Condvar)> = os::PerProcess::new();
+/// How many seconds a program waits for a word from the command that has started it. That may have been suspended,
+/// or be waiting for someone to read its output. They are counted one by one, since both may have been suspended.
+const STARTER_SECONDS: u32 = 10;
 
 /// What is to become of a program that waits for its client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,30 +30,6 @@ pub enum Parting {
     HungUp,
     /// It asked for the program to end.
     Quit,
-}
-
-/// A report on its way. While it lives, so does its hold on its tracer's turn.
-struct Letter {
-    report: Report,
-    _turn: Option<Arc<()>>,
-}
-
-impl Letter {
-    fn new(report: Report, turn: Option<Arc<()>>) -> Self {
-        *lock(&UNSENT.0) += 1;
-        Self { report, _turn: turn }
-    }
-}
-
-impl Drop for Letter {
-    fn drop(&mut self) {
-        *lock(&UNSENT.0) -= 1;
-        UNSENT.1.notify_all();
-    }
-}
-
-pub(crate) fn await_sent() {
-    drop(UNSENT.1.wait_timeout_while(lock(&UNSENT.0), LAST_WORDS, |unsent| *unsent > 0));
 }
 
 /// Has one batch on its way at a time, so a slow client causes drops and not growth.
@@ -79,8 +49,9 @@ impl Client for RemoteClient {
 }
 
 /// A connection to the command that started this program, if there is one and it still listens.
-pub fn starter() -> Option<UnixStream> {
-    UnixStream::connect(std::env::var_os(SOCKET_VARIABLE)?).ok()
+pub fn starter() -> Option<Connection> {
+    let path = std::env::var_os(SOCKET_VARIABLE)?;
+    os::isolated(|| Connection::open(Socket::new(UnixStream::connect(path)?)?)).ok()
 }
 
 /// Serves the command that started this program, on a thread of its own, and returns when it is known
@@ -89,91 +60,57 @@ pub fn starter() -> Option<UnixStream> {
 ///
 /// The host is asked to arm its probes meanwhile, so the caller must hold nothing that that needs.
 pub fn serve_starter(warnings: Vec<String>, parted: impl FnOnce(Parting) + Send + 'static) -> Start {
-    let Some(stream) = starter() else { return Start::Proceed };
+    let Some(connection) = starter() else { return Start::Proceed };
     let (decide, decision) = crossbeam_channel::bounded(1);
     let _ = os::spawn("tracetap-serve", move || {
-        parted(serve(stream, &warnings, |start| _ = decide.send(start)).unwrap_or(Parting::HungUp))
+        parted(serve(connection, &warnings, |start| _ = decide.send(start)).unwrap_or(Parting::HungUp))
     });
-    decision.recv().unwrap_or(Start::Abandon)
+    decision.recv().unwrap_or(Start::Proceed)
 }
 
 /// Serves a client until it hangs up, then detaches its tracers. `start` is called once, when it is
 /// known whether the program is to run; the `warnings` go to each tracer.
 ///
-/// The stream's read timeout, if it has one, is the client's lease. When that runs out the tracers are
-/// detached, and the error is `TimedOut`.
-pub fn serve(stream: UnixStream, warnings: &[String], start: impl FnOnce(Start)) -> io::Result<Parting> {
-    let stream = Arc::new(Socket::new(stream)?);
-    let ((post, outbox), (heard, commands)) = (unbounded::<Letter>(), unbounded());
-    let writing = stream.clone();
-    // After a failure it goes on taking letters, so that nobody waits for them.
-    os::spawn("tracetap-post", move || {
-        outbox.iter().for_each(|letter| drop(send(&*writing, &letter.report)))
-    })?;
-    let mut guest =
-        Guest { post: post.clone(), warnings, tracers: Vec::new(), unloadable: None, user: String::new() };
-    guest.say(Report::Hello { protocol: PROTOCOL, release: RELEASE.into() });
-    let reading = stream.clone();
-    let hearing = os::spawn("tracetap-hear", move || hear(&reading, &heard, &post))?;
-
-    let mut start = Some(start);
-    let mut decide = |decision| start.take().map(|start| start(decision));
-    let mut parting = Parting::HungUp;
-    for command in commands {
-        let proceeds = matches!(command, Command::Proceed);
-        if matches!(command, Command::Quit) {
-            parting = Parting::Quit;
+/// When the client's lease runs out the tracers are detached, and the error is `TimedOut`.
+pub fn serve(connection: Connection, warnings: &[String], start: impl FnOnce(Start)) -> io::Result<Parting> {
+    let (post, warnings) = (connection.reports.clone(), warnings.to_vec());
+    let mut guest = Guest { post, warnings, tracers: Vec::new(), unloadable: None, user: String::new() };
+    let (mut start, mut parting) = (Some(start), Parting::HungUp);
+    loop {
+        let is_awaited = start.is_some() && !connection.has_lease;
+        let mut seconds =
+            (0..STARTER_SECONDS).map(|_| connection.commands.recv_timeout(Duration::from_secs(1)));
+        let heard = match is_awaited {
+            true => seconds.find(|heard| !matches!(heard, Err(RecvTimeoutError::Timeout))).map(Result::ok),
+            false => Some(connection.commands.recv().ok()),
+        };
+        let proceeds = matches!(heard, None | Some(Some(Command::Proceed)));
+        match heard {
+            Some(Some(Command::Quit)) => parting = Parting::Quit,
+            Some(Some(command)) => guest.obey(command),
+            Some(None) => break,
+            None => guest.warn(format!(
+                "process {} waited {STARTER_SECONDS} seconds for this command, and then ran untraced until it answered",
+                std::process::id()
+            )),
         }
-        guest.obey(command);
-        if proceeds {
-            decide(Start::Proceed);
+        if let Some(start) = start.take_if(|_| proceeds) {
+            start(Start::Proceed);
         }
     }
-    // Only now, since a client takes the end of the stream to mean that its commands have been carried out.
-    let ending = hearing.join().ok().flatten().map_or(Ok(()), |silence| hang_up(&stream, silence));
+    let ending = connection.close();
     guest.obey(Command::Stop(Stopped::Detached));
-    drop((guest, stream));
-    decide(Start::Abandon);
+    drop(guest);
+    if let Some(start) = start {
+        start(Start::Abandon);
+    }
     ending.map(|()| parting)
 }
 
-fn hang_up(stream: &Socket<UnixStream>, silence: Duration) -> io::Result<()> {
-    let Ok(stream) = stream.get() else { return Ok(()) };
-    let Some(lease) = stream.read_timeout()? else { return Ok(()) };
-    // This frees the thread that writes, which a client that does not read would hold for ever.
-    let _ = stream.shutdown(Shutdown::Both);
-    if silence >= lease.mul_f32(0.9) { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
-}
-
-/// Pings are answered here, so that a long attach does not pass for a dead target. If the commands end,
-/// it returns how long the client had been silent.
-fn hear(stream: &Socket<UnixStream>, heard: &Sender<Command>, post: &Sender<Letter>) -> Option<Duration> {
-    let (turn, mut last) = (Arc::<()>::default(), Instant::now());
-    for command in readings(stream) {
-        last = Instant::now();
-        match command {
-            // A client that is not reading is owed only so many.
-            Ok(Command::Ping) if Arc::strong_count(&turn) > MOST_PONGS => {}
-            Ok(Command::Ping) => {
-                _ = post.send(Letter::new(Report::Pong { wall_time: os::wall_time() }, Some(turn.clone())))
-            }
-            Ok(Command::Quit) => return heard.send(Command::Quit).ok().and(None),
-            Ok(command) => _ = heard.send(command),
-            Err(why) => {
-                let _ = post.send(Letter::new(Report::Unreadable { release: RELEASE.into(), why }, None));
-                // This frees a client that is still writing.
-                let _ = stream.get().and_then(|stream| stream.shutdown(Shutdown::Read));
-                return None;
-            }
-        }
-    }
-    Some(last.elapsed())
-}
-
 /// What one client has here.
-struct Guest<'a> {
+struct Guest {
     post: Sender<Letter>,
-    warnings: &'a [String],
+    warnings: Vec<String>,
     tracers: Vec<Handle>,
     /// Why a backend that it sent could not be loaded.
     unloadable: Option<Error>,
@@ -182,7 +119,13 @@ struct Guest<'a> {
 
 type Refusal = (usize, Error);
 
-impl Guest<'_> {
+impl Guest {
+    /// Tells each tracer, present and future.
+    fn warn(&mut self, warning: String) {
+        self.tracers.iter().for_each(|tracer| tracer.warn(&warning));
+        self.warnings.push(warning);
+    }
+
     fn say(&self, report: Report) {
         let _ = self.post.send(Letter::new(report, None));
     }

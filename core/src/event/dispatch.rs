@@ -8,10 +8,15 @@ use super::thread::{Passage, Thread};
 use super::view::Recent;
 use crate::board::ROUTES;
 use crate::host::{Filter, Source};
+use crate::os::stack::{SPARE_BYTES, Spare};
 use crate::probe::Probe;
 use crate::results::summary::Loss;
 use crate::tracer::live::Live;
 use tracetap_abi::raw::{TT_KEEP, TT_PASS, tt_status};
+
+/// The stack that an event needs where it reaches a backend: 16 KB for the host, the core and the stock backends,
+/// and room for the frame of a signal that comes meanwhile.
+pub(crate) const STACK_BUDGET: usize = (16 + 4) << 10;
 
 /// Offers an event to each tracer that wants its probe.
 ///
@@ -67,22 +72,75 @@ unsafe fn follow<S: Source>(passage: Passage<'static>, route: &Recent, probe: &'
     }
 }
 
-/// Makes the event that backends are lent, and takes it to each stop.
+/// Takes the event to each stop, on a stack of which the size is known.
 ///
 /// # Safety
 /// The stops must have been found within the passage.
 #[inline(never)]
 unsafe fn offer<S: Source>(passage: Passage<'static>, stops: &[Stop], probe: &'static Probe, source: &S) {
     let thread = passage.thread;
-    let mut firing = Firing::new(thread, probe, source);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match thread.stack.get().room() {
+            Some(room) => offer_within(room, thread, stops, probe, source),
+            None => offer_on_a_spare_stack(thread, stops, probe, source),
+        }
+    }
+}
+
+/// The thread is on a stack that it was not started with, as in a coroutine, and that may be of any size.
+///
+/// # Safety
+/// As for [`offer_within`].
+#[cold]
+#[inline(never)]
+unsafe fn offer_on_a_spare_stack<S: Source>(
+    thread: &'static Thread,
+    stops: &[Stop],
+    probe: &'static Probe,
+    source: &S,
+) {
+    // SAFETY: the caller's promise.
+    let offer = |room| unsafe { offer_within(room, thread, stops, probe, source) };
+    match thread.spare_stack.take().or_else(Spare::take) {
+        Some(mut spare) => {
+            spare.run(&mut || offer(SPARE_BYTES));
+            thread.spare_stack.set(Some(spare));
+        }
+        None => offer(0),
+    }
+}
+
+/// Makes the event that backends are lent, and takes it to each stop that `room` bytes of stack are enough for.
+///
+/// # Safety
+/// The thread must be the caller's, and the stops must have been found within its present passage.
+#[inline(always)]
+unsafe fn offer_within<S: Source>(
+    room: usize,
+    thread: &'static Thread,
+    stops: &[Stop],
+    probe: &'static Probe,
+    source: &S,
+) {
+    // SAFETY: the caller's promise, and it is turned to each tracer before it is used.
+    let mut firing = unsafe { Firing::new(thread, probe, source) };
     for stop in stops {
+        if room < stop.stack as usize {
+            if !(stop.demand.only_counts && source.is_counted()) {
+                // SAFETY: the caller's promise.
+                unsafe { miss(stop, Loss::Stack) };
+            }
+            continue;
+        }
         // SAFETY: the caller's promise.
         let Some((tracer, half)) = (unsafe { arrive(thread, stop) }) else { continue };
         thread.meter.visit(stop.slot);
         if stop.demand.only_counts && source.is_counted() {
             continue;
         }
-        firing.turn_to(tracer, half);
+        // SAFETY: `arrive` has found them for this thread.
+        unsafe { firing.turn_to(tracer, half) };
         let Some(step) = &stop.only_step else {
             visit(&mut firing, stop);
             continue;
@@ -99,13 +157,10 @@ unsafe fn offer<S: Source>(passage: Passage<'static>, stops: &[Stop], probe: &'s
 pub fn fire_at<S: Source>(address: usize, probe: &'static Probe, source: &S) {
     let Some(thread) = Thread::current() else { return };
     let Some(mut passage) = thread.enter() else { return reentered(probe) };
-    let stop = passage.route(probe.id()).stops().iter().find(|stop| stop.tracer.addr() == address);
-    // SAFETY: the stop was found within this passage.
-    if let Some((stop, (tracer, half))) = stop.and_then(|stop| Some((stop, unsafe { arrive(thread, stop) }?)))
-    {
-        let mut firing = Firing::new(thread, probe, source);
-        firing.turn_to(tracer, half);
-        visit(&mut firing, stop);
+    let stops = passage.route(probe.id()).stops();
+    if let Some(stop) = stops.iter().find(|stop| stop.tracer.addr() == address).map(std::ptr::from_ref) {
+        // SAFETY: the stop was found within this passage.
+        unsafe { offer(passage, std::slice::from_ref(&*stop), probe, source) };
     }
 }
 
@@ -141,7 +196,7 @@ fn visit<S: Source>(firing: &mut Firing<S>, stop: &Stop) {
     };
     if offered && !stop.steps.is_empty() {
         firing.tally().offered += 1;
-        run(firing, &stop.steps);
+        stop.steps.iter().all(|step| take_step(firing, step));
     }
     if stop.tracking == Tracking::Closes {
         firing.close_call();
@@ -149,21 +204,19 @@ fn visit<S: Source>(firing: &mut Firing<S>, stop: &Stop) {
     firing.tidy();
 }
 
-/// Calls each step in turn, for as long as the event is passed on.
-pub(crate) fn run<S: Source>(firing: &mut Firing<S>, steps: &[Step]) {
-    for step in steps {
-        let mut status = step.enabled.map_or(TT_PASS, |enabled| firing.call(enabled, step));
-        if status == TT_PASS {
-            if step.limited && !firing.tracer().spend_event() {
-                firing.tally().offered -= 1;
-                return;
-            }
-            status = firing.call(step.trace, step);
+/// Calls one backend, and says whether the event is passed on to the next.
+#[inline]
+pub(crate) fn take_step<S: Source>(firing: &mut Firing<S>, step: &Step) -> bool {
+    let mut status = step.enabled.map_or(TT_PASS, |enabled| firing.call(enabled, step));
+    if status == TT_PASS {
+        if step.limited && !firing.tracer().spend_event() {
+            firing.tally().offered -= 1;
+            return false;
         }
-        if status != TT_PASS {
-            return settle(firing, step, status);
-        }
+        status = firing.call(step.trace, step);
     }
+    settle(firing, step, status);
+    status == TT_PASS
 }
 
 /// Deals with the answer that ends an event's way through a tracer.
@@ -206,11 +259,19 @@ pub fn forgo_where(probes: &[&'static Probe], loss: Loss, passes: impl Fn(&dyn F
 /// A probe has fired within a backend's callback. Following it could loop for ever, so it is dropped.
 #[cold]
 fn reentered(probe: &Probe) {
-    for stop in ROUTES.load().stops(probe.id()) {
-        // SAFETY: the thread is within its outer passage.
-        let tracer = unsafe { &*stop.tracer };
-        if tracer.gate.open_side().is_some() && !stop.steps.is_empty() {
-            tracer.miss(Loss::Reentry, 1);
-        }
+    // SAFETY: the thread is within its outer passage.
+    ROUTES.load().stops(probe.id()).iter().for_each(|stop| unsafe { miss(stop, Loss::Reentry) });
+}
+
+/// Counts an event as dropped without touching the thread's lane.
+///
+/// # Safety
+/// The thread must be within a passage, and the stop from routes that it has read since that began.
+#[cold]
+unsafe fn miss(stop: &Stop, loss: Loss) {
+    // SAFETY: the caller's promise.
+    let tracer = unsafe { &*stop.tracer };
+    if tracer.gate.open_side().is_some() && !stop.steps.is_empty() {
+        tracer.miss(loss, 1);
     }
 }

@@ -67,11 +67,13 @@ pub struct Firing<'a, S> {
 }
 
 impl<'a, S: Source> Firing<'a, S> {
+    /// # Safety
+    /// `thread` must be the caller's own record, and [`Self::turn_to`] must be called before anything else.
     #[inline(always)]
-    pub fn new(thread: &'static Thread, probe: &'static Probe, source: &'a S) -> Self {
+    pub unsafe fn new(thread: &'static Thread, probe: &'static Probe, source: &'a S) -> Self {
         let raw = tt_event {
             size: size_of::<tt_event>() as u32,
-            thread: thread.id.get(),
+            thread: thread.id(),
             core: services::table::<S>(),
             probe: &probe.raw,
             word: 0,
@@ -99,9 +101,12 @@ impl<'a, S: Source> Firing<'a, S> {
         }
     }
 
-    /// Turns to the next tracer. `half` must be this thread's to write, from `Lane::half`.
+    /// Turns to the next tracer.
+    ///
+    /// # Safety
+    /// `half` must be from `Lane::half` for that tracer, and this thread's alone until the next turn.
     #[inline]
-    pub fn turn_to(&mut self, tracer: &'a Live, half: *mut Half) {
+    pub unsafe fn turn_to(&mut self, tracer: &'a Live, half: *mut Half) {
         (self.tracer, self.half) = (tracer, half);
     }
 

@@ -5,9 +5,10 @@ use super::counts::Counts;
 use super::names::ShownTasks;
 use super::rows::Rows;
 use super::thread::Thread;
+use crate::os::stack::with_ample_stack;
 use crate::pipeline::MOST_STAGES;
 use crate::results::record::Records;
-use crate::results::summary::Tally;
+use crate::results::summary::{Loss, Tally};
 use crate::tracer::live::Live;
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
@@ -57,8 +58,16 @@ impl Lane {
         self.halves[side & 1].get()
     }
 
+    /// A backend may well build a large state on the stack before it boxes it.
     #[cold]
     fn open<'a>(thread: &Thread, tracer: &Live) -> Option<&'a Self> {
+        with_ample_stack(|| Self::make(thread, tracer)).unwrap_or_else(|| {
+            tracer.miss(Loss::Stack, 1);
+            None
+        })
+    }
+
+    fn make<'a>(thread: &Thread, tracer: &Live) -> Option<&'a Self> {
         let mut states = [[ptr::null_mut(); MOST_STAGES]; 2];
         for (index, stage) in tracer.stages.iter().enumerate() {
             let Some(pair) = stage.thread_states() else {

@@ -11,6 +11,7 @@
 #![allow(unsafe_code, reason = "the boundary with backends, and the buffers that threads write")]
 
 pub mod aggregate;
+pub mod barrier;
 pub mod calls;
 pub mod clock;
 pub mod counts;
@@ -30,5 +31,5 @@ pub mod values;
 pub mod view;
 
 // For `protocol`.
-use crate::os::barrier_everywhere;
+use barrier::barrier_everywhere;
 use std::sync::atomic;

@@ -10,18 +10,25 @@
 use super::atomic::{AtomicU8, AtomicU64, compiler_fence, fence};
 use super::barrier_everywhere;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 /// Says whether a thread is in an event, and in which.
 pub struct Mark {
     /// Odd while it is.
     passage: AtomicU64,
-    needs_fence: bool,
+    /// It changes at most once, and [the barrier](super::barrier_everywhere) waits until that has been seen.
+    needs_fence: AtomicBool,
 }
 
 impl Mark {
-    pub fn new(has_membarrier: bool) -> Self {
-        Self { passage: AtomicU64::new(0), needs_fence: !has_membarrier }
+    pub fn new() -> Self {
+        Self { passage: AtomicU64::new(0), needs_fence: AtomicBool::new(false) }
+    }
+
+    /// The keeper can no longer pay for both sides of the barrier.
+    pub fn require_fences(&self) {
+        self.needs_fence.store(true, Relaxed);
     }
 
     pub fn is_in_event(&self) -> bool {
@@ -37,7 +44,7 @@ impl Mark {
         }
         // Release: a keeper that waits for the last event may see this, and never the leaving before it.
         self.passage.store(passage + 1, Release);
-        if self.needs_fence {
+        if self.needs_fence.load(Relaxed) {
             fence(SeqCst)
         } else {
             compiler_fence(SeqCst)

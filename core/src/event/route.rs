@@ -64,6 +64,8 @@ pub struct Stop {
     pub tracer: *const Live,
     pub steps: Arc<[Step]>,
     pub slot: u8,
+    /// The bytes of stack that a thread must have left for the steps.
+    pub stack: u32,
     pub saving: Option<Saving>,
     /// Its step, if it has just one, and no limit, filter, skips or calls to track.
     pub only_step: Option<Step>,

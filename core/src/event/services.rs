@@ -192,6 +192,7 @@ services! {
     }
 
     fn dropped(firing) -> u64 {
+        crate::watch::note_progress();
         firing.tracer().dropped.load(Relaxed) + firing.tally().dropped()
     }
 

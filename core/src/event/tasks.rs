@@ -109,6 +109,10 @@ impl<N> Tasks<N> {
     /// Holds a task's entry. `None` if it has none and is not to have one, or there is no room.
     #[inline]
     pub fn hold(&self, task: u64, create: bool) -> Option<Held<'_, N>> {
+        // These numbers would match an entry that is another thread's, or nobody's.
+        if task == FREE || task == HELD {
+            return None;
+        }
         let found = self.made().find_map(|tier| tier.search(task, task, self.words));
         if found.is_some() || !create {
             return found;
@@ -126,7 +130,7 @@ impl<N> Tasks<N> {
     fn make_tier(&self, rank: usize) -> Option<Tier<N>> {
         let entry = size_of::<u64>() * (1 + self.words) + size_of::<Vec<N>>();
         let count = (FIRST_TIER << (2 * rank)).min(1 << (self.budget.left() / 2 / entry).checked_ilog2()?);
-        self.budget.take(count * entry).then(|| Tier {
+        (crate::os::has_memory(2 * count * entry) && self.budget.take(count * entry)).then(|| Tier {
             keys: (0..count).map(|_| AtomicU64::new(FREE)).collect(),
             notes: (0..count).map(|_| UnsafeCell::default()).collect(),
             words: (0..count * self.words).map(|_| UnsafeCell::new(0)).collect(),
@@ -163,5 +167,18 @@ impl<N> Tasks<N> {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_number_leads_to_an_entry_that_is_being_held() {
+        let tasks = Tasks::<()>::new(1, 1 << 20);
+        let held: Vec<_> = (1..=FIRST_TIER as u64).map(|task| tasks.hold(task, true).unwrap()).collect();
+        assert!([FREE, HELD].into_iter().all(|task| tasks.hold(task, true).is_none()));
+        drop(held);
     }
 }

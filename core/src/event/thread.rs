@@ -1,5 +1,6 @@
 //! A record for each thread that fires probes, and the grace period.
 
+use super::barrier;
 use super::firing::Scratch;
 use super::lane::Lane;
 use super::protocol::{self, Mark};
@@ -7,6 +8,7 @@ use super::route::Routes;
 use super::view::{Recent, View};
 use crate::board::MOST_TRACERS;
 use crate::os;
+use crate::os::stack::{Bounds, Spare, with_ample_stack};
 use crate::probe::ProbeId;
 use crate::tracer::overhead::Meter;
 use std::cell::{Cell, UnsafeCell};
@@ -14,12 +16,12 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, fence};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, fence};
 use std::time::Duration;
 
 /// How many milliseconds of sleep a grace period gives one callback. Sleeps are counted, not timed,
 /// so that a process that was paused does not seem stuck.
-const PATIENCE: u32 = 5000;
+pub const PATIENCE: u32 = 5000;
 
 /// The records form a list that only grows. One whose thread has ended serves the next new thread,
 /// lanes and all, so a program that churns through threads uses no more than it has at once.
@@ -33,7 +35,11 @@ thread_local! {
 #[repr(align(128))]
 pub struct Thread {
     mark: Mark,
-    pub id: Cell<u32>,
+    /// Other threads read it, to find their own record from a signal's handler.
+    id: AtomicU32,
+    pub stack: Cell<Bounds>,
+    /// For events that fire on a stack other than the thread's own. It is taken out while it is in use.
+    pub spare_stack: Cell<Option<Spare>>,
     view: UnsafeCell<View>,
     /// By the tracers' slots. The thread makes a lane; the tracer's keeper takes it away.
     pub lanes: [AtomicPtr<Lane>; MOST_TRACERS],
@@ -77,7 +83,7 @@ pub fn vacate_all() {
 /// Whether the calling thread, which has this number, is in an event. A signal's handler may ask: the
 /// first use of a thread-local can allocate, so this uses none.
 pub fn is_in_event(id: u32) -> bool {
-    all().any(|thread| thread.is_in_event() && thread.id.get() == id)
+    all().any(|thread| thread.is_in_event() && thread.id() == id)
 }
 
 pub fn all() -> impl Iterator<Item = &'static Thread> {
@@ -85,7 +91,7 @@ pub fn all() -> impl Iterator<Item = &'static Thread> {
 }
 
 impl Thread {
-    /// This thread's record; `None` in the child of a `fork`.
+    /// This thread's record; `None` in the child of a `fork`, or if there is no memory to make one.
     #[inline]
     pub fn current() -> Option<&'static Self> {
         CURRENT.get().or_else(Self::move_in)
@@ -104,20 +110,31 @@ impl Thread {
         }
         let vacant =
             all().find(|thread| thread.taken.compare_exchange(false, true, Acquire, Relaxed).is_ok());
-        let thread = vacant.unwrap_or_else(Self::append);
-        thread.id.set(os::thread_id());
-        CURRENT.set(Some(thread));
+        let thread = vacant.or_else(|| with_ample_stack(Self::append))?;
+        thread.occupy(os::thread_id());
         // This fails only in a thread that is ending, which then keeps the record for good.
         let _ = TENANCY.try_with(|_| {});
         // A keeper that has not seen this record has made its change visible to us.
         fence(SeqCst);
+        if barrier::is_refused() {
+            thread.require_fences();
+        }
         Some(thread)
+    }
+
+    /// Makes it the calling thread's record.
+    fn occupy(&'static self, id: u32) {
+        self.id.store(id, Relaxed);
+        self.stack.set(Bounds::own());
+        CURRENT.set(Some(self));
     }
 
     fn append() -> &'static Self {
         let thread: &'static Self = Box::leak(Box::new(Self {
-            mark: Mark::new(*os::HAS_MEMBARRIER),
-            id: Cell::new(0),
+            mark: Mark::new(),
+            id: AtomicU32::new(0),
+            stack: Cell::default(),
+            spare_stack: Cell::new(None),
             view: UnsafeCell::new(View::latest()),
             lanes: [const { AtomicPtr::new(ptr::null_mut()) }; MOST_TRACERS],
             skips: [const { Cell::new(0) }; MOST_TRACERS],
@@ -131,6 +148,16 @@ impl Thread {
             link = &link.wait().next;
         }
         thread
+    }
+
+    /// The kernel's number for the thread.
+    #[inline(always)]
+    pub fn id(&self) -> u32 {
+        self.id.load(Relaxed)
+    }
+
+    pub(super) fn require_fences(&self) {
+        self.mark.require_fences();
     }
 
     pub fn is_in_event(&self) -> bool {
@@ -198,7 +225,7 @@ impl Stuck {
     /// Waits until every thread has left the event that it was in, or is known to be stuck.
     pub fn await_grace(&mut self) {
         let wait = |gone: &dyn Fn() -> bool| {
-            let pause = |micros| gone() || (std::thread::sleep(Duration::from_micros(micros)), false).1;
+            let pause = |micros| gone() || (os::sleep(Duration::from_micros(micros)), false).1;
             (0..1000).any(|_| gone()) || (0..10).any(|_| pause(50)) || (0..PATIENCE).any(|_| pause(1000))
         };
         self.0.await_grace(|| all().map(|thread| &thread.mark), wait);
@@ -218,7 +245,6 @@ impl Seat {
 
     /// The calling thread's events are now those of the thread with this number.
     pub fn take(self, id: u32) {
-        self.0.id.set(id);
-        CURRENT.set(Some(self.0));
+        self.0.occupy(id);
     }
 }

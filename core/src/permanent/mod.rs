@@ -100,7 +100,7 @@ impl Permanent {
 
     /// While it rests, `status` shows the tracer that has stopped; and `stop`, by collecting that, ends it.
     fn rest_after(mut self, stopped: Arc<Live>) {
-        std::thread::sleep(self.rest);
+        os::sleep(self.rest);
         let is_wanted = control::release(|tracer| std::ptr::eq(tracer, &*stopped));
         drop(stopped);
         self.rest = (self.rest * 2).min(LONGEST_REST);

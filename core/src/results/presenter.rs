@@ -8,6 +8,7 @@ use super::totals::Totals;
 use crate::error::Result;
 use crate::text::printable;
 use crate::tracer::setup::Blueprint;
+use crate::watch::{in_backend, note_progress};
 use std::ffi::c_void;
 use tracetap_abi::Value;
 use tracetap_abi::raw::{self, tt_bytes, tt_presenter, tt_row, tt_row_fate, tt_status, tt_view, tt_wide};
@@ -62,7 +63,7 @@ impl Presenter {
             fail,
         };
         let mut lent = Lent { raw, view, stage: self.stage, failure: "it failed, and gave no reason".into() };
-        match callback((&raw mut lent).cast()) {
+        match in_backend(self.name, "presenter", || callback((&raw mut lent).cast())) {
             raw::TT_OK => Ok(()),
             _ => Err(format!("{}: {}", self.name, lent.failure).into()),
         }
@@ -84,7 +85,7 @@ impl Presenter {
 impl Drop for Presenter {
     fn drop(&mut self) {
         // SAFETY: the instance is this presenter's, and is not used again.
-        unsafe { (self.table.destroy)(self.instance) }
+        in_backend(self.name, "presenter", || unsafe { (self.table.destroy)(self.instance) });
     }
 }
 
@@ -94,6 +95,7 @@ macro_rules! takes_text {
         unsafe extern "C" fn $name(view: *mut tt_view, text: tt_bytes) {
             // SAFETY: a presenter passes back the view that it was lent, and lends the text.
             let ($lent, text) = unsafe { (&mut *view.cast::<Lent>(), text.get().unwrap_or_default()) };
+            note_progress();
             let $text = String::from_utf8_lossy(text).into_owned();
             $body
         }

@@ -18,10 +18,11 @@ pub enum Loss {
     Sample,
     Deferred,
     Recording,
+    Stack,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::Unknown,
         Self::Backend,
         Self::Output,
@@ -33,6 +34,7 @@ impl Loss {
         Self::Sample,
         Self::Deferred,
         Self::Recording,
+        Self::Stack,
     ];
 }
 
@@ -49,6 +51,7 @@ const REASONS: [&str; Loss::ALL.len()] = [
     "samples came faster than they could be handled; lower the rate",
     "a sample is handled apart from its task, so it has no state for the task",
     "the recording lacks them, since its own tracer dropped them; they may have been this tracer's",
+    "their thread had too little stack left to handle them safely; they may have been this tracer's",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -15,10 +15,13 @@ use super::setup::Blueprint;
 use super::stage::Stage;
 use crate::error::Result;
 use crate::event::aggregate::Shortcuts;
+use crate::event::barrier::barrier_everywhere;
 use crate::event::dispatch;
 use crate::event::firing::Firing;
 use crate::event::lane::{Half, Lane};
+use crate::event::route::Step;
 use crate::event::thread::{self as threads, Stuck, Thread};
+use crate::os::lock;
 use crate::probe::Probe;
 use crate::results::Batch;
 use crate::results::record::{self, RecordKind};
@@ -28,8 +31,8 @@ use crate::{board, host};
 use crossbeam_channel::{Receiver, Sender};
 use std::collections::HashSet;
 use std::ffi::c_void;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 use tracetap_abi::raw::{tt_event, tt_status};
@@ -50,21 +53,63 @@ pub enum Order {
     Flush(#[expect(dead_code, reason = "it is only to be dropped")] Sender<()>),
 }
 
-pub fn live_and_die(blueprint: Blueprint, created: &Sender<Result<Arc<Live>>>, orders: &Receiver<Order>) {
+/// What the keeper shares with its [supervisor](super::supervisor).
+#[derive(Default)]
+pub struct Shared {
+    pub live: OnceLock<Arc<Live>>,
+    /// The keeper holds it only while it is in none of the pipeline's stages.
+    pub outbox: Mutex<Outbox>,
+}
+
+#[derive(Default)]
+pub struct Outbox {
+    /// `None` before the start, and after the last batch.
+    client: Option<Box<dyn Client>>,
+    /// What the client has yet to take.
+    batch: Batch,
+}
+
+impl Outbox {
+    fn deliver(&mut self) {
+        if let Some(client) = self.client.as_mut().filter(|_| !self.batch.is_empty()) {
+            client.receive(&mut self.batch);
+        }
+    }
+
+    /// Gives the client its last batch.
+    pub fn end(&mut self, ending: Option<Ending>) {
+        let has_failed = matches!(ending, Some(Ending { stopped: Stopped::Failed(_), .. }));
+        self.batch.tally.errors += u64::from(has_failed);
+        self.batch.ending = ending;
+        self.deliver();
+        self.client = None;
+    }
+}
+
+pub fn live_and_die(
+    blueprint: Blueprint,
+    created: &Sender<Result<Arc<Live>>>,
+    orders: &Receiver<Order>,
+    shared: &Arc<Shared>,
+) {
     let duration = blueprint.options.duration;
     let live = Live::create(blueprint).map(Arc::new);
     let routes = live.as_ref().map(|live| live.own_routes()).unwrap_or_default();
-    // Before anything is armed: a process's first record waits some 20 ms for the kernel to register its
-    // barrier, and a thread that fired meanwhile would wait too.
     let thread = Thread::current();
-    let _ = created.send(live.clone());
+    if let Ok(live) = &live {
+        // Before anything is armed, since the first takes some 20 ms.
+        barrier_everywhere();
+        let _ = shared.live.set(live.clone());
+    }
+    let _ = created.try_send(live.clone());
     let (Ok(live), Some(thread)) = (live, thread) else { return };
-    let mut keeper = Keeper::new(&live, thread, routes);
-    if let Ok(Order::Start(mut client, done)) = orders.recv() {
+    let mut keeper = Keeper::new(&live, thread, routes, shared.clone());
+    if let Ok(Order::Start(client, done)) = orders.recv() {
+        keeper.outbox().client = Some(client);
         keeper.begin();
         drop(done);
-        keeper.serve(&mut *client, orders, duration);
-        keeper.finish(&mut *client);
+        keeper.serve(orders, duration);
+        keeper.finish();
     }
     keeper.retire(&live);
 }
@@ -73,8 +118,7 @@ struct Keeper<'a> {
     live: &'a Live,
     thread: &'static Thread,
     routes: Vec<OwnRoute>,
-    /// What the client has yet to take.
-    batch: Batch,
+    shared: Arc<Shared>,
     stuck: Stuck,
     /// The tasks that the last sweep found to have ended.
     ended: HashSet<u64>,
@@ -85,9 +129,13 @@ struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    fn new(live: &'a Live, thread: &'static Thread, routes: Vec<OwnRoute>) -> Self {
-        let (batch, stuck, ended, counted, names) = Default::default();
-        Self { live, thread, routes, batch, stuck, ended, counted, names, time: None }
+    fn new(live: &'a Live, thread: &'static Thread, routes: Vec<OwnRoute>, shared: Arc<Shared>) -> Self {
+        let (stuck, ended, counted, names) = Default::default();
+        Self { live, thread, routes, shared, stuck, ended, counted, names, time: None }
+    }
+
+    fn outbox(&self) -> MutexGuard<'_, Outbox> {
+        lock(&self.shared.outbox)
     }
 
     /// Fires `BEGIN`, and opens the gate.
@@ -123,7 +171,7 @@ impl<'a> Keeper<'a> {
         routes.filter_map(|(index, route)| Some((index, own_probes::period(route.probe.shape.name)?)))
     }
 
-    fn serve(&mut self, client: &mut dyn Client, orders: &Receiver<Order>, duration: Option<Duration>) {
+    fn serve(&mut self, orders: &Receiver<Order>, duration: Option<Duration>) {
         let start = Instant::now();
         let deadline = duration.and_then(|duration| start.checked_add(duration));
         let mut ticks: Vec<_> =
@@ -157,11 +205,11 @@ impl<'a> Keeper<'a> {
                 host::current().flush();
                 self.take_counts();
                 self.read();
-                self.deliver(client);
+                self.outbox().deliver();
                 last_reading = Instant::now();
             }
             drop(flushes);
-            let hurry = self.live.woken.load(Relaxed) || !self.batch.is_empty();
+            let hurry = self.live.woken.load(Relaxed) || !self.outbox().batch.is_empty();
             self.live.woken.fetch_or(hurry, Relaxed);
             let next_reading = last_reading + if hurry { SHORTEST_REST } else { READING_PERIOD };
             let next_sweep = (hurry || !self.ended.is_empty()).then_some(next_sweep);
@@ -175,38 +223,33 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    fn finish(&mut self, client: &mut dyn Client) {
+    fn finish(&mut self) {
         self.take_counts();
-        self.batch.warnings.extend(self.live.filter.iter().flat_map(|filter| filter.warnings()));
-        self.batch.warnings.extend(host::current().losses(self.live));
+        let of_filter = self.live.filter.iter().flat_map(|filter| filter.warnings());
+        let warnings: Vec<_> = of_filter.chain(host::current().losses(self.live)).collect();
+        self.outbox().batch.warnings.extend(warnings);
         board::dismiss(self.live);
         host::current().rearm();
         self.read();
-        self.deliver(client);
+        self.outbox().deliver();
         self.sweep();
         self.sweep();
         self.fire_each(&END[0]);
         self.read();
         for stage in &self.live.stages {
-            self.upkeep(stage, stage.backend.table.finish, None);
+            self.upkeep(stage, "finish", stage.backend.table.finish, None);
         }
         let side = self.turn();
         self.drain(side);
+        let ending = self.live.stopped().map(|stopped| Ending { stopped, unmatched: self.live.unmatched() });
+        let mut outbox = self.outbox();
         if !self.stuck.is_empty() {
-            self.batch
+            outbox
+                .batch
                 .warnings
                 .push("a thread is stuck in a backend's callback; what it has counted is missing".into());
         }
-        self.batch.ending =
-            self.live.stopped().map(|stopped| Ending { stopped, unmatched: self.live.unmatched() });
-        self.batch.tally.errors += u64::from(matches!(self.live.stopped(), Some(Stopped::Failed(_))));
-        self.deliver(client);
-    }
-
-    fn deliver(&mut self, client: &mut dyn Client) {
-        if !self.batch.is_empty() {
-            client.receive(&mut self.batch);
-        }
+        outbox.end(ending);
     }
 
     /// Lends backends an event of the keeper's own.
@@ -217,11 +260,15 @@ impl<'a> Keeper<'a> {
         task: Option<u64>,
         work: impl FnOnce(&mut Firing<OwnEvent>),
     ) {
-        let source = OwnEvent::new(task, self.thread.id.get(), self.time);
+        let source = OwnEvent::new(task, self.thread.id(), self.time);
         // SAFETY: this is the keeper, on its own record.
         if let Some(half) = unsafe { Lane::half(self.thread, self.live.slot.0, self.live, side) } {
-            let mut firing = Firing::new(self.thread, probe, &source);
-            firing.turn_to(self.live, half);
+            // SAFETY: as above, and only the keeper reads this half.
+            let mut firing = unsafe {
+                let mut firing = Firing::new(self.thread, probe, &source);
+                firing.turn_to(self.live, half);
+                firing
+            };
             work(&mut firing);
             if source.was_given_a_handle() {
                 self.live
@@ -241,8 +288,14 @@ impl<'a> Keeper<'a> {
             .take_while(|step| !self.live.has_failed(&self.live.stages[usize::from(step.stage)]));
         self.with_event(self.live.gate.side(), route.probe, None, |firing| {
             firing.tally().offered += u64::from(route.counted);
-            dispatch::run(firing, &route.steps[..sound.count()]);
+            self.run(firing, &route.steps[..sound.count()]);
         });
+    }
+
+    /// Takes one of the keeper's own events through some steps, of which each can be named if it gets stuck.
+    fn run(&self, firing: &mut Firing<OwnEvent>, steps: &[Step]) {
+        let stage = |step: &Step| &self.live.stages[usize::from(step.stage)];
+        steps.iter().all(|step| stage(step).call("trace", || dispatch::take_step(firing, step)));
     }
 
     /// Offers, as one event for each probe, those that the host has counted without firing them.
@@ -252,7 +305,7 @@ impl<'a> Keeper<'a> {
             self.with_event(self.live.gate.side(), probe, None, |firing| {
                 firing.raw.times = times;
                 firing.tally().offered += times;
-                dispatch::run(firing, &steps);
+                self.run(firing, &steps);
             });
         }
     }
@@ -261,6 +314,7 @@ impl<'a> Keeper<'a> {
     fn upkeep(
         &self,
         stage: &Stage,
+        function: &'static str,
         callback: Option<unsafe extern "C" fn(*mut c_void, *const tt_event) -> tt_status>,
         task: Option<u64>,
     ) {
@@ -268,6 +322,7 @@ impl<'a> Keeper<'a> {
         self.call(
             self.live.gate.side(),
             stage,
+            function,
             task,
             callback.map(|callback| move |event| unsafe { callback(stage.instance, event) }),
         );
@@ -277,13 +332,14 @@ impl<'a> Keeper<'a> {
         &self,
         side: usize,
         stage: &Stage,
+        function: &'static str,
         task: Option<u64>,
         callback: Option<impl FnOnce(*const tt_event) -> tt_status>,
     ) {
         let Some(callback) = callback.filter(|_| !self.live.has_failed(stage)) else { return };
         self.with_event(side, &UPKEEP[0], task, |firing| {
             firing.stage = stage.index;
-            let status = callback(ptr::from_mut(firing).cast());
+            let status = stage.call(function, || callback(ptr::from_mut(firing).cast()));
             dispatch::settle(firing, &stage.step(), status);
         });
     }
@@ -299,7 +355,7 @@ impl<'a> Keeper<'a> {
                 .table
                 .collect
                 .map(|collect| move |event| unsafe { collect(stage.instance, state, event) });
-            self.call(side, stage, None, collect);
+            self.call(side, stage, "collect", None, collect);
         }
         self.drain(side);
     }
@@ -309,6 +365,16 @@ impl<'a> Keeper<'a> {
         self.live.woken.store(false, Relaxed);
         let side = self.live.gate.turn();
         self.stuck.await_grace();
+        // The program's other threads would follow that one in.
+        let is_here = |thread: &&Thread| self.stuck.has(thread) && thread.meter.serving() == self.live.slot.0;
+        if let Some(thread) = threads::all().find(is_here) {
+            let names: Vec<_> = self.live.stages.iter().map(|stage| stage.backend.name.as_str()).collect();
+            let (names, id, seconds) = (names.join(" | "), thread.id(), threads::PATIENCE / 1000);
+            self.live.fail_because(
+                None,
+                format!("{names}: thread {id} has been in one event for {seconds} seconds"),
+            );
+        }
         side
     }
 
@@ -328,23 +394,25 @@ impl<'a> Keeper<'a> {
         // SAFETY: this is the keeper.
         let lanes = threads::all().filter_map(|thread| unsafe { Lane::of(thread, live.slot.0) });
         tally.offered = tally.dropped() + lanes.map(|lane| lane.counts.newly_skipped()).sum::<u64>();
+        let shown = halves.iter_mut().flat_map(|half| half.shown_tasks.new.drain(..));
+        let names = self.names.find(shown);
+        let batch = &mut self.outbox().batch;
         for half in &mut halves {
             tally.absorb(&mem::take(&mut half.tally));
-            self.take_rows(half, &mut tally);
+            self.take_rows(half, batch, &mut tally);
         }
-        let shown = halves.iter_mut().flat_map(|half| half.shown_tasks.new.drain(..));
-        self.batch.names.extend(self.names.find(shown));
-        self.take_records(&mut halves, &mut tally);
-        live.stream.drain(&mut self.batch.records, live.stream_room());
+        batch.names.extend(names);
+        self.take_records(&mut halves, batch, &mut tally);
+        live.stream.drain(&mut batch.records, live.stream_room());
         live.dropped.fetch_add(tally.dropped(), Relaxed);
         live.note_offered(tally.offered);
-        self.batch.tally.absorb(&tally);
-        self.batch.warnings.append(&mut crate::os::lock(&live.warnings));
+        batch.tally.absorb(&tally);
+        batch.warnings.append(&mut lock(&live.warnings));
     }
 
-    fn take_rows(&mut self, half: &mut Half, tally: &mut Tally) {
+    fn take_rows(&self, half: &mut Half, batch: &mut Batch, tally: &mut Tally) {
         let limit = self.live.settings.aggsize / 2;
-        let mut export = self.live.export.as_ref().map(|export| crate::os::lock(&export.totals));
+        let mut export = self.live.export.as_ref().map(|export| lock(&export.totals));
         half.shortcuts = Shortcuts::NONE;
         for ((number, table), rows) in (0..).zip(&self.live.tables).zip(&mut half.tables) {
             rows.drain(&self.live.table_budget, |label, bucket, cell| {
@@ -353,19 +421,19 @@ impl<'a> Keeper<'a> {
                 };
                 // What the export has no room for is lost once, and not again by the client.
                 let lost = export.as_deref_mut().map_or(0, add);
-                tally.lose(Loss::Table, if lost > 0 { lost } else { add(&mut self.batch.totals) });
+                tally.lose(Loss::Table, if lost > 0 { lost } else { add(&mut batch.totals) });
             });
         }
     }
 
-    fn take_records(&mut self, halves: &mut [&mut Half], tally: &mut Tally) {
+    fn take_records(&self, halves: &mut [&mut Half], batch: &mut Batch, tally: &mut Tally) {
         // What a tracer says as it ends is heard even by a client that has fallen behind.
         let limit = if self.live.stopped().is_some() { usize::MAX } else { self.live.settings.bufsize / 2 };
         let mut records: Vec<_> = halves.iter().flat_map(|half| half.records.iter()).collect();
         records.sort_by_key(|record| record.time);
         for record in records {
-            if self.batch.records.0.len() + record::HEAD + record.payload.len() <= limit {
-                self.batch.records.push(record.time, record.kind, record.stage, record.payload);
+            if batch.records.0.len() + record::HEAD + record.payload.len() <= limit {
+                batch.records.push(record.time, record.kind, record.stage, record.payload);
             } else if record.kind != RecordKind::Warning {
                 tally.lose(Loss::Output, 1);
             }
@@ -391,7 +459,7 @@ impl<'a> Keeper<'a> {
             self.live
                 .stages
                 .iter()
-                .for_each(|stage| self.upkeep(stage, stage.backend.table.task_end, Some(task)));
+                .for_each(|stage| self.upkeep(stage, "task_end", stage.backend.table.task_end, Some(task)));
             self.live.tasks.hold(task, false).iter_mut().for_each(|held| held.clear());
         }
         let living = SWEEP_REST_A_TASK * (all - tasks.len()) as u32;

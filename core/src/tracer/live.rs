@@ -9,6 +9,7 @@ use crate::budget::Budget;
 use crate::control::Request;
 use crate::error::{Result, refuse};
 use crate::event::calls::Note;
+use crate::event::dispatch::STACK_BUDGET;
 use crate::event::protocol::Gate;
 use crate::event::rows::RunningCounts;
 use crate::event::tasks::Tasks;
@@ -25,12 +26,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// What ends a pipeline that would otherwise pass its events on to nobody.
 pub(crate) const IMPLIED_BACKEND: &str = "print";
-/// How long an ending program waits for a tracer's last results to be made, and then to be read.
-pub(crate) const LAST_WORDS: Duration = Duration::from_secs(10);
 
 pub(crate) struct Table {
     pub info: TableInfo,
@@ -78,7 +77,7 @@ pub struct Live {
     pub(super) warnings: Mutex<Vec<String>>,
     stopped: OnceLock<Stopped>,
     /// A failure outranks the reason for stopping, which may have come first.
-    failure: OnceLock<(usize, String)>,
+    failure: OnceLock<(Option<usize>, String)>,
     delivered: (Mutex<bool>, Condvar),
     start: (u64, u64),
     pub(crate) slot: Slot,
@@ -204,13 +203,22 @@ impl Live {
     /// Stops the tracer because of one of its backends, which is not called again.
     #[cold]
     pub(crate) fn fail(&self, stage: usize, why: &str) {
-        let (_, why) =
-            self.failure.get_or_init(|| (stage, format!("{}: {why}", self.stages[stage].backend.name)));
+        self.fail_because(Some(stage), format!("{}: {why}", self.stages[stage].backend.name));
+    }
+
+    /// The same, with the whole message. If a stage is given, it is not called again.
+    pub(super) fn fail_because(&self, stage: Option<usize>, why: String) {
+        let (_, why) = self.failure.get_or_init(|| (stage, why));
         self.stop(Stopped::Failed(why.clone()));
     }
 
     pub(super) fn has_failed(&self, stage: &Stage) -> bool {
-        self.failure.get().is_some_and(|(failed, _)| *failed == usize::from(stage.index))
+        self.failure.get().is_some_and(|(failed, _)| *failed == Some(stage.index.into()))
+    }
+
+    /// The bytes of stack that a thread must have left to be let into its backends.
+    pub(super) fn stack_needed(&self) -> u32 {
+        (STACK_BUDGET + self.stages.iter().map(|stage| stage.extra_stack).max().unwrap_or(0)) as u32
     }
 
     pub fn stopped(&self) -> Option<Stopped> {
@@ -239,10 +247,9 @@ impl Live {
         self.delivered.1.notify_all();
     }
 
-    pub(crate) fn await_results(&self) {
-        drop(
-            self.delivered.1.wait_timeout_while(lock(&self.delivered.0), LAST_WORDS, |delivered| !*delivered),
-        );
+    pub(crate) fn await_results(&self, deadline: Instant) {
+        let left = deadline.saturating_duration_since(Instant::now());
+        drop(self.delivered.1.wait_timeout_while(lock(&self.delivered.0), left, |delivered| !*delivered));
     }
 }
 
@@ -269,6 +276,7 @@ fn create_stages(blueprint: &mut Blueprint) -> Result<Stages> {
             selections,
             reads: created.reads,
             keeps_events: created.keeps_events,
+            extra_stack: created.extra_stack,
         });
         if let [.., before, _] = &stages[..]
             && before.keeps_events

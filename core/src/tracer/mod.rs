@@ -14,6 +14,7 @@ pub(crate) mod own_probes;
 pub(crate) mod setup;
 mod stage;
 mod stream;
+mod supervisor;
 
 pub use own_probes::period;
 
@@ -21,8 +22,9 @@ use crate::error::Result;
 use crate::probe::Listing;
 use crate::results::summary::Stopped;
 use crate::results::{Attached, Batch};
+use crate::watch::watched;
 use crate::{Options, board, host, os};
-use crossbeam_channel::{Sender, bounded, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
 use keeper::Order;
 pub use keeper::replay::{Past, Replay};
 use live::Live;
@@ -40,27 +42,40 @@ pub trait Client: Send + 'static {
 pub struct Handle {
     live: Arc<Live>,
     orders: Option<Sender<Order>>,
-    keeper: Option<JoinHandle<()>>,
+    supervisor: Option<JoinHandle<()>>,
+    /// It is disconnected when the keeper has ended, or has been given up on.
+    ended: Receiver<()>,
 }
+
+/// A tracer is refused unless the program could spare this much: enough for its threads, its backends' code and
+/// its first buffers. Those cannot fail softly, as later growth does.
+const LEAST_MEMORY: usize = 48 << 20;
 
 /// Creates the backends and finds the probes.
 pub fn prepare(pipeline: &str, options: &Options) -> Result<Handle> {
     if os::is_forked() {
         return Err("the child of a fork cannot be traced".into());
     }
+    if !os::has_memory(LEAST_MEMORY) {
+        return Err(format!("the program is within {} MB of its limit of memory", LEAST_MEMORY >> 20).into());
+    }
     let blueprint = setup::Blueprint::read(pipeline, options)?;
-    let ((orders, inbox), (created, outcome)) = (unbounded(), bounded(1));
-    let keeper = os::spawn("tracetap", move || keeper::live_and_die(blueprint, &created, &inbox));
-    let keeper = keeper.map_err(|error| format!("cannot start the tracer's thread: {error}"))?;
+    let ((orders, inbox), (created, outcome), (running, ended)) = (unbounded(), bounded(1), bounded(0));
+    let supervisor = os::spawn("tracetap-guard", move || {
+        supervisor::supervise(blueprint, created, inbox);
+        drop::<Sender<()>>(running);
+    });
+    let supervisor = supervisor.map_err(|error| format!("cannot start the tracer's thread: {error}"))?;
     let live = outcome.recv().map_err(|_| "the tracer's thread has failed")??;
-    Ok(Handle { live, orders: Some(orders), keeper: Some(keeper) })
+    Ok(Handle { live, orders: Some(orders), supervisor: Some(supervisor), ended })
 }
 
 /// Arms the tracers' probes. If one is refused, none is to be started, and this says which.
 pub fn arm(tracers: &[Handle]) -> std::result::Result<(), (usize, crate::Error)> {
     for (index, tracer) in tracers.iter().enumerate() {
         overhead::calibrate(&tracer.live);
-        let has_routes = board::enlist(&tracer.live);
+        let live = tracer.live.clone();
+        let has_routes = watched(move || board::enlist(&live)).map_err(|error| (index, error))?;
         if let Some(Stopped::Failed(why)) = tracer.live.stopped() {
             return Err((index, why.into()));
         }
@@ -97,7 +112,7 @@ impl Handle {
         let (done, waiting) = bounded(0);
         if !os::is_forked() && self.orders.as_ref().is_some_and(|orders| orders.send(order(done)).is_ok()) {
             self.live.keeper.unpark();
-            let _ = waiting.recv();
+            select! { recv(waiting) -> _ => {}, recv(self.ended) -> _ => {} }
         }
     }
 
@@ -109,6 +124,11 @@ impl Handle {
     /// Offers the client all that has happened until now.
     pub fn flush(&self) {
         self.order(Order::Flush);
+    }
+
+    /// Whether its keeper has ended, or has been given up on.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ended.try_recv().is_err_and(|error| error.is_disconnected())
     }
 
     pub(crate) fn warn(&self, warning: &str) {
@@ -127,9 +147,9 @@ impl Handle {
     pub fn detach(&mut self) {
         self.stop(Stopped::Detached);
         self.orders = None;
-        match self.keeper.take() {
-            Some(keeper) if os::is_forked() => std::mem::forget((keeper, self.live.clone())),
-            Some(keeper) => drop(keeper.join()),
+        match self.supervisor.take() {
+            Some(thread) if os::is_forked() => std::mem::forget((thread, self.live.clone())),
+            Some(thread) => drop(thread.join()),
             None => {}
         }
     }

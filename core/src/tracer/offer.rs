@@ -195,6 +195,7 @@ impl Live {
                     tracer: self,
                     steps: steps.into(),
                     slot: self.slot.0,
+                    stack: self.stack_needed(),
                     saving,
                     only_step,
                     tracking,

@@ -16,7 +16,6 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::{Duration, Instant};
 
 /// Costs are judged over the last `SPANS` spans, which make a second.
@@ -65,6 +64,11 @@ impl Meter {
     pub fn visit(&self, slot: u8) {
         self.serving.store(slot, Relaxed);
         count(&self.visits[usize::from(slot)]);
+    }
+
+    /// The slot of the tracer that the thread is in, or was in last.
+    pub fn serving(&self) -> u8 {
+        self.serving.load(Relaxed)
     }
 
     #[inline]
@@ -131,9 +135,9 @@ impl Span {
         let (mut looks, mut caught, dice) = (0, Vec::new(), RandomState::new());
         while start.elapsed() < length && tracers.iter().any(|tracer| tracer.stopped().is_none()) {
             // An even beat could fall in step with the program's own.
-            thread::sleep(rest.mul_f64(0.5 + f64::from(dice.hash_one(looks) as u8) / 256.0));
+            os::sleep(rest.mul_f64(0.5 + f64::from(dice.hash_one(looks) as u8) / 256.0));
             let inside = threads::all().enumerate().filter(|(_, thread)| thread.is_in_event());
-            caught.extend(inside.map(|(index, thread)| (index, thread.meter.serving.load(Relaxed))));
+            caught.extend(inside.map(|(index, thread)| (index, thread.meter.serving())));
             looks += 1;
         }
         let (length, mut threads) = (start.elapsed(), read_meters(&tracers));

@@ -10,6 +10,7 @@ use crate::options::{Options, Settings, environment_backend_path};
 use crate::pipeline::{Pipeline, StageText, conceal, conceal_in};
 use crate::results::export::{self, Export};
 use crate::results::row::{TableInfo, TableKind};
+use crate::watch::in_backend;
 use crate::{host, os};
 use std::ffi::{CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -21,6 +22,7 @@ use tracetap_abi::raw::{self, TT_FAIL, TT_OK, tt_bytes, tt_setting, tt_setup, tt
 const MOST_KEYS: u32 = 16;
 const MOST_TABLES: usize = 1024;
 const MOST_TASK_WORDS: u32 = 1 << 16;
+const MOST_EXTRA_STACK: usize = os::stack::SPARE_BYTES / 2;
 
 type Create = unsafe extern "C" fn(*mut tt_setup, *mut *mut c_void) -> tt_status;
 
@@ -50,6 +52,7 @@ pub struct Created {
     pub task_words: usize,
     pub keeps_events: bool,
     pub reads: u32,
+    pub extra_stack: usize,
 }
 
 /// `raw` comes first, so a backend's pointer to that is a pointer to this.
@@ -146,8 +149,9 @@ impl Blueprint {
             uid: self.process.uid,
             gid: self.process.gid,
             is_replay: self.process.is_replayed,
+            extra_stack: 0,
         };
-        let name = &self.backends[stage].name;
+        let name: &'static str = &self.backends[stage].name;
         let created = Created {
             instance: ptr::null_mut(),
             tables: Vec::new(),
@@ -155,13 +159,16 @@ impl Blueprint {
             task_words: 0,
             keeps_events: false,
             reads: 0,
+            extra_stack: 0,
         };
         let mut lent = Lent { raw, blueprint: self, stage, created, failure: None, misuse: None };
         let mut instance = ptr::null_mut();
         // SAFETY: the setup, and all that it points to, outlives the call.
-        let status = create.map_or(TT_OK, |create| unsafe { create((&raw mut lent).cast(), &mut instance) });
-        let greedy =
-            (lent.raw.task_words > MOST_TASK_WORDS).then_some("it asked for too much state for each task");
+        let call = |create: Create| unsafe { create((&raw mut lent).cast(), &mut instance) };
+        let status = in_backend(name, "create", || create.map_or(TT_OK, call));
+        let greedy = (lent.raw.task_words > MOST_TASK_WORDS)
+            .then_some("it asked for too much state for each task")
+            .or((lent.raw.extra_stack > MOST_EXTRA_STACK).then_some("it asked for too much stack"));
         let failure = lent.failure.map(|why| conceal_in(why, &lent.blueprint.pipeline.stages[stage].options));
         match (status, failure, lent.misuse.or(greedy)) {
             (TT_OK, _, None) => Ok(Created {
@@ -169,6 +176,7 @@ impl Blueprint {
                 task_words: lent.raw.task_words as usize,
                 keeps_events: lent.raw.keeps_events,
                 reads: lent.raw.reads,
+                extra_stack: lent.raw.extra_stack,
                 ..lent.created
             }),
             (TT_OK, _, Some(misuse)) => Err(format!("{name}: {misuse}").into()),

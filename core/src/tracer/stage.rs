@@ -6,6 +6,7 @@ use crate::description::Description;
 use crate::event::route::Step;
 use crate::loader::Backend;
 use crate::probe::Probe;
+use crate::watch::{in_backend, watched};
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr;
@@ -23,6 +24,8 @@ pub struct Stage {
     pub reads: u32,
     /// No event goes past it.
     pub keeps_events: bool,
+    /// The stack that it takes beyond any backend's share.
+    pub extra_stack: usize,
 }
 
 // SAFETY: the ABI lets any thread use an instance.
@@ -61,6 +64,11 @@ unsafe extern "C" fn fail(offer: *mut tt_offer, message: tt_bytes) {
 }
 
 impl Stage {
+    /// Calls one of its functions off the event path, so that it can be named if it does not return.
+    pub fn call<T>(&self, function: &'static str, call: impl FnOnce() -> T) -> T {
+        in_backend(self.backend.name.as_str(), function, call)
+    }
+
     pub fn selects(&self, probe: &Probe) -> bool {
         self.selections.iter().any(|selection| selection.matches(probe))
     }
@@ -93,8 +101,9 @@ impl Stage {
         };
         let mut lent = Lent { raw, failure: String::new(), test: None };
         // SAFETY: the instance is this backend's, and the offer outlives the call.
-        let status =
-            self.backend.table.probe.map(|ask| unsafe { ask(self.instance, (&raw mut lent).cast()) });
+        let call =
+            || self.backend.table.probe.map(|ask| unsafe { ask(self.instance, (&raw mut lent).cast()) });
+        let status = self.call("probe", call);
         if status.is_some_and(|status| status != raw::TT_OK) {
             return Err(Some(lent.failure)
                 .filter(|why| !why.is_empty())
@@ -119,6 +128,7 @@ impl Stage {
         let Some(create) = self.backend.table.thread_create else { return Some([ptr::null_mut(); 2]) };
         // SAFETY: the instance is this backend's.
         let create = || Some(unsafe { create(self.instance) }).filter(|state| !state.is_null());
+        let create = || self.call("thread_create", create);
         let first = create()?;
         Some([first, if self.backend.table.collect.is_some() { create()? } else { first }])
     }
@@ -131,16 +141,20 @@ impl Stage {
             states.into_iter().filter_map(|state| self.backend.table.thread_destroy.zip(state))
         {
             // SAFETY: the caller's promise.
-            unsafe { destroy(self.instance, state) };
+            self.call("thread_destroy", || unsafe { destroy(self.instance, state) });
         }
     }
 }
 
 impl Drop for Stage {
+    /// Whoever lets go of a tracer last does this, and may be one of the program's threads. If there is no thread
+    /// to do it on, the instance is leaked.
     fn drop(&mut self) {
-        if let Some(destroy) = self.backend.table.destroy {
+        let (backend, instance) = (self.backend, self.instance.expose_provenance());
+        if let Some(destroy) = backend.table.destroy {
             // SAFETY: the instance is this backend's, and is not used again.
-            unsafe { destroy(self.instance) };
+            let destroy = move || unsafe { destroy(ptr::with_exposed_provenance_mut(instance)) };
+            let _ = watched(move || in_backend(backend.name.as_str(), "destroy", destroy));
         }
     }
 }

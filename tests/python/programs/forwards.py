@@ -14,13 +14,12 @@ def f(value):
 
 
 def held():
-    """The threads and the files, but for the core's own: its listener and its copy of a backend stay."""
+    """The threads and the files, but for the core's own: its listener and its copies of backends stay."""
     while True:
         with contextlib.suppress(OSError):
-            threads = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
-            files = [os.path.realpath(path) for path in Path("/proc/self/fd").iterdir()]
-            kept = [name for name in threads + files if "tracetap-listen" not in name and "memfd" not in name]
-            return len(kept)
+            threads = [path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")]
+            kept = [name for name in threads if name not in ("tracetap-listen", "tracetap-files")]
+            return len(kept) + len(list(Path("/proc/self/fd").iterdir()))
 
 
 def forward(calls, meanwhile=lambda: None):

@@ -6,7 +6,7 @@ use rmpv::Value;
 use std::fs;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
-use tracetap_core::control::{self, Command, RELEASE, Report};
+use tracetap_core::control::{self, Command, Connection, RELEASE, Report, Socket};
 use tracetap_tests::{Run, Scratch};
 
 fn values(mut bytes: &[u8]) -> Vec<Value> {
@@ -132,7 +132,7 @@ fn a_host_refuses_a_command_or_an_option_that_it_does_not_know() {
     for command in ["later".into(), attach] {
         let (mut ours, theirs) = UnixStream::pair().unwrap();
         ours.write_all(&bytes(&[command])).unwrap();
-        control::serve(theirs, &[], |_| {}).unwrap();
+        control::serve(Connection::open(Socket::new(theirs).unwrap()).unwrap(), &[], |_| {}).unwrap();
         let reports: Vec<Report> = control::messages(ours).collect();
         assert!(matches!(&reports[..], [_, Report::Unreadable { why, .. }] if why.contains("`later`")));
     }

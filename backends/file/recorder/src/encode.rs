@@ -1,7 +1,7 @@
 //! Turns a live event into bytes, cutting its values at a depth and a size.
 
 use std::mem::MaybeUninit;
-use tracetap_abi::{Event, Kind, Value};
+use tracetap_abi::{Batch, Event, Kind, Value};
 use tracetap_format::value::{Mark, Name, Writer};
 
 const CACHED_NAMES: usize = 256;
@@ -34,10 +34,19 @@ fn slot([_, bits]: [u64; 2]) -> usize {
     (bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % CACHED_NAMES
 }
 
+#[cold]
+#[inline(never)]
+fn new_batch() -> Box<Batch> {
+    Box::default()
+}
+
 /// One thread's working space.
 pub struct Encoder {
     names: Box<[Cached; CACHED_NAMES]>,
     text: Box<[u8; LONGEST_STACK]>,
+    /// One for each level of nesting that has been met, and is not being encoded.
+    #[expect(clippy::vec_box, reason = "one is taken out without being copied to the stack")]
+    batches: Vec<Box<Batch>>,
     /// The position past which values are cut.
     limit: usize,
 }
@@ -46,11 +55,19 @@ impl Default for Encoder {
     fn default() -> Self {
         let names =
             Box::new([Cached { identity: [0; 2], length: 0, bytes: [0; LONGEST_CACHED] }; CACHED_NAMES]);
-        Self { names, text: Box::new([0; LONGEST_STACK]), limit: 0 }
+        Self { names, text: Box::new([0; LONGEST_STACK]), batches: Vec::new(), limit: 0 }
     }
 }
 
 impl Limits {
+    /// The depth by default, which fits in any backend's share of the stack.
+    pub const DEPTH: u32 = 16;
+
+    /// The stack that any further levels take.
+    pub fn extra_stack(self) -> usize {
+        self.depth.saturating_sub(Self::DEPTH) as usize * 256
+    }
+
     /// The most bytes that an event can take. Its arguments, and its fields, may each pass their limit
     /// by one name, by the marks of each level, and by the numbers and field names that follow.
     #[inline]
@@ -145,7 +162,8 @@ impl Encoder {
             out.mark(if value.kind() == Kind::Map { Mark::Map } else { Mark::Tuple });
             length += 1;
         }
-        for element in &mut event.elements(value) {
+        let mut batch = self.batches.pop().unwrap_or_else(new_batch);
+        for element in &mut event.elements_in(value, &mut batch) {
             length += 1;
             if depth == 0 || out.at >= self.limit {
                 out.mark(Mark::Cut);
@@ -157,6 +175,7 @@ impl Encoder {
             }
             self.value(out, event, element, depth - 1);
         }
+        self.batches.push(batch);
         out.close(array, length);
         out.at
     }

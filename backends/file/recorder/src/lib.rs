@@ -60,7 +60,7 @@ impl Options {
         let arguments = |text: &str| ["all", "none"].contains(&text).then(|| text == "all");
         let limits = Limits {
             arguments: setup.parse_with("args", "all or none", arguments)?.unwrap_or(true),
-            depth: setup.parse_with("depth", "a number from 1 to 64", depth)?.unwrap_or(16),
+            depth: setup.parse_with("depth", "a number from 1 to 64", depth)?.unwrap_or(Limits::DEPTH),
             size: setup.parse_with("size", "a size from 64 to 32k", within(64, 32 << 10))?.unwrap_or(4096)
                 as usize,
         };
@@ -93,14 +93,16 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Makes the writing thread, which runs `write` once the tracer has really started.
-    pub fn start(
+    /// Makes the writing thread. That runs `open` now, and what it returns once the tracer has really started. No
+    /// other thread may touch the descriptors that they open.
+    pub fn start<W: FnOnce(Feed)>(
         setup: &mut Setup,
         Options { limits, compression, buffer }: Options,
         thread_name: &str,
-        write: impl FnOnce(Feed) + Send + 'static,
+        open: impl FnOnce() -> Result<W> + Send + 'static,
     ) -> Result<Self> {
         setup.keeps_events();
+        setup.extra_stack(limits.extra_stack());
         let header = Header {
             pipeline: setup.pipeline().into(),
             language: setup.language().into(),
@@ -119,7 +121,7 @@ impl Recorder {
         };
         let (inbox, queue) = queue::new(buffer);
         let (feed, news) = Feed::new(inbox, header, compression);
-        let writer = Writer::start(thread_name, feed, news, write)?;
+        let writer = Writer::start(thread_name, feed, news, open)?;
         Ok(Self {
             limits,
             start_time: setup.start_time(),

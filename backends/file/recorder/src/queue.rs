@@ -3,7 +3,7 @@
 //! Nobody ever blocks on these channels, so sending on one takes no lock. The writer is woken by
 //! `unpark`.
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::thread::Thread;
@@ -64,6 +64,14 @@ pub fn new(memory: usize) -> (Inbox, impl FnOnce(Thread) -> Queue) {
     })
 }
 
+/// `None` if the program is at its limit of memory.
+fn new_buffer() -> Option<BytesMut> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(BUFFER).ok()?;
+    bytes.resize(BUFFER, 0);
+    Some(Bytes::from(bytes).into())
+}
+
 impl Inbox {
     /// Sends a written parcel's buffer round again. Its earlier parts have come, and gone, before it.
     pub fn recycle(&self, Parcel { mut bytes, is_last, .. }: Parcel) {
@@ -117,7 +125,7 @@ impl Queue {
                 .fetch_update(Relaxed, Relaxed, |made| (made < self.most_buffers).then_some(made + 1))
                 .is_ok()
         };
-        self.empty.try_recv().ok().or_else(|| may_make().then(|| BytesMut::zeroed(BUFFER)))
+        self.empty.try_recv().ok().or_else(|| may_make().then(new_buffer).flatten())
     }
 
     /// Sends what a thread has so far. The thread keeps the rest of its buffer unless the writer is

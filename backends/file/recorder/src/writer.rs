@@ -4,9 +4,9 @@
 use crate::feed::{Feed, News, Notice, Span};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::thread::{self, JoinHandle, Thread};
+use std::thread::{JoinHandle, Thread};
 use std::time::{Duration, Instant};
-use tracetap_abi::{Event, Probe, Result};
+use tracetap_abi::{Event, Probe, Result, threads};
 
 /// How long a thread that has been abandoned is given to notice.
 const PARTING: Duration = Duration::from_millis(500);
@@ -37,17 +37,23 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn start(
+    /// The thread is isolated, so its descriptors are out of the program's reach.
+    pub fn start<W: FnOnce(Feed)>(
         name: &str,
         mut feed: Feed,
         news: News,
-        write: impl FnOnce(Feed) + Send + 'static,
+        open: impl FnOnce() -> Result<W> + Send + 'static,
     ) -> Result<Self> {
-        let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            if feed.await_start() {
-                write(feed);
+        let (opened, has_opened) = crossbeam_channel::bounded(1);
+        let thread = threads::spawn_isolated(name, move || match open() {
+            Ok(write) => {
+                if opened.send(Ok(())).is_ok() && feed.await_start() {
+                    write(feed);
+                }
             }
+            Err(error) => _ = opened.send(Err(error.to_string())),
         })?;
+        has_opened.recv()??;
         Ok(Self { news, thread, reported: 0.into() })
     }
 
@@ -105,7 +111,7 @@ impl Writer {
             if done(released) || has_ended || since.elapsed() > limit {
                 return done(released);
             }
-            thread::sleep(Duration::from_micros(200));
+            threads::sleep(Duration::from_micros(200));
         }
     }
 
@@ -130,6 +136,8 @@ impl Writer {
         meanwhile: impl Fn(),
     ) -> Account {
         let start = Instant::now();
+        // Asking the core shows it that the keeper is not stuck, however long a slow disk takes.
+        let meanwhile = || (event.dropped(), meanwhile());
         let is_drained = |released| {
             meanwhile();
             released == sent

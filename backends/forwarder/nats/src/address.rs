@@ -87,11 +87,16 @@ fn certificates(name: &str, pem: &str) -> Result<Vec<CertificateDer<'static>>> {
     Ok(found.ok().filter(|all| !all.is_empty()).ok_or(format!("{name}: it has no certificate in PEM"))?)
 }
 
+/// The certificates that this machine trusts.
+pub fn system_authorities() -> Result<Vec<CertificateDer<'static>>> {
+    Ok(tracetap_abi::threads::isolated(|| Ok(rustls_native_certs::load_native_certs().certs))?)
+}
+
 fn tls(credentials: &Credentials) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match &credentials.ca {
         Some(pem) => certificates("ca", pem)?,
-        None => rustls_native_certs::load_native_certs().certs,
+        None => system_authorities()?,
     });
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build")]
     let provider = ring::default_provider();

@@ -38,7 +38,8 @@ pub enum Outcome {
 
 pub struct Publisher {
     session: Session,
-    runtime: Runtime,
+    /// It has descriptors, so it is made by the thread that publishes.
+    runtime: Option<Runtime>,
 }
 
 struct Session {
@@ -55,7 +56,15 @@ struct Connection {
 }
 
 /// Runs some work, unless it is given up first.
-fn run<T>(runtime: &Runtime, give_up: &dyn Fn() -> bool, work: impl Future<Output = Result<T>>) -> Result<T> {
+fn run<T>(
+    runtime: &mut Option<Runtime>,
+    give_up: &dyn Fn() -> bool,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let runtime = match runtime {
+        Some(runtime) => runtime,
+        None => runtime.insert(link::runtime()?),
+    };
     let watch = async {
         while !give_up() {
             tokio::time::sleep(GLANCE).await;
@@ -71,19 +80,16 @@ fn run<T>(runtime: &Runtime, give_up: &dyn Fn() -> bool, work: impl Future<Outpu
 
 impl Publisher {
     /// No other trace may have the same `trace_id`. Nothing is connected yet.
-    pub fn new(address: Address, node: &str, trace_id: u128) -> Result<Self> {
+    pub fn new(address: Address, node: &str, trace_id: u128) -> Self {
         let token: String = node.chars().take(128).map(|c| if is_plain(c) { c } else { '_' }).collect();
         let subject = address.subject(if token.is_empty() { "_" } else { &token });
-        Ok(Self {
-            session: Session { address, subject, trace_id, connection: None },
-            runtime: link::runtime()?,
-        })
+        Self { session: Session { address, subject, trace_id, connection: None }, runtime: None }
     }
 
     /// The most bytes that the server takes in a part. It connects, or lets the client answer the
     /// server's pings.
     pub fn room(&mut self, give_up: &dyn Fn() -> bool) -> Result<usize> {
-        run(&self.runtime, give_up, async {
+        run(&mut self.runtime, give_up, async {
             tokio::task::yield_now().await;
             let connection = Connection::kept(&mut self.session.connection, &self.session.address).await?;
             Ok(connection.link.client.max_payload().saturating_sub(HEADER_BYTES))
@@ -98,7 +104,7 @@ impl Publisher {
         give_up: &dyn Fn() -> bool,
         settle: &mut dyn FnMut(Part, Outcome),
     ) -> Result {
-        run(&self.runtime, give_up, async {
+        run(&mut self.runtime, give_up, async {
             // To publish first lets a user who may do nothing else get on at once.
             let Err(error) = self.session.publish(parts, settle).await else { return Ok(()) };
             match self.session.make_stream().await? {
@@ -112,7 +118,7 @@ impl Publisher {
 impl Drop for Publisher {
     /// A subscription ends itself by a task.
     fn drop(&mut self) {
-        let _context = self.runtime.enter();
+        let _context = self.runtime.as_ref().map(Runtime::enter);
         self.session.connection = None;
     }
 }

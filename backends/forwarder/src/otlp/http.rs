@@ -9,11 +9,14 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use tracetap_abi::Result;
-use tracetap_nats::unmarked;
+use tracetap_nats::{system_authorities, unmarked};
 use ureq::Agent;
+use ureq::config::Config;
 use ureq::http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use ureq::http::{HeaderMap, HeaderValue, Uri};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout, time};
 use url::{Position, Url};
 
 /// The only statuses after which a request may be sent again.
@@ -31,6 +34,22 @@ pub struct Tls {
     pub key: Option<String>,
 }
 
+/// Looks a name up on the forwarder's own thread. ureq would start another for each, and panic if it could not.
+#[derive(Debug, Default)]
+struct InPlace(DefaultResolver);
+
+impl Resolver for InPlace {
+    fn resolve(
+        &self,
+        uri: &Uri,
+        config: &Config,
+        timeout: NextTimeout,
+    ) -> std::result::Result<ResolvedSocketAddrs, ureq::Error> {
+        self.0.resolve(uri, config, NextTimeout { after: time::Duration::NotHappening, ..timeout })
+    }
+}
+
+#[derive(Clone)]
 pub struct Endpoint {
     agent: Agent,
     uri: Uri,
@@ -62,7 +81,7 @@ impl Tls {
         };
         let roots = match &self.ca {
             Some(pem) => certificates(pem, "the file of authorities")?,
-            None => rustls_native_certs::load_native_certs().certs,
+            None => system_authorities()?,
         };
         let client = match (&self.cert, &self.key) {
             (None, None) => None,
@@ -110,7 +129,12 @@ impl Endpoint {
             .tls_config(tls.map(Tls::configure).transpose()?.unwrap_or_default());
         let uri =
             url[..Position::AfterQuery].parse().map_err(|error| format!("the collector's URL: {error}"))?;
-        Ok(Self { agent: config.build().new_agent(), uri, headers, compresses })
+        Ok(Self {
+            agent: Agent::with_parts(config.build(), DefaultConnector::new(), InPlace::default()),
+            uri,
+            headers,
+            compresses,
+        })
     }
 
     /// After a failure the same request is to be sent again.

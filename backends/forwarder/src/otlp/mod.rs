@@ -18,8 +18,8 @@ use http::{Answer, Endpoint};
 use metrics::{Period, Reading};
 use outbox::{Outbox, Request};
 use settings::{Settings, Signal};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 use tracetap_abi::{Event, OptionInfo, Results, RowFate, Setup};
 
@@ -40,8 +40,8 @@ const PERSEVERANCE: Duration = Duration::from_secs(300);
 
 /// The account of the metrics, which the keeper gives. That of the events is the recorder's.
 pub struct Ledger {
-    /// By [`Signal`]. The keeper closes them, since the forwarder's thread may be waiting for an answer.
-    endpoints: [Endpoint; 3],
+    /// It is dropped when the tracer ends. See [`Exporter::close_at_the_end`].
+    running: Mutex<Option<mpsc::Sender<()>>>,
     results: Results,
     /// Sums of the rows' counts: those that readings have taken away, and those that the collector has.
     taken: AtomicU64,
@@ -58,7 +58,7 @@ impl Ledger {
 
     /// Counts as dropped what the collector has never had, and returns how many points it has accepted.
     pub fn finish(&self, event: &Event) -> u64 {
-        self.endpoints.iter().for_each(Endpoint::close);
+        drop(self.running.lock().map(|mut running| running.take()));
         self.collect(event);
         let mut counted = 0;
         self.results.read(|_, row| {
@@ -74,6 +74,10 @@ impl Ledger {
 
 struct Exporter {
     place: String,
+    /// By [`Signal`].
+    endpoints: [Endpoint; 3],
+    /// `None` once a thread is waiting on it.
+    ended: Option<mpsc::Receiver<()>>,
     outbox: Outbox,
     events: Events,
     last_closing: Instant,
@@ -103,11 +107,20 @@ pub fn open(setup: &mut Setup) -> tracetap_abi::Result<Option<Opened>> {
     }
     let Settings { endpoints, place, resource, prefix, interval, is_delta } = Settings::read(setup, url)?;
     let (taken, delivered, points, rejected) = Default::default();
-    let ledger =
-        Arc::new(Ledger { endpoints, results: Results::open(setup)?, taken, delivered, points, rejected });
+    let (running, ended) = mpsc::channel();
+    let ledger = Arc::new(Ledger {
+        running: Some(running).into(),
+        results: Results::open(setup)?,
+        taken,
+        delivered,
+        points,
+        rejected,
+    });
     let start = setup.start_wall_time();
     let exporter = Exporter {
         place: place.clone(),
+        endpoints,
+        ended: Some(ended),
         outbox: Outbox::new(resource, setup.pipeline()),
         events: Events::new(setup.start_time(), start),
         last_closing: Instant::now(),
@@ -124,6 +137,7 @@ pub fn open(setup: &mut Setup) -> tracetap_abi::Result<Option<Opened>> {
 
 impl Receiver for Exporter {
     fn deliver(&mut self, post: &mut Post) -> Result<(), Failure> {
+        self.close_at_the_end();
         self.send_waiting(post)?;
         self.events.learn(post.probes());
         let idle_at = post.parcels().is_empty().then(|| post.time());
@@ -149,6 +163,17 @@ impl Receiver for Exporter {
 }
 
 impl Exporter {
+    /// When the tracer ends, the forwarder's thread may be waiting for an answer. The keeper cannot reach its
+    /// descriptors, so a thread that shares them ends the request. With none, the request's timeout does.
+    fn close_at_the_end(&mut self) {
+        let Some(ended) = self.ended.take() else { return };
+        let endpoints = self.endpoints.clone();
+        let _ = tracetap_abi::threads::spawn("tracetap-close", move || {
+            let _ = ended.recv();
+            endpoints.iter().for_each(Endpoint::close);
+        });
+    }
+
     fn read(&mut self, post: &Post) {
         let Period { start, end, is_delta } = self.period;
         let now = post.header().start_wall_time + post.time();
@@ -184,7 +209,7 @@ impl Exporter {
             if post.is_abandoned() {
                 return Err("the tracer has ended".into());
             }
-            match self.ledger.endpoints[request.signal as usize].send(&request.body) {
+            match self.endpoints[request.signal as usize].send(&request.body) {
                 Ok(answer) => self.settle(&request, answer, post),
                 Err(failure) if request.made.elapsed() > PERSEVERANCE => {
                     self.settle(&request, Answer::Refused(failure.why), post)

@@ -76,7 +76,7 @@ impl Given {
     }
 
     fn file(self) -> Result<String> {
-        std::fs::read_to_string(&self.value)
+        crate::read_text(self.value.as_ref())
             .or_else(|error| self.refuse(&format!("cannot read the file: {error}")))
     }
 
@@ -208,7 +208,7 @@ fn resource(setup: &Setup) -> Result<Vec<KeyValue>> {
         _ => format!("unknown_service:{}", setup.program()),
     };
     // A recording knows its machine only by the node's name.
-    let here = std::fs::read_to_string("/proc/sys/kernel/hostname").ok().filter(|_| !setup.is_replay());
+    let here = crate::read_text("/proc/sys/kernel/hostname".as_ref()).ok().filter(|_| !setup.is_replay());
     let host = here.as_deref().or(node.rsplit('@').next()).unwrap_or_default().trim_end().to_string();
     let defaults = [
         ("service.name", service),

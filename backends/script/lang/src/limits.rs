@@ -4,6 +4,9 @@
 pub const SOURCE_BYTES: usize = 1 << 20;
 /// Levels of expressions and statements inside one another. Every pass recurses this deep.
 pub const NESTING: usize = 128;
+/// The levels that fit in any backend's share of a traced thread's stack, and the bytes for each further one.
+pub const FREE_LEVELS: usize = 6;
+pub const STACK_A_LEVEL: usize = 1 << 10;
 /// Operands and operators in a program, once its inlines are expanded.
 pub const NODES: usize = 200_000;
 /// Probe descriptions in a program.

@@ -14,8 +14,8 @@ use crate::results::{Attached, Batch};
 use crate::tracer::Client;
 use crate::tracer::live::Live;
 use crate::tracer::setup::Blueprint;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 
 /// Buffers and tables that the user has not sized: there is no traced program to spare.
 const ROOM: usize = 256 << 20;
@@ -37,9 +37,9 @@ pub struct Replay {
     deadline: Option<u64>,
 }
 
-impl Client for Vec<Batch> {
+impl Client for mpsc::Sender<Batch> {
     fn receive(&mut self, batch: &mut Batch) {
-        self.push(std::mem::take(batch));
+        let _ = self.send(std::mem::take(batch));
     }
 }
 
@@ -55,7 +55,8 @@ impl Replay {
         }
         let live = Arc::new(Live::create(blueprint)?);
         // SAFETY: the keeper never leaves this struct, which holds the tracer for longer.
-        let mut keeper = Keeper::new(unsafe { &*Arc::as_ptr(&live) }, seat.0, live.own_routes());
+        let mut keeper =
+            Keeper::new(unsafe { &*Arc::as_ptr(&live) }, seat.0, live.own_routes(), Arc::default());
         keeper.time = Some(time);
         let nanos = |span: std::time::Duration| span.as_nanos().try_into().unwrap_or(u64::MAX);
         let tick = |(route, period)| (time.saturating_add(nanos(period)), route, nanos(period));
@@ -106,7 +107,7 @@ impl Replay {
     pub fn read(&mut self, time: u64) -> Batch {
         self.keeper.time = Some(time);
         self.keeper.read();
-        std::mem::take(&mut self.keeper.batch)
+        std::mem::take(&mut self.keeper.outbox().batch)
     }
 
     /// Frees the state of the tasks that the host says have ended.
@@ -118,11 +119,12 @@ impl Replay {
 
     /// Fires `END`, and gives its last batches. If it has stopped already, that reason stands.
     pub fn finish(mut self, time: u64, why: Stopped) -> Vec<Batch> {
-        let mut batches = Vec::new();
+        let (client, batches) = mpsc::channel();
+        self.keeper.outbox().client = Some(Box::new(client));
         self.keeper.time = Some(time);
         self.live.stop(why);
-        self.keeper.finish(&mut batches);
-        batches
+        self.keeper.finish();
+        batches.try_iter().collect()
     }
 }
 

@@ -29,7 +29,12 @@ struct Erlang {
 pub fn install(folder: Term) -> bool {
     let env = folder.env;
     let backend_folder = OsStr::from_bytes(folder.as_bytes().unwrap_or_default()).into();
-    host::install(HOST.get_or_init(|| Erlang { backend_folder }));
+    let erlang = HOST.get_or_init(|| Erlang { backend_folder });
+    host::install(erlang);
+    // A guest has no folder, and its library's file is deleted as soon as it has been loaded.
+    if !erlang.backend_folder.is_dir() {
+        host::keep_own_file();
+    }
     let hooks = HOOKS.iter().map(|hook| (hook.0, hook.1, hook.2));
     let watched = hooks.chain(TAPS.iter().map(|tap| (tap.module, tap.name, tap.arity)));
     let record = |(module, name, arity)| {

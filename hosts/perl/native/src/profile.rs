@@ -10,18 +10,15 @@ use crate::process::shared;
 use crate::shim::Name;
 use std::collections::HashMap;
 use std::fs::File;
-use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+use tracetap_abi::threads::Guarded;
 use tracetap_core::host;
 use tracetap_core::probe::Probe;
 
 /// However slow the rate, the ticker notices this soon that it has changed.
 const LONGEST_TICK: Duration = Duration::from_millis(10);
-/// Our descriptors start here, clear of those that a program closes in order to open them again.
-const HIGH_DESCRIPTOR: i32 = 200;
 
 /// For each profile: its period, and the thread's CPU time up to which it has been sampled.
 #[derive(Default)]
@@ -54,50 +51,26 @@ impl Sampling {
 }
 
 /// The kernel's word on one thread.
-struct Status {
-    file: ManuallyDrop<File>,
-    identity: (u64, u64),
-}
-
-fn identity(file: &File) -> Option<(u64, u64)> {
-    file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
-}
+struct Status(Guarded<File>);
 
 impl Status {
     fn open(thread: i32) -> Option<Self> {
-        let low = File::open(format!("/proc/self/task/{thread}/stat")).ok()?;
-        // SAFETY: it takes no pointer, and the new descriptor is ours alone.
-        let file = match unsafe { libc::fcntl(low.as_raw_fd(), libc::F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR) } {
-            // SAFETY: as above.
-            high @ 0.. => unsafe { File::from_raw_fd(high) },
-            _ => low,
-        };
-        Some(Self { identity: identity(&file)?, file: ManuallyDrop::new(file) })
+        File::open(format!("/proc/self/task/{thread}/stat")).and_then(Guarded::new).ok().map(Self)
     }
 
     /// The state is the letter after the thread's name, which is in brackets.
     fn is_running(&self) -> Option<bool> {
         let mut line = [0; 48];
-        let length = self.file.read_at(&mut line, 0).ok()?;
+        let length = self.0.get().ok()?.read_at(&mut line, 0).ok()?;
         let end = line[..length].iter().rposition(|byte| *byte == b')')?;
         Some(*line.get(end + 2)? == b'R')
-    }
-}
-
-impl Drop for Status {
-    /// A program that closes every descriptor may have another file under this number by now.
-    fn drop(&mut self) {
-        if identity(&self.file) == Some(self.identity) {
-            // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.file) };
-        }
     }
 }
 
 fn tick() {
     let mut statuses = HashMap::<i32, Option<Status>>::new();
     while let Some(period) = host::profiles().into_iter().map(|(_, period)| period).min() {
-        std::thread::sleep(period.min(LONGEST_TICK));
+        host::sleep(period.min(LONGEST_TICK));
         let interpreters = shared().interpreters.clone();
         statuses.retain(|thread, _| interpreters.iter().any(|other| other.thread.load(Relaxed) == *thread));
         for interpreter in interpreters {
@@ -118,7 +91,7 @@ pub fn start_ticker() {
     if host::profiles().is_empty() || std::mem::replace(&mut shared().has_ticker, true) {
         return;
     }
-    if let Err(error) = host::spawn("tracetap-ticker", tick) {
+    if let Err(error) = host::spawn_isolated("tracetap-ticker", tick) {
         shared().has_ticker = false;
         crate::host::fail_all(&format!("cannot start the thread that times samples: {error}"));
     }

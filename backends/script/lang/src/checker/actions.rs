@@ -78,11 +78,11 @@ impl<'t> Checker<'t> {
             let kind = if let Statement::If { then, otherwise, .. } = statement {
                 run = Run { speculating: run.speculating, ..Run::default() };
                 let condition = self.condition(expr)?;
-                ActionKind::If(
-                    condition,
-                    self.block(then, run.speculating)?,
-                    self.block(otherwise, run.speculating)?,
-                )
+                self.if_depth += 1;
+                self.program.layout.if_nesting = self.program.layout.if_nesting.max(self.if_depth);
+                let [then, otherwise] = [then, otherwise].map(|block| self.block(block, run.speculating));
+                self.if_depth -= 1;
+                ActionKind::If(condition, then?, otherwise?)
             } else {
                 self.action(expr)?
             };

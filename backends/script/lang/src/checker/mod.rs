@@ -39,6 +39,7 @@ struct Checker<'t> {
     argument_names: HashMap<&'t str, usize>,
     next_enumerator: i64,
     depth: usize,
+    if_depth: usize,
     nodes: usize,
 }
 
@@ -68,6 +69,7 @@ pub(crate) fn check(script: &Script, tree: &Tree, options: Options) -> Result<Pr
         argument_names: HashMap::new(),
         next_enumerator: 0,
         depth: 0,
+        if_depth: 0,
         nodes: 0,
     };
     for item in &tree.items {
@@ -141,6 +143,7 @@ impl<'t> Checker<'t> {
             return too_deep(expr.span);
         }
         self.depth += 1;
+        self.program.layout.nesting = self.program.layout.nesting.max(self.depth);
         let typed = self.expr_of_kind(&expr.kind, expr.span);
         self.depth -= 1;
         typed.map(|typed| Typed { span: expr.span, ..typed })

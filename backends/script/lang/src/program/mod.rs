@@ -13,7 +13,7 @@ pub(crate) use tree::*;
 use crate::diagnostic::Span;
 use crate::options::Options;
 use crate::types::Type;
-use crate::{Process, Reads, Source};
+use crate::{Process, Reads, Source, limits};
 use format::Format;
 
 /// A script that has been accepted.
@@ -52,6 +52,12 @@ impl Program {
     /// The words that it keeps for each task.
     pub fn task_words(&self) -> usize {
         self.layout.task_words
+    }
+
+    /// The stack that a firing may take beyond any backend's share, since evaluation recurses.
+    pub fn extra_stack(&self) -> usize {
+        let levels = self.layout.nesting + self.layout.if_nesting;
+        levels.saturating_sub(limits::FREE_LEVELS) * limits::STACK_A_LEVEL
     }
 
     /// Whether it calls `pass()`.
@@ -116,6 +122,9 @@ pub(crate) struct Layout {
     /// If there are `self->` arrays, the first of the task's two words about them.
     pub task_arrays: Option<usize>,
     pub speculates: bool,
+    /// The most levels of expressions inside one another, and of `if` statements.
+    pub nesting: usize,
+    pub if_nesting: usize,
 }
 
 /// An aggregation.

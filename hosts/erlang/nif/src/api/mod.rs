@@ -16,7 +16,6 @@ use options::Given;
 use printer::Printer;
 use results::{row_term, summary_term};
 use std::collections::BTreeMap;
-use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use tracetap_core::control::{self, Parting, Start};
@@ -150,14 +149,10 @@ fn detach(number: Term) -> Result<Owned, Error> {
 
 /// Serves the command that started this VM. If that has gone, the program runs untraced.
 fn connect(warnings: Term, start: impl Fn(&'static str)) {
-    let Some(stream) =
-        std::env::var_os(control::SOCKET_VARIABLE).and_then(|path| UnixStream::connect(path).ok())
-    else {
-        return start("proceed");
-    };
+    let Some(connection) = control::starter() else { return start("proceed") };
     let warnings: Vec<_> = warnings.list().filter_map(Term::to_text).collect();
     let _interrupts = crate::interrupts::Ignored::begin();
-    match control::serve(stream, &warnings, |decision| {
+    match control::serve(connection, &warnings, |decision| {
         start(if decision == Start::Proceed { "proceed" } else { "abandon" })
     }) {
         Ok(Parting::HungUp) => {}

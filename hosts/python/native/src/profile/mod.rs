@@ -38,8 +38,8 @@ pub fn arm(_: Gil) {
     for (probe, period) in host::profiles() {
         let mut sampled = lock(&SAMPLED);
         if !sampled.contains(&probe.id()) {
-            match memory::check().and_then(|()| host::spawn("tracetap-sample", move || sample(probe, period)))
-            {
+            let start = |threads| host::spawn("tracetap-sample", move || sample(threads, probe, period));
+            match memory::check().and_then(|()| Threads::new()).and_then(start) {
                 Ok(_) => _ = sampled.insert(probe.id()),
                 Err(error) => crate::armer::warn(
                     |description| description.matches(probe),
@@ -55,12 +55,12 @@ fn goes_on(probe: &Probe) -> bool {
     probe.is_wanted() || !sampled.remove(&probe.id())
 }
 
-fn sample(probe: &'static Probe, period: Duration) {
-    let (mut threads, mut reader, mut due) = (Threads::new(), Reader::default(), Instant::now());
+fn sample(mut threads: Threads, probe: &'static Probe, period: Duration) {
+    let (mut reader, mut due) = (Reader::default(), Instant::now());
     let nanoseconds = period.as_nanos() as u64;
     while goes_on(probe) {
         due = (due + period).max(Instant::now());
-        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        host::sleep(due.saturating_duration_since(Instant::now()));
         for thread in threads.running(nanoseconds) {
             let count = (thread.credit / nanoseconds).min(MOST_AT_ONCE);
             let is_read = (0..ATTEMPTS).any(|_| reader.read(thread.state).is_some());

@@ -6,7 +6,8 @@ use super::memory::{self, Fields};
 use crate::python::layout::{THREAD_NEXT, layout};
 use crate::python::sys;
 use std::time::{Duration, Instant};
-use std::{fs, iter, mem};
+use std::{fs, io, iter, mem};
+use tracetap_core::host::Isolated;
 
 /// How often the list is read, when no thread has been seen to start.
 const REFRESH: Duration = Duration::from_millis(50);
@@ -25,6 +26,8 @@ pub struct Threads {
     all: Vec<Thread>,
     first: usize,
     listed: Option<Instant>,
+    /// Where files are read. The sampler itself calls backends, so it shares the program's descriptors.
+    files: Isolated<()>,
 }
 
 /// Nanoseconds; `None` if the thread has ended.
@@ -48,15 +51,16 @@ impl Thread {
     }
 
     /// It may be off its processor only because the sampler is on it.
-    fn is_runnable(&self) -> bool {
-        let status = fs::read(format!("/proc/self/task/{}/stat", self.native_id)).unwrap_or_default();
+    fn is_runnable(&self, files: &Isolated<()>) -> bool {
+        let path = format!("/proc/self/task/{}/stat", self.native_id);
+        let status = files.with(|()| fs::read(path)).unwrap_or_default();
         status.rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" R"))
     }
 }
 
 impl Threads {
-    pub fn new() -> Self {
-        Self { all: Vec::new(), first: 0, listed: None }
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { all: Vec::new(), first: 0, listed: None, files: Isolated::new("tracetap-io")? })
     }
 
     /// A new thread goes to the front of the interpreter's list, and gets its number a little later.
@@ -94,8 +98,9 @@ impl Threads {
     /// Those that are running now, and have at least this much credit.
     pub fn running(&mut self, credit: u64) -> impl Iterator<Item = &mut Thread> {
         self.refresh();
+        let files = &self.files;
         self.all.iter_mut().filter_map(move |thread| {
-            (thread.earn() && thread.credit >= credit && (thread.earn() || thread.is_runnable()))
+            (thread.earn() && thread.credit >= credit && (thread.earn() || thread.is_runnable(files)))
                 .then_some(thread)
         })
     }

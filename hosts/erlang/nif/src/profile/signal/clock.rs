@@ -9,6 +9,7 @@ use std::ffi::c_int;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 use std::{fs, io, mem, ptr};
+use tracetap_core::host::isolated;
 
 const F_SETSIG: c_int = 10;
 const F_SETOWN_EX: c_int = 15;
@@ -48,10 +49,10 @@ impl Scheduler {
                 .find(|(old, new, _)| unnumbered.starts_with(old) || name.starts_with(new))?;
             Some((name, Self { thread: entry.file_name().to_str()?.parse().ok()?, duty }))
         };
+        let listed =
+            isolated(|| Ok(fs::read_dir("/proc/self/task")?.flatten().filter_map(scheduler).collect()));
         let mut found = BTreeMap::new();
-        for (name, scheduler) in
-            fs::read_dir("/proc/self/task").into_iter().flatten().flatten().filter_map(scheduler)
-        {
+        for (name, scheduler) in listed.unwrap_or_else(|_| Vec::new()) {
             found.entry(name).or_insert(scheduler);
         }
         found.into_values().collect()
@@ -196,7 +197,7 @@ pub fn kernel_tick() -> Duration {
 
 /// Whether a seccomp filter is in force. One may answer a call that it forbids by killing the program.
 pub fn is_filtered() -> bool {
-    let status = fs::read("/proc/self/status").unwrap_or_default();
+    let status = isolated(|| fs::read("/proc/self/status")).unwrap_or_default();
     String::from_utf8_lossy(&status)
         .lines()
         .any(|line| line.strip_prefix("Seccomp:").is_some_and(|mode| mode.trim() != "0"))

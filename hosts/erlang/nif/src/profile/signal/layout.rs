@@ -149,7 +149,7 @@ fn find_shared_code(site: u64, jit: &[Range<u64>], stubs: u32) -> Option<Range<u
 
 /// The executable memory that is no program's or library's file.
 pub fn jit_memory() -> Vec<Range<u64>> {
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let maps = tracetap_core::host::isolated(|| std::fs::read("/proc/self/maps")).unwrap_or_default();
     let mapping = |line: &str| {
         let mut fields = line.split_ascii_whitespace();
         let ((start, end), rights, file) = (fields.next()?.split_once('-')?, fields.next()?, fields.nth(3));

@@ -24,14 +24,15 @@ use crossbeam_channel::{Sender, unbounded};
 use handler::{Handler, RING};
 pub use proof::calibrate;
 use std::time::Duration;
-use tracetap_core::host;
+use tracetap_core::host::{self, Isolated};
 
 /// The rings are read at least this often, so that code is named while it is still loaded.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 /// Sampling ends when it is dropped. The clocks come first, so that they stop before the handler goes.
 pub struct Sampler {
-    clocks: Vec<Clock>,
+    /// `None` once they have been stopped.
+    clocks: Option<Isolated<Vec<Clock>>>,
     handler: Handler,
     code: Code,
     period: Duration,
@@ -50,7 +51,7 @@ impl Sampler {
         let (layout, schedulers) = (proof::find_layout()?, Scheduler::all());
         let (handler, (pauses, orders)) = (Handler::install(layout, &schedulers)?, unbounded());
         let mut sampler = Self {
-            clocks: Vec::new(),
+            clocks: None,
             handler,
             code: Code::default(),
             period: Duration::ZERO,
@@ -81,10 +82,17 @@ impl Sampler {
 
     fn try_clocks(&mut self, kind: Kind, schedulers: &[Scheduler]) -> Result<(), String> {
         let call = if kind == Kind::Perf { "perf_event_open" } else { "timer_create" };
-        self.clocks.clear();
-        let clocks: Result<_, _> =
-            schedulers.iter().map(|scheduler| Clock::open(kind, scheduler.thread)).collect();
-        (self.clocks, self.period) = (clocks.map_err(|error| format!("{call}: {error}"))?, Duration::ZERO);
+        self.clocks = None;
+        let threads: Vec<_> = schedulers.iter().map(|scheduler| scheduler.thread).collect();
+        let open = move |clocks: &mut Vec<Clock>| {
+            threads
+                .into_iter()
+                .try_for_each(|thread| Clock::open(kind, thread).map(|clock| clocks.push(clock)))
+        };
+        let clocks =
+            Isolated::new("tracetap-clocks").map_err(|error| format!("cannot start a thread: {error}"))?;
+        clocks.with(open).map_err(|error| format!("{call}: {error}"))?;
+        (self.clocks, self.period) = (Some(clocks), Duration::ZERO);
         proof::sample_known_calls(self)
     }
 
@@ -94,9 +102,10 @@ impl Sampler {
         }
         self.handler.set_period(period.as_nanos() as u64);
         let _ = self.pauses.send(LONGEST_PAUSE.min(period.saturating_mul(RING as u32 / 4)));
+        let set = move |clocks: &mut Vec<Clock>| clocks.iter().try_for_each(|clock| clock.set(period));
         self.clocks
-            .iter()
-            .try_for_each(|clock| clock.set(period))
+            .as_ref()
+            .map_or(Ok(()), |clocks| clocks.with(set))
             .map_err(|error| format!("cannot set a clock: {error}"))
     }
 
@@ -121,8 +130,8 @@ impl Sampler {
 
     pub fn fire(&mut self) {
         rates::lose(self.drain(|tick, stack| rates::fire(&tick, stack)));
-        if !self.clocks.is_empty() && !self.handler.is_installed() {
-            self.clocks.clear();
+        if self.clocks.is_some() && !self.handler.is_installed() {
+            self.clocks = None;
             super::warn("the profile ends early: something else in the VM has taken SIGURG");
         }
     }

@@ -1,28 +1,29 @@
 //! Finds and loads backends.
 //!
-//! A file is checked before any of its code runs, then loaded from a private copy in memory, once
-//! for each content. So a rebuilt plugin is new code, a plugin overwritten in place cannot crash the
-//! program, and a repeated attach leaks nothing. Nothing is ever unloaded.
+//! A file is checked before any of its code runs, and then [loaded](library) once for each content. So a rebuilt
+//! plugin is new code, and a repeated attach leaks nothing. Nothing is ever unloaded.
 
 #![allow(unsafe_code, reason = "the boundary with the dynamic loader")]
+
+mod library;
+
+pub use library::keep_own_file;
 
 use crate::Options;
 use crate::c::{copy_sized, ended, string};
 use crate::error::{Error, Result, refuse};
-use crate::os::{PerProcess, lock};
+use crate::os::{PerProcess, isolated, lock};
 use crate::text::suggestion;
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use crate::watch::{in_backend, watched};
+use library::ENTRY;
 use object::{Object, ObjectKind, ObjectSegment, ObjectSymbol};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::fd::AsRawFd;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use tracetap_abi::raw::{TT_ABI_VERSION, tt_backend, tt_option, tt_presenter};
 use xxhash_rust::xxh3::xxh3_128;
 
-const ENTRY: &str = "tracetap_backend";
 const LARGEST: u64 = 512 << 20;
 /// A backend called `NAME` is in a file `PREFIX NAME .so`.
 const PREFIXES: [&str; 3] = ["libtracetap_", "lib", ""];
@@ -171,7 +172,7 @@ fn names(directory: &Path, search: &[PathBuf]) -> BTreeSet<String> {
         Some(PREFIXES.iter().find_map(|prefix| file.strip_prefix(prefix))?.strip_suffix(".so")?.into())
     };
     let folders = search.iter().filter_map(|folder| fs::read_dir(directory.join(folder)).ok());
-    folders.flatten().flatten().filter_map(name).collect()
+    isolated(|| Ok(folders.flatten().flatten().filter_map(name).collect())).unwrap_or_default()
 }
 
 fn cannot_load(word: &str, why: Error) -> Error {
@@ -191,7 +192,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     if !metadata.is_file() || metadata.len() > LARGEST {
         refuse!("it is not a regular file of at most {} MB", LARGEST >> 20);
     }
-    Ok(fs::read(path).map_err(unreadable)?)
+    Ok(isolated(|| fs::read(path)).map_err(unreadable)?)
 }
 
 fn loaded(hash: u128) -> Loaded {
@@ -199,20 +200,31 @@ fn loaded(hash: u128) -> Loaded {
 }
 
 fn load(word: &str, image: &[u8]) -> Result<&'static Backend> {
-    check_image(image)?;
-    let loaded = loaded(xxh3_128(image));
+    let (file, hash) = (check_image(image)?, xxh3_128(image));
+    let loaded = loaded(hash);
     if let Some(outcome) = loaded.get() {
         return outcome.clone();
     }
-    // A failure to open is not remembered: the library that it lacked may be installed by next time.
-    let entry = open(image, Path::new(word))?;
-    // SAFETY: a backend is trusted code, and this is the symbol that the ABI gives it.
-    loaded.get_or_init(|| unsafe { adopt(entry()) }).clone()
+    // The kernel knows a USDT probe by its file, so a library that has one is always this process's own copy.
+    let folder =
+        crate::host::installed_backends().filter(|_| file.section_by_name(".note.stapsdt").is_none());
+    let installed =
+        folder.filter(|_| !word.contains('/')).map(|it| it.join(format!("{}{word}.so", PREFIXES[0])));
+    let (name, image) = (Path::new(word).file_name().unwrap_or_default().to_owned(), image.to_vec());
+    let open = move || {
+        in_backend(name.display().to_string(), "start-up code", || {
+            // A failure to open is not remembered: the library that it lacked may be installed by next time.
+            let entry = library::open(&name, image, hash, installed)?;
+            // SAFETY: a backend is trusted code, and this is the symbol that the ABI gives it.
+            loaded.get_or_init(|| unsafe { adopt(entry()) }).clone()
+        })
+    };
+    watched(open)?
 }
 
 /// Refuses what is no backend before its constructors can run, and what is cut short before the
 /// dynamic loader can fault on it.
-fn check_image(image: &[u8]) -> Result {
+fn check_image(image: &[u8]) -> Result<object::File<'_>> {
     if !image.starts_with(&object::elf::ELFMAG) {
         refuse!("it is not a shared library");
     }
@@ -228,47 +240,12 @@ fn check_image(image: &[u8]) -> Result {
     if !exports_entry(&file) {
         refuse!("it is not a tracetap backend: it does not export {ENTRY}()");
     }
-    Ok(())
+    Ok(file)
 }
 
 fn exports_entry(file: &object::File) -> bool {
     file.kind() == ObjectKind::Dynamic
         && file.dynamic_symbols().any(|symbol| symbol.is_definition() && symbol.name() == Ok(ENTRY))
-}
-
-fn open(image: &[u8], path: &Path) -> Result<unsafe extern "C" fn() -> *const tt_backend> {
-    let copy =
-        rustix::fs::memfd_create(path.file_name().unwrap_or_default(), rustix::fs::MemfdFlags::CLOEXEC);
-    let copy = copy
-        .map_err(std::io::Error::from)
-        .map(File::from)
-        // The clone is never in the place of a closed standard stream.
-        .and_then(|mut copy| copy.write_all(image).and_then(|()| copy.try_clone()));
-    let copy = copy.map_err(|error| format!("cannot copy it into memory: {error}"))?;
-    let name = unused_name(&copy);
-    let refused = |error: libloading::Error| error.to_string().replace(&format!("{name}: "), "");
-    // SAFETY: a backend is trusted code, and the ABI gives this symbol this type.
-    unsafe {
-        let library = Library::open(Some(&name), RTLD_NOW | RTLD_LOCAL).map_err(refused)?;
-        let entry = *library.get(ENTRY.as_bytes()).map_err(refused)?;
-        // Debuggers and profilers read a library by its name, so that descriptor stays open.
-        std::mem::forget((library, copy));
-        Ok(entry)
-    }
-}
-
-/// A path to the file. The loader would take it for any library that it knows by the same text, as it does
-/// when a daemon has closed every descriptor and a number has come round again.
-fn unused_name(file: &File) -> String {
-    let mut folder = String::from("/proc/self/fd/");
-    loop {
-        let name = format!("{folder}{}", file.as_raw_fd());
-        // SAFETY: it loads nothing.
-        if unsafe { Library::open(Some(&name), RTLD_NOW | libc::RTLD_NOLOAD) }.is_err() {
-            return name;
-        }
-        folder += "./";
-    }
 }
 
 /// # Safety

@@ -2,15 +2,19 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use rustix::thread::{MembarrierCommand, membarrier};
+mod isolated;
+pub mod stack;
+
+use rustix::thread::MembarrierCommand;
 use std::ffi::{CStr, OsStr, c_void};
+use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::atomic::{Ordering, fence};
-use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
-use std::{io, mem, ptr, thread};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 pub use crate::fork::{PerProcess, is_forked};
+pub use isolated::Isolated;
+pub use tracetap_abi::threads::{isolated, sleep, spawn, spawn_isolated};
 
 /// Nanoseconds on the monotonic clock, which every process on the machine shares.
 #[inline]
@@ -28,40 +32,28 @@ pub fn thread_id() -> u32 {
     rustix::thread::gettid().as_raw_nonzero().get() as u32
 }
 
-/// Whether the kernel will put a barrier in every thread for us, so that they need none of their own.
-pub static HAS_MEMBARRIER: LazyLock<bool> =
-    LazyLock::new(|| membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok());
+/// Has the kernel put a full barrier in each of the process's threads. False if it refuses.
+///
+/// The process must first be registered, which takes some 20 ms. Under gVisor a forked child must be too.
+pub fn membarrier() -> bool {
+    let ask = |command| rustix::thread::membarrier(command).is_ok();
+    ask(MembarrierCommand::PrivateExpedited)
+        || ask(MembarrierCommand::RegisterPrivateExpedited) && ask(MembarrierCommand::PrivateExpedited)
+}
 
-/// The heavy half of a full barrier between this thread and every thread on the event path.
-pub fn barrier_everywhere() {
-    fence(Ordering::SeqCst);
-    // After a successful registration it can fail only for want of kernel memory.
-    while *HAS_MEMBARRIER && membarrier(MembarrierCommand::PrivateExpedited).is_err() {
-        thread::yield_now();
+/// Whether this many more bytes of memory could be had, under the program's limits.
+pub fn has_memory(bytes: usize) -> bool {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the kernel chooses a place that is free, and only that is unmapped.
+    unsafe {
+        let place = libc::mmap(std::ptr::null_mut(), bytes, access, kind, -1, 0);
+        place != libc::MAP_FAILED && (libc::munmap(place, bytes), true).1
     }
-    fence(Ordering::SeqCst);
 }
 
 /// Locks a mutex whose data is whole at every point where a panic could leave it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Starts a thread that takes none of the program's signals, nor do the threads that it starts. A
-/// write to a closed pipe, or past a file size limit, is then an error and not the program's death.
-pub fn spawn<T: Send + 'static>(
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<thread::JoinHandle<T>> {
-    // SAFETY: a zeroed set is valid, both outlive the calls, and the old mask is put back.
-    unsafe {
-        let (mut all, mut old) = (mem::zeroed(), mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut old);
-        let thread = thread::Builder::new().name(name.into()).spawn(work);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &old, ptr::null_mut());
-        thread
-    }
 }
 
 /// Ties the core to the process, once: it hears of `exit` and `fork`, and the library that holds it
@@ -125,7 +117,7 @@ pub struct Process {
 
 impl Process {
     pub fn this() -> Self {
-        let program = std::fs::read("/proc/self/comm").unwrap_or_default();
+        let program = isolated(|| std::fs::read("/proc/self/comm")).unwrap_or_default();
         Self {
             pid: std::process::id(),
             parent_pid: std::os::unix::process::parent_id(),
