@@ -9,7 +9,26 @@ pub const CUT: &str = "...";
 #[derive(Clone, Copy)]
 struct Live<'a, 'e>(&'a Event<'e>, Value<'e>);
 
-impl Term for Live<'_, '_> {
+/// It asks for each element by its place, which keeps it small.
+struct Elements<'a, 'e> {
+    whole: Live<'a, 'e>,
+    next: u32,
+}
+
+impl<'a, 'e> Iterator for Elements<'a, 'e> {
+    type Item = (Live<'a, 'e>, bool);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let Live(event, whole) = self.whole;
+        let element = event.element(whole, self.next as usize);
+        self.next += 1;
+        (element.kind() != Kind::None).then_some((Live(event, element), element.is_tail()))
+    }
+}
+
+impl<'v, 'e> Term for Live<'v, 'e> {
+    type Elements = Elements<'v, 'e>;
+
     fn view<'a>(&'a self, buffer: &'a mut Buffer) -> View<'a> {
         let Self(event, value) = *self;
         let number = value.as_int().map(i128::from).or(value.as_uint().map(i128::from));
@@ -22,15 +41,21 @@ impl Term for Live<'_, '_> {
             (Kind::Symbol, ..) => View::Atom(
                 event.text(value, buffer).and_then(|name| str::from_utf8(name).ok()).unwrap_or("?"),
             ),
-            // A binary is lent in place, and a bitstring not at all.
+            // A bit string has no text. Of a binary that starts within a byte, only the start is lent.
             (Kind::Bytes, ..) if event.text(value, &mut []).is_some() => {
-                View::Binary(event.text(value, buffer).unwrap_or_default(), true)
+                let bytes = event.text(value, buffer).unwrap_or_default();
+                View::Binary(bytes, event.length(value, bytes.len() + 1) == bytes.len())
             }
+            (Kind::Other, ..) if event.element(value, 0).kind() == Kind::Symbol => View::Record,
             _ => View::Written(event.format(value, buffer)),
         }
     }
 
-    fn elements(self) -> impl Iterator<Item = (Self, bool)> {
+    fn elements(self) -> Self::Elements {
+        Elements { whole: self, next: 0 }
+    }
+
+    fn scan(self) -> impl Iterator<Item = (Self, bool)> {
         let Self(event, value) = self;
         event.elements(value).map(move |element| (Self(event, element), element.is_tail()))
     }
@@ -71,7 +96,7 @@ pub fn write<'e>(text: &mut String, style: Style, event: &Event<'e>, value: Valu
 
 /// Adds a call's arguments, with commas between them. Each has a room of its own.
 pub fn write_arguments<'e>(text: &mut String, style: Style, event: &Event<'e>, list: Value<'e>, most: usize) {
-    for (index, argument) in event.elements(list).enumerate() {
+    for (index, (Live(_, argument), _)) in Live(event, list).elements().enumerate() {
         text.push_str(if index == 0 { "" } else { ", " });
         if !write(text, style, event, argument, most) {
             break;

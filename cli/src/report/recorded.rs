@@ -112,18 +112,28 @@ fn write_by(notation: &Notation, out: &mut Bounded, value: Value) -> fmt::Result
 }
 
 /// Each element, with whether it is an improper tail. A cut is an element.
-pub fn elements(mut parts: Values) -> impl Iterator<Item = (Value, bool)> {
-    std::iter::from_fn(move || {
-        let tail = parts.strip(Mark::Tail);
-        parts = tail.unwrap_or(parts);
-        Some((parts.next()?, tail.is_some()))
-    })
+pub fn elements(parts: Values) -> impl Iterator<Item = (Value, bool)> {
+    Elements(parts).map(|(Term(element), is_tail)| (element, is_tail))
+}
+
+struct Elements<'a>(Values<'a>);
+
+impl<'a> Iterator for Elements<'a> {
+    type Item = (Term<'a>, bool);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let tail = self.0.strip(Mark::Tail);
+        self.0 = tail.unwrap_or(self.0);
+        Some((Term(self.0.next()?), tail.is_some()))
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Term<'a>(Value<'a>);
 
-impl erlang::Term for Term<'_> {
+impl<'v> erlang::Term for Term<'v> {
+    type Elements = Elements<'v>;
+
     fn view<'a>(&'a self, _: &'a mut Buffer) -> View<'a> {
         match Shape::of(self.0) {
             Shape::Text(text, whole) => View::Binary(text.as_bytes(), whole),
@@ -141,9 +151,7 @@ impl erlang::Term for Term<'_> {
         }
     }
 
-    fn elements(self) -> impl Iterator<Item = (Self, bool)> {
-        let parts =
-            if let Shape::Collection(_, parts) = Shape::of(self.0) { parts } else { Values::default() };
-        elements(parts).map(|(element, is_tail)| (Self(element), is_tail))
+    fn elements(self) -> Elements<'v> {
+        Elements(if let Shape::Collection(_, parts) = Shape::of(self.0) { parts } else { Values::default() })
     }
 }

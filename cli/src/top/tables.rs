@@ -132,7 +132,7 @@ impl Reading {
                 line.texts[1].clone_from(name);
             }
         }
-        shown.retain(|pid, line| line.numbers[MEMORY].is_some() || active.binary_search(pid).is_ok());
+        shown.retain(|pid, line| line.numbers[QUEUE].is_some() || active.binary_search(pid).is_ok());
         Table { heading: &PROCESSES, lines: shown.into_values().collect() }
     }
 

@@ -4,6 +4,12 @@
 
 -export([start/2, answer/1]).
 
+%% The VM visits each message to find a process's memory, so past this many that is left unknown.
+-define(LONGEST_QUEUE, 1000000).
+
+%% The module `records' came with OTP 29, and this is compiled on 25.
+-dialyzer({nowarn_function, definition/2}).
+
 %% Each cell is an atom, an integer or a string.
 -type row() :: [atom() | integer() | unicode:chardata()].
 
@@ -33,6 +39,7 @@ rows([Topic | Subjects]) ->
         {modules, _} -> [[Name || {Name, _, _} <- code:all_available()]];
         {functions, [Module]} -> functions(tracetap_code:functions(Module));
         {records, [Module]} -> records(binary_to_atom(Module));
+        {native_record, [Module, Name]} -> native_record(binary_to_atom(Module), binary_to_atom(Name));
         {struct, [Module]} -> struct(binary_to_atom(Module));
         {processes, Pids} -> lists:flatmap(fun process/1, Pids)
     end.
@@ -41,15 +48,36 @@ rows([Topic | Subjects]) ->
 functions([]) -> [];
 functions([{_, Whole, Functions}]) -> [[Whole] | [[Name, Arity] || {Name, Arity, _} <- Functions]].
 
-%% A file that has been built again since it was loaded may have other records, and is not believed.
 -spec records(module()) -> [row()].
 records(Module) ->
+    [[Name | lists:map(fun field/1, Fields)] || {record, {Name, Fields}} <- attributes(Module)].
+
+%% The module that defines a native record of this name, which this one may have imported; then its
+%% fields, if they are known.
+-spec native_record(module(), atom()) -> [row()].
+native_record(Module, Name) ->
+    case definition(Module, Name) of
+        [] -> [Row || {import_record, {Owner, Names}} <- attributes(Module), lists:member(Name, Names), Row <- [[Owner] | definition(Owner, Name)]];
+        Fields -> [[Module] | Fields]
+    end.
+
+-spec definition(module(), atom()) -> [row()].
+definition(Module, Name) ->
+    try records:get_definition(Module, Name) of
+        {_, Fields} -> [[case Field of {Key, _} -> Key; Key -> Key end || Field <- Fields]]
+    catch
+        error:_ -> [lists:map(fun field/1, Fields) || {native_record, {Its, Fields}} <- attributes(Module), Its =:= Name]
+    end.
+
+%% A file that has been built again since it was loaded may have other records, and is not believed.
+-spec attributes(module()) -> [{atom(), term()}].
+attributes(Module) ->
     case beam(Module) of
         {ok, Beam} ->
             IsLoaded = not erlang:module_loaded(Module) orelse beam_lib:md5(Beam) =:= {ok, {Module, erlang:get_module_info(Module, md5)}},
-            Records = [[Name | lists:map(fun field/1, Fields)] || IsLoaded, {attribute, _, record, {Name, Fields}} <- forms(Beam)],
+            Attributes = [{Name, Value} || IsLoaded, {attribute, _, Name, Value} <- forms(Beam), lists:member(Name, [record, native_record, import_record])],
             true = garbage_collect(),
-            Records;
+            Attributes;
         _ ->
             []
     end.
@@ -96,7 +124,11 @@ struct(Module) ->
 process(Text) ->
     try
         Pid = list_to_pid(binary_to_list(Text)),
-        [[Text, Queue, Memory | tracetap_tasks:names([Pid])] || [{_, Queue}, {_, Memory}] <- [process_info(Pid, [message_queue_len, memory])]]
+        [[Text, Queue, Memory | tracetap_tasks:names([Pid])] || {_, Queue} <- [process_info(Pid, message_queue_len)], Memory <- memory(Pid, Queue)]
     catch
         error:badarg -> []
     end.
+
+-spec memory(pid(), non_neg_integer()) -> [non_neg_integer() | unknown].
+memory(_, Queue) when Queue > ?LONGEST_QUEUE -> [unknown];
+memory(Pid, _) -> [Bytes || {memory, Bytes} <- [process_info(Pid, memory)]].

@@ -4,6 +4,9 @@
 %% The VM stops at the first clause that matches, so each tracer's answer must come from an expression
 %% in one body. A head therefore becomes tests of `$_'. In a body an operation that fails gives `'EXIT''
 %% where a guard would fail, so each one is put behind a test that it will succeed.
+%%
+%% A match spec cannot read a native record's field, and would compare two shared terms for ever. The
+%% guards that do either are left for the library to test.
 -module(tracetap_match).
 
 -export([compile/1]).
@@ -13,16 +16,18 @@
 -define(MOST_PARTS, 20000).
 
 -type expression() :: term().
+%% What the library tests: guards that must all hold, and for each earlier refusal guards that must not all.
+-type left() :: {[expression()], [[expression()]]}.
 -type bindings() :: #{atom() => expression()}.
 
 %% @doc Each condition comes with the module and the name that it is for, or `'_''.
--spec compile(binary()) -> {ok, [{module(), atom(), binary()}]} | {error, unicode:chardata()}.
+-spec compile(binary()) -> {ok, [{module(), atom(), binary(), left()}]} | {error, unicode:chardata()}.
 compile(Text) when byte_size(Text) > ?MOST_BYTES ->
     {error, "it is longer than 64 KB"};
 compile(Text) ->
     try
         put(?MODULE, ?MOST_PARTS),
-        {ok, conditions(read(unicode:characters_to_list(Text)), [])}
+        {ok, conditions(read(unicode:characters_to_list(Text)), {[], []})}
     catch
         throw:{Format, Arguments} -> {error, io_lib:format(Format, Arguments)};
         error:_ -> {error, "expected a match spec such as [{['$1', '_'], [{'>', '$1', 5}], []}], or a fun such as fun([X, _]) when X > 5 -> true end"}
@@ -48,25 +53,73 @@ understood(Result) ->
     {_, Module, Why} = element(2, Result),
     throw({"~ts", [Module:format_error(Why)]}).
 
-%% `Refusals' are the earlier clauses that turn a call away, by `{message, false}'.
--spec conditions([tuple()], [expression()]) -> [{module(), atom(), binary()}].
+%% `Refusals' are the earlier clauses that turn a call away, by `{message, false}': the conditions of
+%% those that the VM tests, and the guards of the others.
+-spec conditions([tuple()], {[expression()], [[expression()]]}) -> [{module(), atom(), binary(), left()}].
 conditions([], _) ->
     [];
 conditions([{Head, Guards, Body} | Rest], Refusals) ->
     conditions([{{'_', '_'}, Head, Guards, Body} | Rest], Refusals);
-conditions([{{Module, Name}, Head, Guards, Body} | Rest], Refusals) when is_atom(Module), is_atom(Name) ->
-    ok = check({Head, Guards, []}),
-    {Tests, Bindings} = pattern(Head, '$_', {[], #{}}),
-    Condition = all(lists:reverse(Tests) ++ lists:append([holds(bind(Guard, Bindings)) || Guard <- Guards])),
+conditions([{{Module, Name}, Head, Guards, Body} | Rest], {Refusals, LeftRefusals} = Earlier) when is_atom(Module), is_atom(Name) ->
+    ok = check({Head, lists:map(fun stand_in/1, Guards), []}),
+    {Reversed, Bindings} = pattern(Head, '$_', {[], #{}}),
+    {Tests, Bound} = {lists:reverse(Reversed), [bind(Guard, Bindings) || Guard <- Guards]},
+    {LeftTests, VmTests} = lists:partition(fun is_left/1, Tests),
+    {LeftGuards, VmGuards} = lists:partition(fun is_left/1, Bound),
+    Condition = all(VmTests ++ lists:flatmap(fun holds/1, VmGuards)),
+    Left = LeftTests ++ lists:map(fun unbind/1, LeftGuards),
+    ok = spend(Left),
     case lists:all(fun fires/1, Body) of
         true ->
             Whole = all([{'not', Refusal} || Refusal <- Refusals] ++ [Condition]),
             ok = spend(Whole),
             ok = check({'_', [Whole], [{message, {{{{{{0, Whole}}}}}}}]}),
-            [{Module, Name, term_to_binary(Whole)} | conditions(Rest, Refusals)];
+            [{Module, Name, term_to_binary(Whole), {Left, LeftRefusals}} | conditions(Rest, Earlier)];
+        false when Left =:= [] ->
+            conditions(Rest, {[Condition | Refusals], LeftRefusals});
         false ->
-            conditions(Rest, [Condition | Refusals])
+            conditions(Rest, {Refusals, [Tests ++ lists:map(fun unbind/1, Bound) | LeftRefusals]})
     end.
+
+%% For the VM's check, puts functions that it has in the place of those that only the library has.
+-spec stand_in(expression()) -> expression().
+stand_in({record_get, Field, Record}) -> stand_in({map_get, Field, Record});
+stand_in({is_record, Term}) -> stand_in({is_map, Term});
+stand_in(Expression) -> map_operands(fun stand_in/1, Expression).
+
+%% Whether a guard is left for the library.
+-spec is_left(expression()) -> boolean().
+is_left({record_get, _, _}) ->
+    true;
+is_left({is_record, _}) ->
+    true;
+is_left(Expression) ->
+    Compared =
+        case Expression of
+            {Name, Key, _} when Name =:= map_get; Name =:= is_map_key -> [[Key]];
+            {Name, A, B} -> [[A, B] || lists:member(Name, ['==', '/=', '=:=', '=/=', '<', '>', '=<', '>=', min, max])];
+            #{} -> [[Key] || Key <- maps:keys(Expression)];
+            _ -> []
+        end,
+    lists:any(fun(Terms) -> lists:all(fun may_be_large/1, Terms) end, Compared) orelse lists:any(fun is_left/1, operands(Expression)).
+
+%% Whether its value may be a term of the program's that has parts, or may hold one.
+-spec may_be_large(expression()) -> boolean().
+may_be_large('$_') -> true;
+may_be_large({bound, _}) -> true;
+may_be_large({Name, _} = Call) when Name =:= hd; Name =:= tl -> lists:any(fun may_be_large/1, operands(Call));
+may_be_large({Name, _, Whole}) when Name =:= element; Name =:= map_get -> may_be_large(Whole);
+may_be_large({Name, A, B}) when Name =:= min; Name =:= max -> may_be_large([A, B]);
+may_be_large(Call) when is_atom(element(1, Call)) -> Call =:= {get_seq_token};
+may_be_large(Expression) -> lists:any(fun may_be_large/1, operands(Expression)).
+
+-spec operands(expression()) -> [expression()].
+operands({Kind, _}) when Kind =:= bound; Kind =:= const -> [];
+operands({Tuple}) when is_tuple(Tuple) -> tuple_to_list(Tuple);
+operands(Call) when is_tuple(Call) -> tl(tuple_to_list(Call));
+operands([Head | Tail]) -> [Head, Tail];
+operands(#{} = Members) -> maps:keys(Members) ++ maps:values(Members);
+operands(_) -> [].
 
 -spec check(tuple()) -> ok.
 check(Clause) ->
@@ -170,9 +223,11 @@ succeeds(Expression) ->
     end.
 
 -spec call_succeeds([expression()], expression()) -> [expression()].
+call_succeeds([Name, Last], _) when Name =:= 'andalso'; Name =:= 'orelse' ->
+    succeeds(Last);
 call_succeeds([Name, First | Rest], _) when Name =:= 'andalso'; Name =:= 'orelse' ->
     Decides = {'=:=', unbind(First), Name =:= 'orelse'},
-    Otherwise = [{'=:=', unbind(First), Name =:= 'andalso'} | [Test || Rest =/= [], Test <- call_succeeds([Name | Rest], none)]],
+    Otherwise = [{'=:=', unbind(First), Name =:= 'andalso'} | call_succeeds([Name | Rest], none)],
     succeeds(First) ++ [{'orelse', Decides, all(Otherwise)}];
 call_succeeds([Name | Operands], Call) ->
     lists:flatmap(fun succeeds/1, Operands) ++ precondition(Name, lists:map(fun unbind/1, Operands), Call).

@@ -4,6 +4,8 @@
 
 -export([call/1, request/1, serve/1, hide/1, last_counts/1, prove_walk/1, answer/2, printed/1]).
 -export([remote/1]).
+%% For reading terms and dictionaries.
+-export([prove_layout/1, prove_signal/2, ask_entries/2, take_entries/1, find_dictionaries/3, has_small_entry/2]).
 %% The profiler's.
 -export([calibrate/1, sampled/1]).
 %% The probes'.
@@ -76,6 +78,29 @@ last_counts(_) -> erlang:nif_error(not_loaded).
 %% @doc On OTP 25 alone: has the library check that it finds these frames round the caller.
 -spec prove_walk([tuple(), ...]) -> ok.
 prove_walk(_) -> erlang:nif_error(not_loaded).
+
+%% @doc Has the library check how it reads these samples, which `tracetap_layout' makes.
+-spec prove_layout(tuple()) -> ok.
+prove_layout(_) -> erlang:nif_error(not_loaded).
+
+%% @doc On OTP 25 to 27 alone: whether the library finds this entry in the caller's dictionary.
+-spec prove_signal(Key :: atom(), Value :: term()) -> boolean().
+prove_signal(_, _) -> erlang:nif_error(not_loaded).
+
+%% @doc Signals a process to copy those of these entries that are small.
+-spec ask_entries(pid(), Keys :: [atom()]) -> ok.
+ask_entries(_, _) -> erlang:nif_error(not_loaded).
+
+%% @doc Sends the caller `{Tag, Values}', with those entries' values, or none if the process has not answered.
+-spec take_entries(Tag :: atom()) -> ok.
+take_entries(_) -> erlang:nif_error(not_loaded).
+
+%% @doc Whether the library finds the caller among the VM's processes, and this entry in its dictionary.
+-spec find_dictionaries(ProcessLimit :: pos_integer(), Key :: atom(), Value :: term()) -> boolean().
+find_dictionaries(_, _, _) -> erlang:nif_error(not_loaded).
+
+-spec has_small_entry(pid(), Key :: atom()) -> boolean().
+has_small_entry(_, _) -> erlang:nif_error(not_loaded).
 
 %% @doc Answers what the library has asked the server.
 -spec answer(Question :: non_neg_integer(), Answer :: term()) -> ok.

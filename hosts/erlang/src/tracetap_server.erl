@@ -64,6 +64,7 @@ understudy(Server) ->
 take_office(First) ->
     try register(?MODULE, self()) of
         true ->
+            ok = tracetap_layout:prove(),
             ok = tracetap_nif:serve(node()),
             %% If this fails, no understudy tries it again.
             _ = First(),

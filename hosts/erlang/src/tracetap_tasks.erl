@@ -6,8 +6,6 @@
 -export([check/2, find/1, all/0, names/1, registrations/0]).
 
 -define(FORMS, "write a pid, a registered name, app:NAME, sup:NAME, new or existing; commas join them, and +children follows any").
-%% Before OTP 26.2 a process's whole dictionary must be copied to read one key, so a larger one goes unnamed.
--define(LARGEST_HEAP, 100000).
 -define(LONGEST_NAME, 60).
 
 -type kind() :: {pid, pid()} | {name | application, atom()} | new | existing.
@@ -125,16 +123,14 @@ names(Tasks) ->
 name(Port) when is_port(Port) ->
     [Name || {name, Name} <- [erlang:port_info(Port, name)]];
 name(Pid) ->
-    case process_info(Pid, [registered_name, initial_call, garbage_collection_info]) of
+    case process_info(Pid, [registered_name, initial_call]) of
         undefined ->
             [];
-        [{registered_name, []}, {initial_call, Call}, {garbage_collection_info, Sizes}] ->
-            %% Before OTP 27, asking for `total_heap_size' holds back the queue length that arrivals show.
-            Words = lists:sum([Size || {Heap, Size} <- Sizes, lists:member(Heap, [heap_block_size, old_heap_block_size, mbuf_size])]),
-            case {dictionary(Pid, '$process_label', Words), dictionary(Pid, '$initial_call', Words)} of
-                {undefined, {_, _, _} = Told} -> call(Told);
-                {undefined, _} -> call(Call);
-                {Label, _} -> io_lib:format("~0tP", [Label, 10], [{chars_limit, ?LONGEST_NAME}])
+        [{registered_name, []}, {initial_call, Call}] ->
+            case tracetap_dictionary:get(Pid, ['$process_label', '$initial_call']) of
+                [undefined, {_, _, _} = Told] -> call(Told);
+                [undefined, _] -> call(Call);
+                [Label, _] -> io_lib:format("~0tP", [Label, 10], [{chars_limit, ?LONGEST_NAME}])
             end;
         [{registered_name, Name} | _] ->
             atom_to_list(Name)
@@ -144,17 +140,3 @@ name(Pid) ->
 -spec call(tuple()) -> unicode:chardata().
 call({erlang, apply, 2}) -> [];
 call({Module, Name, Arity}) -> io_lib:format("~tW:~tW/~tW", [Module, 2, Name, 2, Arity, 2]).
-
--dialyzer({nowarn_function, dictionary/3}).
--spec dictionary(pid(), atom(), non_neg_integer()) -> term().
-dictionary(Pid, Key, Words) ->
-    try process_info(Pid, {dictionary, Key}) of
-        {_, Value} -> Value;
-        undefined -> undefined
-    catch
-        error:badarg ->
-            case Words < ?LARGEST_HEAP andalso process_info(Pid, dictionary) of
-                {dictionary, Dictionary} -> proplists:get_value(Key, Dictionary);
-                _ -> undefined
-            end
-    end.

@@ -78,6 +78,11 @@ fn hashed(bytes: &[u8]) -> u64 {
     xxh3_64(bytes).clamp(1, u64::MAX - 1)
 }
 
+/// Whether this is the text of one of Erlang's native records.
+fn is_record(text: &str) -> bool {
+    text.starts_with('#') && text.contains('{')
+}
+
 fn has_cut(value: format::Value) -> bool {
     match value.decode() {
         Stored::Mark(mark) => matches!(mark, Mark::Cut | Mark::Prefix),
@@ -218,6 +223,9 @@ impl Values for Lent<'_> {
                 Some(parts) => fill(out, parts.into_iter().skip(start)),
                 None => self.lack(Lack::Insides),
             },
+            Some(Shape::Other(Stored::Name(Name::Other, text))) if self.is_erlang() && is_record(text) => {
+                self.lack(Lack::Insides)
+            }
             _ => 0,
         })
     }
@@ -246,7 +254,7 @@ impl Values for Lent<'_> {
     fn lookup<'a>(&'a self, map: Value<'a>, key: Value) -> Value<'a> {
         let mut parts = match self.open(map).map(Shape::of) {
             Some(Shape::Collection(Collection::Map, parts)) => self.parts(parts).map(|(part, _)| part),
-            Some(Shape::Other(Stored::Name(Name::Other, _))) if !self.is_erlang() => {
+            Some(Shape::Other(Stored::Name(Name::Other, text))) if !self.is_erlang() || is_record(text) => {
                 return self.lack(Lack::Insides);
             }
             _ => return Value::NONE,

@@ -13,6 +13,8 @@ pub enum Term {
     List(Vec<Term>),
     /// A node, and its numbers as they are on the wire.
     Pid(String, [u8; 12]),
+    /// A term that the command has no use for, such as a map or a native record, as it is on the wire.
+    Other(Vec<u8>),
 }
 
 pub fn atom(name: &str) -> Term {
@@ -88,10 +90,11 @@ impl Term {
                 atom(node).write(out);
                 out.extend(numbers);
             }
+            Self::Other(bytes) => out.extend(bytes),
         }
     }
 
-    /// Takes one term off the front. `None` if it is damaged, or of a kind that has no use here.
+    /// Takes one term off the front. `None` if it is damaged, or of a kind that a later release has added.
     pub fn decode(bytes: &mut &[u8]) -> Option<Self> {
         (number(bytes, 1)? == usize::from(VERSION)).then(|| read(bytes, DEEPEST))?
     }
@@ -107,7 +110,7 @@ fn counted<'a>(bytes: &mut &'a [u8], width: usize) -> Option<&'a [u8]> {
 }
 
 fn read(bytes: &mut &[u8], depth: u8) -> Option<Term> {
-    let depth = depth.checked_sub(1)?;
+    let (start, depth) = (*bytes, depth.checked_sub(1)?);
     let many = |bytes: &mut &[u8], width| {
         (0..number(bytes, width)?).map(|_| read(bytes, depth)).collect::<Option<_>>()
     };
@@ -124,13 +127,43 @@ fn read(bytes: &mut &[u8], depth: u8) -> Option<Term> {
         107 => Term::List(counted(bytes, 2)?.iter().map(|byte| Term::Int((*byte).into())).collect()),
         108 => Term::List(many(bytes, 4).filter(|_| number(bytes, 1) == Some(106))?),
         109 => Term::Binary(counted(bytes, 4)?.into()),
-        // A big integer, such as a module's version, is only passed over.
-        110 => Term::Binary(number(bytes, 1).and_then(|length| bytes.split_off(..=length))?.into()),
         115 => latin1(counted(bytes, 1)?),
         118 => utf8(counted(bytes, 2)?)?,
         119 => utf8(counted(bytes, 1)?)?,
-        _ => return None,
+        tag => {
+            pass_over(tag, bytes, depth)?;
+            Term::Other(start[..start.len() - bytes.len()].into())
+        }
     })
+}
+
+/// Takes off the rest of a term that has this tag.
+fn pass_over(tag: usize, bytes: &mut &[u8], depth: u8) -> Option<()> {
+    // Each is some bytes, then some terms, then more bytes.
+    let (before, terms, after) = match tag {
+        // A native record: its flags, its module and name, and its fields' names and values.
+        67 => (1, 2 + 2 * number(bytes, 4)?, 0),
+        // A float.
+        70 => (8, 0, 0),
+        // A bit string, and a large big integer.
+        77 | 111 => (1 + number(bytes, 4)?, 0, 0),
+        // A port, in its two forms.
+        89 => (0, 1, 8),
+        120 => (0, 1, 12),
+        // A reference.
+        90 => (0, 1, 4 + 4 * number(bytes, 2)?),
+        // A big integer.
+        110 => (1 + number(bytes, 1)?, 0, 0),
+        // A closure, whose size counts itself, and `fun M:F/A`.
+        112 => (number(bytes, 4)?.checked_sub(4)?, 0, 0),
+        113 => (0, 3, 0),
+        // A map.
+        116 => (0, 2 * number(bytes, 4)?, 0),
+        _ => return None,
+    };
+    bytes.split_off(..before)?;
+    (0..terms).try_for_each(|_| read(bytes, depth).map(drop))?;
+    bytes.split_off(..after).map(drop)
 }
 
 #[cfg(test)]
@@ -147,6 +180,8 @@ mod tests {
             string("日本"),
             Term::Binary(vec![0, 255]),
             pid,
+            // `#m:r{x = #{1 => 0.0}}`.
+            Term::Other(b"C\0\0\0\x01\0w\x01mw\x01rw\x01xt\0\0\0\x01a\x01F\0\0\0\0\0\0\0\0".into()),
         ]);
         let mut bytes = Vec::new();
         term.encode(&mut bytes);

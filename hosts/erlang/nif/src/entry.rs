@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
-use crate::enif::{Env, Immediate, Term, atoms, size, sys};
-use crate::{api, event, host, probes, profile, remote, server, user};
+use crate::enif::{Env, Immediate, Term, atoms, extent, layout, sys};
+use crate::{api, dictionary, event, host, probes, profile, remote, server, user};
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -57,10 +57,13 @@ extern "C" fn nif_init() -> *const sys::Entry {
         nif!(c"serve", 1, server::register),
         nif!(c"last_counts", 1, crate::plan::counts::last_counts),
         nif!(c"prove_walk", 1, event::stacks::prove_walk),
+        nif!(c"prove_layout", 1, layout::prove),
         nif!(c"hide", 1, server::hide),
         nif!(c"answer", 2, server::answer),
     ];
-    let nifs = [NIFS, api::NIFS, probes::NIFS, profile::NIFS, remote::NIFS, user::NIFS].concat().leak();
+    let nifs = [NIFS, api::NIFS, dictionary::NIFS, probes::NIFS, profile::NIFS, remote::NIFS, user::NIFS]
+        .concat()
+        .leak();
     Box::leak(Box::new(sys::Entry {
         major: 2,
         minor: 16,
@@ -84,7 +87,7 @@ unsafe extern "C" fn load(env: *mut sys::Env, _: *mut *mut c_void, folder: sys::
     let folder = unsafe { Env::new(env).adopt(folder) };
     let loaded = catch_unwind(AssertUnwindSafe(|| {
         atoms::make(folder.env);
-        size::prepare();
+        extent::prepare();
         let is_installed = host::install(folder);
         probes::install(folder.env);
         profile::install(folder.env);

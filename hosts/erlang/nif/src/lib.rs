@@ -8,6 +8,7 @@ mod api;
 mod armer;
 mod call_probes;
 mod chains;
+mod dictionary;
 mod enif;
 mod entry;
 mod event;

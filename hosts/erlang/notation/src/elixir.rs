@@ -37,7 +37,7 @@ fn is_word(name: &str) -> bool {
 }
 
 /// `Foo.Bar`, for the atom `Elixir.Foo.Bar`.
-fn alias(name: &str) -> Option<&str> {
+pub(crate) fn alias(name: &str) -> Option<&str> {
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_uppercase())
             && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')

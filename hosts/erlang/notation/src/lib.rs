@@ -1,5 +1,6 @@
 //! Writes terms as Erlang or Elixir does. The host uses it for live terms and the command for recorded
-//! ones, so that both read alike. It does work in proportion to the room, however large the term.
+//! ones, so that both read alike. It does work in proportion to the room, however large the term, and
+//! takes the same few kilobytes of stack, however deep.
 
 pub mod elixir;
 mod erlang;
@@ -10,7 +11,7 @@ pub use erlang::write_atom;
 use pen::Pen;
 use std::fmt::{self, Write};
 
-/// Terms nested deeper are cut, to spare the scheduler's stack.
+/// Terms nested deeper are cut.
 pub const DEEPEST: u32 = 64;
 const CUT: &str = "...";
 
@@ -27,6 +28,9 @@ pub enum View<'a> {
     List,
     Tuple,
     Map,
+    /// A native record, of OTP 29. Its elements are its module, its name, and its fields' names and
+    /// values in turn.
+    Record,
     /// Something that has only its text: a pid, say.
     Written(&'a str),
     /// In place of a term, or of the remaining elements, that was not recorded.
@@ -34,10 +38,18 @@ pub enum View<'a> {
 }
 
 pub trait Term: Copy {
+    /// One of these is on the stack for each level of a term, so it should be a few words.
+    type Elements: Iterator<Item = (Self, bool)>;
+
     fn view<'a>(&'a self, buffer: &'a mut Buffer) -> View<'a>;
 
     /// The elements, or a map's keys and values in turn; each with whether it is an improper tail.
-    fn elements(self) -> impl Iterator<Item = (Self, bool)>;
+    fn elements(self) -> Self::Elements;
+
+    /// The same, for a quick pass that enters no element. This iterator may be large.
+    fn scan(self) -> impl Iterator<Item = (Self, bool)> {
+        self.elements()
+    }
 
     /// What a map holds under `__struct__`. Only Elixir's syntax asks.
     fn struct_name(self) -> Option<Self> {
@@ -79,7 +91,7 @@ impl Style<'_> {
 
     /// Writes a term. `out` is expected to fail once it has had `room` bytes.
     pub fn write(self, out: &mut impl Write, term: impl Term) -> fmt::Result {
-        Pen::new(out, self).term(term, 0)
+        Pen::new(out, self).write(term, false)
     }
 }
 
@@ -90,7 +102,7 @@ pub fn write_term(out: &mut impl Write, term: impl Term, room: usize) -> fmt::Re
 
 /// Writes a call's arguments: a list that is never taken for a string.
 pub fn write_arguments(out: &mut impl Write, list: impl Term, room: usize) -> fmt::Result {
-    Pen::new(out, Style::plain(room)).list(list, 0)
+    Pen::new(out, Style::plain(room)).write(list, true)
 }
 
 /// Whether a string may have this character.

@@ -117,11 +117,21 @@ impl<'a> Code<'a> {
     pub fn record(&mut self, module: &str, name: &str) -> Answer<Record> {
         let all = self.records(module)?;
         let hint = match all[..] {
-            [] => "; it has no records, or no debug_info to name them: write the tuple".into(),
+            [] => format!(
+                "; it has no records, or no debug_info to name them: write the tuple, or for a native record \
+                 #{module}:{name}"
+            ),
             _ => suggestion(name, all.iter().map(|record| record.name.as_str())),
         };
         let found = all.into_iter().find(|record| record.name == name);
         found.ok_or_else(|| format!("record {name} undefined in module {module}{hint}"))
+    }
+
+    /// The native record that this module knows by a name: the module that defines it, and its fields if
+    /// they are known. A host of an earlier release knows of none.
+    pub fn native_record(&mut self, module: &str, name: &str) -> Option<(String, Option<Vec<String>>)> {
+        let mut rows = (self.ask)(&["native_record", module, name]).ok()?.into_iter();
+        Some((rows.next()?.pop()?, rows.next()))
     }
 
     /// A struct's fields, if its module is loaded.

@@ -4,7 +4,7 @@ use crate::lexer::Token;
 use crate::mistake::{Result, refuse};
 use crate::parser::{Grammar, Head, Operator, Parser};
 use crate::terms::{self, Segment};
-use crate::tree::{Kind, Name, Node};
+use crate::tree::{Kind, Name, Node, RecordName};
 
 pub static GRAMMAR: Grammar = Grammar {
     operators: &[
@@ -56,6 +56,7 @@ const FUNCTIONS: &[(&str, usize)] = &[
     ("element", 2),
     ("float", 1),
     ("is_map_key", 2),
+    ("is_record", 1),
     ("is_record", 2),
     ("is_record", 3),
     ("map_get", 2),
@@ -67,6 +68,17 @@ fn name(parser: &mut Parser, expected: &str) -> Result<Name> {
     parser.take(expected, |token| match token {
         Token::Word(text) | Token::Atom(text) => Some(Name { at, text: text.clone() }),
         _ => None,
+    })
+}
+
+fn record_name(parser: &mut Parser, expected: &str) -> Result<RecordName> {
+    if parser.eat("_") {
+        return Ok(RecordName::Any);
+    }
+    let first = name(parser, expected)?.text;
+    Ok(match parser.eat(":") {
+        true => RecordName::Qualified(first, name(parser, "a record's name")?.text),
+        false => RecordName::Local(first),
     })
 }
 
@@ -101,9 +113,9 @@ fn operand(parser: &mut Parser) -> Result<Node> {
         && parser.eat("#")
     {
         parser.descend()?;
-        let record = name(parser, "a record's name")?;
+        let record = record_name(parser, "a record's name")?;
         parser.expect(".")?;
-        node = Kind::Field(node.into(), record.text, name(parser, "a field's name")?).at(at);
+        node = Kind::Field(node.into(), record, name(parser, "a field's name")?).at(at);
     }
     Ok(node)
 }
@@ -133,9 +145,9 @@ fn primary(parser: &mut Parser) -> Result<Node> {
         Token::Mark("<<") => Segment::join(parser.enclosed(">>", segment)?)?,
         Token::Mark("#") if parser.eat("{") => Kind::Map(parser.enclosed("}", pair)?),
         Token::Mark("#") => {
-            let record = name(parser, "'{' or a record's name")?;
+            let record = record_name(parser, "'{' or a record's name")?;
             parser.expect("{")?;
-            Kind::Record(record.text, parser.enclosed("}", field)?)
+            Kind::Record(record, parser.enclosed("}", field)?)
         }
         _ => return Err(mistake),
     };

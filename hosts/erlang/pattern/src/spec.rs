@@ -5,7 +5,7 @@
 
 use crate::code::Code;
 use crate::mistake::{Mistake, Result, refuse};
-use crate::tree::{Kind, Name, Node, Pattern};
+use crate::tree::{Kind, Name, Node, Pattern, RecordName};
 use std::collections::BTreeMap;
 use tracetap_core::text::suggestion;
 use tracetap_erlang_notation::{self as notation, Record, Syntax};
@@ -59,21 +59,64 @@ fn literal(node: &Node) -> Option<String> {
     }
 }
 
-/// The place of a field in its record's tuple.
-fn place_of(record: &Record, field: &Name) -> Result<usize> {
-    record.fields.iter().position(|its| *its == field.text).map(|index| index + 2).ok_or_else(|| {
-        let hint = suggestion(&field.text, record.fields.iter().map(String::as_str));
-        Mistake::new(field.at, format!("field {} undefined in record {}{hint}", field.text, record.name))
-    })
+/// A record of either kind.
+enum Definition {
+    Tuple(Record),
+    /// Its module and name, unless any will do; and its fields, if they are known.
+    Native(Option<[String; 2]>, Option<Vec<String>>),
 }
 
-fn is_record(way: &str, record: &Record) -> String {
-    format!("{{is_record,{way},{{const,{}}},{}}}", atom(&record.name), record.fields.len() + 1)
+impl Definition {
+    /// The test that the term at the end of `way` is one.
+    fn test(&self, way: &str) -> String {
+        match self {
+            Self::Tuple(Record { name, fields }) => {
+                format!("{{is_record,{way},{{const,{}}},{}}}", atom(name), fields.len() + 1)
+            }
+            Self::Native(Some([module, name]), _) => {
+                format!("{{is_record,{way},{{const,{}}},{{const,{}}}}}", atom(module), atom(name))
+            }
+            Self::Native(None, _) => format!("{{is_record,{way}}}"),
+        }
+    }
+
+    /// The way to one of that term's fields.
+    fn field(&self, way: &str, field: &Name) -> Result<String> {
+        let place = |name: &str, fields: &[String]| {
+            fields.iter().position(|its| *its == field.text).ok_or_else(|| {
+                let hint = suggestion(&field.text, fields.iter().map(String::as_str));
+                Mistake::new(field.at, format!("field {} undefined in record {name}{hint}", field.text))
+            })
+        };
+        match self {
+            Self::Tuple(record) => {
+                return Ok(format!("{{element,{},{way}}}", place(&record.name, &record.fields)? + 2));
+            }
+            Self::Native(Some([_, name]), Some(fields)) => _ = place(name, fields)?,
+            Self::Native(..) => {}
+        }
+        Ok(format!("{{record_get,{{const,{}}},{way}}}", atom(&field.text)))
+    }
 }
 
 impl<'a> Compiler<'a, '_> {
-    fn record(&mut self, at: usize, name: &str) -> Result<Record> {
-        self.code.record(&self.pattern.module.text, name).map_err(|why| Mistake::new(at, why))
+    fn record(&mut self, at: usize, name: &RecordName) -> Result<Definition> {
+        let native = |module, name: &String, fields| Definition::Native(Some([module, name.clone()]), fields);
+        match name {
+            RecordName::Any => Ok(Definition::Native(None, None)),
+            RecordName::Qualified(module, name) => {
+                let own = self.code.native_record(module, name).filter(|(owner, _)| owner == module);
+                Ok(native(module.clone(), name, own.and_then(|(_, fields)| fields)))
+            }
+            RecordName::Local(name) => {
+                let module = &self.pattern.module.text;
+                self.code.record(module, name).map(Definition::Tuple).or_else(|why| {
+                    let (owner, fields) =
+                        self.code.native_record(module, name).ok_or(Mistake::new(at, why))?;
+                    Ok(native(owner, name, fields))
+                })
+            }
+        }
     }
 
     /// Adds the tests that the term at the end of `way` matches the node.
@@ -113,9 +156,16 @@ impl<'a> Compiler<'a, '_> {
             }
             Kind::Record(name, fields) => {
                 let record = self.record(node.at, name)?;
-                self.tests.push(is_record(way, &record));
+                self.tests.push(record.test(way));
                 for (field, value) in fields {
-                    self.shape(value, &format!("{{element,{},{way}}}", place_of(&record, field)?))?;
+                    let way = record.field(way, field)?;
+                    if matches!(record, Definition::Native(..))
+                        && matches!(value.kind, Kind::Anything | Kind::Variable(_))
+                    {
+                        // A native record may lack a field that its name has elsewhere.
+                        self.tests.push(format!("{{is_tuple,{{{{{way}}}}}}}"));
+                    }
+                    self.shape(value, &way)?;
                 }
             }
             _ => refuse!(node.at, "this cannot be matched; bind a variable, and test it after 'when'"),
@@ -194,11 +244,12 @@ impl<'a> Compiler<'a, '_> {
             }
             (Kind::Field(tuple, name, field), _) => {
                 let (record, tuple) = (self.record(node.at, name)?, self.value(tuple)?);
-                let (test, place) = (is_record(&tuple, &record), place_of(&record, field)?);
-                format!("{{map_get,{test},#{{true => {{element,{place},{tuple}}}}}}}")
+                format!("{{map_get,{},#{{true => {}}}}}", record.test(&tuple), record.field(&tuple, field)?)
             }
             (Kind::Call("is_record", given), _) if given.len() == 2 => match &given[1].kind {
-                Kind::Atom(name) => is_record(&self.value(&given[0])?, &self.record(given[1].at, name)?),
+                Kind::Atom(name) => {
+                    self.record(given[1].at, &RecordName::Local(name.clone()))?.test(&self.value(&given[0])?)
+                }
                 _ => refuse!(given[1].at, "expected a record's name"),
             },
             (Kind::Call(function, given), _) => {

@@ -25,6 +25,17 @@ pub struct Name {
     pub text: String,
 }
 
+/// What follows the `#` of a record.
+#[derive(Clone)]
+pub enum RecordName {
+    /// One of the pattern's module, of either kind.
+    Local(String),
+    /// `module:name`, a native record.
+    Qualified(String, String),
+    /// `_`, any native record.
+    Any,
+}
+
 #[derive(Clone)]
 pub struct Node {
     pub at: usize,
@@ -46,9 +57,9 @@ pub enum Kind {
     Map(Vec<(Node, Node)>),
     /// What matches the name, and the fields.
     Struct(Box<Node>, Vec<(Node, Node)>),
-    Record(String, Vec<(Name, Node)>),
+    Record(RecordName, Vec<(Name, Node)>),
     /// `Record#name.field`.
-    Field(Box<Node>, String, Name),
+    Field(Box<Node>, RecordName, Name),
     /// `Left = Right`.
     Both(Box<Node>, Box<Node>),
     /// An operator, or a function of match specs. Guards that expand to several share their operands.

@@ -1,12 +1,17 @@
 //! The extension `tracetap.mailboxes`: sends the VM's event in hand to a process, as OTP's own `erl_tracer`
 //! would.
+//!
+//! The message is a copy, so one that is too large is refused, as are large ones while too many bytes
+//! [wait](super::backlogs). It is sent only when the event is over, since copying a binary that the program
+//! is appending to moves bytes that a backend may have been lent.
 
 #![allow(unsafe_code, reason = "the boundary with backends, and with the VM")]
 
-use super::fed;
+use super::{backlogs, fed};
+use crate::enif::extent::MOST_PARTS;
 use crate::enif::{Env, Immediate, Term, atoms, sys};
 use crate::server;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::panic::catch_unwind;
 use std::ptr;
@@ -25,6 +30,8 @@ static IS_USED: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// The environment and the arguments of the call of `trace/5` that this thread is in.
     static IN_HAND: Cell<Option<(*mut sys::Env, [sys::Term; 5])>> = const { Cell::new(None) };
+    /// The processes to which that event is to be sent.
+    static RECEIVERS: RefCell<Vec<Immediate>> = const { RefCell::new(Vec::new()) };
 }
 
 unsafe extern "C" {
@@ -56,7 +63,10 @@ pub fn hold(event: &[Term; 5]) -> Option<InHand> {
 
 impl Drop for InHand {
     fn drop(&mut self) {
-        IN_HAND.set(None);
+        let Some((env, terms)) = IN_HAND.take() else { return };
+        // SAFETY: they are those of the running NIF call.
+        let event = terms.map(|term| unsafe { Env::new(env).adopt(term) });
+        RECEIVERS.with_borrow_mut(|all| all.drain(..).for_each(|to| event[0].env.send(to, message(event))));
     }
 }
 
@@ -65,7 +75,7 @@ unsafe extern "C" fn find(name: tt_bytes) -> u64 {
     let name = unsafe { name.get() }.unwrap_or_default();
     let found = catch_unwind(|| {
         let answer = server::apply("tracetap_tracer", "find", |env| env.list([env.binary(name)])).ok()?;
-        answer.term().as_local_task().map(Immediate::bits)
+        answer.term().as_local_task().inspect(|pid| backlogs::open(*pid)).map(Immediate::bits)
     });
     found.ok().flatten().unwrap_or(0)
 }
@@ -74,7 +84,9 @@ unsafe extern "C" fn find(name: tt_bytes) -> u64 {
 unsafe extern "C" fn backlog(task: u64) -> i64 {
     let pid = Immediate::of_task(task);
     let length = catch_unwind(|| {
-        server::apply("tracetap_tracer", "backlog", |env| env.list([env.lend(pid)])).ok()?.term().as_i64()
+        backlogs::measure(pid, || {
+            server::apply("tracetap_tracer", "backlog", |env| env.list([env.lend(pid)])).ok()?.term().as_i64()
+        })
     });
     length.ok().flatten().unwrap_or(i64::MAX)
 }
@@ -83,12 +95,17 @@ unsafe extern "C" fn deliver(_: *const tt_event, task: u64) -> bool {
     // `erl_tracer` forbids a message to the tracee, whose receiving it could be traced in turn, for ever.
     let in_hand = IN_HAND.get().filter(|(_, [_, _, tracee, ..])| *tracee as u64 != task);
     let Some((env, terms)) = in_hand else { return false };
-    // SAFETY: they are those of the running NIF call. The message is of its environment, from which the VM
-    // copies it, and knows to send it as it may within a trace.
-    unsafe {
-        let (event, to) = (terms.map(|term| Env::new(env).adopt(term)), task as sys::Term);
-        sys::enif_send(env, &to, ptr::null_mut(), message(event).raw()) != 0
-    }
+    // SAFETY: they are those of the running NIF call.
+    let ([.., subject, options], to) =
+        (terms.map(|term| unsafe { Env::new(env).adopt(term) }), Immediate::of_task(task));
+    catch_unwind(|| {
+        let extents = [subject, options].map(|term| term.extent(MOST_PARTS));
+        let [Some(subject), Some(options)] = extents else { return false };
+        let is_taken = to.is_alive() && backlogs::admit(to, [subject, options]);
+        RECEIVERS.with_borrow_mut(|all| all.extend(is_taken.then_some(to)));
+        is_taken
+    })
+    .unwrap_or(false)
 }
 
 /// What tracetap's own match specs return is no part of the message.

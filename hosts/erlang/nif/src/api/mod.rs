@@ -1,6 +1,7 @@
 //! What `tracetap` and `tracetap_boot` ask for. Each request may block, so it has a thread of its
 //! own, and its answer comes as the message `{tracetap_nif, Number, Answer}`.
 
+mod backlogs;
 pub mod fed;
 pub mod mailboxes;
 mod options;

@@ -4,11 +4,12 @@
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
 pub mod atoms;
+pub mod extent;
+pub mod layout;
 pub mod owned;
-pub mod size;
 pub mod switch;
 pub mod sys;
 mod term;
 pub mod walk;
 
-pub use term::{Env, Immediate, Term, Type};
+pub use term::{Env, Immediate, Pairs, Term, Type};

@@ -1,7 +1,11 @@
 //! Terms that outlive a NIF call, for the threads that the VM does not know.
 
+use super::layout::Bits;
 use super::{Env, Immediate, Term, sys};
 use std::ptr;
+
+/// Character data of more bytes, or of more parts, is taken for no text.
+const MOST_TEXT: usize = 16 << 20;
 
 /// A term in an environment of its own.
 pub struct Owned {
@@ -44,6 +48,23 @@ impl Drop for Owned {
     }
 }
 
+/// A term that any number of threads may read at once.
+pub struct Constant(Owned);
+
+// SAFETY: nothing is made in its environment again, and reading a term changes nothing.
+unsafe impl Sync for Constant {}
+
+impl Constant {
+    pub fn copy(term: Term) -> Self {
+        Self(Owned::copy(term))
+    }
+
+    /// It must not become part of a term that the VM keeps.
+    pub fn lend<'e>(&'e self, env: Env<'e>) -> Term<'e> {
+        env.made(self.0.term)
+    }
+}
+
 impl<'e> Env<'e> {
     pub fn copy(self, term: Term) -> Term<'e> {
         // SAFETY: both environments are valid on this thread.
@@ -68,6 +89,23 @@ impl<'e> Env<'e> {
         self.made(unsafe {
             sys::enif_make_tuple_from_array(self.0, elements.map(Term::raw).as_ptr(), N as u32)
         })
+    }
+
+    /// `None` for more than 32 elements.
+    pub fn short_tuple(self, elements: &[Term<'e>]) -> Option<Term<'e>> {
+        let mut words = [0; 32];
+        words.get_mut(..elements.len())?.iter_mut().zip(elements).for_each(|(word, term)| *word = term.raw);
+        // SAFETY: as in `tuple`.
+        Some(
+            self.made(unsafe {
+                sys::enif_make_tuple_from_array(self.0, words.as_ptr(), elements.len() as u32)
+            }),
+        )
+    }
+
+    pub fn cell(self, head: Term<'e>, tail: Term<'e>) -> Term<'e> {
+        // SAFETY: both are of this environment.
+        self.made(unsafe { sys::enif_make_list_cell(self.0, head.raw, tail.raw) })
     }
 
     pub fn list(self, elements: impl IntoIterator<Item = Term<'e>>) -> Term<'e> {
@@ -98,11 +136,18 @@ impl Term<'_> {
         {
             return Some(scalar);
         }
-        let (mut text, mut pending) = (String::new(), vec![self]);
+        let (mut text, mut pending, mut parts) = (String::new(), vec![self], 0);
         while let Some(term) = pending.pop() {
-            match (term.cell(), term.as_bytes()) {
+            parts += 1;
+            let bits = term.bits();
+            if parts > MOST_TEXT || text.len() + bits.map_or(0, Bits::byte_size) > MOST_TEXT {
+                return None;
+            }
+            match (term.cell(), bits) {
                 (Some((head, tail)), _) => pending.extend([tail, head]),
-                (_, Some(bytes)) => text += str::from_utf8(bytes).ok()?,
+                (_, Some(bits)) => {
+                    text += str::from_utf8(bits.start(&mut vec![0; bits.byte_size()])?).ok()?
+                }
                 _ if term.is_empty_list() => {}
                 _ => text.push(char::from_u32(term.as_u64()?.try_into().ok()?)?),
             }

@@ -48,7 +48,16 @@ impl Binary {
 pub type MapIterator = [usize; 7];
 
 unsafe extern "C" {
-    pub fn enif_term_type(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_atom(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_binary(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_fun(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_map(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_number(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_pid(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_port(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_ref(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_tuple(env: *mut Env, term: Term) -> c_int;
+    pub fn enif_is_identical(left: Term, right: Term) -> c_int;
     pub fn enif_compare(left: Term, right: Term) -> c_int;
     pub fn enif_get_long(env: *mut Env, term: Term, out: *mut i64) -> c_int;
     pub fn enif_get_ulong(env: *mut Env, term: Term, out: *mut u64) -> c_int;
@@ -85,6 +94,8 @@ unsafe extern "C" {
     pub fn enif_make_new_binary(env: *mut Env, size: usize, out: *mut Term) -> *mut u8;
     pub fn enif_make_tuple_from_array(env: *mut Env, elements: *const Term, count: c_uint) -> Term;
     pub fn enif_make_list_from_array(env: *mut Env, elements: *const Term, count: c_uint) -> Term;
+    pub fn enif_make_list_cell(env: *mut Env, head: Term, tail: Term) -> Term;
+    pub fn enif_make_sub_binary(env: *mut Env, binary: Term, start: usize, size: usize) -> Term;
     pub fn enif_make_new_map(env: *mut Env) -> Term;
     pub fn enif_make_map_put(env: *mut Env, map: Term, key: Term, value: Term, out: *mut Term) -> c_int;
     pub fn enif_make_copy(env: *mut Env, term: Term) -> Term;

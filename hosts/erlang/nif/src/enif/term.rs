@@ -4,7 +4,7 @@
 //! thread, and the VM's readers answer 0 for a term of another type.
 
 use super::sys;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
 use std::{ptr, slice};
 
@@ -32,18 +32,24 @@ impl Immediate {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
     Atom,
     Bitstring,
     Float,
+    Fun,
     Integer,
     List,
     Map,
     Pid,
     Port,
+    /// A native record, of OTP 29.
+    Record,
+    Reference,
     Tuple,
-    Other,
+    /// A kind that a later release has added, or whose [layout](super::layout) is not proven. It may hold
+    /// anything, so it is given to no function of the VM that would look into it.
+    Unknown,
 }
 
 #[derive(Clone, Copy)]
@@ -206,13 +212,45 @@ impl<'e> Term<'e> {
         if self.is_immediate() { Immediate(self.raw) } else { super::atoms::empty_list() }
     }
 
+    /// One of the VM's `enif_is_*` tests.
+    #[inline(always)]
+    pub(super) fn passes(self, test: unsafe extern "C" fn(*mut sys::Env, sys::Term) -> c_int) -> bool {
+        // SAFETY: see the module's note.
+        unsafe { test(self.env.0, self.raw) != 0 }
+    }
+
+    #[inline]
+    pub fn is_port(self) -> bool {
+        self.passes(sys::enif_is_port)
+    }
+
+    /// It asks about each kind in turn, since `enif_term_type` aborts the VM on one that it does not know.
     #[inline]
     pub fn type_of(self) -> Type {
-        use Type::*;
-        const TYPES: [Type; 12] =
-            [Other, Atom, Bitstring, Float, Other, Integer, List, Map, Pid, Port, Other, Tuple];
-        // SAFETY: see the module's note.
-        TYPES.get(unsafe { sys::enif_term_type(self.env.0, self.raw) } as usize).copied().unwrap_or(Other)
+        match self.raw & 3 {
+            1 => Type::List,
+            3 if self.passes(sys::enif_is_atom) => Type::Atom,
+            3 if self.is_empty_list() => Type::List,
+            3 if self.passes(sys::enif_is_pid) => Type::Pid,
+            3 if self.passes(sys::enif_is_number) => Type::Integer,
+            2 if self.passes(sys::enif_is_tuple) => Type::Tuple,
+            _ => self.rarer_type(),
+        }
+    }
+
+    fn rarer_type(self) -> Type {
+        match () {
+            () if self.is_bitstring() => Type::Bitstring,
+            () if self.passes(sys::enif_is_map) => Type::Map,
+            () if self.passes(sys::enif_is_ref) => Type::Reference,
+            () if self.as_f64().is_some() => Type::Float,
+            () if self.passes(sys::enif_is_number) => Type::Integer,
+            () if self.passes(sys::enif_is_fun) => Type::Fun,
+            () if self.passes(sys::enif_is_pid) => Type::Pid,
+            () if self.is_port() => Type::Port,
+            () if self.as_record().is_some() => Type::Record,
+            () => Type::Unknown,
+        }
     }
 
     #[inline]
@@ -236,16 +274,27 @@ impl<'e> Term<'e> {
             .map(Immediate)
     }
 
+    /// The words of a tuple's elements; none for anything else.
+    #[inline]
+    pub(super) fn tuple_words(self) -> &'e [sys::Term] {
+        let (mut arity, mut start) = (0, ptr::null());
+        // SAFETY: see the module's note; the elements lie in the tuple.
+        unsafe {
+            let is_tuple = sys::enif_get_tuple(self.env.0, self.raw, &mut arity, &mut start) != 0;
+            if is_tuple && arity > 0 { slice::from_raw_parts(start, arity as usize) } else { &[] }
+        }
+    }
+
     /// The elements of a tuple; none for anything else.
     #[inline]
     pub fn tuple(self) -> impl ExactSizeIterator<Item = Term<'e>> + use<'e> {
-        let (mut arity, mut start) = (0, ptr::null());
-        // SAFETY: see the module's note; the elements lie in the tuple.
-        let elements = unsafe {
-            let is_tuple = sys::enif_get_tuple(self.env.0, self.raw, &mut arity, &mut start) != 0;
-            if is_tuple && arity > 0 { slice::from_raw_parts(start, arity as usize) } else { &[] }
-        };
-        elements.iter().map(move |raw| self.env.made(*raw))
+        self.tuple_words().iter().map(move |raw| self.env.made(*raw))
+    }
+
+    /// A tuple's element, counted from 0.
+    #[inline]
+    pub fn element(self, index: usize) -> Option<Term<'e>> {
+        self.tuple_words().get(index).map(|raw| self.env.made(*raw))
     }
 
     /// The elements of a tuple of this size.
@@ -278,20 +327,22 @@ impl<'e> Term<'e> {
         self.is(super::atoms::empty_list())
     }
 
-    /// A binary's bytes, in place.
-    pub fn as_bytes(self) -> Option<&'e [u8]> {
-        let mut binary = sys::Binary::EMPTY;
-        // SAFETY: see the module's note; the bytes last as long as the environment.
-        unsafe {
-            (sys::enif_inspect_binary(self.env.0, self.raw, &mut binary) != 0)
-                .then(|| if binary.size == 0 { &[] } else { slice::from_raw_parts(binary.data, binary.size) })
+    /// The length of a proper list that the program has made, unless it is too long to walk.
+    pub fn bounded_length(mut self) -> Option<u32> {
+        for length in 0..super::extent::MOST_PARTS as u32 {
+            match self.cell() {
+                Some((_, tail)) => self = tail,
+                None => return self.is_empty_list().then_some(length),
+            }
         }
+        None
     }
 
     pub fn map_size(self) -> Option<usize> {
         answer!(enif_get_map_size(self.env.0, self.raw))
     }
 
+    /// A map's value. The VM hashes the whole key, so one of the program's must be [small](Self::is_small_key).
     #[inline]
     pub fn get(self, key: Term) -> Option<Term<'e>> {
         answer!(enif_get_map_value(self.env.0, self.raw, key.raw)).map(|value| self.env.made(value))
@@ -321,7 +372,7 @@ impl<'e> Term<'e> {
                     .iter()
                     .fold(0, |end, byte| end + char::from(*byte).encode_utf8(&mut text[end..]).len())
             }
-            None if self.type_of() == Type::Atom => self.wide_atom_name(buffer)?,
+            None if self.passes(sys::enif_is_atom) => self.wide_atom_name(buffer)?,
             None => return None,
         };
         str::from_utf8(&buffer[..length]).ok()
@@ -357,20 +408,32 @@ impl<'e> Term<'e> {
         self.env.decode(&external, true).is_some()
     }
 
-    /// The VM's own text for a pid, reference, fun, bitstring or large integer.
+    /// The VM's own text for a term that has no parts to show: a pid, say. Any other is opaque.
     pub fn written(self, buffer: &mut [u8; 1024]) -> &str {
+        const OPAQUE: &str = "#Term<...>";
         // SAFETY: see the module's note.
         let against =
             |bound| self.env.float(bound).map(|bound| unsafe { sys::enif_compare(self.raw, bound.raw) });
-        // Printing a huge integer takes quadratic time.
-        if self.type_of() == Type::Integer && (against(1e300) > Some(0) || against(-1e300) < Some(0)) {
-            return "#Integer<...>";
+        let kind = self.type_of();
+        match kind {
+            // Printing a huge integer takes quadratic time.
+            Type::Integer if against(1e300) > Some(0) || against(-1e300) < Some(0) => return "#Integer<...>",
+            // The VM reads the whole of a binary, to see whether it is text.
+            Type::Bitstring if self.passes(sys::enif_is_binary) => return OPAQUE,
+            Type::List | Type::Tuple | Type::Map | Type::Record | Type::Unknown => return OPAQUE,
+            _ => {}
         }
-        // SAFETY: see the module's note; the buffer is as long as stated, and `%T` takes a term.
-        unsafe { sys::enif_snprintf(buffer.as_mut_ptr(), buffer.len(), c"%.500T".as_ptr(), self.raw) };
-        let text = CStr::from_bytes_until_nul(buffer).map_or(&[][..], CStr::to_bytes);
-        let text = text.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        if text.contains(char::is_control) { "#Term<...>" } else { text }
+        // SAFETY: see the module's note; the buffer is longer than stated, and `%T` takes a term.
+        unsafe { sys::enif_snprintf(buffer.as_mut_ptr(), 1000, c"%.500T".as_ptr(), self.raw) };
+        let mut length = CStr::from_bytes_until_nul(buffer).map_or(0, CStr::count_bytes);
+        if kind == Type::Bitstring && !buffer[..length].ends_with(b">>") {
+            // The last number may have lost digits.
+            length = buffer[..length].iter().rposition(|byte| *byte == b',').unwrap_or(length);
+            buffer[length..][..5].copy_from_slice(b"...>>");
+            length += 5;
+        }
+        let text = buffer[..length].utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        if text.contains(char::is_control) { OPAQUE } else { text }
     }
 }
 

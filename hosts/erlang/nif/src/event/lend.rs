@@ -2,8 +2,11 @@
 
 #![allow(unsafe_code, reason = "the boundary between terms and the ABI's handles")]
 
+use super::show;
 use super::source::Event;
 use super::stacks::{self, Frame};
+use crate::enif::extent::MOST_KEY_BYTES;
+use crate::enif::layout::Bits;
 use crate::enif::{Term, Type};
 use crate::functions::{Function, Mfa, write_mfa};
 use std::fmt::{self, Write};
@@ -12,11 +15,11 @@ use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
 use tracetap_core::host::{Values, advance, fill};
 use tracetap_core::text::Bounded;
-use tracetap_erlang_notation::{self as notation, Buffer, View};
+use tracetap_erlang_notation::is_printable;
 
 /// What a handle's `bits` hold: a term; a `Function`'s address; or the term `{M, F, Arguments}`
 /// or `{M, F, Arity}`.
-/// In a cursor over a tuple, a map or a function, `length` is how many elements have gone by.
+/// In a cursor over a tuple, a map, a record or a function, `length` is how many elements have gone by.
 const TERM: u16 = 1;
 const FUNCTION: u16 = 2;
 const INITIAL_CALL: u16 = 3;
@@ -29,6 +32,8 @@ const STACK: u16 = 6;
 
 /// A map of up to this many keys is searched for an atom, which spares the atom table's lock.
 const SMALL_MAP: usize = 32;
+/// Every binary of this size or more takes the same words of a heap.
+const LARGE_BINARY: usize = 65;
 
 #[inline]
 fn handle<'e>(kind: Kind, host: u16, flags: u8, bits: usize) -> Value<'e> {
@@ -81,7 +86,7 @@ fn any_term(term: Term) -> Value {
         Type::List => live(Kind::List),
         Type::Tuple => live(Kind::Tuple),
         Type::Map => live(Kind::Map),
-        Type::Other => live(Kind::Other),
+        Type::Fun | Type::Record | Type::Reference | Type::Unknown => live(Kind::Other),
     }
 }
 
@@ -133,7 +138,7 @@ impl<'e> Event<'e> {
                 Some((
                     module,
                     name,
-                    arguments.list_length().or(arguments.as_u64().map(|arity| arity as u32))?,
+                    arguments.bounded_length().or(arguments.as_u64().map(|arity| arity as u32))?,
                 ))
             }),
             Live::Term(_) => None,
@@ -153,16 +158,31 @@ impl<'e> Event<'e> {
             (Kind::Map, Some(map)) => {
                 fill(out, map.pairs().skip(start / 2).flatten().skip(start % 2).map(term))
             }
-            (Kind::Stack, _) => {
-                fill(out, self.frames(whole).skip(start).map(|frame| Value::text(frame).stable()))
-            }
+            (Kind::Other, Some(other)) => other
+                .as_record()
+                .map_or(0, |record| fill(out, (start..).map_while(|index| record.element(index)).map(term))),
+            (Kind::Stack, _) => self.stack_elements(whole, start, out),
             _ => self.parts(whole).map_or(0, |(module, name, arity)| {
                 fill(out, [term(module), term(name), arity.into()].into_iter().skip(start))
             }),
         })
     }
 
+    #[inline(never)]
+    fn stack_elements<'a>(&'a self, stack: Value, start: usize, out: &mut [MaybeUninit<Value<'a>>]) -> usize {
+        fill(out, (&mut self.frames(stack)).skip(start).map(|frame| Value::text(frame).stable()))
+    }
+
+    #[inline(never)]
+    fn write_stack(&self, stack: Value, out: &mut Bounded) -> fmt::Result {
+        (&mut self.frames(stack)).enumerate().try_for_each(|(index, frame)| {
+            out.write_str(if index == 0 { "" } else { "\n" })?;
+            out.write_str(frame)
+        })
+    }
+
     /// The term that a plain value stands for as a key. An atom that does not exist is no key.
+    #[inline(never)]
     fn key(&self, key: Value) -> Option<Term<'e>> {
         let (env, bits) = (self.traced.task.env, key.raw().bits);
         match (self.open_term(key), key.kind()) {
@@ -172,9 +192,33 @@ impl<'e> Event<'e> {
             (_, Kind::Float) => env.float(f64::from_bits(bits)),
             (_, Kind::Bool) => env.any_atom(if bits == 0 { b"false" } else { b"true" }, true),
             (_, Kind::Symbol) => env.any_atom(key.as_plain_bytes()?, true),
-            _ => key.as_plain_bytes().map(|bytes| env.binary(bytes)),
+            _ => key
+                .as_plain_bytes()
+                .filter(|bytes| bytes.len() <= MOST_KEY_BYTES)
+                .map(|bytes| env.binary(bytes)),
         }
     }
+}
+
+/// The value beside the atom of this name.
+#[inline(never)]
+fn named<'e>(mut pairs: impl Iterator<Item = [Term<'e>; 2]>, name: &[u8]) -> Option<Term<'e>> {
+    let buffer = &mut [0; 1024];
+    pairs
+        .find(|[key, _]| key.atom_name(buffer).is_some_and(|its| its.as_bytes() == name))
+        .map(|[_, value]| value)
+}
+
+#[inline(never)]
+fn write_call(out: &mut Bounded, (module, name, arity): (Term, Term, u32)) -> fmt::Result {
+    let buffers = &mut [[0; 1024]; 2];
+    let [for_module, for_name] = buffers;
+    write_mfa(
+        out,
+        module.atom_name(for_module).unwrap_or("?"),
+        name.atom_name(for_name).unwrap_or("?"),
+        arity,
+    )
 }
 
 /// The next element of a list, and whether it is an improper tail. `rest` is `None` past the end.
@@ -232,21 +276,21 @@ impl Values for Event<'_> {
             Kind::List => term.list().take(limit).count(),
             Kind::Tuple => term.tuple().len(),
             Kind::Map => term.map_size().unwrap_or(0),
-            _ => self.text(value, &mut [0; 1024]).map_or(0, <[u8]>::len),
+            Kind::Bytes => term.bits().map_or(0, Bits::byte_size),
+            _ => term.atom_name(&mut [0; 1024]).map_or(0, str::len),
         }
     }
 
     fn lookup<'a>(&'a self, map: Value<'a>, key: Value) -> Value<'a> {
-        let found =
-            self.open_term(map).and_then(|map| match (map.map_size()?, key.kind(), key.as_plain_bytes()) {
-                (..=SMALL_MAP, Kind::Symbol, Some(name)) => {
-                    let buffer = &mut [0; 1024];
-                    map.pairs()
-                        .find(|[key, _]| key.atom_name(buffer).is_some_and(|its| its.as_bytes() == name))
-                        .map(|[_, value]| value)
-                }
-                _ => map.get(self.key(key)?),
-            });
+        let name = key.as_plain_bytes().filter(|_| key.kind() == Kind::Symbol);
+        let found = self.open_term(map).and_then(|whole| match (whole.map_size(), name) {
+            (Some(..=SMALL_MAP), Some(name)) => named(whole.pairs(), name),
+            (Some(_), _) => whole.get(self.key(key).filter(|key| key.is_small_key())?),
+            (None, Some(name)) if whole.as_record()?.len() <= SMALL_MAP => {
+                named(whole.as_record()?.fields(), name)
+            }
+            (None, _) => whole.as_record()?.get(self.key(key)?),
+        });
         found.map_or(Value::NONE, term)
     }
 
@@ -258,13 +302,13 @@ impl Values for Event<'_> {
             room.map(|room| length += character.encode_utf8(room).len()).is_some()
         };
         match value.kind() {
-            Kind::Bytes => return term.as_bytes(),
+            Kind::Bytes => return term.bits()?.start(buffer),
             Kind::Symbol => _ = term.atom_name(&mut [0; 1024])?.chars().all(put),
             Kind::List if value.raw().host == TERM => {
                 let mut rest = Some(term);
                 while let Some((element, is_tail)) = step(&mut rest) {
                     let character = char::from_u32(element.as_u64()?.try_into().ok()?);
-                    if !put(character.filter(|character| !is_tail && notation::is_printable(*character))?) {
+                    if !put(character.filter(|character| !is_tail && is_printable(*character))?) {
                         break;
                     }
                 }
@@ -275,25 +319,12 @@ impl Values for Event<'_> {
     }
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
-        match (self.open(value), self.parts(value)) {
-            (Some(Live::Term(list)), _) if value.raw().host == ARGUMENTS => {
-                notation::write_arguments(out, Shown(list), out.room())
-            }
-            (Some(Live::Term(term)), _) => notation::write_term(out, Shown(term), out.room()),
-            (Some(Live::Function(_, text)), _) => out.write_str(text),
-            _ if value.kind() == Kind::Stack => {
-                self.frames(value).enumerate().try_for_each(|(index, frame)| {
-                    out.write_str(if index == 0 { "" } else { "\n" })?;
-                    out.write_str(frame)
-                })
-            }
-            (_, Some((module, name, arity))) => write_mfa(
-                out,
-                module.atom_name(&mut [0; 1024]).unwrap_or("?"),
-                name.atom_name(&mut [0; 1024]).unwrap_or("?"),
-                arity,
-            ),
-            _ => Ok(()),
+        match self.open(value) {
+            Some(Live::Term(list)) if value.raw().host == ARGUMENTS => show::arguments(out, list),
+            Some(Live::Term(term)) => show::term(out, term),
+            Some(Live::Function(_, text)) => out.write_str(text),
+            _ if value.kind() == Kind::Stack => self.write_stack(value, out),
+            _ => self.parts(value).map_or(Ok(()), |call| write_call(out, call)),
         }
     }
 
@@ -302,34 +333,9 @@ impl Values for Event<'_> {
     }
 
     fn memory(&self, value: Value) -> Option<u64> {
-        self.key(value)?.words()
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Shown<'e>(Term<'e>);
-
-impl notation::Term for Shown<'_> {
-    fn view<'a>(&'a self, buffer: &'a mut Buffer) -> View<'a> {
-        let term = self.0;
-        let known = match term.type_of() {
-            Type::Atom => return View::Atom(term.atom_name(buffer).unwrap_or("?")),
-            Type::Integer => term.as_i64().map(|number| View::Integer(number.into())),
-            Type::Float => term.as_f64().map(View::Float),
-            Type::Bitstring => term.as_bytes().map(|bytes| View::Binary(bytes, true)),
-            Type::List => Some(View::List),
-            Type::Tuple => Some(View::Tuple),
-            Type::Map => Some(View::Map),
-            Type::Pid | Type::Port | Type::Other => None,
-        };
-        known.unwrap_or_else(|| View::Written(term.written(buffer)))
-    }
-
-    fn elements(self) -> impl Iterator<Item = (Self, bool)> {
-        let mut rest = (self.0.type_of() == Type::List).then_some(self.0);
-        let others = self.0.tuple().chain(self.0.pairs().flatten()).map(|element| (element, false));
-        std::iter::from_fn(move || step(&mut rest))
-            .chain(others)
-            .map(|(element, is_tail)| (Self(element), is_tail))
+        match value.as_plain_bytes().filter(|_| value.kind() != Kind::Symbol) {
+            Some(bytes) => self.traced.task.env.binary(&bytes[..bytes.len().min(LARGE_BINARY)]).words(),
+            None => self.key(value)?.words(),
+        }
     }
 }

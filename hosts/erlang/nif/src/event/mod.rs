@@ -4,6 +4,7 @@ pub mod hooks;
 pub mod lend;
 mod message;
 pub mod returns;
+mod show;
 mod source;
 pub mod stacks;
 

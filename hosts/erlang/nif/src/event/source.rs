@@ -115,7 +115,9 @@ impl Source for Event<'_> {
 
     fn passes(&self, filter: &dyn host::Filter) -> bool {
         let matches = |filter: &Filter| {
-            self.entered().is_none_or(|function| filter.matches(function.mfa, self.message.matches()))
+            self.entered().is_none_or(|function| {
+                filter.matches(function.mfa, self.message.matches(), self.traced.task, self.traced.message)
+            })
         };
         filter.admits(self.task_id()) && Filter::of(filter).is_none_or(matches)
     }

@@ -1,8 +1,10 @@
 //! A tracer's `tasks=` and `match=`.
 //!
 //! A function has one match spec for all of its tracers. So each user's clause becomes a condition
-//! with a number, and the spec's message says which of them a call has met.
+//! with a number, and the spec's message says which of them a call has met. A few
+//! [guards](guard) are left out of that, and tested afterwards.
 
+mod guard;
 mod pids;
 pub mod tasks;
 
@@ -10,6 +12,7 @@ use crate::call_probes::SHAPES;
 use crate::enif::{Immediate, Term};
 use crate::functions::Mfa;
 use crate::server;
+use guard::Guards;
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,10 +20,14 @@ use tasks::Selection;
 use tracetap_abi::Role;
 use tracetap_core::Error;
 use tracetap_core::host::{self, Filtering, Live};
+use tracetap_core::text::counted;
 
 pub struct Filter {
     pub tasks: Option<Arc<Selection>>,
-    clauses: Option<Vec<Arc<Clause>>>,
+    /// Each with what is left to test of it.
+    clauses: Option<Vec<(Arc<Clause>, Guards)>>,
+    /// How many times that could not be tested.
+    untested: AtomicU64,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,6 +59,7 @@ impl Filter {
         Ok(Self {
             tasks: asked.tasks.map(|text| Selection::new(text, waits).map(Arc::new)).transpose()?,
             clauses: asked.match_spec.map(compile).transpose()?,
+            untested: 0.into(),
         })
     }
 
@@ -67,13 +75,38 @@ impl Filter {
     /// The clauses of a tracer's `match=` that are for a function, or for any. `None` if it has no `match=`.
     pub fn clauses(tracer: &Live, mfa: Option<Mfa>) -> Option<impl Iterator<Item = &Arc<Clause>>> {
         let clauses = Self::of(tracer.filter.as_deref()?)?.clauses.as_ref()?;
-        Some(clauses.iter().filter(move |clause| mfa.is_none_or(|mfa| clause.is_for(mfa))))
+        Some(
+            clauses
+                .iter()
+                .map(|(clause, _)| clause)
+                .filter(move |clause| mfa.is_none_or(|mfa| clause.is_for(mfa))),
+        )
     }
 
     /// Whether a call that has met these conditions is one of the tracer's.
-    pub fn matches(&self, mfa: Mfa, mut met: impl Iterator<Item = u64>) -> bool {
+    pub fn matches<'e>(
+        &self,
+        mfa: Mfa,
+        met: impl Iterator<Item = u64>,
+        caller: Term<'e>,
+        arguments: Term<'e>,
+    ) -> bool {
         let Some(clauses) = &self.clauses else { return true };
-        met.any(|number| clauses.iter().any(|clause| clause.number == number && clause.is_for(mfa)))
+        let mut is_untested = false;
+        for number in met {
+            let found = clauses.iter().find(|(clause, _)| clause.number == number && clause.is_for(mfa));
+            match found.map(
+                |(_, guards)| if guards.is_empty() { Some(true) } else { guards.hold(caller, arguments) },
+            ) {
+                Some(Some(true)) => return true,
+                Some(None) => is_untested = true,
+                _ => {}
+            }
+        }
+        if is_untested {
+            self.untested.fetch_add(1, Relaxed);
+        }
+        false
     }
 }
 
@@ -84,21 +117,27 @@ impl host::Filter for Filter {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.tasks.as_ref().map(|tasks| tasks.warnings()).unwrap_or_default()
+        let untested = Some(self.untested.load(Relaxed)).filter(|count| *count > 0).map(|count| {
+            format!(
+                "match= left out {} with terms too large to compare or compute with",
+                counted(count, "call")
+            )
+        });
+        self.tasks.iter().flat_map(|tasks| tasks.warnings()).chain(untested).collect()
     }
 }
 
-fn compile(text: &str) -> Result<Vec<Arc<Clause>>, Error> {
+fn compile(text: &str) -> Result<Vec<(Arc<Clause>, Guards)>, Error> {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     let answer = server::apply("tracetap_match", "compile", |env| env.list([env.text(text)]))?;
-    let clause = |[module, name, condition]: [Term; 3]| {
+    let clause = |[module, name, condition, guards]: [Term; 4]| {
         let scope =
             [module, name].map(|atom| Some(atom.promised_immediate()).filter(|it| *it != atom.env.atom("_")));
-        Some(Arc::new(Clause {
-            number: NEXT.fetch_add(1, Relaxed),
-            scope,
-            condition: condition.as_bytes()?.into(),
-        }))
+        let condition = condition.as_bytes().unwrap_or_default().into();
+        Ok((
+            Arc::new(Clause { number: NEXT.fetch_add(1, Relaxed), scope, condition }),
+            Guards::compile(guards)?,
+        ))
     };
-    Ok(server::outcome(&answer, "match=")?.list().filter_map(Term::as_tuple).filter_map(clause).collect())
+    server::outcome(&answer, "match=")?.list().filter_map(Term::as_tuple).map(clause).collect()
 }

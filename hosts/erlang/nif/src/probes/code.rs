@@ -7,7 +7,7 @@
 
 use super::table::Id;
 use super::{fire, tags};
-use crate::enif::{Immediate, Term, atoms, sys};
+use crate::enif::{Immediate, Term, Type, atoms, sys};
 use crate::event::{Traced, lend};
 use crate::functions::{self, Mode};
 use std::collections::{BTreeMap, VecDeque};
@@ -32,8 +32,12 @@ unsafe extern "C" {
     fn enif_hash(kind: c_int, term: sys::Term, salt: u64) -> u64;
 }
 
+/// The program may pass anything for a reference, and the VM would hash the whole of it.
 fn hash(reference: Term) -> u64 {
     const INTERNAL: c_int = 1;
+    if reference.type_of() != Type::Reference {
+        return 0;
+    }
     // SAFETY: the term is valid for this call. Each hash has only 32 bits.
     unsafe { enif_hash(INTERNAL, reference.raw(), 0) << 32 ^ enif_hash(INTERNAL, reference.raw(), 1) }
 }
@@ -57,7 +61,7 @@ fn fire_for(event: &Traced, id: Id, module: Option<Term>) {
 /// `erlang:prepare_loading(Module, Code)`.
 pub fn prepare(call: &Traced) {
     if wanted() != Mode::Off {
-        let module = call.message.list().next().filter(|module| module.type_of() == crate::enif::Type::Atom);
+        let module = call.message.list().next().filter(|module| module.type_of() == Type::Atom);
         lock(&LOADING).in_hand.insert(call.task.raw(), vec![module.map(Term::promised_immediate)]);
     }
 }
@@ -79,7 +83,7 @@ pub fn finish(call: &Traced) {
         let mut loading = lock(&LOADING);
         let name =
             |hash| loading.prepared.iter().rev().find(|(its, _)| *its == hash).map(|(_, module)| *module);
-        let modules = references.list().map(hash).map(name).collect();
+        let modules = references.list().take(MOST_PREPARED).map(hash).map(name).collect();
         loading.in_hand.insert(call.task.raw(), modules);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::table::{self, Id};
 use super::tags;
-use super::text::Text;
+use super::text::Texts;
 use crate::enif::Term;
 use crate::event::{Traced, lend};
 use tracetap_abi::Value;
@@ -14,9 +14,9 @@ pub fn wants_numbered() -> bool {
 
 /// `user_trace_s1(Message)`.
 pub fn one_text(call: &Traced) {
-    let text = Text::default();
+    let texts = Texts::default();
     call.fire(Id::UserS1.probe(), &|_| {
-        call.message.list().next().map_or(Value::NONE, |message| text.lend(message))
+        call.message.list().next().map_or(Value::NONE, |message| texts.lend(0, message))
     });
 }
 
@@ -36,7 +36,7 @@ pub fn numbered(call: &Traced) {
 
 /// As in OTP's NIFs, an integer that was not given is 0, and a text NULL.
 fn fire(call: &Traced, probe: &'static Probe, arguments: Term) {
-    let texts: [Text; 5] = Default::default();
+    let texts = Texts::default();
     let given = |index| {
         arguments
             .list()
@@ -46,6 +46,6 @@ fn fire(call: &Traced, probe: &'static Probe, arguments: Term) {
     call.fire(probe, &|index| match index {
         0 => lend::local_task(call.task),
         2..=5 => given(index - 1).map_or(Some(0), Term::as_i64).into(),
-        _ => given(index - 1).map_or(Value::NONE, |text| texts[index.saturating_sub(5)].lend(text)),
+        _ => given(index - 1).map_or(Value::NONE, |text| texts.lend(index, text)),
     });
 }

@@ -3,11 +3,10 @@
 
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
-use crate::enif::{Term, Type, sys};
+use crate::enif::{Term, sys};
 
 /// The most that a term may weigh: its binaries' bytes, and eight for each part.
 const HEAVIEST: usize = 1 << 20;
-const DEEPEST: u32 = 200;
 
 fn with_form<T>(term: Term, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
     let mut binary = sys::Binary::EMPTY;
@@ -22,24 +21,8 @@ fn with_form<T>(term: Term, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> 
 
 /// What `byte_size(term_to_binary(Term))` says.
 pub fn size(term: Term) -> Option<usize> {
-    weigh(term, &mut { HEAVIEST }, DEEPEST)?;
+    term.extent(HEAVIEST / 8).filter(|extent| extent.parts * 8 + extent.bytes <= HEAVIEST)?;
     with_form(term, |form| Some(form.len()))
-}
-
-/// `None` if the room or the depth runs out.
-fn weigh(mut term: Term, room: &mut usize, depth: u32) -> Option<()> {
-    let depth = depth.checked_sub(1)?;
-    while let Some((head, tail)) = term.cell() {
-        weigh(head, room, depth)?;
-        term = tail;
-    }
-    *room = room.checked_sub(8)?;
-    match term.type_of() {
-        Type::Tuple => term.tuple().try_for_each(|part| weigh(part, room, depth)),
-        Type::Map => term.pairs().flatten().try_for_each(|part| weigh(part, room, depth)),
-        Type::Bitstring => room.checked_sub(term.as_bytes()?.len()).map(|left| *room = left),
-        _ => Some(()),
-    }
 }
 
 /// The node of a pid, a port or a reference.

@@ -21,7 +21,7 @@ pub use arming::{arm, flags};
 pub use table::{MFA, TASK};
 pub use taps::TAPS;
 
-use crate::enif::{Env, Term, Type};
+use crate::enif::{Env, Term};
 use crate::entry::{Nif, nif};
 use crate::event::Traced;
 use table::Id;
@@ -50,7 +50,7 @@ pub fn install(env: Env) {
 pub fn happen(tag: Term, event: &Traced) -> Option<()> {
     if tag.is(tags::send()) || tag.is(tags::send_to_non_existing_process()) {
         messages::send(event)
-    } else if event.task.type_of() == Type::Port {
+    } else if event.task.is_port() {
         ports::happen(tag, event)
     } else if tag.is(tags::receive()) {
         processes::wake(event);

@@ -147,7 +147,6 @@ fn receive(event: &Traced, caller: Term, request: Term) -> Option<()> {
 
 /// The size of a binary, or of a list of them.
 pub fn bytes(data: Term) -> Option<usize> {
-    data.as_bytes()
-        .map(<[u8]>::len)
-        .or_else(|| data.list().map(|part| part.as_bytes().map(<[u8]>::len)).sum())
+    data.binary_size()
+        .or_else(|| data.bounded_length().and_then(|_| data.list().map(Term::binary_size).sum()))
 }

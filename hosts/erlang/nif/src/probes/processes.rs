@@ -107,8 +107,8 @@ pub fn hibernate(event: &Traced) -> Option<()> {
     DORMANT.set((event.task.raw(), Dormant::Told));
     // `proc_lib:hibernate/3` has fired the probe, with the function that matters.
     let is_repeat = module.is(tags::proc_lib()) && name.is(tags::wake_up());
-    let is_valid =
-        [module, name].iter().all(|atom| atom.type_of() == Type::Atom) && arguments.list_length().is_some();
+    let is_valid = [module, name].iter().all(|atom| atom.type_of() == Type::Atom)
+        && arguments.bounded_length().is_some();
     event.fire(Some(Id::Hibernate.probe()).filter(|_| is_valid && !is_repeat)?, &|index| match index {
         0 => lend::local_task(event.task),
         _ => lend::initial_call(event.task.env.tuple([module, name, arguments])),

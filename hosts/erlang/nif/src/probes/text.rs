@@ -1,7 +1,7 @@
 //! Lends character data as a plain text, whatever form the program has it in.
 
 use crate::enif::Term;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::fmt::{self, Write};
 use tracetap_abi::Value;
 use tracetap_core::text::Bounded;
@@ -10,49 +10,96 @@ use tracetap_core::text::Bounded;
 const ROOM: usize = 512;
 /// Empty parts take no room, so they are counted too.
 const MOST_PARTS: u32 = 4096;
-const DEEPEST: u32 = 64;
+const DEEPEST: usize = 64;
+const MOST_ARGUMENTS: usize = 12;
 
-/// Room for one text, which is filled only if the text is read.
+/// For each argument, its text and the length of that, once it has been read.
+type Rooms = [OnceCell<Option<([u8; ROOM], usize)>>; MOST_ARGUMENTS];
+
+thread_local! {
+    /// They are too large for the stack, so each thread keeps one set.
+    static SPARE: Cell<Option<Box<Rooms>>> = const { Cell::new(None) };
+}
+
+/// Room for the texts of one event's arguments, which is taken only if one has to be put together.
 #[derive(Default)]
-pub struct Text(OnceCell<Option<([u8; ROOM], usize)>>);
+pub struct Texts(OnceCell<Box<Rooms>>);
 
-impl Text {
-    /// An atom, a binary, or a list of characters, binaries and such lists. Anything else is unknown.
-    pub fn lend<'a>(&'a self, term: Term<'a>) -> Value<'a> {
+impl Texts {
+    /// The argument at this place: an atom, a binary, or a list of characters, binaries and such lists.
+    /// Anything else is unknown.
+    pub fn lend<'a>(&'a self, place: usize, term: Term<'a>) -> Value<'a> {
         if let Some(bytes) = term.as_bytes() {
             return Value::text(bytes);
         }
-        let made = self.0.get_or_init(|| {
-            let mut buffer = [0; ROOM];
-            let mut out = Bounded::new(&mut buffer);
-            // An error from the writer only says that the text has been cut.
-            let _ = match term.atom_name(&mut [0; 1024]) {
-                Some(name) => out.write_str(name),
-                None => flatten(term, &mut out, &mut { MOST_PARTS }, DEEPEST)?,
-            };
-            let length = out.finish().len();
-            Some((buffer, length))
-        });
-        made.as_ref().map_or(Value::NONE, |(buffer, length)| Value::text(&buffer[..*length]))
+        let rooms = self.0.get_or_init(|| SPARE.take().unwrap_or_else(new_rooms));
+        let made = rooms.get(place).and_then(|room| room.get_or_init(|| put_together(term)).as_ref());
+        made.map_or(Value::NONE, |(buffer, length)| Value::text(&buffer[..*length]))
     }
 }
 
+impl Drop for Texts {
+    fn drop(&mut self) {
+        if let Some(mut rooms) = self.0.take() {
+            rooms.fill_with(OnceCell::new);
+            SPARE.set(Some(rooms));
+        }
+    }
+}
+
+/// Made one at a time, since `Box::default` may build the whole on the stack.
+#[cold]
+fn new_rooms() -> Box<Rooms> {
+    let rooms: Box<[_]> = std::iter::repeat_with(OnceCell::new).take(MOST_ARGUMENTS).collect();
+    rooms.try_into().expect("there are that many")
+}
+
+#[inline(never)]
+fn put_together(term: Term) -> Option<([u8; ROOM], usize)> {
+    let (mut buffer, scratch) = ([0; ROOM], &mut [0; 1024]);
+    let mut out = Bounded::new(&mut buffer);
+    // An error from the writer only says that the text has been cut.
+    let _ = match term.atom_name(scratch) {
+        Some(name) => out.write_str(name),
+        None => flatten(term, &mut out, scratch)?,
+    };
+    let length = out.finish().len();
+    Some((buffer, length))
+}
+
 /// `None` if it is not character data, or has too many parts.
-fn flatten(mut data: Term, out: &mut Bounded, parts: &mut u32, depth: u32) -> Option<fmt::Result> {
-    while let Some((head, tail)) = data.cell() {
-        *parts = parts.checked_sub(1)?;
-        let written = match head.as_u64() {
-            Some(code) => out.write_char(char::from_u32(code.try_into().ok()?)?),
-            None => flatten(head, out, parts, depth.checked_sub(1)?)?,
+fn flatten(mut data: Term, out: &mut Bounded, scratch: &mut [u8]) -> Option<fmt::Result> {
+    // The tails of the lists that it is within.
+    let (mut tails, mut depth) = ([data; DEEPEST], 0);
+    for _ in 0..2 * MOST_PARTS {
+        let written = match data.cell() {
+            Some((head, tail)) if head.is_immediate() && !head.is_empty_list() => {
+                data = tail;
+                out.write_char(char::from_u32(head.as_u64()?.try_into().ok()?)?)
+            }
+            Some((head, tail)) => {
+                *tails.get_mut(depth)? = tail;
+                (data, depth) = (head, depth + 1);
+                continue;
+            }
+            None => {
+                let bytes = if data.is_empty_list() { &[] } else { data.bits()?.start(scratch)? };
+                let written = write_lossy(out, &bytes[..bytes.len().min(ROOM + 4)]);
+                let Some(outer) = depth.checked_sub(1) else { return Some(written) };
+                (data, depth) = (tails[outer], outer);
+                written
+            }
         };
         if written.is_err() {
             return Some(written);
         }
-        data = tail;
     }
-    let bytes = if data.is_empty_list() { &[] } else { data.as_bytes()? };
-    Some(bytes[..bytes.len().min(ROOM + 4)].utf8_chunks().try_for_each(|chunk| {
+    None
+}
+
+fn write_lossy(out: &mut Bounded, bytes: &[u8]) -> fmt::Result {
+    bytes.utf8_chunks().try_for_each(|chunk| {
         out.write_str(chunk.valid())?;
         out.write_str(if chunk.invalid().is_empty() { "" } else { "\u{fffd}" })
-    }))
+    })
 }

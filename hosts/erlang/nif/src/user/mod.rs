@@ -7,7 +7,7 @@ use crate::enif::{Immediate, Term, atoms};
 use crate::entry::{Nif, nif};
 use crate::event::lend;
 use crate::probes::atom_slots::AtomSlots;
-use crate::probes::text::Text;
+use crate::probes::text::Texts;
 use crate::probes::{PROVIDER, outside_trace};
 use crate::server;
 use std::ffi::{CStr, CString};
@@ -45,7 +45,7 @@ fn probe_of(switch: Immediate) -> Option<&'static Probe> {
 fn fire([switch, arguments]: [Term; 2]) -> Immediate {
     let task = switch.env.caller();
     if let Some(probe) = probe_of(switch.promised_immediate()).filter(|_| !server::is_own(task)) {
-        let texts: [Text; MOST_ARGUMENTS] = Default::default();
+        let texts = Texts::default();
         outside_trace(switch.env.lend(task)).fire(probe, &|index| match (
             arguments.list().nth(index),
             probe.shape.arguments.get(index),
@@ -53,7 +53,7 @@ fn fire([switch, arguments]: [Term; 2]) -> Immediate {
             (Some(term), Some((_, ArgumentType::Integer))) => {
                 term.as_i64().map_or_else(|| term.as_u64().into(), Value::from)
             }
-            (Some(term), Some((_, ArgumentType::Text))) => texts[index].lend(term),
+            (Some(term), Some((_, ArgumentType::Text))) => texts.lend(index, term),
             (Some(term), Some(_)) => lend::term(term),
             _ => Value::NONE,
         });
