@@ -33,7 +33,7 @@ native:
 	@mkdir -p $(APP)/priv $(APP)/ebin $(FIXTURES) $(BENCH)
 	@cp -u --remove-destination $(STOCK:%=$(RELEASE)/libtracetap_%.so) $(APP)/priv
 
-$(APP)/ebin/%.beam: hosts/erlang/src/%.erl | native
+$(APP)/ebin/%.beam: hosts/erlang/src/%.erl $(wildcard hosts/erlang/*/*.hrl) | native
 	erlc $(if $(STRICT),-Werror) +debug_info +warn_missing_spec -I hosts/erlang/include -o $(@D) $<
 
 $(APP)/include/%.hrl: hosts/erlang/include/%.hrl

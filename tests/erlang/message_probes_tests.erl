@@ -126,7 +126,7 @@ tracetap_s_own_processes_and_messages_never_show_test() ->
         Own
     end,
     {Own, All} = during(Probes, Use),
-    ?assertMatch({3, [_ | _]}, {length(Own), Own -- Before}),
+    ?assertMatch({Count, [_ | _]} when Count >= 3, {length(Own), Own -- Before}),
     Shown = iolist_to_binary([Value || Counts <- All, Key <- maps:keys(Counts), Value <- Key, is_binary(Value)]),
     ?assertEqual(nomatch, binary:match(Shown, [<<"tracetap">> | lists:map(fun seen:text/1, Own)])).
 

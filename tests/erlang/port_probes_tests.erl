@@ -103,13 +103,28 @@ a_system_monitor_that_comes_later_is_left_in_place_test() ->
     Take = fun() -> erlang:system_monitor(self(), [{long_gc, 100000}]) end,
     ?assertMatch({_, {_, [{long_gc, 100000}]}}, beside_a_monitor(fun() -> ok end, Take)).
 
-a_tracer_of_ports_stops_before_their_names_fill_the_atom_table_test() ->
+%% The server is kept from helping.
+ports_make_a_thousand_atoms_at_most_and_their_tracer_stops_test() ->
+    Open = fun(N) -> port_close(open_port({spawn_driver, "idle_drv " ++ integer_to_list(N)}, [])) end,
     ok = erl_ddll:load(".", idle_drv),
-    Tracer = check:attach("erlang:::port-open | counter"),
-    Room = erlang:system_info(atom_limit) - erlang:system_info(atom_count),
-    [port_close(open_port({spawn_driver, "idle_drv " ++ integer_to_list(N)}, [])) || N <- lists:seq(1, Room div 9)],
+    Tracer = check:attach("erlang:::port-open | counter by=probe"),
+    true = erlang:suspend_process(whereis(tracetap_server)),
+    Before = erlang:system_info(atom_count),
+    lists:foreach(Open, lists:seq(1, 20000)),
+    Made = erlang:system_info(atom_count) - Before,
+    true = erlang:resume_process(whereis(tracetap_server)),
+    ?assertMatch(_ when Made < 1100, Made),
     check:eventually(fun() -> leftovers() =:= [] end),
-    ?assertMatch(#{stopped := failed}, check:detach(Tracer)).
+    ?assertMatch(#{stopped := failed}, check:detach(Tracer)),
+    each_callback_of_a_driver_is_seen_test().
+
+ports_that_were_open_make_a_thousand_atoms_at_most_test() ->
+    ok = erl_ddll:load(".", idle_drv),
+    Ports = [open_port({spawn_driver, "idle_drv open " ++ integer_to_list(N)}, []) || N <- lists:seq(1, 3000)],
+    Before = erlang:system_info(atom_count),
+    check:detach(check:attach("erlang:::port-exit | counter")),
+    ?assertMatch(Made when Made < 1500, erlang:system_info(atom_count) - Before),
+    lists:foreach(fun erlang:port_close/1, Ports).
 
 %% What `check:leftovers/0' does not look at.
 leftovers() ->

@@ -5,6 +5,10 @@
 
 %% Evaluates each line, and ends with its input.
 main() ->
+    [io:format("=> restarted~n") || file:delete("restarting") =:= ok],
+    serve().
+
+serve() ->
     case io:get_line("") of
         eof ->
             halt();
@@ -13,7 +17,7 @@ main() ->
             {ok, Expressions} = erl_parse:parse_exprs(Tokens),
             {value, Value, _} = erl_eval:exprs(Expressions, []),
             io:format("=> ~w~n", [Value]),
-            main()
+            serve()
     end.
 
 %% For a node that no test can talk to: sends itself a large binary, and says when it is armed and disarmed.

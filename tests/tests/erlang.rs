@@ -3,10 +3,13 @@
 tracetap_tests::suites!(
     arming_tests,
     counting_tests,
+    leaving_tests,
     match_tests,
     plan_tests,
     returns_tests,
+    sharing_tests,
     stack_tests,
     task_tests,
-    values_tests
+    values_tests,
+    waiting_tests
 );

@@ -15,8 +15,10 @@ start(_, _) ->
     _ = supervisor:start_child(Supervisor, Child),
     {ok, Supervisor}.
 
+%% The child has stopped the tracers, unless it was killed.
 -spec stop(term()) -> ok.
 stop(_) ->
+    _ = erlang:module_loaded(tracetap_nif) andalso tracetap_nif:call({stop_permanent}),
     ok.
 
 -spec init([]) -> {ok, {supervisor:sup_flags(), []}}.

@@ -21,7 +21,7 @@ start(Patterns, Options) when is_map(Options) ->
         {error, _} = Error -> Error
     end.
 
-%% @doc Runs in the server, which for this does not go before the program's own processes.
+%% @doc Runs in a reader, which for this does not go before the program's own processes.
 -spec answer([binary()]) -> [row()] | {error, unicode:chardata()}.
 answer(Question) ->
     Priority = process_flag(priority, normal),
@@ -36,7 +36,7 @@ answer(Question) ->
 -spec rows([binary()]) -> [row()].
 rows([Topic | Subjects]) ->
     case {binary_to_existing_atom(Topic), Subjects} of
-        {modules, _} -> [[Name || {Name, _, _} <- code:all_available()]];
+        {modules, _} -> [tracetap_code:available()];
         {functions, [Module]} -> functions(tracetap_code:functions(Module));
         {records, [Module]} -> records(binary_to_atom(Module));
         {native_record, [Module, Name]} -> native_record(binary_to_atom(Module), binary_to_atom(Name));

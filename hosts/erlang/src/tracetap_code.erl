@@ -2,10 +2,19 @@
 %% @doc Lists a module's functions, without loading it.
 -module(tracetap_code).
 
--export([functions/1, loaded_functions/1]).
+-export([available/0, listings/1, functions/1, loaded_functions/1]).
 
 %% The module, whether these are all of its functions, and the functions.
 -type listing() :: {module(), Whole :: boolean(), [{atom(), arity(), local | exported | bif | nif}]}.
+
+%% @doc The names of the modules that are loaded or on the code path.
+-spec available() -> [string()].
+available() ->
+    [Name || {Name, _, _} <- code:all_available()].
+
+-spec listings(Names :: [binary()]) -> [listing()].
+listings(Names) ->
+    lists:flatmap(fun functions/1, Names).
 
 %% @doc Nothing, if the module is neither loaded nor on the code path.
 -spec functions(Name :: binary()) -> [listing()].

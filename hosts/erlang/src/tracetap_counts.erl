@@ -1,22 +1,17 @@
 %% @private
-%% @doc Starts, reads and clears the VM's call counters. It runs in the server.
+%% @doc Starts, reads and clears the VM's call counters. It runs in the server, whose dictionary has each
+%% counter that is ours, with its last reading.
 %%
-%% Before OTP 27 a counter does not say whose it is, so the ones that are ours are listed in a table,
-%% which the next server inherits if this one is killed.
+%% Before OTP 27 a counter does not say whose it is. One that another tool has is not started, and one that
+%% another tool has started again since is left to that tool.
 -module(tracetap_counts).
 
--export([open/1, start/1, read/1, stop/1, replacing/1, clear_leftovers/0]).
+-export([start/1, read/1, stop/1, replacing/1]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
 -dialyzer({nowarn_function, [set/2, count/1]}).
 
 -type count() :: non_neg_integer() | none.
-
-%% @doc `Heir' is the process that would be the next server.
--spec open(pid()) -> ok.
-open(Heir) ->
-    put(?MODULE, ets:new(?MODULE, [bag, private, {heir, Heir, ?MODULE}])),
-    ok.
 
 %% @doc Starts the counters that would give a tracer's own count, and returns 0 for each of those.
 -spec start([mfa()]) -> [count()].
@@ -24,40 +19,62 @@ start(Functions) ->
     %% A counter cannot tell tracetap's own calls from the program's.
     Libraries = [Modules || Name <- [kernel, stdlib], {ok, Modules} <- [application:get_key(Name, modules)]],
     Own = maps:from_keys(lists:append([erlang:pre_loaded() | Libraries]), []),
-    Start = fun({Module, _, _} = Function) ->
-        case not is_map_key(Module, Own) andalso count(Function) =:= none andalso set(Function, true) of
-            1 -> true = ets:insert(get(?MODULE), Function), 0;
-            _ -> none
-        end
-    end,
-    lists:map(Start, Functions).
+    Free = [Function || {Module, _, _} = Function <- Functions, not is_map_key(Module, Own), is_free(Function)],
+    %% They are noted first, in case the server is killed as it starts them.
+    ok = note(maps:merge(ours(), maps:from_keys(Free, 0))),
+    ok = note(maps:without([Function || Function <- Free, set(Function, true) =/= 1], ours())),
+    [maps:get(Function, ours(), none) || Function <- Functions].
+
+-spec is_free(mfa()) -> boolean().
+is_free(Function) ->
+    count(Function) =:= none andalso not is_counted_whole(Function) andalso not tracetap_vm:has_global_pattern(Function).
 
 -spec read([mfa()]) -> [count()].
 read(Functions) ->
-    lists:map(fun count/1, Functions).
+    Counts = [{Function, own_count(Function)} || Function <- Functions],
+    put(?MODULE, maps:merge(ours(), maps:from_list(Counts))),
+    _ = [note(maps:without(Lost, ours())) || [_ | _] = Lost <- [[Function || {Function, none} <- Counts]]],
+    [Count || {_, Count} <- Counts].
+
+%% A tool that starts a counter sets it back to 0.
+-spec own_count(mfa()) -> count().
+own_count(Function) ->
+    case {ours(), is_counted_whole(Function) orelse count(Function)} of
+        {#{Function := Last}, Count} when is_integer(Count), Count >= Last -> Count;
+        _ -> none
+    end.
+
+%% Whether another tool counts all of the function's module, as `cprof' usually does.
+-spec is_counted_whole(mfa()) -> boolean().
+is_counted_whole({Module, _, _}) ->
+    Witness = {Module, module_info, 0},
+    tracetap_vm:session() =:= shared andalso not is_map_key(Witness, ours()) andalso count(Witness) =/= none.
 
 -spec stop([mfa()]) -> [].
 stop(Functions) ->
-    _ = [{set(Function, false), ets:delete_object(get(?MODULE), Function)} || Function <- Functions],
+    _ = [set(Function, false) || Function <- [Its || Its <- Functions, own_count(Its) =/= none]],
+    ok = note(maps:without(Functions, ours())),
     [].
 
-%% @doc The module is about to be replaced, and the process that does it is waiting.
+%% @doc The module is about to be replaced, which erases its counters.
 -spec replacing(term()) -> ok.
 replacing(Module) ->
-    Functions = ets:lookup(get(?MODULE), Module),
-    ok = tracetap_nif:last_counts([erlang:append_element(Function, count(Function)) || Function <- Functions]),
+    Functions = [Function || {Its, _, _} = Function <- maps:keys(ours()), Its =:= Module],
+    ok = tracetap_nif:last_counts([erlang:append_element(Function, own_count(Function)) || Function <- Functions]),
     [] = stop(Functions),
     ok.
 
--spec clear_leftovers() -> ok.
-clear_leftovers() ->
-    receive
-        {'ETS-TRANSFER', Table, _, ?MODULE} ->
-            _ = [set(Function, false) || list_to_integer(erlang:system_info(otp_release)) < 27, Function <- ets:tab2list(Table)],
-            true = ets:delete(Table),
-            ok
-    after 0 -> ok
+-spec ours() -> #{mfa() => count()}.
+ours() ->
+    case get(?MODULE) of
+        undefined -> #{};
+        Ours -> Ours
     end.
+
+-spec note(#{mfa() => count()}) -> ok.
+note(Ours) ->
+    put(?MODULE, Ours),
+    tracetap_nif:note(counters, maps:keys(Ours)).
 
 -spec set(mfa(), boolean()) -> non_neg_integer().
 set(Function, On) ->

@@ -4,7 +4,7 @@
 %% That is done one process at a time, since `all' stops the whole VM for as long as it takes.
 -module(tracetap_flags).
 
--export([arm/1, everyone/0, lost/0, clear_leftovers/0]).
+-export([arm/1, everyone/0, lost/0]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
 -dialyzer({nowarn_function, set/4}).
@@ -81,13 +81,6 @@ lost() ->
             _ -> []
         end,
     [Pid || Pid <- Pids, is_pid(Pid), tracetap_vm:holder(shared, Pid, tracer) =/= us, is_process_alive(Pid)] -- [self() | lacking()].
-
-%% @doc Clears what a killed server left set.
--spec clear_leftovers() -> ok.
-clear_leftovers() ->
-    put(?MODULE, maps:put(everyone, [garbage_collection, procs, 'receive', running, send, set_on_spawn], ?NOTHING)),
-    [] = arm(?NOTHING),
-    ok.
 
 -spec of_new(plan()) -> [flag()].
 of_new(#{everyone := Everyone, new := New}) ->

@@ -2,7 +2,7 @@
 %% @doc The native library: the VM's tracer, and the way to the core.
 -module(tracetap_nif).
 
--export([call/1, request/1, serve/1, hide/1, last_counts/1, prove_walk/1, answer/2, printed/1]).
+-export([call/1, request/1, serve/2, progress/1, note/2, hide/1, last_counts/1, prove_walk/1, answer/2, fail/2, printed/1]).
 -export([remote/1]).
 %% For reading terms and dictionaries.
 -export([prove_layout/1, prove_signal/2, ask_entries/2, take_entries/1, find_dictionaries/3, has_small_entry/2]).
@@ -64,8 +64,16 @@ call(Request) ->
 request(_) -> erlang:nif_error(not_loaded).
 
 %% @doc Makes the caller the server.
--spec serve(node()) -> ok.
-serve(_) -> erlang:nif_error(not_loaded).
+-spec serve(node(), Pulse :: pid()) -> ok.
+serve(_, _) -> erlang:nif_error(not_loaded).
+
+%% @doc Says how much work the server has done.
+-spec progress(Reductions :: non_neg_integer()) -> ok.
+progress(_) -> erlang:nif_error(not_loaded).
+
+%% @doc Has the library keep something for `tracetap_cleanup': that module's code, or one of its notes.
+-spec note(code | depth | counters, term()) -> ok.
+note(_, _) -> erlang:nif_error(not_loaded).
 
 %% @doc Makes a process one of tracetap's own, which fire no probes.
 -spec hide(pid()) -> ok.
@@ -106,12 +114,17 @@ has_small_entry(_, _) -> erlang:nif_error(not_loaded).
 -spec answer(Question :: non_neg_integer(), Answer :: term()) -> ok.
 answer(_, _) -> erlang:nif_error(not_loaded).
 
+%% @doc Says why a question will have no answer.
+-spec fail(Question :: non_neg_integer(), Why :: unicode:chardata()) -> ok.
+fail(_, _) -> erlang:nif_error(not_loaded).
+
 %% @doc Says that a tracer's terminal is ready for more.
 -spec printed(Tracer :: pos_integer()) -> ok.
 printed(_) -> erlang:nif_error(not_loaded).
 
-%% @doc What the relay asks for its clients. `listen' opens the socket of `-p'.
--spec remote(open | is_idle | listen | {pos_integer(), binary() | taken | eof}) -> pos_integer() | boolean() | ok | error.
+%% @doc What the relay asks for its clients. `listen' opens the socket of `-p', and `leave' says that the
+%% server is about to be ended on purpose.
+-spec remote(open | is_idle | listen | leave | {pos_integer(), binary() | taken | eof}) -> pos_integer() | boolean() | ok | error.
 remote(_) -> erlang:nif_error(not_loaded).
 
 %% @doc Has the profiler examine the caller, whose heap is of this size, and its scheduler.

@@ -4,28 +4,56 @@
 %% what one of them holds is left alone.
 -module(tracetap_probes).
 
--export([messages/2, ports/0, trace_ports/1, calibrate/0, clear_leftovers/0]).
+-export([messages/2, ports/1, trace_ports/1, calibrate/0]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
--dialyzer({nowarn_function, [set_spec/3, set_flags/4]}).
+-dialyzer({nowarn_function, [set_spec/3, set_flags/5]}).
 
 -define(PORT_FLAGS, [ports, 'receive']).
+%% The last clause of our match specs. No event reaches it, and it tells them from another tool's.
+-define(SIGNATURE, {'_', [], [{message, tracetap}]}).
 
 %%% Messages
 
-%% @doc Sets or clears our match spec on sends or on receives.
+%% @doc Sets or clears our match spec on sends or on receives. It is `another' if a tool has a spec there, or
+%% traces those events in processes that cannot be listed.
 -spec messages(send | 'receive', boolean()) -> ok | another.
 messages(Event, On) ->
-    messages(tracetap_vm:session(), Event, On).
-
--spec messages(tracetap_vm:session(), send | 'receive', boolean()) -> ok | another.
-messages(Session, Event, On) ->
-    Ours = spec(Event),
-    case Session =/= shared orelse lists:member(erlang:trace_info(Event, match_spec), [{match_spec, true}, {match_spec, Ours}]) of
-        true when On -> _ = set_spec(Session, Event, Ours), ok;
-        true -> _ = set_spec(Session, Event, true), ok;
-        false -> another
+    case tracetap_vm:session() of
+        shared -> share(Event, On, erlang:trace_info(Event, match_spec));
+        Session -> set_spec(Session, Event, not On orelse spec(Event))
     end.
+
+-spec share(send | 'receive', boolean(), {match_spec, term()}) -> ok | another.
+share(Event, On, {match_spec, Now}) ->
+    IsFree = Now =:= true orelse (is_list(Now) andalso lists:suffix([?SIGNATURE], Now)),
+    case IsFree andalso On andalso traced_by_others(Event) of
+        _ when not IsFree -> another;
+        false -> set_spec(shared, Event, true);
+        unlisted -> ok = set_spec(shared, Event, true), another;
+        Theirs -> set_spec(shared, Event, spec(Event, Theirs))
+    end.
+
+-spec traced_by_others(send | 'receive') -> [pid()] | unlisted.
+traced_by_others(Event) ->
+    Theirs = [
+        {Process, Flags}
+     || Process <- [new_processes | tracetap_flags:everyone()],
+        tracetap_vm:holder(shared, Process, tracer) =:= another,
+        {flags, Flags} <- [erlang:trace_info(Process, flags)],
+        lists:member(Event, Flags)
+    ],
+    Inherited = [set_on_spawn, set_on_first_spawn, set_on_link, set_on_first_link],
+    case lists:any(fun({Process, Flags}) -> Process =:= new_processes orelse Flags -- Inherited =/= Flags end, Theirs) of
+        true -> unlisted;
+        false -> [Pid || {Pid, _} <- Theirs]
+    end.
+
+%% What a spec says is added to the trace message, for whichever tool gets that. So it says nothing in the
+%% processes of other tools.
+-spec spec(send | 'receive', Theirs :: [pid()]) -> [tuple()].
+spec(Event, Theirs) ->
+    [{'_', [{is_map_key, {self}, {const, maps:from_keys(Theirs, [])}}], []} || Theirs =/= []] ++ spec(Event) ++ [?SIGNATURE].
 
 %% A send to another node says `{Peer, Node, Token}', one with a token says the token, and the rest
 %% say nothing. A receive says who sent it, or else the node or the part of the VM that did.
@@ -41,17 +69,17 @@ spec(send) ->
 spec('receive') ->
     [{['$1', undefined, '_'], [], [{message, '$1'}]}, {['_', '$1', '_'], [], [{message, '$1'}]}].
 
--spec set_spec(tracetap_vm:session(), send | 'receive', true | [tuple()]) -> term().
-set_spec(shared, Event, Spec) -> erlang:trace_pattern(Event, Spec, []);
-set_spec({session, Session}, send, Spec) -> trace:send(Session, Spec, []);
-set_spec({session, Session}, 'receive', Spec) -> trace:recv(Session, Spec, []).
+-spec set_spec(tracetap_vm:session(), send | 'receive', true | [tuple()]) -> ok.
+set_spec(shared, Event, Spec) -> _ = erlang:trace_pattern(Event, Spec, []), ok;
+set_spec({session, Session}, send, Spec) -> _ = trace:send(Session, Spec, []), ok;
+set_spec({session, Session}, 'receive', Spec) -> _ = trace:recv(Session, Spec, []), ok.
 
 %% @doc Has a process receive messages that each say what their token is and how long they make
 %% its queue, so that the library can find where the VM keeps those.
 -spec calibrate() -> ok | another.
 calibrate() ->
-    {Pid, Monitor} = spawn_opt(fun() -> receive go -> fill_queue(); stop -> ok end end, [monitor, {priority, high}]),
-    Outcome = flag(tracetap_vm:session(), Pid, true, ['receive']),
+    {Pid, Monitor} = spawn_opt(fun() -> receive go -> fill_queue(); stop -> ok end end, [link, monitor, {priority, high}]),
+    Outcome = flag(tracetap_vm:session(), [], Pid, true, ['receive']),
     Pid ! case Outcome of ok -> go; another -> stop end,
     receive
         {'DOWN', Monitor, process, _, _} -> Outcome
@@ -87,48 +115,51 @@ take_in() ->
 
 %%% Ports
 
-%% @doc Each port with its name and owner. The VM's own events name a port by an atom.
--spec ports() -> [{port(), atom(), pid()}].
-ports() ->
+%% @doc Each port with its name and owner. The VM's own events name a port by an atom. Only so many new
+%% atoms are made for that, and any more names are `[]'.
+-spec ports(MostAtoms :: non_neg_integer()) -> [{port(), atom() | [], pid()}].
+ports(MostAtoms) ->
+    Limit = erlang:system_info(atom_count) + MostAtoms,
     [
-        {Port, list_to_atom(lists:sublist(Name, 255)), Owner}
+        {Port, port_name(lists:sublist(Name, 255), Limit), Owner}
      || Port <- erlang:ports(), {name, Name} <- [erlang:port_info(Port, name)], {connected, Owner} <- [erlang:port_info(Port, connected)]
     ].
+
+-spec port_name(string(), Limit :: non_neg_integer()) -> atom() | [].
+port_name(Name, Limit) ->
+    try
+        case erlang:system_info(atom_count) < Limit of
+            true -> list_to_atom(Name);
+            false -> list_to_existing_atom(Name)
+        end
+    catch
+        error:badarg -> []
+    end.
 
 %% @doc Returns how many ports another tool traces, counting the new ones as one.
 -spec trace_ports(boolean()) -> non_neg_integer().
 trace_ports(On) ->
-    trace_ports(tracetap_vm:session(), On).
-
--spec trace_ports(tracetap_vm:session(), boolean()) -> non_neg_integer().
-trace_ports(Session, On) ->
-    New = flag(Session, new_ports, On, ?PORT_FLAGS),
+    Session = tracetap_vm:session(port),
+    New = flag(Session, port, new_ports, On, ?PORT_FLAGS),
     Own = [Port || On, {Peer, Port} <- erlang:system_info(dist_ctrl), tracetap_system:is_command(Peer)],
-    length([another || another <- [New | [flag(Session, Port, On, ?PORT_FLAGS) || Port <- erlang:ports() -- Own]]]).
+    length([another || another <- [New | [flag(Session, port, Port, On, ?PORT_FLAGS) || Port <- erlang:ports() -- Own]]]).
 
--spec flag(tracetap_vm:session(), pid() | port() | new_ports, boolean(), [atom()]) -> ok | another.
-flag(Session, Task, On, Flags) ->
+-spec flag(tracetap_vm:session(), State :: [] | port, pid() | port() | new_ports, boolean(), [atom()]) -> ok | another.
+flag(Session, State, Task, On, Flags) ->
     try
         case tracetap_vm:holder(Session, Task, tracer) of
             another -> another;
             nobody when not On -> ok;
-            _ -> _ = set_flags(Session, Task, On, Flags), ok
+            _ -> _ = set_flags(Session, State, Task, On, Flags), ok
         end
     catch
         %% It has just ended.
         error:badarg -> ok
     end.
 
--spec set_flags(tracetap_vm:session(), pid() | port() | new_ports, boolean(), [atom()]) -> term().
-set_flags(shared, Task, true, Flags) -> erlang:trace(Task, true, [{tracer, tracetap_nif, []} | Flags]);
-set_flags(shared, Task, false, Flags) -> erlang:trace(Task, false, Flags);
-set_flags({session, Session}, new_ports, On, Flags) -> trace:port(Session, new, On, Flags);
-set_flags({session, Session}, Port, On, Flags) when is_port(Port) -> trace:port(Session, Port, On, Flags);
-set_flags({session, Session}, Pid, On, Flags) -> trace:process(Session, Pid, On, Flags).
-
-%% @doc Disarms what a killed server left armed. A session goes by itself, and so does the watcher.
--spec clear_leftovers() -> ok.
-clear_leftovers() ->
-    _ = [messages(shared, Event, false) || Event <- [send, 'receive']],
-    _ = trace_ports(shared, false),
-    ok.
+-spec set_flags(tracetap_vm:session(), [] | port, pid() | port() | new_ports, boolean(), [atom()]) -> term().
+set_flags(shared, State, Task, true, Flags) -> erlang:trace(Task, true, [{tracer, tracetap_nif, State} | Flags]);
+set_flags(shared, _, Task, false, Flags) -> erlang:trace(Task, false, Flags);
+set_flags({session, Session}, _, new_ports, On, Flags) -> trace:port(Session, new, On, Flags);
+set_flags({session, Session}, _, Port, On, Flags) when is_port(Port) -> trace:port(Session, Port, On, Flags);
+set_flags({session, Session}, _, Pid, On, Flags) -> trace:process(Session, Pid, On, Flags).

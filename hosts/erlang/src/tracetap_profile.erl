@@ -4,11 +4,9 @@
 -module(tracetap_profile).
 
 -export([setting/0, start_survey/0, outer/1, start_asker/0]).
--export([survey/1, asker/1]).
+-export([visit/1, asker/0]).
 
 -define(HERE, {?FUNCTION_NAME, ?FILE, ?LINE}).
-%% The option that binds a process to a scheduler is in no spec, so dialyzer is kept from seeing it.
--define(BIND, list_to_existing_atom("scheduler")).
 
 -type work() :: spin | bif | compare.
 %% Each function of the chain, outermost first, and where it calls the next.
@@ -22,21 +20,6 @@ setting() ->
         Setting -> Setting
     end.
 
-%% It starts on the server's own scheduler, so that it is hidden before it can run.
--spec start(atom(), term()) -> pid().
-start(Function, Argument) ->
-    Here = {?BIND, erlang:system_info(scheduler_id)},
-    Pid = spawn_opt(?MODULE, Function, [Argument], [Here, {priority, high}, {min_heap_size, 2000}]),
-    ok = tracetap_nif:hide(Pid),
-    Pid ! go,
-    Pid.
-
-%% 0 unbinds.
--spec bind(non_neg_integer()) -> true.
-bind(Scheduler) ->
-    _ = process_flag(?BIND, Scheduler),
-    erlang:yield().
-
 %%% The signal route's proof
 
 %% @doc Returns how many times `tracetap_nif:calibrate/1' will be called.
@@ -45,19 +28,13 @@ start_survey() ->
     case erlang:system_info(emu_flavor) of
         jit ->
             Online = erlang:system_info(schedulers_online),
-            _ = start(survey, Online),
+            _ = tracetap_hidden:start(?MODULE, visit, [Online]),
             Online + 1;
         _ ->
             no_jit
     end.
 
 %% The first visit is to where it is, which is sure not to be stuck.
--spec survey(pos_integer()) -> ok.
-survey(Online) ->
-    receive
-        go -> visit(Online)
-    end.
-
 -spec visit(non_neg_integer()) -> ok.
 visit(Next) ->
     %% After a collection there is room enough for no other to change the heap before the NIF sees it.
@@ -66,7 +43,7 @@ visit(Next) ->
     ok = tracetap_nif:calibrate(Size),
     case Next of
         0 -> ok;
-        _ -> bind(Next), visit(Next - 1)
+        _ -> tracetap_hidden:bind(Next), visit(Next - 1)
     end.
 
 %% @doc Works for a few hundred microseconds at the end of a chain of calls.
@@ -104,22 +81,19 @@ compare(_, _, _) -> ok.
 
 -spec start_asker() -> pid().
 start_asker() ->
-    start(asker, self()).
+    tracetap_hidden:start(?MODULE, asker, []).
 
--spec asker(Server :: pid()) -> ok.
-asker(Server) ->
-    receive
-        go -> bind(0), ask(monitor(process, Server))
-    end.
+-spec asker() -> ok.
+asker() ->
+    true = tracetap_hidden:bind(0),
+    ask().
 
--spec ask(reference()) -> ok.
-ask(Monitor) ->
+-spec ask() -> ok.
+ask() ->
     receive
         {Time, Pids} ->
             ok = tracetap_nif:sampled({Time, [stack(Pid) || Pid <- Pids]}),
-            ask(Monitor);
-        {'DOWN', Monitor, process, _, _} ->
-            ok;
+            ask();
         stop ->
             ok
     end.

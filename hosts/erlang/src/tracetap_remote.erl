@@ -14,13 +14,15 @@
 
 -include_lib("kernel/include/file.hrl").
 
+-include("tracetap_guest.hrl").
+
 -built_on(?OTP_RELEASE).
 
-%% Where the guests say that they were loaded from. Nobody can put a file there.
--define(GUEST, "/dev/null/tracetap-guest-").
 %% A purge visits every process, and so does the end of a trace session. With more processes than this,
 %% the guests and their server stay, and do nothing.
 -define(CROWD, 20_000).
+%% In milliseconds: how long a relay may stand still while a client waits to come in.
+-define(PATIENCE, 15_000).
 -define(BUSY_RETRY, 10).
 -define(IDLE_CHECK, 500).
 %% A client's lease is three seconds. They are counted in ticks, and not timed, so that a node which has stood
@@ -53,9 +55,19 @@ enter(Client, Build, Kit) ->
         end,
     Monitor = monitor(process, Relay),
     Relay ! {open, self(), Client},
+    await_entry(Relay, Monitor, none).
+
+-spec await_entry(pid(), reference(), Reductions :: term()) -> ok | send_kit | retry | {error, binary()}.
+await_entry(Relay, Monitor, Before) ->
     receive
         {?MODULE, Answer} -> Answer;
         {'DOWN', Monitor, process, _, _} -> retry
+    after
+        case Before of none -> ?TICK; _ -> ?PATIENCE end ->
+        case process_info(Relay, reductions) of
+            Before -> {error, <<"its process tracetap_remote has not answered for 15s; that is suspended, or waits for the code_server or a file">>};
+            Now -> await_entry(Relay, Monitor, Now)
+        end
     end.
 
 %% The name is the lock on loading and on leaving.
@@ -65,7 +77,11 @@ init({Caller, Build, Kit}) ->
     try register(?MODULE, self()) of
         true ->
             case prepare(Build, Kit) of
-                ok -> ok = tracetap_nif:hide(self()), process_flag(priority, high), loop(#{});
+                ok ->
+                    ok = tracetap_nif:hide(self()),
+                    process_flag(priority, high),
+                    put(is_guest, is_guest(tracetap_server)),
+                    loop(#{});
                 stale -> evict();
                 send_kit -> Caller ! {?MODULE, send_kit};
                 {error, Why} -> Caller ! {?MODULE, {error, unicode:characters_to_binary(Why)}}, leave()
@@ -99,13 +115,19 @@ is_guest(Module) ->
 -spec unpack(string(), string(), kit()) -> ok | {error, unicode:chardata()}.
 unpack(Folder, Build, {Modules, Library, Chosen}) ->
     Files = [{Module, lists:concat([Folder, "/", Module, ".beam"]), Beam} || {Module, Beam} <- Modules],
-    {value, Nif, Others} = lists:keytake(tracetap_nif, 1, Files),
+    {value, Nif, Rest} = lists:keytake(tracetap_nif, 1, Files),
+    {value, {_, _, Cleanup}, Others} = lists:keytake(tracetap_cleanup, 1, Rest),
     Places =
         case Chosen of
             [] -> [Place || Place <- [os:getenv("TMPDIR", ""), "/tmp", "/var/tmp", "/dev/shm"], Place =/= ""];
             [Place] -> [unicode:characters_to_list(Place)]
         end,
-    Load = fun(In) -> load_library(filename:absname(private_name(Build), In), Chosen =/= [], Library, Nif) end,
+    Load = fun(In) ->
+        case load_library(filename:absname(private_name(Build), In), Chosen =/= [], Library, Nif) of
+            ok -> tracetap_nif:note(code, Cleanup);
+            Trouble -> Trouble
+        end
+    end,
     case code:atomic_load(lacking(Others)) of
         ok -> try_places(Places, Load, []);
         {error, Failures} -> {error, io_lib:format("it cannot load tracetap's modules: ~p", [Failures])}
@@ -209,6 +231,18 @@ library() ->
 
 -spec loop(clients()) -> term().
 loop(Clients) ->
+    try step(Clients) of
+        idle -> leave();
+        Next -> ?MODULE:loop(maps:fold(fun forward/3, #{}, Next))
+    catch
+        %% One of tracetap's modules has been purged.
+        error:undef ->
+            _ = [erlang:send(Client, {tracetap, closed}, [nosuspend, noconnect]) || Client <- maps:keys(Clients)],
+            evict()
+    end.
+
+-spec step(clients()) -> clients() | idle.
+step(Clients) ->
     Patience =
         case [busy || #client{unsent = [_ | _]} <- maps:values(Clients)] of
             [_ | _] -> ?BUSY_RETRY;
@@ -216,19 +250,19 @@ loop(Clients) ->
             [] -> ?IDLE_CHECK
         end,
     receive
-        Message -> ?MODULE:loop(maps:fold(fun forward/3, #{}, handle(Message, Clients)))
+        Message -> handle(Message, Clients)
     after Patience ->
         case map_size(Clients) =:= 0 andalso tracetap_nif:remote(is_idle) of
-            true -> leave();
-            false -> ?MODULE:loop(maps:fold(fun forward/3, #{}, Clients))
+            true -> idle;
+            false -> Clients
         end
     end.
 
 -spec handle(term(), clients()) -> clients().
 handle({open, Caller, Client}, Clients) ->
-    case tracetap_nif:remote(open) of
-        error ->
-            Caller ! {?MODULE, {error, <<"it has run out of threads or file descriptors">>}},
+    case open() of
+        {error, _} = Error ->
+            Caller ! {?MODULE, Error},
             Clients;
         Number ->
             Caller ! {?MODULE, ok},
@@ -264,6 +298,20 @@ handle({silent, Number}, Clients) ->
 handle(_, Clients) ->
     Clients.
 
+%% The server may have been killed since the last client came.
+-spec open() -> pos_integer() | {error, binary()}.
+open() ->
+    case tracetap_server:ensure_started() of
+        ok ->
+            _ = [Server ! {guest_of, self()} || get(is_guest), Server <- [whereis(tracetap_server)], is_pid(Server)],
+            case tracetap_nif:remote(open) of
+                error -> {error, <<"it has run out of threads or file descriptors">>};
+                Number -> Number
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
 -spec forward(pid(), #client{}, clients()) -> clients().
 forward(Client, #client{monitor = Monitor, unsent = [Output | Unsent]} = Entry, Clients) ->
     case erlang:send(Client, {tracetap, Output}, [nosuspend, noconnect]) of
@@ -280,22 +328,15 @@ forward(Client, Entry, Clients) ->
 leave() ->
     erlang:system_info(process_count) > ?CROWD orelse evict().
 
-%% The understudy goes first, or it would take over.
+%% Its helpers go with it.
 -spec stop(pid()) -> ok.
 stop(Server) ->
-    {monitored_by, Watchers} = process_info(Server, monitored_by),
-    IsUnderstudy = fun(Pid) ->
-        is_pid(Pid) andalso node(Pid) =:= node() andalso
-            process_info(Pid, initial_call) =:= {initial_call, {tracetap_server, understudy, 1}}
-    end,
-    lists:foreach(fun kill/1, lists:filter(IsUnderstudy, Watchers) ++ [Server]).
-
--spec kill(pid()) -> ok.
-kill(Pid) ->
-    Monitor = monitor(process, Pid),
-    exit(Pid, kill),
+    _ = erlang:module_loaded(tracetap_nif) andalso tracetap_nif:remote(leave),
+    Monitor = monitor(process, Server),
+    exit(Server, kill),
     receive
         {'DOWN', Monitor, process, _, _} -> ok
+    after ?PATIENCE -> ok
     end.
 
 %% It must be reached by tail calls, and it ends in one: a process that is in a purged module is killed.

@@ -8,8 +8,7 @@
 %% @doc Warnings, for a tracer that relies on call patterns, on the flags of processes, or on both.
 -spec find(boolean(), boolean()) -> [unicode:chardata()].
 find(Calls, Flags) ->
-    %% This one is armed for as long as there is any tracer.
-    Cleared = Calls andalso tracetap_vm:holder(tracetap_vm:session(), {erlang, halt, 2}, meta) =:= nobody,
+    Cleared = Calls andalso tracetap_vm:was_cleared(),
     Lost = [Pid || Flags, Pid <- tracetap_flags:lost()],
     ["another tool has cleared the VM's meta patterns, so calls since then may be missing" || Cleared] ++
         [

@@ -1,15 +1,20 @@
 %% @private
-%% @doc The host's one process. It does for the native library what only Erlang can do: list code,
+%% @doc The host's main process. It does for the native library what only Erlang can do: list code,
 %% arm the VM, and print. It fires no probes.
 %%
 %% It starts on first use and belongs to no application, so that it works where it has been injected,
-%% and outlives whatever started it.
+%% and outlives whatever started it. However it ends, `tracetap_cleanup' undoes what it had armed.
 -module(tracetap_server).
 
 -export([ensure_started/0, folder/0]).
--export([init/1, loop/1, understudy/1]).
+-export([init/1, loop/1, pulse/1]).
+
+%% In milliseconds: how long a server that is starting may stand still.
+-define(PATIENCE, 10_000).
 
 -record(state, {
+    pulse :: pid(),
+    readers = #{} :: tracetap_readers:pool(),
     %% Each tracer's group leader, and the monitors of those whose end detaches it.
     tracers = #{} :: #{pos_integer() => {pid(), [reference()]}}
 }).
@@ -17,13 +22,12 @@
 -spec ensure_started() -> ok | {error, binary()}.
 ensure_started() ->
     case whereis(?MODULE) of
-        undefined -> start();
+        undefined -> await_start(spawn_opt(?MODULE, init, [self()], [monitor, {priority, high}]), none);
         _ -> ok
     end.
 
--spec start() -> ok | {error, binary()}.
-start() ->
-    {Server, Monitor} = spawn_opt(?MODULE, init, [self()], [monitor, {priority, high}]),
+-spec await_start({pid(), reference()}, Reductions :: term()) -> ok | {error, binary()}.
+await_start({Server, Monitor}, Before) ->
     receive
         {started, Server} ->
             demonitor(Monitor, [flush]),
@@ -32,6 +36,16 @@ start() ->
             ensure_started();
         {'DOWN', Monitor, process, _, _} ->
             {error, <<"cannot load tracetap's native library; the log says why">>}
+    after
+        case Before of none -> ?PATIENCE div 20; _ -> ?PATIENCE end ->
+        case process_info(Server, reductions) of
+            Before ->
+                exit(Server, kill),
+                demonitor(Monitor, [flush]),
+                {error, <<"cannot load tracetap's modules: the node's code_server or file_server_2 has not answered for 10s">>};
+            Now ->
+                await_start({Server, Monitor}, Now)
+        end
     end.
 
 %% @doc The folder of the application's modules.
@@ -44,52 +58,66 @@ init(Starter) ->
     true = group_leader(whereis(init), self()),
     %% Loading them later would be work that a tracer could see.
     Files = filelib:wildcard("tracetap*.beam", folder()),
-    Names = [filename:basename(File, ".beam") || File <- Files],
+    Names = [filename:basename(File, ".beam") || File <- Files] -- ["tracetap_cleanup"],
     _ = [code:load_abs(filename:join(folder(), Name)) || Name <- Names, not erlang:module_loaded(list_to_atom(Name))],
     {module, _} = code:ensure_loaded(tracetap_nif),
-    take_office(fun() -> Starter ! {started, self()} end).
-
-%% Waits in the wings. If the server is killed, this clears what it left armed, and takes over.
--spec understudy(pid()) -> ok.
-understudy(Server) ->
-    Monitor = monitor(process, Server),
-    receive
-        {'DOWN', Monitor, process, _, _} ->
-            %% While `init' is killing every process it does not answer, so it is not kept at it.
-            _ = init:get_status(),
-            take_office(fun tracetap_vm:clear_leftovers/0)
-    end.
-
--spec take_office(fun(() -> term())) -> ok.
-take_office(First) ->
+    %% A guest has no such file, and its relay has given the library the code.
+    _ = [tracetap_nif:note(code, Beam) || {ok, Beam, _} <- [erl_prim_loader:get_file(filename:join(folder(), "tracetap_cleanup.beam"))]],
+    ok = tracetap_vm:prepare(),
     try register(?MODULE, self()) of
         true ->
             ok = tracetap_layout:prove(),
-            ok = tracetap_nif:serve(node()),
-            %% If this fails, no understudy tries it again.
-            _ = First(),
-            Understudy = spawn_opt(?MODULE, understudy, [self()], [{priority, high}]),
-            ok = tracetap_nif:hide(Understudy),
+            Pulse = tracetap_hidden:start(?MODULE, pulse, [self()]),
+            ok = tracetap_nif:serve(node(), Pulse),
             ok = tracetap_vm:open(),
-            ok = tracetap_counts:open(Understudy),
-            loop(#state{})
+            Starter ! {started, self()},
+            loop(#state{pulse = Pulse})
     catch
         %% Another was quicker.
         error:badarg -> ok
     end.
 
+%% @doc A helper that tells the library how much work the server has done, so that the library can wait
+%% for a long answer on a large node, and give up on a server that is stuck.
+-spec pulse(Server :: pid()) -> no_return().
+pulse(Server) ->
+    true = tracetap_hidden:bind(0),
+    receive
+        _ -> _ = [tracetap_nif:progress(Work) || {reductions, Work} <- [process_info(Server, reductions)]]
+    end,
+    pulse(Server).
+
 -spec loop(#state{}) -> no_return().
 loop(State) ->
     receive
-        Message -> ?MODULE:loop(handle(Message, State))
+        Message ->
+            try handle(Message, State) of
+                Next -> ?MODULE:loop(Next)
+            catch
+                %% One of tracetap's modules has been purged. An exit, unlike an error, is not logged.
+                error:undef -> exit(unloaded)
+            end
     end.
 
 -spec handle(term(), #state{}) -> #state{}.
+handle({ask, Number, {apply, Module, Function, Arguments}}, #state{readers = Readers} = State) when
+    Module =:= tracetap_calls; Module =:= tracetap_code; Module =:= tracetap_tasks; Module =:= tracetap_tracer
+->
+    ok = tracetap_nif:serve(node(), State#state.pulse),
+    State#state{readers = tracetap_readers:ask(Number, {Module, Function, Arguments}, Readers)};
 handle({ask, Number, Question}, State) ->
+    ok = tracetap_nif:serve(node(), State#state.pulse),
     {Answer, Next} = answer(Question, State),
-    ok = tracetap_nif:serve(node()),
     ok = tracetap_nif:answer(Number, Answer),
     Next;
+handle({tracetap_readers, Message}, #state{readers = Readers} = State) ->
+    State#state{readers = tracetap_readers:handle(Message, Readers)};
+handle({guest_of, Relay}, State) ->
+    _ = monitor(process, Relay, [{tag, relay}]),
+    State;
+%% Only its relay would ever remove a guest, so a guest goes with a relay that is killed.
+handle({relay, _, process, _, Reason}, _) when Reason =/= normal ->
+    exit(relay_ended);
 handle({watch, Tracer, Pids}, #state{tracers = Tracers} = State) when is_map_key(Tracer, Tracers) ->
     #{Tracer := {Leader, _}} = Tracers,
     Monitors = [monitor(process, Pid, [{tag, {ended, Tracer}}]) || Pid <- Pids],
@@ -116,12 +144,6 @@ handle(_, State) ->
 -spec answer(term(), #state{}) -> {term(), #state{}}.
 answer({apply, Module, Function, Arguments}, State) ->
     {apply(Module, Function, Arguments), State};
-answer(loaded, State) ->
-    {erlang:loaded(), State};
-answer(available, State) ->
-    {[Name || {Name, _, _} <- code:all_available()], State};
-answer({functions, Modules}, State) ->
-    {lists:flatmap(fun tracetap_code:functions/1, Modules), State};
 answer({open, Tracer, Leader}, #state{tracers = Tracers} = State) ->
     {ok, State#state{tracers = Tracers#{Tracer => {Leader, []}}}};
 answer({close, Tracer}, #state{tracers = Tracers} = State) ->

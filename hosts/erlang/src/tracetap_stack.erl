@@ -22,23 +22,20 @@ prove_walk() ->
     [tracetap_nif:prove_walk(tl(Frames)) || length(Frames) > 1].
 
 %% The depth also cuts the stacks of the program's own exceptions, so it is only ever raised, and only
-%% on request. What it was is kept where the next server would find it: in one small integer, since
-%% erasing any other term has every process scanned.
+%% on request. What it was is in the server's dictionary, and is noted for `tracetap_cleanup'.
 -spec set_depth(non_neg_integer()) -> non_neg_integer().
 set_depth(Frames) ->
     Now = depth(?DEEPEST),
     Own =
-        case persistent_term:get(?MODULE, none) of
-            Both when is_integer(Both), Both rem 256 =:= Now -> Both div 256;
+        case get(?MODULE) of
+            {Before, Now} -> Before;
             _ -> Now
         end,
     Depth = max(Own, Frames),
+    put(?MODULE, {Own, Depth}),
+    _ = [tracetap_nif:note(depth, {Own, Depth}) || Depth =/= Own],
     _ = [erlang:system_flag(backtrace_depth, Depth) || Depth =/= Now],
-    _ =
-        case Depth of
-            Own -> persistent_term:erase(?MODULE);
-            _ -> persistent_term:put(?MODULE, Own * 256 + Depth)
-        end,
+    _ = [tracetap_nif:note(depth, none) || Depth =:= Own],
     Depth.
 
 %% The VM tells its depth only to one who sets it, so this measures a deep stack. The frames alternate,

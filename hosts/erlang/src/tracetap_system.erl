@@ -13,10 +13,10 @@
 %% `trace:system/3' came with OTP 28, and this is compiled on 25.
 -dialyzer({nowarn_function, [take_monitor/2, release_monitor/1]}).
 
-%% In milliseconds: how often it checks on the system monitor and the atom table.
+%% In milliseconds: how often it checks on the system monitor.
 -define(PATROL, 250).
 
--type subject() :: busy_port | busy_dist_port | nodes | atoms.
+-type subject() :: busy_port | busy_dist_port | nodes.
 -type monitor() :: none | shared | {session, term()}.
 
 -record(state, {
@@ -24,8 +24,7 @@
     subjects = [] :: [subject()],
     monitor = none :: monitor(),
     %% The processes that a busy port has suspended.
-    blocked = #{} :: #{pid() => port()},
-    most_atoms = infinity :: pos_integer() | infinity
+    blocked = #{} :: #{pid() => port()}
 }).
 
 %% @doc Watches these and nothing else. It runs in the server, and returns when that is so.
@@ -57,7 +56,12 @@ is_command(Node) ->
 -spec init(pid()) -> ok.
 init(Server) ->
     _ = erlang:send_after(?PATROL, self(), patrol),
-    loop(#state{server = Server}).
+    try
+        loop(#state{server = Server})
+    catch
+        %% One of tracetap's modules has been purged. An exit, unlike an error, is not logged.
+        error:undef -> exit(unloaded)
+    end.
 
 -spec loop(#state{}) -> ok.
 loop(#state{server = Server} = State) ->
@@ -91,9 +95,6 @@ start(nodes, State) ->
     _ = net_kernel:monitor_nodes(true, [{node_type, all}, nodedown_reason]),
     [observe({connection, Peer, Controller}) || {Peer, Controller} <- erlang:system_info(dist_ctrl)],
     State;
-start(atoms, State) ->
-    Atoms = erlang:system_info(atom_count),
-    State#state{most_atoms = Atoms + (erlang:system_info(atom_limit) - Atoms) div 10};
 start(_, State) ->
     State.
 
@@ -101,8 +102,6 @@ start(_, State) ->
 stop(nodes, State) ->
     _ = net_kernel:monitor_nodes(false, [{node_type, all}, nodedown_reason]),
     State;
-stop(atoms, State) ->
-    State#state{most_atoms = infinity};
 stop(_, State) ->
     State.
 
@@ -172,9 +171,8 @@ handle({What, Peer, Info}, State) when What =:= nodeup; What =:= nodedown ->
     [Type, Reason] = [proplists:get_value(Key, Info) || Key <- [node_type, nodedown_reason]],
     _ = is_command(Peer) orelse [observe(Event) || Event <- [{connection, Peer, Controller}, {'dist-monitor', node(), What, Peer, Type, Reason}]],
     State;
-handle(patrol, #state{most_atoms = Most} = State) ->
+handle(patrol, State) ->
     _ = erlang:send_after(?PATROL, self(), patrol),
-    [observe({atoms_spent}) || erlang:system_info(atom_count) > Most],
     check_monitor(State);
 handle(_, State) ->
     State.

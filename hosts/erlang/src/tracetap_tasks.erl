@@ -1,5 +1,5 @@
 %% @private
-%% @doc Finds the processes that a `tasks=' selects, and the names of processes. It runs in the server,
+%% @doc Finds the processes that a `tasks=' selects, and the names of processes. It runs in a reader,
 %% and sends no process a request, since any may be too busy to answer.
 -module(tracetap_tasks).
 

@@ -1,5 +1,5 @@
 %% @private
-%% @doc Finds and measures the processes that the backend `process' sends to. It runs in the server.
+%% @doc Finds and measures the processes that the backend `process' sends to. It runs in a reader.
 -module(tracetap_tracer).
 
 -export([find/1, backlog/1]).

@@ -6,7 +6,7 @@
 %% of patterns and one tracer for each process: what another tool holds is left alone, and said.
 -module(tracetap_vm).
 
--export([open/0, session/0, holder/3, arm/1, armed_on_load/0, clear_leftovers/0]).
+-export([prepare/0, open/0, session/0, session/1, holder/3, has_global_pattern/1, arm/1, was_cleared/0, armed_on_load/0]).
 -export_type([session/0]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
@@ -14,25 +14,38 @@
 %% OTP 25's spec of `trace_info/2' has a tracer module in another form than the function gives.
 -dialyzer({no_match, holder/3}).
 
+%% It is armed for as long as there is any tracer.
+-define(WITNESS, {erlang, halt, 2}).
+
 -type functions() :: mfa() | {module(), '_', '_'}.
-%% The library's hooks have a tracer state of their own, which from OTP 27 takes a session of their own.
--type channel() :: call | hook.
+%% The library's hooks, and ports, each have a tracer state of their own. From OTP 27 that takes a session.
+-type channel() :: call | hook | port.
 %% `only' disarms all of a module's functions but some.
 -type change() :: {channel(), functions(), tracetap_spec:spec()} | {only, module(), [mfa()]}.
 -type plan() :: #{calls := [change()], on_load := tracetap_spec:spec()}.
 -type session() :: shared | {session, term()}.
 
+%% @doc Loads what the server would otherwise have to wait for later.
+-spec prepare() -> ok.
+prepare() ->
+    _ = code:ensure_modules_loaded([io_lib, io_lib_format, net_kernel, seq_trace] ++ [trace || has_sessions()]),
+    ok.
+
+-spec has_sessions() -> boolean().
+has_sessions() ->
+    list_to_integer(erlang:system_info(otp_release)) >= 27.
+
 -spec open() -> ok.
 open() ->
     _ = [
         put({session, Channel}, {session, trace:session_create(Name, {tracetap_nif, state(Channel)}, [])})
-     || list_to_integer(erlang:system_info(otp_release)) >= 27, {Channel, Name} <- [{call, tracetap}, {hook, tracetap_hooks}]
+     || has_sessions(), {Channel, Name} <- [{call, tracetap}, {hook, tracetap_hooks}, {port, tracetap_ports}]
     ],
     ok.
 
--spec state(channel()) -> [] | hook.
+-spec state(channel()) -> [] | hook | port.
 state(call) -> [];
-state(hook) -> hook.
+state(Channel) -> Channel.
 
 %% @doc The server's session, for the code that it runs.
 -spec session() -> session().
@@ -46,13 +59,23 @@ session(Channel) ->
         Session -> Session
     end.
 
-%% @doc Returns warnings.
--spec arm(plan()) -> [unicode:chardata()].
+%% @doc Returns what was to be armed, and is another tool's.
+-spec arm(plan()) -> [mfa() | on_load].
 arm(#{calls := Calls, on_load := OnLoad}) ->
+    WasCleared = was_cleared(),
     %% First, so that no module can be loaded unseen between the two.
     Loading = [arm_on_load(OnLoad) || OnLoad =/= armed_for_new_code()],
-    put(on_load, OnLoad),
-    lists:append(Loading ++ lists:map(fun change/1, Calls)).
+    Taken = lists:append(Loading ++ lists:map(fun change/1, Calls)),
+    put(witness, case holder(session(), ?WITNESS, meta) of us -> armed; _ when WasCleared -> cleared; _ -> off end),
+    Taken.
+
+%% @doc Whether another tool has cleared every meta pattern since ours were set.
+-spec was_cleared() -> boolean().
+was_cleared() ->
+    case get(witness) of
+        armed -> holder(session(), ?WITNESS, meta) =:= nobody;
+        Witness -> Witness =:= cleared
+    end.
 
 -spec armed_for_new_code() -> tracetap_spec:spec().
 armed_for_new_code() ->
@@ -72,39 +95,29 @@ armed_on_load() ->
 is_as_planned(Module) ->
     get({whole, Module}) =:= erlang:get_module_info(Module, md5).
 
-%% @doc Disarms what a killed server left armed. A session goes by itself.
--spec clear_leftovers() -> ok.
-clear_leftovers() ->
-    IsOurs = fun(Function) -> holder(shared, Function, meta) =:= us end,
-    Calls = [{call, {Module, '_', '_'}, off} || Module <- erlang:loaded(), lists:any(IsOurs, tracetap_code:loaded_functions(Module))],
-    put(on_load, unknown),
-    _ = arm(#{calls => Calls, on_load => off}),
-    _ = tracetap_stack:arm(0),
-    ok = tracetap_counts:clear_leftovers(),
-    ok = tracetap_flags:clear_leftovers(),
-    tracetap_probes:clear_leftovers().
-
--spec arm_on_load(tracetap_spec:spec()) -> [unicode:chardata()].
+-spec arm_on_load(tracetap_spec:spec()) -> [mfa() | on_load].
 arm_on_load(off) ->
+    put(on_load, off),
     _ = [set_function(session(), call, on_load, off) || holder(session(), on_load, meta) =:= us],
     %% A module that was armed as it was loaded, and never called, is not known to be armed. Those
     %% that hold the library's hooks are known.
     Unknown = erlang:loaded() -- [erlang, init, proc_lib, code, application_master],
     lists:append([change({call, {Module, '_', '_'}, off}) || Module <- Unknown, is_armed({Module, module_info, 0})]);
 arm_on_load(Spec) ->
-    case holder(session(), on_load, meta) of
-        another -> ["another tool traces code as it is loaded, so code that is loaded from now on is not traced"];
-        _ -> set_function(session(), call, on_load, Spec), []
+    case is_taken(on_load) of
+        true -> [on_load];
+        false -> put(on_load, Spec), set_function(session(), call, on_load, Spec), []
     end.
 
 -spec is_armed(mfa()) -> boolean().
 is_armed(Function) ->
     case session() of
-        shared -> holder(shared, Function, meta) =:= us;
+        %% The VM keeps a pattern, with no tracer, if that has fired while the library was not loaded.
+        shared -> is_list(element(2, erlang:trace_info(Function, meta_match_spec))) andalso holder(shared, Function, meta) =/= another;
         {session, Session} -> not lists:member(trace:info(Session, Function, meta), [{meta, false}, {meta, undefined}])
     end.
 
--spec change(change()) -> [unicode:chardata()].
+-spec change(change()) -> [mfa()].
 change({only, Module, Kept}) ->
     erase({whole, Module}),
     lists:append([change({call, Function, off}) || Function <- tracetap_code:loaded_functions(Module) -- Kept, is_armed(Function)]);
@@ -112,20 +125,34 @@ change({call, {Module, '_', '_'} = All, Spec}) ->
     erase({whole, Module}),
     _ = [put({whole, Module}, try erlang:get_module_info(Module, md5) catch error:badarg -> unloaded end) || Spec =/= off],
     Functions = [Function || session() =:= shared, Function <- tracetap_code:loaded_functions(Module)],
-    case lists:any(fun(Function) -> holder(shared, Function, meta) =:= another end, Functions) of
+    case lists:any(fun(Function) -> would_disturb(Function, Spec) end, Functions) of
         true -> lists:append([change({call, Function, Spec}) || Function <- Functions]);
         false -> set_function(session(), call, All, Spec), []
     end;
-change({Channel, {Module, Name, Arity} = Function, Spec}) ->
+change({Channel, {Module, _, _} = Function, Spec}) ->
     _ = [erase({whole, Module}) || Spec =:= off],
-    case holder(session(), Function, meta) of
-        another ->
-            [io_lib:format("another tool meta-traces ~tw:~tw/~w, so its probes do not fire", [Module, Name, Arity]) || Spec =/= off];
-        _ ->
+    case would_disturb(Function, Spec) of
+        true ->
+            [Function || Spec =/= off];
+        false ->
             set_function(session(Channel), Channel, Function, Spec),
             _ = [set_function(session(), call, Function, off) || session(Channel) =/= session(), is_armed(Function)],
             []
     end.
+
+-spec would_disturb(mfa(), tracetap_spec:spec()) -> boolean().
+would_disturb(Function, off) -> holder(session(), Function, meta) =:= another;
+would_disturb(Function, _) -> is_taken(Function).
+
+-spec is_taken(mfa() | on_load) -> boolean().
+is_taken(What) ->
+    holder(session(), What, meta) =:= another orelse has_global_pattern(What).
+
+%% @doc Whether another tool has a global pattern here, as `dbg:tp/2' and `recon_trace' set. Before OTP 27
+%% the VM erases that when a pattern of any other kind is set.
+-spec has_global_pattern(mfa() | on_load) -> boolean().
+has_global_pattern(What) ->
+    session() =:= shared andalso erlang:trace_info(What, traced) =:= {traced, global}.
 
 -spec set_function(session(), channel(), functions() | on_load, tracetap_spec:spec()) -> term().
 set_function(shared, _, Functions, off) ->
@@ -141,7 +168,7 @@ holder({session, _}, _, _) ->
     us;
 holder(shared, What, Item) ->
     case erlang:trace_info(What, Item) of
-        {Item, {tracetap_nif, State}} when State =:= []; State =:= hook -> us;
+        {Item, {tracetap_nif, State}} when not is_integer(State) -> us;
         {Item, None} when None =:= false; None =:= []; None =:= undefined -> nobody;
         undefined -> nobody;
         _ -> another

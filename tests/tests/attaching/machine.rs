@@ -126,6 +126,17 @@ impl Node {
         panic!("the node has ended:\n{}", self.log)
     }
 
+    /// Calls `init:restart()`, and waits until the node answers again.
+    pub fn restart(&mut self) {
+        let old = self.eval("self()");
+        writeln!(self.input, "file:write_file(restarting, []), init:restart(), timer:sleep(infinity)")
+            .unwrap();
+        let mut line = String::new();
+        self.output.read_line(&mut line).unwrap();
+        assert_eq!(line, "=> restarted\n");
+        assert_ne!(self.eval("self()"), old);
+    }
+
     pub fn await_value(&mut self, expressions: &str, expected: &str) {
         wait_until(&format!("{expressions} is {expected}"), || self.eval(expressions) == expected);
     }

@@ -4,6 +4,7 @@
 mod cluster;
 mod doctor;
 mod harm;
+mod leaving;
 mod machine;
 mod others;
 mod production;

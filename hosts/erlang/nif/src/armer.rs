@@ -5,6 +5,7 @@
 //! and should not, and the armer trims its module.
 
 use crate::call_probes;
+use crate::cleanup::Cleanup;
 use crate::enif::owned::Owned;
 use crate::enif::{Immediate, Term};
 use crate::event::returns::{self, Ended};
@@ -14,12 +15,14 @@ use crate::functions::{Function, Mfa, Mode};
 use crate::plan::calls::Calls;
 use crate::plan::flags::{self, Flags};
 use crate::plan::gate::{self, Gate};
-use crate::plan::{counts, depth, loads, mode_of, uncaught};
-use crate::{host, names, probes, profile, server, user};
+use crate::plan::{counts, depth, loads, taken, uncaught};
+use crate::{host, names, probes, profile, remote, server, user};
+use arc_swap::ArcSwapOption;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 use tracetap_core::Error;
@@ -27,21 +30,29 @@ use tracetap_core::host::{self as core, Live, lock};
 
 /// How often it looks at the server and the tasks, while anything is armed.
 const WATCH: Duration = Duration::from_millis(100);
+/// And at a guest's server while nothing is, since a guest whose processes are killed must still be removed.
+const IDLE_WATCH: Duration = Duration::from_secs(1);
 
 /// How often it looks again for the children of a selection that has just been given its flags.
 const MOST_REFRESHES: usize = 3;
 
 /// The event path has seen something that may change the plan.
 static WOKEN: AtomicBool = AtomicBool::new(false);
+/// The server that is being ended on purpose, with nothing armed.
+static DISMISSED: AtomicU64 = AtomicU64::new(0);
 /// Nobody blocks on the channel, so sending takes no lock.
-static ARMER: OnceLock<Option<(Thread, Sender<Report>)>> = OnceLock::new();
+static REPORTS: LazyLock<(Sender<Report>, Receiver<Report>)> = LazyLock::new(|| bounded(4096));
+/// The thread, while it runs. It is changed under the lock of the progress.
+static THREAD: ArcSwapOption<Thread> = ArcSwapOption::const_empty();
 static PROGRESS: (Mutex<Progress>, Condvar) =
-    (Mutex::new(Progress { asked: 0, done: 0, outcome: Ok(()) }), Condvar::new());
+    (Mutex::new(Progress { asked: 0, done: 0, outcome: Ok(()), is_loaded: false }), Condvar::new());
 
 struct Progress {
     asked: u64,
     done: u64,
     outcome: Result<(), Error>,
+    /// Whether the VM has the library. When it has not, the thread ends as soon as all is disarmed.
+    is_loaded: bool,
 }
 
 /// What the event path finds wrong with a function's arming.
@@ -57,40 +68,60 @@ pub enum Fault {
 
 type Report = (&'static Function, Fault);
 
+/// The library has been loaded. False if there is no thread to be had.
 pub fn start() -> bool {
-    let spawn = || {
-        let (reports, inbox) = bounded(4096);
-        let armer = core::spawn("tracetap-armer", move || Armer::default().run(&inbox)).ok()?;
-        Some((armer.thread().clone(), reports))
-    };
-    ARMER.get_or_init(spawn).is_some()
+    LazyLock::force(&REPORTS);
+    let mut progress = lock(&PROGRESS.0);
+    if THREAD.load().is_none() {
+        let armer = core::spawn("tracetap-armer", || Armer::default().run());
+        THREAD.store(armer.ok().map(|armer| Arc::new(armer.thread().clone())));
+    }
+    progress.is_loaded = THREAD.load().is_some();
+    progress.is_loaded
+}
+
+/// The library has been unloaded.
+pub fn release() {
+    lock(&PROGRESS.0).is_loaded = false;
+    unpark();
+}
+
+/// The server is about to be ended on purpose.
+pub fn dismiss_server() {
+    DISMISSED.store(server::pid().map_or(0, Immediate::bits), Relaxed);
+}
+
+pub fn unpark() {
+    THREAD.load().iter().for_each(|armer| armer.unpark());
 }
 
 /// Runs on the event path. A function has one report on its way at a time.
 #[inline]
 pub fn report(function: &'static Function, fault: Fault) {
-    if !function.reported.load(Relaxed)
-        && !function.reported.swap(true, Relaxed)
-        && let Some(Some((armer, reports))) = ARMER.get()
-    {
-        if reports.try_send((function, fault)).is_err() {
+    if !function.reported.load(Relaxed) && !function.reported.swap(true, Relaxed) {
+        if REPORTS.0.try_send((function, fault)).is_err() {
             function.reported.store(false, Relaxed);
         }
-        armer.unpark();
+        unpark();
     }
 }
 
 /// Runs on the event path.
 pub fn wake() {
     WOKEN.store(true, Relaxed);
-    ARMER.get().into_iter().flatten().for_each(|(armer, _)| armer.unpark());
+    unpark();
 }
 
+/// With no thread, nothing is armed and nothing can be.
 pub fn rearm() {
-    lock(&PROGRESS.0).asked += 1;
-    ARMER.get().into_iter().flatten().for_each(|(armer, _)| armer.unpark());
+    let mut progress = lock(&PROGRESS.0);
+    if let Some(armer) = &*THREAD.load() {
+        progress.asked += 1;
+        armer.unpark();
+    }
 }
 
+/// Each of the armer's own waits has an end, and so this has.
 pub fn settle() -> Result<(), Error> {
     let progress = lock(&PROGRESS.0);
     let asked = progress.asked;
@@ -111,51 +142,94 @@ struct Armer {
     loads: Option<u64>,
     /// The server that armed it all.
     server: Option<Immediate>,
+    /// Of what the last server had armed.
+    cleanup: Option<Cleanup>,
     withheld: BTreeMap<Mfa, BTreeSet<Immediate>>,
 }
 
 impl Armer {
-    fn run(mut self, inbox: &Receiver<Report>) {
+    fn run(mut self) {
         loop {
             let (asked, is_asked) = {
                 let progress = lock(&PROGRESS.0);
-                (progress.asked, progress.asked > progress.done)
+                let is_asked = progress.asked > progress.done;
+                if !progress.is_loaded && !is_asked && self.server.is_none() && self.cleanup.is_none() {
+                    return THREAD.store(None);
+                }
+                (progress.asked, is_asked)
             };
-            self.watch_server();
-            let reports: Vec<_> = inbox.try_iter().collect();
+            remote::close_orphans();
+            let cleared = self.watch_server();
+            let reports: Vec<_> = REPORTS.1.try_iter().collect();
             if WOKEN.swap(false, Relaxed) || is_asked || !reports.is_empty() {
-                let outcome = self.arm(&reports, is_asked);
+                let outcome = cleared.and_then(|()| self.arm_or_give_up(&reports, is_asked));
                 reports.iter().for_each(|(function, _)| function.reported.store(false, Relaxed));
                 returns::end_overruns();
                 let mut progress = lock(&PROGRESS.0);
                 (progress.done, progress.outcome) = (asked, outcome);
                 PROGRESS.1.notify_all();
-            } else if self.calls.is_empty() {
-                thread::park();
-            } else {
+            } else if !self.calls.is_empty() {
                 thread::park_timeout(WATCH);
                 tidy();
+            } else if self.server.is_some() && !host::is_guest() {
+                thread::park();
+            } else {
+                thread::park_timeout(IDLE_WATCH);
             }
         }
     }
 
-    /// A new server starts by clearing what a killed one left behind.
-    fn watch_server(&mut self) {
-        if let Some(dead) = self.server.filter(|server| !server.is_alive()) {
-            server::forget(dead);
-            gate::remove();
-            counts::forget();
-            *self = Self::default();
+    /// If the server that armed the VM is lost, stops its tracers and has the VM cleared.
+    fn watch_server(&mut self) -> Result<(), Error> {
+        if let Some(lost) = self.server.filter(|its| !its.is_alive() || server::pid() != Some(*its)) {
+            self.abandon(lost, server::GONE);
+        }
+        if let Some(cleanup) = &mut self.cleanup {
+            cleanup.finish()?;
+            self.cleanup = None;
         }
         self.server = self.server.or(server::pid());
+        Ok(())
+    }
+
+    fn abandon(&mut self, server: Immediate, why: &str) {
+        server::give_up(server, why);
+        gate::remove();
+        counts::forget();
+        probes::forget();
+        profile::stop();
+        tasks::ARMED.store(Arc::default());
+        let is_clean = self.calls.is_empty() && DISMISSED.load(Relaxed) == server.bits();
+        *self = Self { cleanup: (!is_clean).then(|| Cleanup::after(server)), ..Self::default() };
+    }
+
+    /// If the server stalls or ends meanwhile, nobody knows how far it has got, so all is cleared.
+    fn arm_or_give_up(&mut self, reports: &[Report], is_asked: bool) -> Result<(), Error> {
+        let armed = catch_unwind(AssertUnwindSafe(|| self.arm(reports, is_asked)));
+        let (why, is_fatal) = match armed {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(why)) => (why, server::stall().is_some()),
+            Err(_) => ("tracetap's Erlang host has panicked".into(), true),
+        };
+        match self.server {
+            Some(server) if is_fatal => self.abandon(server, &why.to_string()),
+            Some(server) if server.is_alive() && !is_asked => {
+                core::tracers()
+                    .iter()
+                    .for_each(|tracer| tracer.warn(&format!("{why}; events may be missing")));
+            }
+            _ => {}
+        }
+        self.watch_server().and(Err(why))
     }
 
     fn arm(&mut self, reports: &[Report], is_asked: bool) -> Result<(), Error> {
         let mut tracers = core::tracers();
         tracers.retain(|tracer| tracer.stopped().is_none());
-        if tracers.is_empty() && self.calls.is_empty() && self.server.is_none() {
+        if tracers.is_empty() && self.server.is_none() {
             return Ok(());
         }
+        probes::make_room()?;
         if is_asked {
             probes::arm()?;
             user::arm()?;
@@ -214,7 +288,7 @@ impl Armer {
 
     fn apply(
         &mut self,
-        calls: Calls,
+        mut calls: Calls,
         suspects: &BTreeSet<Immediate>,
         tracers: &[Arc<Live>],
     ) -> Result<(), Error> {
@@ -223,11 +297,12 @@ impl Armer {
         let has_messages = calls.has_messages();
         MESSAGES_ARMED.fetch_or(has_messages, Relaxed);
         let changes = Owned::make(|env| calls.changes(env, &self.calls, suspects).unwrap_or(env.list([])));
+        let has_on_load = calls.on_load.mode() != Mode::Off;
         if !changes.term().is_empty_list() {
             let answer = server::apply("tracetap_vm", "arm", |env| env.list([env.copy(changes.term())]))?;
-            warn(answer.term(), tracers.iter().filter(|tracer| mode_of(tracer) != Mode::Off));
+            taken::heed(answer.term(), &mut calls, tracers);
         }
-        MESSAGES_ARMED.fetch_and(calls.on_load.mode() != Mode::Off || has_messages, Relaxed);
+        MESSAGES_ARMED.fetch_and(has_on_load || has_messages, Relaxed);
         self.calls = calls;
         Ok(())
     }
@@ -285,6 +360,7 @@ fn tidy() {
     }
     ended.forget();
     names::collect();
+    probes::stop_if_atoms_are_spent();
     tasks::ARMED.load().iter().for_each(|selection| selection.sweep());
 }
 

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
 use crate::enif::{Env, Immediate, Term, atoms, extent, layout, sys};
-use crate::{api, dictionary, event, host, probes, profile, remote, server, user};
+use crate::{api, armer, cleanup, dictionary, event, host, probes, profile, remote, server, user};
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -54,7 +54,10 @@ extern "C" fn nif_init() -> *const sys::Entry {
     const NIFS: &[Nif] = &[
         nif!(c"enabled", 3, event::enabled),
         nif!(c"trace", 5, event::trace),
-        nif!(c"serve", 1, server::register),
+        nif!(c"serve", 2, server::register),
+        nif!(c"progress", 1, server::progress),
+        nif!(c"note", 2, cleanup::note),
+        nif!(c"fail", 2, server::fail),
         nif!(c"last_counts", 1, crate::plan::counts::last_counts),
         nif!(c"prove_walk", 1, event::stacks::prove_walk),
         nif!(c"prove_layout", 1, layout::prove),
@@ -110,6 +113,9 @@ unsafe extern "C" fn upgrade(
 /// The library itself stays, since the core has pinned it; but the VM will send no more events.
 unsafe extern "C" fn unload(_: *mut sys::Env, _: *mut c_void) {
     if USERS.fetch_sub(1, Relaxed) == 1 {
-        let _ = catch_unwind(|| host::fail_all("the module tracetap_nif was unloaded"));
+        let _ = catch_unwind(|| {
+            server::forget("the module tracetap_nif was unloaded");
+            armer::release();
+        });
     }
 }

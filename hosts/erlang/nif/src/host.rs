@@ -45,6 +45,16 @@ pub fn install(folder: Term) -> bool {
     armer::start()
 }
 
+/// Whether a client has brought the library, and it is to leave again.
+pub fn is_guest() -> bool {
+    HOST.get().is_some_and(|host| host.backend_folder.as_os_str() == "/dev/null")
+}
+
+/// There is a new server, or the old one has ended.
+pub fn server_has_changed() {
+    armer::unpark();
+}
+
 pub fn fail_all(why: &str) {
     host::tracers().iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.into())));
 }
@@ -54,16 +64,16 @@ pub fn was_started() -> bool {
     std::env::var_os(control::SOCKET_VARIABLE).is_some()
 }
 
-fn module_names(which: &'static str) -> Result<Vec<String>, Error> {
-    let names = server::ask(|env| env.name(which))?;
+fn module_names(module: &'static str, function: &'static str) -> Result<Vec<String>, Error> {
+    let names = server::apply(module, function, |env| env.list([]))?;
     Ok(names.term().list().filter_map(Term::to_text).filter(|name| !functions::is_own(name)).collect())
 }
 
 /// Introduces the functions of some modules, loaded or on the code path, that these descriptions may
 /// match; or with none, all of them. Returns for each module that exists whether all could be listed.
 pub fn survey(modules: &[String], descriptions: &[&Description]) -> Result<Vec<bool>, Error> {
-    let answer = server::ask(|env| {
-        env.tuple([env.name("functions"), env.list(modules.iter().map(|module| env.text(module)))])
+    let answer = server::apply("tracetap_code", "listings", |env| {
+        env.list([env.list(modules.iter().map(|module| env.text(module)))])
     })?;
     let of_any_kind = |description| SHAPES.of(description).any(|shape| shape.role != Role::Instant);
     let descriptions: Vec<_> = descriptions.iter().map(|its| (*its, of_any_kind(its))).collect();
@@ -124,7 +134,7 @@ impl Host for Erlang {
             if mode_of(description) == Mode::Off {
                 return Ok(Outlook::Complete);
             }
-            let mut modules = module_names("loaded")?;
+            let mut modules = module_names("erlang", "loaded")?;
             modules.retain(|module| description.module.matches(module));
             return survey(&modules, &[description]).map(|_| Outlook::MayGrow);
         };
@@ -136,8 +146,11 @@ impl Host for Erlang {
         }
         Ok(match survey(&[module.into()], &[])?[..] {
             [] => {
-                let hint = Some(suggestion(module, module_names("available")?.iter().map(String::as_str)))
-                    .filter(|hint| !hint.is_empty());
+                let hint = Some(suggestion(
+                    module,
+                    module_names("tracetap_code", "available")?.iter().map(String::as_str),
+                ))
+                .filter(|hint| !hint.is_empty());
                 let hint = hint.unwrap_or_else(|| {
                     "; if it is not on the code path but will be loaded, -Z waits for it".into()
                 });
@@ -187,6 +200,8 @@ impl Host for Erlang {
     }
 
     fn flush(&self) {
+        // Sessions end with the server. A tracer that is stopping must hear of that, even before the armer has.
+        server::pid().filter(|its| !its.is_alive()).inspect(|dead| server::give_up(*dead, server::GONE));
         profile::flush();
     }
 
@@ -196,7 +211,11 @@ impl Host for Erlang {
 
     fn losses(&self, tracer: &host::Live) -> Vec<String> {
         let uncaught = crate::plan::uncaught::warning(tracer, &crate::event::returns::Ended::list());
-        crate::remote::losses(tracer).into_iter().chain(uncaught).collect()
+        crate::remote::losses(tracer)
+            .into_iter()
+            .chain(uncaught)
+            .chain(crate::probes::missed_ports(tracer))
+            .collect()
     }
 
     fn thread_word(&self) -> &'static str {

@@ -2,12 +2,14 @@
 //!
 //! The VM has one tracer, ours, and the core fans out from it. Calls are *meta* traced, which needs
 //! no flag on any process and works beside other tools. Only Erlang code can arm the VM, so the
-//! [armer] works out what is wanted and has the [server] process do it.
+//! [armer] works out what is wanted and has the [server] process do it. If that process
+//! is lost, the armer has the [cleanup] done.
 
 mod api;
 mod armer;
 mod call_probes;
 mod chains;
+mod cleanup;
 mod dictionary;
 mod enif;
 mod entry;

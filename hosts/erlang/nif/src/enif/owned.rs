@@ -65,7 +65,30 @@ impl Constant {
     }
 }
 
+impl Immediate {
+    /// The process that has this name.
+    pub fn registered(name: &'static str) -> Option<Self> {
+        let (name, mut pid) = (Owned::make(|env| env.name(name)), 0);
+        // SAFETY: with no environment it is the look-up that any thread may do.
+        (unsafe { sys::enif_whereis_pid(ptr::null_mut(), name.term, &mut pid) } != 0).then_some(Self(pid))
+    }
+}
+
 impl<'e> Env<'e> {
+    /// `fun Module:Name/Arity`, for short ASCII names. The VM makes one only from the external format.
+    pub fn external_fun(self, module: &str, name: &str, arity: u8) -> Term<'e> {
+        const VERSION: u8 = 131;
+        const EXPORT: u8 = 113;
+        const SMALL_ATOM: u8 = 119;
+        const SMALL_INTEGER: u8 = 97;
+        let atom = |name: &str| [&[SMALL_ATOM, name.len() as u8], name.as_bytes()].concat();
+        let bytes = [vec![VERSION, EXPORT], atom(module), atom(name), vec![SMALL_INTEGER, arity]].concat();
+        let mut fun = self.list([]).raw;
+        // SAFETY: the bytes outlive the call, and `fun` is a term of this environment before and after it.
+        unsafe { sys::enif_binary_to_term(self.0, bytes.as_ptr(), bytes.len(), &mut fun, 0) };
+        self.made(fun)
+    }
+
     pub fn copy(self, term: Term) -> Term<'e> {
         // SAFETY: both environments are valid on this thread.
         self.made(unsafe { sys::enif_make_copy(self.0, term.raw) })

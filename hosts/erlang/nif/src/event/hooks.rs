@@ -5,8 +5,8 @@ use super::{Traced, returns};
 use crate::enif::{Term, Type};
 use crate::filter::tasks::{self, Root};
 use crate::functions::Mode;
-use crate::names;
 use crate::plan::{counts, loads};
+use crate::{names, probes};
 use tracetap_core::host;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,9 +23,11 @@ pub enum Hook {
     Load,
     Register,
     ApplicationStart,
+    /// Another tool is setting trace flags.
+    Trace,
 }
 
-pub const HOOKS: [(&str, &str, u32, Hook); 12] = [
+pub const HOOKS: [(&str, &str, u32, Hook); 13] = [
     ("init", "kill_all_pids", 2, Hook::Shutdown),
     ("erlang", "halt", 2, Hook::Halt),
     ("erlang", "hibernate", 3, Hook::Hibernate),
@@ -36,6 +38,7 @@ pub const HOOKS: [(&str, &str, u32, Hook); 12] = [
     ("erlang", "finish_after_on_load", 2, Hook::Load),
     ("erlang", "delete_module", 1, Hook::Load),
     ("erlang", "register", 2, Hook::Register),
+    ("erlang", "trace", 3, Hook::Trace),
     // The first is from OTP 27.
     ("application_master", "init", 3, Hook::ApplicationStart),
     ("application_master", "init", 4, Hook::ApplicationStart),
@@ -47,7 +50,7 @@ impl Hook {
     }
 
     pub fn mode(self) -> Mode {
-        if self == Self::Load { Mode::Returns } else { Mode::Entries }
+        if matches!(self, Self::Load | Self::Trace) { Mode::Returns } else { Mode::Entries }
     }
 
     /// The event's message is the call's arguments.
@@ -57,6 +60,7 @@ impl Hook {
         match self {
             Self::Halt if !skips_exit_handlers(call.message) => {}
             Self::Halt | Self::Shutdown => host::program_ends(),
+            Self::Trace => {}
             Self::Hibernate => returns::forget(call.task),
             Self::Forewarning => counts::forewarn(argument(0)?),
             Self::Load => {
@@ -81,8 +85,10 @@ impl Hook {
     }
 
     pub fn leave(self) {
-        if self == Self::Load {
-            loads::end();
+        match self {
+            Self::Load => loads::end(),
+            Self::Trace => probes::another_tool_has_come(),
+            _ => {}
         }
     }
 }

@@ -33,7 +33,8 @@ pub fn enabled([tag, state, tracee]: [Term; 3]) -> Immediate {
     }
     let task = tracee.promised_immediate();
     if tag.is(atoms::trace_status()) {
-        return if server::pid().is_some() { atoms::trace() } else { atoms::remove() };
+        let stays = server::pid().is_some() && !probes::spares_new_ports(state, tracee);
+        return if stays { atoms::trace() } else { atoms::remove() };
     }
     let is_wanted = server::pid().is_some()
         && !server::is_own(task)

@@ -9,7 +9,7 @@ use crate::filter::Filter;
 use crate::filter::tasks::Root;
 use crate::functions::{Function, Mfa, Mode};
 use crate::host;
-use crate::probes::TAPS;
+use crate::probes::{self, TAPS};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -62,6 +62,7 @@ fn hooks(
         (Hook::Forewarning, counts),
         (Hook::Load, counts || is_gated || wants_nifs || on_load.is_dear()),
         (Hook::Register, host::was_started()),
+        (Hook::Trace, probes::shares_match_specs()),
     ];
     let roots = tracers.iter().filter_map(|tracer| Filter::selection(tracer)).flat_map(|tasks| tasks.roots());
     let watchers =

@@ -16,8 +16,9 @@ use tracetap_core::Error;
 use tracetap_core::host::{self, Live, lock, scatter};
 use tracetap_core::probe::Probe;
 
-/// How long the loading of a counted module waits for that last reading, which is normally done by then.
-const PATIENCE: Duration = Duration::from_millis(20);
+/// How long the loading of a counted module waits for that last reading, which is normally done by then. It
+/// holds a scheduler meanwhile, so this is no more than OTP allows any NIF.
+const PATIENCE: Duration = Duration::from_millis(1);
 
 /// Each function that some tracer only counts, and what the VM has counted of it.
 static TOTALS: Mutex<BTreeMap<Mfa, (&'static Function, u64)>> = Mutex::new(BTreeMap::new());
@@ -89,6 +90,7 @@ pub fn read(tracer: &Live) -> Vec<(&'static Probe, u64)> {
         Ok(counts) => {
             functions.iter().zip(counts).for_each(|(function, count)| record(function, count, false))
         }
+        Err(why) if server::stall().is_some() => tracer.warn(&format!("{why}; calls may be missing")),
         Err(_) => tracer.warn(
             "the VM ended before its counters were last read, so the last quarter second of calls is missing",
         ),
@@ -119,7 +121,7 @@ fn record(function: &'static Function, count: Option<u64>, is_last: bool) {
             "{module} was loaded again or deleted, and calls made in that instant are not counted; -x noplan counts them"
         ),
         None => format!(
-            "the VM's counters in {module} were cleared, and up to a quarter second of calls is missing"
+            "the VM's counters in {module} were cleared or taken, and up to a quarter second of calls is missing"
         ),
     };
     host::tracers().iter().filter(|tracer| is_counted_by(function, tracer)).for_each(|it| it.warn(&warning));

@@ -18,6 +18,7 @@ pub mod flags;
 pub mod gate;
 pub mod loads;
 pub mod spec;
+pub mod taken;
 pub mod uncaught;
 
 use crate::call_probes;

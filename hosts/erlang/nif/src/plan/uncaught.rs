@@ -24,9 +24,14 @@ pub fn arm() -> Result<(), Error> {
     Ok(())
 }
 
+/// Whether it is OTP 25 or 26. It is known once anything has been armed.
+pub fn is_old() -> bool {
+    IS_OLD.get() == Some(&true)
+}
+
 /// What to tell a tracer, before these tasks are forgotten.
 pub fn warning(tracer: &Live, ended: &Ended) -> Option<String> {
-    let may_miss = IS_OLD.get() == Some(&true)
+    let may_miss = is_old()
         && tracer.descriptions().any(crate::call_probes::has_exceptions)
         && flags::of_probes(tracer).is_empty();
     (may_miss && ended.has_one_within_a_call()).then(|| WARNING.into())

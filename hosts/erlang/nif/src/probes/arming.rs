@@ -2,14 +2,14 @@
 
 use super::table::Need::{self, *};
 use super::{calibration, code, files, messages, ports, watcher};
-use crate::enif::Immediate;
-use crate::server;
+use crate::plan::uncaught;
+use crate::{armer, server};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
-use tracetap_core::Error;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_core::host::{self, Live, lock};
 use tracetap_core::probe::Probe;
+use tracetap_core::{Error, Stopped};
 
 const FLAGS: [(Need, &str); 5] = [
     (Sends, "send"),
@@ -19,12 +19,13 @@ const FLAGS: [(Need, &str); 5] = [
     (Collections, "garbage_collection"),
 ];
 
-/// What the watcher calls each need. Tracing a port makes an atom of its name, so it watches those too.
-const SUBJECTS: [(Need, &str); 4] =
-    [(Ports, "atoms"), (BusyPorts, "busy_port"), (BusyConnections, "busy_dist_port"), (Nodes, "nodes")];
+/// What the watcher calls each need.
+const SUBJECTS: [(Need, &str); 3] =
+    [(BusyPorts, "busy_port"), (BusyConnections, "busy_dist_port"), (Nodes, "nodes")];
 
-/// What is armed, and by which server.
-static ARMED: Mutex<(BTreeSet<Need>, Option<Immediate>)> = Mutex::new((BTreeSet::new(), None));
+static ARMED: Mutex<BTreeSet<Need>> = Mutex::new(BTreeSet::new());
+/// Another tool has set trace flags since the match specs of messages were set.
+static HAS_COMPANY: AtomicBool = AtomicBool::new(false);
 /// What falls short in each need that is armed, for the tracers that come later too.
 static WARNINGS: Mutex<BTreeMap<Need, String>> = Mutex::new(BTreeMap::new());
 
@@ -36,13 +37,9 @@ pub fn flags() -> Vec<(&'static Probe, &'static str)> {
 
 /// Arms all else. Runs before the flags are set, whenever what is wanted may have changed.
 pub fn arm() -> Result<(), Error> {
-    let (armed, armed_by) = &mut *lock(&ARMED);
-    if *armed_by != server::pid() {
-        (*armed, *armed_by) = (BTreeSet::new(), server::pid());
-        lock(&WARNINGS).clear();
-    }
-    let wanted: BTreeSet<_> =
-        FLAGS.iter().chain(&SUBJECTS).map(|(need, _)| *need).filter(|need| need.is_wanted()).collect();
+    let armed = &mut *lock(&ARMED);
+    let needs = FLAGS.iter().chain(&SUBJECTS).map(|(need, _)| *need).chain([Ports]);
+    let wanted: BTreeSet<_> = needs.filter(|need| need.is_wanted()).collect();
     // Before anything else is armed, so that no tracer sees the process that it takes.
     if armed.is_empty() && !wanted.is_empty() {
         calibration::calibrate()?;
@@ -59,21 +56,70 @@ pub fn arm() -> Result<(), Error> {
         change(need, wanted.contains(&need))?;
     }
     *armed = wanted;
+    stop_if_atoms_are_spent();
     files::tidy();
     code::tidy();
     tell_tracers();
     Ok(())
 }
 
+/// The server is lost, and what it had armed is cleared by others.
+pub fn forget() {
+    lock(&ARMED).clear();
+    lock(&WARNINGS).clear();
+    [&messages::SEND_SPEC, &messages::RECEIVE_SPEC]
+        .iter()
+        .for_each(|has_spec| has_spec.store(false, Relaxed));
+    watcher::CONNECTIONS.clear();
+    ports::forget();
+}
+
+/// Whether our match specs of messages are set where they apply to other tools' processes too.
+pub fn shares_match_specs() -> bool {
+    uncaught::is_old() && (Sends.is_wanted() || Receives.is_wanted())
+}
+
+/// Runs on the event path.
+pub fn another_tool_has_come() {
+    HAS_COMPANY.store(true, Relaxed);
+    armer::wake();
+}
+
+/// Sets the match specs of messages again if another tool has come, so that they leave its processes out.
+pub fn make_room() -> Result<(), Error> {
+    if HAS_COMPANY.swap(false, Relaxed) {
+        let armed = lock(&ARMED).clone();
+        [Sends, Receives]
+            .into_iter()
+            .filter(|need| armed.contains(need))
+            .try_for_each(|need| change(need, true))?;
+        tell_tracers();
+    }
+    Ok(())
+}
+
+pub fn stop_if_atoms_are_spent() {
+    if let Some(why) = ports::overspending() {
+        let concerned = host::tracers().into_iter().filter(|tracer| has_need(tracer, Ports));
+        concerned.for_each(|tracer| tracer.stop(Stopped::Failed(why.clone())));
+    }
+}
+
+/// What to tell a tracer that has ended after the atoms were spent, and before it could be stopped for that.
+pub fn missed_ports(tracer: &Live) -> Option<String> {
+    let is_untold = has_need(tracer, Ports) && !matches!(tracer.stopped(), Some(Stopped::Failed(_)));
+    ports::overspending().filter(|_| is_untold).map(|why| format!("{why}; later ports were not traced"))
+}
+
 fn change(need: Need, on: bool) -> Result<(), Error> {
     let warning = match need {
         Sends => (!set_match_spec("send", on)?).then(|| {
-            "another tool filters the VM's send events: some may be missing, tokens and peers are unknown, \
+            "another tool filters the VM's send events, or traces those of new processes: some may be missing, tokens and peers are unknown, \
              and a send to a name or an alias on another node counts as local"
                 .into()
         }),
         Receives => (!set_match_spec("receive", on)?).then(|| {
-            "another tool filters the VM's receive events: some may be missing, senders are unknown, \
+            "another tool filters the VM's receive events, or traces those of new processes: some may be missing, senders are unknown, \
              and timeouts count as messages"
                 .into()
         }),
@@ -87,7 +133,7 @@ fn change(need: Need, on: bool) -> Result<(), Error> {
     Ok(())
 }
 
-/// False if another tool has a match spec there.
+/// False if another tool is in the way.
 fn set_match_spec(event: &'static str, on: bool) -> Result<bool, Error> {
     let answer =
         server::apply("tracetap_probes", "messages", |env| env.list([env.name(event), env.boolean(on)]))?;

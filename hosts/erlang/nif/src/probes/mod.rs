@@ -17,7 +17,11 @@ mod taps;
 pub mod text;
 mod watcher;
 
-pub use arming::{arm, flags};
+pub use arming::{
+    another_tool_has_come, arm, flags, forget, make_room, missed_ports, shares_match_specs,
+    stop_if_atoms_are_spent,
+};
+pub use ports::spares_new_ports;
 pub use table::{MFA, TASK};
 pub use taps::TAPS;
 

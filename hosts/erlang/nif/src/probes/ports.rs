@@ -1,14 +1,18 @@
 //! Ports and their drivers. The task of these events is the port.
 //!
 //! The VM names a port and its owner only as it opens, so both are kept here.
+//!
+//! The VM makes an atom of the name of each port that opens while it is traced, and a program's name is its
+//! whole command line. Atoms are never freed, so the new ones are counted, and there is a limit.
 
 use super::table::{Id, Need};
 use super::{fire, tags};
-use crate::enif::{Immediate, Term, Type};
+use crate::enif::{Immediate, Term, Type, atoms};
 use crate::event::{Traced, lend};
 use crate::server;
 use std::cell::Cell;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tracetap_abi::Value;
 use tracetap_core::Error;
 use tracetap_core::host::Tasks;
@@ -21,6 +25,13 @@ const CLOSER: usize = 2;
 /// It has room for some 300,000 ports. The names and owners of any more are unknown.
 static PORTS: LazyLock<Tasks<()>> = LazyLock::new(|| Tasks::new(3, 32 << 20));
 
+/// How many atoms may be made for the names of the ports that open, and as many for those that were open.
+const MOST_ATOMS: u64 = 1000;
+/// How many have been made since ports were armed.
+static ATOMS: AtomicU64 = AtomicU64::new(0);
+/// The newest atom that has named a port. The VM numbers atoms in order, so a later one has a larger word.
+static NEWEST: AtomicU64 = AtomicU64::new(0);
+
 thread_local! {
     /// The port whose driver is starting on this thread, and its name. If that works, it is linked next.
     static OPENING: Cell<Option<[Immediate; 2]>> = const { Cell::new(None) };
@@ -31,23 +42,38 @@ pub fn arm(on: bool) -> Result<u64, Error> {
     let trace = || server::apply("tracetap_probes", "trace_ports", |env| env.list([env.boolean(on)]));
     let lacking = trace()?.term().as_u64().unwrap_or(0);
     if on {
-        let ports = server::apply("tracetap_probes", "ports", |env| env.list([]))?;
+        let ports = server::apply("tracetap_probes", "ports", |env| env.list([env.unsigned(MOST_ATOMS)]))?;
         for [port, name, owner] in ports.term().list().filter_map(Term::as_tuple) {
             remember(port, name, owner);
         }
     } else {
-        PORTS
-            .tasks()
-            .into_iter()
-            .filter_map(|port| PORTS.hold(port, false))
-            .for_each(|mut port| port.clear());
+        forget();
     }
     Ok(lacking)
 }
 
+pub fn forget() {
+    PORTS.tasks().into_iter().filter_map(|port| PORTS.hold(port, false)).for_each(|mut port| port.clear());
+    ATOMS.store(0, Relaxed);
+}
+
+/// Whether `enabled/3` is being asked about the tracer of new ports, and must have it removed. The VM asks as
+/// it makes each port, before it makes the atom; so the limit holds however late the armer comes.
+#[inline]
+pub fn spares_new_ports(state: Term, tracee: Term) -> bool {
+    state.is(atoms::port()) && tracee.is(tags::undefined()) && ATOMS.load(Relaxed) >= MOST_ATOMS
+}
+
+/// Why the tracers of ports must stop, if they must.
+pub fn overspending() -> Option<String> {
+    (ATOMS.load(Relaxed) >= MOST_ATOMS).then(|| {
+        format!("ports have opened under {MOST_ATOMS} new names, and the VM makes an atom of each while ports are traced")
+    })
+}
+
 fn remember(port: Term, name: Term, owner: Term) {
     if let Some(entry) = PORTS.hold(port.raw() as u64, true) {
-        entry.words()[NAME].set(name.raw() as u64);
+        entry.words()[NAME].set(if name.is_empty_list() { 0 } else { name.raw() as u64 });
         entry.words()[OWNER].set(owner.as_local_task().map_or(0, Immediate::bits));
     }
 }
@@ -96,6 +122,11 @@ pub fn happen(tag: Term, event: &Traced) -> Option<()> {
         receive(event, caller, request);
     } else if tag.is(tags::open()) {
         let name = event.extra()?;
+        let word = name.raw() as u64;
+        if word > NEWEST.load(Relaxed) {
+            NEWEST.fetch_max(word, Relaxed);
+            ATOMS.fetch_add(1, Relaxed);
+        }
         OPENING.set(Some([event.task, name].map(Term::promised_immediate)));
         fire(event, Id::DriverStart, &[lend::term(event.message), lend::term(name), port]);
     } else if tag.is(tags::getting_linked()) {

@@ -6,10 +6,6 @@ use super::{arming, tags};
 use crate::enif::{Immediate, Term, atoms};
 use crate::event::lend;
 use tracetap_abi::Value;
-use tracetap_core::{Stopped, host};
-
-const ATOMS_SPENT: &str =
-    "the VM makes an atom of each traced port's name, and a tenth of the room for atoms has gone";
 
 /// The port or process that carries the connection to each node.
 pub static CONNECTIONS: AtomSlots<4096> = AtomSlots::new();
@@ -27,11 +23,6 @@ pub fn observed([task, what]: [Term; 2]) -> Immediate {
                 .into_iter()
                 .for_each(|need| arming::warn(need, &warning));
             arming::tell_tracers();
-        }
-        "atoms_spent" => {
-            let concerned =
-                host::tracers().into_iter().filter(|tracer| arming::has_need(tracer, Need::Ports));
-            concerned.for_each(|tracer| tracer.stop(Stopped::Failed(ATOMS_SPENT.into())));
         }
         name => {
             let argument = |index: usize| {

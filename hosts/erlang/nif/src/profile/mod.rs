@@ -42,7 +42,7 @@ pub fn arm() -> Result<(), Error> {
     flush();
     rates::set(&wanted);
     let Some(period) = wanted.iter().map(|(_, period)| *period).min() else {
-        *lock(&ROUTE) = None;
+        stop();
         return Ok(());
     };
     if lock(&ROUTE).is_none() {
@@ -56,6 +56,11 @@ pub fn arm() -> Result<(), Error> {
         period_of(&tracer).and_then(|period| route.warning(period)).inspect(|warning| tracer.warn(warning));
     }
     Ok(())
+}
+
+/// Removes the clocks, the signal's handler and the thread. It asks Erlang nothing.
+pub fn stop() {
+    *lock(&ROUTE) = None;
 }
 
 /// Fires the samples that are waiting. Erlang code may no longer be running.

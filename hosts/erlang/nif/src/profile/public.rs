@@ -23,6 +23,7 @@ pub const EXPLANATION: &str = "samples: the flag running on every process, and p
 
 /// The VM's default `backtrace_depth`, for where the real one is not known.
 const USUAL_DEPTH: u32 = 8;
+const PATIENCE: Duration = Duration::from_secs(10);
 /// As many schedulers, normal and dirty, as a VM can have.
 const MOST_SCHEDULERS: usize = 3 * 1024;
 
@@ -145,6 +146,10 @@ fn ask(asker: Immediate, worth: u64, orders: &Receiver<Duration>, period: &mut D
             recv(ANSWERS.1) -> answer => answer.ok()?,
             recv(orders) -> order => {
                 *period = order.ok()?;
+                continue;
+            }
+            default(PATIENCE) => {
+                super::warn("a process has not given its stack for 10s, and no samples were taken meanwhile");
                 continue;
             }
         };

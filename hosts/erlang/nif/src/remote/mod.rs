@@ -7,7 +7,7 @@ use crate::enif::{Immediate, Term, atoms};
 use crate::entry::{Nif, nif};
 use crate::functions::Mode;
 use crate::plan::flags;
-use crate::server;
+use crate::{armer, server};
 use relay::Client;
 use std::collections::BTreeMap;
 use std::io;
@@ -45,6 +45,11 @@ pub fn losses(tracer: &Live) -> Vec<String> {
     answer.iter().flat_map(|answer| answer.term().list().filter_map(Term::to_text)).collect()
 }
 
+/// Hangs up on the clients whose relay has ended.
+pub fn close_orphans() {
+    lock(&CLIENTS).retain(|_, client| client.relay.is_alive());
+}
+
 /// `tracetap_nif:remote(Request)`.
 fn remote([request]: [Term; 1]) -> Immediate {
     let env = request.env;
@@ -60,6 +65,8 @@ fn remote([request]: [Term; 1]) -> Immediate {
         return open(env.caller()).map_or(env.atom("error"), |number| env.small(number));
     } else if request.is(env.atom("is_idle")) {
         return env.atom(if lock(&CLIENTS).is_empty() && control::is_idle() { "true" } else { "false" });
+    } else if request.is(env.atom("leave")) {
+        armer::dismiss_server();
     } else if request.is(env.atom("listen")) && control::listen().is_err() {
         return env.atom("error");
     }

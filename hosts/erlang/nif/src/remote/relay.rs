@@ -25,6 +25,7 @@ type Window = Arc<Mutex<Option<Receiver<()>>>>;
 
 /// The relay's end. Dropping it ends the stream in both directions.
 pub struct Client {
+    pub relay: Immediate,
     /// `None` once the client has hung up.
     input: Option<Sender<Vec<u8>>>,
     window: Window,
@@ -65,7 +66,7 @@ pub fn pair(relay: Immediate, number: u32) -> (Client, Relayed) {
     // A piece is sent before its token, so that a last word can follow the end of the conversation.
     let ((sent, input), (tokens, window)) = (unbounded(), bounded(WINDOW - 1));
     let (window, unread, is_closed) = (Arc::new(Mutex::new(Some(window))), Mutex::default(), false.into());
-    let client = Client { input: Some(sent), window: window.clone() };
+    let client = Client { relay, input: Some(sent), window: window.clone() };
     (client, Relayed { relay, number, input, unread, tokens, window, is_closed })
 }
 
