@@ -158,6 +158,13 @@ class Calls(unittest.TestCase):
             counts, {line_of(loop, 1): 1, line_of(loop, 2): 4, line_of(loop, 3): 3, line_of(loop, 4): 1}
         )
 
+    def test_lines_in_a_long_function(self):
+        names = {"__name__": "long"}
+        exec("def long():\n" + "    x = [1,\n\n  2][0]\n" * 2000, names)
+        with counting("python:long:long:line", "args.line") as counts:
+            names["long"]()
+        self.assertEqual(set(counts), {line for *_, line in names["long"].__code__.co_lines()} - {1, None})
+
     def test_code_that_is_made_while_tracing_fires(self):
         with counting("python:made_*:née:function-entry") as counts:
             for _ in range(3):

@@ -2,7 +2,9 @@
 
 import _thread
 import functools
+import gc
 import operator
+import random
 import sys
 import unittest
 
@@ -76,6 +78,7 @@ class Values(unittest.TestCase):
             -(2**99),
             10**36,
             7**300,
+            2**2048 - 1,
             b"\0a\xff",
             texts,
             (),
@@ -132,6 +135,33 @@ class Values(unittest.TestCase):
         self.assertEqual(read('this->v.wanted, this->v["né"], kindof(this->v.absent)', plain), (1, 2, "none"))
         self.assertEqual(read("this->v.wanted, this->v[5]", mixed), (1, 3))
         self.assertEqual(read("kindof(this->v.wanted)", crafty), "none")
+
+    def test_a_large_dict_gives_what_python_would(self):
+        chance, probe = random.Random(1), tracetap.Probe("large", "asked", keys=object, key=object, value=int)
+        numbers = [chance.randrange(-(2**63), 2**64) for _ in range(500)] + [*range(-40_000, 40_000)]
+        names = [f"{start}{number}" for number in range(200) for start in ("", "é", "日", "🙂")]
+        with scripting("large:::asked { @[args.keys[args.key] == args.value] = count(); }") as counts:
+            for keys in (names, [*names, *numbers], [name.encode() for name in names]):
+                large = {key: value for value, key in enumerate(keys, 1)}
+                for key in chance.sample(keys, len(keys) // 2):
+                    del large[key]
+                for key in keys[:800] + chance.sample(keys, 200):
+                    probe.fire(large, key, large.get(key, 0))
+        self.assertEqual(counts, {1: 3000})
+
+    def test_an_instance_is_given_no_dict_by_being_read(self):
+        value = type("Plain", (), {})()
+        value.first, value.second = "tea", 2
+        self.assertEqual(read("this->v.first, this->v.second", value), ("tea", 2))
+        self.assertNotIn(dict, map(type, gc.get_referents(value)))
+
+    def test_a_dict_with_too_many_holes_is_cut_and_the_user_told(self):
+        sparse = dict.fromkeys(range(1_100_000))
+        list(map(sparse.pop, range(1, len(sparse) - 1)))
+        with tracetap.attach("python:support:leaf:function-return | counter by=args.value") as tracer:
+            leaf(sparse)
+        self.assertEqual(tracer.read()[0].key["args.value"], "{0: None, ...}")
+        self.assertIn("too long to search", tracer.summary().warnings[0])
 
     def test_parameters_are_found_by_name_and_by_place(self):
         keys = "args.args[0], args.args.second, args.args.named, args.args.rest[0], args.args.others.more"

@@ -15,10 +15,10 @@ if not (3, 11) <= sys.version_info < (3, 15) or sys.implementation.name != "cpyt
 if "t" in sys.abiflags or hasattr(sys, "getobjects"):
     raise ImportError("tracetap does not support free-threaded or reference-tracing builds of Python")
 
-from . import _hooks
+from . import _install
 from ._probe import Probe
 from ._tracer import Error, Row, Summary, Tracer, attach
 
 __all__ = ["Error", "Probe", "Row", "Summary", "Tracer", "attach"]
 
-_hooks.install()
+_install.install()

@@ -3,6 +3,7 @@
 mod attaching;
 mod fidelity;
 mod starting;
+mod values;
 mod vm;
 
 use std::collections::BTreeMap;

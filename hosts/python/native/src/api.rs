@@ -2,7 +2,7 @@
 //! interpreter lock, so it lets go of that. Answers are tuples, which `tracetap._tracer` unpacks.
 
 use crate::python::builtin::{Error, Outcome, exactly, none, raise, require_main_interpreter};
-use crate::python::{Gil, Guarded, Object, Owned, Raised, View};
+use crate::python::{Budget, Dict, Gil, Guarded, Object, Owned, Raised, View};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -35,8 +35,9 @@ pub fn attach<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
         options.duration = Duration::try_from_secs_f64(seconds).ok();
     }
     options.max_events = max_events.as_int().map(i64::unsigned_abs);
-    options.settings =
-        settings.pairs().filter_map(|[name, value]| name.to_text().zip(value.to_text())).collect();
+    let budget = Budget::new();
+    let settings = Dict::of(settings).into_iter().flat_map(|settings| settings.pairs(&budget));
+    options.settings = settings.filter_map(|[name, value]| name.to_text().zip(value.to_text())).collect();
     match gil.released(|| tracetap_core::attach_with(&pipeline, &options)) {
         Ok(tracer) => {
             let number = LAST_NUMBER.get(gil).get() + 1;

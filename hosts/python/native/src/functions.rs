@@ -6,8 +6,9 @@
 
 use crate::plan::{self, Probed};
 use crate::probes::names_calls;
+use crate::python::lines::Index;
 use crate::python::sys::{self, Raw};
-use crate::python::{Code, Frame, Gil, Guarded, Quiet};
+use crate::python::{Code, Frame, Gil, Guarded, Object, Owned, Quiet};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_int, c_void};
@@ -20,6 +21,8 @@ use tracetap_core::probe::Place;
 /// A program that makes code without end would otherwise make names without end.
 const MOST_NAME_BYTES: usize = 16 << 20;
 const MOST_FUNCTIONS: usize = 200_000;
+/// A longer table of lines gets an index.
+const SHORT_LINE_TABLE: usize = 4096;
 /// In place of a name that is not known, or for which there is no room.
 pub const UNKNOWN: &str = "?";
 
@@ -66,6 +69,9 @@ pub struct Record {
     pub file: &'static str,
     /// Some offsets, and their lines.
     lines: [Cell<(c_int, c_int)>; 4],
+    index: OnceCell<Index>,
+    /// Its code, while that is in [`Table::disabled`].
+    disabled: Cell<Option<Raw>>,
 }
 
 type SetExtra = unsafe extern "C" fn(Raw, isize, *mut c_void) -> c_int;
@@ -80,6 +86,8 @@ struct Table {
     functions: RefCell<BTreeMap<[&'static str; 3], &'static Function>>,
     names: RefCell<BTreeSet<&'static str>>,
     name_bytes: Cell<usize>,
+    /// The code objects in which we have disabled events of `sys.monitoring`. Each leaves as it is freed.
+    disabled: RefCell<BTreeSet<Raw>>,
 }
 
 static TABLE: Guarded<Table> = Guarded::new(Table {
@@ -90,14 +98,16 @@ static TABLE: Guarded<Table> = Guarded::new(Table {
     functions: RefCell::new(BTreeMap::new()),
     names: RefCell::new(BTreeSet::new()),
     name_bytes: Cell::new(0),
+    disabled: RefCell::new(BTreeSet::new()),
 });
 
 /// Claims a place on code objects. False if there is none left.
 pub fn install(gil: Gil) -> bool {
     extern "C" fn free(record: *mut c_void) {
         if !record.is_null() {
-            // SAFETY: it was boxed by `Record::make`, and its code object is going.
-            drop(unsafe { Box::from_raw(record.cast::<Record>()) });
+            // SAFETY: it was boxed by `Record::make`, and its code object is going, under the lock.
+            let (record, gil) = unsafe { (Box::from_raw(record.cast::<Record>()), Gil::assume()) };
+            record.disabled.get().map(|code| TABLE.get(gil).disabled.borrow_mut().remove(&code));
         }
     }
     type Request = unsafe extern "C" fn(extern "C" fn(*mut c_void)) -> isize;
@@ -118,6 +128,16 @@ pub fn wish_for(gil: Gil, mut descriptions: Vec<Description>) {
     descriptions.retain(names_calls);
     table.wishes.replace(descriptions);
     table.arming.update(|arming| arming + 1);
+}
+
+/// The code objects in which events have been disabled since this was last asked.
+pub fn take_disabled(gil: Gil) -> Vec<Owned> {
+    // SAFETY: they are there only while they live.
+    let codes =
+        TABLE.get(gil).disabled.take().into_iter().filter_map(|code| unsafe { Object::borrow(gil, code) });
+    let forget =
+        |code: &Object| _ = Code::of(*code).and_then(Record::find).map(|record| record.disabled.take());
+    codes.inspect(forget).map(Object::own).collect()
 }
 
 impl Table {
@@ -194,13 +214,15 @@ impl Record {
         let module = frame.globals().and_then(|globals| globals.get(b"__name__")?.as_text());
         let [file, name, qualname] = code.names();
         let [module, file, name, qualname] =
-            [module, file, name, qualname].map(|text| text.map_or(UNKNOWN.into(), |text| text.to_string()));
+            [module, file, name, qualname].map(|text| text.map_or(UNKNOWN.into(), |text| text.to_name()));
         let record = Box::new(Self {
             probed: Cell::new(None),
             passed_over: Cell::new(0),
             function: Function::named(gil, [&module_named(module), &name, &qualname]),
             file: table.intern(&file),
             lines: [const { Cell::new((c_int::MIN, 0)) }; 4],
+            index: OnceCell::new(),
+            disabled: Cell::new(None),
         });
         // SAFETY: the index is ours, and the code object takes the record.
         unsafe {
@@ -230,14 +252,33 @@ impl Record {
         self.passed_over.set(table.arming.get());
     }
 
+    /// An event is about to be disabled in its code.
+    pub fn note_disabled(&self, code: Code) {
+        if self.disabled.replace(Some(code.object().raw())).is_none() {
+            TABLE.get(code.object().gil()).disabled.borrow_mut().insert(code.object().raw());
+        }
+    }
+
     /// The line that a frame of this code is at.
     #[inline]
     pub fn line(&self, frame: Frame) -> Option<u32> {
         let offset = frame.offset();
         let known = &self.lines[(scatter(offset as u64) >> 62) as usize];
         if known.get().0 != offset {
-            known.set((offset, frame.code().line_at(offset)));
+            known.set((offset, self.find_line(frame.code(), offset)));
         }
         known.get().1.try_into().ok()
+    }
+
+    /// Negative if the instruction belongs to no line.
+    #[inline(never)]
+    fn find_line(&self, code: Code, offset: c_int) -> c_int {
+        match (code.lines(), usize::try_from(offset)) {
+            ((table, first), Ok(offset)) if table.len() > SHORT_LINE_TABLE => {
+                let index = self.index.get_or_init(|| Index::new(table, first));
+                index.line_at(table, offset).map_or(-1, |line| line as c_int)
+            }
+            _ => code.line_at(offset),
+        }
     }
 }

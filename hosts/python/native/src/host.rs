@@ -3,8 +3,9 @@
 use crate::event::show;
 use crate::functions::{self, Function, Name};
 use crate::probes::{CALL_SHAPES, GLOBAL, PROVIDER, names_calls};
+use crate::python::Gil;
 use crate::python::layout::layout;
-use crate::python::{Gil, Object, Owned};
+use crate::survey::{self, Functions, Module};
 use crate::{armer, plan, tasks};
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -29,19 +30,6 @@ pub fn install(backend_folder: PathBuf) {
     host::introduce(&*GLOBAL);
 }
 
-fn texts(gil: Gil, helper: &str, arguments: &[Object]) -> Result<Vec<String>, Error> {
-    Ok(armer::call(gil, helper, arguments)?.items().filter_map(Object::to_text).collect())
-}
-
-/// The functions of a module: those that are loaded, and if `reads_source` those of its file. `None` if
-/// it cannot be found.
-fn survey(gil: Gil, module: &str, reads_source: bool) -> Result<Option<Vec<[String; 2]>>, Error> {
-    let name = Owned::text(gil, module).map_err(|_| "the program is out of memory")?;
-    let found = armer::call(gil, "functions", &[*name, Object::truth(gil, reads_source)])?;
-    let names = |pair: Object| Some([pair.item(0)?.to_text()?, pair.item(1)?.to_text()?]);
-    Ok((!found.is(Object::none(gil))).then(|| found.items().filter_map(names).collect()))
-}
-
 fn introduce<'n>(gil: Gil, module: &str, names: impl Iterator<Item = &'n [String; 2]>) {
     functions::introduce(gil, names.map(|[name, qualname]| Function::named(gil, [module, name, qualname])));
 }
@@ -51,59 +39,67 @@ fn is_named(description: &Description, names: &[String; 2]) -> bool {
 }
 
 /// A class's body has probes as a function does, but they fire only as the class is made.
-fn is_class(name: &str, functions: &[[String; 2]]) -> bool {
+fn is_class(name: &str, functions: &Functions) -> bool {
     let mut members =
         functions.iter().filter_map(|[_, qualname]| qualname.strip_prefix(name)?.strip_prefix('.'));
     members.any(|member| !member.starts_with('<'))
 }
 
 /// Introduces what a description matches in the loaded modules, until it has looked at `most` functions.
+/// The program gets the interpreter lock back after each batch of modules.
 fn discover_loaded(description: &Description, most: usize) -> Result<(), Error> {
-    let description = description.clone();
-    armer::ask(move |gil| {
-        let mut seen = 0;
-        for module in
-            texts(gil, "loaded_modules", &[])?.iter().filter(|module| description.module.matches(module))
-        {
-            let found = survey(gil, module, false)?.unwrap_or_default();
-            introduce(gil, module, found.iter().filter(|names| is_named(&description, names)));
-            seen += found.len();
-            if seen >= most {
-                break;
+    let mut modules = armer::ask(|gil| Ok(survey::loaded_modules(gil)))?.into_iter();
+    let mut seen = 0;
+    while seen < most && modules.len() > 0 {
+        let description = description.clone();
+        (modules, seen) = armer::ask(move |gil| {
+            let end = seen + SURVEYED;
+            while seen < end
+                && let Some(module) = modules.find(|module| description.module.matches(module))
+            {
+                let found = survey::loaded_functions(gil, &module).unwrap_or_default();
+                introduce(gil, &module, found.iter().filter(|names| is_named(&description, names)));
+                seen += found.len();
             }
-        }
-        Ok(())
-    })
+            Ok((modules, seen))
+        })?;
+    }
+    Ok(())
 }
 
 /// A module that cannot be found may yet be loaded from anywhere, so it is refused only if it looks like
-/// a slip. Libraries such as `dataclasses` make methods that are in no file.
-fn discover_in(gil: Gil, module: &str, description: &Description) -> Result<Outlook, Error> {
+/// a slip. Libraries such as `dataclasses` make methods that are in no file, and a source file is
+/// not searched for what has no name of its own, such as `<lambda>`.
+fn discover_in(module: &str, description: &Description) -> Result<Outlook, Error> {
     const WAIT: &str = "; if it will be there later, -Z waits for it";
-    let name = Owned::text(gil, module).map_err(|_| "the program is out of memory")?;
-    if armer::call(gil, "runs_as_main", &[*name])?.is(Object::truth(gil, true)) {
+    let name = module.to_owned();
+    let known = armer::ask(move |gil| Ok(Module::look_up(gil, &name)))?;
+    if known.runs_as_main() {
         return Ok(Outlook::Missing(format!(
             "'{module}' is the program's script, so its module is __main__; if it will be imported too, -Z waits for it"
         )));
     }
-    let Some(found) = survey(gil, module, true)? else {
-        return Ok(
-            match suggestion(module, texts(gil, "neighbours", &[*name])?.iter().map(String::as_str)) {
-                hint if hint.is_empty() => Outlook::MayGrow,
-                hint => Outlook::Missing(format!("no module '{module}'{hint} (-Z waits for it)")),
-            },
-        );
+    let Some(found) = known.functions() else {
+        return Ok(match suggestion(module, known.neighbours().iter().map(String::as_str)) {
+            hint if hint.is_empty() => Outlook::MayGrow,
+            hint => Outlook::Missing(format!("no module '{module}'{hint} (-Z waits for it)")),
+        });
     };
     if let Some(name) = description.function.literal().filter(|name| is_class(name, &found)) {
         return Ok(Outlook::Missing(format!("'{name}' is a class; '{module}:{name}.*' names its methods")));
     }
-    introduce(gil, module, found.iter().filter(|names| is_named(description, names)));
+    let (name, named) = (module.to_owned(), found.iter().filter(|names| is_named(description, names)));
+    let named: Vec<_> = named.cloned().collect();
+    armer::ask(move |gil| {
+        introduce(gil, &name, named.iter());
+        Ok(())
+    })?;
     Ok(match description.function.literal() {
         _ if module == "__main__" && found.is_empty() => Outlook::MayGrow,
         _ if found.is_empty() => {
             Outlook::Missing(format!("'{module}' has no Python functions, and functions in C have no probes"))
         }
-        Some(name) if !name.ends_with("__") => {
+        Some(name) if !name.ends_with("__") && !name.starts_with('<') => {
             let hint = suggestion(name, found.iter().flatten().map(String::as_str));
             Outlook::Missing(format!(
                 "no function '{name}' in {module}{}",
@@ -149,10 +145,7 @@ impl Host for Python {
             Some(module) if (Name { module, function: "" }).is_own() => {
                 Ok(Outlook::Missing(format!("'{module}' is part of tracetap, and has no probes")))
             }
-            Some(module) => {
-                let (module, description) = (module.to_owned(), description.clone());
-                armer::ask(move |gil| discover_in(gil, &module, &description))
-            }
+            Some(module) => discover_in(module, description),
             None => discover_loaded(description, SURVEYED).map(|()| Outlook::MayGrow),
         }
     }

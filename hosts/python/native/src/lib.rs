@@ -3,6 +3,8 @@
 mod api;
 mod armer;
 mod event;
+mod exec;
+mod forks;
 mod functions;
 mod hooks;
 mod host;
@@ -12,6 +14,7 @@ mod probes;
 mod process;
 mod profile;
 mod python;
+mod survey;
 mod tasks;
 mod user;
 

@@ -2,13 +2,13 @@
 
 #![allow(unsafe_code, reason = "CPython's way in")]
 
-use crate::hooks::{gc, imports, monitoring};
+use crate::hooks::{gc, tool};
 use crate::python::builtin::{
     Builtin, Error, Outcome, builtin, exactly, none, raise, require_main_interpreter,
 };
 use crate::python::sys::{self, PyModuleDef, PyObject, Raw};
 use crate::python::{Gil, Object, Owned, View, layout};
-use crate::{api, armer, functions, host, process, user};
+use crate::{api, forks, functions, host, process, user};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
@@ -39,6 +39,8 @@ fn create(gil: Gil) -> Outcome {
         builtin!(c"install", install),
         builtin!(c"begin", process::begin),
         builtin!(c"connect", process::connect),
+        builtin!(c"forking", forks::forking),
+        builtin!(c"has_forked", forks::has_forked),
         builtin!(c"forked", process::forked),
         builtin!(c"exiting", process::exiting),
         builtin!(c"attach", api::attach),
@@ -46,29 +48,28 @@ fn create(gil: Gil) -> Outcome {
         builtin!(c"summary", api::summary),
         builtin!(c"detach", api::detach),
         builtin!(c"declare", user::declare),
-        builtin!(c"on_collection", gc::on_collection),
-        builtin!(c"watching_imports", imports::watching_imports),
     ];
-    functions.into_iter().try_for_each(|function| function.add_to(*module, None))?;
-    monitoring::add_to(*module)?;
+    functions.into_iter().try_for_each(|function| function.add_to(*module))?;
     Ok(module)
 }
 
-/// `install(helpers, backend_folder)`: makes this the process's host.
+/// `install(gc_callbacks, backend_folder)`: makes this the process's host.
 fn install<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
     static ONCE: Once = Once::new();
     let gil = module.gil();
     require_main_interpreter(gil)?;
-    let [helpers, folder] = exactly(gil, arguments)?;
+    let [gc_callbacks, folder] = exactly(gil, arguments)?;
     let View::Bytes(folder) = folder.view() else {
         return Err(raise(gil, Error::Type, "the folder must be bytes"));
     };
     if !ONCE.is_completed() && !functions::install(gil) {
         return Err(raise(gil, Error::Import, "other tools have taken every place on code objects"));
     }
+    gc::install(gc_callbacks)?;
+    tool::install(gil)?;
     ONCE.call_once(|| {
-        armer::install(helpers);
         host::install(OsStr::from_bytes(folder).into());
+        forks::install();
         process::install(gil);
     });
     none(gil)

@@ -2,11 +2,11 @@
 
 #![allow(unsafe_code, reason = "it steps in before some of CPython's functions")]
 
+use crate::hooks::audit::{self, Need};
 use crate::python::builtin::{Diverted, Outcome, exactly, none, require_main_interpreter};
 use crate::python::sys::{self, Raw};
 use crate::python::{Gil, Object, Owned, Quiet, Thread, View};
-use crate::{api, armer, event, tasks};
-use std::ffi::CString;
+use crate::{api, armer, event, forks, tasks};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fs, mem, ptr};
@@ -43,31 +43,37 @@ pub fn install(gil: Gil) {
     let _ = control::listen();
 }
 
+/// A call that Python will refuse, such as `os._exit(None)`, is not the end.
 extern "C-unwind" fn exit(module: Raw, arguments: *const Raw, count: usize, names: Raw) -> Raw {
-    host::program_ends();
+    // SAFETY: CPython holds the lock, and lends an argument for each of the count and of the names.
+    let status = unsafe {
+        let count = count + Object::borrow(Gil::assume(), names).map_or(0, Object::size);
+        (count == 1).then(|| Object::borrow(Gil::assume(), *arguments)).flatten()
+    };
+    if matches!(status.map(Object::view), Some(View::Int(_) | View::Bool(_) | View::Other)) {
+        host::program_ends();
+    }
     EXIT.original()(module, arguments, count, names)
 }
 
-/// `execvp` tries each folder of the path in turn, and only the attempt that can succeed is the end.
+/// The audit hook hears of it once Python has accepted the arguments, and ends the tracers if it will succeed.
 extern "C-unwind" fn exec<const WHICH: usize>(
     module: Raw,
     arguments: *const Raw,
     count: usize,
     names: Raw,
 ) -> Raw {
-    // SAFETY: CPython holds the lock and lends that many arguments, and the path outlives the call.
-    unsafe {
-        let path = (count > 0).then(|| Object::borrow(Gil::assume(), *arguments)).flatten();
-        let path = path.and_then(|path| match path.view() {
-            View::Text(text) => CString::new(text.to_string()).ok(),
-            View::Bytes(bytes) => CString::new(bytes).ok(),
-            _ => None,
-        });
-        if path.is_none_or(|path| libc::access(path.as_ptr(), libc::X_OK) == 0) {
-            host::program_ends();
-        }
+    let exec = || EXEC[WHICH].original()(module, arguments, count, names);
+    if host::is_forked() || host::tracers().is_empty() {
+        host::program_ends();
+        return exec();
     }
-    EXEC[WHICH].original()(module, arguments, count, names)
+    // SAFETY: CPython holds the lock.
+    let gil = unsafe { Gil::assume() };
+    audit::arm(gil, Need::Exec, true);
+    let failure = exec();
+    audit::arm(gil, Need::Exec, false);
+    failure
 }
 
 /// Ours are known by their blocking every signal.
@@ -90,7 +96,7 @@ extern "C-unwind" fn fork<const WHICH: usize>(module: Raw, a: *const Raw, b: usi
     let gil = unsafe { Gil::assume() };
     let hushes = crate::python::layout::layout().minor > 11 && !has_other_threads_of_its_own();
     let _hush = hushes.then(|| Hush::begin(gil));
-    FORK[WHICH].original()(module, a, b, c)
+    forks::in_os_fork(|| FORK[WHICH].original()(module, a, b, c))
 }
 
 /// While it lives, the first of the filters of `warnings` ignores a `DeprecationWarning`. It is not written
@@ -105,21 +111,18 @@ impl<'g> Hush<'g> {
         let _quiet = Quiet::begin(gil);
         let module = Object::module(gil, b"warnings").or_else(|| Object::module(gil, b"_warnings"))?;
         let filters = module.attribute(b"filters")?.own();
-        // SAFETY: the class is never freed, and an insertion into what is no list only fails.
-        unsafe {
-            let class = Object::borrow(gil, sys::PyExc_DeprecationWarning)?.own();
-            let parts = [Owned::text(gil, "ignore"), none(gil), Ok(class), none(gil), Owned::int(gil, 0)];
-            let ours = Owned::tuple(gil, parts).ok()?;
-            (sys::PyList_Insert(filters.raw(), 0, ours.raw()) == 0).then_some(Self { filters, ours })
-        }
+        // SAFETY: the class is never freed.
+        let class = unsafe { Object::borrow(gil, sys::PyExc_DeprecationWarning) }?.own();
+        let parts = [Owned::text(gil, "ignore"), none(gil), Ok(class), none(gil), Owned::int(gil, 0)];
+        let ours = Owned::tuple(gil, parts).ok()?;
+        filters.insert(0, *ours).ok().map(|()| Self { filters, ours })
     }
 }
 
 impl Drop for Hush<'_> {
     fn drop(&mut self) {
         if let Some(place) = self.filters.items().position(|filter| filter.is(*self.ours)) {
-            // SAFETY: it is a list, with an element there.
-            unsafe { sys::PyList_SetSlice(self.filters.raw(), place, place + 1, ptr::null_mut()) };
+            let _ = self.filters.remove(place);
         }
     }
 }
@@ -162,10 +165,16 @@ pub fn connect<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
     Ok(Object::truth(gil, serve_starter(gil) == Start::Proceed).own())
 }
 
-/// `forked()`: makes the child a program of its own, unless it is only on its way to an `exec`.
+/// `forked()`: this is the child of a `fork`.
 pub fn forked<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
     let gil = module.gil();
     let [] = exactly(gil, arguments)?;
+    forks::in_child(|| revive(gil));
+    none(gil)
+}
+
+/// Makes the child a program of its own, unless it is only on its way to an `exec`.
+fn revive(gil: Gil) {
     let forker = Thread::current(gil).frames().next().and_then(crate::functions::Record::of);
     if forker.is_none_or(|forker| forker.function.name.module != "subprocess") && host::revive() {
         api::forget_tracers(gil);
@@ -179,7 +188,6 @@ pub fn forked<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
             let _ = armer::arm(gil);
         }
     }
-    none(gil)
 }
 
 /// `exiting()`: the interpreter is about to be taken apart.

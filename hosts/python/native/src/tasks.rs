@@ -9,7 +9,7 @@
 use crate::python::builtin::{Outcome, builtin, none};
 use crate::python::layout::{DICT_VERSION, layout};
 use crate::python::sys::Raw;
-use crate::python::{Gil, Guarded, Object, Owned, Quiet, Thread, is_finalizing};
+use crate::python::{Budget, Dict, Gil, Guarded, Object, Owned, Quiet, Thread, is_finalizing};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -86,6 +86,12 @@ pub fn forget_current(gil: Gil) {
     TASKS.get(gil).last.set(NO_ANSWER);
 }
 
+/// Lets go of the weak references to the program's tasks, once no tracer knows their numbers.
+pub fn forget_all(gil: Gil) {
+    let tasks = TASKS.get(gil);
+    tasks.by_address.take().into_values().for_each(|slot| tasks.vacate(slot));
+}
+
 #[inline]
 pub fn is_thread(task: u64) -> bool {
     task & IS_ASYNCIO == 0
@@ -119,16 +125,19 @@ impl Asyncio {
         let module = Object::module(gil, b"_asyncio")?;
         let running_tasks =
             if layout().minor < 14 { Some(module.attribute(b"_current_tasks")?) } else { None };
+        // The program may have put functions of its own there.
+        let builtin =
+            |owner: Object, name| Some(owner.attribute(name).filter(|it| it.is_builtin())?.own().kept());
         Some(Self {
-            running_loop: module.attribute(b"_get_running_loop")?.own().kept(),
-            get_name: module.attribute(b"Task")?.attribute(b"get_name")?.own().kept(),
+            running_loop: builtin(module, b"_get_running_loop")?,
+            get_name: builtin(module.attribute(b"Task")?, b"get_name")?,
             running_tasks: running_tasks.map(|tasks| tasks.own().kept()),
         })
     }
 
     fn name_of(&self, task: Object) -> String {
-        let name = self.get_name.call(&[task]).ok().and_then(|name| name.to_text());
-        name.or_else(|| task.attribute(b"_name")?.to_text())
+        let name = self.get_name.call(&[task]).ok().and_then(|name| name.to_name());
+        name.or_else(|| task.attribute(b"_name")?.to_name())
             .unwrap_or_else(|| format!("Task at {:p}", task.raw()))
     }
 }
@@ -163,10 +172,9 @@ impl Tasks {
         let running_loop =
             || asyncio.running_loop.call(&[]).ok().filter(|found| !found.is(Object::none(thread.gil())));
         if let Some(tasks) = &asyncio.running_tasks {
-            let task = (tasks.size() > 0)
-                .then(running_loop)
-                .flatten()
-                .and_then(|ours| tasks.search(|key| key.is(*ours)));
+            let task = (tasks.size() > 0).then(running_loop).flatten().and_then(|ours| {
+                Dict::of(**tasks)?.table().find(&Budget::new(), || None, |key| key.is(*ours))
+            });
             return (tasks.raw().wrapping_byte_add(DICT_VERSION).cast(), task);
         }
         let words = thread.raw().cast::<Raw>();
@@ -192,7 +200,7 @@ impl Tasks {
             return Some(number_in(*slot));
         }
         let ended =
-            builtin!(c"task_ended", ended).bind(*Owned::int(task.gil(), address as u64).ok()?).ok()?;
+            builtin!(c"task_ended", ended).bind_hook(*Owned::int(task.gil(), address as u64).ok()?).ok()?;
         let entry = Slot { _watch: task.watch(*ended).ok()?.kept(), name: asyncio.name_of(task) };
         let mut slots = self.slots.borrow_mut();
         let slot = self
@@ -204,17 +212,19 @@ impl Tasks {
         self.by_address.borrow_mut().insert(address, slot);
         Some(number_in(slot))
     }
+
+    fn vacate(&self, slot: usize) {
+        GENERATIONS[slot].fetch_add(1, Relaxed);
+        self.vacant.borrow_mut().push(slot);
+        self.last.set(NO_ANSWER);
+        let entry = self.slots.borrow_mut()[slot].take();
+        drop(entry);
+    }
 }
 
 fn ended<'g>(address: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
     let tasks = TASKS.get(address.gil());
     let slot = address.as_int().and_then(|address| tasks.by_address.borrow_mut().remove(&(address as usize)));
-    if let Some(slot) = slot {
-        GENERATIONS[slot].fetch_add(1, Relaxed);
-        tasks.vacant.borrow_mut().push(slot);
-        tasks.last.set(NO_ANSWER);
-        let entry = tasks.slots.borrow_mut()[slot].take();
-        drop(entry);
-    }
+    slot.inspect(|slot| tasks.vacate(*slot));
     none(address.gil())
 }

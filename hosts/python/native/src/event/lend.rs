@@ -4,16 +4,18 @@
 
 use super::stack::{self, Place};
 use super::{Event, show};
-use crate::python::{Object, View};
+use crate::python::{Dict, Gil, Guarded, Object, View, text};
 use crate::tasks;
+use std::cell::Cell;
 use std::mem::MaybeUninit;
-use std::{fmt, ptr};
+use std::{fmt, iter, ptr};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
 use tracetap_core::host::{self, Values};
-use tracetap_core::text::Bounded;
+use tracetap_core::text::{Bounded, CUT};
 
-// What a handle's `bits` hold. In a cursor, `length` is how many elements have gone by.
+// What a handle's `bits` hold. In a cursor, `length` is how many elements have gone by; but in
+// a dict's it is twice the position, and one more between a key and its value.
 const OBJECT: u16 = 1;
 /// Nothing: it is the parameters of the thread's innermost frame.
 const CALL: u16 = 2;
@@ -23,6 +25,13 @@ const TASK: u16 = 3;
 pub(super) const FUNCTION: u16 = 4;
 /// The most frames.
 pub(super) const STACK: u16 = 5;
+
+/// In the cursor of a dict whose other keys are out of reach. One last key and value say that it is cut.
+const GIVEN_UP: u32 = u32::MAX - 3;
+
+const TOO_COSTLY: &str =
+    "some values are cut or missing: a huge dict, set or text would have taken too long to search";
+static HAS_WARNED: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
 
 pub const PARAMETERS: Value = handle(Kind::Map, CALL, 0);
 
@@ -52,14 +61,26 @@ pub fn object(object: Object) -> Value {
         View::List => live(Kind::List),
         View::Tuple => live(Kind::Tuple),
         View::Dict => live(Kind::Map),
-        View::BigInt => unsigned(object).map_or(live(Kind::Other), Value::from),
+        View::BigInt(number) => number.as_unsigned().map_or(live(Kind::Other), Value::from),
         View::Other => live(Kind::Other),
     }
 }
 
 #[cold]
-fn unsigned(big: Object) -> Option<u64> {
-    big.digits(64).ok()?.parse().ok()
+fn warn_of_cut(gil: Gil) {
+    if !HAS_WARNED.get(gil).replace(true) {
+        host::tracers().iter().for_each(|tracer| tracer.warn(TOO_COSTLY));
+    }
+}
+
+/// There may be new tracers, which have not been warned.
+pub fn forget_warning(gil: Gil) {
+    HAS_WARNED.get(gil).set(false);
+}
+
+/// What Python hashes an `int` to.
+fn hash_of_int(number: i128) -> isize {
+    Some((number % ((1 << 61) - 1)) as isize).filter(|hash| *hash != -1).unwrap_or(-2)
 }
 
 /// Writes the elements from where the cursor stands, and moves it on.
@@ -92,6 +113,17 @@ impl<'g> Event<'g> {
         (host == OBJECT).then(|| unsafe {
             Object::borrow(self.thread.gil(), ptr::with_exposed_provenance_mut(bits as usize))
         })?
+    }
+
+    /// Makes one read, and warns the tracers if that has run out of budget.
+    #[inline(always)]
+    fn read<T>(&self, read: impl FnOnce() -> T) -> T {
+        self.budget.renew();
+        let result = read();
+        if self.budget.has_run_out() {
+            warn_of_cut(self.thread.gil());
+        }
+        result
     }
 
     #[inline]
@@ -130,16 +162,54 @@ impl<'g> Event<'g> {
         skip: usize,
         out: &mut [MaybeUninit<Value<'a>>],
     ) -> usize {
-        match self.open(*cursor) {
-            Some(dict) if cursor.kind() == Kind::Map => {
-                fill_from(cursor, skip, out, |start| dict.pairs().flatten().skip(start).map(object))
+        match self.open(*cursor).map(|found| (found, Dict::of(found))) {
+            Some((_, Some(dict))) => {
+                let mut raw = cursor.raw();
+                let count = self.read(|| self.fill_pairs(dict, &mut raw.length, skip, out));
+                // SAFETY: it is the same handle, and a live one, whose `length` is ours.
+                *cursor = unsafe { Value::from_raw(raw) };
+                count
             }
-            Some(list) => fill_from(cursor, skip, out, |start| {
+            Some((list, None)) => fill_from(cursor, skip, out, |start| {
                 (start..).map_while(move |index| list.item(index)).map(object)
             }),
             None if stack::holds(*cursor) => stack::elements(cursor, self.places(), skip, out),
             None => 0,
         }
+    }
+
+    /// A dict's keys and values in turn, from the `place` that its cursor holds.
+    fn fill_pairs<'a>(
+        &'a self,
+        dict: Dict<'g>,
+        place: &mut u32,
+        skip: usize,
+        out: &mut [MaybeUninit<Value<'a>>],
+    ) -> usize {
+        let given_up_or_end = || if self.budget.has_run_out() { GIVEN_UP } else { u32::MAX };
+        let place_at = |position: usize, half| {
+            u32::try_from(2 * position + half).map_or(GIVEN_UP, |place| place.min(GIVEN_UP))
+        };
+        if skip > 0 {
+            let (mut position, halves) = (*place as usize / 2, skip.saturating_add(*place as usize % 2));
+            let is_there = *place < GIVEN_UP && dict.skip(&mut position, halves / 2, &self.budget).is_some();
+            *place = if is_there { place_at(position, halves % 2) } else { u32::MAX };
+        }
+        let elements = iter::from_fn(|| {
+            let (mut position, half) = (*place as usize / 2, *place as usize % 2);
+            if *place < GIVEN_UP {
+                if let Some(pair) = dict.next(&mut position, &self.budget) {
+                    *place = place_at(position - 1, half + 1);
+                    return Some(object(pair[half]));
+                }
+                *place = if half == 0 { given_up_or_end() } else { u32::MAX };
+            }
+            (*place - GIVEN_UP < 2).then(|| {
+                *place += 1;
+                Value::symbol(CUT)
+            })
+        });
+        host::fill(out, elements)
     }
 
     fn places(&self) -> impl Iterator<Item = Place<'g>> {
@@ -152,30 +222,50 @@ impl<'g> Event<'g> {
 
     /// Whether a dict's key is this value, by what the two hold and never by `__eq__`.
     fn is_key(&self, key: Object, wanted: Value) -> bool {
+        let budget = &self.budget;
         match (key.view(), self.open(wanted).map(|wanted| (wanted, wanted.view()))) {
-            (View::Text(key), Some((_, View::Text(wanted)))) => key.chars().eq(wanted.chars()),
-            (View::Bytes(key), Some((_, View::Bytes(wanted)))) => key == wanted,
+            (View::Text(key), Some((_, View::Text(wanted)))) => key.equals(wanted, budget),
+            (View::Bytes(key), Some((_, View::Bytes(wanted)))) => budget.equal(key, wanted),
             (_, Some((wanted, _))) => key.is(wanted),
-            (View::Bytes(key), None) => wanted.as_plain_bytes() == Some(key),
-            (View::Text(key), None) => wanted.as_plain_bytes().is_some_and(|wanted| key.is(wanted)),
+            (View::Bytes(key), None) => {
+                wanted.as_plain_bytes().is_some_and(|wanted| budget.equal(key, wanted))
+            }
+            (View::Text(key), None) => {
+                wanted.as_plain_bytes().is_some_and(|wanted| key.matches(wanted, budget))
+            }
             _ => object(key).identity().is_some_and(|key| wanted.identity() == Some(key)),
+        }
+    }
+
+    /// The hash of every key that could be this value, if that is known without running the program's code.
+    fn hash(&self, key: Value) -> Option<isize> {
+        match (self.open(key).map(Object::view), key.as_plain_bytes()) {
+            (Some(View::Text(text)), _) => text::hash(text.bytes, &self.budget),
+            (Some(View::Bytes(bytes)), _) => text::hash(bytes, &self.budget),
+            // A plain text finds both a `str` and `bytes`, whose hashes differ beyond ASCII.
+            (_, Some(name)) if key.kind() != Kind::Symbol => {
+                text::hash(name, &self.budget).filter(|_| name.is_ascii())
+            }
+            _ => key.as_int().map(i128::from).or(key.as_uint().map(i128::from)).map(hash_of_int),
         }
     }
 
     fn find(&self, within: Value, key: Value) -> Option<Object<'g>> {
         if within.raw().host == CALL {
+            let mut parameters = self.parameters().take_while(|_| self.budget.spend(1).is_some());
             return match key.as_int() {
                 Some(index) => self.parameter(index.try_into().ok()?)?.1,
-                None => self.parameters().find(|(name, _)| self.is_key(*name, key))?.1,
+                None => parameters.find(|(name, _)| self.is_key(*name, key))?.1,
             };
         }
-        let (found, name) = (self.open(within)?, key.as_plain_bytes());
-        match within.kind() {
-            Kind::Map => name.and_then(|name| found.get(name)).or_else(|| {
-                (name.is_none() || !found.has_plain_keys())
-                    .then(|| found.search(|its| self.is_key(its, key)))?
-            }),
-            _ => found.attribute(name?),
+        let found = self.open(within)?;
+        let Some(table) = Dict::of(found).map(Dict::table) else {
+            return found.find_attribute(key.as_plain_bytes()?, &self.budget);
+        };
+        match (table.has_plain_keys(), key.as_plain_bytes()) {
+            (true, Some(name)) => table.get(name, &self.budget),
+            (true, None) => table.get_text(self.open(key)?.as_text()?, &self.budget),
+            (false, _) => table.find(&self.budget, || self.hash(key), |its| self.is_key(its, key)),
         }
     }
 }
@@ -197,16 +287,20 @@ impl Values for Event<'_> {
     fn length(&self, value: Value, limit: usize) -> usize {
         match self.open(value).map(|found| (found, found.view())) {
             Some((_, View::Bytes(bytes))) => bytes.len(),
-            Some((_, View::Text(text))) => text.chars().take(limit).map(char::len_utf8).sum(),
+            Some((_, View::Text(text))) => {
+                self.read(|| text.utf8_length(limit, &self.budget)).unwrap_or(limit)
+            }
             Some((found, _)) => found.size(),
             None if stack::holds(value) => stack::length(value, self.places(), limit),
-            None if value.raw().host == CALL => self.parameters().count(),
+            None if value.raw().host == CALL => {
+                self.thread.frame().map_or(0, |frame| frame.code().parameter_count())
+            }
             None => 0,
         }
     }
 
     fn lookup<'a>(&'a self, map: Value<'a>, key: Value) -> Value<'a> {
-        self.find(map, key).map(object).into()
+        self.read(|| self.find(map, key)).map(object).into()
     }
 
     fn text<'a>(&'a self, value: Value<'a>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
@@ -219,8 +313,8 @@ impl Values for Event<'_> {
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
         match (self.open(value), value.raw().host) {
-            (Some(found), _) => show::object(out, found),
-            (_, CALL) => show::parameters(out, self.parameters()),
+            (Some(found), _) => self.read(|| show::object(out, found, &self.budget)),
+            (_, CALL) => self.read(|| show::parameters(out, self.parameters(), &self.budget)),
             (_, TASK) => tasks::write_name(self.thread.gil(), out, value.raw().bits),
             _ => stack::format(value, self.places(), out),
         }

@@ -5,7 +5,7 @@ pub mod show;
 pub mod stack;
 
 use crate::functions::Record;
-use crate::python::{Frame, Gil, Object, Thread};
+use crate::python::{Budget, Frame, Gil, Object, Thread};
 use crate::tasks;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_abi::Value;
@@ -39,16 +39,17 @@ pub struct Event<'g> {
     thread: Thread<'g>,
     task: u64,
     about: About<'g>,
+    budget: Budget,
 }
 
-pub use lend::object as lend;
+pub use lend::{forget_warning, object as lend};
 
 /// Fires a probe on the current thread.
 #[inline(never)]
 pub fn fire<'g>(gil: Gil<'g>, probe: &'static Probe, about: About<'g>) {
     if has_begun(gil) {
         let thread = Thread::current(gil);
-        host::fire(probe, &Event { thread, task: tasks::current(thread), about });
+        host::fire(probe, &Event { thread, task: tasks::current(thread), about, budget: Budget::new() });
     }
 }
 
@@ -94,7 +95,7 @@ impl<'g> Event<'g> {
     fn other_argument(&self, index: usize) -> Value<'g> {
         match self.about {
             About::Call(..) => Value::NONE,
-            About::Instance(class) => class_argument(class, index).into(),
+            About::Instance(class) => class_argument(class, index, &self.budget).into(),
             About::Values(values) => values.get(index).copied().into(),
             About::Objects(objects) => objects.get(index).copied().map(lend).into(),
         }
@@ -102,12 +103,13 @@ impl<'g> Event<'g> {
 }
 
 /// A class's name, and the file of its module.
-fn class_argument(class: Object, index: usize) -> Option<Value> {
+fn class_argument<'g>(class: Object<'g>, index: usize, budget: &Budget) -> Option<Value<'g>> {
     if index == 0 {
         return class.class_name().map(Value::text);
     }
-    let module = Object::module(class.gil(), class.class_module()?.encode(&mut [0; 1024]))?;
-    module.attribute(b"__file__").filter(|file| index == 1 && file.as_text().is_some()).map(lend)
+    budget.renew();
+    let module = Object::modules(class.gil())?.table().get_text(class.class_module(budget)?, budget)?;
+    module.find_attribute(b"__file__", budget).filter(|file| index == 1 && file.as_text().is_some()).map(lend)
 }
 
 impl Source for Event<'_> {

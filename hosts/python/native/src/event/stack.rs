@@ -10,6 +10,9 @@ use std::ptr;
 use tracetap_abi::{Kind, Value};
 use tracetap_core::text::{Bounded, CUT, write_escaped};
 
+/// A deeper stack is cut.
+const MOST_FRAMES: u32 = 4096;
+
 /// One frame.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
@@ -18,9 +21,9 @@ pub struct Place<'a> {
     pub line: Option<u32>,
 }
 
-/// A stack of at most this many frames, or 0 for all.
+/// A stack of at most this many frames, or for 0 of as many as can be had.
 pub fn handle(frames: u32) -> Value<'static> {
-    live(Kind::Stack, STACK, if frames == 0 { u32::MAX } else { frames } as usize)
+    live(Kind::Stack, STACK, if frames == 0 { MOST_FRAMES } else { frames.min(MOST_FRAMES) } as usize)
 }
 
 pub fn function<'a>(name: &'a Name) -> Value<'a> {

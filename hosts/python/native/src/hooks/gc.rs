@@ -2,12 +2,32 @@
 
 use crate::event::{self, About};
 use crate::probes::Global;
-use crate::python::Object;
-use crate::python::builtin::{Outcome, exactly, none};
+use crate::python::builtin::{Outcome, builtin, exactly, none};
+use crate::python::{Gil, Guarded, Object, Owned, Raised};
+use std::cell::OnceCell;
 
-/// What is put in `gc.callbacks`.
-pub fn on_collection<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
-    let gil = module.gil();
+/// The list `gc.callbacks`, and what is put in it.
+static HOOK: Guarded<OnceCell<[Owned; 2]>> = Guarded::new(OnceCell::new());
+
+pub fn install(callbacks: Object) -> Result<(), Raised> {
+    let gil = callbacks.gil();
+    let ours = builtin!(c"on_collection", on_collection).bind_hook(Object::none(gil))?;
+    HOOK.get(gil).get_or_init(|| [callbacks.own().kept(), ours.kept()]);
+    Ok(())
+}
+
+pub fn arm(gil: Gil) -> Result<(), Raised> {
+    let Some([callbacks, ours]) = HOOK.get(gil).get() else { return Ok(()) };
+    let is_wanted = Global::GcStart.is_wanted() || Global::GcDone.is_wanted();
+    match (callbacks.items().position(|callback| callback.is(**ours)), is_wanted) {
+        (None, true) => callbacks.insert(callbacks.size(), **ours),
+        (Some(place), false) => callbacks.remove(place),
+        _ => Ok(()),
+    }
+}
+
+fn on_collection<'g>(bound: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
+    let gil = bound.gil();
     let [phase, about] = exactly(gil, arguments)?;
     let starts = phase.as_text().is_some_and(|phase| phase.is(b"start"));
     let (probe, key) = if starts { (Global::GcStart, "generation") } else { (Global::GcDone, "collected") };

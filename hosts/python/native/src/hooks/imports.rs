@@ -3,21 +3,47 @@
 use crate::armer;
 use crate::event::{self, About};
 use crate::probes::Global;
-use crate::python::Object;
-use crate::python::builtin::{Outcome, builtin, exactly};
+use crate::python::builtin::{Outcome, builtin};
+use crate::python::{Budget, Gil, Guarded, Object, Owned, Raised};
+use std::cell::RefCell;
 
-/// Given `importlib`'s `_find_and_load`, returns what is to stand in for it. That has no frame, so
-/// tracebacks and warnings skip the machinery of imports as before.
-pub fn watching_imports<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
-    let [original] = exactly(module.gil(), arguments)?;
-    builtin!(c"_find_and_load", find_and_load).bind(original)
+const REPLACED: &[u8] = b"_find_and_load";
+
+/// `importlib`'s function, and ours that stands in for it.
+static HOOK: Guarded<RefCell<Option<[Owned; 2]>>> = Guarded::new(RefCell::new(None));
+
+/// Our stand-in has no frame, so tracebacks and warnings skip the machinery of imports as before. If
+/// another tool has wrapped it in turn, both are left as they are.
+pub fn arm(gil: Gil) -> Result<(), Raised> {
+    let machinery = Object::module(gil, b"_frozen_importlib").and_then(Object::namespace);
+    let Some(machinery) = machinery else { return Ok(()) };
+    let Some(present) = machinery.table().get(REPLACED, &Budget::new()) else { return Ok(()) };
+    let is_wanted = Global::ImportStart.is_wanted() || Global::ImportDone.is_wanted();
+    let mut hook = HOOK.get(gil).borrow_mut();
+    match &*hook {
+        Some([original, ours]) if !is_wanted && present.is(**ours) => {
+            machinery.set(REPLACED, **original)?;
+            *hook = None;
+        }
+        Some([original, ours]) if is_wanted && present.is(**original) => machinery.set(REPLACED, **ours)?,
+        None if is_wanted => {
+            let both = [present.own(), builtin!(c"_find_and_load", find_and_load).bind_hook(present)?];
+            machinery.set(REPLACED, *both[1])?;
+            *hook = Some(both.map(Owned::kept));
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn find_and_load<'g>(original: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
     let gil = original.gil();
     // `import_module` comes here even for a module that is loaded, where `import` does not.
     let is_new = |name: &&Object| {
-        name.as_text().is_some_and(|name| Object::module(gil, name.encode(&mut [0; 1024])).is_none())
+        let is_absent = |name| {
+            Object::modules(gil).is_none_or(|all| all.table().get_text(name, &Budget::new()).is_none())
+        };
+        name.as_text().is_some_and(is_absent)
     };
     let Some(name) = arguments.first().filter(is_new).filter(|_| !armer::is_at_work()) else {
         return original.call(arguments);

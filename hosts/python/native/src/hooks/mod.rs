@@ -1,4 +1,4 @@
-//! CPython's hooks, each turned into events. `tracetap._hooks` sets those that Python code can set.
+//! CPython's hooks, each turned into events.
 
 #![allow(unsafe_code, reason = "CPython calls these")]
 
@@ -7,8 +7,9 @@ mod calls;
 pub mod gc;
 pub mod imports;
 pub mod instances;
-pub mod monitoring;
+mod monitoring;
 pub mod per_thread;
+pub mod tool;
 
 use crate::python::Gil;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -3,10 +3,11 @@
 
 use super::{calls, hook};
 use crate::event::Step;
+use crate::functions::Record;
 use crate::probes::{ENTRY, LINE, RETURN};
 use crate::python::builtin::{Vectorcall, builtin, none};
 use crate::python::sys::{self, Raw};
-use crate::python::{Code, Gil, Guarded, Object, Owned, Raised};
+use crate::python::{Code, Guarded, Object, Owned, Raised};
 use std::cell::OnceCell;
 
 const START: u8 = 0;
@@ -18,8 +19,9 @@ const NEW_LINE: u8 = 4;
 static DISABLE: Guarded<OnceCell<Owned>> = Guarded::new(OnceCell::new());
 
 #[cold]
-fn disable(gil: Gil) -> Option<Raw> {
-    DISABLE.get(gil).get().map(|disable| disable.own().into_raw())
+fn disable(code: Code) -> Option<Raw> {
+    Record::find(code).inspect(|record| record.note_disabled(code));
+    DISABLE.get(code.object().gil()).get().map(|disable| disable.own().into_raw())
 }
 
 /// The events of exceptions cannot be disabled: the attempt would raise an error in the program.
@@ -37,31 +39,30 @@ extern "C" fn callback<const EVENT: u8>(_: Raw, arguments: *const Raw, count: us
                 UNWIND => calls::happen(code, RETURN, || Step::Raise(argument(2))),
                 _ => calls::happen(code, LINE, || Step::Line),
             };
-            if is_wanted || matches!(EVENT, THROW | UNWIND) { None } else { disable(gil) }
+            if is_wanted || matches!(EVENT, THROW | UNWIND) { None } else { disable(code) }
         })
     };
     // In these versions it is immortal, so no reference need be counted.
     answer.unwrap_or(&raw mut sys::_Py_NoneStruct)
 }
 
-/// Adds the callbacks to the module, if this interpreter has `sys.monitoring`.
-pub fn add_to(module: Object) -> Result<(), Raised> {
-    let gil = module.gil();
-    let found =
-        Object::module(gil, b"sys").and_then(|sys| sys.attribute(b"monitoring")?.attribute(b"DISABLE"));
-    let Some(found) = found else { return Ok(()) };
-    DISABLE.get(gil).get_or_init(|| found.own().kept());
-    // `sys.monitoring` takes the shortcuts. Python code that calls one of these may get the body.
-    let callbacks: [(_, Vectorcall); 5] = [
-        (builtin!(c"on_start", |module, _| none(module.gil())), callback::<START>),
-        (builtin!(c"on_throw", |module, _| none(module.gil())), callback::<THROW>),
-        (builtin!(c"on_end", |module, _| none(module.gil())), callback::<END>),
-        (builtin!(c"on_unwind", |module, _| none(module.gil())), callback::<UNWIND>),
-        (builtin!(c"on_line", |module, _| none(module.gil())), callback::<NEW_LINE>),
+/// Given `sys.monitoring`: each event's name, the shape of probe that needs it, and its callback.
+pub fn callbacks<'g>(monitoring: Object<'g>) -> Result<Vec<(&'static str, usize, Owned<'g>)>, Raised> {
+    let gil = monitoring.gil();
+    monitoring.attribute(b"DISABLE").map(|disable| DISABLE.get(gil).set(disable.own().kept()));
+    let events: [(_, _, Vectorcall); 7] = [
+        ("PY_START", ENTRY, callback::<START>),
+        ("PY_RESUME", ENTRY, callback::<START>),
+        ("PY_THROW", ENTRY, callback::<THROW>),
+        ("PY_RETURN", RETURN, callback::<END>),
+        ("PY_YIELD", RETURN, callback::<END>),
+        // Without this a closed generator may not be entered, so tracers would affect each other.
+        ("PY_UNWIND", ENTRY, callback::<UNWIND>),
+        ("LINE", LINE, callback::<NEW_LINE>),
     ];
-    callbacks.into_iter().try_for_each(
-        |(builtin, shortcut): (&'static crate::python::builtin::Builtin, _)| {
-            builtin.add_to(module, Some(shortcut))
-        },
-    )
+    // `sys.monitoring` takes the shortcuts. Python code that calls one of these may get the body.
+    let definition = builtin!(c"on_event", |bound, _| none(bound.gil()));
+    let bind =
+        |(name, shape, shortcut)| Ok((name, shape, definition.bind_shortcut(Object::none(gil), shortcut)?));
+    events.into_iter().map(bind).collect()
 }

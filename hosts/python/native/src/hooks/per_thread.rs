@@ -1,6 +1,7 @@
 //! The hooks of 3.11. Each thread has one for calls and one for lines, and each of those has room for
 //! one tool. Ours takes only a hook that is free, gives way to whoever else wants it, and says so.
 
+use super::audit::{self, Need};
 use super::{calls, hook};
 use crate::armer;
 use crate::event::Step;
@@ -79,17 +80,19 @@ extern "C-unwind" fn start_thread<const WHICH: usize>(a: Raw, b: *const Raw, c: 
     let result = START_THREAD[WHICH].original()(a, b, c, d);
     // SAFETY: CPython holds the lock.
     unsafe {
-        hook(|gil| HOOKS.iter().filter(|hook| hook.is_wanted.get(gil).get()).for_each(|hook| hook.apply(gil)))
+        hook(|gil| {
+            HOOKS.iter().filter(|hook| hook.is_wanted.get(gil).get()).for_each(|hook| _ = hook.apply(gil))
+        })
     };
     result
 }
 
 impl Hook {
     /// Sets it or clears it in every thread. It is written directly, since `PyEval_SetProfile` serves
-    /// one thread only, and runs the program's audit hooks.
-    fn apply(&self, gil: Gil) {
+    /// one thread only, and runs the program's audit hooks. `None` if the threads cannot be listed now.
+    fn apply(&self, gil: Gil) -> Option<()> {
         let (ours, is_wanted) = (self.callback as usize, self.is_wanted.get(gil).get());
-        for thread in Thread::all(gil) {
+        for thread in Thread::all(gil)? {
             // SAFETY: the field is that, and leaving the tracing state makes a thread look at its hooks.
             unsafe {
                 let place = thread.raw().byte_add(self.offset).cast::<usize>();
@@ -106,21 +109,24 @@ impl Hook {
                 sys::PyThreadState_LeaveTracing(thread.raw());
             }
         }
+        Some(())
     }
 }
 
-/// To be repeated while either is wanted, for the hooks that come free and the threads that C starts.
-pub fn arm(gil: Gil, calls: bool, lines: bool) {
+/// True if it is to be repeated, for the hooks that come free and the threads that C starts.
+pub fn arm(gil: Gil, calls: bool, lines: bool) -> bool {
+    audit::arm(gil, Need::Threads, calls || lines);
     if calls || lines {
-        super::audit::listen(gil);
         let starter = |name: &[u8]| Object::module(gil, b"_thread")?.attribute(name);
         starter(b"start_new_thread").inspect(|function| START_THREAD[0].divert(*function, start_thread::<0>));
         starter(b"start_new").inspect(|function| START_THREAD[1].divert(*function, start_thread::<1>));
     }
+    let mut is_done = true;
     for (hook, is_wanted) in HOOKS.iter().zip([calls, lines]) {
         hook.is_wanted.get(gil).set(is_wanted);
-        hook.apply(gil);
+        is_done &= hook.apply(gil).is_some();
     }
+    calls || lines || !is_done
 }
 
 /// Hears of each audit event.

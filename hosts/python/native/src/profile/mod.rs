@@ -4,14 +4,12 @@
 //! A thread earns a sample for each period of processor time that it uses, and is given what it has
 //! earned when it is next found running. So the count is right even if the sampler is kept waiting.
 
-mod lines;
-mod memory;
 mod stacks;
 mod threads;
 
 use crate::event::stack::{self, Place};
 use crate::functions::Name;
-use crate::python::Gil;
+use crate::python::{Gil, memory};
 use stacks::Reader;
 use std::collections::BTreeSet;
 use std::fmt;

@@ -1,11 +1,10 @@
 //! Reads a running thread's stack. Nothing that is read can be trusted, so it is checked at each step,
 //! and a stack that does not hold together is given up.
 
-use super::lines;
-use super::memory::{self, Fields};
 use crate::functions::{Name, UNKNOWN, module_named};
 use crate::python::layout::*;
-use crate::python::sys;
+use crate::python::memory::{self, Fields};
+use crate::python::{lines, sys};
 use std::collections::HashMap;
 
 const PAGE: usize = 4096;

@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use super::memory::{self, Fields};
 use crate::python::layout::{THREAD_NEXT, layout};
+use crate::python::memory::{self, Fields};
 use crate::python::sys;
 use std::time::{Duration, Instant};
 use std::{fs, io, iter, mem};

@@ -1,6 +1,6 @@
 //! Functions that Python calls: making ours, and stepping in before CPython's own.
 
-use super::layout::{BUILTIN_DEFINITION, BUILTIN_VECTORCALL};
+use super::layout::{BUILTIN_BOUND, BUILTIN_DEFINITION, BUILTIN_VECTORCALL};
 use super::sys::{self, PyMethodDef, Raw};
 use super::{Gil, Object, Owned, Raised, Thread};
 use std::ffi::CStr;
@@ -11,6 +11,7 @@ use std::{ptr, slice};
 pub type Outcome<'g> = Result<Owned<'g>, Raised>;
 /// It is given the object that it is bound to, and its arguments.
 pub type Body = for<'g> fn(Object<'g>, &[Object<'g>]) -> Outcome<'g>;
+type Entry = extern "C" fn(Raw, *const Raw, usize) -> Raw;
 pub type Vectorcall = extern "C" fn(Raw, *const Raw, usize, Raw) -> Raw;
 
 /// The exceptions that the host raises.
@@ -90,7 +91,7 @@ pub fn require_main_interpreter(gil: Gil) -> Result<(), Raised> {
 }
 
 impl Builtin {
-    pub const fn new(name: &'static CStr, entry: extern "C" fn(Raw, *const Raw, usize) -> Raw) -> Self {
+    pub const fn new(name: &'static CStr, entry: Entry) -> Self {
         Self(PyMethodDef {
             name: name.as_ptr(),
             function: entry as *const (),
@@ -106,19 +107,39 @@ impl Builtin {
         }
     }
 
-    /// Adds it to a module. A call from C goes straight to `shortcut`, if there is one, and so saves the
+    /// Makes a function for CPython's C code to call. That goes straight to `shortcut`, and so saves the
     /// checks that come before a built-in function.
-    pub fn add_to(&'static self, module: Object, shortcut: Option<Vectorcall>) -> Result<(), Raised> {
-        let function = self.bind(module)?;
+    pub fn bind_shortcut<'g>(&'static self, to: Object<'g>, shortcut: Vectorcall) -> Outcome<'g> {
+        let function = self.bind(to)?;
         // SAFETY: the function is new, and has the field there.
-        unsafe {
-            shortcut.inspect(|shortcut| {
-                function.raw().byte_add(BUILTIN_VECTORCALL).cast::<Vectorcall>().write(*shortcut)
-            });
-            (sys::PyModule_AddObjectRef(module.raw(), self.0.name, function.raw()) == 0)
-                .then_some(())
-                .ok_or(Raised)
+        unsafe { function.raw().byte_add(BUILTIN_VECTORCALL).cast::<Vectorcall>().write(shortcut) };
+        Ok(function)
+    }
+
+    /// The same, with its own body as the shortcut. One of those checks is of the depth of recursion, and a
+    /// hook that failed it would show the program an error.
+    pub fn bind_hook<'g>(&'static self, to: Object<'g>) -> Outcome<'g> {
+        extern "C" fn unchecked(function: Raw, arguments: *const Raw, count: usize, _: Raw) -> Raw {
+            // SAFETY: it is a function that was made from a `Builtin`. The count's top bit is a flag.
+            unsafe {
+                let definition = function.byte_add(BUILTIN_DEFINITION).cast::<&PyMethodDef>().read();
+                let entry = std::mem::transmute::<*const (), Entry>(definition.function);
+                entry(
+                    function.byte_add(BUILTIN_BOUND).cast::<Raw>().read(),
+                    arguments,
+                    count & isize::MAX as usize,
+                )
+            }
         }
+        self.bind_shortcut(to, unchecked)
+    }
+
+    pub fn add_to(&'static self, module: Object) -> Result<(), Raised> {
+        let function = self.bind(module)?;
+        // SAFETY: the name is static, and the module takes a reference of its own.
+        (unsafe { sys::PyModule_AddObjectRef(module.raw(), self.0.name, function.raw()) } == 0)
+            .then_some(())
+            .ok_or(Raised)
     }
 }
 

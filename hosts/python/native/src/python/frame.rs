@@ -1,14 +1,20 @@
 //! Threads, their frames, and the code that those run.
 
+use super::gil::LAST_TAKER;
 use super::layout::*;
 use super::sys::{self, Raw, RawThread};
 use super::{Gil, Object, Text, View};
 use std::ffi::{c_int, c_void};
 use std::iter;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
-use std::time::Duration;
+use std::sync::atomic::{
+    AtomicUsize,
+    Ordering::{Acquire, Relaxed},
+};
+use std::time::{Duration, Instant};
 
+/// How long the program is held up for a thread that is being made.
+const PATIENCE: Duration = Duration::from_millis(100);
 const TAKES_REST: i32 = 0x4;
 const TAKES_KEYWORDS: i32 = 0x8;
 /// A coroutine, or an asynchronous generator.
@@ -46,20 +52,29 @@ impl<'g> Thread<'g> {
         Self(unsafe { sys::PyThreadState_Get() }, gil)
     }
 
-    /// The main interpreter's, in 3.11. No Python code may run while they are gone through.
-    pub fn all(gil: Gil<'g>) -> impl Iterator<Item = Self> {
-        // SAFETY: a thread leaves the list only under the lock. One joins it without the lock, at its
-        // head, and only then fills in its link to the rest and later its way to its frames, which is waited for.
+    /// The main interpreter's. No Python code may run while they are gone through. `None` if a new one
+    /// has been half made for too long.
+    pub fn all(gil: Gil<'g>) -> Option<impl Iterator<Item = Self>> {
+        // SAFETY: a thread leaves the list only under the lock. One joins it without the lock, at its head.
+        // In 3.11 it only then fills in its link to the rest and later its way to its frames, which is waited for.
         unsafe {
-            let first = NonNull::new(sys::PyInterpreterState_ThreadHead(sys::PyInterpreterState_Main()));
-            let frames =
-                first.map(|first| first.byte_add(layout().thread_frame).cast::<AtomicUsize>().as_ref());
-            while frames.is_some_and(|frames| frames.load(Acquire) == 0) {
+            let first = NonNull::new(sys::PyInterpreterState_ThreadHead(sys::PyInterpreterState_Main()))?;
+            let frames = first.byte_add(layout().thread_frame).cast::<AtomicUsize>().as_ref();
+            let start = Instant::now();
+            while layout().minor == 11 && frames.load(Acquire) == 0 {
+                (start.elapsed() < PATIENCE).then_some(())?;
                 std::thread::sleep(Duration::from_micros(20));
             }
-            iter::successors(first, |thread| read(thread.as_ptr(), THREAD_NEXT))
-                .map(move |thread| Self(thread.as_ptr(), gil))
+            let all = iter::successors(Some(first), |thread| read(thread.as_ptr(), THREAD_NEXT));
+            Some(all.map(move |thread| Self(thread.as_ptr(), gil)))
         }
+    }
+
+    /// Whether the program may have another thread that runs Python. One that is new has no number yet.
+    pub fn has_company(self) -> bool {
+        let is_another =
+            |other: Self| other.0 != self.0 && ![0, LAST_TAKER.load(Relaxed)].contains(&other.native_id());
+        Self::all(self.1).is_none_or(|mut all| all.any(is_another))
     }
 
     pub fn raw(self) -> RawThread {
@@ -219,11 +234,24 @@ impl<'g> Code<'g> {
     }
 
     #[inline]
-    fn parameter_count(self) -> usize {
+    pub fn parameter_count(self) -> usize {
         let offsets = [CODE_FLAGS, layout().code_positional_count, layout().code_keyword_count];
         // SAFETY: the layout says so.
         let [flags, positional, keywords] = offsets.map(|offset| unsafe { self.0.field::<c_int>(offset) });
         (positional + keywords) as usize + (flags & (TAKES_REST | TAKES_KEYWORDS)).count_ones() as usize
+    }
+
+    /// Its table of lines, and the line that the table counts from.
+    pub fn lines(self) -> (&'g [u8], c_int) {
+        // SAFETY: the layout says so.
+        let (table, first) = unsafe { (self.0.member(CODE_LINES), self.0.field(layout().code_first_line)) };
+        (if let Some(View::Bytes(table)) = table.map(Object::view) { table } else { &[] }, first)
+    }
+
+    /// The code of the functions and classes that it defines.
+    pub fn nested(self) -> impl Iterator<Item = Self> {
+        // SAFETY: every version has them there.
+        unsafe { self.0.member(CODE_CONSTANTS) }.into_iter().flat_map(Object::items).filter_map(Self::of)
     }
 
     /// Negative if the instruction belongs to no line. It searches the code's table from the start.

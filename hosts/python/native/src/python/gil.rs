@@ -6,6 +6,10 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The kernel's number for the thread of ours that last asked for the lock.
+pub(super) static LAST_TAKER: AtomicU64 = AtomicU64::new(0);
 
 /// Proof that this thread holds the main interpreter's lock.
 #[derive(Clone, Copy)]
@@ -38,7 +42,7 @@ impl Gil<'_> {
         Self(PhantomData)
     }
 
-    /// Takes the lock on a thread of our own, where no hook fires.
+    /// Takes the lock on a thread of our own, where no hook fires and no collection starts.
     pub fn take<T>(work: impl FnOnce(Gil) -> T) -> T {
         struct Taken(c_int);
         impl Drop for Taken {
@@ -52,10 +56,24 @@ impl Gil<'_> {
         }
         // SAFETY: the lock is held from the first call until `_taken` is dropped.
         unsafe {
+            LAST_TAKER.store(libc::syscall(libc::SYS_gettid) as u64, Relaxed);
             let _taken = Taken(outlasting(|| sys::PyGILState_Ensure()));
             sys::PyThreadState_EnterTracing(sys::PyThreadState_Get());
+            let _quiet = Quiet::begin(Gil::assume());
             work(Gil::assume())
         }
+    }
+
+    /// Gives the proof to some work if this thread, which may be any, holds the lock.
+    pub fn if_held<T>(work: impl FnOnce(Option<Gil>) -> T) -> T {
+        // SAFETY: that is its type, and it needs no lock. The state that it gives is this thread's only if
+        // this thread holds the lock.
+        let holder = unsafe {
+            let names = [c"PyThreadState_GetUnchecked", c"_PyThreadState_UncheckedGet"];
+            sys::find::<extern "C" fn() -> sys::RawThread>(&names).map_or(ptr::null_mut(), |get| get())
+        };
+        let is_held = !holder.is_null() && holder == sys::PyGILState_GetThisThreadState();
+        work(is_held.then_some(Gil(PhantomData)))
     }
 
     /// Lets other threads run meanwhile.

@@ -5,29 +5,47 @@
 //! anything relies on them.
 
 use super::sys::{self, Raw};
-use super::{Gil, Object, Thread};
+use super::{Gil, Object, Owned, Thread, View};
 use std::cell::UnsafeCell;
 
 pub const SIZE: usize = 16;
 pub const FLOAT_VALUE: usize = 16;
+pub const INT_DIGITS: usize = 24;
 pub const CELL_CONTENTS: usize = 16;
 pub const TEXT_STATE: usize = 32;
 pub const EXCEPTION_ARGUMENTS: usize = 24;
 pub const FUNCTION_QUALNAME: usize = 40;
+pub const FUNCTION_CODE: usize = 48;
 pub const BUILTIN_DEFINITION: usize = 16;
+pub const BUILTIN_BOUND: usize = 24;
 pub const BUILTIN_VECTORCALL: usize = 48;
 pub const FRAME_OBJECT_FRAME: usize = 24;
+pub const MODULE_DICT: usize = 16;
 pub const CLASS_NAME: usize = 24;
+pub const CLASS_INSTANCE_SIZE: usize = 32;
 pub const CLASS_FLAGS: usize = 168;
 pub const CLASS_MEMBERS: usize = 240;
 pub const CLASS_BASE: usize = 256;
 pub const CLASS_DICT: usize = 264;
+pub const CLASS_MRO: usize = 344;
+/// Before an instance whose dict CPython manages. The second is only in 3.11.
+pub const MANAGED_DICT: isize = -24;
+pub const MANAGED_VALUES: isize = -32;
+/// From 3.13, a byte of the values within an instance, which is 0 once they have moved to a dict.
+pub const VALUES_ARE_VALID: usize = 3;
+pub const SET_SIZE: usize = 24;
+pub const SET_MASK: usize = 32;
+pub const SET_TABLE: usize = 40;
 /// Until 3.13, a number that changes whenever the dict does.
 pub const DICT_VERSION: usize = 24;
 pub const DICT_KEYS: usize = 32;
+pub const DICT_VALUES: usize = 40;
+pub const KEYS_LOG_SIZE: usize = 8;
 pub const KEYS_LOG_INDEX_BYTES: usize = 9;
 pub const KEYS_KIND: usize = 10;
+pub const KEYS_ENTRY_COUNT: usize = 24;
 pub const KEYS_INDEXES: usize = 32;
+pub const CODE_CONSTANTS: usize = 24;
 pub const CODE_FLAGS: usize = 48;
 pub const CODE_LOCAL_NAMES: usize = 96;
 pub const CODE_LOCAL_KINDS: usize = 104;
@@ -53,6 +71,9 @@ pub struct Layout {
     pub minor: u8,
     pub ascii_text: usize,
     pub other_text: usize,
+    pub class_shared_keys: usize,
+    /// Where the first of the values is, in those that go with shared keys.
+    pub values_start: usize,
     pub code_positional_count: usize,
     pub code_keyword_count: usize,
     pub code_first_line: usize,
@@ -78,6 +99,8 @@ const PYTHON_3_11: Layout = Layout {
     minor: 11,
     ascii_text: 48,
     other_text: 72,
+    class_shared_keys: 872,
+    values_start: 0,
     code_positional_count: 56,
     code_keyword_count: 64,
     code_first_line: 72,
@@ -102,6 +125,7 @@ const PYTHON_3_12: Layout = Layout {
     minor: 12,
     ascii_text: 40,
     other_text: 56,
+    class_shared_keys: 880,
     code_positional_count: 52,
     code_keyword_count: 60,
     code_first_line: 68,
@@ -123,6 +147,7 @@ const PYTHON_3_12: Layout = Layout {
 
 const PYTHON_3_13: Layout = Layout {
     minor: 13,
+    values_start: 8,
     code_first_traceable: 184,
     code_extra: 192,
     code_instructions: 200,
@@ -175,7 +200,10 @@ pub fn adopt(gil: Gil) -> bool {
     // SAFETY: the lock is held, and no pointer is followed until the numbers beside it have agreed.
     unsafe {
         let frame_object = sys::PyEval_GetFrame();
+        let is_largest =
+            |int: Owned| matches!(int.view(), View::BigInt(int) if int.as_unsigned() == Some(u64::MAX));
         if frame_object.is_null()
+            || !Owned::int(gil, u64::MAX).is_ok_and(is_largest)
             || thread.id() != sys::PyThreadState_GetID(thread.raw())
             || thread.recursion_limit() != sys::Py_GetRecursionLimit()
         {

@@ -3,15 +3,23 @@
 
 #![allow(unsafe_code, reason = "the boundary with CPython")]
 
+mod attributes;
+mod budget;
 pub mod builtin;
+mod dict;
 mod frame;
 mod gil;
+mod int;
 pub mod layout;
+pub mod lines;
+pub mod memory;
 mod object;
 pub mod sys;
-mod text;
+pub mod text;
 
+pub use budget::Budget;
+pub use dict::{Dict, Set};
 pub use frame::{Code, Frame, Thread};
 pub use gil::{Gil, Guarded, Quiet, is_finalizing};
 pub use object::{Object, Owned, Raised, View};
-pub use text::{Form, Text};
+pub use text::{Form, LONGEST_NAME, Text};

@@ -2,18 +2,17 @@
 //! built-in type that it is or derives from, whatever methods its class has.
 
 use super::gil::outlasting;
+use super::int::BigInt;
 use super::layout::*;
-use super::sys::{self, PyMemberDef, PyObject, Raw, flags};
-use super::text::{Form, Text};
-use super::{Gil, Quiet};
-use std::ffi::{CStr, CString, c_char};
+use super::sys::{self, PyObject, Raw, flags};
+use super::text::{Form, LONGEST_NAME, Text};
+use super::{Budget, Code, Dict, Gil};
+use std::ffi::{CString, c_char};
 use std::ptr::{self, NonNull};
-use std::{iter, slice};
+use std::slice;
 
-/// A dict of more keys than this is not searched one key at a time, if that can be helped.
-const SMALL_DICT: usize = 16;
-/// The most keys that are searched when it cannot.
-const LONGEST_SEARCH: usize = 1 << 20;
+/// An instance of a class with more ancestors is not looked at to see if it is a `float` or a `bytearray`.
+const MOST_ANCESTORS: usize = 256;
 
 /// A borrowed reference.
 #[derive(Clone, Copy)]
@@ -32,7 +31,7 @@ pub enum View<'g> {
     None,
     Bool(bool),
     Int(i64),
-    BigInt,
+    BigInt(BigInt<'g>),
     Float(f64),
     Text(Text<'g>),
     Bytes(&'g [u8]),
@@ -65,12 +64,18 @@ impl<'g> Object<'g> {
         Self::fixed(gil, if truth { &raw mut sys::_Py_TrueStruct } else { &raw mut sys::_Py_FalseStruct })
     }
 
+    /// `sys.modules`.
+    pub fn modules(gil: Gil<'g>) -> Option<Dict<'g>> {
+        // SAFETY: the lock is held, and the interpreter keeps the dict until it is finalizing.
+        Dict::of(
+            (!super::is_finalizing())
+                .then(|| unsafe { Self::borrow(gil, sys::PyImport_GetModuleDict()) })??,
+        )
+    }
+
     /// What `sys.modules` has under a name.
     pub fn module(gil: Gil<'g>, name: &[u8]) -> Option<Self> {
-        // SAFETY: the lock is held, and the interpreter keeps the dict until it is finalizing.
-        let modules =
-            (!super::is_finalizing()).then(|| unsafe { Self::borrow(gil, sys::PyImport_GetModuleDict()) });
-        modules.flatten()?.get(name)
+        Self::modules(gil)?.table().get(name, &Budget::new())
     }
 
     #[inline(always)]
@@ -117,8 +122,12 @@ impl<'g> Object<'g> {
     }
 
     fn derives_from(self, class: Raw) -> bool {
-        // SAFETY: both are classes.
-        self.class().raw() == class || unsafe { sys::PyType_IsSubtype(self.class().raw(), class) } != 0
+        // SAFETY: both are classes, and a class has null or the tuple of its ancestors there.
+        self.class().raw() == class
+            || unsafe {
+                self.class().member(CLASS_MRO).is_some_and(|all| all.size() <= MOST_ANCESTORS)
+                    && sys::PyType_IsSubtype(self.class().raw(), class) != 0
+            }
     }
 
     #[inline(always)]
@@ -133,7 +142,7 @@ impl<'g> Object<'g> {
                 raw if self.has(flags::INT) => {
                     let mut overflow = 0;
                     let number = sys::PyLong_AsLongLongAndOverflow(raw, &mut overflow);
-                    if overflow == 0 { View::Int(number) } else { View::BigInt }
+                    if overflow == 0 { View::Int(number) } else { View::BigInt(BigInt::of(self)) }
                 }
                 _ if self.has(flags::TEXT) => self.as_text().map_or(View::Other, View::Text),
                 _ if self.has(flags::LIST) => View::List,
@@ -141,7 +150,7 @@ impl<'g> Object<'g> {
                 _ if self.has(flags::DICT) => View::Dict,
                 raw if self.has(flags::BYTES) => bytes(sys::PyBytes_AsString(raw)),
                 _ if self.derives_from(&raw mut sys::PyFloat_Type) => View::Float(self.field(FLOAT_VALUE)),
-                raw if self.class().raw() == &raw mut sys::PyByteArray_Type => {
+                raw if self.derives_from(&raw mut sys::PyByteArray_Type) => {
                     bytes(sys::PyByteArray_AsString(raw))
                 }
                 _ => View::Other,
@@ -170,17 +179,9 @@ impl<'g> Object<'g> {
         self.as_text().map(|text| text.to_string())
     }
 
-    /// The digits of an `int`, or if they are too many to be worth working out, how many bits it has.
-    pub fn digits(self, most_bits: usize) -> Result<String, usize> {
-        let _quiet = Quiet::begin(self.1);
-        // SAFETY: it is an `int`, which is converted with no call to `__index__`. In base 10, CPython
-        // would run the program's signal handlers meanwhile.
-        unsafe {
-            let bits = if self.has(flags::INT) { sys::_PyLong_NumBits(self.raw()) } else { return Err(0) };
-            let digits =
-                (bits <= most_bits).then(|| Owned::steal(self.1, sys::PyNumber_ToBase(self.raw(), 16)));
-            digits.and_then(|digits| digits.ok()?.as_text()?.hexadecimal_in_base_10()).ok_or(bits)
-        }
+    /// A copy of a `str`, cut if it is too long for a name.
+    pub fn to_name(self) -> Option<String> {
+        self.as_text().map(Text::to_name)
     }
 
     /// How many elements a list or tuple has, or keys a dict; otherwise 0.
@@ -203,99 +204,78 @@ impl<'g> Object<'g> {
         (0..).map_while(move |index| self.item(index))
     }
 
-    /// A dict's next key and value, from a position that starts at 0.
-    fn next_pair(self, position: &mut isize) -> Option<[Self; 2]> {
-        let [mut key, mut value] = [ptr::null_mut(); 2];
-        // SAFETY: it finds nothing in what is no dict, and lends what it finds.
-        unsafe {
-            (sys::PyDict_Next(self.raw(), position, &mut key, &mut value) != 0).then_some(())?;
-            Some([Self::borrow(self.1, key)?, Self::borrow(self.1, value)?])
-        }
+    /// Puts an element in a list.
+    pub fn insert(self, place: usize, element: Object) -> Result<(), Raised> {
+        // SAFETY: an insertion into what is no list only fails.
+        (unsafe { sys::PyList_Insert(self.raw(), place as isize, element.raw()) } == 0)
+            .then_some(())
+            .ok_or(Raised)
     }
 
-    pub fn pairs(self) -> impl Iterator<Item = [Self; 2]> {
-        let mut position = 0;
-        iter::from_fn(move || self.next_pair(&mut position))
+    /// Takes an element out of a list.
+    pub fn remove(self, place: usize) -> Result<(), Raised> {
+        // SAFETY: a change to what is no list only fails.
+        let status = unsafe { sys::PyList_SetSlice(self.raw(), place, place + 1, ptr::null_mut()) };
+        (status == 0).then_some(()).ok_or(Raised)
     }
 
-    /// What a dict has under the first key that is `wanted`.
-    pub fn search(self, wanted: impl Fn(Self) -> bool) -> Option<Self> {
-        self.pairs().take(LONGEST_SEARCH).find(|[key, _]| wanted(*key)).map(|[_, value]| value)
-    }
-
-    /// Whether it is a dict whose every key is a plain `str`.
-    pub fn has_plain_keys(self) -> bool {
-        // SAFETY: it is a dict, which always has its keys.
-        self.has(flags::DICT) && unsafe { self.field::<*const u8>(DICT_KEYS).add(KEYS_KIND).read() != 0 }
-    }
-
-    /// What a dict has under a text. Hashing is safe only among plain keys: any other might be compared
-    /// by its own `__eq__`.
+    /// What a dict has under a text.
     pub fn get(self, name: &[u8]) -> Option<Self> {
-        if self.size() <= SMALL_DICT || !self.has_plain_keys() {
-            return self.search(|key| key.as_text().is_some_and(|key| key.is(name)));
-        }
-        let _quiet = Quiet::begin(self.1);
-        let key = Owned::text(self.1, name).ok()?;
-        // SAFETY: it is a dict, and lends what it finds.
-        unsafe { Self::borrow(self.1, sys::PyDict_GetItem(self.raw(), key.raw())) }
-    }
-
-    /// What the object itself stores under a name, in a slot or in its `__dict__`.
-    pub fn attribute(self, name: &[u8]) -> Option<Self> {
-        // SAFETY: a class's members, which end in one with no name, describe its instances.
-        unsafe {
-            for class in iter::successors(Some(self.class()), |class| class.member(CLASS_BASE)) {
-                let first = NonNull::new(class.field::<*mut PyMemberDef>(CLASS_MEMBERS));
-                let all = iter::successors(first, |member| Some(member.add(1))).map(|member| member.as_ref());
-                let is_it = |member: &&PyMemberDef| {
-                    sys::OBJECT_MEMBERS.contains(&member.holds)
-                        && CStr::from_ptr(member.name).to_bytes() == name
-                };
-                if let Some(member) = all.take_while(|member| !member.name.is_null()).find(is_it) {
-                    return self.member(member.offset as usize);
-                }
-            }
-            let _quiet = Quiet::begin(self.1);
-            Self::borrow(self.1, *sys::_PyObject_GetDictPtr(self.raw()).as_ref()?)?.get(name)
-        }
-    }
-
-    /// The elements of a set.
-    pub fn as_set(self) -> Option<impl Iterator<Item = Self>> {
-        let (mut position, mut key, mut hash) = (0, ptr::null_mut(), 0);
-        let is_set = [&raw mut sys::PySet_Type, &raw mut sys::PyFrozenSet_Type].contains(&self.class().raw());
-        // SAFETY: it is a set, and lends what it finds.
-        is_set.then_some(iter::from_fn(move || unsafe {
-            (sys::_PySet_NextEntry(self.raw(), &mut position, &mut key, &mut hash) > 0)
-                .then(|| Self::borrow(self.1, key))?
-        }))
+        Dict::of(self)?.table().get(name, &Budget::new())
     }
 
     /// The tuple that an exception was made with.
     pub fn exception_arguments(self) -> Option<Self> {
         // SAFETY: it is an exception.
-        self.has(flags::EXCEPTION).then(|| unsafe { self.member(EXCEPTION_ARGUMENTS) })?
+        self.has(flags::EXCEPTION)
+            .then(|| unsafe { self.member(EXCEPTION_ARGUMENTS) })?
+            .filter(|all| all.has(flags::TUPLE))
+    }
+
+    /// Called only with the offsets of a function's references.
+    fn of_function(self, offset: usize) -> Option<Self> {
+        // SAFETY: it is a function.
+        (self.class().raw() == &raw mut sys::PyFunction_Type).then(|| unsafe { self.member(offset) })?
     }
 
     pub fn function_name(self) -> Option<Text<'g>> {
-        // SAFETY: it is a function.
-        (self.class().raw() == &raw mut sys::PyFunction_Type)
-            .then(|| unsafe { self.member(FUNCTION_QUALNAME) })??
-            .as_text()
+        self.of_function(FUNCTION_QUALNAME)?.as_text()
     }
 
-    /// A class's name. That of one written in C may start with its module's.
+    pub fn function_code(self) -> Option<Code<'g>> {
+        Code::of(self.of_function(FUNCTION_CODE)?)
+    }
+
+    /// A class's name, to at most [`LONGEST_NAME`] bytes. That of one written in C may start with its module's.
     pub fn class_name(self) -> Option<&'g [u8]> {
-        // SAFETY: it is a class, which always has a name.
-        self.has(flags::CLASS)
-            .then(|| unsafe { CStr::from_ptr(self.field::<*const c_char>(CLASS_NAME)).to_bytes() })
+        // SAFETY: it is a class, whose name is null or ends in NUL.
+        self.has(flags::CLASS).then(|| unsafe {
+            let name = NonNull::new(self.field::<*mut c_char>(CLASS_NAME))?.as_ptr();
+            Some(slice::from_raw_parts(name.cast(), libc::strnlen(name, LONGEST_NAME)))
+        })?
     }
 
     /// The name of a class's module, if it was made while the program ran.
-    pub fn class_module(self) -> Option<Text<'g>> {
-        // SAFETY: it is a class.
-        self.has(flags::CLASS).then(|| unsafe { self.member(CLASS_DICT) })??.get(b"__module__")?.as_text()
+    pub fn class_module(self, budget: &Budget) -> Option<Text<'g>> {
+        self.namespace()?.table().get(b"__module__", budget)?.as_text()
+    }
+
+    /// What a class or a module holds.
+    pub fn namespace(self) -> Option<Dict<'g>> {
+        // SAFETY: it is of the type that has the dict there.
+        Dict::of(unsafe {
+            match self.has(flags::CLASS) {
+                true => self.member(CLASS_DICT),
+                false => self.derives_from(&raw mut sys::PyModule_Type).then(|| self.member(MODULE_DICT))?,
+            }
+        }?)
+    }
+
+    /// Whether it is a function or a method in C, so that calling it runs no Python code.
+    pub fn is_builtin(self) -> bool {
+        let classes =
+            [&raw mut sys::PyCFunction_Type, &raw mut sys::PyCMethod_Type, &raw mut sys::PyMethodDescr_Type];
+        classes.contains(&self.class().raw())
     }
 
     pub fn call(self, arguments: &[Object]) -> Result<Owned<'g>, Raised> {

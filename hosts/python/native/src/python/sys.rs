@@ -40,6 +40,17 @@ pub struct PyModuleDef {
     pub hooks: [usize; 5],
 }
 
+#[repr(C)]
+pub struct AuditEntry {
+    pub next: *mut AuditEntry,
+    pub hook: AuditHook,
+}
+
+#[repr(C)]
+pub struct PyHashFuncDef {
+    pub hash: unsafe extern "C" fn(*const u8, isize) -> isize,
+}
+
 pub const API_VERSION: c_int = 1013;
 pub const METH_FASTCALL: c_int = 0x80;
 /// The kinds of member that hold an object.
@@ -47,6 +58,9 @@ pub const OBJECT_MEMBERS: [c_int; 2] = [6, 16];
 
 /// Bits of a class's flags.
 pub mod flags {
+    /// From 3.13.
+    pub const INLINE_VALUES: u64 = 1 << 2;
+    pub const MANAGED_DICT: u64 = 1 << 4;
     pub const HEAP_TYPE: u64 = 1 << 9;
     pub const INT: u64 = 1 << 24;
     pub const LIST: u64 = 1 << 25;
@@ -59,6 +73,7 @@ pub mod flags {
 }
 
 unsafe extern "C" {
+    pub static mut _PyRuntime: c_void;
     pub static mut _Py_NoneStruct: PyObject;
     pub static mut _Py_TrueStruct: PyObject;
     pub static mut _Py_FalseStruct: PyObject;
@@ -69,6 +84,9 @@ unsafe extern "C" {
     pub static mut PyFloat_Type: PyObject;
     pub static mut PyFrozenSet_Type: PyObject;
     pub static mut PyFunction_Type: PyObject;
+    pub static mut PyCMethod_Type: PyObject;
+    pub static mut PyMethodDescr_Type: PyObject;
+    pub static mut PyModule_Type: PyObject;
     pub static mut PySet_Type: PyObject;
     pub safe static Py_Version: std::ffi::c_ulong;
     pub static PyExc_DeprecationWarning: Raw;
@@ -97,6 +115,7 @@ unsafe extern "C" {
     pub fn PyEval_SaveThread() -> RawThread;
     pub fn PyFrame_GetCode(frame: Raw) -> Raw;
     pub fn PyFrame_GetLineNumber(frame: Raw) -> c_int;
+    pub safe fn PyGILState_GetThisThreadState() -> RawThread;
     pub fn PyGILState_Release(state: c_int);
     pub safe fn PyInterpreterState_Main() -> *mut c_void;
     pub fn PyInterpreterState_ThreadHead(interpreter: *mut c_void) -> RawThread;
@@ -112,8 +131,7 @@ unsafe extern "C" {
     pub fn PyLong_AsLongLongAndOverflow(number: Raw, overflow: *mut c_int) -> i64;
     pub fn PyLong_FromString(text: *const c_char, end: *mut *mut c_char, base: c_int) -> Raw;
     pub fn PyLong_FromSize_t(number: usize) -> Raw;
-    pub fn _PyLong_NumBits(number: Raw) -> usize;
-    pub fn PyNumber_ToBase(number: Raw, base: c_int) -> Raw;
+    pub safe fn PyHash_GetFuncDef() -> &'static PyHashFuncDef;
     pub fn PyFloat_FromDouble(number: f64) -> Raw;
     pub fn PyUnicode_DecodeUTF8(bytes: *const u8, length: isize, errors: *const c_char) -> Raw;
     pub fn PyBytes_AsString(bytes: Raw) -> *const u8;
@@ -124,9 +142,8 @@ unsafe extern "C" {
     pub fn PyList_GetItem(list: Raw, index: isize) -> Raw;
     pub fn PyList_Insert(list: Raw, index: isize, item: Raw) -> c_int;
     pub fn PyList_SetSlice(list: Raw, start: usize, end: usize, items: Raw) -> c_int;
-    pub fn PyDict_GetItem(dict: Raw, key: Raw) -> Raw;
+    pub fn PyDict_SetItem(dict: Raw, key: Raw, value: Raw) -> c_int;
     pub fn PyDict_Next(dict: Raw, position: *mut isize, key: *mut Raw, value: *mut Raw) -> c_int;
-    pub fn _PySet_NextEntry(set: Raw, position: *mut isize, key: *mut Raw, hash: *mut isize) -> c_int;
 }
 
 // Each of these may end a daemon thread, by unwinding it, if the interpreter is finalizing.

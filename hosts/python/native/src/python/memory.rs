@@ -1,13 +1,11 @@
 //! Reads this process's memory while other threads change it and free it. The kernel does the copying,
 //! so a bad address is an error and not a crash.
 
-#![allow(unsafe_code, reason = "the boundary with the C library")]
-
-use crate::python::layout::{SIZE, TEXT_STATE};
-use crate::python::{Form, Text};
+use super::layout::{SIZE, TEXT_STATE};
+use super::{Form, LONGEST_NAME, Text};
 use std::io;
 
-/// A longer name or table is taken for garbage.
+/// A longer table is taken for garbage.
 const LONGEST: usize = 1 << 20;
 
 /// Fills the buffer with an equal share from each address, of which there may be 1,024.
@@ -59,12 +57,12 @@ pub fn copy(address: usize, length: usize) -> Option<Vec<u8>> {
     gather(&[address], &mut bytes).map(|()| bytes)
 }
 
-/// A `str`.
+/// A `str`, cut if it is too long for a name.
 pub fn text(address: usize) -> Option<String> {
     let head = read::<{ TEXT_STATE + 1 }>(address)?;
     let form = Form(head[TEXT_STATE]);
     let inside = address.checked_add(form.offset())?;
     let start = if form.is_compact() { inside } else { word(inside)? };
-    let bytes = copy(start, head.word(SIZE).checked_mul(form.width())?)?;
-    [1, 2, 4].contains(&form.width()).then(|| Text { bytes: &bytes, form }.to_string())
+    let bytes = copy(start, head.word(SIZE).min(LONGEST_NAME + 1) * form.width())?;
+    [1, 2, 4].contains(&form.width()).then(|| Text { bytes: &bytes, form }.to_name())
 }

@@ -1,0 +1,99 @@
+//! Keeps a `fork` as harmless as it would be without us.
+//!
+//! C code may fork without telling Python, as uWSGI does. If a thread of ours held the interpreter lock
+//! just then, or was waiting for it, the child would wait for that thread for ever. So such a `fork` first
+//! lets the [armer]'s job finish. Where Python is told, it makes a new lock in the child.
+
+#![allow(unsafe_code, reason = "the boundary with the C library")]
+
+use crate::armer::{self, Turn};
+use crate::python::builtin::{Outcome, none};
+use crate::python::{Gil, Object, Thread};
+use std::cell::Cell;
+use std::time::Duration;
+use std::{mem, panic, ptr};
+use tracetap_core::host;
+
+/// The longest that a `fork` waits for a job.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+thread_local! {
+    static IS_PYTHON_TOLD: Cell<bool> = const { Cell::new(false) };
+    static TURN: Cell<Option<Turn>> = const { Cell::new(None) };
+    static IS_IN_OS_FORK: Cell<bool> = const { Cell::new(false) };
+    /// The signals that are blocked until `os.fork` returns.
+    static HELD: Cell<Option<libc::sigset_t>> = const { Cell::new(None) };
+}
+
+/// To be called after the core is installed, so that this runs before its handler takes a lock that jobs need.
+pub fn install() {
+    extern "C" fn before() {
+        let _ = panic::catch_unwind(|| TURN.try_with(|turn| turn.set(await_job())));
+    }
+    extern "C" fn after() {
+        let _ = TURN.try_with(Cell::take);
+    }
+    // SAFETY: the handlers are never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+}
+
+fn await_job() -> Option<Turn> {
+    if IS_PYTHON_TOLD.get() || armer::is_at_work() || host::is_forked() {
+        return None;
+    }
+    armer::await_turn(Duration::ZERO).or_else(|| {
+        Gil::if_held(|gil| match gil {
+            None => armer::await_turn(PATIENCE),
+            // The caller does not expect its other threads to run now, and has this risk from them already.
+            Some(gil) if Thread::current(gil).has_company() => None,
+            Some(gil) => gil.released(|| armer::await_turn(PATIENCE)),
+        })
+    })
+}
+
+/// `forking()`: Python has been told of a `fork`.
+pub fn forking<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
+    IS_PYTHON_TOLD.set(true);
+    none(module.gil())
+}
+
+/// `has_forked()`: that is over, in the parent.
+pub fn has_forked<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
+    IS_PYTHON_TOLD.set(false);
+    none(module.gil())
+}
+
+/// Makes a call of `os.fork`.
+pub fn in_os_fork<T>(fork: impl FnOnce() -> T) -> T {
+    let outer = IS_IN_OS_FORK.replace(true);
+    let result = fork();
+    IS_IN_OS_FORK.set(outer);
+    // SAFETY: the set outlives the call.
+    HELD.take()
+        .inspect(|held| _ = unsafe { libc::pthread_sigmask(libc::SIG_UNBLOCK, held, ptr::null_mut()) });
+    result
+}
+
+/// Does our work in the child. The program's other hooks on `fork` come next, and Python drops an exception
+/// that a signal's handler raises in one of those. So a signal that comes during our work is held until
+/// `os.fork` returns.
+pub fn in_child(work: impl FnOnce()) {
+    IS_PYTHON_TOLD.set(false);
+    // SAFETY: a zeroed set is valid, and each outlives the calls.
+    unsafe {
+        let [mut all, mut mask, mut pending, mut held] = [mem::zeroed(); 4];
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut mask);
+        work();
+        if IS_IN_OS_FORK.get() && libc::sigpending(&mut pending) == 0 {
+            for signal in 1..=libc::SIGRTMAX() {
+                if libc::sigismember(&pending, signal) == 1 && libc::sigismember(&mask, signal) == 0 {
+                    libc::sigaddset(&mut held, signal);
+                    libc::sigaddset(&mut mask, signal);
+                    HELD.set(Some(held));
+                }
+            }
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
+    }
+}

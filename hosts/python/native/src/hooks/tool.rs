@@ -1,0 +1,135 @@
+//! From 3.12: our id in `sys.monitoring`, and the events that it is set to hear.
+
+use super::monitoring;
+use crate::functions;
+use crate::python::builtin::Outcome;
+use crate::python::{Gil, Guarded, Object, Owned, Quiet, Raised};
+use std::cell::OnceCell;
+use tracetap_core::Error;
+
+const NAME: &str = "tracetap";
+/// The ids that `sys.monitoring` has not set aside for debuggers, coverage, profilers and optimizers.
+const IDS: [usize; 2] = [4, 3];
+const ID_COUNT: usize = 6;
+
+/// The functions of `sys.monitoring` as they were at first, since the program may replace them with its own.
+struct Monitoring {
+    get_tool: Owned<'static>,
+    use_tool_id: Owned<'static>,
+    free_tool_id: Owned<'static>,
+    register_callback: Owned<'static>,
+    set_events: Owned<'static>,
+    set_local_events: Owned<'static>,
+    restart_events: Owned<'static>,
+    /// Each event's bit, the shape of probe that needs it, and its callback.
+    events: Vec<(i64, usize, Owned<'static>)>,
+}
+
+static MONITORING: Guarded<OnceCell<Monitoring>> = Guarded::new(OnceCell::new());
+
+/// Does nothing if this interpreter has no `sys.monitoring`.
+pub fn install(gil: Gil) -> Result<(), Raised> {
+    let module = Object::module(gil, b"sys").and_then(|sys| sys.attribute(b"monitoring"));
+    let Some(module) = module else { return Ok(()) };
+    let callbacks = monitoring::callbacks(module)?;
+    let function = |name: &str| Some(module.attribute(name.as_bytes())?.own().kept());
+    let event = |(name, shape, callback): (&str, _, Owned)| {
+        Some((module.attribute(b"events")?.attribute(name.as_bytes())?.as_int()?, shape, callback.kept()))
+    };
+    let find = || {
+        Some(Monitoring {
+            get_tool: function("get_tool")?,
+            use_tool_id: function("use_tool_id")?,
+            free_tool_id: function("free_tool_id")?,
+            register_callback: function("register_callback")?,
+            set_events: function("set_events")?,
+            set_local_events: function("set_local_events")?,
+            restart_events: function("restart_events")?,
+            events: callbacks.into_iter().map(event).collect::<Option<_>>()?,
+        })
+    };
+    find().map(|found| MONITORING.get(gil).set(found));
+    Ok(())
+}
+
+/// Hears the events that these shapes of probe need. With none, the id is given back.
+pub fn arm(gil: Gil, shapes: [bool; 3]) -> Result<(), Error> {
+    let Some(monitoring) = MONITORING.get(gil).get() else {
+        return if shapes.contains(&true) {
+            Err("the program has taken sys.monitoring apart".into())
+        } else {
+            Ok(())
+        };
+    };
+    let refused = |Raised| Error::from(format!("sys.monitoring raised {}", Quiet::take_error(gil)));
+    let wanted = monitoring.events.iter().filter(|(_, shape, _)| shapes[*shape]).map(|(bit, ..)| bit).sum();
+    let owners = monitoring.owners(gil).map_err(refused)?;
+    let owned_by = |name| IDS.into_iter().find(|id| owners[*id].as_deref() == name);
+    let has_company = owners.iter().flatten().any(|owner| owner != NAME);
+    let id = match (owned_by(Some(NAME)), owned_by(None)) {
+        (Some(id), _) => Owned::int(gil, id as u64).map_err(refused)?,
+        _ if wanted == 0 => return Ok(()),
+        (_, Some(id)) => monitoring.claim(gil, id).map_err(refused)?,
+        _ => {
+            let others =
+                IDS.map(|id| format!("'{}'", owners[id].as_deref().unwrap_or_default())).join(" and ");
+            return Err(
+                format!("sys.monitoring has no id left for tracetap: the others belong to {others}").into()
+            );
+        }
+    };
+    monitoring.enable_again(*id, has_company).map_err(refused)?;
+    monitoring.hear(*id, wanted).map_err(refused)?;
+    if wanted == 0 { monitoring.release(*id).map_err(refused) } else { Ok(()) }
+}
+
+impl Monitoring {
+    fn owners(&self, gil: Gil) -> Result<Vec<Option<String>>, Raised> {
+        (0..ID_COUNT as u64).map(|id| Ok(self.get_tool.call(&[*Owned::int(gil, id)?])?.to_name())).collect()
+    }
+
+    /// An audit hook of the program's may refuse a callback, and the id is then given back.
+    fn claim<'g>(&self, gil: Gil<'g>, id: usize) -> Outcome<'g> {
+        let id = Owned::int(gil, id as u64)?;
+        self.use_tool_id.call(&[*id, *Owned::text(gil, NAME)?])?;
+        for (bit, _, callback) in &self.events {
+            if self.register_callback.call(&[*id, *Owned::int(gil, *bit)?, **callback]).is_err() {
+                let _quiet = Quiet::begin(gil);
+                return self.release(*id).and(Err(Raised));
+            }
+        }
+        Ok(id)
+    }
+
+    fn release(&self, id: Object) -> Result<(), Raised> {
+        for (bit, ..) in &self.events {
+            let _quiet = Quiet::begin(id.gil());
+            let _ = self.register_callback.call(&[id, *Owned::int(id.gil(), *bit)?, Object::none(id.gil())]);
+        }
+        self.free_tool_id.call(&[id]).map(drop)
+    }
+
+    fn hear(&self, id: Object, events: i64) -> Result<(), Raised> {
+        self.set_events.call(&[id, *Owned::int(id.gil(), events)?]).map(drop)
+    }
+
+    /// Undoes our disabling of events, since a new tracer or the id's next owner may want them.
+    ///
+    /// `restart_events` would also undo other tools'. So beside those, our events are turned off, and each
+    /// code object is made to notice that, by a change of its local events. No Python code runs before they
+    /// are on again.
+    fn enable_again(&self, id: Object, has_company: bool) -> Result<(), Raised> {
+        let (gil, codes) = (id.gil(), functions::take_disabled(id.gil()));
+        if !has_company {
+            return self.restart_events.call(&[]).map(drop);
+        }
+        if !codes.is_empty() {
+            self.hear(id, 0)?;
+        }
+        let changes = [Owned::int(gil, self.events[0].0)?, Owned::int(gil, 0)?];
+        let change = |code: Object| {
+            changes.iter().try_for_each(|to| self.set_local_events.call(&[id, code, **to]).map(drop))
+        };
+        codes.into_iter().try_for_each(|code| change(*code))
+    }
+}
