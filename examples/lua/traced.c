@@ -78,6 +78,7 @@ static function *find_function(lua_State *L, lua_Debug *frame) {
 // ---- Values. A handle is a place on Lua's stack, which is unwound when the hook returns. ----
 
 enum { SLOT = 1, PARAMETERS };
+enum { LONGEST_KEY = 1024 };
 
 // Takes the value at the top. A string is lent in place: what it came from keeps it alive.
 static tt_value lend(lua_State *L) {
@@ -124,17 +125,28 @@ static size_t length(const tracetap_event *event, tt_value value, size_t limit) 
   return count;
 }
 
-// To make a string of the key could raise an error, so the table is searched.
+static int push_text(lua_State *L) {
+  const tt_value *text = lua_touserdata(L, 1);
+  return lua_pushlstring(L, (char *)text->bits, text->length), 1;
+}
+
+// To make a string could raise an error, or start a collection and so run the program's finalizers.
+static bool push_key(lua_State *L, tt_value *key) {
+  bool was_running = lua_gc(L, LUA_GCISRUNNING) == 1;
+  if (was_running) lua_gc(L, LUA_GCSTOP);
+  lua_pushcfunction(L, push_text), lua_pushlightuserdata(L, key);
+  bool is_pushed = lua_pcall(L, 1, 1, 0) == LUA_OK;
+  if (was_running) lua_gc(L, LUA_GCRESTART);
+  return is_pushed;
+}
+
 static tt_value lookup(const tracetap_event *event, tt_value table, tt_value key) {
   lua_State *L = event->context;
   if (table.kind != TT_MAP || !lua_checkstack(L, 2)) return tracetap_none();
   if (key.kind == TT_INT) return lua_rawgeti(L, table.bits, (lua_Integer)key.bits), lend(L);
   if (key.host == SLOT) return lua_pushvalue(L, key.bits), lua_rawget(L, table.bits), lend(L);
-  if (key.kind < TT_TEXT || key.kind > TT_SYMBOL) return tracetap_none();
-  for (lua_pushnil(L); lua_next(L, table.bits); lua_pop(L, 1))
-    if (lua_type(L, -2) == LUA_TSTRING && lua_rawlen(L, -2) == key.length && !memcmp(lua_tostring(L, -2), (char *)key.bits, key.length))
-      return lend(L);
-  return tracetap_none();
+  if (key.kind < TT_TEXT || key.kind > TT_SYMBOL || key.length > LONGEST_KEY || !push_key(L, &key)) return tracetap_none();
+  return lua_rawget(L, table.bits), lend(L);
 }
 
 static tt_bytes text(const tracetap_event *event, tt_value value, char *buffer, size_t capacity) {

@@ -35,10 +35,12 @@ install_perl_tests() {
 case $1 in
   build) install_missing make perl ;;
   test)
-    install_missing perl-doc libdevel-nytprof-perl libperl-critic-perl
+    install_missing perl-doc libdevel-nytprof-perl libperl-critic-perl libcoro-perl libdevel-cover-perl \
+      libfuture-asyncawait-perl
     install_conda perl-5.26 perl perl=5.26
     install_conda perl-5.44 perl perl=5.44
     install_perl_tests
     ;;
+  real) install_missing starman libplack-perl ;;
   bench) install_missing libdevel-nytprof-perl ;;
 esac

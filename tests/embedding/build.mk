@@ -2,7 +2,7 @@
 
 EMBEDDING := $(CFLAGS) -std=c11 -pedantic -pthread
 
-EMBEDDERS := $(addprefix $(FIXTURES)/,barrier churn cramped itself sandboxed shop)
+EMBEDDERS := $(addprefix $(FIXTURES)/,barrier churn cramped itself sandboxed shop values)
 
 fixtures: $(EMBEDDERS) $(FIXTURES)/plugin_with_probe.so
 

@@ -1,7 +1,9 @@
 //! The harness of the end-to-end tests. `make test` builds what they run: the tool, the backends,
 //! and the fixtures of `erlang/`, `plugins/` and `fixtures/`.
 
+pub mod perl;
 mod run;
+pub mod values;
 mod vm;
 
 pub use run::{Run, Running, Scratch, wait_until};

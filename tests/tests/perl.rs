@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
-use tracetap_tests::{Run, Running, Scratch, built, erl, installed, root};
+use tracetap_tests::perl::{fixture, with_module};
+use tracetap_tests::{Run, Running, Scratch, built, erl, installed, on_each_perl};
 
 const COUNT_CALLS: &str = "perl:main:f:sub-entry | counter";
 const TOP_TEN: &str = r#"#!/usr/sbin/dtrace -qZs
@@ -24,15 +25,6 @@ sub-entry /args.sub == "__ANON__" && args.line == -1/ { this->hidden = 1 }
 sub-entry /!self->early && (!this->hidden || args.sub == "BEGIN")/ { @[args.package, args.sub] = count() }
 END { printa("%s::%s\t%@d\n", @) }
 "#;
-
-fn fixture(name: &str) -> String {
-    format!("'{}'", root().join("tests/perl").join(name).display())
-}
-
-/// A command that runs this perl with the module at hand.
-fn with_module(perl: &str) -> String {
-    format!("{perl} -I'{}'", built("lib/perl").display())
-}
 
 /// The count under each key of a tracer's rows, whose parts are joined by `::`.
 fn counts(run: &Run, tracer: u64) -> BTreeMap<String, u64> {
@@ -120,31 +112,6 @@ fn it_is_an_ordinary_distribution(perl: &str) {
     let steps = format!("{perl} Makefile.PL INSTALL_BASE={prefix} {strict} && make test && make install");
     let installed = format!("{perl} -I{prefix}/lib/perl5 t/basic.t");
     scratch.shell(&format!("{unpack} && {steps} && rm -r blib native && {installed}")).ok();
-}
-
-macro_rules! on_each_perl {
-    ($($test:ident),*) => {$(
-        mod $test {
-            #[test]
-            fn on_the_system_s_perl() {
-                super::$test("perl");
-            }
-
-            #[test]
-            fn on_perl_5_26() {
-                super::$test(&super::conda("5.26"));
-            }
-
-            #[test]
-            fn on_perl_5_44() {
-                super::$test(&super::conda("5.44"));
-            }
-        }
-    )*};
-}
-
-fn conda(version: &str) -> String {
-    format!("'{}'", installed(&format!("perl-{version}/bin/perl")).display())
 }
 
 on_each_perl!(

@@ -10,7 +10,8 @@
 // A struct that starts with `size` may gain members at its end. Set `size` to the struct's `sizeof`,
 // name the members that you set, and leave the others zero. An older library refuses options that it
 // lacks, and passes over other such members. Strings are UTF-8, and are copied unless it says otherwise.
-// No function may be called in a signal's handler. Values and their kinds are those of backends.
+// No function may be called in a signal's handler, and none changes `errno`. Values and their kinds are
+// those of backends.
 
 #pragma once
 
@@ -70,7 +71,7 @@ static inline bool tracetap_enabled(const tracetap_probe *probe) {
   return __builtin_expect(__atomic_load_n(&probe->enabled, __ATOMIC_RELAXED), false);
 }
 
-// Shows an event to each tracer that wants its probe. On any thread; it does not block, and keeps `errno`.
+// Shows an event to each tracer that wants its probe. On any thread; it does not block.
 void tracetap_fire(const tracetap_probe *probe, const tracetap_event *event);
 
 // Defines a `tracetap_probe` outside any function, and declares it as the program or library loads.

@@ -12,9 +12,24 @@ thread_local!(static ERROR: RefCell<CString> = RefCell::default());
 
 /// Does one function's work. An error or a panic is kept for `tracetap_error`.
 pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Option<T> {
-    let outcome =
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err("tracetap has panicked".into()));
-    outcome.map_err(|error| ERROR.try_with(|last| last.replace(c_string(&error.to_string())))).ok()
+    keeping_errno(|| {
+        let outcome =
+            catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err("tracetap has panicked".into()));
+        outcome.map_err(|error| ERROR.try_with(|last| last.replace(c_string(&error.to_string())))).ok()
+    })
+}
+
+/// A VM declares its probes within its hooks, where the program may be about to read `errno`.
+#[inline(always)]
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: it is this thread's own, for as long as the thread lives.
+    unsafe {
+        let errno = libc::__errno_location();
+        let kept = *errno;
+        let result = work();
+        *errno = kept;
+        result
+    }
 }
 
 #[unsafe(no_mangle)]

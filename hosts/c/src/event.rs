@@ -1,5 +1,6 @@
 //! Firing: the program's event, as the core reads it.
 
+use crate::boundary::keeping_errno;
 use crate::calls;
 use crate::probes::Site;
 use crate::values;
@@ -88,11 +89,5 @@ fn fire(site: &Site, raw: &RawEvent) -> Option<()> {
 /// The event has every member that there has ever been, so its `size` has nothing to tell yet.
 #[unsafe(no_mangle)]
 extern "C" fn tracetap_fire(site: &Site, event: &RawEvent) {
-    // SAFETY: it is this thread's own, for as long as the thread lives.
-    unsafe {
-        let errno = libc::__errno_location();
-        let kept = *errno;
-        let _ = catch_unwind(AssertUnwindSafe(|| fire(site, event)));
-        *errno = kept;
-    }
+    let _ = keeping_errno(|| catch_unwind(AssertUnwindSafe(|| fire(site, event))));
 }

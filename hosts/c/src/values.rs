@@ -21,7 +21,8 @@ const FRAMES: u32 = 100;
 const DEPTH: u32 = 8;
 /// The most that is written of a frame, or of a text that is not lent in place.
 const LONGEST: usize = 512;
-const PAGE: usize = 16;
+/// How many elements are asked for at once. There is a page on the stack for each level of `DEPTH`.
+const PAGE: usize = 8;
 
 /// A tracer is what calls these, and there is none before there is a host.
 fn embedder() -> &'static Embedder {
@@ -93,6 +94,7 @@ impl Event<'_> {
     }
 
     /// A line for each frame, and a last one if there are more. It is cut between frames.
+    #[inline(never)]
     fn write_frames(&self, out: &mut Bounded, first: u32, most: u32, marks_more: bool) -> fmt::Result {
         let mut buffer = [0; LONGEST];
         for shown in 0..most.saturating_add(marks_more.into()) {
@@ -124,7 +126,9 @@ impl Event<'_> {
         }
     }
 
-    fn write<'a>(&'a self, out: &mut Bounded, value: Value<'a>, depth: u32) -> fmt::Result {
+    /// `left` is how many more values may be visited, since in some notations a value can take no room.
+    fn write<'a>(&'a self, out: &mut Bounded, value: Value<'a>, depth: u32, left: &mut usize) -> fmt::Result {
+        *left = left.checked_sub(1).ok_or_else(|| out.write_str(CUT).err().unwrap_or_default())?;
         let (words, tt_value { host, length, bits, .. }) = (&embedder().words, value.raw());
         let collection = match value.kind() {
             Kind::Stack if host == OURS => return self.write_frames(out, bits as u32, length, true),
@@ -140,8 +144,9 @@ impl Event<'_> {
             Kind::Map => Collection::Map,
             _ => return self.write_text(out, value),
         };
-        words
-            .collection(out, collection, self.each(value), |out, element| self.write(out, element, depth - 1))
+        words.collection(out, collection, self.each(value), |out, element| {
+            self.write(out, element, depth - 1, left)
+        })
     }
 }
 
@@ -162,8 +167,10 @@ impl Values for Event<'_> {
         let has_elements = matches!(cursor.kind(), Kind::List | Kind::Tuple | Kind::Map);
         let Some(elements) = callbacks().elements.filter(|_| has_elements) else { return 0 };
         host::advance(cursor, skip, |first| {
+            // A cursor cannot count further.
+            let room = out.len().min(u32::MAX as usize - first);
             // SAFETY: the header's contract, and a `Value` is a `tt_value`.
-            unsafe { elements(self.raw, raw, first, out.as_mut_ptr().cast(), out.len()) }.min(out.len())
+            unsafe { elements(self.raw, raw, first, out.as_mut_ptr().cast(), room) }.min(room)
         })
     }
 
@@ -191,6 +198,7 @@ impl Values for Event<'_> {
     }
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
-        self.write(out, value, DEPTH)
+        let mut left = out.room() + 1;
+        self.write(out, value, DEPTH, &mut left)
     }
 }

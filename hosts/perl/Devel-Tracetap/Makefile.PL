@@ -44,5 +44,8 @@ WriteMakefile(
     MIN_PERL_VERSION => '5.026',
     H                => [ glob 'src/*.h' ],
     INC              => '-idirafter src/fallback',
+
+    # To bind a symbol at its first use takes kilobytes of stack, and may happen within an event.
+    dynamic_lib => { OTHERLDFLAGS => '-Wl,-z,now' },
     compiler(),
 );

@@ -8,23 +8,29 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 
 #ifndef G_LIST
 #define G_LIST G_ARRAY
 #endif
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NEVER_INLINE static __attribute__((noinline))
+
 #include "src/host.h"
+#include "src/signals.h"
 #include "src/state.h"
 #include "src/reader.h"
 #include "src/calls.h"
 #include "src/xs.h"
+#include "src/coro.h"
 #include "src/loop.h"
 #include "src/api.h"
 
 static const tt_shim shim = {
-    read_scalar, visit_entries, fetch_entry, visit_frames, visit_subs, make_scalar, put_value, watch_callbacks,
-    has_loop,
+    read_scalar, next_entry, fetch_entry, visit_frames, visit_subs, make_scalar, put_value, watch_callbacks,
+    other_loop,
 };
 
 static void open_library(pTHX_ const char *path)
@@ -41,11 +47,16 @@ static void open_library(pTHX_ const char *path)
 
 static void begin_interpreter(pTHX_ my_cxt_t *self)
 {
-    *self = (my_cxt_t){ .perl = THIS_PERL, .thread = pthread_self(), .error = &errno, .phase = PL_phase };
-    QUIETLY(self, self->interpreter = host->interpreter_begins(THIS_PERL));
+    *self = (my_cxt_t){ .perl = THIS_PERL, .guard = take_guard(), .error = &errno, .phase = PL_phase };
+    if (self->guard) {
+        self->guard->thread = pthread_self();
+        QUIETLY(self, self->interpreter = host->interpreter_begins(THIS_PERL));
+    }
     if (!self->interpreter)
         croak("Devel::Tracetap has failed to start");
     self->attention = self->interpreter->attention;
+    self->main_task = self->interpreter->task;
+    self->main_stack = PL_mainstack;
 }
 
 /* A clone inherits this with its parent's list of things to do at exit. */
@@ -55,8 +66,8 @@ static void end_interpreter(pTHX_ void *unused)
     PERL_UNUSED_ARG(unused);
     if (!self)
         return;
-    QUIETLY(self, host->interpreter_ends(self->interpreter));
-    self->interpreter = NULL;
+    QUIETLY(self, (host->interpreter_ends(self->interpreter), self->interpreter = NULL));
+    give_guard_back(self->guard);
     if (PL_runops == run_ops)
         PL_runops = plain_run_ops;
 }
@@ -76,10 +87,17 @@ _install(const char *library, const char *backend_folder)
 CODE:
     dMY_CXT;
     if (!MY_CXT.interpreter) {
+        const runops_proc_t other = loop_in_the_way(aTHX);
+        const bool is_late = PL_phase >= PERL_PHASE_RUN;
         open_library(aTHX_ library);
-        host->install(&shim, backend_folder, take_loop(aTHX));
+        host->install(&shim, backend_folder, is_late, other);
+        wrap_handlers(aTHX);
         begin_interpreter(aTHX_ &MY_CXT);
         call_atexit(end_interpreter, NULL);
+        if (!is_late && !other) {
+            take_loop(aTHX);
+            look_for_coro(aTHX_ &MY_CXT);
+        }
     }
 
 void

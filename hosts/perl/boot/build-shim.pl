@@ -11,6 +11,9 @@ use File::Copy         qw(copy);
 use File::Path         qw(make_path);
 use File::Temp;
 
+# The traced program waits for this one. A build takes a few seconds, and only one that hangs takes this many.
+my $PATIENCE = 300;
+
 my ( $home, $name, @folders ) = @ARGV;
 make_path( @folders[ 0 .. 0 ], { error => \my $ignored } );
 make_path( $folders[1], { error => \$ignored } ) if @folders > 1 && !-w $folders[0];
@@ -19,7 +22,10 @@ my ($folder) = grep { -w } @folders or die "tracetap: cannot write to any of: @f
 # Of the perls that start together, one builds and the others wait for it.
 my @before = ( stat "$folder/$name" )[ 1, 9 ];
 open my $turn, '<', $folder or die "tracetap: cannot read $folder: $!\n";    ## no critic (RequireBriefOpen)
+local $SIG{ALRM} = sub { die "tracetap: gave up after $PATIENCE s of waiting for another perl to finish building in $folder\n" };
+alarm $PATIENCE;
 flock $turn, LOCK_EX;
+alarm 0;
 exit if -e "$folder/$name" && ( !@before || "@before" ne "@{[ ( stat _ )[ 1, 9 ] ]}" );
 
 printf {*STDERR} "tracetap: building Devel::Tracetap for perl %vd, once\n", $^V;
@@ -32,7 +38,18 @@ chdir $work or die "tracetap: cannot enter $work: $!\n";
 # The program's standard input and output are its own, and a make that started it has no say in ours.
 delete local @ENV{qw(MAKEFLAGS MFLAGS MAKELEVEL PERL_MM_OPT)};
 local $ENV{PERL_TO_BUILD_FOR} = $^X;
-my $log = qx{exec 2>&1 </dev/null; "\$PERL_TO_BUILD_FOR" Makefile.PL && make dynamic};    ## no critic (ProhibitBacktickOperators)
+my $steps   = 'exec 2>&1 </dev/null; "$PERL_TO_BUILD_FOR" Makefile.PL && exec make dynamic';
+my $builder = open my $output, q{-|}, 'sh', '-c', $steps or die "tracetap: cannot start sh: $!\n";    ## no critic (RequireBriefOpen)
+local $SIG{ALRM} = sub {
+    kill KILL => $builder;
+    chdir q{/};
+    die "tracetap: gave up after $PATIENCE s of waiting for make and the C compiler\n";
+};
+alarm $PATIENCE;
+my $log = join q{}, readline $output;
+close $output;
+alarm 0;
+
 my $built = "blib/arch/auto/Devel/Tracetap/Tracetap.$Config{dlext}";
 my $is_kept = -e $built && copy( $built, "$folder/$name.new" ) && rename "$folder/$name.new", "$folder/$name";
 my $why = -e $built ? "cannot write to $folder: $!" : "${log}tracetap: that needs make, a C compiler and perl's headers";

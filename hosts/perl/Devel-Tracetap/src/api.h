@@ -78,7 +78,7 @@ static XSPROTO(fire_user_probe)
                 ST(index) = plain;
             }
         }
-        QUIETLY(self, host->fire(self->interpreter, site, &ST(0), items));
+        FIRING(self, host->fire(self->interpreter, site, &ST(0), items));
     }
     XSRETURN_EMPTY;
 }
@@ -120,11 +120,15 @@ static void define_probe(pTHX_ SV *name, const tt_site *site, SSize_t arguments)
 
 static int release_tracer(pTHX_ SV *sv, MAGIC *mg)
 {
+    tt_tracer *tracer = (tt_tracer *)mg->mg_ptr;
+    my_cxt_t *self = own_state(aTHX);
     dSAVE_ERRNO;
-    PERL_UNUSED_CONTEXT;
     PERL_UNUSED_ARG(sv);
-    if (mg->mg_ptr)
-        host->release((tt_tracer *)mg->mg_ptr);
+    mg->mg_ptr = NULL;
+    if (tracer && self)
+        QUIETLY(self, host->release(tracer));
+    else if (tracer)
+        host->release(tracer);
     RESTORE_ERRNO;
     return 0;
 }

@@ -7,7 +7,7 @@
 /* The slots that a destructor takes on the save stack: its function, its argument and its type. */
 #define DESTRUCTOR_SLOTS 3
 
-/* A return that is waiting on the save stack. */
+/* A return that is waiting on the save stack. Its slot there is the level of its call. */
 typedef struct {
     tt_sub *sub; /* NULL if there is none */
     I32 slot;
@@ -19,9 +19,11 @@ NEVER_INLINE tt_sub *meet_sub(my_cxt_t *self, CV *cv, known_sub *known)
     const name_keys keys = keys_of_sub(cv);
     const tt_name name = name_of(keys);
     tt_sub *sub;
-    QUIETLY(self, sub = host->find(self->interpreter, &name, CvISXSUB(cv) ? CvFILE(cv) : NULL));
-    if (sub && known)
-        *known = (known_sub){ keys.package, keys.name, name.package.hash, name.name.hash, sub };
+    QUIETLY(self, {
+        sub = host->find(self->interpreter, &name, CvISXSUB(cv) ? CvFILE(cv) : NULL);
+        if (sub && known)
+            *known = ((known_sub){ keys.package, keys.name, name.package.hash, name.name.hash, sub });
+    });
     return sub ? sub : &nothing;
 }
 
@@ -45,26 +47,18 @@ ALWAYS_INLINE bool tally(tt_sub *sub, int which)
     return sub->fires[which];
 }
 
-ALWAYS_INLINE void fire(my_cxt_t *self, const tt_sub *sub, int which, tt_call *call)
+ALWAYS_INLINE void fire(my_cxt_t *self, const tt_sub *sub, int which, const tt_call *call)
 {
-    call->level = self->level;
-    QUIETLY(self, host->call(self->interpreter, sub, which, call));
+    FIRING(self, host->call(self->interpreter, sub, which, call));
 }
 
-ALWAYS_INLINE pending_return await_return(pTHX_ my_cxt_t *self, tt_sub *sub, DESTRUCTORFUNC_t unwinds)
+/* It comes before the entry is fired, since a signal's handler may die as soon as that is done. */
+ALWAYS_INLINE pending_return await_return(pTHX_ tt_sub *sub, DESTRUCTORFUNC_t unwinds)
 {
     const pending_return pending = { sub->is_return_wanted ? sub : NULL, PL_savestack_ix };
-    if (pending.sub) {
-        self->level++;
+    if (pending.sub)
         SAVEDESTRUCTOR_X(unwinds, sub);
-    }
     return pending;
-}
-
-ALWAYS_INLINE bool tally_return(my_cxt_t *self, tt_sub *sub)
-{
-    self->level--;
-    return tally(sub, TT_RETURN);
 }
 
 /* Takes a return's destructor back, unless that has already run. */
@@ -106,7 +100,7 @@ PERL_STATIC_INLINE void lend_underscore(pTHX_ tt_call *call)
 {
     static SV *nothing[1];
     AV *arguments = GvAV(PL_defgv);
-    if (LIKELY(arguments && !SvRMAGICAL(arguments))) {
+    if (LIKELY(arguments && !is_tied((SV *)arguments))) {
         call->count = AvFILLp(arguments) + 1;
         call->values = call->count ? AvARRAY(arguments) : nothing;
     }
@@ -120,35 +114,45 @@ PERL_STATIC_INLINE void lend_results(pTHX_ tt_call *call, U8 context, SSize_t ma
     call->is_list = context != G_SCALAR;
 }
 
-/* The sub's context is still on top. A sub that `has_returned` has left its results on the stack. */
-NEVER_INLINE void fire_return(pTHX_ my_cxt_t *self, const tt_sub *sub, bool has_returned)
+/* Future::AsyncAwait's op. It returns from a sub that must wait, and is the start of the copy that resumes it. */
+NEVER_INLINE bool is_await(pTHX_ const OP *op)
 {
-    CV *cv = cxstack_ix >= 0 ? sub_of(CX_CUR()) : NULL;
-    tt_call call = { 0 };
+    return op->op_type == OP_CUSTOM && strEQ(OP_NAME(op), "await");
+}
+
+/* The sub's context is still there. A sub that `has_returned` has left its results on the stack. */
+NEVER_INLINE void fire_return(pTHX_ my_cxt_t *self, pending_return pending, bool has_returned)
+{
+    const PERL_CONTEXT *cx = innermost_context(aTHX);
+    CV *cv = cx ? sub_of(cx) : NULL;
+    tt_call call = { .level = pending.slot };
     if (cv)
         lend_start(&call, cv);
     if (cv && has_returned && !CvLVALUE(cv))
-        lend_results(aTHX_ &call, CX_CUR()->blk_gimme & G_WANT, CX_CUR()->blk_oldsp);
-    fire(self, sub, TT_RETURN, &call);
+        lend_results(aTHX_ &call, cx->blk_gimme & G_WANT, cx->blk_oldsp);
+    fire(self, pending.sub, TT_RETURN, &call);
 }
 
 static void sub_unwinds(pTHX_ void *sub)
 {
     my_cxt_t *self = own_state(aTHX);
-    if (LIKELY(sub && self) && tally_return(self, sub))
-        fire_return(aTHX_ self, sub, PL_op && (PL_op->op_type == OP_LEAVESUB || PL_op->op_type == OP_RETURN));
+    if (LIKELY(sub && self) && tally(sub, TT_RETURN)) {
+        const OP *op = PL_op;
+        const bool has_returned = op && (op->op_type == OP_LEAVESUB || op->op_type == OP_RETURN || is_await(aTHX_ op));
+        fire_return(aTHX_ self, (pending_return){ sub, PL_savestack_ix }, has_returned);
+    }
 }
 
 /* The Perl sub whose context is on top, if `next` is its first op. */
 ALWAYS_INLINE CV *sub_starting_at(pTHX_ const OP *next)
 {
     CV *cv = cxstack_ix >= 0 ? sub_of(CX_CUR()) : NULL;
-    return cv && CvSTART(cv) == next ? cv : NULL;
+    return cv && next && CvSTART(cv) == next ? cv : NULL;
 }
 
-NEVER_INLINE void fire_entry(pTHX_ my_cxt_t *self, const tt_sub *sub, CV *cv)
+NEVER_INLINE void fire_entry(pTHX_ my_cxt_t *self, const tt_sub *sub, CV *cv, I32 slot)
 {
-    tt_call call = { .is_list = true };
+    tt_call call = { .level = slot, .is_list = true };
     lend_start(&call, cv);
     if (LIKELY(!CxMULTICALL(CX_CUR()) || CxHASARGS(CX_CUR())))
         lend_underscore(aTHX_ &call);
@@ -157,8 +161,13 @@ NEVER_INLINE void fire_entry(pTHX_ my_cxt_t *self, const tt_sub *sub, CV *cv)
 
 ALWAYS_INLINE pending_return enter_sub(pTHX_ my_cxt_t *self, CV *cv)
 {
-    tt_sub *sub = find_sub(self, cv);
+    tt_sub *sub;
+    pending_return pending = { 0 };
+    if (UNLIKELY(CvSTART(cv)->op_type == OP_CUSTOM) && SvMAGIC(cv) && is_await(aTHX_ CvSTART(cv)))
+        return pending;
+    sub = find_sub(self, cv);
+    pending = await_return(aTHX_ sub, sub_unwinds);
     if (tally(sub, TT_ENTRY))
-        fire_entry(aTHX_ self, sub, cv);
-    return await_return(aTHX_ self, sub, sub_unwinds);
+        fire_entry(aTHX_ self, sub, cv, pending.slot);
+    return pending;
 }

@@ -1,7 +1,7 @@
 /* What passes between the shim, which is compiled for one perl, and libtracetap_perl.so, which knows
  * none. hosts/perl/native/src/shim.rs says the same in Rust. It is private to one version of both. */
 
-#define TT_INTERFACE 1
+#define TT_INTERFACE 2
 
 /* Why an interpreter's run loop must look at its ops. Zero while it is dormant. */
 enum {
@@ -9,7 +9,8 @@ enum {
     TT_CALLS = 2,
     TT_LOADS = 4,
     TT_OPS = 8,
-    TT_ERRAND = 16 /* call `attend` before the next op */
+    TT_ERRAND = 16, /* call `attend` before the next op */
+    TT_CORO = 32    /* there is some tracer, and Coro has been loaded */
 };
 
 enum { TT_OP_ENTRY, TT_LOADING_FILE, TT_LOADED_FILE };
@@ -53,7 +54,7 @@ typedef struct {
 typedef struct {
     const char *file;
     uint32_t line; /* 0 if it has none */
-    uint32_t level; /* how many calls around it have their returns pending */
+    uint32_t level; /* where its return waits on its task's save stack */
     bool is_xs;
     bool is_list;
     SV **values; /* NULL if there are none to be had */
@@ -67,11 +68,18 @@ typedef struct {
     uint32_t line;
 } tt_frame;
 
+/* A place among a hash's entries. */
+typedef struct {
+    size_t bucket, place;
+    size_t patience; /* how many more empty buckets and deleted keys may be passed over */
+} tt_cursor;
+
 /* How the library reads a perl. None of it runs Perl code. A visitor returns false to stop. */
 typedef struct {
     void (*read)(const SV *sv, tt_scalar *out);
-    void (*entries)(const HV *hash, void *visitor, bool (*visit)(void *, const tt_text *key, const SV *));
-    const SV *(*fetch)(void *perl, HV *hash, const tt_text *key);
+    /* NULL at the end, or when the cursor has no patience left. */
+    const SV *(*next_entry)(const HV *hash, tt_cursor *cursor, tt_text *key);
+    const SV *(*fetch)(const HV *hash, const tt_text *key);
     void (*frames)(void *perl, void *visitor, bool (*visit)(void *, const tt_frame *));
     void (*subs)(void *perl, void *visitor, bool (*visit)(void *, const tt_name *));
     SV *(*make)(void *perl, const tt_scalar *scalar);
@@ -79,13 +87,14 @@ typedef struct {
     void (*put)(void *perl, SV *container, const tt_text *key, SV *value);
     /* Whether the process's calls from C to XS subs are to be watched. Any thread. */
     void (*watch_callbacks)(bool on);
-    /* Whether its run loop is still ours. Any thread. */
-    bool (*has_loop)(void *perl);
+    /* The run loop that has taken the place of ours, or NULL. Any thread. */
+    runops_proc_t (*other_loop)(void *perl);
 } tt_shim;
 
 /* These three go on in the library. */
 typedef struct {
     const uint32_t *attention;
+    uint64_t task; /* that of the next event */
 } tt_interpreter;
 
 typedef struct {
@@ -107,8 +116,8 @@ typedef struct tt_tracer tt_tracer;
 /* Each is called on the interpreter's thread. One that can fail then returns NULL, and sets `why`. */
 typedef struct {
     uint32_t interface;
-    /* `obstacle` says why this perl's run loop could not be replaced, or is NULL. */
-    void (*install)(const tt_shim *shim, const char *backend_folder, const char *obstacle);
+    /* The run loop could not be replaced if it `is_late`, or if another module has set an `other_loop`. */
+    void (*install)(const tt_shim *shim, const char *backend_folder, bool is_late, runops_proc_t other_loop);
     tt_interpreter *(*interpreter_begins)(void *perl);
     void (*interpreter_moves)(tt_interpreter *);
     void (*interpreter_ends)(tt_interpreter *);
@@ -117,6 +126,13 @@ typedef struct {
     void (*program_ends)(void);
     /* `xs` is the XS sub that has just run, or NULL. */
     void (*attend)(tt_interpreter *, const tt_name *xs);
+
+    /* Has the library that holds `run_switch` use one loop where it used another. False if it cannot. */
+    bool (*meets_coro)(Perl_ppaddr_t run_switch, runops_proc_t old_loop, runops_proc_t new_loop);
+    /* Says why some coroutines cannot be seen, from now on. */
+    void (*misses)(const char *why);
+    uint64_t (*coroutine_begins)(void);
+    void (*coroutine_ends)(uint64_t task);
 
     /* `xs_file` is NULL for a sub in Perl. The record lasts as long as the interpreter. */
     tt_sub *(*find)(tt_interpreter *, const tt_name *, const char *xs_file);

@@ -1,20 +1,6 @@
 /* The run loop. It takes the place of perl's own before the program starts, since a loop that is
  * running cannot be changed. While nothing is traced it tests one word for each op. */
 
-ALWAYS_INLINE OP *run_entersub(pTHX_ my_cxt_t *self, OP *op, U32 attention)
-{
-    const I32 depth = cxstack_ix;
-    CV *cv = xs_in(aTHX_ *PL_stack_sp);
-    OP *next;
-    if (cv && (op->op_slabbed || op->op_ppaddr != entersub_from_c))
-        next = run_xs_op(aTHX_ self, cv, op->op_ppaddr);
-    else
-        next = op->op_ppaddr(aTHX);
-    if (attention & TT_CALLS && cxstack_ix > depth && (cv = sub_starting_at(aTHX_ next)))
-        enter_sub(aTHX_ self, cv);
-    return next;
-}
-
 /* The sub that is left has fired its return within the op. */
 static OP *run_goto(pTHX_ my_cxt_t *self, OP *op)
 {
@@ -47,7 +33,7 @@ static OP *run_sort(pTHX_ OP *op)
 
 static void mark(my_cxt_t *self, int which, tt_text text)
 {
-    QUIETLY(self, host->mark(self->interpreter, which, &text));
+    FIRING(self, host->mark(self->interpreter, which, &text));
 }
 
 static void file_unwinds(pTHX_ void *unused)
@@ -88,7 +74,7 @@ static OP *run_load(pTHX_ my_cxt_t *self, OP *op)
     is_reference = name && SvROK(name);
     if (name && SvPOK(name) && SvCUR(name) && !(is_require && (SvNIOKp(name) || SvVOK(name)))) {
         const tt_text path = text_of_string(name), bytes = { .start = path.start, .length = path.length };
-        if (!is_require || !fetch_entry(THIS_PERL, GvHVn(PL_incgv), &bytes))
+        if (!is_require || !fetch_entry(GvHVn(PL_incgv), &bytes))
             mark(self, TT_LOADING_FILE, path);
     }
     next = op->op_ppaddr(aTHX);
@@ -107,13 +93,15 @@ static const U8 watched[MAXO] = {
     [OP_SORT] = TT_CALLS,      [OP_REQUIRE] = TT_LOADS, [OP_DOFILE] = TT_LOADS,
 };
 
-NEVER_INLINE OP *run_rare_op(pTHX_ my_cxt_t *self, OP *op)
+NEVER_INLINE OP *run_rare_op(pTHX_ my_cxt_t *self, OP *op, bool *is_switch)
 {
     U32 attention;
     attend(self, NULL);
     attention = ATTENTION(self);
     if (attention & TT_OPS)
         mark(self, TT_OP_ENTRY, text_of_c(OP_NAME(op)));
+    if (self->has_coro && op->op_type == OP_ENTERSUB)
+        return run_coro_call(aTHX_ self, op, is_switch);
     switch (watched[op->op_type] & attention ? op->op_type : OP_NULL) {
     case OP_ENTERSUB: return run_entersub(aTHX_ self, op, attention);
     case OP_GOTO: return run_goto(aTHX_ self, op);
@@ -133,19 +121,24 @@ ALWAYS_INLINE OP *run_dormant(pTHX_ const uint32_t *attention, OP *op)
     return op;
 }
 
-/* Runs ops for as long as there is attention. Returns the next one. */
+/* Runs ops for as long as there is attention, or up to a switch of Coro's. Returns the next one. */
 NEVER_INLINE OP *run_watched(pTHX_ my_cxt_t *self, OP *op)
 {
     const uint32_t *const word = self->attention;
     U32 attention;
+    if (UNLIKELY(self->has_coro))
+        notice_switch(aTHX_ self, op);
     while (op && (attention = __atomic_load_n(word, __ATOMIC_RELAXED))) {
-        if (LIKELY(!((watched[op->op_type] | TT_OPS | TT_ERRAND) & attention)))
-            op = op->op_ppaddr(aTHX);
-        else if (op->op_type == OP_ENTERSUB && !(attention & (TT_OPS | TT_ERRAND)))
-            op = run_entersub(aTHX_ self, op, attention);
-        else
-            op = run_rare_op(aTHX_ self, op);
-        PL_op = op;
+        if (LIKELY(!((watched[op->op_type] | TT_OPS | TT_ERRAND) & attention))) {
+            PL_op = op = op->op_ppaddr(aTHX);
+        } else if (op->op_type == OP_ENTERSUB && !(attention & (TT_OPS | TT_ERRAND | TT_CORO))) {
+            PL_op = op = run_entersub(aTHX_ self, op, attention);
+        } else {
+            bool is_switch = false;
+            PL_op = op = run_rare_op(aTHX_ self, op, &is_switch);
+            if (is_switch)
+                break;
+        }
     }
     return op;
 }
@@ -179,32 +172,40 @@ static int run_ops(pTHX)
         return plain_run_ops(aTHX);
     if (UNLIKELY(ATTENTION(self)))
         pending = notice_beginning(aTHX_ self);
-    while (op && (op = run_dormant(aTHX_ self->attention, op)))
-        op = run_watched(aTHX_ self, op);
-    if (UNLIKELY(pending.sub) && withdraw(aTHX_ pending, sub_unwinds) && tally_return(self, pending.sub))
-        fire_return(aTHX_ self, pending.sub, true);
+    while (op) {
+        /* On a new C stack, a coroutine goes on with the switch in which it had stopped. */
+        if (UNLIKELY(op->op_ppaddr == coro.run_switch))
+            PL_op = op = op->op_ppaddr(aTHX);
+        if (op && (op = run_dormant(aTHX_ self->attention, op)))
+            op = run_watched(aTHX_ self, op);
+    }
+    if (UNLIKELY(pending.sub) && withdraw(aTHX_ pending, sub_unwinds) && tally(pending.sub, TT_RETURN))
+        fire_return(aTHX_ self, pending, true);
+    if (UNLIKELY(PL_custom_op_names) && PL_parser)
+        look_for_coro(aTHX_ self);
     PERL_ASYNC_CHECK();
     TAINT_NOT;
     return 0;
 }
 
-static bool has_loop(void *perl)
+static runops_proc_t other_loop(void *perl)
 {
     dTHXa(perl);
+    const runops_proc_t present = __atomic_load_n(&PL_runops, __ATOMIC_RELAXED);
     PERL_UNUSED_ARG(perl);
-    return __atomic_load_n(&PL_runops, __ATOMIC_RELAXED) == run_ops;
+    if (__atomic_load_n(&coro.has_other_loops, __ATOMIC_RELAXED))
+        return NULL;
+    return present == run_ops ? __atomic_load_n(&passing_loop, __ATOMIC_RELAXED) : present;
 }
 
-/* Puts the loop in place, or says why that cannot be. */
-static const char *take_loop(pTHX)
+/* The loop that another module has set, or NULL. */
+static runops_proc_t loop_in_the_way(pTHX)
 {
-    if (!plain_entersub)
-        plain_entersub = PL_ppaddr[OP_ENTERSUB];
-    if (PL_runops != Perl_runops_standard && PL_runops != Perl_runops_debug)
-        return "another module, such as Devel::Cover, has replaced perl's run loop";
-    if (PL_phase >= PERL_PHASE_RUN)
-        return "Devel::Tracetap was loaded after the program had begun to run; load it with 'use' or -M";
+    return PL_runops == Perl_runops_standard || PL_runops == Perl_runops_debug ? NULL : PL_runops;
+}
+
+static void take_loop(pTHX)
+{
     plain_run_ops = PL_runops;
     PL_runops = run_ops;
-    return NULL;
 }

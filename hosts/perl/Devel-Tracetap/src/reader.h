@@ -1,5 +1,8 @@
 /* Reads names, values, stacks and symbol tables for the library. Nothing here runs Perl code, calls
- * magic, or moves a hash's iterator. */
+ * magic, or moves a hash's iterator; and no read of a value takes longer because the value is large. */
+
+/* A program can make up a name of any length. */
+#define LONGEST_NAME 1024
 
 PERL_STATIC_INLINE tt_text text_of_key(const HEK *key)
 {
@@ -31,14 +34,26 @@ ALWAYS_INLINE name_keys keys_of_sub(CV *cv)
     return keys_of_glob(((XPVCV *)SvANY(cv))->xcv_gv_u.xcv_gv);
 }
 
+/* It is not cut within a character. */
+static tt_text text_of_name(const HEK *key)
+{
+    tt_text text = text_of_key(key);
+    if (UNLIKELY(text.length > LONGEST_NAME)) {
+        text.length = LONGEST_NAME;
+        while (text.length > LONGEST_NAME - 3 && (text.start[text.length] & 0xc0) == 0x80)
+            text.length--;
+    }
+    return text;
+}
+
 static tt_name name_of(name_keys keys)
 {
-    return (tt_name){ text_of_key(keys.package), text_of_key(keys.name) };
+    return (tt_name){ text_of_name(keys.package), text_of_name(keys.name) };
 }
 
 static tt_text name_of_stash(HV *stash)
 {
-    return text_of_key(key_of_stash(stash));
+    return text_of_name(key_of_stash(stash));
 }
 
 static tt_name name_of_sub(CV *cv)
@@ -70,9 +85,17 @@ static const char *type_of(const SV *referent)
     case SVt_PVGV: return "GLOB";
     case SVt_PVIO: return "IO";
     case SVt_PVFM: return "FORMAT";
+    case SVt_PVLV: return "LVALUE";
     case SVt_REGEXP: return "REGEXP";
     default: return SvTYPE(referent) > SVt_PVIO ? "OBJECT" : SvROK(referent) ? "REF" : "SCALAR";
     }
+}
+
+/* A restricted hash keeps a place for each key that has been deleted. */
+static size_t count_keys(const HV *hash)
+{
+    const MAGIC *places = mg_find((const SV *)hash, PERL_MAGIC_rhash);
+    return HvTOTALKEYS(hash) - (places ? places->mg_len : 0);
 }
 
 static void read_reference(SV *referent, tt_scalar *out)
@@ -87,7 +110,7 @@ static void read_reference(SV *referent, tt_scalar *out)
         out->count = AvFILLp((AV *)referent) + 1;
     } else if (type == SVt_PVHV && !is_tied(referent)) {
         out->kind = TT_HASH;
-        out->count = HvTOTALKEYS((HV *)referent);
+        out->count = count_keys((HV *)referent);
     } else if (type == SVt_PVCV) {
         out->kind = TT_CODE;
         out->name = name_of_sub((CV *)referent);
@@ -97,20 +120,27 @@ static void read_reference(SV *referent, tt_scalar *out)
     }
 }
 
-/* Taint and pos() are get magic too, but leave the value where it can be read. */
+/* Taint is get magic too, but leaves the value where it can be read. A magical string in memory that is not
+ * perl's may be a mapped file, which can block or fault. */
 static bool needs_magic(const SV *sv)
 {
     const MAGIC *mg;
     for (mg = SvGMAGICAL(sv) ? SvMAGIC(sv) : NULL; mg; mg = mg->mg_moremagic)
         if (mg->mg_virtual && mg->mg_virtual->svt_get && mg->mg_type != PERL_MAGIC_taint)
             return true;
-    return false;
+    return SvMAGICAL(sv) && SvPOK(sv) && !SvLEN(sv) && !SvIsCOW(sv) && mg_find(sv, PERL_MAGIC_uvar);
 }
 
-/* `out` starts as zeros. Perl's stack holds no references, so an argument may have been freed. */
+/* Perl's stack holds no references, so an argument may have been freed, or be half way there. */
+PERL_STATIC_INLINE bool is_gone(const SV *sv)
+{
+    return !sv || !SvREFCNT(sv) || SvTYPE(sv) >= SVt_LAST;
+}
+
+/* `out` starts as zeros. */
 static void read_scalar(const SV *sv, tt_scalar *out)
 {
-    if (!sv || SvIS_FREED(sv) || (SvTYPE(sv) >= SVt_PVAV && SvTYPE(sv) != SVt_PVLV)) {
+    if (is_gone(sv) || SvTYPE(sv) >= SVt_PVAV || (SvROK(sv) && is_gone(SvRV(sv)))) {
         out->kind = TT_UNDEF;
     } else if (needs_magic(sv)) {
         out->kind = TT_MAGICAL;
@@ -119,7 +149,11 @@ static void read_scalar(const SV *sv, tt_scalar *out)
     } else if (isGV_with_GP(sv)) {
         out->kind = TT_GLOB;
         out->name = name_of(keys_of_glob((GV *)sv));
-    } else if (SvPOK(sv) && SvTYPE(sv) != SVt_REGEXP) {
+    } else if (isREGEXP(sv) || SvTYPE(sv) == SVt_INVLIST) {
+        out->kind = TT_REFERENCE;
+        out->bits = PTR2UV(sv);
+        out->text = text_of_c("REGEXP");
+    } else if (SvPOK(sv)) {
         out->kind = TT_STRING;
         out->text = text_of_string(sv);
     } else if (SvIOK(sv)) {
@@ -134,33 +168,53 @@ static void read_scalar(const SV *sv, tt_scalar *out)
     }
 }
 
-#define FOR_EACH_ENTRY(hash, bucket, entry)                               \
-    for (bucket = 0; HvARRAY(hash) && bucket <= HvMAX(hash); bucket++)    \
-        for (entry = HvARRAY(hash)[bucket]; entry; entry = HeNEXT(entry)) \
-            if (HeVAL(entry) && HeVAL(entry) != &PL_sv_placeholder && HeKLEN(entry) >= 0)
-
-static void visit_entries(const HV *hash, void *visitor, bool (*visit)(void *, const tt_text *, const SV *))
+/* A hash never gives back its buckets, so one with few keys may have millions that are empty. */
+static const SV *next_entry(const HV *hash, tt_cursor *cursor, tt_text *key)
 {
-    STRLEN bucket;
-    const HE *entry;
-    FOR_EACH_ENTRY(hash, bucket, entry) {
-        const tt_text key = text_of_key(HeKEY_hek(entry));
-        if (!visit(visitor, &key, HeVAL(entry)))
-            return;
+    while (HvARRAY(hash) && cursor->bucket <= HvMAX(hash) && cursor->patience) {
+        const HE *entry = HvARRAY(hash)[cursor->bucket];
+        size_t place;
+        for (place = 0; entry && place < cursor->place; place++)
+            entry = HeNEXT(entry);
+        cursor->bucket += !entry;
+        cursor->place = entry ? place + 1 : 0;
+        if (entry && HeVAL(entry) && HeVAL(entry) != &PL_sv_placeholder && HeKLEN(entry) >= 0) {
+            *key = text_of_key(HeKEY_hek(entry));
+            return HeVAL(entry);
+        }
+        cursor->patience--;
     }
+    return NULL;
 }
 
-/* Fetching a missing key from a restricted hash would die. */
-static const SV *fetch_entry(void *perl, HV *hash, const tt_text *key)
+/* Perl keeps a key as Latin-1 if it can. `key` must be well formed. */
+static tt_text as_kept(tt_text key, char buffer[LONGEST_NAME])
 {
-    dTHXa(perl);
-    const I32 length = key->is_utf8 ? -(I32)key->length : (I32)key->length;
-    SV **found;
-    PERL_UNUSED_ARG(perl);
-    if (SvGMAGICAL(hash) || SvSMAGICAL(hash) || is_tied((SV *)hash) || !hv_exists(hash, key->start, length))
+    const U8 *next = (const U8 *)key.start, *end = next + key.length;
+    size_t length = 0;
+    while (key.is_utf8 && next < end && *next < 0xc4 && length < LONGEST_NAME) {
+        const bool is_ascii = *next < 0x80;
+        buffer[length++] = is_ascii ? *next : next[0] << 6 | (next[1] & 0x3f);
+        next += is_ascii ? 1 : 2;
+    }
+    return key.is_utf8 && next == end ? (tt_text){ .start = buffer, .length = length } : key;
+}
+
+/* Perl's own look-up allocates, calls magic, and dies for a key that a restricted hash lacks. */
+static const SV *fetch_entry(const HV *hash, const tt_text *given)
+{
+    char buffer[LONGEST_NAME];
+    const tt_text key = as_kept(*given, buffer);
+    const HE *entry;
+    U32 code;
+    if (!HvARRAY(hash) || is_tied((const SV *)hash))
         return NULL;
-    found = hv_fetch(hash, key->start, length, 0);
-    return found ? *found : NULL;
+    PERL_HASH(code, key.start, key.length);
+    for (entry = HvARRAY(hash)[code & HvMAX(hash)]; entry; entry = HeNEXT(entry))
+        if (HeHASH(entry) == code && (size_t)HeKLEN(entry) == key.length && cBOOL(HeKUTF8(entry)) == key.is_utf8
+            && memEQ(HeKEY(entry), key.start, key.length))
+            return HeVAL(entry) == &PL_sv_placeholder ? NULL : HeVAL(entry);
+    return NULL;
 }
 
 static bool is_file(const PERL_CONTEXT *cx)
@@ -173,6 +227,24 @@ ALWAYS_INLINE CV *sub_of(const PERL_CONTEXT *cx)
 {
     CV *cv = CxTYPE(cx) == CXt_SUB && !(cx->cx_type & CXp_SUB_RE_FAKE) ? cx->blk_sub.cv : NULL;
     return cv && SvTYPE(cv) == SVt_PVCV && !CvISXSUB(cv) ? cv : NULL;
+}
+
+/* Coro unwinds the whole save stack of a cancelled coroutine first, and only then takes its contexts down. */
+ALWAYS_INLINE bool is_unwound(pTHX_ const PERL_CONTEXT *cx)
+{
+    return UNLIKELY(coro.run_switch) && cx->blk_oldsaveix > PL_savestack_ix;
+}
+
+/* The innermost context that has not been unwound, or NULL. */
+static const PERL_CONTEXT *innermost_context(pTHX)
+{
+    const PERL_SI *level;
+    I32 index;
+    for (level = PL_curstackinfo; level; level = level->si_prev)
+        for (index = level->si_cxix; index >= 0; index--)
+            if (!is_unwound(aTHX_ &level->si_cxstack[index]))
+                return &level->si_cxstack[index];
+    return NULL;
 }
 
 static tt_frame frame_at(pTHX_ const COP *cop, CV *cv)
@@ -199,22 +271,27 @@ static void visit_frames(void *perl, void *visitor, bool (*visit)(void *, const 
             if (!sub_of(cx) && !is_file(cx) && !(CxTYPE(cx) == CXt_EVAL && CxOLD_OP_TYPE(cx) == OP_ENTEREVAL))
                 continue;
             frame = frame_at(aTHX_ cop, sub_of(cx));
-            if (!visit(visitor, &frame))
+            if (!is_unwound(aTHX_ cx) && !visit(visitor, &frame))
                 return;
             cop = cx->blk_oldcop;
         }
     }
+    /* Nothing has called a coroutine's first sub. */
     frame = frame_at(aTHX_ cop, NULL);
-    visit(visitor, &frame);
+    if (!coro.run_switch || cop != &PL_compiling || PL_parser)
+        visit(visitor, &frame);
 }
 
+/* The subs of packages that are nested deeper are met when they are called. */
+#define DEEPEST_PACKAGE 16
+
 /* A nested package has a longer name, so no alias can lead round in a circle. */
-static void visit_stash(HV *stash, size_t named, void *visitor, bool (*visit)(void *, const tt_name *))
+static void visit_stash(HV *stash, size_t named, int depth, void *visitor, bool (*visit)(void *, const tt_name *))
 {
-    STRLEN bucket;
-    const HE *entry;
-    FOR_EACH_ENTRY(stash, bucket, entry) {
-        SV *sv = HeVAL(entry);
+    tt_cursor cursor = { .patience = SIZE_MAX };
+    const SV *sv;
+    tt_text key;
+    while ((sv = next_entry(stash, &cursor, &key))) {
         const bool is_glob = isGV_with_GP(sv) && GvGP((GV *)sv);
         SV *code = is_glob ? (SV *)GvCVu((GV *)sv) : SvROK(sv) ? SvRV(sv) : NULL;
         HV *inner = is_glob ? GvHV((GV *)sv) : NULL;
@@ -223,8 +300,9 @@ static void visit_stash(HV *stash, size_t named, void *visitor, bool (*visit)(vo
             const tt_name name = name_of_sub((CV *)code);
             visit(visitor, &name);
         }
-        if (inner && HvNAME_HEK(inner) && package.length > named && !memEQs(package.start, package.length, "main"))
-            visit_stash(inner, package.length, visitor, visit);
+        if (depth < DEEPEST_PACKAGE && key_of_stash(inner) && package.length > named
+            && !memEQs(package.start, package.length, "main"))
+            visit_stash(inner, package.length, depth + 1, visitor, visit);
     }
 }
 
@@ -233,5 +311,5 @@ static void visit_subs(void *perl, void *visitor, bool (*visit)(void *, const tt
     dTHXa(perl);
     PERL_UNUSED_ARG(perl);
     if (PL_defstash)
-        visit_stash(PL_defstash, 0, visitor, visit);
+        visit_stash(PL_defstash, 0, 0, visitor, visit);
 }

@@ -6,9 +6,6 @@
 #define THIS_PERL NULL
 #endif
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define NEVER_INLINE static __attribute__((noinline))
-
 #define MY_CXT_KEY "Devel::Tracetap::_state"
 
 /* Perl shares one copy of each name, so another with the same address and hash is the same name. */
@@ -25,10 +22,12 @@ typedef struct {
     void *perl;
     tt_interpreter *interpreter; /* NULL once it has ended */
     const uint32_t *attention;
-    pthread_t thread;
-    int *error; /* that thread's errno, which is the program's $! */
+    signal_guard *guard;
+    int *error; /* the errno of the guard's thread, which is the program's $! */
     enum perl_phase phase;
-    U32 level; /* how many calls have their returns pending */
+    bool has_coro;
+    const AV *main_stack; /* the argument stack that is no coroutine's, and its task */
+    uint64_t main_task;
     known_sub known[KNOWN_SUBS];
 } my_cxt_t;
 
@@ -36,15 +35,32 @@ START_MY_CXT
 
 static const tt_host *host;
 
+/* See coro.h. All is zero until Coro has been loaded. */
+static struct {
+    Perl_ppaddr_t run_switch;
+    XSUBADDR_t trace;
+    bool has_other_loops;
+} coro;
+
+static int run_ops(pTHX);
+static void hook_calls(bool on);
+static void notice_coroutine(my_cxt_t *self);
+
 #define ATTENTION(self) __atomic_load_n((self)->attention, __ATOMIC_RELAXED)
 
-/* Calls into the library, leaving $! as it was. */
-#define QUIETLY(self, statement)          \
-    STMT_START {                          \
-        const int error = *(self)->error; \
-        statement;                        \
-        *(self)->error = error;           \
+/* Calls into the library, leaving $! as it was. A signal's handler may run afterwards, and may die. */
+#define QUIETLY(self, statement)                   \
+    STMT_START {                                   \
+        signal_guard *const guard = (self)->guard; \
+        const int error = *(self)->error;          \
+        hold_signals(guard);                       \
+        statement;                                 \
+        *(self)->error = error;                    \
+        release_signals(guard);                    \
     } STMT_END
+
+/* The same, for a call that may fire a probe. */
+#define FIRING(self, statement) QUIETLY(self, (UNLIKELY((self)->has_coro) ? notice_coroutine(self) : (void)0, statement))
 
 /* The state of this interpreter, or NULL if it has none of its own. */
 PERL_STATIC_INLINE my_cxt_t *own_state(pTHX)
@@ -55,22 +71,26 @@ PERL_STATIC_INLINE my_cxt_t *own_state(pTHX)
 
 static void attend(my_cxt_t *self, const tt_name *xs)
 {
-    if (UNLIKELY(ATTENTION(self) & TT_ERRAND))
-        QUIETLY(self, host->attend(self->interpreter, xs));
+    if (LIKELY(!(ATTENTION(self) & TT_ERRAND)))
+        return;
+    FIRING(self, host->attend(self->interpreter, xs));
+    /* The attention never changes without an errand. */
+    if (self->has_coro)
+        hook_calls(ATTENTION(self) & TT_CALLS && !coro.has_other_loops);
 }
 
 static void notice_phase(pTHX_ my_cxt_t *self)
 {
     const enum perl_phase old = self->phase;
     self->phase = PL_phase;
-    QUIETLY(self, host->phase(self->interpreter, PL_phase_names[PL_phase], PL_phase_names[old]));
+    FIRING(self, host->phase(self->interpreter, PL_phase_names[PL_phase], PL_phase_names[old]));
 }
 
 /* A thread's interpreter is made, and later destroyed, on other threads than the one that it runs on. */
 PERL_STATIC_INLINE void keep_up(pTHX_ my_cxt_t *self)
 {
-    if (UNLIKELY(!pthread_equal(self->thread, pthread_self()))) {
-        self->thread = pthread_self();
+    if (UNLIKELY(!pthread_equal(self->guard->thread, pthread_self()))) {
+        self->guard->thread = pthread_self();
         self->error = &errno;
         QUIETLY(self, host->interpreter_moves(self->interpreter));
     }

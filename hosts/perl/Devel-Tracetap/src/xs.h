@@ -34,12 +34,21 @@ typedef struct {
     U8 context;
 } xs_call;
 
+static void return_from_xs(pTHX_ my_cxt_t *self, xs_call begun, bool has_returned)
+{
+    if (tally(begun.pending.sub, TT_RETURN)) {
+        tt_call call = { .level = begun.pending.slot, .is_xs = true };
+        if (has_returned)
+            lend_results(aTHX_ &call, begun.context, begun.mark);
+        fire(self, begun.pending.sub, TT_RETURN, &call);
+    }
+}
+
 static void xs_unwinds(pTHX_ void *sub)
 {
     my_cxt_t *self = own_state(aTHX);
-    tt_call call = { .is_xs = true };
-    if (sub && self && tally_return(self, sub))
-        fire(self, sub, TT_RETURN, &call);
+    if (sub && self)
+        return_from_xs(aTHX_ self, (xs_call){ .pending = { sub, PL_savestack_ix } }, false);
 }
 
 static bool is_key(const HEK *key, const char *text)
@@ -53,16 +62,16 @@ static xs_call enter_xs(pTHX_ my_cxt_t *self, CV *cv, SV **top, U8 context)
     const name_keys keys = keys_of_sub(cv);
     tt_sub *sub = ATTENTION(self) & TT_CALLS ? find_sub(self, cv) : NULL;
     xs_call begun = { .mark = TOPMARK, .context = context };
+    if (sub)
+        begun.pending = await_return(aTHX_ sub, xs_unwinds);
     if (sub && tally(sub, TT_ENTRY)) {
-        tt_call call = { .file = CvFILE(cv), .is_xs = true, .is_list = true };
+        tt_call call = { .file = CvFILE(cv), .level = begun.pending.slot, .is_xs = true, .is_list = true };
         if (top)
             lend_stack(aTHX_ &call, begun.mark, top);
         else
             lend_underscore(aTHX_ &call);
         fire(self, sub, TT_ENTRY, &call);
     }
-    if (sub)
-        begun.pending = await_return(aTHX_ self, sub, xs_unwinds);
     /* It ends the process without the C library's exit handlers. */
     if (UNLIKELY(is_key(keys.name, "_exit") && is_key(keys.package, "POSIX")))
         QUIETLY(self, host->program_ends());
@@ -72,27 +81,32 @@ static xs_call enter_xs(pTHX_ my_cxt_t *self, CV *cv, SV **top, U8 context)
 /* A sample that fell due meanwhile belongs to the XS sub, if that has not freed itself. */
 static void leave_xs(pTHX_ my_cxt_t *self, CV *cv, xs_call begun)
 {
-    tt_sub *sub = begun.pending.sub;
     if (UNLIKELY(ATTENTION(self) & TT_ERRAND) && SvTYPE(cv) == SVt_PVCV && CvISXSUB(cv)) {
         const tt_name name = name_of_sub(cv);
         attend(self, &name);
     }
-    if (sub && withdraw(aTHX_ begun.pending, xs_unwinds) && tally_return(self, sub)) {
-        tt_call call = { .is_xs = true };
-        lend_results(aTHX_ &call, begun.context, begun.mark);
-        fire(self, sub, TT_RETURN, &call);
-    }
+    if (begun.pending.sub && withdraw(aTHX_ begun.pending, xs_unwinds))
+        return_from_xs(aTHX_ self, begun, true);
+}
+
+/* Under the debugger it is DB::sub that is called, and that makes the real call. */
+ALWAYS_INLINE bool is_for_debugger(pTHX_ const OP *op, CV *cv)
+{
+    return UNLIKELY(op->op_private & OPpENTERSUB_DB) && PL_DBsub && GvCV(PL_DBsub) && !CvNODEBUG(cv);
+}
+
+ALWAYS_INLINE xs_call enter_xs_op(pTHX_ my_cxt_t *self, const OP *op, CV *cv)
+{
+    return enter_xs(aTHX_ self, cv, op->op_flags & OPf_STACKED ? PL_stack_sp - 1 : NULL, OP_GIMME(op, G_LIST));
 }
 
 NEVER_INLINE OP *run_xs_op(pTHX_ my_cxt_t *self, CV *cv, Perl_ppaddr_t entersub)
 {
-    const OP *op = PL_op;
     xs_call begun;
     OP *next;
-    /* Under the debugger it is DB::sub that is called, and that makes the real call. */
-    if (UNLIKELY(op->op_private & OPpENTERSUB_DB) && PL_DBsub && GvCV(PL_DBsub) && !CvNODEBUG(cv))
+    if (is_for_debugger(aTHX_ PL_op, cv))
         return entersub(aTHX);
-    begun = enter_xs(aTHX_ self, cv, op->op_flags & OPf_STACKED ? PL_stack_sp - 1 : NULL, OP_GIMME(op, G_LIST));
+    begun = enter_xs_op(aTHX_ self, PL_op, cv);
     next = entersub(aTHX);
     leave_xs(aTHX_ self, cv, begun);
     return next;
@@ -136,24 +150,71 @@ static XSPROTO(diverted_xs)
 }
 
 /* C code calls a sub (DESTROY, a tie's method, an overloaded operator) through PL_ppaddr, outside the
- * run loop. An XS sub called so is seen only here. An op that is compiled meanwhile keeps this as its
- * function, but the run loop sees to those. */
+ * run loop. An XS sub called so is seen only by a hook in that table, which is there while calls are traced. */
 static Perl_ppaddr_t plain_entersub;
-static int run_ops(pTHX);
+static bool is_hooked;
+
+/* A loop that was in the place of ours during such a call. It may be gone again before a tracer looks. */
+static runops_proc_t passing_loop;
 
 static OP *entersub_from_c(pTHX)
 {
-    my_cxt_t *self = !PL_op->op_slabbed && PL_runops == run_ops ? present_state(aTHX) : NULL;
-    CV *cv = self && ATTENTION(self) & TT_CALLS ? xs_in(aTHX_ *PL_stack_sp) : NULL;
+    OP *op = PL_op;
+    my_cxt_t *self;
+    CV *cv;
+    /* An op that was compiled meanwhile has the hook as its function, until it runs without a tracer. */
+    if (op->op_slabbed) {
+        if (UNLIKELY(!is_hooked) && op->op_ppaddr == entersub_from_c)
+            op->op_ppaddr = plain_entersub;
+        return plain_entersub(aTHX);
+    }
+    if (UNLIKELY(PL_runops != run_ops)) {
+        if (is_hooked && PL_runops != RUNOPS_DEFAULT)
+            __atomic_store_n(&passing_loop, PL_runops, __ATOMIC_RELAXED);
+        return plain_entersub(aTHX);
+    }
+    self = present_state(aTHX);
+    cv = self && ATTENTION(self) & TT_CALLS ? xs_in(aTHX_ *PL_stack_sp) : NULL;
     if (cv)
         attend(self, NULL);
     return cv ? run_xs_op(aTHX_ self, cv, plain_entersub) : plain_entersub(aTHX);
 }
 
-/* If another module has put its own function there since, that stays. */
+/* The hook goes in front of whatever is in the table. If another module has since put its own in front of
+ * ours, both stay. */
+static void hook_calls(bool on)
+{
+    Perl_ppaddr_t *const entry = &PL_ppaddr[OP_ENTERSUB];
+    Perl_ppaddr_t present = __atomic_load_n(entry, __ATOMIC_RELAXED);
+    if (!on)
+        __atomic_store_n(&passing_loop, NULL, __ATOMIC_RELAXED);
+    if (on == is_hooked || (!on && present != entersub_from_c))
+        return;
+    if (on && present != entersub_from_c)
+        __atomic_store_n(&plain_entersub, present, __ATOMIC_RELAXED);
+    if (__atomic_compare_exchange_n(entry, &present, on ? entersub_from_c : plain_entersub, false, __ATOMIC_RELEASE,
+            __ATOMIC_RELAXED))
+        __atomic_store_n(&is_hooked, on, __ATOMIC_RELAXED);
+}
+
+/* With Coro it is left to `attend`. */
 static void watch_callbacks(bool on)
 {
-    Perl_ppaddr_t expected = on ? plain_entersub : entersub_from_c;
-    __atomic_compare_exchange_n(&PL_ppaddr[OP_ENTERSUB], &expected, on ? entersub_from_c : plain_entersub, false,
-        __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    if (!__atomic_load_n(&coro.run_switch, __ATOMIC_RELAXED))
+        hook_calls(on);
+}
+
+/* An op that C code has made for one call is left to the hook, if it leads there. */
+ALWAYS_INLINE OP *run_entersub(pTHX_ my_cxt_t *self, OP *op, U32 attention)
+{
+    const I32 depth = cxstack_ix;
+    CV *cv = xs_in(aTHX_ *PL_stack_sp);
+    OP *next;
+    if (cv && (op->op_slabbed || !is_hooked || op->op_ppaddr == plain_entersub))
+        next = run_xs_op(aTHX_ self, cv, op->op_ppaddr);
+    else
+        next = op->op_ppaddr(aTHX);
+    if (attention & TT_CALLS && cxstack_ix > depth && (cv = sub_starting_at(aTHX_ next)))
+        enter_sub(aTHX_ self, cv);
+    return next;
 }

@@ -3,16 +3,17 @@
 use crate::api::{self, Attached};
 use crate::calls::Record;
 use crate::event::What;
-use crate::interpreter::{CALLS, Interpreter};
+use crate::interpreter::{self, CALLS, Interpreter};
 use crate::probes::Mark;
 use crate::shim::{Call, INTERFACE, Made, Name, Perl, SHIM, Shim, Sv, Text};
 use crate::subs;
 use crate::user::Site;
-use crate::{process, values};
+use crate::{loops, process, values};
 use std::ffi::{CStr, OsStr, c_char};
+use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::slice;
 use tracetap_abi::Value;
 use tracetap_core::control::Start;
@@ -71,10 +72,12 @@ fn tell<T>(interpreter: &Interpreter, why: &mut Made, result: Result<T, Error>) 
 }
 
 entries! {
-    fn install(shim: &'static Shim, backend_folder: Lent, obstacle: Lent) {
+    fn install(shim: &'static Shim, backend_folder: Lent, is_late: bool, other_loop: Option<NonZeroUsize>) {
         SHIM.get_or_init(|| shim);
+        // Its functions are in perl's tables and the kernel's, so it must outlive an embedder's `dlclose`.
+        host::pin(ptr::from_ref(shim).cast());
         let folder = OsStr::from_bytes(backend_folder.get().unwrap_or_default());
-        crate::host::install(folder.into(), obstacle.get().map(|why| String::from_utf8_lossy(why).into()));
+        crate::host::install(folder.into(), is_late, other_loop);
     }
 
     fn interpreter_begins(perl: Perl) -> Option<Box<Interpreter>> {
@@ -104,6 +107,27 @@ entries! {
 
     fn attend(interpreter: &Interpreter, xs: Option<&Name>) {
         interpreter.attend(xs);
+    }
+
+    fn meets_coro(run_switch: usize, old_loop: usize, new_loop: usize) -> bool {
+        process::shared().coroutines.get_or_insert_default();
+        crate::host::rearm();
+        // SAFETY: perl is within Coro's module, and both are run loops.
+        unsafe { loops::redirect(run_switch, old_loop, new_loop) }
+    }
+
+    fn misses(why: Lent) {
+        crate::host::miss_coroutines(&String::from_utf8_lossy(why.get().unwrap_or_default()));
+    }
+
+    fn coroutine_begins() -> u64 {
+        let task = interpreter::new_task();
+        process::shared().coroutines.get_or_insert_default().insert(task);
+        task
+    }
+
+    fn coroutine_ends(task: u64) {
+        process::shared().coroutines.get_or_insert_default().remove(&task);
     }
 
     fn find(interpreter: &Interpreter, name: &Name, xs_file: Lent) -> Option<NonNull<Record>> {

@@ -55,12 +55,13 @@ fn call_argument<'a>(sub: &'static Sub, call: &'a Call, index: usize) -> Value<'
 impl Source for Event<'_> {
     #[inline]
     fn task_id(&self) -> u64 {
-        self.interpreter.remote.task
+        self.interpreter.task.get()
     }
 
     #[inline]
     fn task(&self) -> Value<'_> {
-        self.interpreter.remote.thread.load(Relaxed).into()
+        let (task, remote) = (self.task_id(), &self.interpreter.remote);
+        if task == remote.task { remote.thread.load(Relaxed).into() } else { values::lend_coroutine(task) }
     }
 
     #[inline(always)]

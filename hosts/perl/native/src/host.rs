@@ -1,10 +1,11 @@
 //! What the core asks of the Perl host.
 
-use crate::interpreter::{self, CALLS, Errand, LOADS, OPS, TRACED};
+use crate::interpreter::{self, CALLS, CORO, LOADS, OPS, TRACED};
 use crate::probes::{self, MARKS, Mark, PROVIDER, is_of_subs};
 use crate::process::{self, shared};
 use crate::shim::{Perl as Interpreter, shim};
-use crate::{profile, subs, values};
+use crate::{loops, profile, subs, values};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use tracetap_core::description::Description;
@@ -16,7 +17,8 @@ use tracetap_core::{Error, Stopped};
 /// How many subs a description is given at once. The rest come as they are called.
 const SUBS_AT_FIRST: usize = 5000;
 
-const LOOP_LOST: &str = "a module that was loaded after Devel::Tracetap has replaced perl's run loop";
+const TOO_LATE: &str =
+    "Devel::Tracetap was loaded after the program had begun to run; load it with 'use' or -M";
 
 const EVENT_NANOSECONDS: f64 = 15.0;
 
@@ -26,10 +28,17 @@ struct Perl {
     backend_folder: PathBuf,
     /// Why the shim does not have the run loop.
     obstacle: Option<String>,
+    /// What to say of coroutines that run in another loop.
+    missed: OnceLock<String>,
 }
 
-pub fn install(backend_folder: PathBuf, obstacle: Option<String>) {
-    if HOST.set(Perl { backend_folder, obstacle }).is_ok() {
+fn replaced_by(other_loop: NonZeroUsize) -> String {
+    format!("{} has replaced perl's run loop", loops::module_of(other_loop.get()))
+}
+
+pub fn install(backend_folder: PathBuf, is_late: bool, other_loop: Option<NonZeroUsize>) {
+    let obstacle = other_loop.map(replaced_by).or(is_late.then(|| TOO_LATE.into()));
+    if HOST.set(Perl { backend_folder, obstacle, missed: OnceLock::new() }).is_ok() {
         host::install(HOST.wait());
         process::watch_forks();
         host::introduce(&*MARKS);
@@ -56,15 +65,13 @@ pub fn rearm() {
         (CALLS, tracers.iter().any(|tracer| wants_calls(tracer))),
         (LOADS, Mark::LoadingFile.probe().is_wanted() || Mark::LoadedFile.probe().is_wanted()),
         (OPS, Mark::OpEntry.probe().is_wanted()),
+        (CORO, !tracers.is_empty() && shared().coroutines.is_some()),
     ];
     let attention = wanted.iter().filter(|(_, is_wanted)| *is_wanted).fold(0, |all, (bit, _)| all | bit);
     (shim().watch_callbacks)(attention & CALLS != 0);
     let mut shared = shared();
     shared.attention = attention;
-    for interpreter in &shared.interpreters {
-        interpreter.set_attention(attention);
-        interpreter.ask(Errand::Replan);
-    }
+    shared.interpreters.iter().for_each(|interpreter| interpreter.set_attention(attention));
     drop(shared);
     profile::start_ticker();
     if !tracers.is_empty() {
@@ -95,15 +102,32 @@ fn needs_loop(description: &Description) -> bool {
     is_of_subs(description) || MARKS.iter().any(|mark| description.matches(&mark[0]))
 }
 
-/// Fails the tracers that would otherwise report, wrongly, that nothing has happened.
+fn is_profile(description: &Description) -> bool {
+    description.name.literal().is_some_and(|name| name.starts_with("profile-"))
+}
+
+pub fn fail_profiles(why: &str) {
+    let mut tracers = host::tracers();
+    tracers.retain(|tracer| tracer.descriptions().any(is_profile));
+    tracers.iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.into())));
+}
+
+/// Some of Coro's coroutines are out of sight from now on, for this reason.
+pub fn miss_coroutines(why: &str) {
+    let missed = "some of Coro's coroutines are not seen, nor are XS subs that C code calls";
+    HOST.wait().missed.get_or_init(|| format!("{missed}: {why}"));
+}
+
+/// Fails the tracers that would otherwise report, wrongly, that nothing has happened; and warns those that
+/// see only a part.
 pub fn check_loop() {
-    if HOST.wait().obstacle.is_none() && interpreter::is_loop_lost() {
-        let is_profile =
-            |wish: &Description| wish.name.literal().is_some_and(|name| name.starts_with("profile-"));
-        let mut tracers = host::tracers();
-        tracers.retain(|tracer| tracer.descriptions().any(|wish| needs_loop(wish) || is_profile(wish)));
-        tracers.iter().for_each(|tracer| tracer.stop(Stopped::Failed(LOOP_LOST.into())));
+    let host = HOST.wait();
+    let mut tracers = host::tracers();
+    tracers.retain(|tracer| tracer.descriptions().any(|wish| needs_loop(wish) || is_profile(wish)));
+    if let Some(why) = host.obstacle.is_none().then(interpreter::other_loop).flatten().map(replaced_by) {
+        tracers.iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.clone())));
     }
+    host.missed.get().inspect(|missed| tracers.iter().for_each(|tracer| tracer.warn(missed)));
 }
 
 impl Host for Perl {
@@ -120,7 +144,7 @@ impl Host for Perl {
     }
 
     fn discover(&self, description: &Description) -> Result<Outlook, Error> {
-        let obstacle = self.obstacle.as_deref().or_else(|| interpreter::is_loop_lost().then_some(LOOP_LOST));
+        let obstacle = self.obstacle.clone().or_else(|| interpreter::other_loop().map(replaced_by));
         if let Some(obstacle) = obstacle.filter(|_| needs_loop(description)) {
             return Err(format!("'{description}' cannot be traced in this program: {obstacle}").into());
         }
@@ -178,5 +202,6 @@ impl Host for Perl {
     fn retain_ended(&self, tasks: &mut Vec<u64>) {
         let shared = shared();
         tasks.retain(|task| shared.interpreters.iter().all(|interpreter| interpreter.task != *task));
+        tasks.retain(|task| shared.coroutines.as_ref().is_none_or(|living| !living.contains(task)));
     }
 }

@@ -1,4 +1,4 @@
-//! One perl interpreter, which is one Perl thread, and one task.
+//! One perl interpreter, which is one Perl thread. It is one task, and each of its coroutines is another.
 //!
 //! Only its own thread may look into an interpreter. Another thread that wants something of it leaves
 //! an *errand*, and raises its attention; the run loop does the errand before its next op.
@@ -8,7 +8,8 @@ use crate::process::{self, shared};
 use crate::profile::Sampling;
 use crate::shim::{Name, Perl};
 use crate::subs;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
@@ -19,6 +20,7 @@ pub const CALLS: u32 = 2;
 pub const LOADS: u32 = 4;
 pub const OPS: u32 = 8;
 const ERRAND: u32 = 16;
+pub const CORO: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub enum Errand {
@@ -47,9 +49,10 @@ impl Remote {
         self.attention.load(Relaxed)
     }
 
-    /// Leaves the bit of an errand as it is.
+    /// The attention changes together with an errand, so the run loop does that before it acts on the change.
     pub fn set_attention(&self, wanted: u32) {
-        let _ = self.attention.fetch_update(SeqCst, SeqCst, |old| Some(old & ERRAND | wanted));
+        self.errands.fetch_or(Errand::Replan as u32, SeqCst);
+        self.attention.store(wanted | ERRAND, SeqCst);
     }
 
     /// The errand is there before the attention is raised, and is taken after that is lowered, so none
@@ -88,16 +91,24 @@ impl Remote {
     }
 }
 
-/// Whether a module that was loaded after ours has taken the run loop for itself.
-pub fn is_loop_lost() -> bool {
+/// The address of the run loop that a module has put in the place of ours.
+pub fn other_loop() -> Option<NonZeroUsize> {
     // SAFETY: an interpreter takes the lock to leave the list, before it ends.
-    shared().interpreters.iter().any(|interpreter| !unsafe { Perl::has_loop(interpreter.perl) })
+    shared().interpreters.iter().find_map(|interpreter| unsafe { Perl::other_loop(interpreter.perl) })
+}
+
+/// The number of a new interpreter or coroutine.
+pub fn new_task() -> u64 {
+    static NEXT_TASK: AtomicU64 = AtomicU64::new(1);
+    NEXT_TASK.fetch_add(1, Relaxed)
 }
 
 #[repr(C)]
 pub struct Interpreter {
     /// That of `remote`, for the shim.
     attention: *const AtomicU32,
+    /// The task that is running: that of `remote`, unless the shim has written a coroutine's here.
+    pub task: Cell<u64>,
     pub remote: Arc<Remote>,
     pub perl: Perl,
     pub records: RefCell<Records>,
@@ -106,18 +117,20 @@ pub struct Interpreter {
 
 impl Interpreter {
     pub fn begin(perl: Perl) -> Box<Self> {
-        static NEXT_TASK: AtomicU64 = AtomicU64::new(1);
-        let remote = Arc::new(Remote {
-            task: NEXT_TASK.fetch_add(1, Relaxed),
-            perl: perl.address(),
-            ..Remote::default()
-        });
+        let remote = Arc::new(Remote { task: new_task(), perl: perl.address(), ..Remote::default() });
         remote.move_here();
         let mut shared = shared();
         remote.set_attention(shared.attention);
         shared.interpreters.push(remote.clone());
         let (records, sampling) = Default::default();
-        Box::new(Self { attention: &remote.attention, remote, perl, records, sampling })
+        Box::new(Self {
+            attention: &remote.attention,
+            task: remote.task.into(),
+            remote,
+            perl,
+            records,
+            sampling,
+        })
     }
 
     /// Another thread has taken it over, and has a CPU clock of its own.

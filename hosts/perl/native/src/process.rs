@@ -5,6 +5,7 @@ use crate::interpreter::Remote;
 use crate::subs::Subs;
 use crate::user::Site;
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 use tracetap_core::control::{self, Parting, Start};
@@ -20,6 +21,8 @@ static SHARED: LazyLock<Mutex<Shared>> = LazyLock::new(Mutex::default);
 #[derive(Default)]
 pub struct Shared {
     pub interpreters: Vec<Arc<Remote>>,
+    /// The tasks of Coro's living coroutines, once it has been loaded.
+    pub coroutines: Option<HashSet<u64>>,
     pub subs: Subs,
     pub counts: Counts,
     pub sites: Vec<&'static Site>,

@@ -24,23 +24,35 @@ const LONGEST_TICK: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub struct Sampling(Vec<(&'static Probe, Duration, Duration)>);
 
-fn cpu_time() -> Duration {
+fn cpu_time() -> Option<Duration> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the record outlives the call.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    if unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) } != 0 {
+        crate::host::fail_profiles(&format!(
+            "cannot read a thread's CPU time: {}",
+            std::io::Error::last_os_error()
+        ));
+        return None;
+    }
+    Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
 impl Sampling {
     pub fn replan(&mut self) {
         let since = |probe: &Probe| {
-            self.0.iter().find(|(old, ..)| old.id() == probe.id()).map_or_else(cpu_time, |(.., since)| *since)
+            self.0
+                .iter()
+                .find(|(old, ..)| old.id() == probe.id())
+                .map_or_else(cpu_time, |(.., since)| Some(*since))
         };
-        self.0 = host::profiles().into_iter().map(|(probe, period)| (probe, period, since(probe))).collect();
+        self.0 = host::profiles()
+            .into_iter()
+            .filter_map(|(probe, period)| Some((probe, period, since(probe)?)))
+            .collect();
     }
 
     pub fn sample(&mut self, interpreter: &Interpreter, xs: Option<&Name>) {
-        let now = cpu_time();
+        let Some(now) = cpu_time() else { return };
         for (probe, period, since) in &mut self.0 {
             while *since + *period <= now {
                 *since += *period;
@@ -93,6 +105,6 @@ pub fn start_ticker() {
     }
     if let Err(error) = host::spawn_isolated("tracetap-ticker", tick) {
         shared().has_ticker = false;
-        crate::host::fail_all(&format!("cannot start the thread that times samples: {error}"));
+        crate::host::fail_profiles(&format!("cannot start the thread that times samples: {error}"));
     }
 }

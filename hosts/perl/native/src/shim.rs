@@ -2,16 +2,20 @@
 //!
 //! What the shim lends lasts until the library returns to it, since no Perl code runs meanwhile.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::fmt;
 use std::marker::PhantomData;
+use std::num::NonZeroUsize;
 use std::sync::OnceLock;
 use std::{ptr, slice};
 use tracetap_core::text::write_escaped;
 
-pub const INTERFACE: u32 = 1;
+pub const INTERFACE: u32 = 2;
 
 pub static SHIM: OnceLock<&'static Shim> = OnceLock::new();
+
+/// The most that is read of a file's name, which a `#line` can make up.
+const LONGEST_PATH: usize = 4096;
 
 /// A perl interpreter, which only its own thread may use.
 #[derive(Clone, Copy)]
@@ -22,6 +26,10 @@ pub struct Perl(*mut c_void);
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Sv<'a>(*const c_void, PhantomData<&'a ()>);
+
+/// A hash that is not tied.
+#[derive(Clone, Copy)]
+pub struct Hash<'a>(u64, PhantomData<&'a ()>);
 
 /// A new Perl value, to be handed to the shim. Null is none.
 #[repr(transparent)]
@@ -93,19 +101,29 @@ pub struct Frame<'a> {
     pub line: u32,
 }
 
+/// A place among a hash's entries.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Cursor {
+    pub bucket: usize,
+    pub place: usize,
+    /// How many more empty buckets and deleted keys may be passed over.
+    pub patience: usize,
+}
+
 type Visit<T> = unsafe extern "C" fn(*mut c_void, &T) -> bool;
 
 #[repr(C)]
 pub struct Shim {
     read: for<'a> unsafe extern "C" fn(Sv<'a>, &mut Scalar<'a>),
-    entries: unsafe extern "C" fn(u64, *mut c_void, unsafe extern "C" fn(*mut c_void, &Text, Sv) -> bool),
-    fetch: unsafe extern "C" fn(Perl, u64, &Text) -> Sv<'static>,
+    next_entry: for<'a> unsafe extern "C" fn(u64, &mut Cursor, &mut Text<'a>) -> Sv<'a>,
+    fetch: unsafe extern "C" fn(u64, &Text) -> Sv<'static>,
     frames: unsafe extern "C" fn(Perl, *mut c_void, Visit<Frame<'static>>),
     subs: unsafe extern "C" fn(Perl, *mut c_void, Visit<Name<'static>>),
     make: unsafe extern "C" fn(Perl, &Scalar) -> Made,
     put: unsafe extern "C" fn(Perl, *mut c_void, &Text, Made),
     pub watch_callbacks: extern "C" fn(bool),
-    has_loop: unsafe extern "C" fn(usize) -> bool,
+    other_loop: unsafe extern "C" fn(usize) -> Option<NonZeroUsize>,
 }
 
 #[inline]
@@ -194,7 +212,11 @@ impl fmt::Display for Name<'_> {
 #[inline]
 unsafe fn c_bytes<'a>(text: *const c_char) -> &'a [u8] {
     // SAFETY: the caller's promise.
-    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+    if text.is_null() {
+        &[]
+    } else {
+        unsafe { slice::from_raw_parts(text.cast(), libc::strnlen(text, LONGEST_PATH)) }
+    }
 }
 
 impl<'a> Call<'a> {
@@ -255,28 +277,28 @@ impl<'a> Scalar<'a> {
         if self.items.is_null() { &[] } else { unsafe { slice::from_raw_parts(self.items, self.count) } }
     }
 
-    /// Visits those of a hash, until the visitor says false.
-    pub fn entries<F: FnMut(Text<'a>, Sv<'a>) -> bool>(&self, mut visitor: F) {
-        unsafe extern "C" fn visit<'a, F: FnMut(Text<'a>, Sv<'a>) -> bool>(
-            visitor: *mut c_void,
-            key: &Text,
-            value: Sv,
-        ) -> bool {
-            // SAFETY: it is the visitor below, and the entry is lent for as long as its hash.
-            unsafe { (*visitor.cast::<F>())(*ptr::from_ref(key).cast(), Sv::at(value.address())) }
-        }
-        if self.is == Type::Hash {
-            // SAFETY: `bits` is the hash, and the visitor outlives the call.
-            unsafe { (shim().entries)(self.bits, (&raw mut visitor).cast(), visit::<F>) };
-        }
+    /// The hash that it refers to.
+    pub fn hash(&self) -> Option<Hash<'a>> {
+        (self.is == Type::Hash).then_some(Hash(self.bits, PhantomData))
+    }
+}
+
+impl<'a> Hash<'a> {
+    /// The entry at the cursor, which moves on. `None` at the end, or when it has no patience left.
+    pub fn next_entry(self, cursor: &mut Cursor) -> Option<(Text<'a>, Sv<'a>)> {
+        let mut key = Text::default();
+        // SAFETY: the hash is lent, and so are its entries.
+        let value = unsafe { (shim().next_entry)(self.0, cursor, &mut key) };
+        (!value.0.is_null()).then_some((key, value))
     }
 
-    /// What a hash holds under a key.
-    pub fn fetch(&self, perl: Perl, key: Text) -> Option<Sv<'a>> {
-        // SAFETY: `bits` is a hash of this interpreter.
-        (self.is == Type::Hash)
-            .then(|| unsafe { (shim().fetch)(perl, self.bits, &key) })
-            .filter(|sv| !sv.0.is_null())
+    /// What it holds under a key. The program may keep that decoded, or as the bytes that it read.
+    pub fn fetch(self, key: &[u8]) -> Option<Sv<'a>> {
+        // SAFETY: the hash is lent, and so are its values. A key that is said to be UTF-8 is so.
+        let fetch = |is_utf8| {
+            Some(unsafe { (shim().fetch)(self.0, &Text::of(key, is_utf8)) }).filter(|sv| !sv.0.is_null())
+        };
+        fetch(false).or_else(|| (!key.is_ascii() && str::from_utf8(key).is_ok()).then(|| fetch(true))?)
     }
 }
 
@@ -290,13 +312,13 @@ impl Perl {
         self.0.expose_provenance()
     }
 
-    /// Whether the interpreter at this address still has the shim's run loop. Any thread may ask.
+    /// The run loop that has replaced the shim's, in the interpreter at this address. Any thread may ask.
     ///
     /// # Safety
     /// The interpreter must not have ended.
-    pub unsafe fn has_loop(address: usize) -> bool {
+    pub unsafe fn other_loop(address: usize) -> Option<NonZeroUsize> {
         // SAFETY: the caller's promise.
-        unsafe { (shim().has_loop)(address) }
+        unsafe { (shim().other_loop)(address) }
     }
 
     /// Visits its frames, innermost first, until the visitor says false.

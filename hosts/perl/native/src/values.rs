@@ -2,6 +2,7 @@
 //! and one to a hash is a map, blessed or not. None is read in a way that could run the program's code.
 
 use crate::event::Event;
+use crate::hash::{Entries, Entry, PATIENCE};
 use crate::shim::{Scalar, Sv, Text, Type};
 use crate::stack;
 use std::fmt::{self, Write};
@@ -11,19 +12,22 @@ use std::{ptr, slice};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
 use tracetap_core::host::{Values, fill};
-use tracetap_core::notation::{Collection, Notation};
+use tracetap_core::notation::Notation;
 use tracetap_core::text::{Bounded, CUT};
 
 pub const NOTATION: &str = "[\t]\t(\t)\t)\t{\t}\t, \t => \t\"\t\t1\t0\tundef";
 static WORDS: LazyLock<Notation> = LazyLock::new(|| Notation::parse(NOTATION).expect("it has every word"));
 
 /// How deep a value is written. It also ends a circle of references.
-const DEPTH: u32 = 8;
+const DEPTH: usize = 8;
+
+/// The longest key that is looked up, since perl must hash all of it.
+const LONGEST_KEY: usize = 1 << 16;
 
 /// What a live value's `bits` and `length` are.
 #[derive(Clone, Copy)]
 pub enum Live {
-    /// A scalar, and how many of its elements have been passed.
+    /// A scalar; and how many of an array's elements have been passed.
     Scalar = 1,
     /// The first of some scalars in a row, and how many.
     List,
@@ -32,19 +36,34 @@ pub enum Live {
     /// Its place in the stack.
     Frame,
     Caller,
+    /// Its task.
+    Coroutine,
+    /// It stands for the entries of a hash that were too far apart to be found.
+    Cut,
+    /// The rest of a hash: the scalar, and the bucket that comes next. What `host` has above this number is how
+    /// many of the bucket's keys and values have been passed.
+    Entries,
 }
 
 enum Handle<'a> {
-    Scalar(Scalar<'a>, usize),
+    Scalar(Sv<'a>, usize),
     List(&'a [Sv<'a>]),
     Stack { skip: usize, most: usize },
     Frame { place: usize, has_line: bool },
+    Coroutine(u64),
+    Cut,
+    Entries { hash: Sv<'a>, bucket: usize, passed: usize },
+}
+
+#[inline]
+fn live_at<'a>(kind: Kind, host: u16, bits: u64, length: u32) -> Value<'a> {
+    // SAFETY: each caller's handle lasts as long as the event.
+    unsafe { Value::from_raw(tt_value { kind: kind as u8, flags: 0, host, length, bits }) }
 }
 
 #[inline]
 pub fn live<'a>(kind: Kind, live: Live, bits: u64, length: u32) -> Value<'a> {
-    // SAFETY: each caller's handle lasts as long as the event.
-    unsafe { Value::from_raw(tt_value { kind: kind as u8, flags: 0, host: live as u16, length, bits }) }
+    live_at(kind, live as u16, bits, length)
 }
 
 fn handle(value: Value<'_>) -> Handle<'_> {
@@ -52,16 +71,28 @@ fn handle(value: Value<'_>) -> Handle<'_> {
     let (number, length) = (bits as usize, length as usize);
     match host {
         // SAFETY: `lend` made it, within this event.
-        _ if host == Live::Scalar as u16 => Handle::Scalar(unsafe { Sv::at(bits) }.read(), length),
+        _ if host == Live::Scalar as u16 => Handle::Scalar(unsafe { Sv::at(bits) }, length),
         _ if host == Live::List as u16 => {
             // SAFETY: `lend_list` made it, within this event.
             Handle::List(unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(number), length) })
         }
         _ if host == Live::Stack as u16 => Handle::Stack { skip: number, most: length },
+        _ if host == Live::Coroutine as u16 => Handle::Coroutine(bits),
+        _ if host == Live::Cut as u16 => Handle::Cut,
+        _ if host >= Live::Entries as u16 => {
+            let passed = usize::from(host - Live::Entries as u16);
+            // SAFETY: `fill_entries` made it, within this event.
+            Handle::Entries { hash: unsafe { Sv::at(bits) }, bucket: length, passed }
+        }
         _ => Handle::Frame { place: number, has_line: host == Live::Frame as u16 },
     }
 }
 
+pub fn lend_coroutine(task: u64) -> Value<'static> {
+    live(Kind::Task, Live::Coroutine, task, 0).stable()
+}
+
+#[inline]
 pub fn lend_text(text: Text<'_>) -> Value<'_> {
     if text.is_text() { Value::text(text.bytes()) } else { Value::bytes(text.bytes()) }
 }
@@ -87,28 +118,13 @@ pub fn lend_list<'a>(list: &'a [Sv<'a>]) -> Value<'a> {
     live(Kind::List, Live::List, list.as_ptr().expose_provenance() as u64, length)
 }
 
-fn write_list(out: &mut Bounded, list: &[Sv], depth: u32) -> fmt::Result {
-    WORDS.collection(out, Collection::List, list, |out, item| write(out, &item.read(), depth))
-}
-
 fn write_text(out: &mut Bounded, text: Text) -> fmt::Result {
     if text.is_text() { WORDS.text(out, text.chars(), true) } else { WORDS.bytes(out, text.bytes(), true) }
 }
 
-fn write_hash(out: &mut Bounded, hash: &Scalar, depth: u32) -> fmt::Result {
-    let (mut result, mut comma) = (out.write_char('{'), "");
-    hash.entries(|key, value| {
-        result = (out.write_str(std::mem::replace(&mut comma, ", ")))
-            .and_then(|()| write_text(out, key))
-            .and_then(|()| out.write_str(" => "))
-            .and_then(|()| write(out, &value.read(), depth));
-        result.is_ok()
-    });
-    result.and_then(|()| out.write_char('}'))
-}
-
-/// An object has its class before it, as in `Point={"x" => 1}`.
-fn write(out: &mut Bounded, scalar: &Scalar, depth: u32) -> fmt::Result {
+/// Writes all but the contents of an array or a hash. An object has its class before it, as in `Point=`.
+#[inline(never)]
+fn write_head(out: &mut Bounded, scalar: &Scalar) -> fmt::Result {
     if !scalar.class.bytes().is_empty() {
         write!(out, "{}=", scalar.class)?;
     }
@@ -118,9 +134,7 @@ fn write(out: &mut Bounded, scalar: &Scalar, depth: u32) -> fmt::Result {
         Type::Uint => write!(out, "{}", scalar.bits),
         Type::Float => write!(out, "{:?}", f64::from_bits(scalar.bits)),
         Type::String => write_text(out, scalar.text),
-        Type::Array | Type::Hash if depth == 0 => out.write_str(CUT),
-        Type::Array => write_list(out, scalar.items(), depth - 1),
-        Type::Hash => write_hash(out, scalar, depth - 1),
+        Type::Array | Type::Hash => Ok(()),
         Type::Code => write!(out, "\\&{}", scalar.name),
         Type::Reference => write!(out, "{}({:#x})", scalar.text, scalar.bits),
         Type::Glob => write!(out, "*{}", scalar.name),
@@ -128,18 +142,90 @@ fn write(out: &mut Bounded, scalar: &Scalar, depth: u32) -> fmt::Result {
     }
 }
 
-/// Keys and values in turn, from the one at this place.
-fn fill_entries<'a>(out: &mut [MaybeUninit<Value<'a>>], hash: &Scalar<'a>, first: usize) -> usize {
-    let (mut place, mut count) = (0, 0);
-    hash.entries(|key, value| {
-        if place + 1 >= first {
-            let pair = [lend_text(key), lend(value)].into_iter().skip(first.saturating_sub(place));
-            count += fill(&mut out[count..], pair);
+/// An array or a hash that is being written.
+enum Open<'a> {
+    List(slice::Iter<'a, Sv<'a>>),
+    Hash(Entries<'a>),
+}
+
+/// Writes a scalar as far as its opening bracket, if it has one and `may_open`.
+fn begin<'a>(out: &mut Bounded, sv: Sv<'a>, may_open: bool) -> Result<Option<Open<'a>>, fmt::Error> {
+    let scalar = sv.read();
+    write_head(out, &scalar)?;
+    match scalar.is {
+        Type::Array | Type::Hash if !may_open => out.write_str(CUT).map(|()| None),
+        Type::Array => out.write_char('[').map(|()| Some(Open::List(scalar.items().iter()))),
+        Type::Hash => out.write_char('{').map(|()| Some(Open::Hash(Entries::of(&scalar)))),
+        _ => Ok(None),
+    }
+}
+
+/// Writes the contents of an array or a hash, and its closing bracket. Each step writes something or spends
+/// patience, and the nesting is kept in an array, so neither time nor stack depends on the value.
+fn write_contents(out: &mut Bounded, outermost: Open) -> fmt::Result {
+    let mut opened = [const { None }; DEPTH + 1];
+    let (mut depth, mut comma, mut patience) = (0, "", PATIENCE);
+    opened[0] = Some(outermost);
+    while let Some(open) = &mut opened[depth] {
+        let (next, close) = match open {
+            Open::List(items) => (items.next().map(|item| (None, *item)), ']'),
+            Open::Hash(entries) => match entries.next(&mut patience) {
+                Entry::Found(key, value) => (Some((Some(key), value)), '}'),
+                Entry::TooFar => write!(out, "{comma}{CUT}").map(|()| (None, '}'))?,
+                Entry::End => (None, '}'),
+            },
+        };
+        let Some((key, value)) = next else {
+            out.write_char(close)?;
+            (opened[depth], depth, comma) = (None, depth.saturating_sub(1), ", ");
+            continue;
+        };
+        out.write_str(std::mem::replace(&mut comma, ", "))?;
+        key.map_or(Ok(()), |key| write_text(out, key).and_then(|()| out.write_str(" => ")))?;
+        if let Some(inner) = begin(out, value, depth < DEPTH)? {
+            (depth, comma) = (depth + 1, "");
+            opened[depth] = Some(inner);
         }
-        place += 2;
-        count < out.len()
-    });
-    count
+    }
+    Ok(())
+}
+
+/// Lends a hash's keys and values in turn, after `skip` of them. Returns how many, and the rest of the hash.
+fn fill_entries<'a>(
+    out: &mut [MaybeUninit<Value<'a>>],
+    hash: Sv<'a>,
+    mut entries: Entries<'a>,
+    mut skip: usize,
+) -> (usize, Value<'a>) {
+    let (mut count, mut patience) = (0, PATIENCE);
+    let (cut, end) = (live(Kind::Other, Live::Cut, 0, 0), lend_list(&[]));
+    loop {
+        let (bucket, place) = entries.position();
+        let entry = entries.next(&mut patience);
+        let pair = match entry {
+            Entry::End => return (count, end),
+            _ if skip >= 2 && matches!(entry, Entry::Found(..)) => {
+                skip -= 2;
+                continue;
+            }
+            Entry::Found(key, value) => [lend_text(key), lend(value)],
+            Entry::TooFar => [cut, cut],
+        };
+        let lent = fill(&mut out[count..], pair.into_iter().skip(skip));
+        let passed = std::mem::take(&mut skip).saturating_add(lent);
+        count += lent;
+        if passed < 2 {
+            let host = u16::try_from(Live::Entries as usize + 2 * place + passed);
+            let rest = host.ok().zip(u32::try_from(bucket).ok());
+            return (
+                count,
+                rest.map_or(end, |(host, bucket)| live_at(Kind::Map, host, hash.address(), bucket)),
+            );
+        }
+        if matches!(entry, Entry::TooFar) {
+            return (count, end);
+        }
+    }
 }
 
 impl Values for Event<'_> {
@@ -151,14 +237,23 @@ impl Values for Event<'_> {
     ) -> usize {
         let (count, rest);
         match handle(*cursor) {
-            Handle::Scalar(scalar, passed) => {
-                let first = passed.saturating_add(skip);
-                count = match scalar.is {
-                    Type::Hash => fill_entries(out, &scalar, first),
-                    _ => fill(out, scalar.items().iter().skip(first).copied().map(lend)),
-                };
+            Handle::Scalar(hash, _) if cursor.kind() == Kind::Map => {
+                let scalar = hash.read();
+                if skip / 2 >= scalar.count {
+                    (count, rest) = (0, lend_list(&[]));
+                } else {
+                    (count, rest) = fill_entries(out, hash, Entries::of(&scalar), skip);
+                }
+            }
+            Handle::Entries { hash, bucket, passed } => {
+                let entries = Entries::resume(&hash.read(), bucket, passed / 2);
+                (count, rest) = fill_entries(out, hash, entries, skip.saturating_add(passed % 2));
+            }
+            Handle::Scalar(array, passed) => {
+                let (first, items) = (passed.saturating_add(skip), array.read().items());
+                count = fill(out, items.iter().skip(first).copied().map(lend));
                 let passed = u32::try_from(first.saturating_add(count)).unwrap_or(u32::MAX);
-                rest = live(cursor.kind(), Live::Scalar, cursor.raw().bits, passed);
+                rest = live(cursor.kind(), Live::Scalar, array.address(), passed);
             }
             Handle::List(list) => {
                 let list = &list[skip.min(list.len())..];
@@ -170,7 +265,7 @@ impl Values for Event<'_> {
                 count = fill(out, (first..stack::depth(self, end)).map(stack::lend_frame));
                 rest = live(Kind::Stack, Live::Stack, (first + count) as u64, (end - first - count) as u32);
             }
-            Handle::Frame { .. } => return 0,
+            Handle::Frame { .. } | Handle::Coroutine(_) | Handle::Cut => return 0,
         }
         *cursor = rest;
         count
@@ -178,32 +273,33 @@ impl Values for Event<'_> {
 
     fn length(&self, value: Value, limit: usize) -> usize {
         match handle(value) {
-            Handle::Scalar(scalar, _) => scalar.count,
+            Handle::Scalar(sv, _) => sv.read().count,
             Handle::List(list) => list.len(),
             Handle::Stack { most, .. } => stack::depth(self, most.min(limit)),
-            Handle::Frame { .. } => 0,
+            _ => 0,
         }
     }
 
     /// A hash's keys are strings, so a number stands for its digits.
     fn lookup<'a>(&'a self, map: Value<'a>, key: Value) -> Value<'a> {
-        let Handle::Scalar(hash, _) = handle(map) else { return Value::NONE };
+        let Handle::Scalar(sv, _) = handle(map) else { return Value::NONE };
         let mut buffer = [0; 24];
         let mut digits = Bounded::new(&mut buffer);
         let written = key.as_int().and_then(|number| write!(digits, "{number}").ok());
-        let Some(key) = key.as_plain_bytes().or(written.map(|()| digits.finish())) else {
-            return Value::NONE;
-        };
-        // The program may keep a key decoded, or as the bytes that it read.
-        let fetch = |is_utf8| hash.fetch(self.interpreter.perl, Text::of(key, is_utf8));
-        let may_be_decoded = !key.is_ascii() && str::from_utf8(key).is_ok();
-        fetch(false).or_else(|| may_be_decoded.then(|| fetch(true))?).map_or(Value::NONE, lend)
+        let key = key.as_plain_bytes().or(written.map(|()| digits.finish()));
+        key.filter(|key| key.len() <= LONGEST_KEY)
+            .and_then(|key| sv.read().hash()?.fetch(key))
+            .map_or(Value::NONE, lend)
     }
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
         match handle(value) {
-            Handle::Scalar(scalar, _) => write(out, &scalar, DEPTH),
-            Handle::List(list) => write_list(out, list, DEPTH),
+            Handle::Scalar(sv, _) => begin(out, sv, true)?.map_or(Ok(()), |open| write_contents(out, open)),
+            Handle::List(list) => {
+                out.write_char('[').and_then(|()| write_contents(out, Open::List(list.iter())))
+            }
+            Handle::Coroutine(task) => write!(out, "coro-{task}"),
+            Handle::Cut | Handle::Entries { .. } => out.write_str(CUT),
             Handle::Stack { skip, most } => stack::write(out, self, skip, most),
             Handle::Frame { place, has_line } => stack::write_one(out, self, place, has_line),
         }
