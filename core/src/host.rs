@@ -10,7 +10,6 @@ use crate::{board, native, os};
 use std::any::Any;
 use std::ffi::CStr;
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -18,7 +17,7 @@ use std::time::{Duration, Instant};
 use tracetap_abi::Value;
 
 pub use crate::board::{introduce, probes, tracers};
-pub use crate::cursor::{advance, fill};
+pub use crate::cursor::{Page, advance};
 pub use crate::event::dispatch::{fire, fire_at, forgo, forgo_where};
 pub use crate::event::route::Demand;
 pub use crate::event::skips::Watch;
@@ -219,15 +218,8 @@ pub fn is_ending() -> bool {
 
 /// Reads a host's live values. The core deals with plain ones itself. Runs on the event path.
 pub trait Values {
-    /// See `tt_core::elements`. It must write as many places as it says.
-    fn elements<'a>(
-        &'a self,
-        _cursor: &mut Value<'a>,
-        _skip: usize,
-        _out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
-        0
-    }
+    /// See `tt_core::elements`.
+    fn elements<'a>(&'a self, _cursor: &mut Value<'a>, _skip: usize, _out: &mut Page<'_, 'a>) {}
 
     /// See `tt_core::length`.
     fn length(&self, _value: Value, _limit: usize) -> usize {

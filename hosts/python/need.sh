@@ -22,8 +22,8 @@ case $1 in
   real)
     install_missing uwsgi-core uwsgi-plugin-python3 runsc
     for python_version in 3.11 3.12 3.13 3.14; do
-      install_pypi "python-$python_version" flask,gevent,gunicorn,packaging,starlette,uvicorn,uvloop \
-        flask gevent gunicorn packaging starlette uvicorn uvloop
+      install_pypi "python-$python_version" daemon,flask,gevent,gunicorn,packaging,starlette,uvicorn,uvloop \
+        flask gevent gunicorn packaging python-daemon starlette uvicorn uvloop
     done
     ;;
   dist)

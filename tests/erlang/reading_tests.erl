@@ -32,7 +32,6 @@ reading_a_term_takes_at_most_6_kb_of_stack_test() ->
     [work:f(Term) || {_, Term} <- Terms],
     #{rows := Rows} = detach(Tracer),
     Taken = [{Way, Bytes} || #{key := #{way := Way}, max := Bytes} <- Rows],
-    io:format(user, "~p~n", [Taken]),
     ?assertEqual({7, []}, {length(Taken), [Way || {_, Bytes} = Way <- Taken, Bytes > 6144 orelse Bytes < 16]}).
 
 a_binary_that_starts_within_a_byte_is_read_and_not_copied_test() ->

@@ -34,6 +34,7 @@ pub fn barrier_everywhere() {
 
 macro_rules! atomic {
     ($name:ident($number:ty): $($write:ident -> $answer:ty),*) => {
+        #[derive(Default)]
         pub struct $name(loom::sync::atomic::$name);
 
         impl $name {

@@ -42,7 +42,7 @@ pub struct View {
 
 impl World {
     pub fn new(setting: Setting) -> Self {
-        let mark = Mark::new();
+        let mark = Mark::default();
         if !setting.has_membarrier {
             mark.require_fences();
         }

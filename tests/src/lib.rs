@@ -3,7 +3,6 @@
 
 pub mod perl;
 mod run;
-pub mod values;
 mod vm;
 
 pub use run::{Run, Running, Scratch, wait_until};

@@ -14,6 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 /// Says whether a thread is in an event, and in which.
+#[derive(Default)]
 pub struct Mark {
     /// Odd while it is.
     passage: AtomicU64,
@@ -22,10 +23,6 @@ pub struct Mark {
 }
 
 impl Mark {
-    pub fn new() -> Self {
-        Self { passage: AtomicU64::new(0), needs_fence: AtomicBool::new(false) }
-    }
-
     /// The keeper can no longer pay for both sides of the barrier.
     pub fn require_fences(&self) {
         self.needs_fence.store(true, Relaxed);

@@ -5,7 +5,7 @@
 
 use super::firing::Firing;
 use super::values::{self, is_live};
-use crate::host::Source;
+use crate::host::{Page, Source};
 use crate::results::record::{self, RecordKind};
 use crate::results::summary::{Loss, Stopped};
 use crate::tracer::own_probes::UPKEEP;
@@ -84,7 +84,9 @@ services! {
         if !is_live(*cursor) || capacity == 0 {
             return 0;
         }
-        firing.source.elements(cursor, skip, slice::from_raw_parts_mut(out.cast(), capacity))
+        let mut page = Page::new(slice::from_raw_parts_mut(out.cast(), capacity));
+        firing.source.elements(cursor, skip, &mut page);
+        page.written()
     }
 
     fn length(firing, value: tt_value, limit: usize) -> usize {

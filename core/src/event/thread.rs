@@ -131,7 +131,7 @@ impl Thread {
 
     fn append() -> &'static Self {
         let thread: &'static Self = Box::leak(Box::new(Self {
-            mark: Mark::new(),
+            mark: Mark::default(),
             id: AtomicU32::new(0),
             stack: Cell::default(),
             spare_stack: Cell::new(None),

@@ -3,13 +3,12 @@
 
 use crate::description::Description;
 use crate::error::{Result, refuse};
-use crate::host::{self, Source, Values};
+use crate::host::{self, Page, Source, Values};
 use crate::os::lock;
 use crate::probe::{Family, Fidelity, Place, Probe, Shape};
 use crate::text::Bounded;
 use std::cell::Cell;
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 use tracetap_abi::Value;
@@ -121,7 +120,7 @@ impl OwnEvent {
 }
 
 impl Values for OwnEvent {
-    fn elements(&self, _: &mut Value, _: usize, _: &mut [MaybeUninit<Value>]) -> usize {
+    fn elements(&self, _: &mut Value, _: usize, _: &mut Page) {
         self.refuse()
     }
 

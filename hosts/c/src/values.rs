@@ -8,7 +8,7 @@ use std::iter;
 use std::mem::MaybeUninit;
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{self, Values};
+use tracetap_core::host::{self, Page, Values};
 use tracetap_core::notation::Collection;
 use tracetap_core::text::{Bounded, CUT, write_escaped};
 
@@ -84,7 +84,9 @@ impl Event<'_> {
         let (mut page, mut next, mut end) = ([MaybeUninit::uninit(); PAGE], PAGE, PAGE);
         iter::from_fn(move || {
             if next == PAGE {
-                (next, end) = (0, self.elements(&mut cursor, 0, &mut page));
+                let mut out = Page::new(&mut page);
+                self.elements(&mut cursor, 0, &mut out);
+                (next, end) = (0, out.written());
             }
             let element = page[..end].get(next)?;
             next += 1;
@@ -151,26 +153,23 @@ impl Event<'_> {
 }
 
 impl Values for Event<'_> {
-    fn elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
+    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         let raw = cursor.raw();
         if raw.host == OURS {
-            let count = host::fill(out, self.frames(raw, skip));
+            let count = out.fill(self.frames(raw, skip));
             let passed = skip.saturating_add(count).min(raw.length as usize) as u32;
             *cursor = ours(Kind::Stack, (raw.bits as u32).saturating_add(passed), raw.length - passed);
-            return count;
+            return;
         }
         let has_elements = matches!(cursor.kind(), Kind::List | Kind::Tuple | Kind::Map);
-        let Some(elements) = callbacks().elements.filter(|_| has_elements) else { return 0 };
+        let Some(elements) = callbacks().elements.filter(|_| has_elements) else { return };
         host::advance(cursor, skip, |first| {
             // A cursor cannot count further.
-            let room = out.len().min(u32::MAX as usize - first);
-            // SAFETY: the header's contract, and a `Value` is a `tt_value`.
-            unsafe { elements(self.raw, raw, first, out.as_mut_ptr().cast(), room) }.min(room)
+            let most = u32::MAX as usize - first;
+            // SAFETY: the header's contract.
+            unsafe {
+                out.fill_with(|places, room| elements(self.raw, raw, first, places, room.min(most)).min(most))
+            }
         })
     }
 

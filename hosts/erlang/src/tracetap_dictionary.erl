@@ -1,5 +1,5 @@
 %% @private
-%% @doc Reads entries of another process's dictionary, but only small ones. It runs in the server.
+%% @doc Reads entries of another process's dictionary, but only small ones. It runs in a reader.
 %%
 %% `process_info' copies whatever it is asked for, with each shared part again, so the library must look
 %% first. If it can prove neither of its ways to do that, every entry is taken to be missing.
@@ -49,7 +49,7 @@ way() ->
             Way
     end.
 
-%% The server's own dictionary is the sample.
+%% The reader's own dictionary is the sample.
 -spec prove() -> way().
 prove() ->
     Value = make_ref(),

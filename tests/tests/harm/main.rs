@@ -1,9 +1,13 @@
 //! Programs that do what we did not expect of them. Each must run as it would untraced.
 
+mod c;
 mod debuggers;
 mod descriptors;
+mod erlang;
+mod perl;
 mod refusals;
 mod stacks;
+mod values;
 mod waits;
 
 use serde_json::Value;

@@ -1,12 +1,10 @@
 //! Python's servers. Before 3.14 the attached run is of a program that was started dormant.
 
-use crate::trial::{Trial, Way, children, compare, quoted, without_numbers};
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::process::Command;
-use tracetap_tests::{built, free_port, installed, root};
+use crate::http::{first_worker, serve};
+use crate::trial::{BOTH, Trial, Way, compare, quoted, without_numbers};
+use std::fs;
+use tracetap_tests::{built, installed, root};
 
-const BOTH: &[Way] = &[Way::Attached, Way::Started];
 const TRACERS: &[&str] = &[
     "python::: | counter by=task",
     "python:::function-* | sampler every=20 | file path={pid}.tap",
@@ -23,42 +21,6 @@ fn environment(trial: &Trial, minor: u8) -> String {
 
 fn python(trial: &Trial, minor: u8) -> String {
     format!("{} {}", environment(trial, minor), quoted(installed(&format!("python-3.{minor}/bin/python"))))
-}
-
-/// The status and body of the answer.
-fn get(port: u16, path: &str) -> Option<String> {
-    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: shop\r\n\r\n").as_bytes()).ok()?;
-    stream.read_to_string(&mut answer).ok()?;
-    Some(format!("{} {}\n", answer.lines().next()?, answer.split_once("\r\n\r\n")?.1))
-}
-
-fn load(port: u16, numbers: std::ops::Range<u32>) -> String {
-    numbers.map(|number| get(port, &format!("/order/{number}")).unwrap_or("no answer\n".into())).collect()
-}
-
-fn signal(trial: &Trial, name: &str, pid: u32) {
-    trial.spawn(Command::new("bash").args(["-c", &format!("kill -{name} {pid}")])).finish().ok();
-}
-
-/// Puts a server under load before, during and after the tracing of the process that `target` chooses.
-fn serve(trial: &mut Trial, command: &str, target: impl Fn(u32) -> u32) -> String {
-    let port = free_port();
-    let pid = trial.start(&command.replace("PORT", &port.to_string()));
-    trial.wait_until("the server answers", || get(port, "/").is_some());
-    let mut answers = load(port, 0..20);
-    trial.attach(&["-p", &target(pid).to_string()]);
-    answers += &load(port, 20..300);
-    trial.measure(pid);
-    trial.detach();
-    answers += &load(port, 300..320);
-    signal(trial, "TERM", pid);
-    assert_eq!(answers.matches(" 200 OK ").count(), 320, "{answers}\n{}", trial.output());
-    answers
-}
-
-fn first_worker(master: u32) -> u32 {
-    children(master)[0]
 }
 
 #[test]
@@ -87,4 +49,59 @@ fn uvicorn_serves_the_same_on_each_event_loop() {
             });
         }
     }
+}
+
+/// Its master forks in C, without telling Python. Debian's build has the system's Python within it.
+#[test]
+#[ignore = "make test-real"]
+fn uwsgi_serves_the_same_with_and_without_threads() {
+    for workers in ["--lazy-apps", "--lazy-apps --threads 4", "--py-call-fork-hooks"] {
+        println!("{workers}");
+        compare(BOTH, TRACERS, without_numbers, |trial| {
+            let uwsgi = format!(
+                "uwsgi --plugin python3 --master --die-on-term --disable-logging --http-socket 127.0.0.1:PORT \
+                 --virtualenv {} --module wsgi_shop:app {workers}",
+                quoted(installed("python-3.11"))
+            );
+            serve(trial, &format!("{} {uwsgi}", environment(trial, 11)), first_worker)
+        });
+    }
+}
+
+#[test]
+#[ignore = "make test-real"]
+fn a_daemon_s_files_are_the_same() {
+    for minor in 11..=14 {
+        println!("3.{minor}");
+        compare(BOTH, TRACERS, str::to_owned, |trial| {
+            let pid_file = trial.ours.path("daemon");
+            trial.start(&format!("{} -m clerk {}", python(trial, minor), quoted(&pid_file)));
+            let pid = || fs::read_to_string(&pid_file).ok()?.strip_suffix('\n')?.parse::<u32>().ok();
+            tracetap_tests::wait_until("the daemon runs", || pid().is_some());
+            let pid = pid().unwrap();
+            trial.attach(&["-p", &pid.to_string()]);
+            trial.theirs.write("begin", "");
+            tracetap_tests::wait_until("it has done its work", || trial.theirs.path("done").exists());
+            trial.measure(pid);
+            trial.detach();
+            trial.terminate(pid);
+            tracetap_tests::wait_until("it has ended", || !pid_file.exists());
+            String::new()
+        });
+    }
+}
+
+/// tracetap runs in the sandbox too, and so does the load, since the sandbox has a network of its own.
+#[test]
+#[ignore = "make test-real"]
+fn gunicorn_serves_the_same_under_gvisor() {
+    compare(&[Way::Started], TRACERS, without_numbers, |trial| {
+        trial.sandbox = &["runsc", "--rootless", "--network=none", "do", "--force-overlay=false"];
+        let memory = trial.ours.path("memory");
+        trial.start(&format!("{} -m sandboxed_shop {}", python(trial, 13), quoted(&memory)));
+        let kilobytes = || fs::read_to_string(&memory).ok()?.strip_suffix('\n')?.parse().ok();
+        trial.wait_until("the load is over", || kilobytes().is_some());
+        trial.note_memory(kilobytes().unwrap());
+        String::new()
+    });
 }

@@ -22,6 +22,8 @@ pub enum Way {
     Started,
 }
 
+pub const BOTH: &[Way] = &[Way::Attached, Way::Started];
+
 /// One run of a scenario, which calls [`start`](Self::start) and [`attach`](Self::attach), puts the
 /// program under load, calls [`measure`](Self::measure) and [`detach`](Self::detach), and has it end.
 pub struct Trial {
@@ -32,6 +34,8 @@ pub struct Trial {
     pub ours: Scratch,
     /// Set for both the program and tracetap.
     pub environment: Vec<(String, String)>,
+    /// The words of a command that runs the program, and under `-c` tracetap too.
+    pub sandbox: &'static [&'static str],
     tracers: Vec<String>,
     program: Option<Running>,
     client: Option<Running>,
@@ -63,6 +67,7 @@ pub fn compare(
             theirs: Scratch::default(),
             ours: Scratch::default(),
             environment: Vec::new(),
+            sandbox: &[],
             tracers: tracers.iter().map(|pipeline| pipeline.to_string()).collect(),
             program: None,
             client: None,
@@ -113,7 +118,7 @@ impl Trial {
         let wrapped = format!("bash -c {}", words.join(" "));
         let mut program = match self.way {
             Way::Started => self.tracetap(&["-c", &wrapped]),
-            _ => self.spawn(Command::new("bash").args(["-c", &wrapped])),
+            _ => self.spawn(self.command("bash").args(["-c", &wrapped])),
         };
         wait_until("the program has started", || {
             let has_ended = program.has_ended();
@@ -149,8 +154,17 @@ impl Trial {
     pub fn measure(&mut self, pid: u32) {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        self.peak_kb = self.peak_kb.max(peak.map_or(0, |kb| kb.parse().unwrap()));
+        self.note_memory(peak.map_or(0, |kb| kb.parse().unwrap()));
         children(pid).into_iter().for_each(|child| self.measure(child));
+    }
+
+    pub fn note_memory(&mut self, kilobytes: u64) {
+        self.peak_kb = self.peak_kb.max(kilobytes);
+    }
+
+    /// Sends SIGTERM to a process that the scenario has started.
+    pub fn terminate(&self, pid: u32) {
+        self.ours.shell(&format!("kill -TERM {pid}")).ok();
     }
 
     /// What the program has written so far, to standard output and then to standard error.
@@ -167,13 +181,23 @@ impl Trial {
         });
     }
 
+    pub fn await_end(&self) {
+        wait_until("the program ends", || self.read("status").ends_with('\n'));
+    }
+
     /// Starts any other command, such as a load, in `ours` and with the `environment`.
     pub fn spawn(&self, command: &mut Command) -> Running {
         self.ours.spawn(command.envs(self.environment.iter().cloned()))
     }
 
+    fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new("env");
+        command.args(self.sandbox).arg(program.as_ref());
+        command
+    }
+
     fn tracetap(&self, target: &[&str]) -> Running {
-        let mut command = Command::new(built("tracetap"));
+        let mut command = self.command(built("tracetap"));
         command.arg("--json").args(target).args(self.tracers.iter().flat_map(|pipeline| ["-t", pipeline]));
         if self.way == Way::Attached {
             // Tracers start in order, so this one's first tick comes after the others have started.
@@ -200,7 +224,7 @@ impl Trial {
 
     fn finish(&mut self, observed: String, steady: &impl Fn(&str) -> String) -> Outcome {
         let mut program = self.program.take().expect("the scenario starts a program");
-        wait_until("the program ends", || self.read("status").ends_with('\n'));
+        self.await_end();
         self.detach();
         if self.way == Way::Started {
             self.check_tracers(&mut program);

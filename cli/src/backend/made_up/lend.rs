@@ -6,12 +6,11 @@
 use super::events::Event;
 use super::term::{NOTATION, Term};
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::LazyLock;
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{Source, Values};
+use tracetap_core::host::{Page, Source, Values, advance};
 use tracetap_core::notation::Notation;
 use tracetap_core::text::Bounded;
 
@@ -89,20 +88,9 @@ fn words(term: &Term) -> u64 {
 }
 
 impl<L: Lender> Values for Lent<'_, L> {
-    fn elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
-        let (parts, mut raw) = (self.open(*cursor).parts(), cursor.raw());
-        let start = skip.saturating_add(raw.length as usize).min(parts.len());
-        let count =
-            out.iter_mut().zip(&parts[start..]).map(|(place, part)| place.write(self.lend(part))).count();
-        raw.length = (start + count) as u32;
-        // SAFETY: it is the same handle, further on.
-        *cursor = unsafe { Value::from_raw(raw) };
-        count
+    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
+        let parts = self.open(*cursor).parts();
+        advance(cursor, skip, |start| out.fill(parts.iter().skip(start).map(|part| self.lend(part))));
     }
 
     fn length(&self, value: Value, _limit: usize) -> usize {

@@ -7,10 +7,9 @@ use crate::report::recorded::{self, Shape};
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::fmt::{self, Write};
-use std::mem::MaybeUninit;
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Role, Value};
-use tracetap_core::host::{Source, Values, advance, fill};
+use tracetap_core::host::{Page, Source, Values, advance};
 use tracetap_core::notation::Collection;
 use tracetap_core::text::{Bounded, CUT};
 use tracetap_erlang_notation::{elixir::split_function, is_printable};
@@ -201,12 +200,7 @@ impl<'a> Lent<'a> {
 }
 
 impl Values for Lent<'_> {
-    fn elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
+    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         let whole = *cursor;
         advance(cursor, skip, |start| match self.open(whole).map(Shape::of) {
             Some(Shape::Collection(_, parts)) => {
@@ -214,13 +208,13 @@ impl Values for Lent<'_> {
                     element if is_tail => element.tail(),
                     element => element,
                 };
-                fill(out, self.parts(parts).skip(start).map(lend))
+                out.fill(self.parts(parts).skip(start).map(lend))
             }
             Some(Shape::Other(Stored::Name(Name::Stack, text))) => {
-                fill(out, self.frames(whole, text).skip(start).map(Value::text))
+                out.fill(self.frames(whole, text).skip(start).map(Value::text))
             }
             Some(Shape::Other(Stored::Name(Name::Function, text))) => match self.function_parts(text) {
-                Some(parts) => fill(out, parts.into_iter().skip(start)),
+                Some(parts) => out.fill(parts.into_iter().skip(start)),
                 None => self.lack(Lack::Insides),
             },
             Some(Shape::Other(Stored::Name(Name::Other, text))) if self.is_erlang() && is_record(text) => {

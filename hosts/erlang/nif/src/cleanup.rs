@@ -8,10 +8,9 @@ use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term, atoms};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::thread;
 use std::time::Duration;
 use tracetap_core::Error;
-use tracetap_core::host::lock;
+use tracetap_core::host::{lock, sleep};
 
 const POLL: Duration = Duration::from_millis(5);
 /// How many times [`Cleanup::finish`] looks, which makes 20 seconds.
@@ -50,7 +49,7 @@ impl Cleanup {
                 lock(&NOTES).clear();
                 return Ok(());
             }
-            thread::sleep(POLL);
+            sleep(POLL);
         }
         Err("what an earlier tracetap_server had armed is not yet cleared; waited 20s for kernel_safe_sup to \
              run tracetap_cleanup"

@@ -167,7 +167,7 @@ fn find() -> Result<Immediate, Error> {
             Some(_) => crate::host::server_has_changed(),
             None => {}
         }
-        std::thread::sleep(Duration::from_millis(1));
+        tracetap_core::host::sleep(Duration::from_millis(1));
     }
     Err(GONE.into())
 }

@@ -66,7 +66,7 @@ pub fn serve() -> Start {
     permanent::start_from_environment(permanent::to_stderr);
     control::serve_starter(Vec::new(), |parting| {
         if parting == Parting::Quit {
-            std::thread::sleep(SECOND_INTERRUPT);
+            host::sleep(SECOND_INTERRUPT);
             // SAFETY: it takes no pointer.
             unsafe { libc::kill(libc::getpid(), libc::SIGINT) };
         }

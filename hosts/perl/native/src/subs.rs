@@ -113,7 +113,7 @@ pub fn refresh_census() {
     let is_begun = || main.as_ref().is_some_and(|main| !main.has_errand(Errand::Census));
     while shared().subs.counted == Some(asked) && asked.elapsed() < PATIENCE * if is_begun() { 10 } else { 1 }
     {
-        std::thread::sleep(Duration::from_millis(2));
+        host::sleep(Duration::from_millis(2));
     }
 }
 

@@ -6,12 +6,11 @@ use crate::hash::{Entries, Entry, PATIENCE};
 use crate::shim::{Scalar, Sv, Text, Type};
 use crate::stack;
 use std::fmt::{self, Write};
-use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 use std::{ptr, slice};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{Values, fill};
+use tracetap_core::host::{Page, Values};
 use tracetap_core::notation::Notation;
 use tracetap_core::text::{Bounded, CUT};
 
@@ -190,20 +189,20 @@ fn write_contents(out: &mut Bounded, outermost: Open) -> fmt::Result {
     Ok(())
 }
 
-/// Lends a hash's keys and values in turn, after `skip` of them. Returns how many, and the rest of the hash.
+/// Lends a hash's keys and values in turn, after `skip` of them. Returns the rest of the hash.
 fn fill_entries<'a>(
-    out: &mut [MaybeUninit<Value<'a>>],
+    out: &mut Page<'_, 'a>,
     hash: Sv<'a>,
     mut entries: Entries<'a>,
     mut skip: usize,
-) -> (usize, Value<'a>) {
-    let (mut count, mut patience) = (0, PATIENCE);
+) -> Value<'a> {
+    let mut patience = PATIENCE;
     let (cut, end) = (live(Kind::Other, Live::Cut, 0, 0), lend_list(&[]));
     loop {
         let (bucket, place) = entries.position();
         let entry = entries.next(&mut patience);
         let pair = match entry {
-            Entry::End => return (count, end),
+            Entry::End => return end,
             _ if skip >= 2 && matches!(entry, Entry::Found(..)) => {
                 skip -= 2;
                 continue;
@@ -211,64 +210,47 @@ fn fill_entries<'a>(
             Entry::Found(key, value) => [lend_text(key), lend(value)],
             Entry::TooFar => [cut, cut],
         };
-        let lent = fill(&mut out[count..], pair.into_iter().skip(skip));
+        let lent = out.fill(pair.into_iter().skip(skip));
         let passed = std::mem::take(&mut skip).saturating_add(lent);
-        count += lent;
         if passed < 2 {
             let host = u16::try_from(Live::Entries as usize + 2 * place + passed);
             let rest = host.ok().zip(u32::try_from(bucket).ok());
-            return (
-                count,
-                rest.map_or(end, |(host, bucket)| live_at(Kind::Map, host, hash.address(), bucket)),
-            );
+            return rest.map_or(end, |(host, bucket)| live_at(Kind::Map, host, hash.address(), bucket));
         }
         if matches!(entry, Entry::TooFar) {
-            return (count, end);
+            return end;
         }
     }
 }
 
 impl Values for Event<'_> {
-    fn elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
-        let (count, rest);
-        match handle(*cursor) {
-            Handle::Scalar(hash, _) if cursor.kind() == Kind::Map => {
-                let scalar = hash.read();
-                if skip / 2 >= scalar.count {
-                    (count, rest) = (0, lend_list(&[]));
-                } else {
-                    (count, rest) = fill_entries(out, hash, Entries::of(&scalar), skip);
-                }
-            }
+    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
+        *cursor = match handle(*cursor) {
+            Handle::Scalar(hash, _) if cursor.kind() == Kind::Map => match hash.read() {
+                scalar if skip / 2 >= scalar.count => lend_list(&[]),
+                scalar => fill_entries(out, hash, Entries::of(&scalar), skip),
+            },
             Handle::Entries { hash, bucket, passed } => {
                 let entries = Entries::resume(&hash.read(), bucket, passed / 2);
-                (count, rest) = fill_entries(out, hash, entries, skip.saturating_add(passed % 2));
+                fill_entries(out, hash, entries, skip.saturating_add(passed % 2))
             }
             Handle::Scalar(array, passed) => {
                 let (first, items) = (passed.saturating_add(skip), array.read().items());
-                count = fill(out, items.iter().skip(first).copied().map(lend));
+                let count = out.fill(items.iter().skip(first).copied().map(lend));
                 let passed = u32::try_from(first.saturating_add(count)).unwrap_or(u32::MAX);
-                rest = live(cursor.kind(), Live::Scalar, array.address(), passed);
+                live(cursor.kind(), Live::Scalar, array.address(), passed)
             }
             Handle::List(list) => {
                 let list = &list[skip.min(list.len())..];
-                count = fill(out, list.iter().copied().map(lend));
-                rest = lend_list(&list[count..]);
+                lend_list(&list[out.fill(list.iter().copied().map(lend))..])
             }
             Handle::Stack { skip: passed, most } => {
                 let (first, end) = (passed + skip.min(most), passed + most);
-                count = fill(out, (first..stack::depth(self, end)).map(stack::lend_frame));
-                rest = live(Kind::Stack, Live::Stack, (first + count) as u64, (end - first - count) as u32);
+                let count = out.fill((first..stack::depth(self, end)).map(stack::lend_frame));
+                live(Kind::Stack, Live::Stack, (first + count) as u64, (end - first - count) as u32)
             }
-            Handle::Frame { .. } | Handle::Coroutine(_) | Handle::Cut => return 0,
-        }
-        *cursor = rest;
-        count
+            Handle::Frame { .. } | Handle::Coroutine(_) | Handle::Cut => return,
+        };
     }
 
     fn length(&self, value: Value, limit: usize) -> usize {

@@ -64,7 +64,7 @@ pub fn await_turn(patience: Duration) -> Option<Turn> {
             Ok(turn) => return Some(turn),
             Err(TryLockError::Poisoned(turn)) => return Some(turn.into_inner()),
             Err(TryLockError::WouldBlock) if start.elapsed() >= patience => return None,
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(100)),
+            Err(TryLockError::WouldBlock) => host::sleep(Duration::from_micros(100)),
         }
     }
 }
@@ -120,9 +120,9 @@ fn watch() {
         IS_WATCHED.store(is_needed, Relaxed);
         Ok(is_needed)
     };
-    std::thread::sleep(WATCH);
+    host::sleep(WATCH);
     while matches!(take_turn(is_needed), Ok(true)) {
-        std::thread::sleep(WATCH);
+        host::sleep(WATCH);
     }
 }
 

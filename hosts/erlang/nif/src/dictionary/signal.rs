@@ -1,10 +1,11 @@
 //! Up to OTP 27: sends the process the VM's own signal for running a function, which then copies the
-//! entries that are small. Only the server asks, and of one process at a time.
+//! entries that are small. Each reader asks one process at a time.
 
 use super::LARGEST;
 use crate::enif::owned::Owned;
 use crate::enif::walk::exported;
 use crate::enif::{Env, Immediate, Term, atoms, sys};
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::panic::catch_unwind;
 use std::ptr;
@@ -28,7 +29,8 @@ struct Request {
     values: Option<Owned>,
 }
 
-static REQUEST: Mutex<Option<Request>> = Mutex::new(None);
+/// By the process that has asked.
+static REQUESTS: Mutex<BTreeMap<Immediate, Request>> = Mutex::new(BTreeMap::new());
 
 /// # Safety
 /// The VM must be OTP 25 to 27, and `env` that of a NIF call.
@@ -54,10 +56,21 @@ pub fn prove([key, value]: [Term; 2]) -> Immediate {
 pub fn ask([pid, keys]: [Term; 2]) -> Immediate {
     if let (Some(functions), Some(task)) = (FUNCTIONS.get(), pid.as_local_task().filter(|_| !pid.is_port())) {
         let keys = keys.list().map(Term::promised_immediate).collect();
-        *lock(&REQUEST) = Some(Request { pid: task, keys, values: None });
+        let (asker, mut requests) = (pid.env.caller(), lock(&REQUESTS));
+        requests.retain(|asker, _| asker.is_alive());
+        requests.insert(asker, Request { pid: task, keys, values: None });
+        drop(requests);
         // SAFETY: the functions are proven, and this is a NIF call. No reply is asked for, and the library
         // stays loaded for as long as the signal may wait.
-        unsafe { (functions.send)(caller(pid.env), pid.raw(), 0, visit, ptr::null_mut()) };
+        unsafe {
+            (functions.send)(
+                caller(pid.env),
+                pid.raw(),
+                0,
+                visit,
+                ptr::without_provenance_mut(asker.bits() as usize),
+            )
+        };
     }
     atoms::ok()
 }
@@ -65,16 +78,16 @@ pub fn ask([pid, keys]: [Term; 2]) -> Immediate {
 /// Runs with the process locked, so its heap stands still.
 unsafe extern "C" fn visit(
     process: Process,
-    _: *mut c_void,
+    asker: *mut c_void,
     reductions: *mut c_int,
     _: *mut c_void,
 ) -> sys::Term {
     // SAFETY: the VM passes the process, and a place for what the visit has cost.
     let pid = unsafe { (reductions.write(1), process.read()).1 };
     let _ = catch_unwind(|| {
-        let mut request = lock(&REQUEST);
-        let (request, functions) =
-            (request.as_mut().filter(|its| its.pid.bits() == pid as u64)?, FUNCTIONS.get()?);
+        let mut requests = lock(&REQUESTS);
+        let request = requests.get_mut(&Immediate::of_task(asker.addr() as u64));
+        let (request, functions) = (request.filter(|its| its.pid.bits() == pid as u64)?, FUNCTIONS.get()?);
         request.values = Some(Owned::make(|env| {
             env.list(request.keys.iter().map(|key| {
                 // SAFETY: the value is on the process's heap, and is only read and copied.
@@ -90,7 +103,8 @@ unsafe extern "C" fn visit(
 
 /// `tracetap_nif:take_entries(Tag)`: sends the caller `{Tag, Values}`, with no values if none were read.
 pub fn take([tag]: [Term; 1]) -> Immediate {
-    let (env, values) = (tag.env, lock(&REQUEST).take().and_then(|request| request.values));
+    let (env, values) =
+        (tag.env, lock(&REQUESTS).remove(&tag.env.caller()).and_then(|request| request.values));
     env.send(env.caller(), env.tuple([tag, values.map_or(env.list([]), |values| env.copy(values.term()))]));
     atoms::ok()
 }

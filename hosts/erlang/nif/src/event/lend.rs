@@ -10,10 +10,9 @@ use crate::enif::layout::Bits;
 use crate::enif::{Term, Type};
 use crate::functions::{Function, Mfa, write_mfa};
 use std::fmt::{self, Write};
-use std::mem::MaybeUninit;
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{Values, advance, fill};
+use tracetap_core::host::{Page, Values, advance};
 use tracetap_core::text::Bounded;
 use tracetap_erlang_notation::is_printable;
 
@@ -146,31 +145,26 @@ impl<'e> Event<'e> {
     }
 
     #[inline(never)]
-    fn numbered_elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
+    fn numbered_elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         let whole = *cursor;
         advance(cursor, skip, |start| match (whole.kind(), self.open_term(whole)) {
-            (Kind::Tuple, Some(tuple)) => fill(out, tuple.tuple().skip(start).map(term)),
+            (Kind::Tuple, Some(tuple)) => out.fill(tuple.tuple().skip(start).map(term)),
             (Kind::Map, Some(map)) => {
-                fill(out, map.pairs().skip(start / 2).flatten().skip(start % 2).map(term))
+                out.fill(map.pairs().skip(start / 2).flatten().skip(start % 2).map(term))
             }
             (Kind::Other, Some(other)) => other
                 .as_record()
-                .map_or(0, |record| fill(out, (start..).map_while(|index| record.element(index)).map(term))),
+                .map_or(0, |record| out.fill((start..).map_while(|index| record.element(index)).map(term))),
             (Kind::Stack, _) => self.stack_elements(whole, start, out),
             _ => self.parts(whole).map_or(0, |(module, name, arity)| {
-                fill(out, [term(module), term(name), arity.into()].into_iter().skip(start))
+                out.fill([term(module), term(name), arity.into()].into_iter().skip(start))
             }),
         })
     }
 
     #[inline(never)]
-    fn stack_elements<'a>(&'a self, stack: Value, start: usize, out: &mut [MaybeUninit<Value<'a>>]) -> usize {
-        fill(out, (&mut self.frames(stack)).skip(start).map(|frame| Value::text(frame).stable()))
+    fn stack_elements<'a>(&'a self, stack: Value, start: usize, out: &mut Page<'_, 'a>) -> usize {
+        out.fill((&mut self.frames(stack)).skip(start).map(|frame| Value::text(frame).stable()))
     }
 
     #[inline(never)]
@@ -231,22 +225,12 @@ fn step<'e>(rest: &mut Option<Term<'e>>) -> Option<(Term<'e>, bool)> {
 }
 
 #[inline(always)]
-fn list_elements<'a>(
-    list: Term<'a>,
-    cursor: &mut Value<'a>,
-    skip: usize,
-    out: &mut [MaybeUninit<Value<'a>>],
-) -> usize {
-    let (mut rest, mut count) = (Some(list), 0);
+fn list_elements<'a>(list: Term<'a>, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
+    let mut rest = Some(list);
     (0..skip).all(|_| step(&mut rest).is_some());
-    while count < out.len()
-        && let Some((element, is_tail)) = step(&mut rest)
-    {
-        out[count].write(if is_tail { any_tail(element) } else { term(element) });
-        count += 1;
-    }
+    let elements = std::iter::from_fn(|| step(&mut rest));
+    out.fill(elements.map(|(element, is_tail)| if is_tail { any_tail(element) } else { term(element) }));
     *cursor = rest.map_or(Value::NONE, |rest| handle(Kind::List, TERM, 0, rest.raw()));
-    count
 }
 
 #[cold]
@@ -256,12 +240,7 @@ fn any_tail(tail: Term) -> Value {
 
 impl Values for Event<'_> {
     #[inline(always)]
-    fn elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
+    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         match self.open_term(*cursor) {
             Some(list) if cursor.kind() == Kind::List => list_elements(list, cursor, skip, out),
             _ => self.numbered_elements(cursor, skip, out),

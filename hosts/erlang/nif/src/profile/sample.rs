@@ -7,11 +7,10 @@ use crate::enif::owned::Owned;
 use crate::functions::{is_own, location, write_mfa};
 use crate::server;
 use std::fmt::{self, Write};
-use std::mem::MaybeUninit;
 use std::sync::{Arc, LazyLock};
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{Filter, Source, Values, advance, fill};
+use tracetap_core::host::{Filter, Page, Source, Values, advance};
 use tracetap_core::text::{Bounded, CUT};
 
 pub const MOST_FRAMES: usize = 64;
@@ -146,14 +145,9 @@ impl Source for Sample<'_> {
 }
 
 impl Values for Sample<'_> {
-    fn elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
+    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         let whole = *cursor;
-        advance(cursor, skip, |start| fill(out, (start..).map_while(|place| self.element(whole, place))))
+        advance(cursor, skip, |start| out.fill((start..).map_while(|place| self.element(whole, place))))
     }
 
     fn length(&self, value: Value, limit: usize) -> usize {

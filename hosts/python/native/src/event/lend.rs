@@ -7,11 +7,10 @@ use super::{Event, show};
 use crate::python::{Dict, Gil, Guarded, Object, View, text};
 use crate::tasks;
 use std::cell::Cell;
-use std::mem::MaybeUninit;
 use std::{fmt, iter, ptr};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{self, Values};
+use tracetap_core::host::{self, Page, Values};
 use tracetap_core::text::{Bounded, CUT};
 
 // What a handle's `bits` hold. In a cursor, `length` is how many elements have gone by; but in
@@ -88,9 +87,9 @@ fn hash_of_int(number: i128) -> isize {
 pub(super) fn fill<'a>(
     cursor: &mut Value<'a>,
     skip: usize,
-    out: &mut [MaybeUninit<Value<'a>>],
+    out: &mut Page<'_, 'a>,
     elements: impl Iterator<Item = Value<'a>>,
-) -> usize {
+) {
     fill_from(cursor, skip, out, |start| elements.skip(start))
 }
 
@@ -98,10 +97,10 @@ pub(super) fn fill<'a>(
 fn fill_from<'a, I: Iterator<Item = Value<'a>>>(
     cursor: &mut Value<'a>,
     skip: usize,
-    out: &mut [MaybeUninit<Value<'a>>],
+    out: &mut Page<'_, 'a>,
     elements: impl FnOnce(usize) -> I,
-) -> usize {
-    host::advance(cursor, skip, |start| host::fill(out, elements(start)))
+) {
+    host::advance(cursor, skip, |start| out.fill(elements(start)))
 }
 
 impl<'g> Event<'g> {
@@ -137,55 +136,37 @@ impl<'g> Event<'g> {
 
     /// Their names and values in turn, from the one at this place.
     #[inline(always)]
-    fn fill_parameters<'a>(&'a self, start: usize, out: &mut [MaybeUninit<Value<'a>>]) -> usize {
-        let (Some(frame), mut count) = (self.thread.frame(), 0) else { return 0 };
-        while count < out.len()
-            && let Some((name, value)) = frame.parameter((start + count) / 2)
-        {
-            if (start + count).is_multiple_of(2) {
-                let ascii = name.as_text().and_then(|name| name.as_ascii());
-                out[count].write(ascii.map_or_else(|| object(name), Value::text));
-                count += 1;
-            }
-            if let Some(place) = out.get_mut(count) {
-                place.write(value.map(object).into());
-                count += 1;
-            }
-        }
-        count
+    fn fill_parameters<'a>(&'a self, start: usize, out: &mut Page<'_, 'a>) -> usize {
+        let Some(frame) = self.thread.frame() else { return 0 };
+        out.fill((start..).map_while(|place| {
+            let (name, value) = frame.parameter(place / 2)?;
+            let ascii = || name.as_text().and_then(|name| name.as_ascii());
+            Some(match place % 2 {
+                0 => ascii().map_or_else(|| object(name), Value::text),
+                _ => value.map(object).into(),
+            })
+        }))
     }
 
     #[inline(never)]
-    fn other_elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
+    fn other_elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         match self.open(*cursor).map(|found| (found, Dict::of(found))) {
             Some((_, Some(dict))) => {
                 let mut raw = cursor.raw();
-                let count = self.read(|| self.fill_pairs(dict, &mut raw.length, skip, out));
+                self.read(|| self.fill_pairs(dict, &mut raw.length, skip, out));
                 // SAFETY: it is the same handle, and a live one, whose `length` is ours.
                 *cursor = unsafe { Value::from_raw(raw) };
-                count
             }
             Some((list, None)) => fill_from(cursor, skip, out, |start| {
                 (start..).map_while(move |index| list.item(index)).map(object)
             }),
             None if stack::holds(*cursor) => stack::elements(cursor, self.places(), skip, out),
-            None => 0,
+            None => {}
         }
     }
 
     /// A dict's keys and values in turn, from the `place` that its cursor holds.
-    fn fill_pairs<'a>(
-        &'a self,
-        dict: Dict<'g>,
-        place: &mut u32,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
+    fn fill_pairs<'a>(&'a self, dict: Dict<'g>, place: &mut u32, skip: usize, out: &mut Page<'_, 'a>) {
         let given_up_or_end = || if self.budget.has_run_out() { GIVEN_UP } else { u32::MAX };
         let place_at = |position: usize, half| {
             u32::try_from(2 * position + half).map_or(GIVEN_UP, |place| place.min(GIVEN_UP))
@@ -209,7 +190,7 @@ impl<'g> Event<'g> {
                 Value::symbol(CUT)
             })
         });
-        host::fill(out, elements)
+        out.fill(elements);
     }
 
     fn places(&self) -> impl Iterator<Item = Place<'g>> {
@@ -272,12 +253,7 @@ impl<'g> Event<'g> {
 
 impl Values for Event<'_> {
     #[inline]
-    fn elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
+    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         if cursor.raw().host == CALL {
             return host::advance(cursor, skip, |start| self.fill_parameters(start, out));
         }

@@ -5,9 +5,9 @@
 use super::lend::{FUNCTION, STACK, fill, handle as live};
 use crate::functions::{Name, UNKNOWN};
 use std::fmt::{self, Write};
-use std::mem::MaybeUninit;
 use std::ptr;
 use tracetap_abi::{Kind, Value};
+use tracetap_core::host::Page;
 use tracetap_core::text::{Bounded, CUT, write_escaped};
 
 /// A deeper stack is cut.
@@ -49,8 +49,8 @@ pub fn elements<'a>(
     cursor: &mut Value<'a>,
     places: impl Iterator<Item = Place<'a>>,
     skip: usize,
-    out: &mut [MaybeUninit<Value<'a>>],
-) -> usize {
+    out: &mut Page<'_, 'a>,
+) {
     match as_function(*cursor) {
         Some(name) => fill(cursor, skip, out, [name.module, name.function].into_iter().map(Value::text)),
         None => {

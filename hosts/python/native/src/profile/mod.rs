@@ -13,12 +13,11 @@ use crate::python::{Gil, memory};
 use stacks::Reader;
 use std::collections::BTreeSet;
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use threads::Threads;
 use tracetap_abi::Value;
-use tracetap_core::host::{self, PerProcess, Source, Values, lock};
+use tracetap_core::host::{self, Page, PerProcess, Source, Values, lock};
 use tracetap_core::probe::{Probe, ProbeId};
 use tracetap_core::results::summary::Loss;
 use tracetap_core::text::Bounded;
@@ -91,12 +90,7 @@ impl Sample<'_> {
 }
 
 impl Values for Sample<'_> {
-    fn elements<'a>(
-        &'a self,
-        cursor: &mut Value<'a>,
-        skip: usize,
-        out: &mut [MaybeUninit<Value<'a>>],
-    ) -> usize {
+    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         stack::elements(cursor, self.places(), skip, out)
     }
 

@@ -63,7 +63,7 @@ impl<'g> Thread<'g> {
             let start = Instant::now();
             while layout().minor == 11 && frames.load(Acquire) == 0 {
                 (start.elapsed() < PATIENCE).then_some(())?;
-                std::thread::sleep(Duration::from_micros(20));
+                tracetap_core::host::sleep(Duration::from_micros(20));
             }
             let all = iter::successors(Some(first), |thread| read(thread.as_ptr(), THREAD_NEXT));
             Some(all.map(move |thread| Self(thread.as_ptr(), gil)))

@@ -11,6 +11,7 @@ use crate::python::{Budget, Gil, Object, Set};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
+use tracetap_core::host::isolated;
 
 pub use loaded::{functions as loaded_functions, modules as loaded_modules};
 
@@ -121,9 +122,10 @@ impl Module {
     /// The modules that its name may be a slip for. One that is there, and has no source to read, is no slip.
     pub fn neighbours(&self) -> Vec<String> {
         let package = self.parts().0;
-        let entries = self.folders().into_iter().flat_map(fs::read_dir).flatten().map_while(Result::ok);
-        let files = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let beside = files.filter_map(|file| {
+        let entries = || self.folders().into_iter().flat_map(fs::read_dir).flatten().map_while(Result::ok);
+        let files =
+            isolated(|| Ok(entries().filter_map(|entry| entry.file_name().into_string().ok()).collect()));
+        let beside = files.unwrap_or_else(|_| Vec::new()).into_iter().filter_map(|file| {
             let stem = file.strip_suffix(".py").unwrap_or(&file);
             (!stem.contains('.')).then(|| format!("{package}{stem}"))
         });

@@ -6,6 +6,7 @@ use super::Functions;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use tracetap_core::host::isolated;
 
 /// The rest of a longer file is not read.
 const MOST_BYTES: u64 = 16 << 20;
@@ -66,7 +67,7 @@ fn after_statement(mut rest: &str) -> &str {
 
 pub fn functions(path: &Path) -> Functions {
     let mut bytes = Vec::new();
-    if File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes)).is_err() {
+    if isolated(|| File::open(path)?.take(MOST_BYTES).read_to_end(&mut bytes)).is_err() {
         return Functions::new();
     }
     let source = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");

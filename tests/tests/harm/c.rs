@@ -1,6 +1,6 @@
 //! No value that a C program or Lua lends can harm it.
 
-use tracetap_tests::values::{Generator, seed};
+use crate::values::{Generator, seed};
 use tracetap_tests::{built, root};
 
 #[test]

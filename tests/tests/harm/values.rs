@@ -1,8 +1,8 @@
 //! What the property tests of values share: every stock backend, and every way of reading.
 
-use crate::{Scratch, plugin};
 use std::io;
 use std::net::TcpListener;
+use tracetap_tests::{Scratch, plugin};
 
 /// What a host may take of the stack to read a value.
 const READING_STACK: u64 = 6 * 1024;
@@ -58,7 +58,6 @@ impl Generator<'_> {
             assert!(has_read, "{summary}\n{}", run.stderr);
         }
         let stack = run.json("max", 1)[0]["max"].as_u64().unwrap();
-        println!("reading took {stack} bytes of stack");
         assert!(stack <= READING_STACK, "reading took {stack} bytes of stack");
         scratch.tracetap(&["report", "--format", "json", "values.tap"]).ok();
         std::fs::read_to_string(scratch.path("output")).unwrap()

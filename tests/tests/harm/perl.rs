@@ -1,8 +1,8 @@
 //! Perl programs are not harmed: by any value, by a signal within an event, or beside other modules.
 
+use crate::values::{Generator, seed};
 use std::process::Command;
 use tracetap_tests::perl::{fixture, with_module};
-use tracetap_tests::values::{Generator, seed};
 use tracetap_tests::{Run, Scratch, built, on_each_perl};
 
 const COUNT_LEAVES: &str = "perl:main:leaf: | counter";
