@@ -18,8 +18,15 @@ mod top;
 mod trace;
 
 use arguments::Command;
+use std::io::Write;
 use std::process::ExitCode;
 use tracetap_core::watch::Watch;
+
+/// Ends without exit handlers, since those would wait for a backend that is stuck.
+fn fail(why: impl std::fmt::Display) -> ! {
+    output::say(why);
+    signal_hook::low_level::exit(1)
+}
 
 /// Presenters run on this thread, and so do all backends in a replay. One that gets stuck ends the command.
 fn watch_backends() {
@@ -27,9 +34,7 @@ fn watch_backends() {
     watch.adopt();
     std::thread::spawn(move || {
         if let Err(stuck) = watch.wait(&crossbeam_channel::never::<()>()) {
-            output::say(stuck);
-            // Exit handlers would wait for that backend too.
-            signal_hook::low_level::exit(1);
+            fail(stuck);
         }
     });
 }
@@ -53,8 +58,8 @@ fn main() -> ExitCode {
         Ok(status) => status.into(),
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            output::say(format_args!("{error:#}"));
-            ExitCode::FAILURE
+            let _ = std::io::stdout().flush();
+            fail(format_args!("{error:#}"))
         }
     }
 }

@@ -13,6 +13,7 @@ pub struct Page<'p, 'a> {
 }
 
 impl<'p, 'a> Page<'p, 'a> {
+    /// An empty page.
     #[inline]
     pub fn new(places: &'p mut [MaybeUninit<Value<'a>>]) -> Self {
         Self { places, written: 0 }
@@ -22,11 +23,6 @@ impl<'p, 'a> Page<'p, 'a> {
     #[inline]
     pub fn written(&self) -> usize {
         self.written
-    }
-
-    #[inline]
-    pub fn room(&self) -> usize {
-        self.places.len() - self.written
     }
 
     /// Adds as many of the elements as fit, and returns how many. It takes no more than that from the iterator.

@@ -27,6 +27,7 @@ pub use crate::fork::{PerProcess, is_forked, revive};
 pub use crate::hash::scatter;
 pub use crate::loader::keep_own_file;
 pub use crate::os::{Isolated, Process, isolated, lock, now, pin, sleep, spawn, spawn_isolated, wall_time};
+pub use crate::os::stack::with_ample_stack;
 pub use crate::termination::finish_before;
 pub use crate::tracer::live::Live;
 pub use crate::tracer::overhead::{EventCost, admit};

@@ -58,9 +58,10 @@ impl Write for Bounded<'_> {
     }
 }
 
-/// Writes bytes as text, with control characters and broken UTF-8 spelt out.
-pub fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> fmt::Result {
-    for chunk in bytes.utf8_chunks() {
+/// Writes bytes as text, with control characters and broken UTF-8 spelt out. It decodes a little at a time, so
+/// that a full buffer ends the work on a huge text.
+pub fn write_escaped(out: &mut impl Write, mut bytes: &[u8]) -> fmt::Result {
+    while let Some(chunk) = bytes[..bytes.len().min(256)].utf8_chunks().next() {
         for character in chunk.valid().chars() {
             if character.is_control() {
                 write!(out, "{}", character.escape_default())?;
@@ -68,7 +69,10 @@ pub fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> fmt::Result {
                 out.write_char(character)?;
             }
         }
-        write!(out, "{}", chunk.invalid().escape_ascii())?;
+        // What seems broken after some text may be a character that was cut. It starts the next round.
+        let broken = if chunk.valid().is_empty() { chunk.invalid() } else { &[] };
+        write!(out, "{}", broken.escape_ascii())?;
+        bytes = &bytes[chunk.valid().len() + broken.len()..];
     }
     Ok(())
 }

@@ -3,4 +3,4 @@
 fixtures: $(FIXTURES)/traced.so
 
 $(FIXTURES)/traced.so: examples/lua/traced.c hosts/c/include/tracetap.h | c-host
-	$(CC) $(CFLAGS) -shared -o $@ $< $$(pkg-config --cflags lua5.4) $(C_LINK)
+	$(CC) $(CFLAGS) -shared -Wl,-z,now -o $@ $< $$(pkg-config --cflags lua5.4) $(C_LINK)

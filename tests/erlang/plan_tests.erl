@@ -61,18 +61,13 @@ tracetap_s_own_calls_are_in_no_count_test() ->
 counts_outlive_a_reload_and_a_deletion_test() ->
     Load = check:load(recounted, ?SOURCE),
     Load(),
-    %% The loading does not wait for a server that the machine has held up, and the tracer then says so.
-    IsExact = fun(Replace) ->
-        Tracer = attach("erlang:recounted:hit:function-entry | counter"),
-        ?assertEqual([call_count], armed({recounted, hit, 1})),
-        [begin recounted:run(1000), Replace(), Load() end || _ <- [1, 2]],
-        #{warnings := Warnings} = Summary = detach(Tracer),
-        IsWhole = string:find(Warnings, "calls is missing") =:= nomatch,
-        [?assertEqual(2000, total(Summary)) || IsWhole],
-        IsWhole
-    end,
     [
-        check:eventually(fun() -> IsExact(Replace) end)
+        begin
+            Tracer = attach("erlang:recounted:hit:function-entry | counter"),
+            ?assertEqual([call_count], armed({recounted, hit, 1})),
+            [begin recounted:run(1000), Replace(), Load() end || _ <- [1, 2]],
+            ?assertEqual(2000, total(detach(Tracer)))
+        end
      || _ <- lists:seq(1, 5), Replace <- [fun() -> ok end, fun() -> code:purge(recounted), true = code:delete(recounted) end]
     ],
     ?assertEqual([], check:leftovers()).

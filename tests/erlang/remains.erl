@@ -3,6 +3,9 @@
 
 -export([list/0, armed/0, processes/0, modules/0, kill/1, purge/1]).
 
+%% The idle thread that holds the files of loaded libraries open, for debuggers. It stays with them.
+-define(HOLDER, "tracetap-files").
+
 %% It is the same before an attach as after it.
 list() ->
     [
@@ -11,7 +14,7 @@ list() ->
         {processes, length(?MODULE:processes())},
         {modules, modules()},
         {terms, [Key || {Key, _} <- persistent_term:get(), is_ours(Key)]},
-        {threads, [list_to_atom(Name) || Name <- read_all("/proc/self/task/*/comm"), lists:prefix("tracetap", Name)]},
+        {threads, [list_to_atom(Name) || "tracetap" ++ _ = Name <- read_all("/proc/self/task/*/comm"), Name =/= ?HOLDER]},
         {descriptors, length(filelib:wildcard("/proc/self/fd/*"))},
         {files, length(filelib:wildcard("tracetap*", os:getenv("TMPDIR", ".")))}
     ].

@@ -1,12 +1,16 @@
 """What the suites share. Each runs on every version of Python, and traces itself."""
 
 import contextlib
+import signal
 import sys
 from collections import Counter
 
 import tracetap
 
 MINOR = sys.version_info.minor
+
+# A suite that was started in the background would ignore this signal, and so would the programs that it runs.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextlib.contextmanager

@@ -161,7 +161,7 @@ class Calls(unittest.TestCase):
     def test_lines_in_a_long_function(self):
         names = {"__name__": "long"}
         exec("def long():\n" + "    x = [1,\n\n  2][0]\n" * 2000, names)
-        with counting("python:long:long:line", "args.line") as counts:
+        with counting("python:long:long:line", "args.line", zdefs=True) as counts:
             names["long"]()
         self.assertEqual(set(counts), {line for *_, line in names["long"].__code__.co_lines()} - {1, None})
 

@@ -140,7 +140,8 @@ class Values(unittest.TestCase):
         chance, probe = random.Random(1), tracetap.Probe("large", "asked", keys=object, key=object, value=int)
         numbers = [chance.randrange(-(2**63), 2**64) for _ in range(500)] + [*range(-40_000, 40_000)]
         names = [f"{start}{number}" for number in range(200) for start in ("", "é", "日", "🙂")]
-        with scripting("large:::asked { @[args.keys[args.key] == args.value] = count(); }") as counts:
+        found = '(kindof(args.keys[args.key]) == "none" ? 0 : args.keys[args.key])'
+        with scripting(f"large:::asked {{ @[{found} == args.value] = count(); }}") as counts:
             for keys in (names, [*names, *numbers], [name.encode() for name in names]):
                 large = {key: value for value, key in enumerate(keys, 1)}
                 for key in chance.sample(keys, len(keys) // 2):

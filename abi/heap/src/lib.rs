@@ -1,4 +1,5 @@
-//! The allocator of each of tracetap's libraries that says `use tracetap_heap as _`.
+//! What each of tracetap's libraries gets by saying `use tracetap_heap as _`: an allocator, and its own
+//! [copy of the environment](environment).
 //!
 //! They share `malloc` with the traced program. Once glibc has freed a large block, it takes all blocks of
 //! that size from its arenas, the program's too, and keeps them there when they are freed. Tracers' threads

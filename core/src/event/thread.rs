@@ -8,7 +8,7 @@ use super::route::Routes;
 use super::view::{Recent, View};
 use crate::board::MOST_TRACERS;
 use crate::os;
-use crate::os::stack::{Bounds, Spare, with_ample_stack};
+use crate::os::stack::{Bounds, Spare};
 use crate::probe::ProbeId;
 use crate::tracer::overhead::Meter;
 use std::cell::{Cell, UnsafeCell};
@@ -91,7 +91,7 @@ pub fn all() -> impl Iterator<Item = &'static Thread> {
 }
 
 impl Thread {
-    /// This thread's record; `None` in the child of a `fork`, or if there is no memory to make one.
+    /// This thread's record; `None` in the child of a `fork`.
     #[inline]
     pub fn current() -> Option<&'static Self> {
         CURRENT.get().or_else(Self::move_in)
@@ -110,7 +110,7 @@ impl Thread {
         }
         let vacant =
             all().find(|thread| thread.taken.compare_exchange(false, true, Acquire, Relaxed).is_ok());
-        let thread = vacant.or_else(|| with_ample_stack(Self::append))?;
+        let thread = vacant.unwrap_or_else(Self::append);
         thread.occupy(os::thread_id());
         // This fails only in a thread that is ending, which then keeps the record for good.
         let _ = TENANCY.try_with(|_| {});
@@ -129,20 +129,23 @@ impl Thread {
         CURRENT.set(Some(self));
     }
 
+    /// A record is larger than some threads' whole stacks, so it is built in place, a field at a time.
+    #[inline(never)]
     fn append() -> &'static Self {
-        let thread: &'static Self = Box::leak(Box::new(Self {
-            mark: Mark::default(),
-            id: AtomicU32::new(0),
-            stack: Cell::default(),
-            spare_stack: Cell::new(None),
-            view: UnsafeCell::new(View::latest()),
-            lanes: [const { AtomicPtr::new(ptr::null_mut()) }; MOST_TRACERS],
-            skips: [const { Cell::new(0) }; MOST_TRACERS],
-            scratch: UnsafeCell::default(),
-            meter: Meter::new(),
-            taken: AtomicBool::new(true),
-            next: OnceLock::new(),
-        }));
+        let record = Box::leak(Box::<Self>::new_zeroed()).as_mut_ptr();
+        // SAFETY: `lanes` and `skips` start as zeroes, and each other field is written here.
+        let thread: &'static Self = unsafe {
+            (&raw mut (*record).mark).write(Mark::default());
+            (&raw mut (*record).id).write(AtomicU32::new(0));
+            (&raw mut (*record).stack).write(Cell::default());
+            (&raw mut (*record).spare_stack).write(Cell::new(None));
+            View::write_latest(UnsafeCell::raw_get(&raw const (*record).view));
+            (&raw mut (*record).scratch).write(UnsafeCell::default());
+            (&raw mut (*record).meter).write(Meter::new());
+            (&raw mut (*record).taken).write(AtomicBool::new(true));
+            (&raw mut (*record).next).write(OnceLock::new());
+            &*record
+        };
         let mut link = &FIRST;
         while link.set(thread).is_err() {
             link = &link.wait().next;

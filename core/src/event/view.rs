@@ -64,8 +64,15 @@ pub struct View {
 }
 
 impl View {
-    pub fn latest() -> Self {
-        Self { recent: [Recent::NONE; RECENT], edition: EDITION.latest(), routes: ROUTES.load_full() }
+    /// # Safety
+    /// `view` must be valid for writes.
+    pub unsafe fn write_latest(view: *mut Self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            (0..RECENT).for_each(|index| (&raw mut (*view).recent[index]).write(Recent::NONE));
+            (&raw mut (*view).edition).write(EDITION.latest());
+            (&raw mut (*view).routes).write(ROUTES.load_full());
+        }
     }
 
     /// An edition never comes back, so what is recent need not be cleared.

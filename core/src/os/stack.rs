@@ -98,7 +98,7 @@ impl Bounds {
 }
 
 /// Does some work where there is plenty of stack: here if there is, and otherwise on a spare. `None` if no
-/// spare could be had. The work must not call into the VM, which may check that it is on its own stack.
+/// spare could be had. The work must not run the VM's code, which may check that it is on its own stack.
 pub fn with_ample_stack<T>(work: impl FnOnce() -> T) -> Option<T> {
     let (mut work, mut result) = (Some(work), None);
     run_amply(&mut || result = work.take().map(|work| work()));

@@ -39,7 +39,7 @@ chdir $work or die "tracetap: cannot enter $work: $!\n";
 delete local @ENV{qw(MAKEFLAGS MFLAGS MAKELEVEL PERL_MM_OPT)};
 local $ENV{PERL_TO_BUILD_FOR} = $^X;
 my $steps   = 'exec 2>&1 </dev/null; "$PERL_TO_BUILD_FOR" Makefile.PL && exec make dynamic';
-my $builder = open my $output, q{-|}, 'sh', '-c', $steps or die "tracetap: cannot start sh: $!\n";    ## no critic (RequireBriefOpen)
+my $builder = open my $output, q{-|}, '/bin/sh', '-c', $steps or die "tracetap: cannot start sh: $!\n";    ## no critic (RequireBriefOpen)
 local $SIG{ALRM} = sub {
     kill KILL => $builder;
     chdir q{/};

@@ -123,6 +123,8 @@ def _instance(random, parts):
         + [(bytearray, [b"x"]), (float, [0.5]), (types.ModuleType, ["made"])]
         + [(int, [2**70]), (str, ["é"]), (bytes, [b"x"]), (tuple, [parts])] * (not slots)
     )
+    if slots and base.__dictoffset__:
+        slots = {"__slots__": ("a", "b")}
     made = random.choice([type, Meta])("Made", (base,), traps | slots)(*arguments)
     for name, part in zip(["x", "a", "né", *map(str, range(random.choice([0, 40])))], itertools.cycle(parts)):
         setattr(made, name, part)

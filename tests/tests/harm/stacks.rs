@@ -31,7 +31,7 @@ fn nested_d(levels: usize) -> Vec<String> {
 
 fn script(probe: &str, clauses: &[String]) -> String {
     let text: String = clauses.iter().map(|body| format!("{probe} {{ {body} }} ")).collect();
-    format!("script text='{text}'")
+    format!("| script text='{text}'")
 }
 
 #[test]

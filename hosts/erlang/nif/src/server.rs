@@ -169,7 +169,12 @@ fn find() -> Result<Immediate, Error> {
         }
         tracetap_core::host::sleep(Duration::from_millis(1));
     }
-    Err(GONE.into())
+    Err(why_gone())
+}
+
+/// A server that has stalled is killed by the cleanup, and the stall is then the cause.
+fn why_gone() -> Error {
+    stall().unwrap_or(GONE.into()).into()
 }
 
 fn await_answer(
@@ -183,7 +188,7 @@ fn await_answer(
             match answers.recv_timeout(POLL) {
                 Ok(outcome) => return outcome,
                 Err(RecvTimeoutError::Timeout) if server.is_alive() && !is_ending() => {}
-                Err(_) => return Err(GONE.into()),
+                Err(_) => return Err(why_gone()),
             }
         }
         let before = std::mem::replace(&mut work, WORK.load(Relaxed));

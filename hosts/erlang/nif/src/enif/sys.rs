@@ -91,6 +91,13 @@ unsafe extern "C" {
     pub fn enif_make_ulong(env: *mut Env, number: u64) -> Term;
     pub fn enif_make_double(env: *mut Env, number: f64) -> Term;
     pub fn enif_make_atom_len(env: *mut Env, name: *const u8, length: usize) -> Term;
+    pub fn enif_make_existing_atom_len(
+        env: *mut Env,
+        name: *const u8,
+        length: usize,
+        out: *mut Term,
+        encoding: c_int,
+    ) -> c_int;
     pub fn enif_make_new_binary(env: *mut Env, size: usize, out: *mut Term) -> *mut u8;
     pub fn enif_make_tuple_from_array(env: *mut Env, elements: *const Term, count: c_uint) -> Term;
     pub fn enif_make_list_from_array(env: *mut Env, elements: *const Term, count: c_uint) -> Term;

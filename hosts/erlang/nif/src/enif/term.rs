@@ -109,12 +109,23 @@ impl<'e> Env<'e> {
 
     /// An atom of any name. `None` if that is too long, or if it is to exist already and does not.
     pub fn any_atom(self, name: &[u8], existing: bool) -> Option<Term<'e>> {
-        // OTP 25 makes atoms beyond Latin-1 only from the external format.
-        let mut external = [0; 1028];
-        external[..2].copy_from_slice(&[131, 118]);
-        external[2..4].copy_from_slice(&(name.len() as u16).to_be_bytes());
-        external.get_mut(4..4 + name.len())?.copy_from_slice(name);
-        self.decode(&external[..4 + name.len()], existing)
+        if existing && name.is_ascii() {
+            let mut term = 0;
+            // SAFETY: both buffers outlive the call.
+            let found = unsafe {
+                sys::enif_make_existing_atom_len(self.0, name.as_ptr(), name.len(), &mut term, sys::LATIN1)
+            };
+            return (found != 0).then(|| self.made(term));
+        }
+        // OTP 25 makes atoms beyond Latin-1 only from the external format. Decoding that takes 19 KB of stack,
+        // and is not among the few things for which the VM looks at the bounds of its own.
+        tracetap_core::host::with_ample_stack(|| {
+            let mut external = [0; 1028];
+            external[..2].copy_from_slice(&[131, 118]);
+            external[2..4].copy_from_slice(&(name.len() as u16).to_be_bytes());
+            external.get_mut(4..4 + name.len())?.copy_from_slice(name);
+            self.decode(&external[..4 + name.len()], existing)
+        })?
     }
 
     /// `binary_to_term`. If it is `safe`, it makes no atom and names no unknown function.

@@ -17,8 +17,8 @@ use tracetap_core::host::{self, Live, lock, scatter};
 use tracetap_core::probe::Probe;
 
 /// How long the loading of a counted module waits for that last reading, which is normally done by then. It
-/// holds a scheduler meanwhile, so this is no more than OTP allows any NIF.
-const PATIENCE: Duration = Duration::from_millis(1);
+/// holds a scheduler meanwhile, so this is short.
+const PATIENCE: Duration = Duration::from_millis(20);
 
 /// Each function that some tracer only counts, and what the VM has counted of it.
 static TOTALS: Mutex<BTreeMap<Mfa, (&'static Function, u64)>> = Mutex::new(BTreeMap::new());
