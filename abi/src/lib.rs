@@ -36,6 +36,7 @@ pub use sdk::backend::{Backend, Error, OptionInfo, Result, Verdict};
 pub use sdk::event::{Batch, Elements, Event};
 #[doc(hidden)]
 pub use sdk::export;
+pub use sdk::frame::Frame;
 pub use sdk::mailboxes::Mailbox;
 pub use sdk::presenter::{Presenter, View};
 pub use sdk::probe::{Argument, ArgumentType, Interest, Offer, Probe, Role, Test};

@@ -1,15 +1,13 @@
 //! The command line. Where dtrace has a flag for something, this has the same one.
 
-mod flags;
 mod mistakes;
-mod values;
 
-use crate::output::say;
-use crate::{backend, calls, doctor, profile, report, roster, scripts, top};
-use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-
-pub use flags::{Limits, Part, Target, Tracers, Writing};
-pub use values::{Overhead, Words, count, duration, setting};
+use crate::{calls, doctor, profile, scripts, status, top};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+use tracetap_client::flags::Trace;
+use tracetap_client::output::say;
+use tracetap_kit as kit;
+use tracetap_report as report;
 
 const USAGE: &str = "\
 tracetap [TARGET]... TRACER... [OPTIONS] [ARGUMENT]...
@@ -55,10 +53,10 @@ pub enum Command {
     Top(Box<top::Top>),
     /// List the tracers on a running target: owner, age and cost
     #[command(override_usage = "tracetap status TARGET... [OPTIONS]", mut_arg("commands", hidden))]
-    Status(roster::Status),
+    Status(status::Status),
     /// Stop a tracer on a running target, and collect its results
     #[command(override_usage = "tracetap stop TARGET... [OPTIONS] ID|--all", mut_arg("commands", hidden))]
-    Stop(roster::Stop),
+    Stop(status::Stop),
     /// Make a report from recorded events, or run tracers over them
     #[command(override_usage = "tracetap report SOURCE... [OPTIONS] [TRACER]...")]
     Report(Box<report::Report>),
@@ -73,7 +71,7 @@ pub enum Command {
     Scripts(scripts::Scripts),
     /// List, make, test and check backends
     #[command(subcommand)]
-    Backend(backend::Kit),
+    Backend(kit::Kit),
     /// Print where tracetap's parts are, or completions for a shell
     #[command(subcommand, name = "self")]
     Installation(crate::installation::Installation),
@@ -82,39 +80,6 @@ pub enum Command {
 /// For a flag of a shared group that one command has no use for.
 fn hidden(flag: clap::Arg) -> clap::Arg {
     flag.hide(true)
-}
-
-#[derive(Args, Default)]
-pub struct Trace {
-    #[command(flatten)]
-    pub target: Target,
-    #[command(flatten)]
-    pub tracers: Tracers,
-    /// The D program's macro arguments: $1, $2 and so on
-    #[arg(value_name = "ARGUMENT", allow_negative_numbers = true)]
-    pub operands: Vec<String>,
-    #[command(flatten)]
-    pub limits: Limits,
-    /// Leave the tracers on a running target for their --duration; tracetap stop collects the results
-    #[arg(long, requires = "duration", conflicts_with_all = ["commands", "list"])]
-    pub background: bool,
-    #[command(flatten)]
-    pub writing: Writing,
-    /// List the probes that match, and do not trace
-    #[arg(short = 'l')]
-    pub list: bool,
-    /// Check the tracers, and do not trace
-    #[arg(short = 'e')]
-    pub check: bool,
-}
-
-impl Trace {
-    /// Every -x, and the flags that stand for one.
-    pub fn settings(&self) -> Vec<(String, String)> {
-        let flags = [(self.tracers.quiet, "quiet"), (self.tracers.flow, "flowindent")];
-        let given = flags.into_iter().filter(|(given, _)| *given);
-        given.map(|(_, name)| (name.into(), String::new())).chain(self.limits.settings.clone()).collect()
-    }
 }
 
 /// Exits with status 2 if the line makes no sense.

@@ -1,26 +1,22 @@
 //! The `tracetap` command: starts a target, attaches tracers, shows their results, and reads traces.
 
 mod arguments;
-mod backend;
 mod calls;
 mod doctor;
 mod installation;
-mod json;
-mod output;
-mod parts;
 mod profile;
-mod program;
-mod report;
-mod roster;
 mod scripts;
-mod table;
+mod status;
 mod top;
 mod trace;
 
 use arguments::Command;
 use std::io::Write;
 use std::process::ExitCode;
-use tracetap_core::watch::Watch;
+use tracetap_client::output;
+use tracetap_core::backend::monitor::CallMonitor;
+use tracetap_kit as kit;
+use tracetap_report as report;
 
 /// Ends without exit handlers, since those would wait for a backend that is stuck.
 fn fail(why: impl std::fmt::Display) -> ! {
@@ -30,7 +26,7 @@ fn fail(why: impl std::fmt::Display) -> ! {
 
 /// Presenters run on this thread, and so do all backends in a replay. One that gets stuck ends the command.
 fn watch_backends() {
-    let watch = Watch::default();
+    let watch = CallMonitor::default();
     watch.adopt();
     std::thread::spawn(move || {
         if let Err(stuck) = watch.wait(&crossbeam_channel::never::<()>()) {
@@ -46,12 +42,12 @@ fn main() -> ExitCode {
         Command::Calls(calls) => calls::run(&calls),
         Command::Profile(profile) => profile::run(&profile),
         Command::Top(top) => top::run(&top),
-        Command::Status(status) => roster::status(&status),
-        Command::Stop(stop) => roster::stop(&stop),
+        Command::Status(status) => status::status(&status),
+        Command::Stop(stop) => status::stop(&stop),
         Command::Report(report) => report::run(&report),
         Command::Doctor(doctor) => doctor::run(&doctor),
         Command::Scripts(scripts) => scripts::run(&scripts),
-        Command::Backend(kit) => backend::run(&kit),
+        Command::Backend(command) => kit::run(&command),
         Command::Installation(question) => installation::run(&question),
     };
     match outcome {

@@ -1,16 +1,27 @@
 //! `tracetap profile`: samples stacks, and writes them in one of the formats of `report`.
 
-use crate::arguments::{Limits, Target};
-use crate::output::say;
-use crate::report::profile::{self, Render, Unit};
-use crate::report::{Destination, Format};
-use crate::trace::{self, Progress, Session, Tracer};
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
 use clap::Args;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
+use tracetap_client::Progress;
+use tracetap_client::Session;
+use tracetap_client::Tracer;
+use tracetap_client::flags::Limits;
+use tracetap_client::flags::Target;
+use tracetap_client::output::say;
+use tracetap_client::request;
+use tracetap_core::Datum;
+use tracetap_core::Row;
 use tracetap_core::control::Request;
 use tracetap_core::results::Output;
-use tracetap_core::{Datum, Row};
+use tracetap_report::Destination;
+use tracetap_report::Format;
+use tracetap_report::profile;
+use tracetap_report::profile::Render;
+use tracetap_report::profile::Unit;
 
 const FORMATS: &str = "folded, flamegraph, html, pprof, callgrind or summary";
 
@@ -34,8 +45,8 @@ pub struct Profile {
 /// Returns the exit status.
 pub fn run(Profile { target, hz, format, output, limits }: &Profile) -> Result<u8> {
     let render = renderer(*format, output.as_deref())?;
-    let pipeline = format!("profile-{hz} | counter by=stack");
-    let tracers = Tracer::all(vec![Request { pipeline, options: trace::options(target, limits)? }], false)?;
+    let pipeline = format!("profile-{hz} | counter by=frames");
+    let tracers = Tracer::all(vec![Request { pipeline, options: request::options(target, limits)? }], false)?;
     let mut destination = Destination::open(output.as_deref(), [])?;
     let mut profile = profile::Profile::new(Unit::Samples(1_000_000_000 / u64::from(*hz)));
     let mut warnings = Vec::new();
@@ -81,7 +92,7 @@ fn renderer(format: Option<Format>, output: Option<&Path>) -> Result<Render> {
     Ok(match format.or_else(implied).unwrap_or(Format::Folded) {
         Format::Summary => profile::functions,
         Format::Flamegraph => profile::flamegraph,
-        Format::Html => crate::report::html::profile_page,
+        Format::Html => tracetap_report::html::profile_page,
         Format::Folded => profile::folded,
         Format::Pprof => profile::pprof,
         Format::Callgrind => profile::callgrind,

@@ -27,42 +27,25 @@
     allow(dead_code, unused_imports, reason = "only hosts use much of it")
 )]
 
-/// The modules that the feature `internal` makes public.
+// The layers, from the lowest: `sys`, `model`, `backend`, `event`, `tracer`, `results`, `control`, `program` and
+// `host`. Each uses only those before it.
+mod event;
+mod program;
+mod sys;
+
+/// The layers that the feature `internal` makes public.
 #[doc(hidden)]
 #[path = "."]
 mod internal {
     #![allow(missing_docs, reason = "it is no part of the public interface")]
 
-    pub mod c;
+    pub mod backend;
     pub mod control;
-    pub mod description;
     pub mod host;
-    pub mod loader;
-    pub mod native;
-    pub mod notation;
-    pub mod permanent;
-    pub mod pipeline;
-    pub mod probe;
+    pub mod model;
     pub mod results;
-    pub mod text;
     pub mod tracer;
-    pub mod watch;
-
-    pub use crate::local::Listener;
-    pub use crate::options::{Settings, environment_backend_path};
 }
-
-mod board;
-mod budget;
-mod cursor;
-mod error;
-mod event;
-mod fork;
-mod hash;
-mod local;
-mod options;
-mod os;
-mod termination;
 
 #[cfg(feature = "internal")]
 #[doc(hidden)]
@@ -70,17 +53,17 @@ pub use internal::*;
 #[cfg(not(feature = "internal"))]
 use internal::*;
 
-pub use error::Error;
-pub use local::{Tracer, attach, attach_with};
-pub use native::start;
-pub use options::Options;
-pub use results::row::{Datum, Measure, Row};
-pub use results::summary::{Stopped, Summary};
+pub use internal::model::error::Error;
+pub use internal::model::options::Options;
+pub use internal::model::row::{Datum, Measure, Row};
+pub use internal::model::summary::{Stopped, Summary};
+pub use program::local::{Tracer, attach, attach_with};
+pub use program::native::start;
 
 /// What [`provider!`] expands to.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::native::{Argument, Declared, Site};
+    pub use crate::program::native::{Argument, Declared, Site};
     pub use inventory;
     pub use tracetap_abi::Value;
 }

@@ -1,12 +1,12 @@
 //! Descriptions and pipelines.
 
-use tracetap_core::description::Description;
-use tracetap_core::pipeline::{Pipeline, StageText, conceal, expand, quote, rewrite};
-use tracetap_core::probe::{Place, Probe, Shape};
+use tracetap_core::model::description::Description;
+use tracetap_core::model::pipeline::{Pipeline, StageText, conceal, expand, quote, rewrite};
+use tracetap_core::model::probe::{Location, Probe, Shape};
 
 fn probe(module: &str, function: &str, alias: &str) -> &'static Probe {
     &Probe::family(
-        Place { module, function, function_alias: Some(alias) },
+        Location { module, function, function_alias: Some(alias) },
         &[Shape::new("erlang", "function-entry", &[]).leak()],
     )[0]
 }

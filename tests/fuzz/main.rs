@@ -2,9 +2,11 @@
 
 #![no_main]
 
-#[path = "../../backends/script/lang/tests/fuzzed/exercise.rs"]
+#[path = "../../libs/d/tests/fuzzed/exercise.rs"]
 mod exercise;
 mod parsers;
+#[path = "../../libs/d/tests/standalone/mod.rs"]
+mod standalone;
 
 use std::sync::LazyLock;
 

@@ -1,12 +1,10 @@
 //! What must hold of each parser, whatever its input: it ends, does not panic, and keeps its word.
 
 #[allow(dead_code, reason = "only its reading and writing are used")]
-#[path = "../../cli/src/trace/node/term.rs"]
-mod term;
-
+use tracetap_client::node::term;
 use tracetap_core::Options;
 use tracetap_core::control::{self, Command, Report};
-use tracetap_core::pipeline::{self, Pipeline};
+use tracetap_core::model::pipeline::{self, Pipeline};
 use tracetap_core::results::{Output, Results};
 use tracetap_erlang_pattern::{Patterns, Showing};
 use tracetap_format::chunk::{self, Compression, Kind};
@@ -49,11 +47,13 @@ fn trace(input: &[u8]) {
 fn conversation(input: &[u8]) {
     for command in control::messages::<Command>(input) {
         if let Command::Attach(requests) | Command::List(requests) = command {
-            requests.iter().for_each(|request| drop(tracetap_core::Settings::of(&request.options)));
+            requests
+                .iter()
+                .for_each(|request| drop(tracetap_core::model::options::Settings::of(&request.options)));
         }
     }
     let mut options = Options::default();
-    options.backend_path = tracetap_core::environment_backend_path();
+    options.backend_path = tracetap_core::model::options::environment_backend_path();
     let mut results = Results::new("BEGIN | counter", &options, false, 1).unwrap();
     let (mut outputs, mut has_joined) = (Vec::new(), false);
     for report in control::messages::<Report>(input) {

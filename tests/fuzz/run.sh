@@ -3,7 +3,7 @@
 # It needs cargo-fuzz, and `make fixtures`. Make a test of what it finds.
 set -eu
 cd "$(dirname "$0")"
-seconds=$1 cases=../../backends/script/lang/tests/cases
+seconds=$1 cases=../../libs/d/tests/cases
 shift
 [ $# -gt 0 ] || set -- trace control pipeline pattern term script
 (corpus=$PWD/corpus && cd .. && CORPUS=$corpus cargo test -q --locked --test fuzzed mangled_input)

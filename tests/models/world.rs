@@ -1,10 +1,10 @@
 //! One tracer and one thread that fires, with all but the protocol cut down to a word. The marks, the gate,
-//! the edition and the grace period are the core's own. Their callers are written again here, step for step.
+//! the generation and the grace period are the core's own. Their callers are written again here, step for step.
 //!
 //! Loom fails a model in which two uses of a `Cell`, one of them a write, are not ordered.
 
 use crate::atomic::AtomicU64;
-use crate::protocol::{Edition, Gate, Mark, Stuck};
+use crate::protocol::{Gate, Generation, Mark, Stuck};
 use loom::cell::Cell;
 use loom::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,7 +21,7 @@ pub struct World {
     waits: bool,
     /// Whether the routes lead to the tracer.
     is_routed: AtomicBool,
-    edition: Edition,
+    generation: Generation,
     /// Whether the thread's record is in the list.
     is_listed: AtomicBool,
     mark: Mark,
@@ -34,7 +34,7 @@ pub struct World {
 }
 
 pub struct View {
-    edition: u64,
+    generation: u64,
     is_routed: bool,
     /// Whether it has a way straight to the tracer's count, once that has been looked up.
     saves: Option<bool>,
@@ -49,7 +49,7 @@ impl World {
         Self {
             waits: setting.waits,
             is_routed: false.into(),
-            edition: Edition(AtomicU64::new(0)),
+            generation: Generation(AtomicU64::new(0)),
             is_listed: false.into(),
             mark,
             is_allocated: Cell::new(true),
@@ -68,13 +68,13 @@ impl World {
 
     /// As `View::latest`.
     fn latest_view(&self) -> View {
-        View { edition: self.edition.latest(), is_routed: self.is_routed.load(Relaxed), saves: None }
+        View { generation: self.generation.latest(), is_routed: self.is_routed.load(Relaxed), saves: None }
     }
 
     /// As `dispatch::fire`. Returns how many events the tracer has taken.
     pub fn fire(&self, view: &mut View) -> u32 {
         let end = self.mark.enter().unwrap();
-        if view.edition != self.edition.glance() {
+        if view.generation != self.generation.peek() {
             *view = self.latest_view();
         }
         let side = if view.is_routed { self.arrive() } else { None };
@@ -86,10 +86,10 @@ impl World {
         side.is_some().into()
     }
 
-    /// The same for a tracer that only counts, whose gate is read once in each edition.
+    /// The same for a tracer that only counts, whose gate is read once in each generation.
     pub fn count(&self, view: &mut View) -> u32 {
         let end = self.mark.enter().unwrap();
-        if view.edition != self.edition.glance() {
+        if view.generation != self.generation.peek() {
             *view = self.latest_view();
         }
         let saves = *view.saves.get_or_insert_with(|| view.is_routed && self.arrive().is_some());
@@ -106,7 +106,7 @@ impl World {
     /// As `Board::edit`.
     fn route(&self, is_routed: bool) {
         self.is_routed.store(is_routed, Relaxed);
-        self.edition.advance();
+        self.generation.advance();
     }
 
     /// As `board::enlist`, and then `Keeper::begin`.
@@ -114,7 +114,7 @@ impl World {
         self.route(true);
         self.has_begun.set(true);
         self.gate.open();
-        self.edition.advance();
+        self.generation.advance();
     }
 
     pub fn keeper(&self) -> Keeper<'_> {
@@ -145,7 +145,7 @@ impl Keeper<'_> {
     /// As `Live::stop`, and the last reading. `None` if the tracer would warn of a stuck thread.
     pub fn finish(&mut self) -> Option<u32> {
         self.world.gate.close();
-        self.world.edition.advance();
+        self.world.generation.advance();
         let count = self.read();
         self.stuck.is_empty().then_some(count)
     }

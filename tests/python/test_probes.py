@@ -166,6 +166,6 @@ class Declared(unittest.TestCase):
         self.assertRaisesRegex(
             ValueError, r"already declared, with \(hour=int\)", tracetap.Probe, "shop", "closed"
         )
-        self.assertRaisesRegex(ValueError, "is no name", tracetap.Probe, "shop", "a:b")
+        self.assertRaisesRegex(ValueError, "cannot name a probe", tracetap.Probe, "shop", "a:b")
         self.assertRaisesRegex(ValueError, "tracetap's own", tracetap.Probe, "python", "line")
         self.assertRaisesRegex(TypeError, "give a class", tracetap.Probe, "shop", "opened", hour=9)

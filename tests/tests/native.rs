@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use tracetap_abi::Value;
-use tracetap_core::probe::{Place, Probe, Shape};
+use tracetap_core::model::probe::{Location, Probe, Shape};
 use tracetap_core::{Datum, Measure, Options, Stopped, Tracer, attach_with, fire, host, provider};
 use tracetap_tests::{Scratch, built, plugin, wait_until};
 
@@ -167,8 +167,9 @@ fn a_plan_changes_no_result() {
 #[test]
 fn each_of_a_thousand_probes_is_counted_or_its_events_are_all_dropped() {
     let shape = Shape::new("crowd", "fired", &[]).leak();
-    let place =
-        |number: usize| Probe::family(Place { function: &number.to_string(), ..Place::default() }, &[shape]);
+    let place = |number: usize| {
+        Probe::family(Location { function: &number.to_string(), ..Location::default() }, &[shape])
+    };
     let families: Vec<_> = (0..1000).map(place).collect();
     host::introduce(&families);
     let mut small = Options::default();
@@ -185,7 +186,7 @@ fn each_of_a_thousand_probes_is_counted_or_its_events_are_all_dropped() {
 /// An Erlang pid's word, or a Perl thread's number, can equal the kernel's number for the keeper's thread.
 #[test]
 fn no_task_shares_its_state_with_begin() {
-    let family = Probe::family(Place::default(), &[Shape::new("twin", "fired", &[]).leak()]);
+    let family = Probe::family(Location::default(), &[Shape::new("twin", "fired", &[]).leak()]);
     host::introduce(&[family]);
     let script = "BEGIN { self->began = 1; } twin:::fired /!self->began/ { @ = count(); }";
     let tracer = attach(&format!("| script x=quiet text='{script}'"));

@@ -147,4 +147,30 @@ pub struct tt_core {
     pub stop: unsafe extern "C" fn(event: *const tt_event, status: i32),
     /// Says why the callback is about to return `TT_FAIL`.
     pub fail: unsafe extern "C" fn(event: *const tt_event, message: tt_bytes),
+
+    /// Visits the frames of a `TT_STACK`, innermost first, until `visit` returns false. Returns whether those were
+    /// all of the task's frames. Not in release 0.1.0: ask `TT_HAS(event->core, frames)`.
+    pub frames: unsafe extern "C" fn(
+        event: *const tt_event,
+        stack: tt_value,
+        visit: unsafe extern "C" fn(context: *mut std::ffi::c_void, frame: *const tt_frame) -> bool,
+        context: *mut std::ffi::c_void,
+    ) -> bool,
+}
+
+/// One frame of a stack. Its texts are UTF-8, and last until the visit returns.
+#[repr(C)]
+pub struct tt_frame {
+    /// `sizeof(tt_frame)`.
+    pub size: u32,
+    /// The line that the frame is at; 0 if that is not known.
+    pub line: u32,
+    /// The module or package, as the language writes it. It is empty where the host gives only a text.
+    pub module: tt_bytes,
+    /// What the language writes between the module and the function.
+    pub separator: tt_bytes,
+    /// The function's qualified name within its module: `seq/2`, or `Cart.total`.
+    pub function: tt_bytes,
+    /// The path of its source; empty if that is not known.
+    pub file: tt_bytes,
 }

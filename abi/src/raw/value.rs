@@ -28,7 +28,7 @@ pub const TT_MAP: tt_kind = 10;
 pub const TT_TASK: tt_kind = 11;
 /// The name of a function. Its elements are its parts: in Erlang, module, name and arity.
 pub const TT_FUNCTION: tt_kind = 12;
-/// A stack. Its elements are its frames, innermost first; its text has a line for each.
+/// A stack. Its elements are its frames, innermost first; its text has a line for each. `frames` gives their parts.
 pub const TT_STACK: tt_kind = 13;
 /// Anything else; it can be formatted. Treat a kind that you do not know as this one.
 pub const TT_OTHER: tt_kind = 14;

@@ -1,19 +1,24 @@
 //! An event, and all that a backend can do with one.
 
+use super::frame::Frame;
+use crate::raw::tt_frame;
 use crate::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_value};
 use crate::{Kind, Probe, Table, Value};
 use std::borrow::BorrowMut;
 use std::cell::Cell;
 use std::ffi::CStr;
+use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Calls one of the core's functions on the event.
 macro_rules! call {
     ($event:ident.$function:ident($($argument:expr),*)) => {
-        // SAFETY: the event is lent to the running callback, on this thread. Each `Value` given is
+        // SAFETY: the core's table is static, and may be shorter than ours, so no reference to it is made.
+        // The event is lent to the running callback, on this thread. Each `Value` given is
         // valid by its lifetime, and each pointer given outlives the call.
-        unsafe { ($event.core().$function)($event.raw, $($argument),*) }
+        unsafe { ((*$event.core()).$function)($event.raw, $($argument),*) }
     };
 }
 
@@ -41,9 +46,8 @@ impl<'e> Event<'e> {
     }
 
     #[inline]
-    fn core(&self) -> &'e tt_core {
-        // SAFETY: the core's table is static.
-        unsafe { &*self.get().core }
+    fn core(&self) -> *const tt_core {
+        self.get().core
     }
 
     #[inline]
@@ -133,6 +137,23 @@ impl<'e> Event<'e> {
     #[inline]
     pub fn stack(&self, frames: u32) -> Value<'e> {
         self.lend(call!(self.stack(frames)))
+    }
+
+    /// Visits the frames of a stack, innermost first, until `visit` returns false. Returns whether those were all of
+    /// the task's frames; `None` under release 0.1.0, which gives a stack only as [text](Self::format).
+    pub fn frames<F: FnMut(&Frame) -> bool>(&self, stack: Value, mut visit: F) -> Option<bool> {
+        unsafe extern "C" fn each<F: FnMut(&Frame) -> bool>(
+            visit: *mut c_void,
+            frame: *const tt_frame,
+        ) -> bool {
+            // SAFETY: the core passes back the visitor, and lends the frame.
+            let (visit, frame) = unsafe { (&mut *visit.cast::<F>(), Frame::from_raw(&*frame)) };
+            catch_unwind(AssertUnwindSafe(|| visit(&frame))).unwrap_or(false)
+        }
+        // SAFETY: every release's table starts with its size.
+        let size = unsafe { self.core().cast::<u32>().read() } as usize;
+        (size > std::mem::offset_of!(tt_core, frames))
+            .then(|| call!(self.frames(stack.raw(), each::<F>, (&raw mut visit).cast())))
     }
 
     /// The fields that earlier backends added.

@@ -6,6 +6,7 @@
 pub mod backend;
 pub mod event;
 pub mod export;
+pub mod frame;
 pub mod mailboxes;
 pub mod presenter;
 pub mod probe;

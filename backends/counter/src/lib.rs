@@ -7,10 +7,14 @@ use tracetap_abi::{
     Backend, Event, Interest, Kind, Offer, OptionInfo, Result, Setup, Table, TableKind, Value, Verdict,
     export_backend,
 };
+use tracetap_format::stack::{self, Paths};
 
 /// A probe's word holds a byte for each key: the place of its argument in that probe.
-const MOST_KEYS: usize = 8;
+const MAX_KEYS: usize = 8;
 const NO_ARGUMENT: u8 = u8::MAX;
+
+/// As long as a key may be.
+const FRAMES_BYTES: usize = 8192;
 
 enum Key {
     Probe,
@@ -18,6 +22,8 @@ enum Key {
     Node,
     Caller,
     Stack,
+    /// The stack, with the parts of each frame apart.
+    Frames,
     /// An argument, or failing that a field that an earlier backend added; and the way to a part of it.
     Named(String, Vec<Part>),
 }
@@ -41,7 +47,7 @@ struct Counter {
     table: Table,
     node: String,
     /// For each key, whether some probe or event has had it.
-    seen: [AtomicBool; MOST_KEYS],
+    seen: [AtomicBool; MAX_KEYS],
 }
 
 impl Key {
@@ -52,6 +58,7 @@ impl Key {
             ("node", _) => Self::Node,
             ("caller", _) => Self::Caller,
             ("stack", _) => Self::Stack,
+            ("frames", _) => Self::Frames,
             (_, Some(path)) if !path.split('.').any(str::is_empty) => {
                 let mut words = path.split('.');
                 let part =
@@ -60,7 +67,7 @@ impl Key {
             }
             _ => {
                 return Err(format!(
-                    "by={name}: expected a comma list of probe, task, caller, stack, node or args.NAME"
+                    "by={name}: expected a comma list of probe, task, caller, stack, frames, node or args.NAME"
                 )
                 .into());
             }
@@ -91,7 +98,7 @@ impl Counter {
             Key::Task => event.task(),
             Key::Node => Value::text(&self.node).stable(),
             Key::Caller => event.caller(),
-            Key::Stack => event.stack(0),
+            Key::Stack | Key::Frames => event.stack(0),
             Key::Named(name, parts) => {
                 let whole = match event.word().to_le_bytes()[index] {
                     NO_ARGUMENT => event
@@ -116,12 +123,24 @@ impl Counter {
         }
     }
 
+    /// The key at this index is a stack, and is to be its frames.
+    #[inline(never)]
+    fn add_with_frames(&self, event: &Event, keys: &[Value], index: usize) -> u64 {
+        let (mut buffer, mut all) = ([0; FRAMES_BYTES], [Value::NONE; MAX_KEYS]);
+        all[..keys.len()].copy_from_slice(keys);
+        all[index] = Value::text(stack::record(event, keys[index], Paths::OnlyNames, &mut buffer));
+        event.aggregate(self.table, &all[..keys.len()], 0, event.times() as i64)
+    }
+
     #[inline(never)]
     fn count_any_way(&self, event: &Event) -> Verdict {
-        let mut keys = [Value::NONE; MOST_KEYS];
+        let mut keys = [Value::NONE; MAX_KEYS];
         let keys = &mut keys[..self.keys.len()];
         keys.iter_mut().enumerate().for_each(|(index, key)| *key = self.key(index, event));
-        let count = event.aggregate(self.table, keys, 0, event.times() as i64);
+        let count = match self.keys.iter().position(|key| matches!(key, Key::Frames)) {
+            Some(index) if keys[index].kind() == Kind::Stack => self.add_with_frames(event, keys, index),
+            _ => event.aggregate(self.table, keys, 0, event.times() as i64),
+        };
         let due = self.every.is_some_and(|every| count != 0 && count % every == 0);
         if due && !event.add_field(c"count", count.into()) {
             event.error("counter: the event has no room for another field");
@@ -136,7 +155,7 @@ impl Backend for Counter {
     const OPTIONS: &[OptionInfo] = &[
         OptionInfo::new(
             c"by",
-            c"a comma list of probe (the default), task, caller, stack, node or args.NAME",
+            c"a comma list of probe (the default), task, caller, stack, frames, node or args.NAME",
         ),
         OptionInfo::new(
             c"every",
@@ -147,8 +166,8 @@ impl Backend for Counter {
 
     fn create(setup: &mut Setup) -> Result<Self> {
         let names: Vec<_> = setup.option("by").unwrap_or("probe").split(',').map(str::trim).collect();
-        if names.len() > MOST_KEYS {
-            return Err(format!("by= takes at most {MOST_KEYS} keys").into());
+        if names.len() > MAX_KEYS {
+            return Err(format!("by= takes at most {MAX_KEYS} keys").into());
         }
         if let Some((_, twice)) =
             names.iter().enumerate().find(|(index, name)| names[..*index].contains(name))
@@ -160,6 +179,10 @@ impl Backend for Counter {
             match key {
                 Key::Caller => setup.reads_callers(),
                 Key::Stack => setup.reads_stacks(),
+                Key::Frames => {
+                    setup.reads_stacks();
+                    setup.extra_stack(FRAMES_BYTES);
+                }
                 _ => {}
             }
         }
@@ -181,11 +204,11 @@ impl Backend for Counter {
     }
 
     fn probe(&self, offer: &Offer) -> Result<Interest> {
-        let (mut interest, mut places) = (Interest::always(), [NO_ARGUMENT; MOST_KEYS]);
+        let (mut interest, mut places) = (Interest::always(), [NO_ARGUMENT; MAX_KEYS]);
         for (index, key) in self.keys.iter().enumerate() {
             match key {
                 Key::Caller => interest = interest.reading_caller(),
-                Key::Stack => interest = interest.reading_stack(),
+                Key::Stack | Key::Frames => interest = interest.reading_stack(),
                 Key::Named(name, parts) => {
                     let Some(place) = offer.probe().argument_index(name) else { continue };
                     (interest, places[index]) = (interest.reading_argument(place), place as u8);

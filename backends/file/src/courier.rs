@@ -15,7 +15,7 @@ const OPEN: u8 = b'O';
 const WRITE: u8 = b'W';
 const ROTATE: u8 = b'R';
 
-const MOST_LETTERS: usize = 64;
+const MAX_LETTERS: usize = 64;
 const RETRY: Duration = Duration::from_millis(20);
 /// How long the presenter waits for a pipe that takes nothing. At ten seconds it would be taken for stuck.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -31,7 +31,7 @@ pub struct Courier {
 pub struct Outbox(Receiver<Vec<u8>>, Mutex<Option<Vec<u8>>>);
 
 pub fn new(node: &str) -> (Courier, Outbox) {
-    let (letters, outbox) = bounded(MOST_LETTERS);
+    let (letters, outbox) = bounded(MAX_LETTERS);
     let notice = [&[OPEN][..], &std::process::id().to_le_bytes(), node.as_bytes()].concat();
     (Courier { letters, notice: Some(notice) }, Outbox(outbox, Mutex::default()))
 }

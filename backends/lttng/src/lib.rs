@@ -8,7 +8,7 @@ use provider::Provider;
 use std::ffi::CStr;
 use std::io::Write;
 use tracetap_abi::{OptionInfo, Result, Setup, export_backend};
-use tracetap_bridge::{ARGS, Bridge, Field, MOST_FIELDS, Message, Outlet, STACK};
+use tracetap_bridge::{ARGS, Bridge, Field, MAX_FIELDS, Message, Outlet, STACK};
 
 /// `struct record` of provider.c.
 #[repr(C)]
@@ -17,7 +17,7 @@ struct Record {
     task: *const u8,
     args: *const u8,
     stack: *const u8,
-    numbers: [i64; MOST_FIELDS],
+    numbers: [i64; MAX_FIELDS],
     count: u8,
 }
 
@@ -38,7 +38,7 @@ impl Outlet for Provider {
             return false;
         }
         let Message { probe, task, stack, fields } = make();
-        let (mut numbers, mut count) = ([-1; MOST_FIELDS], 0);
+        let (mut numbers, mut count) = ([-1; MAX_FIELDS], 0);
         args.clear();
         for (place, field) in fields.into_iter().enumerate() {
             let Some((name, field)) = field else { continue };

@@ -12,9 +12,9 @@ use std::path::Path;
 use std::{fs, mem, ptr};
 use tracetap_abi::threads::isolated;
 use tracetap_abi::{OptionInfo, Result, Setup, export_backend};
-use tracetap_bridge::{ARGS, Bridge, Field, MOST_FIELDS, Message, Outlet, STACK};
+use tracetap_bridge::{ARGS, Bridge, Field, MAX_FIELDS, Message, Outlet, STACK};
 
-type Words = [isize; 3 + MOST_FIELDS];
+type Words = [isize; 3 + MAX_FIELDS];
 type Fill = extern "C-unwind" fn(*mut c_void, &mut Words);
 type Fire = extern "C-unwind" fn(Fill, *mut c_void) -> bool;
 

@@ -1,11 +1,17 @@
 //! Whether a `-c` command can be traced. It is never run: its VM is tried in its place.
 
-use super::vm::{self, Language};
-use super::{Finding, Sheet};
-use crate::program::{self, interpreter_line};
-use anyhow::{Context, Result, ensure};
+use super::Finding;
+use super::Sheet;
+use super::vm;
+use super::vm::Language;
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
+use tracetap_client::program;
+use tracetap_client::program::interpreter_line;
 
 /// The `erl` beside one of these runs it, or else the one on the PATH.
 const ERLANG_TOOLS: [&str; 6] = ["erlc", "escript", "elixir", "elixirc", "iex", "mix"];

@@ -9,14 +9,14 @@ mod parts;
 mod running;
 mod vm;
 
-use crate::arguments::Target;
-use crate::json;
-use crate::output::{self, Out, plain};
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 use std::io::{self, Write};
-use tracetap_core::text::printable;
+use tracetap_client::flags::Target;
+use tracetap_client::json;
+use tracetap_client::output::{self, Out, plain};
+use tracetap_core::model::text::printable;
 
 #[derive(Args)]
 pub struct Doctor {

@@ -4,12 +4,21 @@
 //! `tracetap_remote.erl` finds out by trying is foretold here.
 
 use super::Finding;
-use crate::parts;
-use crate::trace::node::term::{Term, atom, string};
-use crate::trace::node::{Address, Kit, Node, RELAY};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
+use std::env;
+use std::fs;
 use std::path::Path;
-use std::{env, fs};
+use tracetap_client::node::Address;
+use tracetap_client::node::HostFiles;
+use tracetap_client::node::Node;
+use tracetap_client::node::RELAY;
+use tracetap_client::node::term::Term;
+use tracetap_client::node::term::atom;
+use tracetap_client::node::term::string;
+use tracetap_client::parts;
 
 /// The registered processes of other tracing tools.
 const TOOLS: [(&str, &str); 4] =
@@ -31,7 +40,7 @@ fn inquire(node: &mut Node, findings: &mut Vec<Finding>) -> Result<()> {
         findings
             .push(Finding::ok("vm", format!("it runs OTP {release}, and has a tracetap of its own: {file}")));
     } else {
-        let fits = Kit::read().and_then(|kit| kit.check(&release, &architecture));
+        let fits = HostFiles::read().and_then(|host_files| host_files.check(&release, &architecture));
         let is_fit = fits.is_ok();
         findings.push(Finding::of("vm", fits.map(|()| format!("it runs OTP {release} on {architecture}"))));
         if is_fit {

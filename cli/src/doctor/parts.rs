@@ -1,9 +1,9 @@
 //! Whether the command has its own parts.
 
 use super::Finding;
-use crate::{parts, trace};
 use anyhow::{Result, ensure};
-use tracetap_core::loader::Backend;
+use tracetap_client::{parts, request};
+use tracetap_core::backend::loader::Backend;
 
 /// Those that the commands themselves put in pipelines, and that the manual takes for granted.
 const STOCK: [&str; 8] = ["calls", "counter", "file", "forwarder", "print", "process", "sampler", "script"];
@@ -12,7 +12,7 @@ pub fn examine() -> Vec<Finding> {
     let folder = parts::python().and(parts::perl()).and(parts::folder());
     let mut findings =
         vec![Finding::of("parts", folder.map(|it| format!("its parts are in {}", it.display())))];
-    if let Ok(search) = trace::backend_path() {
+    if let Ok(search) = request::backend_path() {
         let mut names = Vec::new();
         for (name, _, backend) in Backend::all(&search) {
             match backend {

@@ -2,17 +2,17 @@
 
 use super::vm::Language;
 use super::{Finding, Sheet, node};
-use crate::arguments::Target;
-use crate::trace::link::Link;
-use crate::trace::node::Cookie;
-use crate::trace::reach::{self, Way};
 use anyhow::{Result, bail};
 use std::fs;
 use std::os::unix::net::UnixStream;
+use tracetap_client::flags::Target;
+use tracetap_client::link::Link;
+use tracetap_client::node::Cookie;
+use tracetap_client::reach::{self, Way};
 use tracetap_core::control::{Command, Report};
-use tracetap_core::text::counted;
+use tracetap_core::model::text::counted;
 
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 pub fn examine(target: &Target, sheet: &mut Sheet) -> Result<()> {
     for (name, (way, _)) in reach::find(target)? {
@@ -64,8 +64,8 @@ fn vms() -> Finding {
     };
     let mut all: Vec<_> = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(vm).collect();
     let count = counted(all.len() as u64, "running VM");
-    if all.len() > MOST_NAMED {
-        all.splice(MOST_NAMED.., ["...".into()]);
+    if all.len() > MAX_NAMED {
+        all.splice(MAX_NAMED.., ["...".into()]);
     }
     match all.is_empty() {
         true => Finding::note("running", "you can see no running VM"),

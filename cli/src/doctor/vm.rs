@@ -1,13 +1,19 @@
 //! Whether a VM that is installed here can be traced. It is given a program of ours, under a real tracer.
 
-use super::{Finding, Sheet};
-use crate::parts;
-use crate::program::locate;
-use crate::trace::node::Kit;
-use anyhow::{Context, Result, bail, ensure};
+use super::Finding;
+use super::Sheet;
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
+use std::env;
+use std::io;
 use std::path::Path;
-use std::process::{Command, Output};
-use std::{env, io};
+use std::process::Command;
+use std::process::Output;
+use tracetap_client::node::HostFiles;
+use tracetap_client::parts;
+use tracetap_client::program::locate;
 
 /// A failure is told by the last lines of what the trial has said.
 const LAST_LINES: usize = 5;
@@ -102,7 +108,7 @@ pub fn examine(language: Language, program: &Path, flags: &[String]) -> Vec<Find
     let name = format!("{} {version}", ["OTP", "Python", "Perl"][language as usize]);
     let trial = || {
         if language == Language::Erlang {
-            Kit::read()?.check(version, architecture)?;
+            HostFiles::read()?.check(version, architecture)?;
         }
         run(Command::new(env::current_exe()?).args([
             "-q",

@@ -7,17 +7,28 @@ mod page;
 mod screen;
 mod tables;
 
-use crate::arguments::{Limits, Target};
-use crate::output::say;
-use crate::trace::{self, Progress, Session, Tracer};
-use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
-use gauge::{Gauge, SUBJECTS};
+use anyhow::Result;
+use anyhow::ensure;
+use clap::Args;
+use clap::ValueEnum;
+use gauge::Gauge;
+use gauge::SUBJECTS;
 use page::Page;
 use screen::Screen;
-use std::io::{self, IsTerminal, Write};
-use std::time::{Duration, Instant};
+use std::io;
+use std::io::IsTerminal;
+use std::io::Write;
+use std::time::Duration;
+use std::time::Instant;
 use tables::Reading;
+use tracetap_client::Progress;
+use tracetap_client::Session;
+use tracetap_client::Tracer;
+use tracetap_client::flags::Limits;
+use tracetap_client::flags::Target;
+use tracetap_client::output::say;
+use tracetap_client::reach;
+use tracetap_client::request;
 use tracetap_core::Stopped;
 use tracetap_core::control::Request;
 use tracetap_core::results::Output;
@@ -65,8 +76,8 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 /// Returns the exit status.
 pub fn run(top: &Top) -> Result<u8> {
-    trace::reach::require_erlang(&top.target)?;
-    let options = trace::options(&top.target, &top.limits)?;
+    reach::require_erlang(&top.target)?;
+    let options = request::options(&top.target, &top.limits)?;
     let request = |pipeline| Request { pipeline, options: options.clone() };
     let tracers = Tracer::all(gauge::pipelines(&top.modules).into_iter().map(request).collect(), false)?;
     let mut session = Session::start(&top.target, &top.limits)?;

@@ -1,13 +1,15 @@
 //! Lays the tables out as lines of text, in the order that the user has chosen.
 
-use super::tables::{Line, Table};
+use super::tables::Line;
+use super::tables::Table;
 use std::cmp::Ordering;
-use tracetap_core::text::printable;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use tracetap_core::model::text::printable;
+use unicode_width::UnicodeWidthChar;
+use unicode_width::UnicodeWidthStr;
 
 const NUMBER_WIDTH: usize = 8;
 const KEYS: &str = "Tab: table   Left, Right: sort by   r: reverse   Space: pause   q: quit";
-const MOST_WARNINGS: usize = 3;
+const MAX_WARNINGS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Look {
@@ -133,7 +135,7 @@ impl Page {
 
     /// Exactly a screen. The chosen table has twice the lines of each other.
     pub fn screen(&self, width: usize, height: usize) -> Vec<(Look, String)> {
-        let warnings = self.warnings.iter().rev().take(MOST_WARNINGS).rev();
+        let warnings = self.warnings.iter().rev().take(MAX_WARNINGS).rev();
         let foot: Vec<_> = warnings
             .map(|warning| (Look::Warning, warning.clone()))
             .chain([(Look::Plain, KEYS.into())])

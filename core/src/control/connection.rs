@@ -4,22 +4,38 @@
 //! the program cannot reach, while the commands are carried out by a thread that shares the program's. That
 //! matters, since a backend may open a file in `create` and write to it on the program's threads.
 
+use super::Command;
+use super::PROTOCOL;
+use super::RELEASE;
+use super::Report;
 use super::protocol::readings;
-use super::{Command, PROTOCOL, RELEASE, Report, send};
-use crate::os::{self, lock};
-use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
-use std::io::{self, Read, Write};
+use super::send;
+use crate::sys;
+use crate::sys::lock;
+use crate::sys::socket::Socket;
+use crate::tracer::host;
+use crossbeam_channel::Receiver;
+use crossbeam_channel::Sender;
+use crossbeam_channel::bounded;
+use crossbeam_channel::unbounded;
+use std::io;
+use std::io::Read;
+use std::io::Write;
 use std::net::Shutdown;
-use std::sync::{Arc, Condvar, Mutex};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::Condvar;
+use std::sync::Mutex;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 
-const MOST_PONGS: usize = 4;
+const MAX_PONGS: usize = 4;
 /// How long an ending program waits for its clients to read the last reports.
 const LAST_READING: Duration = Duration::from_secs(10);
 
 /// How many reports, over all connections, have yet to be written.
-static UNSENT: os::PerProcess<(Mutex<usize>, Condvar)> = os::PerProcess::new();
+static UNSENT: sys::PerProcess<(Mutex<usize>, Condvar)> = sys::PerProcess::new();
 
 /// The way to a client. One thread reads it while another writes.
 pub trait Stream: Send + Sync + 'static {
@@ -53,20 +69,20 @@ impl Write for Io<'_> {
     }
 }
 
-/// A report on its way. While it lives, so does its hold on its sender's turn.
-pub(super) struct Letter {
+/// A report on its way. While it lives, so does its count among those that its sender has in flight.
+pub(super) struct QueuedReport {
     report: Report,
-    _turn: Option<Arc<()>>,
+    _in_flight: Option<Arc<()>>,
 }
 
-impl Letter {
-    pub fn new(report: Report, turn: Option<Arc<()>>) -> Self {
+impl QueuedReport {
+    pub fn new(report: Report, in_flight: Option<Arc<()>>) -> Self {
         *lock(&UNSENT.0) += 1;
-        Self { report, _turn: turn }
+        Self { report, _in_flight: in_flight }
     }
 }
 
-impl Drop for Letter {
+impl Drop for QueuedReport {
     fn drop(&mut self) {
         *lock(&UNSENT.0) -= 1;
         UNSENT.1.notify_all();
@@ -80,7 +96,7 @@ pub(crate) fn await_sent() {
 /// A client that has been greeted. This holds no descriptor, and can go to any thread.
 pub struct Connection {
     pub(super) commands: Receiver<Command>,
-    pub(super) reports: Sender<Letter>,
+    pub(super) reports: Sender<QueuedReport>,
     pub(super) has_lease: bool,
     /// It is dropped when every command has been carried out.
     unfinished: Sender<()>,
@@ -90,19 +106,20 @@ pub struct Connection {
 impl Connection {
     /// Starts the threads that read and write. Call it on the thread that has opened the stream.
     pub fn open(stream: impl Stream) -> io::Result<Self> {
-        let ((reports, outbox), (heard, commands)) = (unbounded::<Letter>(), unbounded());
+        let ((reports, outbox), (received, commands)) = (unbounded::<QueuedReport>(), unbounded());
         let (has_lease, stream, (unfinished, finished)) =
             (stream.lease().is_some(), Arc::new(stream), bounded(0));
         let (writing, replies) = (stream.clone(), reports.clone());
-        os::spawn("tracetap-post", move || {
-            let _ = outbox.iter().try_for_each(|letter| send(Io(&*writing), &letter.report));
-            // After a failure it goes on taking letters, so that nobody waits for them.
+        sys::spawn("tracetap-post", move || {
+            let _ = outbox.iter().try_for_each(|queued| send(Io(&*writing), &queued.report));
+            // After a failure it goes on taking reports, so that nobody waits for them.
             outbox.iter().for_each(drop);
         })?;
+        let (release, language) = (RELEASE.into(), host::current().language().into());
         let _ =
-            reports.send(Letter::new(Report::Hello { protocol: PROTOCOL, release: RELEASE.into() }, None));
-        let reader = os::spawn("tracetap-hear", move || {
-            let silence = hear(&*stream, heard, &replies);
+            reports.send(QueuedReport::new(Report::Hello { protocol: PROTOCOL, release, language }, None));
+        let reader = sys::spawn("tracetap-hear", move || {
+            let silence = read_commands(&*stream, received, &replies);
             // A client takes the end of the stream to mean that its commands have been carried out.
             let _ = finished.recv();
             silence.map_or(Ok(()), |silence| hang_up(&*stream, silence))
@@ -126,20 +143,28 @@ fn hang_up(stream: &dyn Stream, silence: Duration) -> io::Result<()> {
 
 /// Pings are answered here, so that a long attach does not pass for a dead target. If the commands end,
 /// it returns how long the client had been silent.
-fn hear(stream: &dyn Stream, heard: Sender<Command>, replies: &Sender<Letter>) -> Option<Duration> {
-    let (turn, mut last) = (Arc::<()>::default(), Instant::now());
+fn read_commands(
+    stream: &dyn Stream,
+    received: Sender<Command>,
+    replies: &Sender<QueuedReport>,
+) -> Option<Duration> {
+    let (in_flight, mut last) = (Arc::<()>::default(), Instant::now());
     for command in readings(Io(stream)) {
         last = Instant::now();
         match command {
             // A client that is not reading is owed only so many.
-            Ok(Command::Ping) if Arc::strong_count(&turn) > MOST_PONGS => {}
+            Ok(Command::Ping) if Arc::strong_count(&in_flight) > MAX_PONGS => {}
             Ok(Command::Ping) => {
-                _ = replies.send(Letter::new(Report::Pong { wall_time: os::wall_time() }, Some(turn.clone())))
+                _ = replies.send(QueuedReport::new(
+                    Report::Pong { wall_time: sys::wall_time() },
+                    Some(in_flight.clone()),
+                ))
             }
-            Ok(Command::Quit) => return heard.send(Command::Quit).ok().and(None),
-            Ok(command) => _ = heard.send(command),
+            Ok(Command::Quit) => return received.send(Command::Quit).ok().and(None),
+            Ok(command) => _ = received.send(command),
             Err(why) => {
-                let _ = replies.send(Letter::new(Report::Unreadable { release: RELEASE.into(), why }, None));
+                let _ = replies
+                    .send(QueuedReport::new(Report::Unreadable { release: RELEASE.into(), why }, None));
                 // This frees a client that is still writing.
                 stream.shut_down(Shutdown::Read);
                 return None;
@@ -147,4 +172,23 @@ fn hear(stream: &dyn Stream, heard: Sender<Command>, replies: &Sender<Letter>) -
         }
     }
     Some(last.elapsed())
+}
+
+/// Its read timeout is the lease.
+impl Stream for Socket<UnixStream> {
+    fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.get()?.read(buffer)
+    }
+
+    fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.get()?.write(bytes)
+    }
+
+    fn shut_down(&self, how: Shutdown) {
+        let _ = self.get().and_then(|stream| stream.shutdown(how));
+    }
+
+    fn lease(&self) -> Option<Duration> {
+        self.get().and_then(UnixStream::read_timeout).ok().flatten()
+    }
 }

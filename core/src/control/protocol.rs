@@ -6,11 +6,12 @@
 //! variant within one, is sent only to a client that has asked for it. A target refuses a command or a
 //! member that it does not know, since that may be a limit; so a new member is sent only when it is set.
 
-use super::{Harvest, Standing};
-use crate::Options;
-use crate::probe::Listing;
-use crate::results::summary::Stopped;
-use crate::results::{Attached, Batch};
+use super::{StoredResults, TracerStatus};
+use crate::model::batch::{Attached, Batch};
+use crate::model::error::Cause;
+use crate::model::options::Request;
+use crate::model::probe::Listing;
+use crate::model::summary::Stopped;
 use rmp_serde::decode::Error::{InvalidDataRead, InvalidMarkerRead};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -21,14 +22,6 @@ use std::io::{self, BufReader, Read, Write};
 pub const PROTOCOL: u32 = 1;
 /// This release of tracetap.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
-
-/// One tracer, as the client asks for it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Request {
-    pub pipeline: String,
-    pub options: Options,
-}
 
 /// From the client. If it hangs up, its tracers are detached.
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,6 +60,9 @@ pub enum Report {
     Hello {
         protocol: u32,
         release: String,
+        /// The host's. It is empty if the target does not say.
+        #[serde(default)]
+        language: String,
     },
     /// It could not read a command, and is hanging up.
     Unreadable {
@@ -81,11 +77,14 @@ pub enum Report {
         name: String,
         backends: Vec<u128>,
     },
-    Standings(Vec<Standing>),
-    Collected(Vec<(u32, Option<Harvest>)>),
+    Standings(Vec<TracerStatus>),
+    Collected(Vec<(u32, Option<StoredResults>)>),
     Refused {
         tracer: usize,
+        /// For the user. A client acts on `cause` alone.
         why: String,
+        #[serde(default)]
+        cause: Cause,
     },
     Listed(Vec<Listing>),
     Answer(std::result::Result<Vec<Vec<String>>, String>),

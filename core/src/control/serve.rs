@@ -1,12 +1,13 @@
 //! The target's end of the conversation.
 
-use super::connection::Letter;
-use super::{Command, Connection, Report, Request, SOCKET_VARIABLE, Socket, roster};
-use crate::loader::Backend;
-use crate::results::Batch;
-use crate::results::summary::Stopped;
-use crate::tracer::{self, Client, Handle};
-use crate::{Error, host, os};
+use super::connection::QueuedReport;
+use super::{Command, Connection, Report, Request, SOCKET_VARIABLE, Socket, background};
+use crate::backend::loader::Backend;
+use crate::model::batch::Batch;
+use crate::model::error::Error;
+use crate::model::summary::Stopped;
+use crate::sys;
+use crate::tracer::{self, Client, Handle, host};
 use crossbeam_channel::{RecvTimeoutError, Sender};
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -26,7 +27,7 @@ pub enum Start {
 
 /// How the client left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Parting {
+pub enum Disconnect {
     HungUp,
     /// It asked for the program to end.
     Quit,
@@ -35,15 +36,15 @@ pub enum Parting {
 /// Has one batch on its way at a time, so a slow client causes drops and not growth.
 struct RemoteClient {
     tracer: usize,
-    post: Sender<Letter>,
-    turn: Arc<()>,
+    reports: Sender<QueuedReport>,
+    in_flight: Arc<()>,
 }
 
 impl Client for RemoteClient {
     fn receive(&mut self, batch: &mut Batch) {
-        if batch.is_last() || Arc::strong_count(&self.turn) == 1 {
+        if batch.is_last() || Arc::strong_count(&self.in_flight) == 1 {
             let report = Report::Batch { tracer: self.tracer, batch: Box::new(std::mem::take(batch)) };
-            let _ = self.post.send(Letter::new(report, Some(self.turn.clone())));
+            let _ = self.reports.send(QueuedReport::new(report, Some(self.in_flight.clone())));
         }
     }
 }
@@ -51,19 +52,24 @@ impl Client for RemoteClient {
 /// A connection to the command that started this program, if there is one and it still listens.
 pub fn starter() -> Option<Connection> {
     let path = std::env::var_os(SOCKET_VARIABLE)?;
-    os::isolated(|| Connection::open(Socket::new(UnixStream::connect(path)?)?)).ok()
+    sys::isolated(|| Connection::open(Socket::new(UnixStream::connect(path)?)?)).ok()
 }
 
 /// Serves the command that started this program, on a thread of its own, and returns when it is known
-/// whether the program is to run. With no such command it runs untraced. `parted` is called on that
+/// whether the program is to run. With no such command it runs untraced. `on_disconnect` is called on that
 /// thread when the command has left, unless it never was there.
 ///
 /// The host is asked to arm its probes meanwhile, so the caller must hold nothing that that needs.
-pub fn serve_starter(warnings: Vec<String>, parted: impl FnOnce(Parting) + Send + 'static) -> Start {
+pub fn serve_starter(
+    warnings: Vec<String>,
+    on_disconnect: impl FnOnce(Disconnect) + Send + 'static,
+) -> Start {
     let Some(connection) = starter() else { return Start::Proceed };
     let (decide, decision) = crossbeam_channel::bounded(1);
-    let _ = os::spawn("tracetap-serve", move || {
-        parted(serve(connection, &warnings, |start| _ = decide.send(start)).unwrap_or(Parting::HungUp))
+    let _ = sys::spawn("tracetap-serve", move || {
+        on_disconnect(
+            serve(connection, &warnings, |start| _ = decide.send(start)).unwrap_or(Disconnect::HungUp),
+        )
     });
     decision.recv().unwrap_or(Start::Proceed)
 }
@@ -72,24 +78,31 @@ pub fn serve_starter(warnings: Vec<String>, parted: impl FnOnce(Parting) + Send 
 /// known whether the program is to run; the `warnings` go to each tracer.
 ///
 /// When the client's lease runs out the tracers are detached, and the error is `TimedOut`.
-pub fn serve(connection: Connection, warnings: &[String], start: impl FnOnce(Start)) -> io::Result<Parting> {
-    let (post, warnings) = (connection.reports.clone(), warnings.to_vec());
-    let mut guest = Guest { post, warnings, tracers: Vec::new(), unloadable: None, user: String::new() };
-    let (mut start, mut parting) = (Some(start), Parting::HungUp);
+pub fn serve(
+    connection: Connection,
+    warnings: &[String],
+    start: impl FnOnce(Start),
+) -> io::Result<Disconnect> {
+    let (reports, warnings) = (connection.reports.clone(), warnings.to_vec());
+    let mut session =
+        ClientSession { reports, warnings, tracers: Vec::new(), unloadable: None, user: String::new() };
+    let (mut start, mut disconnect) = (Some(start), Disconnect::HungUp);
     loop {
         let is_awaited = start.is_some() && !connection.has_lease;
         let mut seconds =
             (0..STARTER_SECONDS).map(|_| connection.commands.recv_timeout(Duration::from_secs(1)));
-        let heard = match is_awaited {
-            true => seconds.find(|heard| !matches!(heard, Err(RecvTimeoutError::Timeout))).map(Result::ok),
+        let command = match is_awaited {
+            true => {
+                seconds.find(|command| !matches!(command, Err(RecvTimeoutError::Timeout))).map(Result::ok)
+            }
             false => Some(connection.commands.recv().ok()),
         };
-        let proceeds = matches!(heard, None | Some(Some(Command::Proceed)));
-        match heard {
-            Some(Some(Command::Quit)) => parting = Parting::Quit,
-            Some(Some(command)) => guest.obey(command),
+        let proceeds = matches!(command, None | Some(Some(Command::Proceed)));
+        match command {
+            Some(Some(Command::Quit)) => disconnect = Disconnect::Quit,
+            Some(Some(command)) => session.handle(command),
             Some(None) => break,
-            None => guest.warn(format!(
+            None => session.warn(format!(
                 "process {} waited {STARTER_SECONDS} seconds for this command, and then ran untraced until it answered",
                 std::process::id()
             )),
@@ -99,17 +112,17 @@ pub fn serve(connection: Connection, warnings: &[String], start: impl FnOnce(Sta
         }
     }
     let ending = connection.close();
-    guest.obey(Command::Stop(Stopped::Detached));
-    drop(guest);
+    session.handle(Command::Stop(Stopped::Detached));
+    drop(session);
     if let Some(start) = start {
         start(Start::Abandon);
     }
-    ending.map(|()| parting)
+    ending.map(|()| disconnect)
 }
 
 /// What one client has here.
-struct Guest {
-    post: Sender<Letter>,
+struct ClientSession {
+    reports: Sender<QueuedReport>,
     warnings: Vec<String>,
     tracers: Vec<Handle>,
     /// Why a backend that it sent could not be loaded.
@@ -119,26 +132,30 @@ struct Guest {
 
 type Refusal = (usize, Error);
 
-impl Guest {
+impl ClientSession {
     /// Tells each tracer, present and future.
     fn warn(&mut self, warning: String) {
         self.tracers.iter().for_each(|tracer| tracer.warn(&warning));
         self.warnings.push(warning);
     }
 
-    fn say(&self, report: Report) {
-        let _ = self.post.send(Letter::new(report, None));
+    fn send(&self, report: Report) {
+        let _ = self.reports.send(QueuedReport::new(report, None));
     }
 
     fn answer(&self, outcome: Result<Report, Refusal>) {
-        self.say(outcome.unwrap_or_else(|(tracer, why)| Report::Refused { tracer, why: why.to_string() }));
+        self.send(outcome.unwrap_or_else(|(tracer, why)| Report::Refused {
+            tracer,
+            why: why.to_string(),
+            cause: why.cause,
+        }));
     }
 
-    fn obey(&mut self, command: Command) {
+    fn handle(&mut self, command: Command) {
         match command {
             Command::Greet { user } => {
                 self.user = user;
-                self.say(Report::Greeted { name: host::current().node(), backends: Backend::hashes() });
+                self.send(Report::Greeted { name: host::current().node(), backends: Backend::hashes() });
             }
             Command::Provide { word, image } => {
                 self.unloadable = self.unloadable.take().or(Backend::load(&word, &image).err());
@@ -152,22 +169,22 @@ impl Guest {
                 self.answer(outcome);
             }
             Command::Ask(question) => {
-                self.say(Report::Answer(
+                self.send(Report::Answer(
                     host::current().answer(&question).map_err(|error| error.to_string()),
                 ));
             }
-            Command::Status => self.say(Report::Standings(roster::standings())),
-            Command::Collect(which) => self.say(Report::Collected(roster::stop(which, &self.user))),
-            Command::Forget(which) => roster::forget(which),
+            Command::Status => self.send(Report::Standings(background::statuses())),
+            Command::Collect(which) => self.send(Report::Collected(background::stop(which, &self.user))),
+            Command::Forget(which) => background::forget(which),
             Command::Proceed => {
                 self.tracers
                     .extract_if(.., |tracer| tracer.live().request.options.background)
-                    .for_each(roster::hold);
+                    .for_each(background::hold);
                 for (number, tracer) in self.tracers.iter().enumerate() {
                     tracer.start(RemoteClient {
                         tracer: number,
-                        post: self.post.clone(),
-                        turn: Arc::default(),
+                        reports: self.reports.clone(),
+                        in_flight: Arc::default(),
                     });
                 }
             }
@@ -188,7 +205,7 @@ impl Guest {
 
     fn attach(&mut self, requests: &[Request]) -> Result<Report, Refusal> {
         let background = requests.iter().filter(|request| request.options.background).count();
-        roster::check_room(background).map_err(|error| (0, error))?;
+        background::check_room(background).map_err(|error| (0, error))?;
         let prepared = self.prepare_all(requests)?;
         tracer::arm(&prepared)?;
         self.tracers = prepared;

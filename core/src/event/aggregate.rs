@@ -1,57 +1,57 @@
 //! Adds an event to a row of a table.
 
-use super::firing::Firing;
+use super::context::EventContext;
 use super::keys;
-use crate::hash::scatter;
-use crate::host::Source;
-use crate::results::row::{Cell, TableKind};
-use crate::results::summary::Loss;
+use crate::event::source::Source;
+use crate::model::hash::scatter;
+use crate::model::row::{Cell, TableKind};
+use crate::model::summary::Loss;
 use std::ptr;
 use tracetap_abi::Value;
 
 /// The keeper is woken each time that a thread has made this many new rows.
 const ROWS_A_WAKING: usize = 2048;
-const SHORTCUTS: usize = 32;
-const SHORTCUT_KEYS: usize = 2;
+const CACHED_ROWS: usize = 32;
+const CACHED_KEYS: usize = 2;
 
 /// The ways to the rows that were last added to, which are most often the next ones too: a task fires
 /// many events before it yields. They skip every table and hash between the event and its cell.
-pub struct Shortcuts([Shortcut; SHORTCUTS]);
+pub struct RowCache([CachedRow; CACHED_ROWS]);
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Shortcut {
+struct CachedRow {
     /// The stage, the table and the number of keys; 0 if it leads nowhere.
     tag: u64,
-    keys: [[u64; 2]; SHORTCUT_KEYS],
+    keys: [[u64; 2]; CACHED_KEYS],
     /// Valid until a row is added to the half, or it is drained.
     cell: *mut Cell,
     kind: TableKind,
 }
 
-impl Shortcuts {
+impl RowCache {
     pub const NONE: Self = Self(
-        [Shortcut { tag: 0, keys: [[0; 2]; SHORTCUT_KEYS], cell: ptr::null_mut(), kind: TableKind::Count };
-            SHORTCUTS],
+        [CachedRow { tag: 0, keys: [[0; 2]; CACHED_KEYS], cell: ptr::null_mut(), kind: TableKind::Count };
+            CACHED_ROWS],
     );
 
     /// A row's place, and its tag.
     #[inline(always)]
-    fn of(&mut self, stage: u8, table: u32, keys: &[Value]) -> (&mut Shortcut, u64) {
+    fn of(&mut self, stage: u8, table: u32, keys: &[Value]) -> (&mut CachedRow, u64) {
         let tag = u64::from(table) << 16 | u64::from(stage) << 8 | (keys.len() as u64 + 1);
         let mixed = scatter(keys.iter().fold(tag, |mixed, key| mixed ^ key.raw().bits));
-        (&mut self.0[(mixed >> (64 - SHORTCUTS.ilog2())) as usize], tag)
+        (&mut self.0[(mixed >> (64 - CACHED_ROWS.ilog2())) as usize], tag)
     }
 
     /// The keys are compared as they are, since only those that have an identity are ever kept.
     #[inline(always)]
-    fn find(&mut self, stage: u8, table: u32, keys: &[Value]) -> Option<&Shortcut> {
-        let (shortcut, tag) = self.of(stage, table, keys);
+    fn find(&mut self, stage: u8, table: u32, keys: &[Value]) -> Option<&CachedRow> {
+        let (cached, tag) = self.of(stage, table, keys);
         // Word by word, as the backend has just stored them: a wider load would have to wait.
         let differ = |so_far, (key, known): (&Value, &[u64; 2])| {
             so_far | (words(key)[0] ^ known[0]) | (words(key)[1] ^ known[1])
         };
-        (keys.iter().zip(&shortcut.keys).fold(tag ^ shortcut.tag, differ) == 0).then_some(shortcut)
+        (keys.iter().zip(&cached.keys).fold(tag ^ cached.tag, differ) == 0).then_some(cached)
     }
 }
 
@@ -61,21 +61,21 @@ fn words(value: &Value) -> [u64; 2] {
     unsafe { std::mem::transmute::<Value, [u64; 2]>(*value) }
 }
 
-impl<S: Source> Firing<'_, S> {
+impl<S: Source> EventContext<'_, S> {
     #[inline(always)]
     pub fn aggregate(&mut self, table: u32, keys: &[Value], value: i64, times: i64) -> u64 {
-        let (stage, shortcuts) = (self.stage, &mut self.half().shortcuts);
+        let (stage, row_cache) = (self.stage, &mut self.half().row_cache);
         // Each number of keys gets code with no loop.
-        let shortcut = match keys.len() {
-            1 => shortcuts.find(stage, table, &keys[..1]),
-            2 => shortcuts.find(stage, table, &keys[..2]),
-            0 => shortcuts.find(stage, table, &[]),
+        let cached = match keys.len() {
+            1 => row_cache.find(stage, table, &keys[..1]),
+            2 => row_cache.find(stage, table, &keys[..2]),
+            0 => row_cache.find(stage, table, &[]),
             _ => None,
         };
-        let Some(&Shortcut { cell, kind, .. }) = shortcut else {
+        let Some(&CachedRow { cell, kind, .. }) = cached else {
             return self.aggregate_by_search(table, keys, value, times);
         };
-        // SAFETY: the cell is in this half, and the shortcut would be gone if it had moved.
+        // SAFETY: the cell is in this half, and the cached would be gone if it had moved.
         unsafe { &mut *cell }.add(kind, value, times, &self.raw);
         1
     }
@@ -99,10 +99,10 @@ impl<S: Source> Firing<'_, S> {
         };
         // SAFETY: the cell is in this half, where it has just been found.
         unsafe { &mut *cell }.add(table.info.kind, value, times, &self.raw);
-        if table.is_simple && keys.len() <= SHORTCUT_KEYS && keys.iter().all(|key| key.identity().is_some()) {
-            let (shortcut, tag) = self.half().shortcuts.of(stage, number, keys);
-            (shortcut.tag, shortcut.cell, shortcut.kind) = (tag, cell, table.info.kind);
-            shortcut.keys.iter_mut().zip(keys).for_each(|(known, key)| *known = words(key));
+        if table.is_simple && keys.len() <= CACHED_KEYS && keys.iter().all(|key| key.identity().is_some()) {
+            let (cached, tag) = self.half().row_cache.of(stage, number, keys);
+            (cached.tag, cached.cell, cached.kind) = (tag, cell, table.info.kind);
+            cached.keys.iter_mut().zip(keys).for_each(|(known, key)| *known = words(key));
         }
         answer
     }
@@ -129,7 +129,7 @@ impl<S: Source> Firing<'_, S> {
         if rows.len() % ROWS_A_WAKING == ROWS_A_WAKING - 1 {
             tracer.wake_keeper();
         }
-        half.shortcuts = Shortcuts::NONE;
+        half.row_cache = RowCache::NONE;
         keys::label(source, keys, &mut scratch.text, &mut scratch.bytes);
         let cell =
             ptr::from_mut(rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes)?);

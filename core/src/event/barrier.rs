@@ -4,10 +4,13 @@
 //! it at any time. From then on each thread pays for a fence in each event.
 
 use super::thread;
-use crate::os::{self, PerProcess};
+use crate::sys;
+use crate::sys::PerProcess;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
 use std::time::Duration;
 
 /// A thread that began an event just before the change had no fence, so its mark may still be in its processor's
@@ -26,13 +29,13 @@ pub fn is_refused() -> bool {
 pub fn barrier_everywhere() {
     static CHANGE: PerProcess<OnceLock<()>> = PerProcess::new();
     fence(SeqCst);
-    if is_refused() || !os::membarrier() {
+    if is_refused() || !sys::membarrier() {
         CHANGE.get_or_init(|| {
             IS_REFUSED.store(true, Relaxed);
             fence(SeqCst);
             thread::all().for_each(|thread| thread.require_fences());
             fence(SeqCst);
-            os::sleep(DRAINING);
+            sys::sleep(DRAINING);
         });
     }
     fence(SeqCst);

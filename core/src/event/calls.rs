@@ -4,9 +4,9 @@
 //! Calls are known by the host's *level*, so the record mends itself when the host's stack has
 //! lost frames with no event, as in hibernation.
 
-use super::firing::Firing;
-use crate::host::Source;
-use crate::results::summary::Loss;
+use super::context::EventContext;
+use crate::event::source::Source;
+use crate::model::summary::Loss;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// In place of a stage: the note is the call itself, and its word is the depth.
@@ -14,7 +14,7 @@ const CALL: u8 = u8::MAX;
 
 /// An open call, or above it a word that some stage has remembered for it.
 #[derive(Clone, Copy)]
-pub struct Note {
+pub struct CallRecord {
     level: u32,
     stage: u8,
     word: u64,
@@ -31,16 +31,16 @@ pub enum Call {
     GivenUp,
 }
 
-fn drop_from(notes: &mut Vec<Note>, level: u32) {
+fn drop_from(notes: &mut Vec<CallRecord>, level: u32) {
     while notes.pop_if(|note| note.level >= level).is_some() {}
 }
 
-fn depth(notes: &[Note]) -> u64 {
+fn depth(notes: &[CallRecord]) -> u64 {
     notes.iter().rfind(|note| note.stage == CALL).map_or(0, |note| note.word)
 }
 
-impl<S: Source> Firing<'_, S> {
-    fn push_note(&mut self, note: Note) -> bool {
+impl<S: Source> EventContext<'_, S> {
+    fn push_record(&mut self, note: CallRecord) -> bool {
         let tasks = &self.tracer().tasks;
         let fits = self.task.as_mut().is_some_and(|task| tasks.push(task, note));
         self.tally().lose(Loss::TaskState, u64::from(!fits));
@@ -48,12 +48,12 @@ impl<S: Source> Firing<'_, S> {
     }
 
     pub fn open_call(&mut self) {
-        (self.untidy, self.call) = (true, Some(Call::GivenUp));
+        (self.needs_reset, self.call) = (true, Some(Call::GivenUp));
         let Some(level) = self.source.level() else { return };
         let Some(notes) = self.hold_task(true).map(|task| task.notes()) else { return };
         drop_from(notes, level);
         let depth = depth(notes) + 1;
-        if self.push_note(Note { level, stage: CALL, word: depth }) {
+        if self.push_record(CallRecord { level, stage: CALL, word: depth }) {
             (self.raw.paired, self.call) = (true, Some(Call::Tracked { level, depth }));
         }
     }
@@ -61,13 +61,13 @@ impl<S: Source> Firing<'_, S> {
     /// Finds the call that has just been opened, if there was room for it. The event is offered either way.
     pub fn rejoin_call(&mut self) -> bool {
         if !self.find_call(true) {
-            (self.untidy, self.raw.paired, self.call) = (true, false, Some(Call::GivenUp));
+            (self.needs_reset, self.raw.paired, self.call) = (true, false, Some(Call::GivenUp));
         }
         true
     }
 
     /// The call is not the tracer's, so nothing that is noted at its level may be taken for it.
-    pub fn pass_over_call(&mut self) {
+    pub fn ignore_call(&mut self) {
         if let Some((level, task)) = self.source.level().zip(self.hold_task(false)) {
             drop_from(task.notes(), level);
         }
@@ -103,7 +103,7 @@ impl<S: Source> Firing<'_, S> {
 
     pub fn remember(&mut self, word: u64) -> bool {
         let Some(Call::Tracked { level, .. }) = self.call else { return false };
-        self.push_note(Note { level, stage: self.stage, word })
+        self.push_record(CallRecord { level, stage: self.stage, word })
     }
 
     pub fn recall_around(&mut self, outermost: bool) -> u64 {

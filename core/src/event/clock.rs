@@ -4,7 +4,7 @@
 //! short while after each reading, a busy thread adds the cycle counter's progress to it. Whatever the
 //! counter does, the time is then wrong by less than that while, and normally by some nanoseconds.
 
-use crate::os;
+use crate::sys;
 
 /// How long a reading is built upon.
 const WHILE_NANOS: u64 = 20_000;
@@ -54,7 +54,7 @@ impl Clock {
 
     #[inline(never)]
     fn read(&mut self) -> u64 {
-        let (before, nanos, after) = (cycles(), os::now(), cycles());
+        let (before, nanos, after) = (cycles(), sys::now(), cycles());
         self.last = Reading { cycles: after, nanos };
         // A reading that was interrupted is neither built upon, nor used for the rate.
         if after.wrapping_sub(before) > 2000 {
@@ -78,9 +78,9 @@ mod tests {
 
     #[test]
     fn it_stays_with_the_system_s_clock_and_never_goes_back() {
-        let (mut clock, mut earlier, start) = (Clock::default(), 0, os::now());
+        let (mut clock, mut earlier, start) = (Clock::default(), 0, sys::now());
         while earlier < start + 5 * STRETCH_NANOS {
-            let (before, time, after) = (os::now(), clock.now(), os::now());
+            let (before, time, after) = (sys::now(), clock.now(), sys::now());
             assert!(time >= earlier && time + WHILE_NANOS > before && time < after + WHILE_NANOS);
             earlier = time;
         }

@@ -1,7 +1,7 @@
 //! A backend that only counts a probe's events need not be called for each. The lane counts them, and
 //! the keeper offers one event for them all, as it does for those that a host counts.
 
-use crate::probe::Probe;
+use crate::model::probe::Probe;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};

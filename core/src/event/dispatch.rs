@@ -1,41 +1,59 @@
-//! Takes one event along its probe's route.
+//! Takes one event from the host to the backends of each tracer that wants it.
+//!
+//! 1. [`fire`] marks the thread as being in an event, and finds the probe's *subscriptions*: one for each tracer
+//!    that wants the probe.
+//! 2. [`deliver`] handles the subscriptions that need no backend, because the tracer only counts the event or its
+//!    sampler is skipping it. Most events end there.
+//! 3. [`call_tracers`] takes the event to each of the other tracers, and [`run_pipeline`] through that one's stages.
+//!
+//! All of it runs on the traced program's threads. The functions are split, and marked for inlining or against it,
+//! so that an event which ends at step 2 saves no register.
 
+use super::context::EventContext;
 use super::counts::count;
-use super::firing::Firing;
-use super::lane::{Half, Lane};
-use super::route::{Step, Stop, Tracking};
-use super::thread::{Passage, Thread};
-use super::view::Recent;
-use crate::board::ROUTES;
-use crate::host::{Filter, Source};
-use crate::os::stack::{SPARE_BYTES, Spare};
-use crate::probe::Probe;
-use crate::results::summary::Loss;
-use crate::tracer::live::Live;
-use tracetap_abi::raw::{TT_KEEP, TT_PASS, tt_status};
+use super::drops;
+use super::lane::Half;
+use super::lane::Lane;
+use super::route::Subscription;
+use super::route::Tracking;
+use super::route_cache::CachedRoute;
+use super::source::Source;
+use super::state::TracerState;
+use super::thread::EventGuard;
+use super::thread::Thread;
+use crate::backend::stage::BackendCall;
+use crate::model::probe::Probe;
+use crate::model::summary::Loss;
+use crate::sys::stack::SPARE_BYTES;
+use crate::sys::stack::SpareStack;
+use std::ptr;
+use std::slice;
+use tracetap_abi::raw::TT_KEEP;
+use tracetap_abi::raw::TT_PASS;
+use tracetap_abi::raw::tt_status;
 
 /// The stack that an event needs where it reaches a backend: 16 KB for the host, the core and the stock backends,
 /// and room for the frame of a signal that comes meanwhile.
 pub(crate) const STACK_BUDGET: usize = (16 + 4) << 10;
 
-/// Offers an event to each tracer that wants its probe.
-///
-/// Each call here is the last thing done, so an event that no backend sees saves no register.
+/// Gives an event to each tracer that wants its probe.
 #[inline(always)]
 pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
-    let Some(thread) = Thread::known() else { return fire_first(probe, source) };
-    let Some(mut passage) = thread.enter() else { return reentered(probe) };
+    let Some(thread) = Thread::known() else { return fire_on_new_thread(probe, source) };
+    // No tracer's state is freed while the guard lives. If there is one already, a backend has caused this event.
+    let Some(mut guard) = thread.enter() else { return drops::count_reentry(probe) };
     thread.meter.fire();
-    match passage.recent(probe.id()) {
-        // SAFETY: it has been found within this passage.
-        Some(route) => unsafe { follow(passage, &*route, probe, source) },
-        None => find_and_follow(passage, probe, source),
+    match guard.cached_route(probe.id()) {
+        // SAFETY: the route was found under this guard.
+        Some(route) => unsafe { deliver(guard, &*route, probe, source) },
+        None => look_up_and_deliver(guard, probe, source),
     }
 }
 
 #[cold]
 #[inline(never)]
-fn fire_first<S: Source>(probe: &'static Probe, source: &S) {
+fn fire_on_new_thread<S: Source>(probe: &'static Probe, source: &S) {
+    // This makes the thread's record, unless the process is the child of a `fork`, where nothing is traced.
     if Thread::current().is_some() {
         fire(probe, source);
     }
@@ -43,235 +61,211 @@ fn fire_first<S: Source>(probe: &'static Probe, source: &S) {
 
 #[cold]
 #[inline(never)]
-fn find_and_follow<S: Source>(mut passage: Passage<'static>, probe: &'static Probe, source: &S) {
-    let route: *const Recent = passage.route(probe.id());
-    // SAFETY: it has been found within this passage.
-    unsafe { follow(passage, &*route, probe, source) }
+fn look_up_and_deliver<S: Source>(mut guard: EventGuard<'static>, probe: &'static Probe, source: &S) {
+    let route: *const CachedRoute = guard.route(probe.id());
+    // SAFETY: the route was found under this guard.
+    unsafe { deliver(guard, &*route, probe, source) }
 }
 
-/// Deals with the event for each saver, and offers it to the other stops.
+/// Gives an event to one tracer alone: the one at this address, if it still wants the probe.
+pub fn fire_at<S: Source>(address: usize, probe: &'static Probe, source: &S) {
+    let Some(thread) = Thread::current() else { return };
+    let Some(mut guard) = thread.enter() else { return drops::count_reentry(probe) };
+    let mut subscriptions = guard.route(probe.id()).subscriptions().iter();
+    if let Some(found) = subscriptions.find(|its| its.tracer.addr() == address).map(ptr::from_ref) {
+        // SAFETY: the subscription was found under this guard.
+        unsafe { call_tracers(guard, slice::from_ref(&*found), probe, source) };
+    }
+}
+
+/// Counts the event for each tracer that needs no more than that, and calls the others.
+///
+/// Those tracers' subscriptions come first in a route, and the cache has a pointer straight to each one's counter.
 ///
 /// # Safety
-/// The route must have been found within the passage.
+/// The route must have been found under the guard.
 #[inline(always)]
-unsafe fn follow<S: Source>(passage: Passage<'static>, route: &Recent, probe: &'static Probe, source: &S) {
-    let (thread, mut saved) = (passage.thread, 0);
-    while let Some(saver) = route.savers().get(saved)
-        && if saver.skips { thread.take_skip(saver.slot) } else { source.weight() == 1.0 }
-    {
-        if saver.skips || !source.is_counted() {
-            // SAFETY: the caller's promise.
-            count(unsafe { &*saver.count });
+unsafe fn deliver<S: Source>(
+    guard: EventGuard<'static>,
+    route: &CachedRoute,
+    probe: &'static Probe,
+    source: &S,
+) {
+    let (thread, mut done) = (guard.thread, 0);
+    while let Some(fast) = route.fast_counts().get(done) {
+        // A sampler that has no skips left wants this event, and a plain counter cannot hold a weight.
+        if !(if fast.skips { thread.take_skip(fast.slot) } else { source.weight() == 1.0 }) {
+            break;
         }
-        thread.meter.visit(saver.slot);
-        saved += 1;
+        // If the host has counted the event itself, the tracer gets it from the host's total.
+        if fast.skips || !source.is_counted() {
+            // SAFETY: the caller's promise.
+            count(unsafe { &*fast.count });
+        }
+        thread.meter.visit(fast.slot);
+        done += 1;
     }
-    if saved < route.stops().len() {
+    if done < route.subscriptions().len() {
         // SAFETY: the caller's promise.
-        unsafe { offer(passage, &route.stops()[saved..], probe, source) };
+        unsafe { call_tracers(guard, &route.subscriptions()[done..], probe, source) };
     }
 }
 
-/// Takes the event to each stop, on a stack of which the size is known.
+/// Calls each tracer's backends, on a stack whose size is known.
 ///
 /// # Safety
-/// The stops must have been found within the passage.
+/// The subscriptions must have been found under the guard.
 #[inline(never)]
-unsafe fn offer<S: Source>(passage: Passage<'static>, stops: &[Stop], probe: &'static Probe, source: &S) {
-    let thread = passage.thread;
+unsafe fn call_tracers<S: Source>(
+    guard: EventGuard<'static>,
+    subscriptions: &[Subscription],
+    probe: &'static Probe,
+    source: &S,
+) {
+    let thread = guard.thread;
     // SAFETY: the caller's promise.
     unsafe {
         match thread.stack.get().room() {
-            Some(room) => offer_within(room, thread, stops, probe, source),
-            None => offer_on_a_spare_stack(thread, stops, probe, source),
+            Some(room) => call_each(room, thread, subscriptions, probe, source),
+            None => call_each_on_spare_stack(thread, subscriptions, probe, source),
         }
     }
 }
 
-/// The thread is on a stack that it was not started with, as in a coroutine, and that may be of any size.
+/// The thread is not on the stack that it was started with, as in a coroutine, so this one may be of any size.
 ///
 /// # Safety
-/// As for [`offer_within`].
+/// As for [`call_each`].
 #[cold]
 #[inline(never)]
-unsafe fn offer_on_a_spare_stack<S: Source>(
+unsafe fn call_each_on_spare_stack<S: Source>(
     thread: &'static Thread,
-    stops: &[Stop],
+    subscriptions: &[Subscription],
     probe: &'static Probe,
     source: &S,
 ) {
     // SAFETY: the caller's promise.
-    let offer = |room| unsafe { offer_within(room, thread, stops, probe, source) };
-    match thread.spare_stack.take().or_else(Spare::take) {
+    let call = |room| unsafe { call_each(room, thread, subscriptions, probe, source) };
+    match thread.spare_stack.take().or_else(SpareStack::take) {
         Some(mut spare) => {
-            spare.run(&mut || offer(SPARE_BYTES));
+            spare.run(&mut || call(SPARE_BYTES));
             thread.spare_stack.set(Some(spare));
         }
-        None => offer(0),
+        None => call(0),
     }
 }
 
-/// Makes the event that backends are lent, and takes it to each stop that `room` bytes of stack are enough for.
+/// Makes the event that backends see, and takes it to each tracer for which `room` bytes of stack are enough.
 ///
 /// # Safety
-/// The thread must be the caller's, and the stops must have been found within its present passage.
+/// The thread must be the caller's, and the subscriptions must have been found under its present guard.
 #[inline(always)]
-unsafe fn offer_within<S: Source>(
+unsafe fn call_each<S: Source>(
     room: usize,
     thread: &'static Thread,
-    stops: &[Stop],
+    subscriptions: &[Subscription],
     probe: &'static Probe,
     source: &S,
 ) {
-    // SAFETY: the caller's promise, and it is turned to each tracer before it is used.
-    let mut firing = unsafe { Firing::new(thread, probe, source) };
-    for stop in stops {
-        if room < stop.stack as usize {
-            if !(stop.demand.only_counts && source.is_counted()) {
+    // SAFETY: the caller's promise, and `set_tracer` is called before it is used.
+    let mut context = unsafe { EventContext::new(thread, probe, source) };
+    for subscription in subscriptions {
+        let is_counted_by_host = || subscription.demand.only_counts && source.is_counted();
+        if room < subscription.stack as usize {
+            if !is_counted_by_host() {
                 // SAFETY: the caller's promise.
-                unsafe { miss(stop, Loss::Stack) };
+                unsafe { drops::count_without_lane(subscription, Loss::Stack) };
             }
             continue;
         }
         // SAFETY: the caller's promise.
-        let Some((tracer, half)) = (unsafe { arrive(thread, stop) }) else { continue };
-        thread.meter.visit(stop.slot);
-        if stop.demand.only_counts && source.is_counted() {
+        let Some((tracer, half)) = (unsafe { open_half(thread, subscription) }) else { continue };
+        thread.meter.visit(subscription.slot);
+        if is_counted_by_host() {
             continue;
         }
-        // SAFETY: `arrive` has found them for this thread.
-        unsafe { firing.turn_to(tracer, half) };
-        let Some(step) = &stop.only_step else {
-            visit(&mut firing, stop);
-            continue;
-        };
-        firing.tally().offered += 1;
-        // An only step is the first stage's.
-        let status = firing.call(step.trace, &Step { stage: 0, ..*step });
-        settle(&mut firing, step, status);
-        firing.tidy();
+        // SAFETY: `open_half` has found them for this thread.
+        unsafe { context.set_tracer(tracer, half) };
+        match &subscription.only_call {
+            // What `run_pipeline` comes to for one backend that wants every event. That backend is stage 0, and
+            // saying so here lets the compiler find its state with no arithmetic.
+            Some(call) => {
+                context.tally().offered += 1;
+                let status = context.call(call.trace, &BackendCall { stage: 0, ..*call });
+                check_status(&mut context, call, status);
+                context.reset();
+            }
+            None => run_pipeline(&mut context, subscription),
+        }
     }
 }
 
-/// Offers an event to one tracer alone: the one at this address, if it still wants the probe.
-pub fn fire_at<S: Source>(address: usize, probe: &'static Probe, source: &S) {
-    let Some(thread) = Thread::current() else { return };
-    let Some(mut passage) = thread.enter() else { return reentered(probe) };
-    let stops = passage.route(probe.id()).stops();
-    if let Some(stop) = stops.iter().find(|stop| stop.tracer.addr() == address).map(std::ptr::from_ref) {
-        // SAFETY: the stop was found within this passage.
-        unsafe { offer(passage, std::slice::from_ref(&*stop), probe, source) };
-    }
-}
-
-/// The stop's tracer and the half to write, if its gate is open.
+/// A subscription's tracer, and the buffers in which this thread is to write for it. `None` if the tracer has not
+/// started, or has stopped.
 ///
 /// # Safety
-/// The stop must have been found within the thread's present passage.
+/// The subscription must have been found under the thread's present guard.
 #[inline]
-pub(super) unsafe fn arrive<'a>(thread: &Thread, stop: &Stop) -> Option<(&'a Live, *mut Half)> {
-    // SAFETY: the tracer outlives the passage, and the thread is our own.
+pub(super) unsafe fn open_half<'a>(
+    thread: &Thread,
+    subscription: &Subscription,
+) -> Option<(&'a TracerState, *mut Half)> {
+    // SAFETY: the tracer outlives the guard, and the thread is our own.
     unsafe {
-        let tracer = &*stop.tracer;
-        Some((tracer, Lane::half(thread, stop.slot, tracer, tracer.gate.open_side()?)?))
+        let tracer = &*subscription.tracer;
+        Some((tracer, Lane::half(thread, subscription.slot, tracer, tracer.gate.open_side()?)?))
     }
 }
 
+/// Takes the event through one tracer: its filter, its record of open calls, and then each of its stages.
 #[inline(never)]
-fn visit<S: Source>(firing: &mut Firing<S>, stop: &Stop) {
-    let source = firing.source;
-    let admitted = || firing.tracer().filter.as_deref().is_none_or(|filter| source.passes(filter));
-    let offered = match stop.tracking {
-        Tracking::None => admitted() && !(stop.demand.skips && firing.is_skipped(stop)),
-        Tracking::Opens if source.is_alias() => admitted() && firing.rejoin_call(),
-        Tracking::Opens if admitted() => {
-            firing.open_call();
+fn run_pipeline<S: Source>(context: &mut EventContext<S>, subscription: &Subscription) {
+    let source = context.source;
+    let passes_filter = || context.tracer().filter.as_deref().is_none_or(|filter| source.passes(filter));
+    let is_offered = match subscription.tracking {
+        Tracking::None => passes_filter() && !(subscription.demand.skips && context.is_skipped(subscription)),
+        Tracking::Opens if source.is_alias() => passes_filter() && context.rejoin_call(),
+        Tracking::Opens if passes_filter() => {
+            context.open_call();
             true
         }
         Tracking::Opens => {
-            firing.pass_over_call();
+            context.ignore_call();
             false
         }
-        Tracking::Closes => firing.find_call(stop.paired),
+        // A return is offered only if its entry passed the filter.
+        Tracking::Closes => context.find_call(subscription.paired),
     };
-    if offered && !stop.steps.is_empty() {
-        firing.tally().offered += 1;
-        stop.steps.iter().all(|step| take_step(firing, step));
+    if is_offered && !subscription.calls.is_empty() {
+        context.tally().offered += 1;
+        subscription.calls.iter().all(|call| call_stage(context, call));
     }
-    if stop.tracking == Tracking::Closes {
-        firing.close_call();
+    if subscription.tracking == Tracking::Closes {
+        context.close_call();
     }
-    firing.tidy();
+    context.reset();
 }
 
-/// Calls one backend, and says whether the event is passed on to the next.
+/// Calls one backend's `enabled` and then its `trace`. Returns whether the event goes on to the next stage.
 #[inline]
-pub(crate) fn take_step<S: Source>(firing: &mut Firing<S>, step: &Step) -> bool {
-    let mut status = step.enabled.map_or(TT_PASS, |enabled| firing.call(enabled, step));
+pub(crate) fn call_stage<S: Source>(context: &mut EventContext<S>, call: &BackendCall) -> bool {
+    let mut status = call.enabled.map_or(TT_PASS, |enabled| context.call(enabled, call));
     if status == TT_PASS {
-        if step.limited && !firing.tracer().spend_event() {
-            firing.tally().offered -= 1;
+        if call.limited && !context.tracer().spend_event() {
+            // The tracer has had its `max_events`, so this one does not count.
+            context.tally().offered -= 1;
             return false;
         }
-        status = firing.call(step.trace, step);
+        status = context.call(call.trace, call);
     }
-    settle(firing, step, status);
+    check_status(context, call, status);
     status == TT_PASS
 }
 
-/// Deals with the answer that ends an event's way through a tracer.
+/// Stops the tracer if a backend has failed. If the backend has given a reason, that one is kept.
 #[inline]
-pub(crate) fn settle<S: Source>(firing: &mut Firing<S>, step: &Step, status: tt_status) {
+pub(crate) fn check_status<S: Source>(context: &mut EventContext<S>, call: &BackendCall, status: tt_status) {
     if status != TT_KEEP && status != TT_PASS {
-        firing.tracer().fail(step.stage.into(), "it failed, and gave no reason");
-    }
-}
-
-/// Counts an event that the host has had to give up, once for each tracer of any of these probes.
-#[cold]
-pub fn forgo(probes: &[&'static Probe], loss: Loss) {
-    forgo_where(probes, loss, |_| true);
-}
-
-/// The same, leaving out each tracer that has a filter which the event would not have passed.
-#[cold]
-pub fn forgo_where(probes: &[&'static Probe], loss: Loss, passes: impl Fn(&dyn Filter) -> bool) {
-    let Some(thread) = Thread::current() else { return };
-    let Some(mut passage) = thread.enter() else { return };
-    let mut counted = [false; crate::board::MOST_TRACERS];
-    let routes = passage.routes();
-    for stop in probes.iter().flat_map(|probe| routes.stops(probe.id())) {
-        if stop.steps.is_empty() || std::mem::replace(&mut counted[usize::from(stop.slot)], true) {
-            continue;
-        }
-        // SAFETY: the stop was found within this passage, and the half is this thread's to write.
-        unsafe {
-            if let Some((_, half)) =
-                arrive(thread, stop).filter(|(tracer, _)| tracer.filter.as_deref().is_none_or(&passes))
-            {
-                (*half).tally.offered += 1;
-                (*half).tally.lose(loss, 1);
-            }
-        }
-    }
-}
-
-/// A probe has fired within a backend's callback. Following it could loop for ever, so it is dropped.
-#[cold]
-fn reentered(probe: &Probe) {
-    // SAFETY: the thread is within its outer passage.
-    ROUTES.load().stops(probe.id()).iter().for_each(|stop| unsafe { miss(stop, Loss::Reentry) });
-}
-
-/// Counts an event as dropped without touching the thread's lane.
-///
-/// # Safety
-/// The thread must be within a passage, and the stop from routes that it has read since that began.
-#[cold]
-unsafe fn miss(stop: &Stop, loss: Loss) {
-    // SAFETY: the caller's promise.
-    let tracer = unsafe { &*stop.tracer };
-    if tracer.gate.open_side().is_some() && !stop.steps.is_empty() {
-        tracer.miss(loss, 1);
+        context.tracer().fail(call.stage.into(), "it failed, and gave no reason");
     }
 }

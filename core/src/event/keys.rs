@@ -3,17 +3,15 @@
 //! sees, and what rows of different threads and nodes are merged by.
 
 use super::values;
-use crate::hash::GOLDEN;
-use crate::host::Values;
-use crate::results::encode;
-use crate::text::CUT;
+use crate::event::source::Values;
+use crate::model::encode;
+use crate::model::hash::GOLDEN;
+use crate::model::text::CUT;
+use crate::model::totals::MAX_KEY_LENGTH;
 use tracetap_abi::{Kind, Value};
 
-/// Where the text of a key is cut, and that of a stack.
-const LONGEST: usize = 1024;
+/// Where the text of a stack is cut.
 const LONGEST_STACK: usize = 8192;
-/// A cut falls between characters, so it may come this early.
-pub const SHORTEST_CUT: usize = LONGEST - 4;
 
 /// Spells a key. A `canonical` one is the same for equal texts at different addresses.
 #[inline]
@@ -58,14 +56,9 @@ fn text_of<'a>(host: &impl Values, key: Value<'a>, buffer: &'a mut [u8]) -> &'a 
         None => values::format(
             host,
             key,
-            &mut buffer[..if key.kind() == Kind::Stack { LONGEST_STACK } else { LONGEST }],
+            &mut buffer[..if key.kind() == Kind::Stack { LONGEST_STACK } else { MAX_KEY_LENGTH }],
         ),
     }
-}
-
-/// Whether this is the label of a key that was cut. A stack says that of itself, in its last line.
-pub fn is_cut(label: &str) -> bool {
-    label.len() >= SHORTEST_CUT && label.ends_with(CUT) && !label.contains('\n')
 }
 
 /// A quick hash, from a seed that the traced program's data cannot know.

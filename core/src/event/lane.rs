@@ -1,15 +1,15 @@
 //! A lane: all that one thread writes for one tracer.
 
-use super::aggregate::Shortcuts;
+use super::aggregate::RowCache;
 use super::counts::Counts;
 use super::names::ShownTasks;
 use super::rows::Rows;
+use super::state::TracerState;
 use super::thread::Thread;
-use crate::os::stack::with_ample_stack;
-use crate::pipeline::MOST_STAGES;
-use crate::results::record::Records;
-use crate::results::summary::{Loss, Tally};
-use crate::tracer::live::Live;
+use crate::model::pipeline::MAX_STAGES;
+use crate::model::record::Records;
+use crate::model::summary::{Loss, Tally};
+use crate::sys::stack::with_ample_stack;
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::ptr;
@@ -24,9 +24,9 @@ pub struct Lane {
 /// What a thread has written since the gate last turned to this side.
 pub struct Half {
     /// Each stage's state for the thread. The halves share it, unless the backend collects.
-    pub states: [*mut c_void; MOST_STAGES],
+    pub states: [*mut c_void; MAX_STAGES],
     pub tally: Tally,
-    pub shortcuts: Shortcuts,
+    pub row_cache: RowCache,
     pub tables: Box<[Rows]>,
     pub records: Records,
     pub shown_tasks: ShownTasks,
@@ -36,9 +36,9 @@ impl Lane {
     /// The half that a thread is to write, made if need be. `None` if a backend has failed.
     ///
     /// # Safety
-    /// Only the record's own thread may call it: within a passage, or as the tracer's keeper.
+    /// Only the record's own thread may call it: under a guard, or as the tracer's keeper.
     #[inline]
-    pub unsafe fn half(thread: &Thread, slot: u8, tracer: &Live, side: usize) -> Option<*mut Half> {
+    pub unsafe fn half(thread: &Thread, slot: u8, tracer: &TracerState, side: usize) -> Option<*mut Half> {
         // SAFETY: the caller's promise.
         Some(unsafe { Self::of(thread, slot) }.or_else(|| Self::open(thread, tracer))?.side(side))
     }
@@ -46,7 +46,7 @@ impl Lane {
     /// The thread's lane, if it has one yet.
     ///
     /// # Safety
-    /// Only the record's own thread may call it, within a passage; or the tracer's keeper.
+    /// Only the record's own thread may call it, under a guard; or the tracer's keeper.
     #[inline(always)]
     pub unsafe fn of<'a>(thread: &Thread, slot: u8) -> Option<&'a Self> {
         // SAFETY: a lane is freed only by its keeper, after its tracer's last grace period.
@@ -60,15 +60,15 @@ impl Lane {
 
     /// A backend may well build a large state on the stack before it boxes it.
     #[cold]
-    fn open<'a>(thread: &Thread, tracer: &Live) -> Option<&'a Self> {
+    fn open<'a>(thread: &Thread, tracer: &TracerState) -> Option<&'a Self> {
         with_ample_stack(|| Self::make(thread, tracer)).unwrap_or_else(|| {
             tracer.miss(Loss::Stack, 1);
             None
         })
     }
 
-    fn make<'a>(thread: &Thread, tracer: &Live) -> Option<&'a Self> {
-        let mut states = [[ptr::null_mut(); MOST_STAGES]; 2];
+    fn make<'a>(thread: &Thread, tracer: &TracerState) -> Option<&'a Self> {
+        let mut states = [[ptr::null_mut(); MAX_STAGES]; 2];
         for (index, stage) in tracer.stages.iter().enumerate() {
             let Some(pair) = stage.thread_states() else {
                 tracer.fail(index, "it could not make its state for a thread");
@@ -81,7 +81,7 @@ impl Lane {
             UnsafeCell::new(Half {
                 states,
                 tally: Tally::default(),
-                shortcuts: Shortcuts::NONE,
+                row_cache: RowCache::NONE,
                 tables,
                 records: Records::default(),
                 shown_tasks: ShownTasks::default(),
@@ -100,7 +100,7 @@ impl Lane {
     /// # Safety
     /// Only the tracer's keeper may call it, when a grace period has passed since the gate closed or
     /// turned away from this side.
-    pub unsafe fn idle_half<'a>(thread: &Thread, tracer: &Live, side: usize) -> Option<&'a mut Half> {
+    pub unsafe fn idle_half<'a>(thread: &Thread, tracer: &TracerState, side: usize) -> Option<&'a mut Half> {
         // SAFETY: the caller's promise.
         unsafe { Self::of(thread, tracer.slot.0).map(|lane| &mut *lane.side(side)) }
     }
@@ -109,7 +109,7 @@ impl Lane {
     ///
     /// # Safety
     /// Only the tracer's keeper may call it, when a grace period has passed since the gate closed.
-    pub unsafe fn close(thread: &Thread, tracer: &Live) {
+    pub unsafe fn close(thread: &Thread, tracer: &TracerState) {
         let lane = thread.lanes[usize::from(tracer.slot.0)].swap(ptr::null_mut(), Acquire);
         if !lane.is_null() {
             // SAFETY: `open` boxed it, and no thread gets past a closed gate.

@@ -1,12 +1,12 @@
 //! Notes the tasks that results show, so that the keeper can ask the host for their names.
 
-use super::firing::Firing;
-use crate::hash::scatter;
-use crate::host::Source;
+use super::context::EventContext;
+use crate::event::source::Source;
+use crate::model::hash::scatter;
 use tracetap_abi::Value;
 
 /// The most that one thread notes between two readings.
-const MOST_NEW: usize = 256;
+const MAX_NEW: usize = 256;
 
 pub struct ShownTasks {
     /// Those noted lately, each at a place that follows from its number.
@@ -16,16 +16,21 @@ pub struct ShownTasks {
 
 impl Default for ShownTasks {
     fn default() -> Self {
-        Self { recent: [0; 64], new: Vec::with_capacity(MOST_NEW) }
+        Self { recent: [0; 64], new: Vec::with_capacity(MAX_NEW) }
     }
 }
 
-impl<S: Source> Firing<'_, S> {
+impl<S: Source> EventContext<'_, S> {
     pub fn note_task(&mut self, value: Value) {
-        let Some(task) = self.source.task_of(value) else { return };
+        let Some(task) = Some(value)
+            .filter(|value| !super::stacks::owns(*value))
+            .and_then(|value| self.source.task_of(value))
+        else {
+            return;
+        };
         let ShownTasks { recent, new } = &mut self.half().shown_tasks;
         let place = &mut recent[(scatter(task) >> 58) as usize];
-        if *place != task && new.len() < MOST_NEW {
+        if *place != task && new.len() < MAX_NEW {
             *place = task;
             new.push(task);
             // A task can be asked for its name only while it lives.

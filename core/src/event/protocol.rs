@@ -1,6 +1,6 @@
 //! How the threads that fire probes and the keepers keep out of each other's way, with no lock.
 //!
-//! A thread sets its [`Mark`], then reads the [`Edition`] and a [`Gate`]; a keeper changes one of those,
+//! A thread sets its [`Mark`], then reads the [`Generation`] and a [`Gate`]; a keeper changes one of those,
 //! then reads the marks. One of them must see the other's write, which takes a full barrier on both sides.
 //! `membarrier` lets the keeper pay for both, so an event costs two plain stores.
 //!
@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 #[derive(Default)]
 pub struct Mark {
     /// Odd while it is.
-    passage: AtomicU64,
+    sequence: AtomicU64,
     /// It changes at most once, and [the barrier](super::barrier_everywhere) waits until that has been seen.
     needs_fence: AtomicBool,
 }
@@ -29,39 +29,39 @@ impl Mark {
     }
 
     pub fn is_in_event(&self) -> bool {
-        self.passage.load(Relaxed) & 1 == 1
+        self.sequence.load(Relaxed) & 1 == 1
     }
 
     /// Begins an event, and returns what to leave with. `None` if the thread is already in one.
     #[inline(always)]
     pub fn enter(&self) -> Option<u64> {
-        let passage = self.passage.load(Relaxed);
-        if passage & 1 == 1 {
+        let sequence = self.sequence.load(Relaxed);
+        if sequence & 1 == 1 {
             return None;
         }
         // Release: a keeper that waits for the last event may see this, and never the leaving before it.
-        self.passage.store(passage + 1, Release);
+        self.sequence.store(sequence + 1, Release);
         if self.needs_fence.load(Relaxed) {
             fence(SeqCst)
         } else {
             compiler_fence(SeqCst)
         }
-        Some(passage + 2)
+        Some(sequence + 2)
     }
 
     /// Release: a keeper that sees the thread gone sees all that it wrote.
     #[inline(always)]
     pub fn leave(&self, end: u64) {
-        self.passage.store(end, Release);
+        self.sequence.store(end, Release);
     }
 
     /// Acquire: if it has moved on, the keeper sees all that it wrote before.
-    fn passage(&self) -> u64 {
-        self.passage.load(Acquire)
+    fn sequence(&self) -> u64 {
+        self.sequence.load(Acquire)
     }
 }
 
-/// The threads that a keeper has given up waiting for, each with the passage that it is stuck in.
+/// The threads that a keeper has given up waiting for, each with the sequence that it is stuck in.
 #[derive(Default)]
 pub struct Stuck<'a>(Vec<(&'a Mark, u64)>);
 
@@ -83,11 +83,11 @@ impl<'a> Stuck<'a> {
         wait: impl Fn(&dyn Fn() -> bool) -> bool,
     ) {
         barrier_everywhere();
-        self.0.retain(|(mark, passage)| mark.passage() == *passage);
+        self.0.retain(|(mark, sequence)| mark.sequence() == *sequence);
         for mark in list() {
-            let passage = mark.passage();
-            if passage & 1 == 1 && !self.has(mark) && !wait(&|| mark.passage() != passage) {
-                self.0.push((mark, passage));
+            let sequence = mark.sequence();
+            if sequence & 1 == 1 && !self.has(mark) && !wait(&|| mark.sequence() != sequence) {
+                self.0.push((mark, sequence));
             }
         }
     }
@@ -135,22 +135,22 @@ impl Gate {
 }
 
 /// How many times the routes have been published, or a gate has opened or closed.
-pub struct Edition(pub AtomicU64);
+pub struct Generation(pub AtomicU64);
 
-impl Edition {
+impl Generation {
     /// Tells of routes that are in place.
     pub fn advance(&self) {
         self.0.fetch_add(1, Release);
     }
 
-    /// Acquire: routes that are loaded after this are of this edition, or a later one.
+    /// Acquire: routes that are loaded after this are of this generation, or a later one.
     pub fn latest(&self) -> u64 {
         self.0.load(Acquire)
     }
 
     /// Enough to tell whether a view is out of date, but not to renew it.
     #[inline(always)]
-    pub fn glance(&self) -> u64 {
+    pub fn peek(&self) -> u64 {
         self.0.load(Relaxed)
     }
 }

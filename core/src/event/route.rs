@@ -1,31 +1,31 @@
 //! Routes: for each probe, the tracers that want it and the backends to call. All that can be
 //! decided before an event is decided here.
 
-use crate::probe::{Probe, ProbeId};
-use crate::tracer::live::Live;
-use std::ffi::c_void;
-use std::sync::Arc;
-use tracetap_abi::raw::{tt_event, tt_status, tt_test};
+use super::protocol::Generation;
+use super::state::TracerState;
+use crate::backend::stage::BackendCall;
+use crate::model::probe::{Probe, ProbeId};
+use crate::sys::{PerProcess, lock};
+use arc_swap::ArcSwap;
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, LazyLock, Mutex};
+use tracetap_abi::raw::tt_test;
+
+/// The most tracers at once.
+pub(crate) const MAX_TRACERS: usize = 256;
+
+/// The latest routes. They are replaced whole, and each thread keeps a [cache](super::route_cache) of them.
+pub(crate) static ROUTES: LazyLock<ArcSwap<Routes>> = LazyLock::new(ArcSwap::default);
+
+pub(crate) static GENERATION: Generation = Generation(AtomicU64::new(0));
+
+static SLOTS: PerProcess<Mutex<BTreeSet<u8>>> = PerProcess::new();
 
 /// Routes come in pages, so that a new probe costs a copy of one page and not of them all.
 const PAGE: usize = 256;
 
-pub type Callback = unsafe extern "C" fn(*mut c_void, *mut c_void, *const tt_event) -> tt_status;
-
-/// One backend, as it answered for one probe.
-#[derive(Clone, Copy)]
-pub struct Step {
-    pub trace: Callback,
-    /// Present only if it wants the probe sometimes.
-    pub enabled: Option<Callback>,
-    pub instance: *mut c_void,
-    pub word: u64,
-    pub stage: u8,
-    /// Reaching it uses up one of the tracer's `max_events`.
-    pub limited: bool,
-}
-
-/// What a stop does to the tracer's record of the task's open calls.
+/// What a subscription does to the tracer's record of the task's open calls.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tracking {
     None,
@@ -33,9 +33,9 @@ pub enum Tracking {
     Closes,
 }
 
-/// How a stop may deal with an event without calling a backend.
+/// How a subscription may deal with an event without calling a backend.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Saving {
+pub enum FastPath {
     /// The lane [counts](super::counts) it.
     Counts,
     /// It may be one that the tracer [skips](super::skips).
@@ -57,35 +57,31 @@ pub struct Demand {
     pub test: Option<tt_test>,
 }
 
-/// One tracer on one probe. With no steps, it is there only to keep track of calls.
+/// One tracer's interest in one probe. With no backend to call, it is there only to keep track of open calls.
 #[derive(Clone)]
-pub struct Stop {
-    /// Valid until a grace period after the stop has been removed.
-    pub tracer: *const Live,
-    pub steps: Arc<[Step]>,
+pub struct Subscription {
+    /// Valid until a grace period after the subscription has been removed.
+    pub tracer: *const TracerState,
+    pub calls: Arc<[BackendCall]>,
     pub slot: u8,
-    /// The bytes of stack that a thread must have left for the steps.
+    /// The bytes of stack that a thread must have left for the calls.
     pub stack: u32,
-    pub saving: Option<Saving>,
-    /// Its step, if it has just one, and no limit, filter, skips or calls to track.
-    pub only_step: Option<Step>,
+    pub fast_path: Option<FastPath>,
+    /// Its one backend, if it has no other, and no limit, filter, skips or open calls to track.
+    pub only_call: Option<BackendCall>,
     pub tracking: Tracking,
     /// On a return or an exception: the tracer has the entry probe too.
     pub paired: bool,
     pub demand: Demand,
 }
 
-// SAFETY: a `Live` is `Sync`, and the ABI lets any thread use a backend's instance.
-unsafe impl Send for Step {}
+// SAFETY: it points to a tracer, which is `Sync`.
+unsafe impl Send for Subscription {}
 // SAFETY: as above.
-unsafe impl Sync for Step {}
-// SAFETY: as above.
-unsafe impl Send for Stop {}
-// SAFETY: as above.
-unsafe impl Sync for Stop {}
+unsafe impl Sync for Subscription {}
 
-impl Stop {
-    pub fn leads_to(&self, tracer: &Live) -> bool {
+impl Subscription {
+    pub fn is_for(&self, tracer: &TracerState) -> bool {
         std::ptr::eq(self.tracer, tracer)
     }
 }
@@ -93,7 +89,7 @@ impl Stop {
 #[derive(Clone)]
 pub struct Route {
     pub probe: &'static Probe,
-    pub stops: Arc<[Stop]>,
+    pub subscriptions: Arc<[Subscription]>,
 }
 
 /// Every route, by its probe's number.
@@ -112,42 +108,46 @@ impl Routes {
     }
 
     #[inline]
-    pub fn stops(&self, probe: ProbeId) -> &[Stop] {
-        self.route(probe).map_or(&[], |route| &route.stops)
+    pub fn subscriptions(&self, probe: ProbeId) -> &[Subscription] {
+        self.route(probe).map_or(&[], |route| &route.subscriptions)
     }
 
-    pub fn stop(&self, probe: ProbeId, tracer: &Live) -> Option<&Stop> {
-        self.stops(probe).iter().find(|stop| stop.leads_to(tracer))
+    pub fn subscription(&self, probe: ProbeId, tracer: &TracerState) -> Option<&Subscription> {
+        self.subscriptions(probe).iter().find(|subscription| subscription.is_for(tracer))
     }
 
-    pub fn has_test(&self, tracer: &Live) -> bool {
+    pub fn has_test(&self, tracer: &TracerState) -> bool {
         self.all()
-            .flat_map(|route| route.stops.iter())
-            .any(|stop| stop.leads_to(tracer) && stop.demand.test.is_some())
+            .flat_map(|route| route.subscriptions.iter())
+            .any(|subscription| subscription.is_for(tracer) && subscription.demand.test.is_some())
     }
 
     fn all(&self) -> impl Iterator<Item = &Route> {
         self.0.iter().flat_map(|page| page.iter().flatten())
     }
 
-    fn set(&mut self, probe: &'static Probe, stops: Vec<Stop>) {
+    fn set(&mut self, probe: &'static Probe, subscriptions: Vec<Subscription>) {
         let id = probe.id().0 as usize;
         while self.0.len() <= id / PAGE {
             self.0.push(Arc::new([const { None }; PAGE]));
         }
-        probe.set_wanted(!stops.is_empty());
+        probe.set_wanted(!subscriptions.is_empty());
         Arc::make_mut(&mut self.0[id / PAGE])[id % PAGE] =
-            (!stops.is_empty()).then(|| Route { probe, stops: stops.into() });
+            (!subscriptions.is_empty()).then(|| Route { probe, subscriptions: subscriptions.into() });
     }
 
-    /// Adds a stop, unless its tracer has one on this probe. Those that have a saving come first.
-    pub fn add(&mut self, probe: &'static Probe, stop: Stop) {
-        let stops = self.stops(probe.id());
-        if stops.iter().all(|other| other.tracer != stop.tracer) {
-            let mut stops = stops.to_vec();
-            let rank = |stop: &Stop| (stop.saving.is_none(), stop.saving);
-            stops.insert(stops.partition_point(|other| rank(other) <= rank(&stop)), stop);
-            self.set(probe, stops);
+    /// Adds a subscription, unless its tracer has one on this probe. Those that have a fast_path come first.
+    pub fn add(&mut self, probe: &'static Probe, subscription: Subscription) {
+        let subscriptions = self.subscriptions(probe.id());
+        if subscriptions.iter().all(|other| other.tracer != subscription.tracer) {
+            let mut subscriptions = subscriptions.to_vec();
+            let rank =
+                |subscription: &Subscription| (subscription.fast_path.is_none(), subscription.fast_path);
+            subscriptions.insert(
+                subscriptions.partition_point(|other| rank(other) <= rank(&subscription)),
+                subscription,
+            );
+            self.set(probe, subscriptions);
         }
     }
 
@@ -156,17 +156,38 @@ impl Routes {
         self.0.clear();
     }
 
-    pub fn remove(&mut self, tracer: &Live) {
+    pub fn remove(&mut self, tracer: &TracerState) {
         let its: Vec<_> = self
             .all()
-            .filter(|route| route.stops.iter().any(|stop| stop.leads_to(tracer)))
+            .filter(|route| route.subscriptions.iter().any(|subscription| subscription.is_for(tracer)))
             .cloned()
             .collect();
         for route in its {
             self.set(
                 route.probe,
-                route.stops.iter().filter(|stop| !stop.leads_to(tracer)).cloned().collect(),
+                route
+                    .subscriptions
+                    .iter()
+                    .filter(|subscription| !subscription.is_for(tracer))
+                    .cloned()
+                    .collect(),
             );
         }
+    }
+}
+
+/// A tracer's place in each thread's array of lanes, free again when this is dropped.
+pub(crate) struct Slot(pub u8);
+
+impl Slot {
+    pub fn take() -> Option<Self> {
+        let mut slots = lock(&SLOTS);
+        (0..MAX_TRACERS).map(|slot| slot as u8).find(|slot| slots.insert(*slot)).map(Self)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        lock(&SLOTS).remove(&self.0);
     }
 }

@@ -1,9 +1,10 @@
 //! The rows of one table, as one thread adds to them; and the running counts that threads share.
 
-use crate::budget::Budget;
-use crate::results::row::Cell;
+use super::budget::Budget;
+use crate::model::row::Cell;
 use hashbrown::HashTable;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 struct Entry {
     cell: Cell,

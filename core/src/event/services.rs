@@ -3,35 +3,45 @@
 //! Each `SAFETY` note here rests on the ABI's rule: they are called within a callback, on its thread,
 //! with its event, with values that it lent or that are plain, and with buffers as long as stated.
 
-use super::firing::Firing;
+use super::context::EventContext;
+use super::stacks;
 use super::values::{self, is_live};
-use crate::host::{Page, Source};
-use crate::results::record::{self, RecordKind};
-use crate::results::summary::{Loss, Stopped};
-use crate::tracer::own_probes::UPKEEP;
-use std::ffi::{CStr, c_char};
+use crate::event::cursor::Page;
+use crate::event::source::Source;
+use crate::model::probe::{Family, Location, Probe, Shape};
+use crate::model::record::{self, RecordKind};
+use crate::model::summary::{Loss, Stopped};
+use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 use tracetap_abi::Value;
-use tracetap_abi::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_value};
+use tracetap_abi::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_frame, tt_value};
 
-/// Defines the services, each with its event as a `Firing`, and the table of them.
+/// The probe of the events lent to `collect`, `task_end` and `finish`. Nobody can select it.
+pub static UPKEEP: LazyLock<Family> = LazyLock::new(|| {
+    let mut shape = Shape::new("tracetap", "upkeep", &[]);
+    shape.by_name_only = true;
+    Probe::family(Location::default(), &[shape.leak()])
+});
+
+/// Defines the services, each with its event as a `EventContext`, and the table of them.
 macro_rules! services {
-    ($(fn $name:ident($firing:ident $(, $argument:ident: $type:ty)*) $(-> $result:ty)? $body:block)*) => {
+    ($(fn $name:ident($context:ident $(, $argument:ident: $type:ty)*) $(-> $result:ty)? $body:block)*) => {
         $(unsafe extern "C" fn $name<S: Source>(event: *const tt_event $(, $argument: $type)*) $(-> $result)? {
-            // SAFETY: see the module's note. The event is the first member of a `Firing<S>`, which
+            // SAFETY: see the module's note. The event is the first member of a `EventContext<S>`, which
             // the core does not touch while the backend runs.
             #[allow(unused_unsafe, reason = "one block serves every body")]
             unsafe {
-                let firing = event.cast::<Firing<S>>().cast_mut();
+                let context = event.cast::<EventContext<S>>().cast_mut();
                 let serve = AssertUnwindSafe(|| {
-                    let $firing = &mut *firing;
+                    let $context = &mut *context;
                     $body
                 });
                 catch_unwind(serve).unwrap_or_else(|_| {
-                    (*firing).tracer().fail((*firing).stage.into(), "the core panicked in serving it");
+                    (*context).tracer().fail((*context).stage.into(), "the core panicked in serving it");
                     // Zero is "nothing" in every result.
                     std::mem::zeroed()
                 })
@@ -46,164 +56,178 @@ macro_rules! services {
 }
 
 services! {
-    fn argument(firing, index: u32) -> tt_value {
-        firing.argument(index as usize).raw()
+    fn argument(context, index: u32) -> tt_value {
+        context.argument(index as usize).raw()
     }
 
-    fn arguments(firing, out: *mut tt_value, count: u32) {
-        firing.arguments(lent_mut(out.cast(), count as usize));
+    fn arguments(context, out: *mut tt_value, count: u32) {
+        context.arguments(lent_mut(out.cast(), count as usize));
     }
 
-    fn task(firing) -> tt_value {
-        firing.source.task().raw()
+    fn task(context) -> tt_value {
+        context.source.task().raw()
     }
 
-    fn time(firing) -> u64 {
-        firing.time()
+    fn time(context) -> u64 {
+        context.time()
     }
 
-    fn caller(firing) -> tt_value {
-        firing.source.caller().raw()
+    fn caller(context) -> tt_value {
+        context.source.caller().raw()
     }
 
-    fn stack(firing, frames: u32) -> tt_value {
-        firing.source.stack(frames).raw()
+    fn stack(context, frames: u32) -> tt_value {
+        context.source.stack(frames).raw()
     }
 
-    fn field(firing, index: u32) -> tt_field {
-        let (count, source, index) = (firing.field_count, firing.source, index as usize);
+    fn field(context, index: u32) -> tt_field {
+        let (count, source, index) = (context.field_count, context.source, index as usize);
         let field = match index.checked_sub(source.field_count()) {
-            Some(index) => firing.buffers().1.fields[..count].get(index).copied(),
+            Some(index) => context.buffers().1.fields[..count].get(index).copied(),
             None => source.field(index).map(|(name, value)| tt_field { name: name.as_ptr(), value: value.raw() }),
         };
         field.unwrap_or(tt_field { name: ptr::null(), value: Value::NONE.raw() })
     }
 
-    fn elements(firing, cursor: *mut tt_value, skip: usize, out: *mut tt_value, capacity: usize) -> usize {
+    fn elements(context, cursor: *mut tt_value, skip: usize, out: *mut tt_value, capacity: usize) -> usize {
         let cursor = &mut *cursor.cast::<Value>();
         if !is_live(*cursor) || capacity == 0 {
             return 0;
         }
         let mut page = Page::new(slice::from_raw_parts_mut(out.cast(), capacity));
-        firing.source.elements(cursor, skip, &mut page);
+        if stacks::owns(*cursor) {
+            stacks::elements(context.source, cursor, skip, &mut page);
+        } else {
+            context.source.elements(cursor, skip, &mut page);
+        }
         page.written()
     }
 
-    fn length(firing, value: tt_value, limit: usize) -> usize {
+    fn length(context, value: tt_value, limit: usize) -> usize {
         let value = Value::from_raw(value);
-        let length = if is_live(value) { firing.source.length(value, limit) } else { value.raw().length as usize };
+        let length = match value {
+            _ if stacks::owns(value) => stacks::length(context.source, value, limit),
+            _ if is_live(value) => context.source.length(value, limit),
+            _ => value.raw().length as usize,
+        };
         length.min(limit)
     }
 
-    fn lookup(firing, map: tt_value, key: tt_value) -> tt_value {
-        let map = Value::from_raw(map);
-        if is_live(map) { firing.source.lookup(map, Value::from_raw(key)) } else { Value::NONE }.raw()
+    fn lookup(context, map: tt_value, key: tt_value) -> tt_value {
+        let (map, key) = (Value::from_raw(map), Value::from_raw(key));
+        let is_the_host_s = is_live(map) && !stacks::owns(map) && !stacks::owns(key);
+        if is_the_host_s { context.source.lookup(map, key) } else { Value::NONE }.raw()
     }
 
-    fn text(firing, value: tt_value, buffer: *mut u8, capacity: usize) -> tt_bytes {
-        values::text(firing.source, Value::from_raw(value), lent_mut(buffer, capacity)).map_or(tt_bytes::NONE, tt_bytes::of)
+    fn text(context, value: tt_value, buffer: *mut u8, capacity: usize) -> tt_bytes {
+        values::text(context.source, Value::from_raw(value), lent_mut(buffer, capacity)).map_or(tt_bytes::NONE, tt_bytes::of)
     }
 
-    fn format(firing, value: tt_value, buffer: *mut u8, capacity: usize) -> usize {
-        values::format(firing.source, Value::from_raw(value), lent_mut(buffer, capacity)).len()
+    fn format(context, value: tt_value, buffer: *mut u8, capacity: usize) -> usize {
+        values::format(context.source, Value::from_raw(value), lent_mut(buffer, capacity)).len()
     }
 
-    fn memory(firing, value: tt_value) -> i64 {
-        firing.source.memory(Value::from_raw(value)).map_or(-1, |size| size as i64)
+    fn memory(context, value: tt_value) -> i64 {
+        let value = Some(Value::from_raw(value)).filter(|value| !stacks::owns(*value));
+        value.and_then(|value| context.source.memory(value)).map_or(-1, |size| size as i64)
     }
 
-    fn add_field(firing, name: *const c_char, value: tt_value) -> bool {
-        firing.add_field(name, Value::from_raw(value)).is_some()
+    fn add_field(context, name: *const c_char, value: tt_value) -> bool {
+        context.add_field(name, Value::from_raw(value)).is_some()
     }
 
-    fn weigh(firing, factor: f64) {
-        firing.untidy = true;
-        firing.raw.weight *= factor;
+    fn weigh(context, factor: f64) {
+        context.needs_reset = true;
+        context.raw.weight *= factor;
     }
 
-    fn skip(firing, count: u64) -> bool {
-        firing.skip(count)
+    fn skip(context, count: u64) -> bool {
+        context.skip(count)
     }
 
-    fn task_state(firing, create: bool) -> *mut u64 {
-        let first = firing.tracer().stages[usize::from(firing.stage)].first_task_word;
-        firing.hold_task(create).map_or(ptr::null_mut(), |task| task.words()[first..].as_ptr().cast_mut().cast())
+    fn task_state(context, create: bool) -> *mut u64 {
+        let first = context.tracer().stages[usize::from(context.stage)].first_task_word;
+        context.hold_task(create).map_or(ptr::null_mut(), |task| task.words()[first..].as_ptr().cast_mut().cast())
     }
 
-    fn remember(firing, word: u64) -> bool {
-        firing.remember(word)
+    fn remember(context, word: u64) -> bool {
+        context.remember(word)
     }
 
-    fn recall(firing) -> u64 {
-        firing.recall()
+    fn recall(context) -> u64 {
+        context.recall()
     }
 
-    fn recall_parent(firing) -> u64 {
-        firing.recall_around(false)
+    fn recall_parent(context) -> u64 {
+        context.recall_around(false)
     }
 
-    fn recall_root(firing) -> u64 {
-        firing.recall_around(true)
+    fn recall_root(context) -> u64 {
+        context.recall_around(true)
     }
 
-    fn aggregate(firing, table: u32, keys: *const tt_value, count: u32, value: i64, times: i64) -> u64 {
-        firing.aggregate(table, lent(keys.cast(), count), value, times)
+    fn aggregate(context, table: u32, keys: *const tt_value, count: u32, value: i64, times: i64) -> u64 {
+        context.aggregate(table, lent(keys.cast(), count), value, times)
     }
 
-    fn show(firing, fields: *const tt_field, count: u32, width: u32) -> bool {
+    fn show(context, fields: *const tt_field, count: u32, width: u32) -> bool {
         let fields = lent(fields, count).iter().map(|field| (CStr::from_ptr(field.name), Value::from_raw(field.value)));
-        let (source, probe, weight) = (firing.source, firing.probe, firing.raw.weight);
-        firing.note_task(source.task());
-        fields.clone().for_each(|(_, value)| firing.note_task(value));
-        let scratch = firing.buffers().1;
+        let (source, probe, weight) = (context.source, context.probe, context.raw.weight);
+        context.note_task(source.task());
+        fields.clone().for_each(|(_, value)| context.note_task(value));
+        let scratch = context.buffers().1;
         let width = (width as usize).min(scratch.text.len());
-        record::encode_event(&mut scratch.bytes, source, probe, weight, fields, &mut scratch.text, width);
+        super::show::encode_event(&mut scratch.bytes, source, probe, weight, fields, &mut scratch.text, width);
         let event = std::mem::take(&mut scratch.bytes);
-        let kept = firing.record(RecordKind::Event, &event);
-        firing.buffers().1.bytes = event;
+        let kept = context.record(RecordKind::Event, &event);
+        context.buffers().1.bytes = event;
         kept
     }
 
-    fn write(firing, text: tt_bytes) -> bool {
-        firing.record(RecordKind::Text, text.get().unwrap_or_default())
+    fn write(context, text: tt_bytes) -> bool {
+        context.record(RecordKind::Text, text.get().unwrap_or_default())
     }
 
-    fn send(firing, data: tt_bytes) -> bool {
-        firing.record(RecordKind::Data, data.get().unwrap_or_default())
+    fn send(context, data: tt_bytes) -> bool {
+        context.record(RecordKind::Data, data.get().unwrap_or_default())
     }
 
-    fn stream(firing, data: tt_bytes) -> bool {
-        let (tracer, data) = (firing.tracer(), data.get().unwrap_or_default());
+    fn stream(context, data: tt_bytes) -> bool {
+        let (tracer, data) = (context.tracer(), data.get().unwrap_or_default());
         tracer.wake_keeper();
-        ptr::eq(firing.probe, &UPKEEP[0]) && tracer.stream.push(firing.time(), firing.stage, data, tracer.stream_room())
+        ptr::eq(context.probe, &UPKEEP[0]) && tracer.stream.push(context.time(), context.stage, data, tracer.stream_room())
     }
 
-    fn warn(firing, message: tt_bytes) {
-        firing.record(RecordKind::Warning, message.get().unwrap_or_default());
+    fn warn(context, message: tt_bytes) {
+        context.record(RecordKind::Warning, message.get().unwrap_or_default());
     }
 
-    fn error(firing, message: tt_bytes) {
-        firing.tally().errors += 1;
+    fn error(context, message: tt_bytes) {
+        context.tally().errors += 1;
         if let Some(message @ [_, ..]) = message.get() {
-            firing.record(RecordKind::Warning, message);
+            context.record(RecordKind::Warning, message);
         }
     }
 
-    fn lose(firing, count: u64) {
-        firing.tally().lose(Loss::Backend, count);
+    fn lose(context, count: u64) {
+        context.tally().lose(Loss::Backend, count);
     }
 
-    fn dropped(firing) -> u64 {
-        crate::watch::note_progress();
-        firing.tracer().dropped.load(Relaxed) + firing.tally().dropped()
+    fn dropped(context) -> u64 {
+        crate::backend::monitor::note_progress();
+        context.tracer().dropped.load(Relaxed) + context.tally().dropped()
     }
 
-    fn stop(firing, status: i32) {
-        firing.tracer().stop(Stopped::Exit(status));
+    fn stop(context, status: i32) {
+        context.tracer().stop(Stopped::Exit(status));
     }
 
-    fn fail(firing, message: tt_bytes) {
-        firing.tracer().fail(firing.stage.into(), &String::from_utf8_lossy(message.get().unwrap_or_default()));
+    fn fail(context, message: tt_bytes) {
+        context.tracer().fail(context.stage.into(), &String::from_utf8_lossy(message.get().unwrap_or_default()));
+    }
+
+    fn frames(context, stack: tt_value, visit: unsafe extern "C" fn(*mut c_void, *const tt_frame) -> bool, data: *mut c_void) -> bool {
+        stacks::walk(context.source, Value::from_raw(stack), |frame| visit(data, &frame.raw()))
     }
 }
 
@@ -223,7 +247,7 @@ unsafe fn lent_mut<'a, T>(start: *mut T, count: usize) -> &'a mut [T] {
     if count == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start, count) } }
 }
 
-impl<'a, S: Source> Firing<'a, S> {
+impl<'a, S: Source> EventContext<'a, S> {
     #[inline(always)]
     fn argument(&mut self, index: usize) -> Value<'a> {
         match self.probe.shape {
@@ -261,7 +285,7 @@ impl<'a, S: Source> Firing<'a, S> {
             (value.bits, value.flags) = (copy.as_ptr().expose_provenance() as u64, 0);
         }
         *scratch.fields.get_mut(count)? = tt_field { name, value };
-        (self.untidy, self.field_count, self.field_text_used) =
+        (self.needs_reset, self.field_count, self.field_text_used) =
             (true, count + 1, used + text.map_or(0, <[u8]>::len));
         Some(())
     }

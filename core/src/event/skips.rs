@@ -2,13 +2,13 @@
 //! the same events are passed over whether the core does it or a host that asks before it has even
 //! made the event.
 
-use super::dispatch::arrive;
-use super::firing::Firing;
-use super::route::Stop;
+use super::context::EventContext;
+use super::dispatch::open_half;
+use super::route::Subscription;
+use super::state::TracerState;
 use super::thread::Thread;
-use crate::host::Source;
-use crate::probe::{Probe, ProbeId};
-use crate::tracer::live::Live;
+use crate::event::source::Source;
+use crate::model::probe::{Probe, ProbeId};
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Thread {
@@ -20,15 +20,15 @@ impl Thread {
     }
 }
 
-impl<S: Source> Firing<'_, S> {
-    /// For a stop that skips: whether this event is passed over.
+impl<S: Source> EventContext<'_, S> {
+    /// For a subscription that skips: whether this event is passed over.
     #[inline]
-    pub fn is_skipped(&mut self, stop: &Stop) -> bool {
-        let is_skipped = self.thread.take_skip(stop.slot);
+    pub fn is_skipped(&mut self, subscription: &Subscription) -> bool {
+        let is_skipped = self.thread.take_skip(subscription.slot);
         if is_skipped {
             self.tally().offered += 1;
         } else {
-            (self.untidy, self.may_skip) = (true, true);
+            (self.needs_reset, self.may_skip) = (true, true);
         }
         is_skipped
     }
@@ -44,11 +44,11 @@ impl<S: Source> Firing<'_, S> {
 
 /// A host's way to a tracer's skips. It fits in 40 bits, and is harmless once the tracer has gone.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Watch(pub u64);
+pub struct SkipHandle(pub u64);
 
-impl Watch {
+impl SkipHandle {
     /// `probe` is any that the tracer has.
-    pub fn new(tracer: &Live, probe: &Probe) -> Self {
+    pub fn new(tracer: &TracerState, probe: &Probe) -> Self {
         Self(u64::from(probe.id().0) << 8 | u64::from(tracer.slot.0))
     }
 
@@ -64,22 +64,22 @@ impl Watch {
     /// For an event that no other tracer wants: whether it need not be made. That is so if its task is
     /// not one of the tracer's; or if it `may_skip` and does, which counts the event as offered.
     #[inline]
-    pub fn turns_away(self, task: u64, may_skip: bool) -> bool {
+    pub fn rejects(self, task: u64, may_skip: bool) -> bool {
         let ask = || {
             let thread = Thread::current()?;
-            let mut passage = thread.enter()?;
-            let stop = passage
+            let mut guard = thread.enter()?;
+            let subscription = guard
                 .route(ProbeId((self.0 >> 8) as u32))
-                .stops()
+                .subscriptions()
                 .iter()
-                .find(|stop| stop.slot == self.0 as u8)?;
-            // SAFETY: the stop was found within this passage, and the half is this thread's to write.
+                .find(|subscription| subscription.slot == self.0 as u8)?;
+            // SAFETY: the subscription was found under this guard, and the half is this thread's to write.
             unsafe {
-                let (tracer, half) = arrive(thread, stop)?;
+                let (tracer, half) = open_half(thread, subscription)?;
                 if tracer.filter.as_ref().is_some_and(|filter| !filter.admits(task)) {
                     return Some(());
                 }
-                (may_skip && thread.take_skip(stop.slot)).then(|| (*half).tally.offered += 1)
+                (may_skip && thread.take_skip(subscription.slot)).then(|| (*half).tally.offered += 1)
             }
         };
         ask().and(Thread::current()).map(|thread| thread.meter.discard(self.0 as u8)).is_some()

@@ -4,8 +4,8 @@
 //! A thread holds an entry by swapping its key for `HELD`, and nobody waits for it: the events of
 //! one task do not overlap. An entry that is left empty is free at once.
 
-use crate::budget::Budget;
-use crate::hash::scatter;
+use super::budget::Budget;
+use crate::model::hash::scatter;
 use std::cell::UnsafeCell;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -34,7 +34,7 @@ struct Tier<N> {
 unsafe impl<N: Send> Sync for Tier<N> {}
 
 /// One task's entry, the holder's alone until it is dropped.
-pub struct Held<'a, N = super::calls::Note> {
+pub struct TaskEntry<'a, N = super::calls::CallRecord> {
     task: u64,
     pub(crate) is_new: bool,
     key: &'a AtomicU64,
@@ -42,7 +42,7 @@ pub struct Held<'a, N = super::calls::Note> {
     words: &'a [UnsafeCell<u64>],
 }
 
-impl<N> Held<'_, N> {
+impl<N> TaskEntry<'_, N> {
     #[inline]
     pub fn notes(&mut self) -> &mut Vec<N> {
         self.notes
@@ -61,7 +61,7 @@ impl<N> Held<'_, N> {
     }
 }
 
-impl<N> Drop for Held<'_, N> {
+impl<N> Drop for TaskEntry<'_, N> {
     #[inline]
     fn drop(&mut self) {
         let empty = self.notes.is_empty() && self.words().iter().all(|word| word.get() == 0);
@@ -73,14 +73,14 @@ impl<N> Drop for Held<'_, N> {
 impl<N> Tier<N> {
     /// Holds the entry at `index` for `task`, if its key is the one `expected`.
     #[inline]
-    fn hold(&self, index: usize, expected: u64, task: u64, words: usize) -> Option<Held<'_, N>> {
+    fn hold(&self, index: usize, expected: u64, task: u64, words: usize) -> Option<TaskEntry<'_, N>> {
         let key = &self.keys[index];
         if key.load(Relaxed) != expected || key.compare_exchange(expected, HELD, Acquire, Relaxed).is_err() {
             return None;
         }
         // SAFETY: the swap has made the entry ours.
         let notes = unsafe { &mut *self.notes[index].get() };
-        Some(Held {
+        Some(TaskEntry {
             task,
             is_new: expected == FREE,
             key,
@@ -90,7 +90,7 @@ impl<N> Tier<N> {
     }
 
     #[inline]
-    fn search(&self, expected: u64, task: u64, words: usize) -> Option<Held<'_, N>> {
+    fn search(&self, expected: u64, task: u64, words: usize) -> Option<TaskEntry<'_, N>> {
         let start = (scatter(task) >> 36) as usize;
         (0..WINDOW).find_map(|step| self.hold((start + step) & (self.keys.len() - 1), expected, task, words))
     }
@@ -108,7 +108,7 @@ impl<N> Tasks<N> {
 
     /// Holds a task's entry. `None` if it has none and is not to have one, or there is no room.
     #[inline]
-    pub fn hold(&self, task: u64, create: bool) -> Option<Held<'_, N>> {
+    pub fn hold(&self, task: u64, create: bool) -> Option<TaskEntry<'_, N>> {
         // These numbers would match an entry that is another thread's, or nobody's.
         if task == FREE || task == HELD {
             return None;
@@ -130,7 +130,7 @@ impl<N> Tasks<N> {
     fn make_tier(&self, rank: usize) -> Option<Tier<N>> {
         let entry = size_of::<u64>() * (1 + self.words) + size_of::<Vec<N>>();
         let count = (FIRST_TIER << (2 * rank)).min(1 << (self.budget.left() / 2 / entry).checked_ilog2()?);
-        (crate::os::has_memory(2 * count * entry) && self.budget.take(count * entry)).then(|| Tier {
+        (crate::sys::has_memory(2 * count * entry) && self.budget.take(count * entry)).then(|| Tier {
             keys: (0..count).map(|_| AtomicU64::new(FREE)).collect(),
             notes: (0..count).map(|_| UnsafeCell::default()).collect(),
             words: (0..count * self.words).map(|_| UnsafeCell::new(0)).collect(),
@@ -139,13 +139,13 @@ impl<N> Tasks<N> {
 
     /// Adds to a held entry's list; false if there is no room.
     #[inline]
-    pub fn push(&self, held: &mut Held<N>, note: N) -> bool {
+    pub fn push(&self, held: &mut TaskEntry<N>, note: N) -> bool {
         self.budget.reserve(held.notes, 1).then(|| held.notes.push(note)).is_some()
     }
 
     /// Whether a held entry is beyond the first tier, so that it is worth looking for tasks that have ended.
     #[inline]
-    pub(crate) fn is_crowded(&self, held: &Held<N>) -> bool {
+    pub(crate) fn is_crowded(&self, held: &TaskEntry<N>) -> bool {
         self.made()
             .next()
             .is_some_and(|first| !first.keys.as_ptr_range().contains(&std::ptr::from_ref(held.key)))

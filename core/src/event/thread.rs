@@ -1,16 +1,16 @@
 //! A record for each thread that fires probes, and the grace period.
 
 use super::barrier;
-use super::firing::Scratch;
+use super::context::Scratch;
 use super::lane::Lane;
+use super::meter::Meter;
 use super::protocol::{self, Mark};
 use super::route::Routes;
-use super::view::{Recent, View};
-use crate::board::MOST_TRACERS;
-use crate::os;
-use crate::os::stack::{Bounds, Spare};
-use crate::probe::ProbeId;
-use crate::tracer::overhead::Meter;
+use super::route_cache::{CachedRoute, RouteCache};
+use crate::event::route::MAX_TRACERS;
+use crate::model::probe::ProbeId;
+use crate::sys;
+use crate::sys::stack::{Bounds, SpareStack};
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::ptr;
@@ -29,7 +29,7 @@ static FIRST: OnceLock<&'static Thread> = OnceLock::new();
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
-    static TENANCY: Tenancy = const { Tenancy };
+    static RELEASE_ON_EXIT: ReleaseOnExit = const { ReleaseOnExit };
 }
 
 #[repr(align(128))]
@@ -39,12 +39,12 @@ pub struct Thread {
     id: AtomicU32,
     pub stack: Cell<Bounds>,
     /// For events that fire on a stack other than the thread's own. It is taken out while it is in use.
-    pub spare_stack: Cell<Option<Spare>>,
-    view: UnsafeCell<View>,
+    pub spare_stack: Cell<Option<SpareStack>>,
+    route_cache: UnsafeCell<RouteCache>,
     /// By the tracers' slots. The thread makes a lane; the tracer's keeper takes it away.
-    pub lanes: [AtomicPtr<Lane>; MOST_TRACERS],
+    pub lanes: [AtomicPtr<Lane>; MAX_TRACERS],
     /// By the same slots: how many more events each tracer [skips](super::skips).
-    pub skips: [Cell<u64>; MOST_TRACERS],
+    pub skips: [Cell<u64>; MAX_TRACERS],
     pub scratch: UnsafeCell<Scratch>,
     pub meter: Meter,
     taken: AtomicBool,
@@ -54,12 +54,12 @@ pub struct Thread {
 // SAFETY: the cells are used only by the thread that has `taken` the record.
 unsafe impl Sync for Thread {}
 
-struct Tenancy;
+struct ReleaseOnExit;
 
-impl Drop for Tenancy {
+impl Drop for ReleaseOnExit {
     fn drop(&mut self) {
         if let Some(thread) = CURRENT.take() {
-            // Release: the next tenant sees the lanes as this one left them.
+            // Release: the next thread sees the lanes as this one left them.
             thread.taken.store(false, Release);
         }
     }
@@ -94,7 +94,7 @@ impl Thread {
     /// This thread's record; `None` in the child of a `fork`.
     #[inline]
     pub fn current() -> Option<&'static Self> {
-        CURRENT.get().or_else(Self::move_in)
+        CURRENT.get().or_else(Self::claim_record)
     }
 
     /// The same, but `None` too if it has yet to fire a probe.
@@ -104,16 +104,16 @@ impl Thread {
     }
 
     #[cold]
-    fn move_in() -> Option<&'static Self> {
-        if os::is_forked() {
+    fn claim_record() -> Option<&'static Self> {
+        if sys::is_forked() {
             return None;
         }
         let vacant =
             all().find(|thread| thread.taken.compare_exchange(false, true, Acquire, Relaxed).is_ok());
         let thread = vacant.unwrap_or_else(Self::append);
-        thread.occupy(os::thread_id());
+        thread.occupy(sys::thread_id());
         // This fails only in a thread that is ending, which then keeps the record for good.
-        let _ = TENANCY.try_with(|_| {});
+        let _ = RELEASE_ON_EXIT.try_with(|_| {});
         // A keeper that has not seen this record has made its change visible to us.
         fence(SeqCst);
         if barrier::is_refused() {
@@ -139,7 +139,7 @@ impl Thread {
             (&raw mut (*record).id).write(AtomicU32::new(0));
             (&raw mut (*record).stack).write(Cell::default());
             (&raw mut (*record).spare_stack).write(Cell::new(None));
-            View::write_latest(UnsafeCell::raw_get(&raw const (*record).view));
+            RouteCache::write_latest(UnsafeCell::raw_get(&raw const (*record).route_cache));
             (&raw mut (*record).scratch).write(UnsafeCell::default());
             (&raw mut (*record).meter).write(Meter::new());
             (&raw mut (*record).taken).write(AtomicBool::new(true));
@@ -169,43 +169,46 @@ impl Thread {
 
     /// Begins an event. `None` if the thread is already in one.
     #[inline]
-    pub fn enter(&self) -> Option<Passage<'_>> {
-        Some(Passage { thread: self, end: self.mark.enter()? })
+    pub fn enter(&self) -> Option<EventGuard<'_>> {
+        Some(EventGuard { thread: self, end: self.mark.enter()? })
     }
 }
 
 /// A thread's stay in one event. Whatever it finds through the routes lives until this is dropped.
-pub struct Passage<'a> {
+pub struct EventGuard<'a> {
     pub thread: &'a Thread,
     end: u64,
 }
 
-impl Passage<'_> {
+impl EventGuard<'_> {
     #[inline(always)]
-    fn view(&mut self) -> &mut View {
-        // SAFETY: only the record's thread has a passage, and only one at a time.
-        unsafe { &mut *self.thread.view.get() }
+    fn route_cache(&mut self) -> &mut RouteCache {
+        // SAFETY: only the record's thread has a guard, and only one at a time.
+        unsafe { &mut *self.thread.route_cache.get() }
     }
 
     pub fn routes(&mut self) -> &Routes {
-        self.view().routes()
+        self.route_cache().routes()
     }
 
-    /// The probe's stops, if it has fired lately. They last until the passage is next used, or ends.
+    /// The probe's subscriptions, if it has fired lately. They last until the guard is next used, or ends.
     #[inline(always)]
-    pub fn recent(&mut self, probe: ProbeId) -> Option<*const Recent> {
-        self.view().recent(probe).map(ptr::from_ref)
+    pub fn cached_route(&mut self, probe: ProbeId) -> Option<*const CachedRoute> {
+        self.route_cache().cached_route(probe).map(ptr::from_ref)
     }
 
     #[inline(always)]
-    pub fn route(&mut self, probe: ProbeId) -> &Recent {
+    pub fn route(&mut self, probe: ProbeId) -> &CachedRoute {
         let thread = self.thread;
-        // SAFETY: this is the passage.
-        unsafe { self.recent(probe).map_or_else(|| self.view().look_up(thread, probe), |recent| &*recent) }
+        // SAFETY: this is the guard.
+        unsafe {
+            self.cached_route(probe)
+                .map_or_else(|| self.route_cache().look_up(thread, probe), |cached| &*cached)
+        }
     }
 }
 
-impl Drop for Passage<'_> {
+impl Drop for EventGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.thread.mark.leave(self.end);
@@ -228,7 +231,7 @@ impl Stuck {
     /// Waits until every thread has left the event that it was in, or is known to be stuck.
     pub fn await_grace(&mut self) {
         let wait = |gone: &dyn Fn() -> bool| {
-            let pause = |micros| gone() || (os::sleep(Duration::from_micros(micros)), false).1;
+            let pause = |micros| gone() || (sys::sleep(Duration::from_micros(micros)), false).1;
             (0..1000).any(|_| gone()) || (0..10).any(|_| pause(50)) || (0..PATIENCE).any(|_| pause(1000))
         };
         self.0.await_grace(|| all().map(|thread| &thread.mark), wait);
@@ -238,9 +241,9 @@ impl Stuck {
 /// A spare record, which never leaves the thread that made it. To replay, that thread takes each recorded
 /// thread's in its turn.
 #[derive(Clone, Copy)]
-pub struct Seat(pub(crate) &'static Thread, PhantomData<*const ()>);
+pub struct ReplayThread(pub(crate) &'static Thread, PhantomData<*const ()>);
 
-impl Seat {
+impl ReplayThread {
     /// It is never freed.
     pub fn make() -> Self {
         Self(Thread::append(), PhantomData)

@@ -1,7 +1,8 @@
 //! Reading any value: the core reads plain ones, and asks the host about live ones.
 
-use crate::host::Values;
-use crate::text::{Bounded, write_escaped};
+use super::stacks;
+use crate::event::source::Values;
+use crate::model::text::{Bounded, write_escaped};
 use std::fmt::Write;
 use tracetap_abi::{Kind, Value};
 
@@ -13,7 +14,11 @@ pub fn is_live(value: Value) -> bool {
 /// The contents of a text, bytes, symbol or string-like list.
 #[inline]
 pub fn text<'a>(host: &'a impl Values, value: Value<'a>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    if is_live(value) { host.text(value, buffer) } else { value.as_plain_bytes() }
+    match value {
+        _ if !is_live(value) => value.as_plain_bytes(),
+        _ if stacks::owns(value) => stacks::text(host, value, buffer),
+        _ => host.text(value, buffer),
+    }
 }
 
 /// The value as UTF-8 that is safe on a terminal, cut to fit the buffer.
@@ -22,6 +27,7 @@ pub fn format<'b>(host: &impl Values, value: Value, buffer: &'b mut [u8]) -> &'b
     let bits = value.raw().bits;
     // An error only says that the text has been cut.
     let _ = match value.kind() {
+        _ if stacks::owns(value) => stacks::format(host, value, &mut out),
         _ if is_live(value) => host.format(value, &mut out),
         Kind::Bool => write!(out, "{}", bits != 0),
         Kind::Int => write!(out, "{}", bits as i64),

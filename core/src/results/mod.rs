@@ -1,77 +1,18 @@
-//! Results: what leaves a tracer in [`Batch`]es, and the client's half of a tracer, which merges the
-//! batches of any number of targets.
+//! The client's half of a tracer: it merges the [`Batch`]es of any number of targets, and calls the presenters.
 
-pub(crate) mod encode;
-pub(crate) mod export;
 mod presenter;
-pub mod record;
-pub mod row;
-pub mod summary;
-pub(crate) mod totals;
 
-use crate::Options;
-use crate::error::Result;
-use crate::options::Settings;
-use crate::text::printable;
-use crate::tracer::setup::Blueprint;
+use crate::model::batch::{Attached, Batch, MAX_WARNINGS};
+use crate::model::error::Result;
+use crate::model::options::{Options, Settings};
+use crate::model::record::{RecordKind, ShownEvent};
+use crate::model::row::{self, Row, TableInfo};
+use crate::model::summary::{Ending, Loss, Stopped, Summary, Tally};
+use crate::model::text::printable;
+use crate::model::totals::Totals;
+use crate::tracer::setup::TracerSetup;
 use presenter::Presenter;
-use record::{RecordKind, Records, ShownEvent};
-use row::{Row, TableInfo};
-use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
-use summary::{Ending, Loss, Stopped, Summary, Tally};
-use totals::Totals;
-
-/// Past this many different warnings, a tracer's are no longer shown.
-pub(crate) const MOST_WARNINGS: usize = 100;
-
-/// What a target says of a tracer that it has attached.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Attached {
-    pub node: String,
-    pub start_time: u64,
-    pub start_wall_time: u64,
-    /// How many probes it has, so far.
-    pub probes: u64,
-    /// Its descriptions that are meant for targets in other languages.
-    pub foreign: Vec<String>,
-    pub tables: Vec<TableInfo>,
-    /// How the host has armed it, a line for each thing to say.
-    pub plan: Vec<String>,
-}
-
-/// What has happened in a tracer since its last batch.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Batch {
-    pub(crate) tally: Tally,
-    pub(crate) totals: Totals,
-    pub(crate) records: Records,
-    pub(crate) warnings: Vec<String>,
-    /// The text and the name of some tasks.
-    pub(crate) names: Vec<(String, String)>,
-    /// Present in the last batch.
-    pub(crate) ending: Option<Ending>,
-}
-
-impl Batch {
-    pub fn is_last(&self) -> bool {
-        self.ending.is_some()
-    }
-
-    /// In the last batch, why the tracer stopped.
-    pub fn stopped(&self) -> Option<&Stopped> {
-        self.ending.as_ref().map(|ending| &ending.stopped)
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.tally == Tally::default()
-            && self.totals.is_empty()
-            && self.records.0.is_empty()
-            && self.warnings.is_empty()
-            && self.names.is_empty()
-            && !self.is_last()
-    }
-}
 
 /// Something for the user to see.
 #[derive(Debug)]
@@ -108,12 +49,12 @@ impl Results {
     /// Checks all that can be checked of a pipeline without a target, and creates its presenters.
     /// The merged rows may take `shares` times what a target's may.
     pub fn new(pipeline: &str, options: &Options, json: bool, shares: usize) -> Result<Self> {
-        let mut blueprint = Blueprint::read(pipeline, options)?;
-        let presenters = Presenter::create_all(&mut blueprint)?;
+        let mut tracer_setup = TracerSetup::read(pipeline, options)?;
+        let presenters = Presenter::create_all(&mut tracer_setup)?;
         Ok(Self {
-            table_limit: blueprint.settings.aggsize / 2 * shares,
-            settings: blueprint.settings,
-            backends: blueprint.pipeline.stages.into_iter().map(|stage| stage.backend).collect(),
+            table_limit: tracer_setup.settings.aggsize / 2 * shares,
+            settings: tracer_setup.settings,
+            backends: tracer_setup.pipeline.stages.into_iter().map(|stage| stage.backend).collect(),
             presenters,
             targets: Vec::new(),
             totals: Totals::default(),
@@ -162,10 +103,10 @@ impl Results {
 
     fn warn(&mut self, warning: &str, out: &mut Vec<Output>) {
         let warning = String::from(printable(warning, &['\n']));
-        if self.warned.len() < MOST_WARNINGS && !self.warned.contains(&warning) {
+        if self.warned.len() < MAX_WARNINGS && !self.warned.contains(&warning) {
             self.warned.push(warning.clone());
             out.push(Output::Warning(warning));
-            if self.warned.len() == MOST_WARNINGS {
+            if self.warned.len() == MAX_WARNINGS {
                 out.push(Output::Warning("further warnings are not shown".into()));
             }
         }
@@ -249,7 +190,9 @@ impl Results {
 
     pub fn summary(&self) -> Summary {
         let mut summary = Summary::new(&self.tally, self.ending.clone());
-        summary.unmatched.retain(|wish| self.targets.iter().any(|target| !target.foreign.contains(wish)));
+        summary
+            .unmatched
+            .retain(|selector| self.targets.iter().any(|target| !target.foreign.contains(selector)));
         summary
     }
 }

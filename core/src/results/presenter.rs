@@ -3,15 +3,15 @@
 #![allow(unsafe_code, reason = "the boundary with backends")]
 
 use super::Output;
-use super::row::{Cell, Datum, TableInfo};
-use super::totals::Totals;
-use crate::error::Result;
-use crate::text::printable;
-use crate::tracer::setup::Blueprint;
-use crate::watch::{in_backend, note_progress};
+use crate::backend::monitor::{in_backend, note_progress};
+use crate::backend::rows::show_row;
+use crate::model::error::Result;
+use crate::model::row::TableInfo;
+use crate::model::text::printable;
+use crate::model::totals::Totals;
+use crate::tracer::setup::TracerSetup;
 use std::ffi::c_void;
-use tracetap_abi::Value;
-use tracetap_abi::raw::{self, tt_bytes, tt_presenter, tt_row, tt_row_fate, tt_status, tt_view, tt_wide};
+use tracetap_abi::raw::{self, tt_bytes, tt_presenter, tt_row, tt_row_fate, tt_status, tt_view};
 
 pub struct Presenter {
     pub stage: u8,
@@ -33,7 +33,7 @@ pub struct View<'a> {
 
 /// `raw` comes first, so a presenter's pointer to that is a pointer to this.
 #[repr(C)]
-struct Lent<'a> {
+struct ViewContext<'a> {
     raw: tt_view,
     view: View<'a>,
     stage: u8,
@@ -41,11 +41,11 @@ struct Lent<'a> {
 }
 
 impl Presenter {
-    pub fn create_all(blueprint: &mut Blueprint) -> Result<Vec<Self>> {
+    pub fn create_all(tracer_setup: &mut TracerSetup) -> Result<Vec<Self>> {
         let mut all = Vec::new();
-        for (stage, backend) in blueprint.backends.clone().into_iter().enumerate() {
+        for (stage, backend) in tracer_setup.backends.clone().into_iter().enumerate() {
             if let Some(table) = backend.presenter {
-                let instance = blueprint.create(stage, Some(table.create))?.instance;
+                let instance = tracer_setup.create(stage, Some(table.create))?.instance;
                 all.push(Self { stage: stage as u8, name: &backend.name, table, instance });
             }
         }
@@ -62,7 +62,8 @@ impl Presenter {
             warn,
             fail,
         };
-        let mut lent = Lent { raw, view, stage: self.stage, failure: "it failed, and gave no reason".into() };
+        let mut lent =
+            ViewContext { raw, view, stage: self.stage, failure: "it failed, and gave no reason".into() };
         match in_backend(self.name, "presenter", || callback((&raw mut lent).cast())) {
             raw::TT_OK => Ok(()),
             _ => Err(format!("{}: {}", self.name, lent.failure).into()),
@@ -94,7 +95,7 @@ macro_rules! takes_text {
     ($name:ident, |$lent:ident, $text:ident| $body:expr) => {
         unsafe extern "C" fn $name(view: *mut tt_view, text: tt_bytes) {
             // SAFETY: a presenter passes back the view that it was lent, and lends the text.
-            let ($lent, text) = unsafe { (&mut *view.cast::<Lent>(), text.get().unwrap_or_default()) };
+            let ($lent, text) = unsafe { (&mut *view.cast::<ViewContext>(), text.get().unwrap_or_default()) };
             note_progress();
             let $text = String::from_utf8_lossy(text).into_owned();
             $body
@@ -113,46 +114,10 @@ unsafe extern "C" fn rows(
     context: *mut c_void,
 ) {
     // SAFETY: a presenter passes back the view that it was lent.
-    let Lent { view, stage, .. } = unsafe { &mut *view.cast::<Lent>() };
+    let ViewContext { view, stage, .. } = unsafe { &mut *view.cast::<ViewContext>() };
     let mut own = (0..).zip(view.tables).filter(|(_, info)| info.stage == *stage);
     let Some((table, _)) = own.nth(table as usize) else { return };
     // SAFETY: the visitor and its context belong together, and the row outlives the call.
     view.totals
         .retain(table, |key, bucket, cell| show_row(key, bucket, cell, |row| unsafe { visit(context, row) }));
-}
-
-/// Lends a backend a row, and says whether it is to be kept.
-pub fn show_row(
-    key: &[Datum],
-    bucket: i64,
-    cell: &mut Cell,
-    visit: impl FnOnce(&tt_row) -> tt_row_fate,
-) -> bool {
-    let keys: Vec<_> = key.iter().map(|datum| lend(datum).raw()).collect();
-    let wide = |number: u128| tt_wide { low: number as u64, high: (number >> 64) as u64 };
-    let fate = visit(&tt_row {
-        size: size_of::<tt_row>() as u32,
-        key_count: keys.len() as u32,
-        keys: keys.as_ptr(),
-        bucket,
-        count: cell.count,
-        value: wide(cell.value as u128),
-        squares: wide(cell.squares),
-        estimate: cell.count as f64 + cell.unseen,
-    });
-    if fate == raw::TT_ROW_CLEARED {
-        *cell = Cell::default();
-    }
-    fate != raw::TT_ROW_REMOVED
-}
-
-fn lend(datum: &Datum) -> Value<'_> {
-    match *datum {
-        Datum::Null => Value::NONE,
-        Datum::Bool(truth) => truth.into(),
-        Datum::Int(number) if number < 0 => (number as i64).into(),
-        Datum::Int(number) => (number as u64).into(),
-        Datum::Float(number) => number.into(),
-        Datum::Text(ref text) => Value::text(text),
-    }
 }

@@ -3,12 +3,13 @@
 
 #![allow(unsafe_code, reason = "it reads the threads' buffers")]
 
-use super::live::Live;
+use crate::backend::stage::BackendCall;
 use crate::event::lane::Lane;
-use crate::event::route::Step;
+use crate::event::route::ROUTES;
+use crate::event::state::TracerState;
 use crate::event::thread;
-use crate::probe::{Probe, ProbeId};
-use crate::{board, host};
+use crate::model::probe::{Probe, ProbeId};
+use crate::tracer::host;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -17,8 +18,8 @@ use std::sync::Arc;
 pub struct Counted(HashMap<(Option<usize>, ProbeId), u64>);
 
 impl Counted {
-    /// Each of the tracer's probes whose total has grown, its steps, and by how much. Only its keeper asks.
-    pub fn growth(&mut self, tracer: &Live) -> Vec<(&'static Probe, Arc<[Step]>, u64)> {
+    /// Each of the tracer's probes whose total has grown, its calls, and by how much. Only its keeper asks.
+    pub fn growth(&mut self, tracer: &TracerState) -> Vec<(&'static Probe, Arc<[BackendCall]>, u64)> {
         let mut totals: Vec<_> =
             host::current().counts(tracer).into_iter().map(|total| (None, total)).collect();
         for (index, thread) in thread::all().enumerate() {
@@ -27,11 +28,14 @@ impl Counted {
                 totals.extend(lane.counts.totals().map(|total| (Some(index), total)));
             }
         }
-        let routes = board::ROUTES.load();
+        let routes = ROUTES.load();
         let grown = |(counter, (probe, total)): (_, (&'static Probe, u64))| {
             let times = total.saturating_sub(self.0.insert((counter, probe.id()), total).unwrap_or(0));
-            let stop = routes.stop(probe.id(), tracer).filter(|stop| stop.demand.only_counts)?;
-            (times > 0 && !tracer.has_failed(&tracer.stages[0])).then(|| (probe, stop.steps.clone(), times))
+            let subscription = routes
+                .subscription(probe.id(), tracer)
+                .filter(|subscription| subscription.demand.only_counts)?;
+            (times > 0 && !tracer.has_failed(&tracer.stages[0]))
+                .then(|| (probe, subscription.calls.clone(), times))
         };
         totals.into_iter().filter_map(grown).collect()
     }

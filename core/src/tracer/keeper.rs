@@ -6,28 +6,29 @@
 pub(super) mod replay;
 
 use super::Client;
+use super::core_probes::{self, BEGIN, END, KEEPER_TASK, KeeperEvent};
 use super::counted::Counted;
-use super::live::Live;
 use super::names::Names;
-use super::offer::OwnRoute;
-use super::own_probes::{self, BEGIN, END, KEEPER_TASK, OwnEvent, UPKEEP};
-use super::setup::Blueprint;
-use super::stage::Stage;
-use crate::error::Result;
-use crate::event::aggregate::Shortcuts;
+use super::setup::TracerSetup;
+use super::subscribe::KeeperRoute;
+use crate::backend::stage::{BackendCall, Stage};
+use crate::event::aggregate::RowCache;
 use crate::event::barrier::barrier_everywhere;
+use crate::event::context::EventContext;
 use crate::event::dispatch;
-use crate::event::firing::Firing;
 use crate::event::lane::{Half, Lane};
-use crate::event::route::Step;
+use crate::event::route::GENERATION;
+use crate::event::services::UPKEEP;
+use crate::event::state::TracerState;
 use crate::event::thread::{self as threads, Stuck, Thread};
-use crate::os::lock;
-use crate::probe::Probe;
-use crate::results::Batch;
-use crate::results::record::{self, RecordKind};
-use crate::results::summary::{Ending, Loss, Stopped, Tally};
-use crate::results::totals::Totals;
-use crate::{board, host};
+use crate::model::batch::Batch;
+use crate::model::error::Result;
+use crate::model::probe::Probe;
+use crate::model::record::{self, RecordKind};
+use crate::model::summary::{Ending, Loss, Stopped, Tally};
+use crate::model::totals::Totals;
+use crate::sys::lock;
+use crate::tracer::{host, registry};
 use crossbeam_channel::{Receiver, Sender};
 use std::collections::HashSet;
 use std::ffi::c_void;
@@ -48,7 +49,7 @@ const SWEEP_REST_A_TASK: Duration = Duration::from_micros(2);
 const MANY_ENDED: usize = 32;
 
 /// The sender is dropped when the order has been carried out.
-pub enum Order {
+pub enum KeeperCommand {
     Start(Box<dyn Client>, Sender<()>),
     Flush(#[expect(dead_code, reason = "it is only to be dropped")] Sender<()>),
 }
@@ -56,7 +57,7 @@ pub enum Order {
 /// What the keeper shares with its [supervisor](super::supervisor).
 #[derive(Default)]
 pub struct Shared {
-    pub live: OnceLock<Arc<Live>>,
+    pub live: OnceLock<Arc<TracerState>>,
     /// The keeper holds it only while it is in none of the pipeline's stages.
     pub outbox: Mutex<Outbox>,
 }
@@ -86,15 +87,15 @@ impl Outbox {
     }
 }
 
-pub fn live_and_die(
-    blueprint: Blueprint,
-    created: &Sender<Result<Arc<Live>>>,
-    orders: &Receiver<Order>,
+pub fn run(
+    tracer_setup: TracerSetup,
+    created: &Sender<Result<Arc<TracerState>>>,
+    orders: &Receiver<KeeperCommand>,
     shared: &Arc<Shared>,
 ) {
-    let duration = blueprint.options.duration;
-    let live = Live::create(blueprint).map(Arc::new);
-    let routes = live.as_ref().map(|live| live.own_routes()).unwrap_or_default();
+    let duration = tracer_setup.options.duration;
+    let live = TracerState::create(tracer_setup).map(Arc::new);
+    let routes = live.as_ref().map(|live| live.keeper_routes()).unwrap_or_default();
     let thread = Thread::current();
     if let Ok(live) = &live {
         // Before anything is armed, since the first takes some 20 ms.
@@ -104,7 +105,7 @@ pub fn live_and_die(
     let _ = created.try_send(live.clone());
     let (Ok(live), Some(thread)) = (live, thread) else { return };
     let mut keeper = Keeper::new(&live, thread, routes, shared.clone());
-    if let Ok(Order::Start(client, done)) = orders.recv() {
+    if let Ok(KeeperCommand::Start(client, done)) = orders.recv() {
         keeper.outbox().client = Some(client);
         keeper.begin();
         drop(done);
@@ -115,9 +116,9 @@ pub fn live_and_die(
 }
 
 struct Keeper<'a> {
-    live: &'a Live,
+    live: &'a TracerState,
     thread: &'static Thread,
-    routes: Vec<OwnRoute>,
+    routes: Vec<KeeperRoute>,
     shared: Arc<Shared>,
     stuck: Stuck,
     /// The tasks that the last sweep found to have ended.
@@ -129,7 +130,12 @@ struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    fn new(live: &'a Live, thread: &'static Thread, routes: Vec<OwnRoute>, shared: Arc<Shared>) -> Self {
+    fn new(
+        live: &'a TracerState,
+        thread: &'static Thread,
+        routes: Vec<KeeperRoute>,
+        shared: Arc<Shared>,
+    ) -> Self {
         let (stuck, ended, counted, names) = Default::default();
         Self { live, thread, routes, shared, stuck, ended, counted, names, time: None }
     }
@@ -146,13 +152,13 @@ impl<'a> Keeper<'a> {
         self.read();
         self.counted.growth(self.live);
         self.live.gate.open();
-        board::EDITION.advance();
+        GENERATION.advance();
     }
 
-    /// Takes the tracer, whose gate is closed, off the board, and frees its lanes.
-    fn retire(&mut self, live: &Arc<Live>) {
+    /// Takes the tracer, whose gate is closed, off the registry, and frees its lanes.
+    fn retire(&mut self, live: &Arc<TracerState>) {
         live.announce_results();
-        board::strike(live);
+        registry::unregister(live);
         host::current().rearm();
         let _ = host::current().settle();
         self.stuck.await_grace();
@@ -168,10 +174,10 @@ impl<'a> Keeper<'a> {
     /// The place of each tick's route, and its period.
     fn periods(&self) -> impl Iterator<Item = (usize, Duration)> {
         let routes = self.routes.iter().enumerate();
-        routes.filter_map(|(index, route)| Some((index, own_probes::period(route.probe.shape.name)?)))
+        routes.filter_map(|(index, route)| Some((index, core_probes::period(route.probe.shape.name)?)))
     }
 
-    fn serve(&mut self, orders: &Receiver<Order>, duration: Option<Duration>) {
+    fn serve(&mut self, orders: &Receiver<KeeperCommand>, duration: Option<Duration>) {
         let start = Instant::now();
         let deadline = duration.and_then(|duration| start.checked_add(duration));
         let mut ticks: Vec<_> =
@@ -228,7 +234,7 @@ impl<'a> Keeper<'a> {
         let of_filter = self.live.filter.iter().flat_map(|filter| filter.warnings());
         let warnings: Vec<_> = of_filter.chain(host::current().losses(self.live)).collect();
         self.outbox().batch.warnings.extend(warnings);
-        board::dismiss(self.live);
+        registry::unsubscribe(self.live);
         host::current().rearm();
         self.read();
         self.outbox().deliver();
@@ -258,21 +264,21 @@ impl<'a> Keeper<'a> {
         side: usize,
         probe: &'static Probe,
         task: Option<u64>,
-        work: impl FnOnce(&mut Firing<OwnEvent>),
+        work: impl FnOnce(&mut EventContext<KeeperEvent>),
     ) {
-        let source = OwnEvent::new(task, self.thread.id(), self.time);
+        let source = KeeperEvent::new(task, self.thread.id(), self.time);
         // SAFETY: this is the keeper, on its own record.
         if let Some(half) = unsafe { Lane::half(self.thread, self.live.slot.0, self.live, side) } {
             // SAFETY: as above, and only the keeper reads this half.
-            let mut firing = unsafe {
-                let mut firing = Firing::new(self.thread, probe, &source);
-                firing.turn_to(self.live, half);
-                firing
+            let mut context = unsafe {
+                let mut context = EventContext::new(self.thread, probe, &source);
+                context.set_tracer(self.live, half);
+                context
             };
-            work(&mut firing);
+            work(&mut context);
             if source.was_given_a_handle() {
                 self.live
-                    .fail(firing.stage.into(), "it used a value after its event; copy what is to be kept");
+                    .fail(context.stage.into(), "it used a value after its event; copy what is to be kept");
             }
         }
     }
@@ -281,31 +287,32 @@ impl<'a> Keeper<'a> {
         self.routes.iter().filter(|route| route.probe.id() == probe.id()).for_each(|route| self.fire(route));
     }
 
-    fn fire(&self, route: &OwnRoute) {
-        let sound = route
-            .steps
-            .iter()
-            .take_while(|step| !self.live.has_failed(&self.live.stages[usize::from(step.stage)]));
-        self.with_event(self.live.gate.side(), route.probe, None, |firing| {
-            firing.tally().offered += u64::from(route.counted);
-            self.run(firing, &route.steps[..sound.count()]);
+    fn fire(&self, route: &KeeperRoute) {
+        let sound = route.calls.iter().take_while(|backend_call| {
+            !self.live.has_failed(&self.live.stages[usize::from(backend_call.stage)])
+        });
+        self.with_event(self.live.gate.side(), route.probe, None, |context| {
+            context.tally().offered += u64::from(route.counted);
+            self.run(context, &route.calls[..sound.count()]);
         });
     }
 
-    /// Takes one of the keeper's own events through some steps, of which each can be named if it gets stuck.
-    fn run(&self, firing: &mut Firing<OwnEvent>, steps: &[Step]) {
-        let stage = |step: &Step| &self.live.stages[usize::from(step.stage)];
-        steps.iter().all(|step| stage(step).call("trace", || dispatch::take_step(firing, step)));
+    /// Takes one of the keeper's own events through some calls, of which each can be named if it gets stuck.
+    fn run(&self, context: &mut EventContext<KeeperEvent>, calls: &[BackendCall]) {
+        let stage = |backend_call: &BackendCall| &self.live.stages[usize::from(backend_call.stage)];
+        calls.iter().all(|backend_call| {
+            stage(backend_call).call("trace", || dispatch::call_stage(context, backend_call))
+        });
     }
 
-    /// Offers, as one event for each probe, those that the host has counted without firing them.
+    /// Offers, as one event for each probe, those that the host has counted without context them.
     fn take_counts(&mut self) {
-        for (probe, steps, times) in self.counted.growth(self.live) {
+        for (probe, calls, times) in self.counted.growth(self.live) {
             self.live.is_given_counts.store(true, Relaxed);
-            self.with_event(self.live.gate.side(), probe, None, |firing| {
-                firing.raw.times = times;
-                firing.tally().offered += times;
-                self.run(firing, &steps);
+            self.with_event(self.live.gate.side(), probe, None, |context| {
+                context.raw.times = times;
+                context.tally().offered += times;
+                self.run(context, &calls);
             });
         }
     }
@@ -337,10 +344,10 @@ impl<'a> Keeper<'a> {
         callback: Option<impl FnOnce(*const tt_event) -> tt_status>,
     ) {
         let Some(callback) = callback.filter(|_| !self.live.has_failed(stage)) else { return };
-        self.with_event(side, &UPKEEP[0], task, |firing| {
-            firing.stage = stage.index;
-            let status = stage.call(function, || callback(ptr::from_mut(firing).cast()));
-            dispatch::settle(firing, &stage.step(), status);
+        self.with_event(side, &UPKEEP[0], task, |context| {
+            context.stage = stage.index;
+            let status = stage.call(function, || callback(ptr::from_mut(context).cast()));
+            dispatch::check_status(context, &stage.backend_call(), status);
         });
     }
 
@@ -413,7 +420,7 @@ impl<'a> Keeper<'a> {
     fn take_rows(&self, half: &mut Half, batch: &mut Batch, tally: &mut Tally) {
         let limit = self.live.settings.aggsize / 2;
         let mut export = self.live.export.as_ref().map(|export| lock(&export.totals));
-        half.shortcuts = Shortcuts::NONE;
+        half.row_cache = RowCache::NONE;
         for ((number, table), rows) in (0..).zip(&self.live.tables).zip(&mut half.tables) {
             rows.drain(&self.live.table_budget, |label, bucket, cell| {
                 let add = |totals: &mut Totals| {

@@ -4,30 +4,32 @@
 //! another tracer could see. [`arm`] arms the probes of several tracers, and only then are their
 //! gates opened, so that each sees the same events and none sees the others being armed.
 
+pub(crate) mod core_probes;
 mod counted;
+pub(crate) mod create;
+mod export;
+pub mod host;
 mod keeper;
-pub(crate) mod live;
 mod names;
-mod offer;
 pub(crate) mod overhead;
-pub(crate) mod own_probes;
+pub(crate) mod registry;
 pub(crate) mod setup;
-mod stage;
-mod stream;
+mod subscribe;
 mod supervisor;
 
-pub use own_probes::period;
+pub use core_probes::period;
 
-use crate::error::Result;
-use crate::probe::Listing;
-use crate::results::summary::Stopped;
-use crate::results::{Attached, Batch};
-use crate::watch::watched;
-use crate::{Options, board, host, os};
+use crate::backend::monitor::watched;
+use crate::event::state::TracerState;
+use crate::model::batch::{Attached, Batch};
+use crate::model::error::Result;
+use crate::model::options::Options;
+use crate::model::probe::Listing;
+use crate::model::summary::Stopped;
+use crate::sys;
 use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
-use keeper::Order;
+use keeper::KeeperCommand;
 pub use keeper::replay::{Past, Replay};
-use live::Live;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -40,8 +42,8 @@ pub trait Client: Send + 'static {
 
 /// A tracer in this process. Dropping it detaches it.
 pub struct Handle {
-    live: Arc<Live>,
-    orders: Option<Sender<Order>>,
+    live: Arc<TracerState>,
+    orders: Option<Sender<KeeperCommand>>,
     supervisor: Option<JoinHandle<()>>,
     /// It is disconnected when the keeper has ended, or has been given up on.
     ended: Receiver<()>,
@@ -53,16 +55,16 @@ const LEAST_MEMORY: usize = 48 << 20;
 
 /// Creates the backends and finds the probes.
 pub fn prepare(pipeline: &str, options: &Options) -> Result<Handle> {
-    if os::is_forked() {
+    if sys::is_forked() {
         return Err("the child of a fork cannot be traced".into());
     }
-    if !os::has_memory(LEAST_MEMORY) {
+    if !sys::has_memory(LEAST_MEMORY) {
         return Err(format!("the program is within {} MB of its limit of memory", LEAST_MEMORY >> 20).into());
     }
-    let blueprint = setup::Blueprint::read(pipeline, options)?;
+    let tracer_setup = setup::TracerSetup::read(pipeline, options)?;
     let ((orders, inbox), (created, outcome), (running, ended)) = (unbounded(), bounded(1), bounded(0));
-    let supervisor = os::spawn("tracetap-guard", move || {
-        supervisor::supervise(blueprint, created, inbox);
+    let supervisor = sys::spawn("tracetap-guard", move || {
+        supervisor::supervise(tracer_setup, created, inbox);
         drop::<Sender<()>>(running);
     });
     let supervisor = supervisor.map_err(|error| format!("cannot start the tracer's thread: {error}"))?;
@@ -71,11 +73,11 @@ pub fn prepare(pipeline: &str, options: &Options) -> Result<Handle> {
 }
 
 /// Arms the tracers' probes. If one is refused, none is to be started, and this says which.
-pub fn arm(tracers: &[Handle]) -> std::result::Result<(), (usize, crate::Error)> {
+pub fn arm(tracers: &[Handle]) -> std::result::Result<(), (usize, crate::model::error::Error)> {
     for (index, tracer) in tracers.iter().enumerate() {
         overhead::calibrate(&tracer.live);
         let live = tracer.live.clone();
-        let has_routes = watched(move || board::enlist(&live)).map_err(|error| (index, error))?;
+        let has_routes = watched(move || registry::register(&live)).map_err(|error| (index, error))?;
         if let Some(Stopped::Failed(why)) = tracer.live.stopped() {
             return Err((index, why.into()));
         }
@@ -92,14 +94,14 @@ impl Handle {
     /// The probes that its descriptions match.
     pub fn list(&self) -> Vec<Listing> {
         self.live.descriptions().for_each(|description| host::current().discover_all(description));
-        board::probes()
+        registry::probes()
             .into_iter()
             .filter(|probe| self.live.lists(probe))
             .map(|probe| probe.listing())
             .collect()
     }
 
-    pub fn live(&self) -> &Arc<Live> {
+    pub fn live(&self) -> &Arc<TracerState> {
         &self.live
     }
 
@@ -108,9 +110,9 @@ impl Handle {
     }
 
     /// Gives the keeper an order, and waits until it has been carried out or the tracer has ended.
-    fn order(&self, order: impl FnOnce(Sender<()>) -> Order) {
+    fn order(&self, order: impl FnOnce(Sender<()>) -> KeeperCommand) {
         let (done, waiting) = bounded(0);
-        if !os::is_forked() && self.orders.as_ref().is_some_and(|orders| orders.send(order(done)).is_ok()) {
+        if !sys::is_forked() && self.orders.as_ref().is_some_and(|orders| orders.send(order(done)).is_ok()) {
             self.live.keeper.unpark();
             select! { recv(waiting) -> _ => {}, recv(self.ended) -> _ => {} }
         }
@@ -118,12 +120,12 @@ impl Handle {
 
     /// Fires `BEGIN` and opens the gate of an armed tracer.
     pub fn start(&self, client: impl Client) {
-        self.order(|done| Order::Start(Box::new(client), done));
+        self.order(|done| KeeperCommand::Start(Box::new(client), done));
     }
 
     /// Offers the client all that has happened until now.
     pub fn flush(&self) {
-        self.order(Order::Flush);
+        self.order(KeeperCommand::Flush);
     }
 
     /// Whether its keeper has ended, or has been given up on.
@@ -137,7 +139,7 @@ impl Handle {
 
     /// Asks it to stop, without waiting.
     pub fn stop(&self, why: Stopped) {
-        if self.live.stopped().is_none() && !os::is_forked() {
+        if self.live.stopped().is_none() && !sys::is_forked() {
             host::current().flush();
         }
         self.live.stop(why);
@@ -148,7 +150,7 @@ impl Handle {
         self.stop(Stopped::Detached);
         self.orders = None;
         match self.supervisor.take() {
-            Some(thread) if os::is_forked() => std::mem::forget((thread, self.live.clone())),
+            Some(thread) if sys::is_forked() => std::mem::forget((thread, self.live.clone())),
             Some(thread) => drop(thread.join()),
             None => {}
         }

@@ -4,17 +4,17 @@
 //! measured of its VM; and it notes which tracer it is in, which the watchdog looks at now and then.
 //! So a backend that is slow once in a million events is charged as truly as one that always is.
 
-use super::live::Live;
-use crate::board::{self, MOST_TRACERS};
-use crate::event::counts::count;
+use crate::event::meter::MEASURERS;
+use crate::event::route::ROUTES;
+use crate::event::state::TracerState;
 use crate::event::thread::{self as threads, Thread};
-use crate::fork::PerProcess;
-use crate::host;
-use crate::os::{self, lock};
-use crate::results::summary::Stopped;
+use crate::model::summary::Stopped;
+use crate::sys::{self, PerProcess, lock};
+use crate::tracer::{host, registry};
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -25,8 +25,6 @@ const SPANS: usize = 4;
 const LOOK: Duration = Duration::from_millis(3);
 const IDLE_LOOK: Duration = Duration::from_millis(50);
 
-/// How many spans are being measured.
-static MEASURERS: AtomicU64 = AtomicU64::new(0);
 static HAS_WATCHDOG: PerProcess<Mutex<bool>> = PerProcess::new();
 
 /// The nanoseconds that a VM spends on one event, before and after the core has it.
@@ -35,57 +33,6 @@ pub struct EventCost {
     pub fired: f64,
     /// One that never fires, being sampled out, filtered, or of no probe that is wanted.
     pub discarded: f64,
-}
-
-/// One thread's counts. Only that thread writes them, so none needs an atomic operation.
-pub(crate) struct Meter {
-    fired: AtomicU64,
-    /// Halves of the events that the host has let the VM go on with, whether they then fired or not.
-    admitted: AtomicU64,
-    /// The slot of the tracer that it is in, or was in last.
-    serving: AtomicU8,
-    visits: [AtomicU64; MOST_TRACERS],
-    /// The events that the host has turned away on each tracer's behalf.
-    discards: [AtomicU64; MOST_TRACERS],
-}
-
-impl Meter {
-    pub fn new() -> Self {
-        let [visits, discards] = [(); 2].map(|()| [const { AtomicU64::new(0) }; MOST_TRACERS]);
-        Self { fired: 0.into(), admitted: 0.into(), serving: 0.into(), visits, discards }
-    }
-
-    #[inline]
-    pub fn fire(&self) {
-        count(&self.fired);
-    }
-
-    #[inline]
-    pub fn visit(&self, slot: u8) {
-        self.serving.store(slot, Relaxed);
-        count(&self.visits[usize::from(slot)]);
-    }
-
-    /// The slot of the tracer that the thread is in, or was in last.
-    pub fn serving(&self) -> u8 {
-        self.serving.load(Relaxed)
-    }
-
-    #[inline]
-    pub fn discard(&self, slot: u8) {
-        count(&self.discards[usize::from(slot)]);
-    }
-}
-
-/// Counts an event that the VM may yet filter out unseen. A VM that asks twice of one event gives one
-/// half each time. Runs on the event path.
-#[inline]
-pub fn admit(halves: u64) {
-    if MEASURERS.load(Relaxed) > 0
-        && let Some(Thread { meter, .. }) = Thread::current()
-    {
-        meter.admitted.store(meter.admitted.load(Relaxed) + halves, Relaxed);
-    }
 }
 
 /// What one thread has done in a span. The lists go by the tracers that were measured.
@@ -101,14 +48,14 @@ struct Usage {
 
 /// The tracers' costs over one span.
 struct Span {
-    tracers: Vec<Arc<Live>>,
+    tracers: Vec<Arc<TracerState>>,
     threads: Vec<Usage>,
     /// For each tracer, whether the VM may be filtering events for it.
     filters: Vec<bool>,
     length: Duration,
 }
 
-fn read_meters(tracers: &[Arc<Live>]) -> Vec<Usage> {
+fn read_meters(tracers: &[Arc<TracerState>]) -> Vec<Usage> {
     let theirs = |counts: &[AtomicU64]| {
         tracers.iter().map(|tracer| counts[usize::from(tracer.slot.0)].load(Relaxed)).collect()
     };
@@ -122,20 +69,20 @@ fn read_meters(tracers: &[Arc<Live>]) -> Vec<Usage> {
     threads::all().map(read).collect()
 }
 
-fn running() -> Vec<Arc<Live>> {
-    let mut tracers = board::tracers();
+fn running() -> Vec<Arc<TracerState>> {
+    let mut tracers = registry::tracers();
     tracers.retain(|tracer| tracer.stopped().is_none());
     tracers
 }
 
 impl Span {
-    fn measure(tracers: Vec<Arc<Live>>, length: Duration, rest: Duration) -> Self {
+    fn measure(tracers: Vec<Arc<TracerState>>, length: Duration, rest: Duration) -> Self {
         MEASURERS.fetch_add(1, Relaxed);
         let (before, start) = (read_meters(&tracers), Instant::now());
         let (mut looks, mut caught, dice) = (0, Vec::new(), RandomState::new());
         while start.elapsed() < length && tracers.iter().any(|tracer| tracer.stopped().is_none()) {
             // An even beat could fall in step with the program's own.
-            os::sleep(rest.mul_f64(0.5 + f64::from(dice.hash_one(looks) as u8) / 256.0));
+            sys::sleep(rest.mul_f64(0.5 + f64::from(dice.hash_one(looks) as u8) / 256.0));
             let inside = threads::all().enumerate().filter(|(_, thread)| thread.is_in_event());
             caught.extend(inside.map(|(index, thread)| (index, thread.meter.serving())));
             looks += 1;
@@ -154,7 +101,7 @@ impl Span {
                 threads[thread].inside[tracer] += length.as_nanos() as f64 / f64::from(looks);
             }
         }
-        let routes = board::ROUTES.load();
+        let routes = ROUTES.load();
         let filters =
             tracers.iter().map(|tracer| tracer.filter.is_some() || routes.has_test(tracer)).collect();
         Self { tracers, threads, filters, length }
@@ -162,7 +109,7 @@ impl Span {
 
     /// The nanoseconds that these tracers together have taken from one thread. An event that several
     /// of them want costs the VM's price once.
-    fn cost(&self, thread: usize, chosen: &[&Arc<Live>], price: EventCost) -> f64 {
+    fn cost(&self, thread: usize, chosen: &[&Arc<TracerState>], price: EventCost) -> f64 {
         let is_chosen = |index: &usize| chosen.iter().any(|other| Arc::ptr_eq(other, &self.tracers[*index]));
         let its = || (0..self.tracers.len()).filter(is_chosen);
         let Some(usage) = self.threads.get(thread) else { return 0.0 };
@@ -184,23 +131,29 @@ impl Span {
 }
 
 /// The thread that these tracers have cost the most, and that cost as a percentage of `period`.
-fn worst(spans: &[Span], chosen: &[&Arc<Live>], price: EventCost, period: Duration) -> (usize, f64) {
+fn worst(spans: &[Span], chosen: &[&Arc<TracerState>], price: EventCost, period: Duration) -> (usize, f64) {
     let share = |thread| (thread, share_of(spans, thread, chosen, price, period));
     (1..threads::all().count()).map(share).fold(share(0), |a, b| if b.1 > a.1 { b } else { a })
 }
 
-fn share_of(spans: &[Span], thread: usize, chosen: &[&Arc<Live>], price: EventCost, period: Duration) -> f64 {
+fn share_of(
+    spans: &[Span],
+    thread: usize,
+    chosen: &[&Arc<TracerState>],
+    price: EventCost,
+    period: Duration,
+) -> f64 {
     let cost: f64 = spans.iter().map(|span| span.cost(thread, chosen, price)).sum();
     (cost * 100.0 / period.as_nanos().max(1) as f64).min(100.0)
 }
 
 /// Stops the costliest tracer, if some have together passed a limit that each of them has agreed to.
 /// A tracer that has lifted its own limit is thus never the reason that another is stopped.
-fn judge(spans: &[Span], tracers: &[Arc<Live>], price: EventCost) -> bool {
+fn judge(spans: &[Span], tracers: &[Arc<TracerState>], price: EventCost) -> bool {
     let period = spans.iter().map(|span| span.length).sum::<Duration>().max(SPAN * SPANS as u32);
-    let limit_of = |tracer: &Live| tracer.request.options.max_overhead;
+    let limit_of = |tracer: &TracerState| tracer.request.options.max_overhead;
     for limit in tracers.iter().filter_map(|tracer| limit_of(tracer)) {
-        let is_bound = |tracer: &&Arc<Live>| {
+        let is_bound = |tracer: &&Arc<TracerState>| {
             tracer.stopped().is_none() && limit_of(tracer).is_some_and(|its| its <= limit)
         };
         let bound: Vec<_> = tracers.iter().filter(is_bound).collect();
@@ -225,13 +178,13 @@ fn judge(spans: &[Span], tracers: &[Arc<Live>], price: EventCost) -> bool {
 }
 
 /// Has the host measure its VM, if this tracer will need that. Call it before arming the tracer.
-pub(super) fn calibrate(tracer: &Live) {
+pub(super) fn calibrate(tracer: &TracerState) {
     if tracer.request.options.max_overhead.is_some() {
         host::current().event_cost();
     }
 }
 
-fn has_limits(tracers: &[Arc<Live>]) -> bool {
+fn has_limits(tracers: &[Arc<TracerState>]) -> bool {
     tracers.iter().any(|tracer| tracer.request.options.max_overhead.is_some())
 }
 
@@ -242,7 +195,7 @@ pub(super) fn watch() -> std::io::Result<()> {
     }
     let mut has_watchdog = lock(&HAS_WATCHDOG);
     if !*has_watchdog {
-        os::spawn("tracetap-watch", keep_watch)?;
+        sys::spawn("tracetap-watch", keep_watch)?;
         *has_watchdog = true;
     }
     Ok(())
@@ -278,7 +231,7 @@ pub(crate) struct Cost {
 }
 
 /// Watches these tracers for a moment.
-pub(crate) fn measure(tracers: &[Arc<Live>]) -> Vec<Cost> {
+pub(crate) fn measure(tracers: &[Arc<TracerState>]) -> Vec<Cost> {
     if tracers.is_empty() {
         return Vec::new();
     }
@@ -287,7 +240,7 @@ pub(crate) fn measure(tracers: &[Arc<Live>]) -> Vec<Cost> {
     let spans = &[Span::measure(tracers.to_vec(), SPAN * 2, LOOK)];
     let span = &spans[0];
     let rate = |events: u64, time: Duration| events as f64 / time.as_secs_f64().max(f64::MIN_POSITIVE);
-    let cost = |(index, tracer): (usize, &Arc<Live>)| {
+    let cost = |(index, tracer): (usize, &Arc<TracerState>)| {
         let metered = span.threads.iter().map(|usage| usage.visits[index] + usage.discards[index]).sum();
         let ((earlier, start), (offered, end)) = (before[index], *lock(&tracer.offered));
         let (metered, offered) = (rate(metered, span.length), rate(offered - earlier, end - start));

@@ -2,16 +2,18 @@
 
 #![allow(unsafe_code, reason = "the boundary with backends")]
 
-use crate::c::{c_string, string};
-use crate::description::Description;
-use crate::error::{Error, Result};
-use crate::loader::Backend;
-use crate::options::{Options, Settings, environment_backend_path};
-use crate::pipeline::{Pipeline, StageText, conceal, conceal_in};
-use crate::results::export::{self, Export};
-use crate::results::row::{TableInfo, TableKind};
-use crate::watch::in_backend;
-use crate::{host, os};
+use super::export;
+use crate::backend::loader::Backend;
+use crate::backend::monitor::in_backend;
+use crate::event::state::Export;
+use crate::model::description::Description;
+use crate::model::error::{Error, Result};
+use crate::model::options::{Options, Settings, environment_backend_path};
+use crate::model::pipeline::{Pipeline, StageText, conceal, conceal_in};
+use crate::model::row::{TableInfo, TableKind};
+use crate::sys;
+use crate::sys::c::{c_string, string};
+use crate::tracer::host;
 use std::ffi::{CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -19,15 +21,15 @@ use std::sync::Arc;
 use std::{env, ptr, slice};
 use tracetap_abi::raw::{self, TT_FAIL, TT_OK, tt_bytes, tt_setting, tt_setup, tt_status};
 
-const MOST_KEYS: u32 = 16;
-const MOST_TABLES: usize = 1024;
-const MOST_TASK_WORDS: u32 = 1 << 16;
-const MOST_EXTRA_STACK: usize = os::stack::SPARE_BYTES / 2;
+const MAX_KEYS: u32 = 16;
+const MAX_TABLES: usize = 1024;
+const MAX_TASK_WORDS: u32 = 1 << 16;
+const MAX_EXTRA_STACK: usize = sys::stack::SPARE_BYTES / 2;
 
 type Create = unsafe extern "C" fn(*mut tt_setup, *mut *mut c_void) -> tt_status;
 
 /// A pipeline whose backends have been loaded and whose options are known to them.
-pub struct Blueprint {
+pub struct TracerSetup {
     /// With its secrets concealed.
     pub text: String,
     pub pipeline: Pipeline,
@@ -36,7 +38,7 @@ pub struct Blueprint {
     pub settings: Settings,
     pub start_time: u64,
     pub start_wall_time: u64,
-    pub process: os::Process,
+    pub process: sys::Process,
     /// Present once a backend has asked to read the results.
     pub export: Option<Arc<Export>>,
     directory: PathBuf,
@@ -57,9 +59,9 @@ pub struct Created {
 
 /// `raw` comes first, so a backend's pointer to that is a pointer to this.
 #[repr(C)]
-struct Lent<'a> {
+struct SetupContext<'a> {
     raw: tt_setup,
-    blueprint: &'a mut Blueprint,
+    tracer_setup: &'a mut TracerSetup,
     stage: usize,
     created: Created,
     failure: Option<Error>,
@@ -67,22 +69,23 @@ struct Lent<'a> {
     misuse: Option<&'static str>,
 }
 
-impl Blueprint {
+impl TracerSetup {
     pub fn read(text: &str, options: &Options) -> Result<Self> {
         let mut pipeline = Pipeline::parse(text)?;
         // Whoever reads a recording must know that it is of some tasks only.
         let by_option = options.tasks.as_deref().filter(|_| pipeline.tasks.is_none());
-        let text = &by_option.map_or_else(|| text.into(), |tasks| crate::pipeline::with_tasks(text, tasks));
+        let text =
+            &by_option.map_or_else(|| text.into(), |tasks| crate::model::pipeline::with_tasks(text, tasks));
         let stages = std::mem::take(&mut pipeline.stages);
-        let mut blueprint = Self {
+        let mut tracer_setup = Self {
             text: conceal(text),
             pipeline,
             backends: Vec::new(),
             options: options.clone(),
             settings: Settings::of(options)?,
-            start_time: os::now(),
-            start_wall_time: os::wall_time().saturating_add_signed(options.clock_offset),
-            process: os::Process::this(),
+            start_time: sys::now(),
+            start_wall_time: sys::wall_time().saturating_add_signed(options.clock_offset),
+            process: sys::Process::this(),
             export: None,
             directory: options.directory.clone().or_else(|| env::current_dir().ok()).unwrap_or_default(),
             search: options
@@ -95,9 +98,9 @@ impl Blueprint {
         };
         stages
             .into_iter()
-            .try_for_each(|stage| blueprint.append(stage))
+            .try_for_each(|stage| tracer_setup.append(stage))
             .map_err(|error| conceal_in(error, &[]))?;
-        Ok(blueprint)
+        Ok(tracer_setup)
     }
 
     pub fn append(&mut self, stage: StageText) -> Result {
@@ -161,15 +164,16 @@ impl Blueprint {
             reads: 0,
             extra_stack: 0,
         };
-        let mut lent = Lent { raw, blueprint: self, stage, created, failure: None, misuse: None };
+        let mut lent = SetupContext { raw, tracer_setup: self, stage, created, failure: None, misuse: None };
         let mut instance = ptr::null_mut();
         // SAFETY: the setup, and all that it points to, outlives the call.
         let call = |create: Create| unsafe { create((&raw mut lent).cast(), &mut instance) };
         let status = in_backend(name, "create", || create.map_or(TT_OK, call));
-        let greedy = (lent.raw.task_words > MOST_TASK_WORDS)
+        let greedy = (lent.raw.task_words > MAX_TASK_WORDS)
             .then_some("it asked for too much state for each task")
-            .or((lent.raw.extra_stack > MOST_EXTRA_STACK).then_some("it asked for too much stack"));
-        let failure = lent.failure.map(|why| conceal_in(why, &lent.blueprint.pipeline.stages[stage].options));
+            .or((lent.raw.extra_stack > MAX_EXTRA_STACK).then_some("it asked for too much stack"));
+        let failure =
+            lent.failure.map(|why| conceal_in(why, &lent.tracer_setup.pipeline.stages[stage].options));
         match (status, failure, lent.misuse.or(greedy)) {
             (TT_OK, _, None) => Ok(Created {
                 instance,
@@ -188,9 +192,9 @@ impl Blueprint {
     }
 }
 
-impl Lent<'_> {
+impl SetupContext<'_> {
     /// # Safety
-    /// `setup` must be the one that `Blueprint::create` is lending.
+    /// `setup` must be the one that `TracerSetup::create` is lending.
     unsafe fn of<'a>(setup: *mut tt_setup) -> &'a mut Self {
         // SAFETY: the caller's promise.
         unsafe { &mut *setup.cast() }
@@ -204,7 +208,7 @@ impl Lent<'_> {
 unsafe extern "C" fn fail(setup: *mut tt_setup, message: tt_bytes) {
     // SAFETY: a backend passes back the setup that it was lent, and lends the message.
     unsafe {
-        Lent::of(setup).failure =
+        SetupContext::of(setup).failure =
             Some(String::from_utf8_lossy(message.get().unwrap_or_default()).as_ref().into())
     }
 }
@@ -219,17 +223,17 @@ unsafe extern "C" fn table(
     // SAFETY: a backend passes back the setup that it was lent, and lends the name and `count` keys.
     let (lent, name, keys) = unsafe {
         (
-            Lent::of(setup),
+            SetupContext::of(setup),
             string(name),
-            (0..count.min(MOST_KEYS) as usize).map(|index| string(*keys.add(index))).collect(),
+            (0..count.min(MAX_KEYS) as usize).map(|index| string(*keys.add(index))).collect(),
         )
     };
     let (number, presented) =
-        (lent.created.tables.len(), lent.blueprint.backends[lent.stage].presenter.is_some());
+        (lent.created.tables.len(), lent.tracer_setup.backends[lent.stage].presenter.is_some());
     match TableKind::of(kind) {
         None => lent.misuse = Some("it declared a kind of table that this tracetap does not have"),
-        Some(_) if count > MOST_KEYS => lent.misuse = Some("a table may have at most 16 keys"),
-        Some(_) if number == MOST_TABLES => lent.misuse = Some("a backend may have at most 1024 tables"),
+        Some(_) if count > MAX_KEYS => lent.misuse = Some("a table may have at most 16 keys"),
+        Some(_) if number == MAX_TABLES => lent.misuse = Some("a backend may have at most 1024 tables"),
         Some(known) => lent.created.tables.push((
             TableInfo { name, kind: known, keys, stage: lent.stage as u8, presented, bounds: Vec::new() },
             kind == raw::TT_RUNNING_COUNT,
@@ -240,9 +244,9 @@ unsafe extern "C" fn table(
 
 unsafe extern "C" fn select(setup: *mut tt_setup, description: *const c_char) -> tt_status {
     // SAFETY: a backend passes back the setup that it was lent, and lends the string.
-    let (lent, text) = unsafe { (Lent::of(setup), string(description)) };
+    let (lent, text) = unsafe { (SetupContext::of(setup), string(description)) };
     let result = Description::parse(&text).and_then(|description| {
-        super::own_probes::discover(&description)?;
+        super::core_probes::discover(&description)?;
         lent.created.selections.push(description);
         Ok(())
     });
@@ -260,7 +264,10 @@ unsafe extern "C" fn extension(name: *const c_char) -> *const c_void {
 pub unsafe extern "C" fn set_bounds(setup: *mut tt_setup, table: u32, bounds: *const i64, count: u32) {
     // SAFETY: a backend passes back the setup that it was lent, and lends `count` bounds.
     let (lent, bounds) = unsafe {
-        (Lent::of(setup), if count == 0 { &[] } else { slice::from_raw_parts(bounds, count as usize) })
+        (
+            SetupContext::of(setup),
+            if count == 0 { &[] } else { slice::from_raw_parts(bounds, count as usize) },
+        )
     };
     match lent.created.tables.get_mut(table as usize) {
         Some((info, _)) if info.kind == TableKind::Buckets && bounds.is_sorted_by(|a, b| a < b) => {
@@ -272,15 +279,15 @@ pub unsafe extern "C" fn set_bounds(setup: *mut tt_setup, table: u32, bounds: *c
 
 pub unsafe extern "C" fn open_results(setup: *mut tt_setup) -> *const c_void {
     // SAFETY: a backend passes back the setup that it was lent.
-    let lent = unsafe { Lent::of(setup) };
+    let lent = unsafe { SetupContext::of(setup) };
     lent.raw.keeps_events = true;
-    Arc::into_raw(lent.blueprint.export.get_or_insert_default().clone()).cast()
+    Arc::into_raw(lent.tracer_setup.export.get_or_insert_default().clone()).cast()
 }
 
 unsafe extern "C" fn configure(setup: *mut tt_setup, name: *const c_char, value: *const c_char) -> tt_status {
     // SAFETY: a backend passes back the setup that it was lent, and lends the strings.
-    let (lent, name, value) = unsafe { (Lent::of(setup), string(name), string(value)) };
-    let overruled = lent.blueprint.options.settings.iter().any(|(given, _)| *given == name);
-    let result = if overruled { Ok(()) } else { lent.blueprint.settings.set(&name, &value) };
+    let (lent, name, value) = unsafe { (SetupContext::of(setup), string(name), string(value)) };
+    let overruled = lent.tracer_setup.options.settings.iter().any(|(given, _)| *given == name);
+    let result = if overruled { Ok(()) } else { lent.tracer_setup.settings.set(&name, &value) };
     lent.status(result)
 }

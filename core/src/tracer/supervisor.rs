@@ -1,27 +1,32 @@
 //! The supervisor: a thread that starts a tracer's keeper and waits for it. If the keeper gets stuck in a backend, or
 //! panics, the supervisor disarms the tracer and tells the client why.
 
-use super::keeper::{self, Order, Shared};
-use super::live::Live;
-use super::setup::Blueprint;
-use crate::error::{Error, Result};
-use crate::results::summary::Ending;
-use crate::watch::Watch;
-use crate::{board, host, os};
+use super::keeper::{self, KeeperCommand, Shared};
+use super::setup::TracerSetup;
+use crate::backend::monitor::CallMonitor;
+use crate::event::state::TracerState;
+use crate::model::error::{Error, Result};
+use crate::model::summary::Ending;
+use crate::sys;
+use crate::tracer::{host, registry};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::sync::{Arc, TryLockError};
 
-pub fn supervise(blueprint: Blueprint, created: Sender<Result<Arc<Live>>>, orders: Receiver<Order>) {
-    let (watch, shared, (end, ended)) = (Watch::default(), Arc::<Shared>::default(), bounded(1));
+pub fn supervise(
+    tracer_setup: TracerSetup,
+    created: Sender<Result<Arc<TracerState>>>,
+    orders: Receiver<KeeperCommand>,
+) {
+    let (watch, shared, (end, ended)) = (CallMonitor::default(), Arc::<Shared>::default(), bounded(1));
     let keep = {
         let (watch, shared, created) = (watch.clone(), shared.clone(), created.clone());
         move || {
             watch.adopt();
-            keeper::live_and_die(blueprint, &created, &orders, &shared);
+            keeper::run(tracer_setup, &created, &orders, &shared);
             let _ = end.send(());
         }
     };
-    let outcome = match os::spawn("tracetap", keep) {
+    let outcome = match sys::spawn("tracetap", keep) {
         Ok(keeper) => watch.wait(&ended).map(|()| drop(keeper.join())),
         Err(error) => Err(format!("cannot start the tracer's thread: {error}").into()),
     };
@@ -33,9 +38,9 @@ pub fn supervise(blueprint: Blueprint, created: Sender<Result<Arc<Live>>>, order
 }
 
 /// The keeper may yet come back, and then frees the tracer as usual. What is still in the lanes is its own to read.
-fn give_up(live: &Arc<Live>, shared: &Shared, why: &Error) {
+fn give_up(live: &Arc<TracerState>, shared: &Shared, why: &Error) {
     live.fail_because(None, format!("{why}; the last results are missing"));
-    board::strike(live);
+    registry::unregister(live);
     host::current().rearm();
     // If the keeper holds it, the keeper is stuck in the client.
     let outbox = match shared.outbox.try_lock() {

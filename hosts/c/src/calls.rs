@@ -3,9 +3,9 @@
 use crate::probes::Declared;
 use std::cell::RefCell;
 use tracetap_abi::Role;
-use tracetap_core::host;
-use tracetap_core::probe::ProbeId;
-use tracetap_core::results::summary::Loss;
+use tracetap_host as host;
+use tracetap_host::Loss;
+use tracetap_host::ProbeId;
 
 /// No stack is this deep, so such a list is of entries whose ends the program never fires.
 const DEEPEST: usize = 1 << 20;
@@ -24,7 +24,7 @@ pub fn level(Declared { probe, family }: &Declared) -> Option<u32> {
         let end = family.iter().find(|probe| is_end(probe.shape.role) && probe.is_wanted())?;
         if open.len() == DEEPEST {
             open.clear();
-            host::forgo(&[end], Loss::Return);
+            host::count_drop(&[end], Loss::Return);
         }
         open.push(family[0].id());
         Some(open.len() - 1)

@@ -2,41 +2,21 @@
 
 use crate::boundary::keeping_errno;
 use crate::calls;
+use crate::host::{OWN_TASK, RawEvent};
 use crate::probes::Site;
-use crate::values;
-use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
-use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Role, Value};
-use tracetap_core::host::{self, Source};
-use tracetap_core::native;
+use tracetap_host::{self as host, Source, native};
 
-/// Sets a VM's own tasks apart from threads.
-pub const OWN_TASK: u64 = 1 << 62;
-
-/// `tracetap_event`.
-#[repr(C)]
-pub struct RawEvent {
-    size: u32,
-    argument_count: u32,
-    arguments: *const tt_value,
-    task: u64,
-    level: u32,
-    context: *mut c_void,
-}
+/// The frames of a stack whose reader has asked for no number.
+const FRAMES: u32 = 100;
 
 pub struct Event<'a> {
     pub raw: &'a RawEvent,
     arguments: &'a [Value<'a>],
     task: u64,
     level: Option<u32>,
-}
-
-impl Event<'_> {
-    pub fn has_stack(&self) -> bool {
-        !self.raw.context.is_null()
-    }
 }
 
 impl Source for Event<'_> {
@@ -61,11 +41,12 @@ impl Source for Event<'_> {
     }
 
     fn caller(&self) -> Value<'_> {
-        values::lend_frame(self, 1).unwrap_or_default()
+        host::caller(self)
     }
 
     fn stack(&self, frames: u32) -> Value<'_> {
-        values::lend_stack(self, frames)
+        let has_stack = self.frame(0, &mut [0; 2]).is_some();
+        has_stack.then(|| host::stack(0, if frames == 0 { FRAMES } else { frames })).into()
     }
 }
 

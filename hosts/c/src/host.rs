@@ -1,24 +1,49 @@
 //! What the core asks of the host, answered with what the program has told of itself.
 
-use crate::boundary::{Result, attempt, sized};
-use crate::event::{OWN_TASK, RawEvent};
-use crate::probes::{REFUSAL, RawShape, read_shapes};
-use std::ffi::{c_char, c_void};
+use crate::boundary::Result;
+use crate::boundary::attempt;
+use crate::boundary::sized;
+use crate::probes::REFUSAL;
+use crate::probes::RawShape;
+use crate::probes::read_shapes;
+use std::ffi::c_char;
+use std::ffi::c_void;
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock};
-use tracetap_abi::raw::{tt_bytes, tt_value};
-use tracetap_core::c::string;
-use tracetap_core::description::Description;
-use tracetap_core::host::{self, Host, Outlook, PerProcess, lock};
-use tracetap_core::native::{self, Native};
-use tracetap_core::notation::Notation;
-use tracetap_core::probe::Shape;
-use tracetap_core::text::suggestion;
+use std::sync::Mutex;
+use std::sync::OnceLock;
+use tracetap_abi::raw::tt_bytes;
+use tracetap_abi::raw::tt_value;
+use tracetap_host as host;
+use tracetap_host::Description;
+use tracetap_host::Discovery;
+use tracetap_host::Host;
+use tracetap_host::PerProcess;
+use tracetap_host::Shape;
+use tracetap_host::c::string;
+use tracetap_host::lock;
+use tracetap_host::native;
+use tracetap_host::native::Native;
+use tracetap_host::notation::Notation;
+use tracetap_host::text::suggestion;
 
 const NOTATION: &str = "[\t]\t(\t)\t)\t{\t}\t, \t: \t\"\tb\ttrue\tfalse\tnull";
-const MOST_SHAPES: usize = u64::BITS as usize;
+const MAX_SHAPES: usize = u64::BITS as usize;
 
 pub static HOST: OnceLock<Embedder> = OnceLock::new();
+
+/// Sets a VM's own tasks apart from threads.
+pub const OWN_TASK: u64 = 1 << 62;
+
+/// `tracetap_event`.
+#[repr(C)]
+pub struct RawEvent {
+    size: u32,
+    pub argument_count: u32,
+    pub arguments: *const tt_value,
+    pub task: u64,
+    pub level: u32,
+    pub context: *mut c_void,
+}
 
 /// `tracetap_host`.
 #[repr(C)]
@@ -69,8 +94,8 @@ impl Embedder {
                 or(raw.notation, NOTATION),
             )
         };
-        if shapes.len() > MOST_SHAPES {
-            return Err(format!("a host has at most {MOST_SHAPES} shapes").into());
+        if shapes.len() > MAX_SHAPES {
+            return Err(format!("a host has at most {MAX_SHAPES} shapes").into());
         }
         let words =
             Notation::parse(notation).ok_or("the host's notation needs 14 words, with tabs between them")?;
@@ -131,20 +156,20 @@ impl Host for Embedder {
         self.backend_folder.clone()
     }
 
-    /// Any probe may be declared later. So only what looks like a slip of the pen is refused.
-    fn discover(&self, description: &Description) -> Result<Outlook> {
+    /// Any probe may be declared later. So only what looks like a typing mistake is refused.
+    fn discover(&self, description: &Description) -> Result<Discovery> {
         let declared = host::probes().into_iter().map(|probe| probe.shape);
         let shapes: Vec<_> = declared.chain(self.shapes.iter().copied()).collect();
-        let is_slip = |given: Option<&str>, field: fn(&&Shape) -> &'static str| {
+        let is_typo = |given: Option<&str>, field: fn(&&Shape) -> &'static str| {
             given.is_some_and(|given| {
                 shapes.iter().all(|shape| field(shape) != given)
                     && !suggestion(given, shapes.iter().map(field)).is_empty()
             })
         };
         let is_mistaken = !shapes.iter().any(|shape| may_match(description, shape))
-            && (is_slip(description.name.literal(), |shape| shape.name)
-                || is_slip(description.provider.literal(), |shape| shape.provider));
-        Ok(if is_mistaken { Outlook::Complete } else { Outlook::MayGrow })
+            && (is_typo(description.name.literal(), |shape| shape.name)
+                || is_typo(description.provider.literal(), |shape| shape.provider));
+        Ok(if is_mistaken { Discovery::Complete } else { Discovery::MayGrow })
     }
 
     fn probe_names(&self) -> Vec<&'static str> {
@@ -156,11 +181,13 @@ impl Host for Embedder {
         static TURN: PerProcess<Mutex<()>> = PerProcess::new();
         let _turn = lock(&TURN);
         Native.rearm();
-        let mut tracers = host::tracers();
-        tracers.retain(|tracer| tracer.stopped().is_none());
+        let tracers = host::running_tracers();
         REFUSAL.get().inspect(|refusal| tracers.iter().for_each(|tracer| tracer.warn(refusal)));
         let is_wanted = |shape| {
-            tracers.iter().flat_map(|tracer| tracer.descriptions()).any(|wish| may_match(wish, shape))
+            tracers
+                .iter()
+                .flat_map(|tracer| tracer.descriptions())
+                .any(|description| may_match(description, shape))
         };
         let wanted = self.shapes.iter().rfold(0, |bits, shape| bits << 1 | u64::from(is_wanted(shape)));
         if let Some(arm) = self.callbacks.arm {
@@ -171,7 +198,7 @@ impl Host for Embedder {
 
     fn retain_ended(&self, tasks: &mut Vec<u64>) {
         tasks.retain(|task| match self.callbacks.has_ended {
-            _ if task & OWN_TASK == 0 => native::has_ended(*task),
+            _ if task & OWN_TASK == 0 => host::thread_has_ended(*task),
             // SAFETY: the header's contract.
             has_ended => has_ended.is_some_and(|has_ended| unsafe { has_ended(task & !OWN_TASK) }),
         });

@@ -3,17 +3,16 @@
 use crate::boundary::{Result, attempt, sized};
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::{ptr, slice};
-use tracetap_abi::{ArgumentType, Role, raw};
-use tracetap_core::c::{c_string, ended, string};
-use tracetap_core::host;
-use tracetap_core::probe::{Family, MOST_ARGUMENTS, Place, Probe, Shape};
+use tracetap_abi::{Role, raw};
+use tracetap_host::c::{ended, string};
+use tracetap_host::declared::{Declaration, argument_type};
+use tracetap_host::{self as host, Family, Location, Probe, Shape};
 
-const TYPES: [ArgumentType; 3] = [ArgumentType::Integer, ArgumentType::Text, ArgumentType::Any];
 const ROLES: [Role; 4] = [Role::Instant, Role::Entry, Role::Return, Role::Exception];
 
 /// Why the first declaration to be refused was. A constructor has nobody to tell, so tracers are told.
@@ -50,46 +49,24 @@ pub struct RawShape {
     arguments: *const c_char,
 }
 
-fn check_name(what: &str, name: &str, marks: &str) -> Result {
-    let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
-    if is_word {
-        Ok(())
-    } else {
-        Err(format!("{name:?} cannot name {what}; use letters, digits and {marks}").into())
-    }
-}
-
-fn parse_arguments(text: &str) -> Result<Vec<(&str, ArgumentType)>> {
-    let mut arguments = Vec::new();
-    for argument in text.split(',').map(str::trim).filter(|argument| !argument.is_empty()) {
-        let (name, given) = argument.split_once(':').unwrap_or((argument, ""));
-        let (name, holds) = (name.trim(), TYPES.into_iter().find(|holds| holds.name() == given.trim()));
-        let holds =
-            holds.ok_or_else(|| format!("write {argument:?} as NAME:integer, NAME:text or NAME:any"))?;
-        check_name("an argument", name, "_")?;
-        if arguments.iter().any(|(other, _)| *other == name) {
-            return Err(format!("two arguments are named {name}").into());
-        }
-        if arguments.len() == MOST_ARGUMENTS {
-            return Err(format!("a probe has at most {MOST_ARGUMENTS} arguments").into());
-        }
-        arguments.push((name, holds));
-    }
-    Ok(arguments)
-}
-
 fn make_shape(role: raw::tt_role, [provider, name, arguments]: &[String; 3]) -> Result<&'static Shape> {
-    check_name("a provider", provider, "_-")?;
-    check_name("a probe", name, "_-")?;
-    if ["dtrace", "profile"].contains(&provider.as_str()) {
-        return Err(format!("the provider {provider} is tracetap's; choose another name").into());
-    }
+    let parse = |argument: &str| {
+        let (name, holds) = argument.split_once(':').unwrap_or((argument, ""));
+        let holds = argument_type(holds.trim())
+            .ok_or_else(|| format!("write {argument:?} as NAME:integer, NAME:text or NAME:any"))?;
+        Ok((name.trim().into(), holds))
+    };
+    let arguments = arguments
+        .split(',')
+        .map(str::trim)
+        .filter(|argument| !argument.is_empty())
+        .map(parse)
+        .collect::<Result<_>>()?;
+    let declaration = Declaration { provider: provider.clone(), name: name.clone(), arguments };
+    declaration.check(&[], "_-")?;
     let role =
         ROLES.into_iter().find(|known| *known as u32 == role).ok_or_else(|| format!("{role} is no role"))?;
-    let keep = |(name, holds)| (&*Box::<CStr>::leak(c_string(name).into()), holds);
-    let arguments: Vec<_> = parse_arguments(arguments)?.into_iter().map(keep).collect();
-    Ok(Shape::new(provider.clone().leak(), name.clone().leak(), &arguments).with_role(role).leak())
+    Ok(declaration.into_shape().with_role(role).leak())
 }
 
 /// # Safety
@@ -117,7 +94,7 @@ pub unsafe fn read_shapes(shapes: *const *const RawShape) -> Result<Vec<&'static
     unsafe { ended(shapes) }.map(read).collect()
 }
 
-fn declare(sites: &'static [Site], place: Place, shapes: &[&'static Shape]) -> Result {
+fn declare(sites: &'static [Site], place: Location, shapes: &[&'static Shape]) -> Result {
     if let Some(Declared { probe, .. }) = sites.iter().find_map(Site::declared) {
         return Err(format!("this tracetap_probe is {} already", probe.full_name).into());
     }
@@ -143,7 +120,7 @@ unsafe extern "C" fn tracetap_declare(
         if sites.is_null() || shapes.is_empty() {
             return Err("tracetap_declare needs probes, and a shape for each".into());
         }
-        let place = Place { module: &module, function: &function, function_alias: None };
+        let place = Location { module: &module, function: &function, function_alias: None };
         declare(slice::from_raw_parts(sites, shapes.len()), place, &shapes)
     };
     attempt(|| work().inspect_err(|why| _ = REFUSAL.set(format!("the program has a faulty probe: {why}"))))

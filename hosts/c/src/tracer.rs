@@ -1,14 +1,24 @@
 //! Tracers that the program attaches to itself.
 
-use crate::boundary::{Result, attempt, is_longer, sized};
+use crate::boundary::Result;
+use crate::boundary::attempt;
+use crate::boundary::is_longer;
+use crate::boundary::sized;
 use crate::host::Embedder;
-use crate::rows::{self, RawRow};
-use std::ffi::{CString, c_char, c_void};
+use crate::rows;
+use crate::rows::RawRow;
+use std::ffi::CString;
+use std::ffi::c_char;
+use std::ffi::c_void;
 use std::ptr;
 use std::time::Duration;
-use tracetap_core::c::{c_string, ended, string};
-use tracetap_core::control::RELEASE;
-use tracetap_core::{Options, Summary, Tracer};
+use tracetap_host::Options;
+use tracetap_host::Summary;
+use tracetap_host::Tracer;
+use tracetap_host::c::c_string;
+use tracetap_host::c::ended;
+use tracetap_host::c::string;
+use tracetap_host::control::RELEASE;
 
 /// `tracetap_options`.
 #[repr(C)]
@@ -90,7 +100,7 @@ unsafe extern "C" fn tracetap_attach(
         // SAFETY: the header's contract.
         let (pipeline, options) = unsafe { (string(pipeline), read_options(options)?) };
         Embedder::install_any()?;
-        let tracer = tracetap_core::attach_with(&pipeline, &options)?;
+        let tracer = tracetap_host::attach_with(&pipeline, &options)?;
         Ok(Box::new(Attached { summary: tracer.summary().into(), tracer }))
     })
 }

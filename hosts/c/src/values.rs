@@ -1,22 +1,27 @@
-//! Live values. The program's are read through its callbacks, and keep in `length` how many of their
-//! elements have been passed. A stack and its frames are ours, made from the program's `frame`.
+//! Live values and stacks, read through the program's callbacks. A value keeps in `length` how many of its elements
+//! have been passed.
 
 use crate::event::Event;
-use crate::host::{Callbacks, Embedder, HOST};
-use std::fmt::{self, Write};
+use crate::host::Callbacks;
+use crate::host::Embedder;
+use crate::host::HOST;
+use std::fmt;
+use std::fmt::Write;
 use std::iter;
 use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
+use tracetap_abi::Kind;
+use tracetap_abi::Value;
 use tracetap_abi::raw::tt_value;
-use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{self, Page, Values};
-use tracetap_core::notation::Collection;
-use tracetap_core::text::{Bounded, CUT, write_escaped};
+use tracetap_host as host;
+use tracetap_host::Frame;
+use tracetap_host::Page;
+use tracetap_host::Values;
+use tracetap_host::notation::Collection;
+use tracetap_host::text::Bounded;
+use tracetap_host::text::CUT;
+use tracetap_host::text::write_escaped;
 
-/// In `host`. A stack has its first frame in `bits`, and how many are wanted in `length`; a frame has
-/// its place in `bits`.
-const OURS: u16 = u16::MAX;
-/// The frames of a stack whose reader has asked for no number.
-const FRAMES: u32 = 100;
 /// How deep a value is written. It also ends a circle of references.
 const DEPTH: u32 = 8;
 /// The most that is written of a frame, or of a text that is not lent in place.
@@ -38,31 +43,13 @@ fn value<'a>(raw: tt_value) -> Value<'a> {
     unsafe { Value::from_raw(raw) }
 }
 
-fn ours<'a>(kind: Kind, bits: u32, length: u32) -> Value<'a> {
-    value(tt_value { kind: kind as u8, flags: 0, host: OURS, length, bits: bits.into() })
-}
-
-pub fn lend_stack<'a>(event: &Event, frames: u32) -> Value<'a> {
-    lend_frame(event, 0)
-        .map_or(Value::NONE, |_| ours(Kind::Stack, 0, if frames == 0 { FRAMES } else { frames }))
-}
-
-pub fn lend_frame<'a>(event: &Event, place: u32) -> Option<Value<'a>> {
-    event.frame(place, &mut [0; 2]).map(|_| ours(Kind::Function, place, 0))
-}
-
 impl Event<'_> {
     /// Its text, and whether that is whole.
-    fn frame<'b>(&self, place: u32, buffer: &'b mut [u8]) -> Option<(&'b [u8], bool)> {
-        let frame = callbacks().frame.filter(|_| self.has_stack())?;
+    pub fn frame<'b>(&self, place: u32, buffer: &'b mut [u8]) -> Option<(&'b [u8], bool)> {
+        let frame = callbacks().frame.filter(|_| !self.raw.context.is_null())?;
         // SAFETY: the header's contract.
         let length = unsafe { frame(self.raw, place, buffer.as_mut_ptr(), buffer.len()) };
         (length > 0).then(|| (&buffer[..length.min(buffer.len() - 1)], length < buffer.len()))
-    }
-
-    fn frames<'a>(&self, stack: tt_value, skip: usize) -> impl Iterator<Item = Value<'a>> {
-        let first = stack.bits as u32;
-        (first..first.saturating_add(stack.length)).skip(skip).map_while(|place| lend_frame(self, place))
     }
 
     /// Its contents or its description, and whether that is whole.
@@ -95,22 +82,6 @@ impl Event<'_> {
         })
     }
 
-    /// A line for each frame, and a last one if there are more. It is cut between frames.
-    #[inline(never)]
-    fn write_frames(&self, out: &mut Bounded, first: u32, most: u32, marks_more: bool) -> fmt::Result {
-        let mut buffer = [0; LONGEST];
-        for shown in 0..most.saturating_add(marks_more.into()) {
-            let Some((text, is_whole)) = self.frame(first.saturating_add(shown), &mut buffer) else { break };
-            out.write_str(if shown > 0 { "\n" } else { "" })?;
-            if shown == most || shown > 0 && out.room() <= text.len() + CUT.len() {
-                return out.write_str(CUT);
-            }
-            write_escaped(out, text)?;
-            out.write_str(if is_whole { "" } else { CUT })?;
-        }
-        Ok(())
-    }
-
     #[inline(never)]
     fn write_text(&self, out: &mut Bounded, value: Value) -> fmt::Result {
         let (words, mut buffer) = (&embedder().words, [0; LONGEST]);
@@ -131,10 +102,8 @@ impl Event<'_> {
     /// `left` is how many more values may be visited, since in some notations a value can take no room.
     fn write<'a>(&'a self, out: &mut Bounded, value: Value<'a>, depth: u32, left: &mut usize) -> fmt::Result {
         *left = left.checked_sub(1).ok_or_else(|| out.write_str(CUT).err().unwrap_or_default())?;
-        let (words, tt_value { host, length, bits, .. }) = (&embedder().words, value.raw());
+        let (words, tt_value { bits, .. }) = (&embedder().words, value.raw());
         let collection = match value.kind() {
-            Kind::Stack if host == OURS => return self.write_frames(out, bits as u32, length, true),
-            Kind::Function if host == OURS => return self.write_frames(out, bits as u32, 1, false),
             Kind::None => return out.write_str(words.nothing),
             Kind::Bool => return out.write_str(words.truth(bits != 0)),
             Kind::Int => return write!(out, "{}", bits as i64),
@@ -155,12 +124,6 @@ impl Event<'_> {
 impl Values for Event<'_> {
     fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         let raw = cursor.raw();
-        if raw.host == OURS {
-            let count = out.fill(self.frames(raw, skip));
-            let passed = skip.saturating_add(count).min(raw.length as usize) as u32;
-            *cursor = ours(Kind::Stack, (raw.bits as u32).saturating_add(passed), raw.length - passed);
-            return;
-        }
         let has_elements = matches!(cursor.kind(), Kind::List | Kind::Tuple | Kind::Map);
         let Some(elements) = callbacks().elements.filter(|_| has_elements) else { return };
         host::advance(cursor, skip, |first| {
@@ -174,15 +137,12 @@ impl Values for Event<'_> {
     }
 
     fn length(&self, value: Value, limit: usize) -> usize {
-        match value.raw() {
-            stack @ tt_value { host: OURS, .. } => self.frames(stack, 0).take(limit).count(),
-            // SAFETY: the header's contract.
-            raw => callbacks().length.map_or(0, |length| unsafe { length(self.raw, raw, limit) }),
-        }
+        // SAFETY: the header's contract.
+        callbacks().length.map_or(0, |length| unsafe { length(self.raw, value.raw(), limit) })
     }
 
     fn lookup<'a>(&'a self, map: Value<'a>, key: Value) -> Value<'a> {
-        let can_hold = matches!(map.kind(), Kind::Map | Kind::Other) && key.raw().host != OURS;
+        let can_hold = matches!(map.kind(), Kind::Map | Kind::Other);
         // SAFETY: the header's contract.
         let found = callbacks()
             .lookup
@@ -199,5 +159,19 @@ impl Values for Event<'_> {
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
         let mut left = out.room() + 1;
         self.write(out, value, DEPTH, &mut left)
+    }
+
+    /// The program gives only the text of each frame.
+    fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
+        let (mut given, mut escaped) = ([0; LONGEST], [0; LONGEST]);
+        for index in 0..=u32::MAX {
+            let Some((text, is_whole)) = self.frame(index, &mut given) else { break };
+            let mut out = Bounded::new(&mut escaped);
+            // An error only says that the text has been cut.
+            let _ =
+                write_escaped(&mut out, text).and_then(|()| out.write_str(if is_whole { "" } else { CUT }));
+            visit(&Frame::label(str::from_utf8(out.finish()).unwrap_or_default()))?;
+        }
+        ControlFlow::Continue(())
     }
 }

@@ -8,9 +8,6 @@ if TYPE_CHECKING:
 
     Declaration = tuple[tuple[tuple[str, type], ...], Callable[[], bool], Callable[..., None]]
 
-_MOST_ARGUMENTS = 64
-_TAKEN_PROVIDERS = ("dtrace", "profile", "python", "tracetap")
-
 _declared: "dict[tuple[str, str], Declaration]" = {}
 
 
@@ -33,13 +30,6 @@ class Probe:
     """Fires the probe, with a value for each argument in order. It does nothing while the probe is off."""
 
     def __init__(self, provider: str, name: str, /, **arguments: type) -> None:
-        for word in (provider, name, *arguments):
-            if not isinstance(word, str) or not word.isidentifier():
-                raise ValueError(f"{word!r} is no name: use letters, digits and underscores")
-        if provider in _TAKEN_PROVIDERS:
-            raise ValueError(f"the provider {provider!r} is tracetap's own; choose another name")
-        if len(arguments) > _MOST_ARGUMENTS:
-            raise ValueError(f"a probe has at most {_MOST_ARGUMENTS} arguments")
         for argument, kind in arguments.items():
             if not isinstance(kind, type):
                 raise TypeError(f"{argument}={kind!r}: give a class, such as int, str or object")

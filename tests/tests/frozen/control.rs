@@ -114,7 +114,7 @@ fn another_protocol_and_an_unreadable_command_are_told_with_the_releases() {
         reports.iter().for_each(|report| control::send(&mut said, report).unwrap());
         said
     };
-    let hello = |protocol| Report::Hello { protocol, release: "9.8.7".into() };
+    let hello = |protocol| Report::Hello { protocol, release: "9.8.7".into(), language: String::new() };
     meet(&said(&[hello(99)]))
         .says(1, &format!("9.8.7, which speaks protocol 99, and this is {RELEASE}, which speaks 1"));
     let unreadable = Report::Unreadable { release: "9.8.7".into(), why: "unknown field `later`".into() };

@@ -10,7 +10,7 @@ suites!(reading_tests);
 const CAPS: &str =
     "ulimit -t 120 -d 3000000; export ERL_FLAGS='+sss 20 +sssdcpu 20 +sssdio 20' ERL_CRASH_DUMP_SECONDS=0";
 /// How many more megabytes than an untraced node a traced one may have had.
-const MOST_GROWTH: u64 = 400;
+const MAX_GROWTH: u64 = 400;
 
 const PROBES: &str = "erlang:any_term:returns:, erlang:any_term:raises:, erlang:::message-send, erlang:::message-receive, \
                       erlang:::process-spawn, erlang:::process-exit, erlang:::module-load";
@@ -50,7 +50,7 @@ fn every_term_through_every_backend(otp: Otp, seed: u32) {
     let check = |run: Run| {
         let (results, peak) = outcome(&run);
         assert_eq!(results, expected, "seed {seed}");
-        assert!(peak < usual_peak + MOST_GROWTH, "seed {seed}: {peak} MB, and {usual_peak} MB untraced");
+        assert!(peak < usual_peak + MAX_GROWTH, "seed {seed}: {peak} MB, and {usual_peak} MB untraced");
         run.ok()
     };
 

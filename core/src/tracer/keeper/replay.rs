@@ -2,18 +2,18 @@
 //! work between two events, at the recorded times. So nothing races, and nothing is dropped for haste.
 
 use super::Keeper;
-use crate::board;
-use crate::control::Request;
-use crate::error::Result;
 use crate::event::dispatch::fire_at;
-use crate::event::thread::Seat;
-use crate::host::{Process, Source};
-use crate::probe::Probe;
-use crate::results::summary::Stopped;
-use crate::results::{Attached, Batch};
-use crate::tracer::Client;
-use crate::tracer::live::Live;
-use crate::tracer::setup::Blueprint;
+use crate::event::source::Source;
+use crate::event::state::TracerState;
+use crate::event::thread::ReplayThread;
+use crate::model::batch::{Attached, Batch};
+use crate::model::error::Result;
+use crate::model::options::Request;
+use crate::model::probe::Probe;
+use crate::model::summary::Stopped;
+use crate::sys::Process;
+use crate::tracer::setup::TracerSetup;
+use crate::tracer::{Client, registry};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
@@ -31,7 +31,7 @@ pub struct Past {
 pub struct Replay {
     /// It borrows from `live`, and is dropped first.
     keeper: Keeper<'static>,
-    live: Arc<Live>,
+    live: Arc<TracerState>,
     /// Each timer's next time, its route and its period.
     ticks: Vec<(u64, usize, u64)>,
     deadline: Option<u64>,
@@ -45,25 +45,25 @@ impl Client for mpsc::Sender<Batch> {
 
 impl Replay {
     /// Creates the backends, and fires `BEGIN` at this time. The keeper's own events have the seat.
-    pub fn attach(request: &Request, past: Past, time: u64, seat: Seat) -> Result<(Self, Attached)> {
-        let mut blueprint = Blueprint::read(&request.pipeline, &request.options)?;
-        (blueprint.start_time, blueprint.start_wall_time) = (past.start_time, past.start_wall_time);
-        blueprint.process = past.process;
+    pub fn attach(request: &Request, past: Past, time: u64, seat: ReplayThread) -> Result<(Self, Attached)> {
+        let mut tracer_setup = TracerSetup::read(&request.pipeline, &request.options)?;
+        (tracer_setup.start_time, tracer_setup.start_wall_time) = (past.start_time, past.start_wall_time);
+        tracer_setup.process = past.process;
         let is_given = |name: &str| request.options.settings.iter().any(|(given, _)| given == name);
         for name in ["aggsize", "bufsize", "dynvarsize"].into_iter().filter(|name| !is_given(name)) {
-            blueprint.settings.set(name, &ROOM.to_string())?;
+            tracer_setup.settings.set(name, &ROOM.to_string())?;
         }
-        let live = Arc::new(Live::create(blueprint)?);
+        let live = Arc::new(TracerState::create(tracer_setup)?);
         // SAFETY: the keeper never leaves this struct, which holds the tracer for longer.
         let mut keeper =
-            Keeper::new(unsafe { &*Arc::as_ptr(&live) }, seat.0, live.own_routes(), Arc::default());
+            Keeper::new(unsafe { &*Arc::as_ptr(&live) }, seat.0, live.keeper_routes(), Arc::default());
         keeper.time = Some(time);
         let nanos = |span: std::time::Duration| span.as_nanos().try_into().unwrap_or(u64::MAX);
         let tick = |(route, period)| (time.saturating_add(nanos(period)), route, nanos(period));
         let ticks = keeper.periods().map(tick).collect();
         let deadline = request.options.duration.map(|duration| time.saturating_add(nanos(duration)));
         let mut replay = Self { keeper, live, ticks, deadline };
-        board::enlist(&replay.live);
+        registry::register(&replay.live);
         if let Some(Stopped::Failed(why)) = replay.live.stopped() {
             return Err(why.into());
         }
@@ -73,7 +73,7 @@ impl Replay {
         Ok((replay, attached))
     }
 
-    pub fn live(&self) -> &Live {
+    pub fn live(&self) -> &TracerState {
         &self.live
     }
 

@@ -1,72 +1,40 @@
-//! The library's doors: what the VM calls. No panic gets past them.
+//! What the VM calls to load the library, and the list of its NIFs.
 
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
-use crate::enif::{Env, Immediate, Term, atoms, extent, layout, sys};
-use crate::{api, armer, cleanup, dictionary, event, host, probes, profile, remote, server, user};
+use crate::enif::export::{Nif, nif};
+use crate::enif::{Env, atoms, extent, layout, sys};
+use crate::probes::{self, declared};
+use crate::vm::{cleanup, dictionary, server};
+use crate::{api, arm, callbacks, event, host, profile};
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-pub use sys::Function as Nif;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// How many versions of the module are using the library.
 static USERS: AtomicUsize = AtomicUsize::new(0);
-
-/// Makes a NIF of a function that takes its arguments as terms, at least one, and answers with one word.
-macro_rules! nif {
-    ($name:literal, $arity:literal, $function:expr) => {{
-        use $crate::enif::sys;
-        #[allow(unsafe_code, reason = "the boundary with the VM")]
-        unsafe extern "C" fn door(
-            env: *mut sys::Env,
-            _: std::ffi::c_int,
-            arguments: *const sys::Term,
-        ) -> sys::Term {
-            // SAFETY: the VM passes an environment and this many of its terms, for this call.
-            unsafe { $crate::entry::pass::<$arity>(env, arguments, $function) }
-        }
-        sys::Function { name: std::ffi::CStr::as_ptr($name), arity: $arity, call: door, flags: 0 }
-    }};
-}
-pub(crate) use nif;
-
-/// # Safety
-/// `env` and `N` of its terms must be valid for this call.
-#[inline(always)]
-pub unsafe fn pass<const N: usize>(
-    env: *mut sys::Env,
-    arguments: *const sys::Term,
-    function: fn([Term; N]) -> Immediate,
-) -> sys::Term {
-    // SAFETY: the caller's promise.
-    let arguments = std::array::from_fn(|index| unsafe { Env::new(env).adopt(*arguments.add(index)) });
-    let answer = catch_unwind(AssertUnwindSafe(|| function(arguments))).unwrap_or_else(|_| {
-        host::fail_all("tracetap's Erlang host has panicked");
-        atoms::discard()
-    });
-    answer.bits() as sys::Term
-}
 
 #[unsafe(no_mangle)]
 extern "C" fn nif_init() -> *const sys::Entry {
     // There is no `trace_call`: for a meta trace, OTP calls it in place of `enabled_call`.
     const NIFS: &[Nif] = &[
-        nif!(c"enabled", 3, event::enabled),
-        nif!(c"trace", 5, event::trace),
+        nif!(c"enabled", 3, callbacks::enabled),
+        nif!(c"trace", 5, callbacks::trace),
         nif!(c"serve", 2, server::register),
         nif!(c"progress", 1, server::progress),
         nif!(c"note", 2, cleanup::note),
         nif!(c"fail", 2, server::fail),
-        nif!(c"last_counts", 1, crate::plan::counts::last_counts),
+        nif!(c"last_counts", 1, crate::arm::counts::last_counts),
         nif!(c"prove_walk", 1, event::stacks::prove_walk),
         nif!(c"prove_layout", 1, layout::prove),
         nif!(c"hide", 1, server::hide),
         nif!(c"answer", 2, server::answer),
     ];
-    let nifs = [NIFS, api::NIFS, dictionary::NIFS, probes::NIFS, profile::NIFS, remote::NIFS, user::NIFS]
-        .concat()
-        .leak();
+    let nifs =
+        [NIFS, api::NIFS, dictionary::NIFS, probes::NIFS, profile::NIFS, api::remote::NIFS, declared::NIFS]
+            .concat()
+            .leak();
     Box::leak(Box::new(sys::Entry {
         major: 2,
         minor: 16,
@@ -115,7 +83,7 @@ unsafe extern "C" fn unload(_: *mut sys::Env, _: *mut c_void) {
     if USERS.fetch_sub(1, Relaxed) == 1 {
         let _ = catch_unwind(|| {
             server::forget("the module tracetap_nif was unloaded");
-            armer::release();
+            arm::release();
         });
     }
 }

@@ -1,30 +1,39 @@
 //! The native half of the Erlang host: the library behind the module `tracetap_nif`.
 //!
-//! The VM has one tracer, ours, and the core fans out from it. Calls are *meta* traced, which needs
-//! no flag on any process and works beside other tools. Only Erlang code can arm the VM, so the
-//! [armer] works out what is wanted and has the [server] process do it. If that process
-//! is lost, the armer has the [cleanup] done.
+//! The VM has one tracer, ours, and the core fans out from it. Only Erlang code can arm the VM, so a native thread,
+//! the [armer](arm), works out what is wanted and has the [server](vm::server) process do it.
+//!
+//! Each module uses only those above it:
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`enif`] | The NIF interface, and terms |
+//! | [`tables`] | Tables that the event path uses with no lock |
+//! | [`vm`] | All that Rust asks of Erlang, in [`vm::erlang`], and the way to the process that answers |
+//! | [`functions`] | The functions that have probes |
+//! | [`filter`] | `tasks=` and `match=` |
+//! | [`event`] | An event of the VM, as the core reads it |
+//! | [`probes`] | Every probe but a call's |
+//! | [`profile`] | `profile-N` |
+//! | [`plan`] | What the VM should be armed for, as plain data |
+//! | [`arm`] | Making it so |
+//! | [`api`] | What `tracetap.erl` and remote clients ask for |
+//! | [`callbacks`] | `enabled/3` and `trace/5`, which the VM calls |
+//! | [`host`], [`entry`] | What the core calls, and what the VM loads |
 
 mod api;
-mod armer;
-mod call_probes;
-mod chains;
-mod cleanup;
-mod dictionary;
+mod arm;
+mod callbacks;
 mod enif;
 mod entry;
 mod event;
 mod filter;
 mod functions;
 mod host;
-mod interrupts;
-mod memory;
-mod names;
 mod plan;
 mod probes;
 mod profile;
-mod remote;
-mod server;
-mod user;
+mod tables;
+mod vm;
 
 use tracetap_heap as _;

@@ -43,8 +43,8 @@ ALWAYS_INLINE tt_sub *find_sub(my_cxt_t *self, CV *cv)
 /* Counts an entry or a return, and says whether it is to be fired too. Other threads only read. */
 ALWAYS_INLINE bool tally(tt_sub *sub, int which)
 {
-    __atomic_store_n(&sub->counts[which], sub->counts[which] + 1, __ATOMIC_RELAXED);
-    return sub->fires[which];
+    __atomic_store_n(&sub->counts[which].total, sub->counts[which].total + 1, __ATOMIC_RELAXED);
+    return sub->counts[which].fires;
 }
 
 ALWAYS_INLINE void fire(my_cxt_t *self, const tt_sub *sub, int which, const tt_call *call)
@@ -55,7 +55,7 @@ ALWAYS_INLINE void fire(my_cxt_t *self, const tt_sub *sub, int which, const tt_c
 /* It comes before the entry is fired, since a signal's handler may die as soon as that is done. */
 ALWAYS_INLINE pending_return await_return(pTHX_ tt_sub *sub, DESTRUCTORFUNC_t unwinds)
 {
-    const pending_return pending = { sub->is_return_wanted ? sub : NULL, PL_savestack_ix };
+    const pending_return pending = { sub->counts[TT_RETURN].is_wanted ? sub : NULL, PL_savestack_ix };
     if (pending.sub)
         SAVEDESTRUCTOR_X(unwinds, sub);
     return pending;

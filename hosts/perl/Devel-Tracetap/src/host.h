@@ -1,7 +1,7 @@
 /* What passes between the shim, which is compiled for one perl, and libtracetap_perl.so, which knows
  * none. hosts/perl/native/src/shim.rs says the same in Rust. It is private to one version of both. */
 
-#define TT_INTERFACE 2
+#define TT_INTERFACE 3
 
 /* Why an interpreter's run loop must look at its ops. Zero while it is dormant. */
 enum {
@@ -9,7 +9,7 @@ enum {
     TT_CALLS = 2,
     TT_LOADS = 4,
     TT_OPS = 8,
-    TT_ERRAND = 16, /* call `attend` before the next op */
+    TT_REQUEST = 16, /* call `attend` before the next op */
     TT_CORO = 32    /* there is some tracer, and Coro has been loaded */
 };
 
@@ -106,9 +106,10 @@ enum { TT_ENTRY, TT_RETURN };
 /* One interpreter's record of a sub. The shim counts its entries and returns, which is all that some
  * tracers need. The flags change only within a call of the library. */
 typedef struct {
-    uint64_t counts[2];
-    bool fires[2];
-    bool is_return_wanted;
+    struct {
+        uint64_t total;
+        bool fires, is_wanted;
+    } counts[2];
 } tt_sub;
 
 typedef struct tt_tracer tt_tracer;

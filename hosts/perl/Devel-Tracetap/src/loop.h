@@ -129,9 +129,9 @@ NEVER_INLINE OP *run_watched(pTHX_ my_cxt_t *self, OP *op)
     if (UNLIKELY(self->has_coro))
         notice_switch(aTHX_ self, op);
     while (op && (attention = __atomic_load_n(word, __ATOMIC_RELAXED))) {
-        if (LIKELY(!((watched[op->op_type] | TT_OPS | TT_ERRAND) & attention))) {
+        if (LIKELY(!((watched[op->op_type] | TT_OPS | TT_REQUEST) & attention))) {
             PL_op = op = op->op_ppaddr(aTHX);
-        } else if (op->op_type == OP_ENTERSUB && !(attention & (TT_OPS | TT_ERRAND | TT_CORO))) {
+        } else if (op->op_type == OP_ENTERSUB && !(attention & (TT_OPS | TT_REQUEST | TT_CORO))) {
             PL_op = op = run_entersub(aTHX_ self, op, attention);
         } else {
             bool is_switch = false;

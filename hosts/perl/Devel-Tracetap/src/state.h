@@ -71,10 +71,10 @@ PERL_STATIC_INLINE my_cxt_t *own_state(pTHX)
 
 static void attend(my_cxt_t *self, const tt_name *xs)
 {
-    if (LIKELY(!(ATTENTION(self) & TT_ERRAND)))
+    if (LIKELY(!(ATTENTION(self) & TT_REQUEST)))
         return;
     FIRING(self, host->attend(self->interpreter, xs));
-    /* The attention never changes without an errand. */
+    /* The attention never changes without a request. */
     if (self->has_coro)
         hook_calls(ATTENTION(self) & TT_CALLS && !coro.has_other_loops);
 }

@@ -81,7 +81,7 @@ static xs_call enter_xs(pTHX_ my_cxt_t *self, CV *cv, SV **top, U8 context)
 /* A sample that fell due meanwhile belongs to the XS sub, if that has not freed itself. */
 static void leave_xs(pTHX_ my_cxt_t *self, CV *cv, xs_call begun)
 {
-    if (UNLIKELY(ATTENTION(self) & TT_ERRAND) && SvTYPE(cv) == SVt_PVCV && CvISXSUB(cv)) {
+    if (UNLIKELY(ATTENTION(self) & TT_REQUEST) && SvTYPE(cv) == SVt_PVCV && CvISXSUB(cv)) {
         const tt_name name = name_of_sub(cv);
         attend(self, &name);
     }

@@ -1,8 +1,15 @@
 //! Tracers that a Perl program attaches to itself, and their results as Perl's data.
 
-use crate::shim::{Made, Perl, Type};
+use crate::shim::Made;
+use crate::shim::Perl;
+use crate::shim::Type;
 use std::time::Duration;
-use tracetap_core::{Datum, Error, Measure, Options, Row, Tracer};
+use tracetap_host::Datum;
+use tracetap_host::Error;
+use tracetap_host::Measure;
+use tracetap_host::Options;
+use tracetap_host::Row;
+use tracetap_host::Tracer;
 
 pub struct Attached {
     tracer: Tracer,
@@ -35,7 +42,7 @@ impl Attached {
     /// The words are the pipeline, and each option's name and value.
     pub fn attach(words: &[String]) -> Result<Box<Self>, Error> {
         let (pipeline, options) = words.split_first().ok_or("attach needs a pipeline")?;
-        let tracer = tracetap_core::attach_with(pipeline, &read_options(options)?)?;
+        let tracer = tracetap_host::attach_with(pipeline, &read_options(options)?)?;
         Ok(Box::new(Self { tracer, process: std::process::id() }))
     }
 

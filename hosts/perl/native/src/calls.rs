@@ -4,44 +4,40 @@
 //! totals when it is read, so that a call costs it one addition; events are fired only for the others.
 
 use crate::probes::{ENTRY, RETURN};
-use crate::process::shared;
 use crate::shim::Name;
-use crate::subs::{self, MOST_SUBS, Sub};
+use crate::subs::{self, MAX_SUBS, Sub};
 use std::collections::HashMap;
 use std::ptr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use tracetap_core::host::{self, Live};
-use tracetap_core::probe::{Probe, ProbeId};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use tracetap_host::counts::HookCount;
+use tracetap_host::{self as host, Probe, ProbeId, TracerState};
 
 /// `tt_sub` of the shim. Only its interpreter writes to it.
 #[repr(C)]
 pub struct Record {
-    counts: [AtomicU64; 2],
-    fires: [AtomicBool; 2],
-    is_return_wanted: AtomicBool,
+    counts: [HookCount; 2],
     pub sub: &'static Sub,
 }
 
 impl Record {
-    fn plan(&self, tracers: &[Arc<Live>]) {
+    fn plan(&self, tracers: &[Arc<TracerState>]) {
         let Some(probes) = self.sub.probes else { return };
-        for (fires, probe) in self.fires.iter().zip(probes) {
-            let mut demands = tracers.iter().filter_map(|tracer| tracer.demand(probe));
-            fires.store(probe.is_wanted() && demands.any(|demand| !demand.only_counts), Relaxed);
+        for (count, probe) in self.counts.iter().zip(probes) {
+            count.plan(probe, tracers);
+            count.wanted.store(probe.is_wanted(), Relaxed);
         }
-        self.is_return_wanted.store(probes[RETURN].is_wanted(), Relaxed);
     }
 
     /// The level of an event, unless it is an entry whose return will not be seen.
     #[inline]
     pub fn level(&self, which: usize, level: u32) -> Option<u32> {
-        (which != ENTRY || self.is_return_wanted.load(Relaxed)).then_some(level)
+        (which != ENTRY || self.counts[RETURN].is_wanted()).then_some(level)
     }
 
     fn add_to(&self, totals: &mut Totals) {
         for (count, probe) in self.counts.iter().zip(self.sub.probes.unwrap_or_default()) {
-            totals.entry(probe.id()).or_insert((probe, 0)).1 += count.load(Relaxed);
+            totals.entry(probe.id()).or_insert((probe, 0)).1 += count.total();
         }
     }
 }
@@ -54,6 +50,11 @@ pub struct Counts {
     /// By task.
     living: HashMap<u64, Vec<Arc<Record>>>,
     ended: Totals,
+}
+
+pub fn counts() -> MutexGuard<'static, Counts> {
+    static COUNTS: LazyLock<Mutex<Counts>> = LazyLock::new(Mutex::default);
+    host::lock(&COUNTS)
 }
 
 impl Counts {
@@ -82,10 +83,10 @@ impl Records {
         let is_it =
             |record: &Arc<Record>| name.package.is(&record.sub.package) && name.name.is(&record.sub.name);
         if !self.by_hashes.get(&hashes).is_some_and(is_it) {
-            if self.by_hashes.len() > 2 * MOST_SUBS {
+            if self.by_hashes.len() > 2 * MAX_SUBS {
                 self.by_hashes.clear();
             }
-            let record = self.of(task, subs::meet(name));
+            let record = self.of(task, subs::first_call(name));
             self.by_hashes.insert(hashes, record);
         }
         &self.by_hashes[&hashes]
@@ -93,10 +94,9 @@ impl Records {
 
     fn of(&mut self, task: u64, sub: &'static Sub) -> Arc<Record> {
         let make = || {
-            let (counts, fires, is_return_wanted) = Default::default();
-            let record = Arc::new(Record { counts, fires, is_return_wanted, sub });
+            let record = Arc::new(Record { counts: Default::default(), sub });
             record.plan(&host::tracers());
-            shared().counts.living.entry(task).or_default().push(record.clone());
+            counts().living.entry(task).or_default().push(record.clone());
             record
         };
         self.by_sub.entry(ptr::from_ref(sub)).or_insert_with(make).clone()

@@ -2,13 +2,14 @@
 
 use crate::api::{self, Attached};
 use crate::calls::Record;
-use crate::event::What;
-use crate::interpreter::{self, CALLS, Interpreter};
-use crate::probes::Mark;
+use crate::event::EventKind;
+use crate::interpreter::Interpreter;
+use crate::interpreters::registry;
+use crate::interpreters::{self, CALLS};
+use crate::probes::Global;
 use crate::shim::{Call, INTERFACE, Made, Name, Perl, SHIM, Shim, Sv, Text};
-use crate::subs;
 use crate::user::Site;
-use crate::{loops, process, values};
+use crate::{loops, process, subs, values};
 use std::ffi::{CStr, OsStr, c_char};
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
@@ -16,8 +17,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{self, NonNull};
 use std::slice;
 use tracetap_abi::Value;
-use tracetap_core::control::Start;
-use tracetap_core::{Error, host};
+use tracetap_host::control::Start;
+use tracetap_host::{self as host, Error};
 
 /// Defines the functions, and the table of them. A panic in one stops the tracers, and not the program.
 macro_rules! entries {
@@ -33,7 +34,7 @@ macro_rules! entries {
 
         $(extern "C" fn $name($($argument: $type),*) $(-> $result)? {
             catch_unwind(AssertUnwindSafe(|| $body)).unwrap_or_else(|_| {
-                crate::host::fail_all("tracetap's Perl host has panicked");
+                host::fail_all("tracetap's Perl host has panicked");
                 Default::default()
             })
         })*
@@ -42,9 +43,9 @@ macro_rules! entries {
 
 /// A C string that the shim lends, or null.
 #[repr(transparent)]
-struct Lent(*const c_char);
+struct LentString(*const c_char);
 
-impl Lent {
+impl LentString {
     fn get(&self) -> Option<&[u8]> {
         // SAFETY: only the shim makes one.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
@@ -72,12 +73,14 @@ fn tell<T>(interpreter: &Interpreter, why: &mut Made, result: Result<T, Error>) 
 }
 
 entries! {
-    fn install(shim: &'static Shim, backend_folder: Lent, is_late: bool, other_loop: Option<NonZeroUsize>) {
+    fn install(shim: &'static Shim, backend_folder: LentString, is_late: bool, other_loop: Option<NonZeroUsize>) {
         SHIM.get_or_init(|| shim);
         // Its functions are in perl's tables and the kernel's, so it must outlive an embedder's `dlclose`.
         host::pin(ptr::from_ref(shim).cast());
         let folder = OsStr::from_bytes(backend_folder.get().unwrap_or_default());
-        crate::host::install(folder.into(), is_late, other_loop);
+        if crate::host::install(folder.into(), is_late, other_loop) {
+process::watch_forks();
+}
     }
 
     fn interpreter_begins(perl: Perl) -> Option<Box<Interpreter>> {
@@ -95,8 +98,8 @@ entries! {
 
     fn serve(interpreter: &Interpreter) -> bool {
         interpreter.attend(None);
-        if std::env::var_os(tracetap_core::control::SOCKET_VARIABLE).is_some() || tracetap_core::permanent::is_in_environment() {
-            subs::take_census(interpreter.perl);
+        if std::env::var_os(tracetap_host::control::SOCKET_VARIABLE).is_some() || tracetap_host::permanent::is_in_environment() {
+            subs::list_subs(interpreter.perl);
         }
         process::serve() == Start::Abandon
     }
@@ -110,29 +113,29 @@ entries! {
     }
 
     fn meets_coro(run_switch: usize, old_loop: usize, new_loop: usize) -> bool {
-        process::shared().coroutines.get_or_insert_default();
+        registry().coroutines.get_or_insert_default();
         crate::host::rearm();
         // SAFETY: perl is within Coro's module, and both are run loops.
         unsafe { loops::redirect(run_switch, old_loop, new_loop) }
     }
 
-    fn misses(why: Lent) {
+    fn misses(why: LentString) {
         crate::host::miss_coroutines(&String::from_utf8_lossy(why.get().unwrap_or_default()));
     }
 
     fn coroutine_begins() -> u64 {
-        let task = interpreter::new_task();
-        process::shared().coroutines.get_or_insert_default().insert(task);
+        let task = interpreters::new_task();
+        registry().coroutines.get_or_insert_default().insert(task);
         task
     }
 
     fn coroutine_ends(task: u64) {
-        process::shared().coroutines.get_or_insert_default().remove(&task);
+        registry().coroutines.get_or_insert_default().remove(&task);
     }
 
-    fn find(interpreter: &Interpreter, name: &Name, xs_file: Lent) -> Option<NonNull<Record>> {
+    fn find(interpreter: &Interpreter, name: &Name, xs_file: LentString) -> Option<NonNull<Record>> {
         let mut records = interpreter.records.borrow_mut();
-        let record = records.find(interpreter.remote.task, name);
+        let record = records.find(interpreter.shared.task, name);
         xs_file.get().inspect(|file| _ = record.sub.xs_file.get_or_init(|| (*file).into()));
         Some(record.into())
     }
@@ -140,25 +143,25 @@ entries! {
     fn call(interpreter: &Interpreter, record: &Record, which: u32, call: &Call) {
         let (sub, which) = (record.sub, which as usize);
         if let Some(probes) = sub.probes {
-            interpreter.fire(&probes[which], What::Call(sub, call, record.level(which, call.level)));
+            interpreter.fire(&probes[which], EventKind::Call(sub, call, record.level(which, call.level)));
         }
     }
 
     fn mark(interpreter: &Interpreter, which: u32, text: &Text) {
-        let mark = Mark::ALL[which as usize];
+        let mark = Global::ALL[which as usize];
         let text = match mark {
-            Mark::OpEntry => Value::text(text.bytes()),
+            Global::OpEntry => Value::text(text.bytes()),
             _ => values::lend_text(*text),
         };
-        interpreter.fire(mark.probe(), What::Plain(&[text]));
+        interpreter.fire(mark.probe(), EventKind::Plain(&[text]));
     }
 
-    fn phase(interpreter: &Interpreter, new: Lent, old: Lent) {
+    fn phase(interpreter: &Interpreter, new: LentString, old: LentString) {
         let phases = [&new, &old].map(|phase| Value::text(phase.get().unwrap_or_default()));
-        interpreter.fire(Mark::PhaseChange.probe(), What::Plain(&phases));
-        let is_last = new.get() == Some(b"DESTRUCT") && interpreter.remote.attention() & CALLS != 0;
+        interpreter.fire(Global::PhaseChange.probe(), EventKind::Plain(&phases));
+        let is_last = new.get() == Some(b"DESTRUCT") && interpreter.shared.attention() & CALLS != 0;
         if is_last || new.get() == Some(b"RUN") {
-            crate::host::take_stock(interpreter.perl);
+            crate::host::note_subs(interpreter.perl);
         }
     }
 
@@ -167,12 +170,12 @@ entries! {
     }
 
     fn fire(interpreter: &Interpreter, site: &'static Site, arguments: Items<Sv>, count: usize) {
-        interpreter.fire(&site.family[0], What::User(site, arguments.get(count)));
+        interpreter.fire(&site.family[0], EventKind::User(site, arguments.get(count)));
     }
 
     fn attach(interpreter: &Interpreter, words: Items<Text>, count: usize, why: &mut Made) -> Option<Box<Attached>> {
         interpreter.attend(None);
-        subs::take_census(interpreter.perl);
+        subs::list_subs(interpreter.perl);
         tell(interpreter, why, Attached::attach(&owned(words.get(count))))
     }
 

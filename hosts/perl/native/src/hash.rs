@@ -3,7 +3,11 @@
 //! A hash keeps its buckets when its keys are deleted, so two keys may have millions of empty buckets between
 //! them. Each read therefore has some *patience*, which an empty bucket spends and an entry earns.
 
-use crate::shim::{Cursor, Hash, Scalar, Sv, Text};
+use crate::shim::Hash;
+use crate::shim::HashCursor;
+use crate::shim::Scalar;
+use crate::shim::Sv;
+use crate::shim::Text;
 
 /// What a read starts with: some microseconds' worth.
 pub const PATIENCE: usize = 8192;
@@ -44,9 +48,9 @@ impl<'a> Entries<'a> {
     pub fn next(&mut self, patience: &mut usize) -> Entry<'a> {
         let Some(hash) = self.hash.filter(|_| self.left > 0) else { return Entry::End };
         *patience += EARNED;
-        let mut cursor = Cursor { bucket: self.bucket, place: self.place, patience: *patience };
+        let mut cursor = HashCursor { bucket: self.bucket, place: self.place, patience: *patience };
         let found = hash.next_entry(&mut cursor);
-        Cursor { bucket: self.bucket, place: self.place, patience: *patience } = cursor;
+        HashCursor { bucket: self.bucket, place: self.place, patience: *patience } = cursor;
         self.left -= 1;
         match found {
             Some((key, value)) => Entry::Found(key, value),

@@ -1,18 +1,17 @@
 //! What the core asks of the Perl host.
 
-use crate::interpreter::{self, CALLS, CORO, LOADS, OPS, TRACED};
-use crate::probes::{self, MARKS, Mark, PROVIDER, is_of_subs};
-use crate::process::{self, shared};
+use crate::interpreters::registry;
+use crate::interpreters::{self, CALLS, CORO, LOADS, OPS, TRACED};
+use crate::probes::{self, GLOBALS, Global, PROVIDER, is_of_subs};
 use crate::shim::{Perl as Interpreter, shim};
-use crate::{loops, profile, subs, values};
+use crate::{calls, loops, profile, subs, values};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
-use tracetap_core::description::Description;
-use tracetap_core::host::{self, EventCost, Host, Live, Outlook, PerProcess, lock};
-use tracetap_core::probe::Probe;
-use tracetap_core::text::suggestion;
-use tracetap_core::{Error, Stopped};
+use tracetap_host::{
+    self as host, Description, Discovery, Error, EventCost, Host, PerProcess, Probe, Stopped, TracerState,
+    declared, lock,
+};
 
 /// How many subs a description is given at once. The rest come as they are called.
 const SUBS_AT_FIRST: usize = 5000;
@@ -36,20 +35,18 @@ fn replaced_by(other_loop: NonZeroUsize) -> String {
     format!("{} has replaced perl's run loop", loops::module_of(other_loop.get()))
 }
 
-pub fn install(backend_folder: PathBuf, is_late: bool, other_loop: Option<NonZeroUsize>) {
+/// False if it has been installed before.
+pub fn install(backend_folder: PathBuf, is_late: bool, other_loop: Option<NonZeroUsize>) -> bool {
     let obstacle = other_loop.map(replaced_by).or(is_late.then(|| TOO_LATE.into()));
-    if HOST.set(Perl { backend_folder, obstacle, missed: OnceLock::new() }).is_ok() {
+    let is_first = HOST.set(Perl { backend_folder, obstacle, missed: OnceLock::new() }).is_ok();
+    if is_first {
         host::install(HOST.wait());
-        process::watch_forks();
-        host::introduce(&*MARKS);
+        host::introduce(&*GLOBALS);
     }
+    is_first
 }
 
-pub fn fail_all(why: &str) {
-    host::tracers().iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.into())));
-}
-
-fn wants_calls(tracer: &Live) -> bool {
+fn wants_calls(tracer: &TracerState) -> bool {
     tracer.descriptions().any(is_of_subs)
 }
 
@@ -58,21 +55,20 @@ pub fn rearm() {
     // Or else an older view of the tracers could be the last to be written.
     static TURN: PerProcess<Mutex<()>> = PerProcess::new();
     let _turn = lock(&TURN);
-    let mut tracers = host::tracers();
-    tracers.retain(|tracer| tracer.stopped().is_none());
+    let tracers = host::running_tracers();
     let wanted = [
         (TRACED, !tracers.is_empty()),
         (CALLS, tracers.iter().any(|tracer| wants_calls(tracer))),
-        (LOADS, Mark::LoadingFile.probe().is_wanted() || Mark::LoadedFile.probe().is_wanted()),
-        (OPS, Mark::OpEntry.probe().is_wanted()),
-        (CORO, !tracers.is_empty() && shared().coroutines.is_some()),
+        (LOADS, Global::LoadingFile.probe().is_wanted() || Global::LoadedFile.probe().is_wanted()),
+        (OPS, Global::OpEntry.probe().is_wanted()),
+        (CORO, !tracers.is_empty() && registry().coroutines.is_some()),
     ];
     let attention = wanted.iter().filter(|(_, is_wanted)| *is_wanted).fold(0, |all, (bit, _)| all | bit);
     (shim().watch_callbacks)(attention & CALLS != 0);
-    let mut shared = shared();
-    shared.attention = attention;
-    shared.interpreters.iter().for_each(|interpreter| interpreter.set_attention(attention));
-    drop(shared);
+    let mut registry = registry();
+    registry.attention = attention;
+    registry.all.iter().for_each(|interpreter| interpreter.set_attention(attention));
+    drop(registry);
     profile::start_ticker();
     if !tracers.is_empty() {
         [libc::SIGINT, libc::SIGTERM].into_iter().for_each(host::finish_before);
@@ -81,35 +77,15 @@ pub fn rearm() {
 
 /// The program has been compiled, or is ending: the subs that it has are written down for the tracers
 /// to come, and those of today are spared a false report that a sub which was never called is missing.
-pub fn take_stock(perl: Interpreter) {
-    subs::take_census(perl);
+pub fn note_subs(perl: Interpreter) {
+    subs::list_subs(perl);
     for tracer in host::tracers() {
         tracer.descriptions().for_each(|description| subs::introduce(description, 1));
     }
 }
 
-/// Whether a description may be of a probe that the program has yet to declare.
-fn may_be_declared(description: &Description) -> bool {
-    let names = probes::names();
-    match (description.provider.literal(), description.name.literal()) {
-        (Some(_), _) => !description.matches_provider(PROVIDER),
-        (None, Some(name)) => !name.contains('-') && suggestion(name, names).is_empty(),
-        (None, None) => true,
-    }
-}
-
 fn needs_loop(description: &Description) -> bool {
-    is_of_subs(description) || MARKS.iter().any(|mark| description.matches(&mark[0]))
-}
-
-fn is_profile(description: &Description) -> bool {
-    description.name.literal().is_some_and(|name| name.starts_with("profile-"))
-}
-
-pub fn fail_profiles(why: &str) {
-    let mut tracers = host::tracers();
-    tracers.retain(|tracer| tracer.descriptions().any(is_profile));
-    tracers.iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.into())));
+    is_of_subs(description) || GLOBALS.iter().any(|mark| description.matches(&mark[0]))
 }
 
 /// Some of Coro's coroutines are out of sight from now on, for this reason.
@@ -122,9 +98,8 @@ pub fn miss_coroutines(why: &str) {
 /// see only a part.
 pub fn check_loop() {
     let host = HOST.wait();
-    let mut tracers = host::tracers();
-    tracers.retain(|tracer| tracer.descriptions().any(|wish| needs_loop(wish) || is_profile(wish)));
-    if let Some(why) = host.obstacle.is_none().then(interpreter::other_loop).flatten().map(replaced_by) {
+    let tracers: Vec<_> = host::tracers_with(|its| needs_loop(its) || profile::is_profile(its)).collect();
+    if let Some(why) = host.obstacle.is_none().then(interpreters::other_loop).flatten().map(replaced_by) {
         tracers.iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.clone())));
     }
     host.missed.get().inspect(|missed| tracers.iter().for_each(|tracer| tracer.warn(missed)));
@@ -143,19 +118,19 @@ impl Host for Perl {
         Some(self.backend_folder.clone())
     }
 
-    fn discover(&self, description: &Description) -> Result<Outlook, Error> {
-        let obstacle = self.obstacle.clone().or_else(|| interpreter::other_loop().map(replaced_by));
+    fn discover(&self, description: &Description) -> Result<Discovery, Error> {
+        let obstacle = self.obstacle.clone().or_else(|| interpreters::other_loop().map(replaced_by));
         if let Some(obstacle) = obstacle.filter(|_| needs_loop(description)) {
             return Err(format!("'{description}' cannot be traced in this program: {obstacle}").into());
         }
         if is_of_subs(description) {
-            subs::refresh_census();
+            subs::refresh_list();
             subs::introduce(description, SUBS_AT_FIRST);
         }
-        Ok(if is_of_subs(description) || may_be_declared(description) {
-            Outlook::MayGrow
+        Ok(if is_of_subs(description) || declared::may_come(description, PROVIDER, probes::names()) {
+            Discovery::MayGrow
         } else {
-            Outlook::Complete
+            Discovery::Complete
         })
     }
 
@@ -171,22 +146,19 @@ impl Host for Perl {
         self.obstacle.is_none()
     }
 
-    fn explain(&self, tracer: &Live) -> Vec<String> {
+    fn explain(&self, tracer: &TracerState) -> Vec<String> {
         let calls = "perl's run loop counts the calls of each sub, and fires only those of which a backend wants more";
         vec![if wants_calls(tracer) && !tracer.settings.noplan { calls } else { "each event fires" }.into()]
     }
 
-    fn counts(&self, _: &Live) -> Vec<(&'static Probe, u64)> {
-        shared().counts.totals()
+    fn counts(&self, _: &TracerState) -> Vec<(&'static Probe, u64)> {
+        calls::counts().totals()
     }
 
     fn flush(&self) {
         check_loop();
         if let Some(warning) = subs::overflow_warning() {
-            host::tracers()
-                .iter()
-                .filter(|tracer| wants_calls(tracer))
-                .for_each(|tracer| tracer.warn(&warning));
+            host::tracers_with(is_of_subs).for_each(|tracer| tracer.warn(&warning));
         }
     }
 
@@ -200,8 +172,8 @@ impl Host for Perl {
     }
 
     fn retain_ended(&self, tasks: &mut Vec<u64>) {
-        let shared = shared();
-        tasks.retain(|task| shared.interpreters.iter().all(|interpreter| interpreter.task != *task));
-        tasks.retain(|task| shared.coroutines.as_ref().is_none_or(|living| !living.contains(task)));
+        let registry = registry();
+        tasks.retain(|task| registry.all.iter().all(|interpreter| interpreter.task != *task));
+        tasks.retain(|task| registry.coroutines.as_ref().is_none_or(|living| !living.contains(task)));
     }
 }

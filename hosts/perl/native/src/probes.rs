@@ -2,10 +2,16 @@
 //! provider, so that its scripts fit; tracetap's further arguments come after.
 
 use std::sync::LazyLock;
-use tracetap_abi::ArgumentType::{Any, Integer, Text};
+use tracetap_abi::ArgumentType::Any;
+use tracetap_abi::ArgumentType::Integer;
+use tracetap_abi::ArgumentType::Text;
 use tracetap_abi::Role;
-use tracetap_core::description::Description;
-use tracetap_core::probe::{Family, Fidelity, Place, Probe, Shape};
+use tracetap_host::Description;
+use tracetap_host::Family;
+use tracetap_host::Fidelity;
+use tracetap_host::Location;
+use tracetap_host::Probe;
+use tracetap_host::Shape;
 
 pub const PROVIDER: &str = "perl";
 
@@ -24,14 +30,14 @@ pub static SUB_SHAPES: LazyLock<[&Shape; 2]> = LazyLock::new(|| {
 
 /// A probe that is not a sub's. The first three are numbered as the shim numbers them.
 #[derive(Clone, Copy)]
-pub enum Mark {
+pub enum Global {
     OpEntry,
     LoadingFile,
     LoadedFile,
     PhaseChange,
 }
 
-impl Mark {
+impl Global {
     pub const ALL: [Self; 4] = [Self::OpEntry, Self::LoadingFile, Self::LoadedFile, Self::PhaseChange];
 
     fn shape(self) -> Shape {
@@ -54,12 +60,12 @@ impl Mark {
 
     #[inline]
     pub fn probe(self) -> &'static Probe {
-        &MARKS[self as usize][0]
+        &GLOBALS[self as usize][0]
     }
 }
 
-pub static MARKS: LazyLock<[Family; 4]> =
-    LazyLock::new(|| Mark::ALL.map(|mark| Probe::family(Place::default(), &[mark.shape().leak()])));
+pub static GLOBALS: LazyLock<[Family; 4]> =
+    LazyLock::new(|| Global::ALL.map(|mark| Probe::family(Location::default(), &[mark.shape().leak()])));
 
 /// Whether it matches the probes of some sub that there might be.
 pub fn is_of_subs(description: &Description) -> bool {
@@ -72,7 +78,7 @@ pub fn names() -> Vec<&'static str> {
     SUB_SHAPES
         .iter()
         .copied()
-        .chain(MARKS.iter().map(|family| family[0].shape))
+        .chain(GLOBALS.iter().map(|family| family[0].shape))
         .map(|shape| shape.name)
         .collect()
 }

@@ -2,15 +2,17 @@
 //!
 //! What the shim lends lasts until the library returns to it, since no Perl code runs meanwhile.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
+use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
+use std::ptr;
+use std::slice;
 use std::sync::OnceLock;
-use std::{ptr, slice};
-use tracetap_core::text::write_escaped;
+use tracetap_host::text::write_escaped;
 
-pub const INTERFACE: u32 = 2;
+pub const INTERFACE: u32 = 3;
 
 pub static SHIM: OnceLock<&'static Shim> = OnceLock::new();
 
@@ -104,7 +106,7 @@ pub struct Frame<'a> {
 /// A place among a hash's entries.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Cursor {
+pub struct HashCursor {
     pub bucket: usize,
     pub place: usize,
     /// How many more empty buckets and deleted keys may be passed over.
@@ -116,7 +118,7 @@ type Visit<T> = unsafe extern "C" fn(*mut c_void, &T) -> bool;
 #[repr(C)]
 pub struct Shim {
     read: for<'a> unsafe extern "C" fn(Sv<'a>, &mut Scalar<'a>),
-    next_entry: for<'a> unsafe extern "C" fn(u64, &mut Cursor, &mut Text<'a>) -> Sv<'a>,
+    next_entry: for<'a> unsafe extern "C" fn(u64, &mut HashCursor, &mut Text<'a>) -> Sv<'a>,
     fetch: unsafe extern "C" fn(u64, &Text) -> Sv<'static>,
     frames: unsafe extern "C" fn(Perl, *mut c_void, Visit<Frame<'static>>),
     subs: unsafe extern "C" fn(Perl, *mut c_void, Visit<Name<'static>>),
@@ -285,7 +287,7 @@ impl<'a> Scalar<'a> {
 
 impl<'a> Hash<'a> {
     /// The entry at the cursor, which moves on. `None` at the end, or when it has no patience left.
-    pub fn next_entry(self, cursor: &mut Cursor) -> Option<(Text<'a>, Sv<'a>)> {
+    pub fn next_entry(self, cursor: &mut HashCursor) -> Option<(Text<'a>, Sv<'a>)> {
         let mut key = Text::default();
         // SAFETY: the hash is lent, and so are its entries.
         let value = unsafe { (shim().next_entry)(self.0, cursor, &mut key) };

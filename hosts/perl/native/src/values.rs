@@ -1,18 +1,16 @@
 //! Perl's values, lent to backends. Numbers and strings are plain; a reference to an array is a list,
 //! and one to a hash is a map, blessed or not. None is read in a way that could run the program's code.
 
-use crate::event::Event;
 use crate::hash::{Entries, Entry, PATIENCE};
 use crate::shim::{Scalar, Sv, Text, Type};
-use crate::stack;
 use std::fmt::{self, Write};
 use std::sync::LazyLock;
 use std::{ptr, slice};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{Page, Values};
-use tracetap_core::notation::Notation;
-use tracetap_core::text::{Bounded, CUT};
+use tracetap_host::Page;
+use tracetap_host::notation::Notation;
+use tracetap_host::text::{Bounded, CUT};
 
 pub const NOTATION: &str = "[\t]\t(\t)\t)\t{\t}\t, \t => \t\"\t\t1\t0\tundef";
 static WORDS: LazyLock<Notation> = LazyLock::new(|| Notation::parse(NOTATION).expect("it has every word"));
@@ -25,21 +23,16 @@ const LONGEST_KEY: usize = 1 << 16;
 
 /// What a live value's `bits` and `length` are.
 #[derive(Clone, Copy)]
-pub enum Live {
+pub enum HandleKind {
     /// A scalar; and how many of an array's elements have been passed.
     Scalar = 1,
     /// The first of some scalars in a row, and how many.
     List,
-    /// How many frames have been passed, and how many more are wanted.
-    Stack,
-    /// Its place in the stack.
-    Frame,
-    Caller,
     /// Its task.
     Coroutine,
     /// It stands for the entries of a hash that were too far apart to be found.
     Cut,
-    /// The rest of a hash: the scalar, and the bucket that comes next. What `host` has above this number is how
+    /// The rest of a hash: the scalar, and the bucket that comes next. EventKind `host` has above this number is how
     /// many of the bucket's keys and values have been passed.
     Entries,
 }
@@ -47,8 +40,7 @@ pub enum Live {
 enum Handle<'a> {
     Scalar(Sv<'a>, usize),
     List(&'a [Sv<'a>]),
-    Stack { skip: usize, most: usize },
-    Frame { place: usize, has_line: bool },
+
     Coroutine(u64),
     Cut,
     Entries { hash: Sv<'a>, bucket: usize, passed: usize },
@@ -61,7 +53,7 @@ fn live_at<'a>(kind: Kind, host: u16, bits: u64, length: u32) -> Value<'a> {
 }
 
 #[inline]
-pub fn live<'a>(kind: Kind, live: Live, bits: u64, length: u32) -> Value<'a> {
+pub fn live<'a>(kind: Kind, live: HandleKind, bits: u64, length: u32) -> Value<'a> {
     live_at(kind, live as u16, bits, length)
 }
 
@@ -70,25 +62,25 @@ fn handle(value: Value<'_>) -> Handle<'_> {
     let (number, length) = (bits as usize, length as usize);
     match host {
         // SAFETY: `lend` made it, within this event.
-        _ if host == Live::Scalar as u16 => Handle::Scalar(unsafe { Sv::at(bits) }, length),
-        _ if host == Live::List as u16 => {
+        _ if host == HandleKind::Scalar as u16 => Handle::Scalar(unsafe { Sv::at(bits) }, length),
+        _ if host == HandleKind::List as u16 => {
             // SAFETY: `lend_list` made it, within this event.
             Handle::List(unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(number), length) })
         }
-        _ if host == Live::Stack as u16 => Handle::Stack { skip: number, most: length },
-        _ if host == Live::Coroutine as u16 => Handle::Coroutine(bits),
-        _ if host == Live::Cut as u16 => Handle::Cut,
-        _ if host >= Live::Entries as u16 => {
-            let passed = usize::from(host - Live::Entries as u16);
+
+        _ if host == HandleKind::Coroutine as u16 => Handle::Coroutine(bits),
+
+        _ if host >= HandleKind::Entries as u16 => {
+            let passed = usize::from(host - HandleKind::Entries as u16);
             // SAFETY: `fill_entries` made it, within this event.
             Handle::Entries { hash: unsafe { Sv::at(bits) }, bucket: length, passed }
         }
-        _ => Handle::Frame { place: number, has_line: host == Live::Frame as u16 },
+        _ => Handle::Cut,
     }
 }
 
 pub fn lend_coroutine(task: u64) -> Value<'static> {
-    live(Kind::Task, Live::Coroutine, task, 0).stable()
+    live(Kind::Task, HandleKind::Coroutine, task, 0).stable()
 }
 
 #[inline]
@@ -108,13 +100,13 @@ pub fn lend(sv: Sv<'_>) -> Value<'_> {
         Type::Hash => Kind::Map,
         Type::Code | Type::Reference | Type::Glob | Type::Magical => Kind::Other,
     };
-    live(kind, Live::Scalar, sv.address(), 0)
+    live(kind, HandleKind::Scalar, sv.address(), 0)
 }
 
 #[inline]
 pub fn lend_list<'a>(list: &'a [Sv<'a>]) -> Value<'a> {
     let length = u32::try_from(list.len()).unwrap_or(u32::MAX);
-    live(Kind::List, Live::List, list.as_ptr().expose_provenance() as u64, length)
+    live(Kind::List, HandleKind::List, list.as_ptr().expose_provenance() as u64, length)
 }
 
 fn write_text(out: &mut Bounded, text: Text) -> fmt::Result {
@@ -197,7 +189,7 @@ fn fill_entries<'a>(
     mut skip: usize,
 ) -> Value<'a> {
     let mut patience = PATIENCE;
-    let (cut, end) = (live(Kind::Other, Live::Cut, 0, 0), lend_list(&[]));
+    let (cut, end) = (live(Kind::Other, HandleKind::Cut, 0, 0), lend_list(&[]));
     loop {
         let (bucket, place) = entries.position();
         let entry = entries.next(&mut patience);
@@ -213,8 +205,11 @@ fn fill_entries<'a>(
         let lent = out.fill(pair.into_iter().skip(skip));
         let passed = std::mem::take(&mut skip).saturating_add(lent);
         if passed < 2 {
-            let host = u16::try_from(Live::Entries as usize + 2 * place + passed);
-            let rest = host.ok().zip(u32::try_from(bucket).ok());
+            let host = u16::try_from(HandleKind::Entries as usize + 2 * place + passed);
+            let rest = host
+                .ok()
+                .filter(|host| *host < tracetap_host::FIRST_CORE_HANDLE)
+                .zip(u32::try_from(bucket).ok());
             return rest.map_or(end, |(host, bucket)| live_at(Kind::Map, host, hash.address(), bucket));
         }
         if matches!(entry, Entry::TooFar) {
@@ -223,67 +218,56 @@ fn fill_entries<'a>(
     }
 }
 
-impl Values for Event<'_> {
-    fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
-        *cursor = match handle(*cursor) {
-            Handle::Scalar(hash, _) if cursor.kind() == Kind::Map => match hash.read() {
-                scalar if skip / 2 >= scalar.count => lend_list(&[]),
-                scalar => fill_entries(out, hash, Entries::of(&scalar), skip),
-            },
-            Handle::Entries { hash, bucket, passed } => {
-                let entries = Entries::resume(&hash.read(), bucket, passed / 2);
-                fill_entries(out, hash, entries, skip.saturating_add(passed % 2))
-            }
-            Handle::Scalar(array, passed) => {
-                let (first, items) = (passed.saturating_add(skip), array.read().items());
-                let count = out.fill(items.iter().skip(first).copied().map(lend));
-                let passed = u32::try_from(first.saturating_add(count)).unwrap_or(u32::MAX);
-                live(cursor.kind(), Live::Scalar, array.address(), passed)
-            }
-            Handle::List(list) => {
-                let list = &list[skip.min(list.len())..];
-                lend_list(&list[out.fill(list.iter().copied().map(lend))..])
-            }
-            Handle::Stack { skip: passed, most } => {
-                let (first, end) = (passed + skip.min(most), passed + most);
-                let count = out.fill((first..stack::depth(self, end)).map(stack::lend_frame));
-                live(Kind::Stack, Live::Stack, (first + count) as u64, (end - first - count) as u32)
-            }
-            Handle::Frame { .. } | Handle::Coroutine(_) | Handle::Cut => return,
-        };
-    }
-
-    fn length(&self, value: Value, limit: usize) -> usize {
-        match handle(value) {
-            Handle::Scalar(sv, _) => sv.read().count,
-            Handle::List(list) => list.len(),
-            Handle::Stack { most, .. } => stack::depth(self, most.min(limit)),
-            _ => 0,
+pub fn elements<'a>(cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
+    *cursor = match handle(*cursor) {
+        Handle::Scalar(hash, _) if cursor.kind() == Kind::Map => match hash.read() {
+            scalar if skip / 2 >= scalar.count => lend_list(&[]),
+            scalar => fill_entries(out, hash, Entries::of(&scalar), skip),
+        },
+        Handle::Entries { hash, bucket, passed } => {
+            let entries = Entries::resume(&hash.read(), bucket, passed / 2);
+            fill_entries(out, hash, entries, skip.saturating_add(passed % 2))
         }
-    }
-
-    /// A hash's keys are strings, so a number stands for its digits.
-    fn lookup<'a>(&'a self, map: Value<'a>, key: Value) -> Value<'a> {
-        let Handle::Scalar(sv, _) = handle(map) else { return Value::NONE };
-        let mut buffer = [0; 24];
-        let mut digits = Bounded::new(&mut buffer);
-        let written = key.as_int().and_then(|number| write!(digits, "{number}").ok());
-        let key = key.as_plain_bytes().or(written.map(|()| digits.finish()));
-        key.filter(|key| key.len() <= LONGEST_KEY)
-            .and_then(|key| sv.read().hash()?.fetch(key))
-            .map_or(Value::NONE, lend)
-    }
-
-    fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
-        match handle(value) {
-            Handle::Scalar(sv, _) => begin(out, sv, true)?.map_or(Ok(()), |open| write_contents(out, open)),
-            Handle::List(list) => {
-                out.write_char('[').and_then(|()| write_contents(out, Open::List(list.iter())))
-            }
-            Handle::Coroutine(task) => write!(out, "coro-{task}"),
-            Handle::Cut | Handle::Entries { .. } => out.write_str(CUT),
-            Handle::Stack { skip, most } => stack::write(out, self, skip, most),
-            Handle::Frame { place, has_line } => stack::write_one(out, self, place, has_line),
+        Handle::Scalar(array, passed) => {
+            let (first, items) = (passed.saturating_add(skip), array.read().items());
+            let count = out.fill(items.iter().skip(first).copied().map(lend));
+            let passed = u32::try_from(first.saturating_add(count)).unwrap_or(u32::MAX);
+            live(cursor.kind(), HandleKind::Scalar, array.address(), passed)
         }
+        Handle::List(list) => {
+            let list = &list[skip.min(list.len())..];
+            lend_list(&list[out.fill(list.iter().copied().map(lend))..])
+        }
+        Handle::Coroutine(_) | Handle::Cut => return,
+    };
+}
+
+pub fn length(value: Value) -> usize {
+    match handle(value) {
+        Handle::Scalar(sv, _) => sv.read().count,
+        Handle::List(list) => list.len(),
+
+        _ => 0,
+    }
+}
+
+/// A hash's keys are strings, so a number stands for its digits.
+pub fn lookup<'a>(map: Value<'a>, key: Value) -> Value<'a> {
+    let Handle::Scalar(sv, _) = handle(map) else { return Value::NONE };
+    let mut buffer = [0; 24];
+    let mut digits = Bounded::new(&mut buffer);
+    let written = key.as_int().and_then(|number| write!(digits, "{number}").ok());
+    let key = key.as_plain_bytes().or(written.map(|()| digits.finish()));
+    key.filter(|key| key.len() <= LONGEST_KEY)
+        .and_then(|key| sv.read().hash()?.fetch(key))
+        .map_or(Value::NONE, lend)
+}
+
+pub fn format<'a>(value: Value<'a>, out: &mut Bounded) -> fmt::Result {
+    match handle(value) {
+        Handle::Scalar(sv, _) => begin(out, sv, true)?.map_or(Ok(()), |open| write_contents(out, open)),
+        Handle::List(list) => out.write_char('[').and_then(|()| write_contents(out, Open::List(list.iter()))),
+        Handle::Coroutine(task) => write!(out, "coro-{task}"),
+        Handle::Cut | Handle::Entries { .. } => out.write_str(CUT),
     }
 }

@@ -3,17 +3,20 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use crate::python::{Object, View};
-use std::ffi::{CString, OsStr};
+use crate::python::Object;
+use crate::python::View;
+use std::ffi::CString;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 
 /// Linux's limits: on scripts that run each other, on a script's first line, and on one argument.
-const MOST_SCRIPTS: usize = 5;
+const MAX_SCRIPTS: usize = 5;
 const HEAD_BYTES: usize = 256;
-const MOST_PAGES_IN_AN_ARGUMENT: usize = 32;
+const MAX_PAGES_IN_AN_ARGUMENT: usize = 32;
 /// The kind of ELF segment that names the loader.
 const INTERPRETER: u64 = libc::PT_INTERP as u64;
 
@@ -39,7 +42,7 @@ fn loader(file: &File) -> Option<PathBuf> {
 }
 
 fn can_run(mut path: PathBuf) -> bool {
-    for _ in 0..=MOST_SCRIPTS {
+    for _ in 0..=MAX_SCRIPTS {
         if !may_execute(&path) {
             return false;
         }
@@ -67,7 +70,7 @@ fn fit(arguments: Object) -> bool {
         View::Bytes(bytes) => bytes.len() + 1,
         _ => 1,
     };
-    arguments.items().all(|argument| size(argument) <= MOST_PAGES_IN_AN_ARGUMENT * page)
+    arguments.items().all(|argument| size(argument) <= MAX_PAGES_IN_AN_ARGUMENT * page)
         && arguments.items().map(|argument| size(argument) + size_of::<usize>()).sum::<usize>() <= most
 }
 

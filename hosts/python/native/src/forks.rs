@@ -2,17 +2,17 @@
 //!
 //! C code may fork without telling Python, as uWSGI does. If a thread of ours held the interpreter lock
 //! just then, or was waiting for it, the child would wait for that thread for ever. So such a `fork` first
-//! lets the [armer]'s job finish. Where Python is told, it makes a new lock in the child.
+//! lets the present [job](jobs) finish. Where Python is told, it makes a new lock in the child.
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use crate::armer::{self, Turn};
+use crate::jobs::{self, Turn};
 use crate::python::builtin::{Outcome, none};
 use crate::python::{Gil, Object, Thread};
 use std::cell::Cell;
 use std::time::Duration;
 use std::{mem, panic, ptr};
-use tracetap_core::host;
+use tracetap_host as host;
 
 /// The longest that a `fork` waits for a job.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -33,20 +33,19 @@ pub fn install() {
     extern "C" fn after() {
         let _ = TURN.try_with(Cell::take);
     }
-    // SAFETY: the handlers are never unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+    host::on_fork(before, after, after);
 }
 
 fn await_job() -> Option<Turn> {
-    if IS_PYTHON_TOLD.get() || armer::is_at_work() || host::is_forked() {
+    if IS_PYTHON_TOLD.get() || jobs::is_at_work() || host::is_forked() {
         return None;
     }
-    armer::await_turn(Duration::ZERO).or_else(|| {
+    jobs::await_turn(Duration::ZERO).or_else(|| {
         Gil::if_held(|gil| match gil {
-            None => armer::await_turn(PATIENCE),
+            None => jobs::await_turn(PATIENCE),
             // The caller does not expect its other threads to run now, and has this risk from them already.
             Some(gil) if Thread::current(gil).has_company() => None,
-            Some(gil) => gil.released(|| armer::await_turn(PATIENCE)),
+            Some(gil) => gil.released(|| jobs::await_turn(PATIENCE)),
         })
     })
 }

@@ -4,23 +4,35 @@
 
 #![allow(unsafe_code, reason = "records are stored on CPython's code objects")]
 
-use crate::plan::{self, Probed};
+use crate::plan;
+use crate::plan::Probed;
 use crate::probes::names_calls;
+use crate::python::Code;
+use crate::python::Frame;
+use crate::python::Gil;
+use crate::python::Guarded;
+use crate::python::Object;
+use crate::python::Owned;
+use crate::python::Quiet;
 use crate::python::lines::Index;
-use crate::python::sys::{self, Raw};
-use crate::python::{Code, Frame, Gil, Guarded, Object, Owned, Quiet};
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{c_int, c_void};
+use crate::python::sys;
+use crate::python::sys::Raw;
+use std::cell::Cell;
+use std::cell::OnceCell;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::ffi::c_int;
+use std::ffi::c_void;
 use std::fmt;
-use tracetap_core::description::Description;
-use tracetap_core::host;
-use tracetap_core::host::scatter;
-use tracetap_core::probe::Place;
+use tracetap_host as host;
+use tracetap_host::Description;
+use tracetap_host::Location;
+use tracetap_host::scatter;
 
 /// A program that makes code without end would otherwise make names without end.
-const MOST_NAME_BYTES: usize = 16 << 20;
-const MOST_FUNCTIONS: usize = 200_000;
+const MAX_NAME_BYTES: usize = 16 << 20;
+const MAX_FUNCTIONS: usize = 200_000;
 /// A longer table of lines gets an index.
 const SHORT_LINE_TABLE: usize = 4096;
 /// In place of a name that is not known, or for which there is no room.
@@ -48,9 +60,9 @@ impl Name<'_> {
 
 impl fmt::Display for Name<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        tracetap_core::text::write_escaped(f, self.module.as_bytes())?;
+        tracetap_host::text::write_escaped(f, self.module.as_bytes())?;
         f.write_str(":")?;
-        tracetap_core::text::write_escaped(f, self.function.as_bytes())
+        tracetap_host::text::write_escaped(f, self.function.as_bytes())
     }
 }
 
@@ -81,7 +93,7 @@ struct Table {
     index: Cell<usize>,
     set_extra: Cell<Option<SetExtra>>,
     /// The tracers' descriptions, and how many times they have been set.
-    wishes: RefCell<Vec<Description>>,
+    descriptions: RefCell<Vec<Description>>,
     arming: Cell<u64>,
     functions: RefCell<BTreeMap<[&'static str; 3], &'static Function>>,
     names: RefCell<BTreeSet<&'static str>>,
@@ -93,7 +105,7 @@ struct Table {
 static TABLE: Guarded<Table> = Guarded::new(Table {
     index: Cell::new(usize::MAX),
     set_extra: Cell::new(None),
-    wishes: RefCell::new(Vec::new()),
+    descriptions: RefCell::new(Vec::new()),
     arming: Cell::new(1),
     functions: RefCell::new(BTreeMap::new()),
     names: RefCell::new(BTreeSet::new()),
@@ -123,10 +135,10 @@ pub fn install(gil: Gil) -> bool {
 }
 
 /// Sets the descriptions by which it is decided whether a function that is met gets probes.
-pub fn wish_for(gil: Gil, mut descriptions: Vec<Description>) {
+pub fn set_descriptions(gil: Gil, mut descriptions: Vec<Description>) {
     let table = TABLE.get(gil);
     descriptions.retain(names_calls);
-    table.wishes.replace(descriptions);
+    table.descriptions.replace(descriptions);
     table.arming.update(|arming| arming + 1);
 }
 
@@ -146,7 +158,7 @@ impl Table {
         if let Some(known) = names.get(name) {
             return known;
         }
-        if self.name_bytes.get() + name.len() > MOST_NAME_BYTES {
+        if self.name_bytes.get() + name.len() > MAX_NAME_BYTES {
             return no_room();
         }
         self.name_bytes.update(|bytes| bytes + name.len() + 2 * size_of::<&str>());
@@ -159,7 +171,7 @@ impl Table {
 #[cold]
 fn no_room() -> &'static str {
     let warning = format!("the program has too many functions to name them all; the rest are '{UNKNOWN}'");
-    host::tracers().iter().for_each(|tracer| tracer.warn(&warning));
+    host::warn_all(&warning);
     UNKNOWN
 }
 
@@ -169,7 +181,7 @@ impl Function {
         let table = TABLE.get(gil);
         let mut functions = table.functions.borrow_mut();
         let mut key = names.map(|name| table.intern(name));
-        if functions.len() >= MOST_FUNCTIONS && !functions.contains_key(&key) {
+        if functions.len() >= MAX_FUNCTIONS && !functions.contains_key(&key) {
             key = [no_room(); 3];
         }
         let [module, function, qualname] = key;
@@ -187,7 +199,8 @@ impl Function {
 pub fn introduce<'f>(gil: Gil, functions: impl IntoIterator<Item = &'f Function>) {
     let make = |function: &Function| {
         let Function { name: Name { module, function: name }, qualname, .. } = *function;
-        let place = Place { module, function: name, function_alias: (qualname != name).then_some(qualname) };
+        let place =
+            Location { module, function: name, function_alias: (qualname != name).then_some(qualname) };
         *function.probed.get_or_init(|| Probed::new(gil, place))
     };
     let lacks_probes = |function: &&Function| function.probed.get().is_none() && !function.name.is_own();
@@ -245,7 +258,7 @@ impl Record {
     #[cold]
     pub fn consider(&self, gil: Gil) {
         let table = TABLE.get(gil);
-        if table.wishes.borrow().iter().any(|description| self.function.is_named_by(description)) {
+        if table.descriptions.borrow().iter().any(|description| self.function.is_named_by(description)) {
             introduce(gil, [self.function]);
         }
         self.probed.set(self.function.probed.get().copied());

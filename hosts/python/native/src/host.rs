@@ -6,14 +6,13 @@ use crate::probes::{CALL_SHAPES, GLOBAL, PROVIDER, names_calls};
 use crate::python::Gil;
 use crate::python::layout::layout;
 use crate::survey::{self, Functions, Module};
-use crate::{armer, plan, tasks};
+use crate::{armer, jobs, plan, tasks};
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use tracetap_core::Error;
-use tracetap_core::description::{Description, Field};
-use tracetap_core::host::{self, EventCost, Host, Live, Outlook};
-use tracetap_core::probe::Probe;
-use tracetap_core::text::suggestion;
+use tracetap_host::text::suggestion;
+use tracetap_host::{
+    self as host, Description, Discovery, Error, EventCost, Host, Probe, TracerState, declared,
+};
 
 /// A glob is matched beforehand against about this many functions. The others get their probes when
 /// they are first called, so that attaching to a large program takes little time and memory.
@@ -48,11 +47,11 @@ fn is_class(name: &str, functions: &Functions) -> bool {
 /// Introduces what a description matches in the loaded modules, until it has looked at `most` functions.
 /// The program gets the interpreter lock back after each batch of modules.
 fn discover_loaded(description: &Description, most: usize) -> Result<(), Error> {
-    let mut modules = armer::ask(|gil| Ok(survey::loaded_modules(gil)))?.into_iter();
+    let mut modules = jobs::ask(|gil| Ok(survey::loaded_modules(gil)))?.into_iter();
     let mut seen = 0;
     while seen < most && modules.len() > 0 {
         let description = description.clone();
-        (modules, seen) = armer::ask(move |gil| {
+        (modules, seen) = jobs::ask(move |gil| {
             let end = seen + SURVEYED;
             while seen < end
                 && let Some(module) = modules.find(|module| description.module.matches(module))
@@ -70,58 +69,44 @@ fn discover_loaded(description: &Description, most: usize) -> Result<(), Error> 
 /// A module that cannot be found may yet be loaded from anywhere, so it is refused only if it looks like
 /// a slip. Libraries such as `dataclasses` make methods that are in no file, and a source file is
 /// not searched for what has no name of its own, such as `<lambda>`.
-fn discover_in(module: &str, description: &Description) -> Result<Outlook, Error> {
+fn discover_in(module: &str, description: &Description) -> Result<Discovery, Error> {
     const WAIT: &str = "; if it will be there later, -Z waits for it";
     let name = module.to_owned();
-    let known = armer::ask(move |gil| Ok(Module::look_up(gil, &name)))?;
+    let known = jobs::ask(move |gil| Ok(Module::look_up(gil, &name)))?;
     if known.runs_as_main() {
-        return Ok(Outlook::Missing(format!(
+        return Ok(Discovery::Missing(format!(
             "'{module}' is the program's script, so its module is __main__; if it will be imported too, -Z waits for it"
         )));
     }
     let Some(found) = known.functions() else {
         return Ok(match suggestion(module, known.neighbours().iter().map(String::as_str)) {
-            hint if hint.is_empty() => Outlook::MayGrow,
-            hint => Outlook::Missing(format!("no module '{module}'{hint} (-Z waits for it)")),
+            hint if hint.is_empty() => Discovery::MayGrow,
+            hint => Discovery::Missing(format!("no module '{module}'{hint} (-Z waits for it)")),
         });
     };
     if let Some(name) = description.function.literal().filter(|name| is_class(name, &found)) {
-        return Ok(Outlook::Missing(format!("'{name}' is a class; '{module}:{name}.*' names its methods")));
+        return Ok(Discovery::Missing(format!("'{name}' is a class; '{module}:{name}.*' names its methods")));
     }
     let (name, named) = (module.to_owned(), found.iter().filter(|names| is_named(description, names)));
     let named: Vec<_> = named.cloned().collect();
-    armer::ask(move |gil| {
+    jobs::ask(move |gil| {
         introduce(gil, &name, named.iter());
         Ok(())
     })?;
     Ok(match description.function.literal() {
-        _ if module == "__main__" && found.is_empty() => Outlook::MayGrow,
-        _ if found.is_empty() => {
-            Outlook::Missing(format!("'{module}' has no Python functions, and functions in C have no probes"))
-        }
+        _ if module == "__main__" && found.is_empty() => Discovery::MayGrow,
+        _ if found.is_empty() => Discovery::Missing(format!(
+            "'{module}' has no Python functions, and functions in C have no probes"
+        )),
         Some(name) if !name.ends_with("__") && !name.starts_with('<') => {
             let hint = suggestion(name, found.iter().flatten().map(String::as_str));
-            Outlook::Missing(format!(
+            Discovery::Missing(format!(
                 "no function '{name}' in {module}{}",
                 if hint.is_empty() { WAIT } else { &hint }
             ))
         }
-        _ => Outlook::MayGrow,
+        _ => Discovery::MayGrow,
     })
-}
-
-/// Whether the program may yet declare a probe that matches. Such a probe is in no function, has no hyphen
-/// in its name, and is not of our provider; and a name that is nearly one of ours is taken for a slip.
-fn may_be_declared(description: &Description) -> bool {
-    let any_provider = matches!(description.provider, Field::Any);
-    let ours = || CALL_SHAPES.iter().copied().chain(GLOBAL.iter().map(|family| family[0].shape));
-    let is_slip = |name: &str| {
-        name.contains('-') || any_provider && !suggestion(name, ours().map(|shape| shape.name)).is_empty()
-    };
-    (any_provider || !description.matches_provider(PROVIDER))
-        && description.module.matches("")
-        && description.function.matches("")
-        && !description.name.literal().is_some_and(is_slip)
 }
 
 impl Host for Python {
@@ -137,16 +122,18 @@ impl Host for Python {
         Some(self.backend_folder.clone())
     }
 
-    fn discover(&self, description: &Description) -> Result<Outlook, Error> {
+    fn discover(&self, description: &Description) -> Result<Discovery, Error> {
         if !names_calls(description) {
-            return Ok(if may_be_declared(description) { Outlook::MayGrow } else { Outlook::Complete });
+            let shapes = CALL_SHAPES.iter().copied().chain(GLOBAL.iter().map(|family| family[0].shape));
+            let may_come = declared::may_come(description, PROVIDER, shapes.map(|shape| shape.name));
+            return Ok(if may_come { Discovery::MayGrow } else { Discovery::Complete });
         }
         match description.module.literal() {
             Some(module) if (Name { module, function: "" }).is_own() => {
-                Ok(Outlook::Missing(format!("'{module}' is part of tracetap, and has no probes")))
+                Ok(Discovery::Missing(format!("'{module}' is part of tracetap, and has no probes")))
             }
             Some(module) => discover_in(module, description),
-            None => discover_loaded(description, SURVEYED).map(|()| Outlook::MayGrow),
+            None => discover_loaded(description, SURVEYED).map(|()| Discovery::MayGrow),
         }
     }
 
@@ -164,11 +151,11 @@ impl Host for Python {
         true
     }
 
-    fn explain(&self, tracer: &Live) -> Vec<String> {
+    fn explain(&self, tracer: &TracerState) -> Vec<String> {
         plan::explain(tracer)
     }
 
-    fn counts(&self, tracer: &Live) -> Vec<(&'static Probe, u64)> {
+    fn counts(&self, tracer: &TracerState) -> Vec<(&'static Probe, u64)> {
         plan::counts(tracer)
     }
 
@@ -182,7 +169,7 @@ impl Host for Python {
     }
 
     fn settle(&self) -> Result<(), Error> {
-        armer::ask(armer::arm)
+        jobs::ask(armer::arm)
     }
 
     fn retain_ended(&self, numbers: &mut Vec<u64>) {

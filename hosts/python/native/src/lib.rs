@@ -8,6 +8,7 @@ mod forks;
 mod functions;
 mod hooks;
 mod host;
+mod jobs;
 mod module;
 mod plan;
 mod probes;

@@ -5,44 +5,23 @@ use crate::probes::{CALL_SHAPES, RETURN};
 use crate::python::{Gil, Guarded};
 use std::cell::Cell;
 use std::iter;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use tracetap_core::host::{self, Live};
-use tracetap_core::probe::{Family, Place, Probe};
+use tracetap_host::counts::HookCount;
+use tracetap_host::{self as host, Family, Location, Probe, TracerState};
 
 const AWAITING: &str = "an async function returns each time that it waits, and is entered again as it resumes; so \
-    each such stretch counts as a call, and the waits are in no call's time";
+    each such run between two awaits counts as a call, and the waits are in no call's time";
 
 /// They form a list that only grows, which keepers read without the lock.
 static FIRST: OnceLock<&'static Probed> = OnceLock::new();
 static END: Guarded<Cell<&OnceLock<&'static Probed>>> = Guarded::new(Cell::new(&FIRST));
 
-/// Only the lock's holder writes `fires` and `count`, and none of these orders other memory.
-#[derive(Default)]
-pub struct Site {
-    wanted: AtomicBool,
-    fires: AtomicBool,
-    count: AtomicU64,
-}
-
-impl Site {
-    #[inline(always)]
-    pub fn is_wanted(&self) -> bool {
-        self.wanted.load(Relaxed)
-    }
-
-    /// Counts an event. True if it must also be fired.
-    #[inline(always)]
-    pub fn count(&self, _: Gil) -> bool {
-        self.count.store(self.count.load(Relaxed) + 1, Relaxed);
-        self.fires.load(Relaxed)
-    }
-}
-
 /// Both are in the order of [`CALL_SHAPES`].
 #[derive(Default)]
 pub struct Probed {
-    pub sites: [Site; 3],
+    pub counts: [HookCount; 3],
     family: OnceLock<Family>,
     /// It has been seen to be an `async def`.
     can_await: AtomicBool,
@@ -51,9 +30,9 @@ pub struct Probed {
 
 impl Probed {
     /// No tracer sees its probes until they are [introduced](introduce).
-    pub fn new(gil: Gil, place: Place) -> &'static Self {
+    pub fn new(gil: Gil, place: Location) -> &'static Self {
         let probed: &'static Self = Box::leak(Box::default());
-        let flags = probed.sites.iter().map(|site| &site.wanted);
+        let flags = probed.counts.iter().map(|site| &site.wanted);
         probed.family.get_or_init(|| Probe::flagged(place, CALL_SHAPES.iter().copied().zip(flags)));
         END.get(gil).replace(&probed.next).get_or_init(|| probed);
         probed
@@ -64,14 +43,12 @@ impl Probed {
         self.family.get().copied().unwrap_or_default()
     }
 
-    fn plan(&self, tracers: &[Arc<Live>]) {
-        for (site, probe) in self.sites.iter().zip(self.family()) {
-            let needs_events =
-                |tracer: &Arc<Live>| tracer.demand(probe).is_some_and(|demand| !demand.only_counts);
-            site.fires.store(site.is_wanted() && tracers.iter().any(needs_events), Relaxed);
+    fn plan(&self, tracers: &[Arc<TracerState>]) {
+        for (site, probe) in self.counts.iter().zip(self.family()) {
+            site.plan(probe, tracers);
         }
         if self.can_await.load(Relaxed) {
-            let sees_returns = |tracer: &&Arc<Live>| tracer.demand(&self.family()[RETURN]).is_some();
+            let sees_returns = |tracer: &&Arc<TracerState>| tracer.demand(&self.family()[RETURN]).is_some();
             tracers.iter().filter(sees_returns).for_each(|tracer| tracer.warn(AWAITING));
         }
     }
@@ -104,14 +81,13 @@ pub fn remake(_: Gil) {
 }
 
 /// The totals of the probes that a tracer only counts.
-pub fn counts(tracer: &Live) -> Vec<(&'static Probe, u64)> {
-    let sites = all().flat_map(|probed| probed.family().iter().zip(&probed.sites));
-    let reached =
-        sites.map(|(probe, site)| (probe, site.count.load(Relaxed))).filter(|(_, count)| *count > 0);
+pub fn counts(tracer: &TracerState) -> Vec<(&'static Probe, u64)> {
+    let sites = all().flat_map(|probed| probed.family().iter().zip(&probed.counts));
+    let reached = sites.map(|(probe, site)| (probe, site.total())).filter(|(_, count)| *count > 0);
     reached.filter(|(probe, _)| tracer.demand(probe).is_some_and(|demand| demand.only_counts)).collect()
 }
 
-pub fn explain(tracer: &Live) -> Vec<String> {
+pub fn explain(tracer: &TracerState) -> Vec<String> {
     let mut demands = all().flat_map(Probed::family).filter_map(|probe| tracer.demand(probe)).peekable();
     let only_counts = demands.peek().is_some() && demands.all(|demand| demand.only_counts);
     vec![

@@ -4,10 +4,17 @@
 use crate::python::layout::layout;
 use std::ffi::CStr;
 use std::sync::LazyLock;
-use tracetap_abi::ArgumentType::{self, Any, Integer, Text};
+use tracetap_abi::ArgumentType;
+use tracetap_abi::ArgumentType::Any;
+use tracetap_abi::ArgumentType::Integer;
+use tracetap_abi::ArgumentType::Text;
 use tracetap_abi::Role;
-use tracetap_core::description::Description;
-use tracetap_core::probe::{Family, Fidelity, Place, Probe, Shape};
+use tracetap_host::Description;
+use tracetap_host::Family;
+use tracetap_host::Fidelity;
+use tracetap_host::Location;
+use tracetap_host::Probe;
+use tracetap_host::Shape;
 
 pub const PROVIDER: &str = "python";
 
@@ -99,5 +106,14 @@ pub static GLOBAL: LazyLock<[Family; 9]> = LazyLock::new(|| {
         instance("instance-delete-start"),
         instance("instance-delete-done"),
     ];
-    shapes.map(|shape| Probe::family(Place::default(), &[shape.leak()]))
+    shapes.map(|shape| Probe::family(Location::default(), &[shape.leak()]))
 });
+
+/// Warns each tracer that has such a description.
+pub fn warn(concerns: impl Fn(&Description) -> bool, warning: &str) {
+    tracetap_host::tracers_with(concerns).for_each(|tracer| tracer.warn(warning));
+}
+
+pub fn warn_of_calls(shapes: &[usize], warning: &str) {
+    warn(|description| shapes.iter().any(|shape| names_shape(description, *shape)), warning);
+}

@@ -2,16 +2,36 @@
 
 #![allow(unsafe_code, reason = "it steps in before some of CPython's functions")]
 
-use crate::hooks::audit::{self, Need};
-use crate::python::builtin::{Diverted, Outcome, exactly, none, require_main_interpreter};
-use crate::python::sys::{self, Raw};
-use crate::python::{Gil, Object, Owned, Quiet, Thread, View};
-use crate::{api, armer, event, forks, tasks};
+use crate::api;
+use crate::armer;
+use crate::event;
+use crate::forks;
+use crate::hooks::audit;
+use crate::hooks::audit::Need;
+use crate::python::Gil;
+use crate::python::Object;
+use crate::python::Owned;
+use crate::python::Quiet;
+use crate::python::Thread;
+use crate::python::View;
+use crate::python::builtin::Diverted;
+use crate::python::builtin::Outcome;
+use crate::python::builtin::exactly;
+use crate::python::builtin::none;
+use crate::python::builtin::require_main_interpreter;
+use crate::python::sys;
+use crate::python::sys::Raw;
+use crate::tasks;
+use std::fs;
+use std::mem;
+use std::ptr;
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{fs, mem, ptr};
-use tracetap_core::control::{self, Start};
-use tracetap_core::{host, permanent};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use tracetap_host as host;
+use tracetap_host::control;
+use tracetap_host::control::Start;
+use tracetap_host::permanent;
 
 /// Whether the command started this program, or the one that it was forked from.
 static HAS_STARTER: AtomicBool = AtomicBool::new(false);
@@ -94,19 +114,19 @@ fn has_other_threads_of_its_own() -> bool {
 extern "C-unwind" fn fork<const WHICH: usize>(module: Raw, a: *const Raw, b: usize, c: Raw) -> Raw {
     // SAFETY: CPython holds the lock.
     let gil = unsafe { Gil::assume() };
-    let hushes = crate::python::layout::layout().minor > 11 && !has_other_threads_of_its_own();
-    let _hush = hushes.then(|| Hush::begin(gil));
+    let is_filtered = crate::python::layout::layout().minor > 11 && !has_other_threads_of_its_own();
+    let _filter = is_filtered.then(|| WarningFilter::begin(gil));
     forks::in_os_fork(|| FORK[WHICH].original()(module, a, b, c))
 }
 
 /// While it lives, the first of the filters of `warnings` ignores a `DeprecationWarning`. It is not written
 /// in Python, which would run the handler of a signal that had come meanwhile, and lose its exception.
-struct Hush<'g> {
+struct WarningFilter<'g> {
     filters: Owned<'g>,
     ours: Owned<'g>,
 }
 
-impl<'g> Hush<'g> {
+impl<'g> WarningFilter<'g> {
     fn begin(gil: Gil<'g>) -> Option<Self> {
         let _quiet = Quiet::begin(gil);
         let module = Object::module(gil, b"warnings").or_else(|| Object::module(gil, b"_warnings"))?;
@@ -119,7 +139,7 @@ impl<'g> Hush<'g> {
     }
 }
 
-impl Drop for Hush<'_> {
+impl Drop for WarningFilter<'_> {
     fn drop(&mut self) {
         if let Some(place) = self.filters.items().position(|filter| filter.is(*self.ours)) {
             let _ = self.filters.remove(place);

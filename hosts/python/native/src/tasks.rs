@@ -13,9 +13,9 @@ use crate::python::{Budget, Dict, Gil, Guarded, Object, Owned, Quiet, Thread, is
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
-use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use tracetap_core::text::write_escaped;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use tracetap_host::text::write_escaped;
 
 const IS_ASYNCIO: u64 = 1 << 62;
 const SLOT_BITS: u32 = 22;
@@ -106,11 +106,7 @@ fn number_in(slot: usize) -> u64 {
 }
 
 pub fn has_ended(task: u64) -> bool {
-    if is_thread(task) {
-        !Path::new(&format!("/proc/self/task/{task}")).exists()
-    } else {
-        number_in(slot_of(task)) != task
-    }
+    if is_thread(task) { tracetap_host::thread_has_ended(task) } else { number_in(slot_of(task)) != task }
 }
 
 /// Writes the name that an asyncio task had when it was first seen.

@@ -1,15 +1,14 @@
 //! The probes that the program declares.
 
-use crate::event::{self, About};
+use crate::event::{self, EventKind};
 use crate::probes::PROVIDER;
 use crate::python::builtin::{Error, Outcome, builtin, exactly, none, raise, require_main_interpreter};
 use crate::python::{Guarded, Object, Owned};
 use std::cell::RefCell;
-use std::ffi::{CStr, CString};
 use tracetap_abi::ArgumentType;
-use tracetap_core::host;
-use tracetap_core::probe::{Place, Probe, Shape};
-use tracetap_core::text::counted;
+use tracetap_host::declared::Declaration;
+use tracetap_host::text::counted;
+use tracetap_host::{self as host, Location, Probe};
 
 static DECLARED: Guarded<RefCell<Vec<&'static Probe>>> = Guarded::new(RefCell::new(Vec::new()));
 
@@ -19,16 +18,20 @@ pub fn declare<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> 
     require_main_interpreter(gil)?;
     let [provider, name, declared] = exactly(gil, arguments)?;
     let argument = |pair: Object| {
-        let name: &CStr = Box::leak(CString::new(pair.item(0)?.to_text()?).ok()?.into_boxed_c_str());
-        Some(match pair.item(1)?.class_name()? {
-            b"int" => (name, ArgumentType::Integer),
-            b"str" => (name, ArgumentType::Text),
-            _ => (name, ArgumentType::Any),
-        })
+        let holds = match pair.item(1)?.class_name()? {
+            b"int" => ArgumentType::Integer,
+            b"str" => ArgumentType::Text,
+            _ => ArgumentType::Any,
+        };
+        Some((pair.item(0)?.to_text()?, holds))
     };
-    let [provider, name] = [provider, name].map(|text| &*text.to_text().unwrap_or(PROVIDER.into()).leak());
-    let shape = Shape::new(provider, name, &declared.items().filter_map(argument).collect::<Vec<_>>());
-    let family = Probe::family(Place::default(), &[shape.leak()]);
+    let [provider, name] = [provider, name].map(|text| text.to_text().unwrap_or_default());
+    let declaration =
+        Declaration { provider, name, arguments: declared.items().filter_map(argument).collect() };
+    declaration
+        .check(&[PROVIDER, "tracetap"], "_")
+        .map_err(|why| raise(gil, Error::Value, why.to_string()))?;
+    let family = Probe::family(Location::default(), &[declaration.into_shape().leak()]);
     host::introduce(&[family]);
     let number = DECLARED.get(gil).borrow().len();
     DECLARED.get(gil).borrow_mut().push(&family[0]);
@@ -55,7 +58,7 @@ fn fire<'g>(number: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
         return Err(raise(gil, Error::Type, message));
     }
     if probe.is_wanted() {
-        event::fire(gil, probe, About::Objects(arguments));
+        event::fire(gil, probe, EventKind::Objects(arguments));
     }
     none(gil)
 }

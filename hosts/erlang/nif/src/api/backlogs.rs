@@ -5,10 +5,12 @@
 
 use crate::enif::Immediate;
 use crate::enif::extent::Extent;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The most bytes of large messages that may wait for one process.
-const MOST_WAITING: usize = 128 << 20;
+const MAX_WAITING: usize = 128 << 20;
 const SMALL: usize = 8 << 10;
 /// About what a part of a term takes.
 const PART_BYTES: usize = 16;
@@ -49,7 +51,7 @@ pub fn admit(pid: Immediate, parts: [Extent; 2]) -> bool {
     let copied = bytes.saturating_sub(total(|part| part.binary_bytes));
     let add = |waiting: usize| {
         Some(waiting.saturating_add(bytes))
-            .filter(|all| *all <= MOST_WAITING || waiting == 0 && copied <= MOST_WAITING)
+            .filter(|all| *all <= MAX_WAITING || waiting == 0 && copied <= MAX_WAITING)
     };
     bytes <= SMALL
         || find(pid).is_some_and(|backlog| {

@@ -7,15 +7,18 @@
 
 #![allow(unsafe_code, reason = "the boundary with backends, and with the VM")]
 
-use super::{backlogs, fed};
-use crate::enif::extent::MOST_PARTS;
+use super::{backlogs, erl_tracer};
+use crate::enif::extent::MAX_PARTS;
+use crate::enif::owned::with_env;
 use crate::enif::{Env, Immediate, Term, atoms, sys};
-use crate::server;
+use crate::vm::erlang;
+use crate::vm::terms::Binary;
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::panic::catch_unwind;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::raw::{tt_bytes, tt_event, tt_mailboxes};
 
 const NANOSECOND: c_int = 3;
@@ -74,8 +77,8 @@ unsafe extern "C" fn find(name: tt_bytes) -> u64 {
     // SAFETY: the backend lends the name.
     let name = unsafe { name.get() }.unwrap_or_default();
     let found = catch_unwind(|| {
-        let answer = server::apply("tracetap_tracer", "find", |env| env.list([env.binary(name)])).ok()?;
-        answer.term().as_local_task().inspect(|pid| backlogs::open(*pid)).map(Immediate::bits)
+        let pid = erlang::find_mailbox(Binary(name.into())).ok()?;
+        with_env(|env| env.lend(pid).as_local_task()).inspect(|pid| backlogs::open(*pid)).map(Immediate::bits)
     });
     found.ok().flatten().unwrap_or(0)
 }
@@ -83,11 +86,7 @@ unsafe extern "C" fn find(name: tt_bytes) -> u64 {
 /// If the server cannot say, as when the VM is ending, the queue is taken to be full.
 unsafe extern "C" fn backlog(task: u64) -> i64 {
     let pid = Immediate::of_task(task);
-    let length = catch_unwind(|| {
-        backlogs::measure(pid, || {
-            server::apply("tracetap_tracer", "backlog", |env| env.list([env.lend(pid)])).ok()?.term().as_i64()
-        })
-    });
+    let length = catch_unwind(|| backlogs::measure(pid, || erlang::queue_length(pid).ok()));
     length.ok().flatten().unwrap_or(i64::MAX)
 }
 
@@ -99,7 +98,7 @@ unsafe extern "C" fn deliver(_: *const tt_event, task: u64) -> bool {
     let ([.., subject, options], to) =
         (terms.map(|term| unsafe { Env::new(env).adopt(term) }), Immediate::of_task(task));
     catch_unwind(|| {
-        let extents = [subject, options].map(|term| term.extent(MOST_PARTS));
+        let extents = [subject, options].map(|term| term.extent(MAX_PARTS));
         let [Some(subject), Some(options)] = extents else { return false };
         let is_taken = to.is_alive() && backlogs::admit(to, [subject, options]);
         RECEIVERS.with_borrow_mut(|all| all.extend(is_taken.then_some(to)));
@@ -110,7 +109,7 @@ unsafe extern "C" fn deliver(_: *const tt_event, task: u64) -> bool {
 
 /// What tracetap's own match specs return is no part of the message.
 fn message([tag, state, task, subject, options]: [Term; 5]) -> Term {
-    let (env, is_fed) = (tag.env, fed::number(state).is_some());
+    let (env, is_fed) = (tag.env, erl_tracer::number(state).is_some());
     let asked = |name| is_fed.then(|| options.get(env.name(name))).flatten();
     let time = asked("timestamp").map(timestamp);
     let kind = if time.is_some() { env.name("trace_ts") } else { env.lend(atoms::trace()) };

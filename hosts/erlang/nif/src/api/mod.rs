@@ -2,27 +2,28 @@
 //! own, and its answer comes as the message `{tracetap_nif, Number, Answer}`.
 
 mod backlogs;
-pub mod fed;
+pub mod erl_tracer;
 pub mod mailboxes;
 mod options;
 mod permanent;
 mod printer;
+pub mod remote;
 mod results;
 
+use crate::enif::export::{Nif, nif};
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term, atoms};
-use crate::entry::{Nif, nif};
-use crate::server;
+use crate::vm::erlang;
 use options::Given;
 use printer::Printer;
 use results::{row_term, summary_term};
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
-use tracetap_core::control::{self, Parting, Start};
-use tracetap_core::host::{self, lock};
-use tracetap_core::{Error, Tracer};
 use tracetap_erlang_pattern::{Patterns, Watch};
+use tracetap_host::control::{self, Disconnect, Start};
+use tracetap_host::{self as host, Error, Tracer, lock};
 
 pub const NIFS: &[Nif] = &[nif!(c"request", 1, request), nif!(c"printed", 1, printed)];
 
@@ -70,7 +71,7 @@ pub fn request([request]: [Term; 1]) -> Immediate {
                 reply(ok(|env| env.name("started")))
             }
             (Some("stop_permanent"), []) => {
-                tracetap_core::permanent::stop_all();
+                tracetap_host::permanent::stop_all();
                 reply(ok(|env| env.name("stopped")))
             }
             (Some("connect"), &[warnings]) => {
@@ -107,23 +108,16 @@ fn calls(patterns: Term, options: Term, leader: Term) -> Result<Owned, Error> {
 fn start(pipeline: &str, given: &Given, watch: Option<Watch>, leader: Term) -> Result<Owned, Error> {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     let (number, printing) = (NEXT.fetch_add(1, Relaxed), Arc::<AtomicBool>::default());
-    server::ask(|env| env.tuple([env.name("open"), env.unsigned(number), env.copy(leader)]))?;
+    erlang::open_printer(number, leader)?;
     let printer = Printer { number, printing: printing.clone(), explains: given.explains, watch };
-    let tracer = Tracer::attach(pipeline, &given.options, printer).inspect_err(|_| close(number))?;
+    let tracer =
+        Tracer::attach(pipeline, &given.options, printer).inspect_err(|_| erlang::close_printer(number))?;
     lock(&TRACERS)
         .insert(number, Attached { tracer: Arc::new(Mutex::new(tracer)), printing: printing.clone() });
     // What it printed as it began may have been acknowledged before it could be found.
     printing.store(false, Relaxed);
-    let owner = given.owner.unwrap_or(leader);
-    server::tell(|env| {
-        env.tuple([env.name("watch"), env.unsigned(number), env.list([env.copy(leader), env.copy(owner)])])
-    });
+    erlang::detach_on_exit(number, [leader, given.owner.unwrap_or(leader)]);
     ok(|env| env.tuple([env.name("tracetap"), env.unsigned(number)]))
-}
-
-/// Returns when all that the tracer has printed is on its way to the terminal.
-fn close(number: u64) {
-    let _ = server::ask(|env| env.tuple([env.name("close"), env.unsigned(number)]));
 }
 
 fn read(number: Term, options: Term) -> Result<Owned, Error> {
@@ -135,7 +129,7 @@ fn read(number: Term, options: Term) -> Result<Owned, Error> {
 }
 
 fn feed(number: Term) -> Result<Owned, Error> {
-    fed::open(number.as_u64().unwrap_or_default(), &lock(&find(number)?.tracer))?;
+    erl_tracer::open(number.as_u64().unwrap_or_default(), &lock(&find(number)?.tracer))?;
     Ok(Owned::make(|env| env.tuple([env.name("tracetap_nif"), env.copy(number)])))
 }
 
@@ -144,7 +138,7 @@ fn detach(number: Term) -> Result<Owned, Error> {
     let attached = lock(&TRACERS).remove(&number).ok_or(DETACHED)?;
     let mut tracer = lock(&attached.tracer);
     let (summary, rows) = (tracer.detach(), tracer.read());
-    close(number);
+    erlang::close_printer(number);
     ok(|env| summary_term(env, &summary, &rows))
 }
 
@@ -152,24 +146,18 @@ fn detach(number: Term) -> Result<Owned, Error> {
 fn connect(warnings: Term, start: impl Fn(&'static str)) {
     let Some(connection) = control::starter() else { return start("proceed") };
     let warnings: Vec<_> = warnings.list().filter_map(Term::to_text).collect();
-    let _interrupts = crate::interrupts::Ignored::begin();
+    let _interrupts = crate::vm::interrupts::Ignored::begin();
     match control::serve(connection, &warnings, |decision| {
         start(if decision == Start::Proceed { "proceed" } else { "abandon" })
     }) {
-        Ok(Parting::HungUp) => {}
-        Ok(Parting::Quit) => _ = server::tell(|env| env.name("quit")),
+        Ok(Disconnect::HungUp) => {}
+        Ok(Disconnect::Quit) => erlang::quit(),
         Err(_) => start("abandon"),
     }
 }
 
 /// See `Host::answer`.
 pub fn answer(question: &[String]) -> Result<Vec<Vec<String>>, Error> {
-    let answer = server::apply("tracetap_calls", "answer", |env| {
-        env.list([env.list(question.iter().map(|word| env.text(word)))])
-    })?;
-    let text = |cell: Term| cell.to_text().unwrap_or_default();
-    match answer.term().as_tuple() {
-        Some([_, why]) => Err(text(why).into()),
-        None => Ok(answer.term().list().map(|row| row.list().map(text).collect()).collect()),
-    }
+    let cells = |row: Vec<Option<String>>| row.into_iter().map(Option::unwrap_or_default).collect();
+    Ok(erlang::answer(question)??.into_iter().map(cells).collect())
 }

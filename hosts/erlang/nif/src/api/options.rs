@@ -1,9 +1,11 @@
 //! Reads the map of options that `tracetap:attach/2` and `tracetap:calls/2` take.
 
-use crate::enif::{Term, Type};
+use crate::enif::Term;
+use crate::enif::Type;
 use std::time::Duration;
-use tracetap_core::{Error, Options};
 use tracetap_erlang_pattern::Showing;
+use tracetap_host::Error;
+use tracetap_host::Options;
 
 #[derive(Default)]
 pub struct Given<'e> {

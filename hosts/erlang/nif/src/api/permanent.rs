@@ -1,11 +1,17 @@
 //! What `tracetap_permanent` asks for: the tracers of the application's environment, and their way to the log.
 
 use super::options::Given;
+use crate::enif::Immediate;
+use crate::enif::Term;
+use crate::enif::Type;
 use crate::enif::owned::Owned;
-use crate::enif::{Immediate, Term, Type};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use tracetap_core::permanent::{self, Level};
-use tracetap_core::{Error, Options, host};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use tracetap_host as host;
+use tracetap_host::Error;
+use tracetap_host::Options;
+use tracetap_host::permanent;
+use tracetap_host::permanent::Level;
 
 /// The process that logs.
 static LOGGER: AtomicU64 = AtomicU64::new(0);

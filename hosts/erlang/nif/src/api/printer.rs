@@ -1,12 +1,12 @@
 //! Prints what a tracer shows on its group leader, by way of the server, one piece at a time.
 
-use crate::server;
+use crate::vm::erlang;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use tracetap_core::results::{Attached, Output};
-use tracetap_core::text::printable;
-use tracetap_core::{Listener, Row, Summary};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use tracetap_erlang_pattern::Watch;
+use tracetap_host::text::printable;
+use tracetap_host::{Attached, Listener, Output, Row, Summary};
 
 pub struct Printer {
     pub number: u64,
@@ -24,7 +24,7 @@ impl Printer {
     fn print(&self, text: &str) {
         if !text.is_empty() {
             self.printing.store(true, Relaxed);
-            server::tell(|env| env.tuple([env.name("print"), env.unsigned(self.number), env.text(text)]));
+            erlang::print(self.number, text);
         }
     }
 }
@@ -48,7 +48,7 @@ impl Listener for Printer {
     }
 
     fn end(&mut self, rows: impl FnOnce() -> Vec<Row>, summary: &Summary) {
-        super::fed::close(self.number);
+        super::erl_tracer::close(self.number);
         if let Some(watch) = &self.watch {
             let farewell = watch.farewell(summary, ["the option max_events", "the option duration"]);
             self.print(&(watch.counts(&rows()) + &remarks(summary.warnings().into_iter().chain([farewell]))));

@@ -1,7 +1,9 @@
 //! The atoms that the event path compares with, made when the library is loaded.
 
-use super::{Env, Immediate};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use super::Env;
+use super::Immediate;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Makes a module with a function for each atom, and `make`, which must run before any of them.
 macro_rules! atoms {
@@ -11,7 +13,7 @@ macro_rules! atoms {
             use $crate::enif::{Env, Immediate};
 
             #[allow(non_camel_case_types, reason = "each is spelt as its atom")]
-            enum Place { $($name),* }
+            enum Index { $($name),* }
 
             const NAMES: &[&str] = &[$(stringify!($name)),*];
 
@@ -20,7 +22,7 @@ macro_rules! atoms {
 
             $(#[inline]
             pub fn $name() -> Immediate {
-                Immediate::of_task(ATOMS[Place::$name as usize].load(Relaxed))
+                Immediate::of_task(ATOMS[Index::$name as usize].load(Relaxed))
             })*
 
             pub fn make(env: Env) {

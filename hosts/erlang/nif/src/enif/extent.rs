@@ -4,7 +4,11 @@
 //! So a term of a few words can take it for ever. A term of the program's is therefore given to such a
 //! function only after a walk of our own has come to its end.
 
-use super::{Env, Pairs, Term, Type, sys};
+use super::Env;
+use super::Pairs;
+use super::Term;
+use super::Type;
+use super::sys;
 use std::cell::Cell;
 use std::cmp::Ordering;
 use std::ffi::c_void;
@@ -12,16 +16,16 @@ use std::ptr;
 use std::sync::LazyLock;
 
 /// The size of a term with more parts is unknown.
-pub const MOST_PARTS: usize = 2_000_000;
+pub const MAX_PARTS: usize = 2_000_000;
 /// So is that of one nested deeper. The last element of a list, tuple or record adds no level.
 const DEEPEST: usize = 4000;
 
 /// A larger key is not looked for in a map.
-const MOST_KEY_PARTS: usize = 10_000;
-pub const MOST_KEY_BYTES: usize = 64 << 10;
+const MAX_KEY_PARTS: usize = 10_000;
+pub const MAX_KEY_BYTES: usize = 64 << 10;
 /// Two terms are compared only if one is no larger than this. Both are first tried against a few parts.
 const COMPARED_PARTS: [usize; 2] = [64, 100_000];
-const MOST_COMPARED_BYTES: usize = 16 << 20;
+const MAX_COMPARED_BYTES: usize = 16 << 20;
 /// The VM keeps a map with more keys as a tree, by their hashes.
 const SMALL_MAP: usize = 32;
 
@@ -156,14 +160,14 @@ impl Term<'_> {
 
     /// Whether the VM can soon hash it, or compare it with a map's keys.
     pub fn is_small_key(self) -> bool {
-        self.extent(MOST_KEY_PARTS).is_some_and(|extent| extent.bytes <= MOST_KEY_BYTES)
+        self.extent(MAX_KEY_PARTS).is_some_and(|extent| extent.bytes <= MAX_KEY_BYTES)
     }
 
     /// Whether comparing the two is soon over. The VM goes through both in step, so one small term is
     /// enough; but to order two large maps it also compares each one's keys with one another.
     fn is_comparable(self, other: Self, orders: bool) -> bool {
         let small =
-            |term: Self, parts| term.extent(parts).filter(|extent| extent.bytes <= MOST_COMPARED_BYTES);
+            |term: Self, parts| term.extent(parts).filter(|extent| extent.bytes <= MAX_COMPARED_BYTES);
         let suffices = |extent: Extent| !(orders && extent.has_large_map);
         self.raw == other.raw
             || COMPARED_PARTS.into_iter().any(|parts| match small(self, parts) {
@@ -187,7 +191,7 @@ impl Term<'_> {
     /// What `erts_debug:flat_size/1` says, if this VM exports a way to know, and that is quick.
     pub fn words(self) -> Option<u64> {
         let (measure, unit) = (*MEASURE)?;
-        self.extent(MOST_PARTS)?;
+        self.extent(MAX_PARTS)?;
         // SAFETY: both functions take a term; the older also takes a literal area, or NULL.
         Some((unsafe { measure(self.raw, ptr::null()) } / unit) as u64)
     }

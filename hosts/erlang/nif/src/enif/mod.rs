@@ -4,12 +4,16 @@
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
 pub mod atoms;
+pub mod export;
 pub mod extent;
 pub mod layout;
 pub mod owned;
 pub mod switch;
 pub mod sys;
 mod term;
+mod traced;
 pub mod walk;
 
 pub use term::{Env, Immediate, Pairs, Term, Type};
+
+pub use traced::Traced;

@@ -1,11 +1,14 @@
 //! Terms that outlive a NIF call, for the threads that the VM does not know.
 
+use super::Env;
+use super::Immediate;
+use super::Term;
 use super::layout::Bits;
-use super::{Env, Immediate, Term, sys};
+use super::sys;
 use std::ptr;
 
 /// Character data of more bytes, or of more parts, is taken for no text.
-const MOST_TEXT: usize = 16 << 20;
+const MAX_TEXT: usize = 16 << 20;
 
 /// A term in an environment of its own.
 pub struct Owned {
@@ -65,7 +68,22 @@ impl Constant {
     }
 }
 
+/// Does some work in an environment of its own.
+pub fn with_env<T>(work: impl for<'e> FnOnce(Env<'e>) -> T) -> T {
+    work(Owned::make(|env| env.list([])).term().env)
+}
+
 impl Immediate {
+    /// An atom's name.
+    pub fn to_text(self) -> String {
+        with_env(|env| env.lend(self).to_text().unwrap_or_default())
+    }
+
+    /// A pid or a port, as the VM writes it.
+    pub fn written(self) -> String {
+        with_env(|env| env.lend(self).written(&mut [0; 1024]).into())
+    }
+
     /// The process that has this name.
     pub fn registered(name: &'static str) -> Option<Self> {
         let (name, mut pid) = (Owned::make(|env| env.name(name)), 0);
@@ -163,7 +181,7 @@ impl Term<'_> {
         while let Some(term) = pending.pop() {
             parts += 1;
             let bits = term.bits();
-            if parts > MOST_TEXT || text.len() + bits.map_or(0, Bits::byte_size) > MOST_TEXT {
+            if parts > MAX_TEXT || text.len() + bits.map_or(0, Bits::byte_size) > MAX_TEXT {
                 return None;
             }
             match (term.cell(), bits) {

@@ -1,12 +1,14 @@
-//! Live terms, each with the environment that keeps it valid.
+//! TracerState terms, each with the environment that keeps it valid.
 //!
 //! Each `SAFETY` note here rests on that: a `Term<'e>` is valid in its environment for `'e`, on this
 //! thread, and the VM's readers answer 0 for a term of another type.
 
 use super::sys;
-use std::ffi::{CStr, c_int};
+use std::ffi::CStr;
+use std::ffi::c_int;
 use std::marker::PhantomData;
-use std::{ptr, slice};
+use std::ptr;
+use std::slice;
 
 /// An atom, a small integer, a local pid or a local port: one word, valid in every environment, for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -119,7 +121,7 @@ impl<'e> Env<'e> {
         }
         // OTP 25 makes atoms beyond Latin-1 only from the external format. Decoding that takes 19 KB of stack,
         // and is not among the few things for which the VM looks at the bounds of its own.
-        tracetap_core::host::with_ample_stack(|| {
+        tracetap_host::with_ample_stack(|| {
             let mut external = [0; 1028];
             external[..2].copy_from_slice(&[131, 118]);
             external[2..4].copy_from_slice(&(name.len() as u16).to_be_bytes());
@@ -340,7 +342,7 @@ impl<'e> Term<'e> {
 
     /// The length of a proper list that the program has made, unless it is too long to walk.
     pub fn bounded_length(mut self) -> Option<u32> {
-        for length in 0..super::extent::MOST_PARTS as u32 {
+        for length in 0..super::extent::MAX_PARTS as u32 {
             match self.cell() {
                 Some((_, tail)) => self = tail,
                 None => return self.is_empty_list().then_some(length),

@@ -5,12 +5,17 @@
 //! its own stack traces. They are private, so they are used on no other, and only once they have given
 //! the same frames as `process_info`.
 
-use super::{Env, Term, atoms, sys};
+use super::Env;
+use super::Term;
+use super::atoms;
+use super::sys;
 use std::cell::Cell;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::CStr;
+use std::ffi::c_int;
+use std::ffi::c_void;
 use std::sync::LazyLock;
 
-pub const MOST_FRAMES: usize = 64;
+pub const MAX_FRAMES: usize = 64;
 /// The most words of a frame's term, in which its file's name takes two for each character.
 const HEAP_WORDS: usize = 2048;
 
@@ -24,7 +29,7 @@ thread_local! {
 struct StackTrace {
     unused: [usize; 4],
     depth: c_int,
-    addresses: [usize; MOST_FRAMES],
+    addresses: [usize; MAX_FRAMES],
 }
 
 #[repr(C)]
@@ -80,7 +85,7 @@ impl Walk {
     /// # Safety
     /// The VM must be OTP 25, and `env` that of a NIF call or of the trace of a call.
     pub unsafe fn new(env: Env) -> Option<Self> {
-        let new = || Box::new(StackTrace { unused: [0; 4], depth: 0, addresses: [0; MOST_FRAMES] });
+        let new = || Box::new(StackTrace { unused: [0; 4], depth: 0, addresses: [0; MAX_FRAMES] });
         let mut trace = TRACE.take().unwrap_or_else(new);
         (trace.unused, trace.depth) = ([0; 4], 0);
         // SAFETY: in OTP 25 an environment's second word is its process, whose stack stands still meanwhile.
@@ -88,7 +93,7 @@ impl Walk {
             (FUNCTIONS.as_ref()?.save)(
                 *env.raw().cast::<*mut c_void>().add(1),
                 &mut *trace,
-                MOST_FRAMES as c_int,
+                MAX_FRAMES as c_int,
             )
         };
         Some(Self(Some(trace)))

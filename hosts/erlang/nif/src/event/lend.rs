@@ -4,17 +4,20 @@
 
 use super::show;
 use super::source::Event;
-use super::stacks::{self, Frame};
-use crate::enif::extent::MOST_KEY_BYTES;
+use super::stacks::{self, CallSite};
+use crate::enif::extent::MAX_KEY_BYTES;
 use crate::enif::layout::Bits;
 use crate::enif::{Term, Type};
-use crate::functions::{Function, Mfa, write_mfa};
+use crate::functions::Function;
+use crate::functions::frame::write_mfa;
+use crate::vm::Mfa;
 use std::fmt::{self, Write};
+use std::ops::ControlFlow;
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{Page, Values, advance};
-use tracetap_core::text::Bounded;
 use tracetap_erlang_notation::is_printable;
+use tracetap_host::text::Bounded;
+use tracetap_host::{Frame, Page, Values, advance};
 
 /// What a handle's `bits` hold: a term; a `Function`'s address; or the term `{M, F, Arguments}`
 /// or `{M, F, Arity}`.
@@ -24,10 +27,8 @@ const FUNCTION: u16 = 2;
 const INITIAL_CALL: u16 = 3;
 /// A term too: the list of a call's arguments, which is never taken for a string.
 const ARGUMENTS: u16 = 4;
-/// A `Frame`'s address.
+/// A `CallSite`'s address.
 const FRAME: u16 = 5;
-/// The event's stack, of at most as many frames as `bits` says.
-const STACK: u16 = 6;
 
 /// A map of up to this many keys is searched for an atom, which spares the atom table's lock.
 const SMALL_MAP: usize = 32;
@@ -55,12 +56,8 @@ pub fn arguments(list: Term) -> Value {
     handle(Kind::List, ARGUMENTS, 0, list.raw())
 }
 
-pub fn frame<'e>(frame: &'static Frame) -> Value<'e> {
+pub fn frame<'e>(frame: &'static CallSite) -> Value<'e> {
     handle(Kind::Function, FRAME, TT_STABLE, std::ptr::from_ref(frame).expose_provenance())
-}
-
-pub fn stack<'e>(frames: u32) -> Value<'e> {
-    handle(Kind::Stack, STACK, 0, if frames == 0 { usize::MAX } else { frames as usize })
 }
 
 pub fn initial_call(call: Term) -> Value {
@@ -89,7 +86,7 @@ fn any_term(term: Term) -> Value {
     }
 }
 
-enum Live<'e> {
+enum Handle<'e> {
     Term(Term<'e>),
     /// A function, and its text.
     Function(Mfa, &'static str),
@@ -98,21 +95,21 @@ enum Live<'e> {
 
 impl<'e> Event<'e> {
     #[inline(always)]
-    fn open(&self, value: Value) -> Option<Live<'e>> {
+    fn open(&self, value: Value) -> Option<Handle<'e>> {
         let (tt_value { host, bits, .. }, env) = (value.raw(), self.traced.task.env);
         // SAFETY: the ABI lets a backend pass back only the handles that this event has lent.
         unsafe {
             match host {
-                TERM | ARGUMENTS => Some(Live::Term(env.adopt(bits as usize))),
+                TERM | ARGUMENTS => Some(Handle::Term(env.adopt(bits as usize))),
                 FUNCTION => {
-                    let Function { mfa, text, .. } = &*std::ptr::with_exposed_provenance(bits as usize);
-                    Some(Live::Function(*mfa, text))
+                    let Function { mfa, frame, .. } = &*std::ptr::with_exposed_provenance(bits as usize);
+                    Some(Handle::Function(*mfa, &frame.text))
                 }
                 FRAME => {
-                    let Frame { mfa, text, .. } = &*std::ptr::with_exposed_provenance(bits as usize);
-                    Some(Live::Function(*mfa, text))
+                    let CallSite { mfa, text, .. } = &*std::ptr::with_exposed_provenance(bits as usize);
+                    Some(Handle::Function(*mfa, &text.text))
                 }
-                INITIAL_CALL => Some(Live::InitialCall(env.adopt(bits as usize))),
+                INITIAL_CALL => Some(Handle::InitialCall(env.adopt(bits as usize))),
                 _ => None,
             }
         }
@@ -120,27 +117,22 @@ impl<'e> Event<'e> {
 
     #[inline(always)]
     fn open_term(&self, value: Value) -> Option<Term<'e>> {
-        if let Live::Term(term) = self.open(value)? { Some(term) } else { None }
-    }
-
-    fn frames(&self, stack: Value) -> impl Iterator<Item = &'static str> + use<'e> {
-        let (env, trace, most) = (self.traced.task.env, self.message.stack(), stack.raw().bits as usize);
-        self.entered().into_iter().flat_map(move |function| stacks::frames(env, function, trace, most))
+        if let Handle::Term(term) = self.open(value)? { Some(term) } else { None }
     }
 
     /// The module, name and arity of a function.
     fn parts(&self, value: Value) -> Option<(Term<'e>, Term<'e>, u32)> {
         let env = self.traced.task.env;
         match self.open(value)? {
-            Live::Function(mfa, _) => Some((env.lend(mfa.module), env.lend(mfa.name), mfa.arity)),
-            Live::InitialCall(call) => call.as_tuple().and_then(|[module, name, arguments]| {
+            Handle::Function(mfa, _) => Some((env.lend(mfa.module), env.lend(mfa.name), mfa.arity)),
+            Handle::InitialCall(call) => call.as_tuple().and_then(|[module, name, arguments]| {
                 Some((
                     module,
                     name,
                     arguments.bounded_length().or(arguments.as_u64().map(|arity| arity as u32))?,
                 ))
             }),
-            Live::Term(_) => None,
+            Handle::Term(_) => None,
         }
     }
 
@@ -155,23 +147,10 @@ impl<'e> Event<'e> {
             (Kind::Other, Some(other)) => other
                 .as_record()
                 .map_or(0, |record| out.fill((start..).map_while(|index| record.element(index)).map(term))),
-            (Kind::Stack, _) => self.stack_elements(whole, start, out),
+
             _ => self.parts(whole).map_or(0, |(module, name, arity)| {
                 out.fill([term(module), term(name), arity.into()].into_iter().skip(start))
             }),
-        })
-    }
-
-    #[inline(never)]
-    fn stack_elements<'a>(&'a self, stack: Value, start: usize, out: &mut Page<'_, 'a>) -> usize {
-        out.fill((&mut self.frames(stack)).skip(start).map(|frame| Value::text(frame).stable()))
-    }
-
-    #[inline(never)]
-    fn write_stack(&self, stack: Value, out: &mut Bounded) -> fmt::Result {
-        (&mut self.frames(stack)).enumerate().try_for_each(|(index, frame)| {
-            out.write_str(if index == 0 { "" } else { "\n" })?;
-            out.write_str(frame)
         })
     }
 
@@ -188,7 +167,7 @@ impl<'e> Event<'e> {
             (_, Kind::Symbol) => env.any_atom(key.as_plain_bytes()?, true),
             _ => key
                 .as_plain_bytes()
-                .filter(|bytes| bytes.len() <= MOST_KEY_BYTES)
+                .filter(|bytes| bytes.len() <= MAX_KEY_BYTES)
                 .map(|bytes| env.binary(bytes)),
         }
     }
@@ -248,9 +227,7 @@ impl Values for Event<'_> {
     }
 
     fn length(&self, value: Value, limit: usize) -> usize {
-        let Some(term) = self.open_term(value) else {
-            return if value.kind() == Kind::Stack { self.frames(value).count() } else { 3 };
-        };
+        let Some(term) = self.open_term(value) else { return 3 };
         match value.kind() {
             Kind::List => term.list().take(limit).count(),
             Kind::Tuple => term.tuple().len(),
@@ -299,12 +276,17 @@ impl Values for Event<'_> {
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
         match self.open(value) {
-            Some(Live::Term(list)) if value.raw().host == ARGUMENTS => show::arguments(out, list),
-            Some(Live::Term(term)) => show::term(out, term),
-            Some(Live::Function(_, text)) => out.write_str(text),
-            _ if value.kind() == Kind::Stack => self.write_stack(value, out),
+            Some(Handle::Term(list)) if value.raw().host == ARGUMENTS => show::arguments(out, list),
+            Some(Handle::Term(term)) => show::term(out, term),
+            Some(Handle::Function(_, text)) => out.write_str(text),
+
             _ => self.parts(value).map_or(Ok(()), |call| write_call(out, call)),
         }
+    }
+
+    fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
+        let Some(function) = self.entered() else { return ControlFlow::Continue(()) };
+        stacks::walk(self.traced.task.env, function, self.spec_result.stack(), visit)
     }
 
     fn task_of(&self, value: Value) -> Option<u64> {

@@ -2,11 +2,17 @@
 
 #![allow(unsafe_code, reason = "a term is kept apart from its environment, to save stack")]
 
-use crate::enif::{Env, Pairs, Term, Type, atoms};
+use crate::enif::Env;
+use crate::enif::Pairs;
+use crate::enif::Term;
+use crate::enif::Type;
+use crate::enif::atoms;
 use std::cell::RefCell;
 use std::fmt;
-use tracetap_core::text::Bounded;
-use tracetap_erlang_notation::{self as notation, Buffer, View};
+use tracetap_erlang_notation as notation;
+use tracetap_erlang_notation::Buffer;
+use tracetap_erlang_notation::View;
+use tracetap_host::text::Bounded;
 
 /// The VM keeps a map with more keys as a tree.
 const SMALL_MAP: usize = 32;

@@ -1,39 +1,22 @@
 //! One event of the VM, as the core reads it. Each argument is dug out only when it is asked for.
 
 use super::lend;
-use super::message::Message;
-use super::stacks::Frame;
-use crate::call_probes::{ALIAS, ENTRY, RETURN};
-use crate::enif::{Term, atoms};
+use super::spec_result::SpecResult;
+use super::stacks::CallSite;
+use crate::enif::Traced;
 use crate::filter::Filter;
 use crate::functions::Function;
+use crate::functions::shapes::{ALIAS, ENTRY, RETURN};
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Value;
-use tracetap_core::host::{self, Source};
-use tracetap_core::probe::Probe;
-
-/// What the VM gives `trace/5`.
-#[derive(Clone, Copy)]
-pub struct Traced<'e> {
-    pub task: Term<'e>,
-    pub message: Term<'e>,
-    pub options: Term<'e>,
-}
+use tracetap_host::{self as host, Probe, Source};
 
 impl<'e> Traced<'e> {
-    pub fn extra(&self) -> Option<Term<'e>> {
-        self.options.get(self.task.env.lend(atoms::extra()))
-    }
-
-    pub fn match_spec_result(&self) -> Option<Term<'e>> {
-        self.options.get(self.task.env.lend(atoms::match_spec_result()))
-    }
-
     /// Fires a probe in this task, if it is wanted. `arguments` gives the one at a place.
     #[inline]
     pub fn fire<'a>(&'a self, probe: &'static Probe, arguments: &'a dyn Fn(usize) -> Value<'a>) {
         if probe.is_wanted() {
-            host::fire(probe, &Event::new(*self, What::Other(arguments)));
+            host::fire(probe, &Event::new(*self, EventKind::Other(arguments)));
         }
     }
 
@@ -44,12 +27,12 @@ impl<'e> Traced<'e> {
         probe: &'static Probe,
         arguments: &'a dyn Fn(usize) -> Value<'a>,
     ) {
-        host::fire_at(tracer, probe, &Event::new(*self, What::Other(arguments)));
+        host::fire_at(tracer, probe, &Event::new(*self, EventKind::Other(arguments)));
     }
 }
 
 #[derive(Clone, Copy)]
-pub enum What<'e> {
+pub enum EventKind<'e> {
     /// A function, and the place of the probe in its family. On an entry the message is its arguments.
     Call(&'static Function, usize),
     Other(&'e dyn Fn(usize) -> Value<'e>),
@@ -58,21 +41,21 @@ pub enum What<'e> {
 #[derive(Clone, Copy)]
 pub struct Event<'e> {
     pub traced: Traced<'e>,
-    pub what: What<'e>,
+    pub what: EventKind<'e>,
     pub level: Option<u32>,
-    pub message: Message<'e>,
+    pub spec_result: SpecResult<'e>,
 }
 
 impl<'e> Event<'e> {
     #[inline]
-    pub fn new(traced: Traced<'e>, what: What<'e>) -> Self {
-        Self { traced, what, level: None, message: Message::None }
+    pub fn new(traced: Traced<'e>, what: EventKind<'e>) -> Self {
+        Self { traced, what, level: None, spec_result: SpecResult::None }
     }
 
     /// The function, if this is the start of a call.
     #[inline]
     pub fn entered(&self) -> Option<&'static Function> {
-        if let What::Call(function, ENTRY | ALIAS) = self.what { Some(function) } else { None }
+        if let EventKind::Call(function, ENTRY | ALIAS) = self.what { Some(function) } else { None }
     }
 }
 
@@ -90,11 +73,11 @@ impl Source for Event<'_> {
     #[inline(always)]
     fn argument(&self, index: usize) -> Value<'_> {
         match (self.what, index) {
-            (What::Other(arguments), _) => arguments(index),
+            (EventKind::Other(arguments), _) => arguments(index),
             (_, 0) => self.task(),
-            (What::Call(function, _), 1) => lend::function(function),
-            (What::Call(_, ENTRY | ALIAS), _) => lend::arguments(self.traced.message),
-            (What::Call(_, RETURN), _) => self.traced.extra().map(lend::term).into(),
+            (EventKind::Call(function, _), 1) => lend::function(function),
+            (EventKind::Call(_, ENTRY | ALIAS), _) => lend::arguments(self.traced.message),
+            (EventKind::Call(_, RETURN), _) => self.traced.extra().map(lend::term).into(),
             _ => self.traced.extra().and_then(|raised| raised.tuple().nth(index - 3)).map(lend::term).into(),
         }
     }
@@ -110,24 +93,29 @@ impl Source for Event<'_> {
     }
 
     fn is_alias(&self) -> bool {
-        matches!(self.what, What::Call(_, ALIAS))
+        matches!(self.what, EventKind::Call(_, ALIAS))
     }
 
     fn passes(&self, filter: &dyn host::Filter) -> bool {
         let matches = |filter: &Filter| {
             self.entered().is_none_or(|function| {
-                filter.matches(function.mfa, self.message.matches(), self.traced.task, self.traced.message)
+                filter.matches(
+                    function.mfa,
+                    self.spec_result.matches(),
+                    self.traced.task,
+                    self.traced.message,
+                )
             })
         };
         filter.admits(self.task_id()) && Filter::of(filter).is_none_or(matches)
     }
 
     fn caller(&self) -> Value<'_> {
-        let lend = |caller| Frame::of(caller).map_or(lend::term(caller), lend::frame);
-        self.message.caller().map(lend).into()
+        let lend = |caller| CallSite::of(caller).map_or(lend::term(caller), lend::frame);
+        self.spec_result.caller().map(lend).into()
     }
 
     fn stack(&self, frames: u32) -> Value<'_> {
-        self.entered().map(|_| lend::stack(frames)).into()
+        self.entered().map(|_| host::stack(0, frames)).into()
     }
 }

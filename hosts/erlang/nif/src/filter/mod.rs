@@ -5,22 +5,20 @@
 //! [guards](guard) are left out of that, and tested afterwards.
 
 mod guard;
-mod pids;
 pub mod tasks;
 
-use crate::call_probes::SHAPES;
 use crate::enif::{Immediate, Term};
-use crate::functions::Mfa;
-use crate::server;
+use crate::functions::shapes::SHAPES;
+use crate::vm::{self, Mfa, erlang};
 use guard::Guards;
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use tasks::Selection;
 use tracetap_abi::Role;
-use tracetap_core::Error;
-use tracetap_core::host::{self, Filtering, Live};
-use tracetap_core::text::counted;
+use tracetap_host::text::counted;
+use tracetap_host::{self as host, Error, FilterRequest, TracerState};
 
 pub struct Filter {
     pub tasks: Option<Arc<Selection>>,
@@ -46,7 +44,7 @@ impl Clause {
 }
 
 impl Filter {
-    pub fn new(asked: Filtering) -> Result<Self, Error> {
+    pub fn new(asked: FilterRequest) -> Result<Self, Error> {
         let has_calls =
             asked.probes.iter().any(|its| SHAPES.of(its).any(|shape| shape.role != Role::Instant));
         if asked.match_spec.is_some() && !has_calls {
@@ -55,7 +53,7 @@ impl Filter {
                     .into(),
             );
         }
-        let waits = asked.waits || crate::host::was_started();
+        let waits = asked.waits || vm::was_started();
         Ok(Self {
             tasks: asked.tasks.map(|text| Selection::new(text, waits).map(Arc::new)).transpose()?,
             clauses: asked.match_spec.map(compile).transpose()?,
@@ -68,12 +66,12 @@ impl Filter {
         (filter as &dyn Any).downcast_ref()
     }
 
-    pub fn selection(tracer: &Live) -> Option<&Arc<Selection>> {
+    pub fn selection(tracer: &TracerState) -> Option<&Arc<Selection>> {
         Self::of(tracer.filter.as_deref()?)?.tasks.as_ref()
     }
 
     /// The clauses of a tracer's `match=` that are for a function, or for any. `None` if it has no `match=`.
-    pub fn clauses(tracer: &Live, mfa: Option<Mfa>) -> Option<impl Iterator<Item = &Arc<Clause>>> {
+    pub fn clauses(tracer: &TracerState, mfa: Option<Mfa>) -> Option<impl Iterator<Item = &Arc<Clause>>> {
         let clauses = Self::of(tracer.filter.as_deref()?)?.clauses.as_ref()?;
         Some(
             clauses
@@ -129,15 +127,10 @@ impl host::Filter for Filter {
 
 fn compile(text: &str) -> Result<Vec<(Arc<Clause>, Guards)>, Error> {
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    let answer = server::apply("tracetap_match", "compile", |env| env.list([env.text(text)]))?;
-    let clause = |[module, name, condition, guards]: [Term; 4]| {
-        let scope =
-            [module, name].map(|atom| Some(atom.promised_immediate()).filter(|it| *it != atom.env.atom("_")));
-        let condition = condition.as_bytes().unwrap_or_default().into();
-        Ok((
-            Arc::new(Clause { number: NEXT.fetch_add(1, Relaxed), scope, condition }),
-            Guards::compile(guards)?,
-        ))
+    let clause = |(module, name, condition, guards): erlang::Clause| {
+        let scope = [module, name].map(|atom| Some(atom).filter(|atom| atom.to_text() != "_"));
+        let clause = Clause { number: NEXT.fetch_add(1, Relaxed), scope, condition: condition.0 };
+        Ok((Arc::new(clause), Guards::compile(guards.term())?))
     };
-    server::outcome(&answer, "match=")?.list().filter_map(Term::as_tuple).map(clause).collect()
+    erlang::compile_match(text)?.map_err(|why| format!("match=: {why}"))?.into_iter().map(clause).collect()
 }

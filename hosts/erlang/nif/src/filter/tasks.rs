@@ -3,15 +3,16 @@
 //! `tracetap_tasks` finds those that exist. From then on the event path keeps the selection up to date,
 //! as processes take a selected name, start a selected application, or are spawned by a member.
 
-use super::pids::Pids;
 use crate::enif::{Immediate, Term};
-use crate::{armer, server};
+use crate::tables::pids::Pids;
+use crate::vm::erlang;
+use crate::vm::wakeup::ARMER;
 use arc_swap::ArcSwap;
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
-use tracetap_core::Error;
-use tracetap_core::host::lock;
+use tracetap_host::{Error, lock};
 
 /// The selections of the tracers that are armed.
 pub static ARMED: LazyLock<ArcSwap<Vec<Arc<Selection>>>> = LazyLock::new(ArcSwap::default);
@@ -55,32 +56,24 @@ pub struct Selection {
     swept: Mutex<(usize, Vec<u64>)>,
 }
 
-fn tasks(list: Term) -> impl Iterator<Item = u64> {
-    list.list().filter_map(Term::as_local_task).map(Immediate::bits)
-}
-
 impl Selection {
     pub fn new(text: &str, waits: bool) -> Result<Self, Error> {
-        let answer =
-            server::apply("tracetap_tasks", "check", |env| env.list([env.text(text), env.boolean(waits)]))?;
-        let checked = server::outcome(&answer, &format!("tasks={text}"))?;
-        let [has_new, has_existing, follows, roots] = checked.as_tuple().ok_or("tasks= could not be read")?;
-        let watch = |[kind, name, text, with_children, exists]: [Term; 5]| {
-            let is_name = kind.is(kind.env.atom("name"));
-            Watched {
-                root: if is_name { Root::Name } else { Root::Application }(name.promised_immediate()),
-                text: text.to_text().unwrap_or_default(),
-                with_children: with_children.is_true(),
-                has_appeared: exists.is_true().into(),
-                has_restarted: false.into(),
-            }
+        let checked = erlang::check_selector(text, waits)?;
+        let (has_new, has_existing, follows, roots) =
+            checked.map_err(|why| format!("tasks={text}: {why}"))?;
+        let watch = |(kind, name, text, with_children, exists): erlang::Root| Watched {
+            root: if kind == "name" { Root::Name(name) } else { Root::Application(name) },
+            text,
+            with_children,
+            has_appeared: exists.into(),
+            has_restarted: false.into(),
         };
-        let watched: Vec<_> = roots.list().filter_map(Term::as_tuple).map(watch).collect();
+        let watched: Vec<_> = roots.into_iter().map(watch).collect();
         Ok(Self {
             text: text.into(),
-            has_new: has_new.is_true(),
-            has_existing: has_existing.is_true(),
-            follows: follows.is_true(),
+            has_new,
+            has_existing,
+            follows,
             is_waiting: watched.iter().any(|watched| !watched.has_appeared.load(Relaxed)),
             existing: OnceLock::new(),
             members: Default::default(),
@@ -125,12 +118,13 @@ impl Selection {
         }
         let mut has_grown = self.watched.iter().any(|watched| watched.has_restarted.load(Relaxed));
         if (self.has_new || self.has_existing) && self.existing.get().is_none() {
-            let all = server::apply("tracetap_tasks", "all", |env| env.list([]))?;
-            has_grown |= self.existing.set(tasks(all.term()).collect()).is_ok();
+            has_grown |=
+                self.existing.set(erlang::all_tasks()?.into_iter().map(Immediate::bits).collect()).is_ok();
         }
-        let found = server::apply("tracetap_tasks", "find", |env| env.list([env.text(&self.text)]))?;
-        for (with_children, found) in [false, true].into_iter().zip(found.term().tuple()) {
-            for task in tasks(found).filter(|task| !self.members[usize::from(with_children)].has(*task)) {
+        let (alone, with_children) = erlang::find_members(&self.text)?;
+        for (with_children, found) in [(false, alone), (true, with_children)] {
+            let found = found.into_iter().flatten().map(Immediate::bits);
+            for task in found.filter(|task| !self.members[usize::from(with_children)].has(*task)) {
                 self.add(task, with_children);
                 self.is_stale.fetch_or(with_children, Relaxed);
                 has_grown = true;
@@ -189,7 +183,7 @@ pub fn adopt(root: Root, task: Immediate) {
             selection.add(task.bits(), watched.with_children);
             watched.has_restarted.store(watched.has_appeared.swap(true, Relaxed), Relaxed);
             selection.is_stale.store(true, Relaxed);
-            armer::wake();
+            ARMER.replan();
         }
     }
 }

@@ -1,17 +1,17 @@
-//! What one function's match spec must do for all of its tracers. `tracetap_spec` writes it.
+//! What one function's calls must be tested for, and what must be taken of each, for all of its tracers together.
 
-use super::mode_of;
-use crate::call_probes::ARGS;
-use crate::enif::{Env, Immediate, Term};
-use crate::event::stacks::{DEPTH, DUE};
+use crate::enif::Immediate;
+use crate::event::stacks::STACKS;
 use crate::filter::{Clause, Filter};
-use crate::functions::{Function, Mfa, Mode};
+use crate::functions::shapes::{ARGS, tracer_mode};
+use crate::functions::{Function, Mode};
+use crate::vm::Mfa;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::raw::{TT_READS_CALLER, TT_READS_STACK, tt_test};
-use tracetap_core::host::{Demand, Live};
+use tracetap_host::{Demand, TracerState};
 
 /// Which calls some tracer wants.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,28 +26,20 @@ impl Condition {
     /// The part of a backend's test that is worth the VM's making. A match spec that fails costs as much
     /// as an event that the backend turns down, so that is only where it spares a caller or a stack.
     pub fn of(demand: &Demand, mfa: Mfa) -> Self {
-        let dear = TT_READS_CALLER | if DEPTH.load(Relaxed) > 0 { TT_READS_STACK } else { 0 };
+        let costly = TT_READS_CALLER | if STACKS.depth.load(Relaxed) > 0 { TT_READS_STACK } else { 0 };
         let is_of_call =
             |test: &tt_test| test.argument == ARGS && (0..mfa.arity as i32).contains(&test.element);
-        match demand.test.filter(is_of_call).filter(|_| demand.reads & dear != 0) {
+        match demand.test.filter(is_of_call).filter(|_| demand.reads & costly != 0) {
             Some(test) => {
                 Self::Test([mfa.arity.into(), test.element.into(), test.divisor, test.first, test.last])
             }
             None => Self::Always,
         }
     }
-
-    fn to_term<'e>(&self, env: Env<'e>) -> Term<'e> {
-        match self {
-            Self::Always => env.name("always"),
-            Self::Clause(clause) => env.tuple([env.unsigned(clause.number), env.binary(&clause.condition)]),
-            Self::Test(test) => env.tuple(test.map(|number| env.integer(number))),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Stacks {
+pub enum StackNeed {
     #[default]
     None,
     Sampled,
@@ -57,17 +49,17 @@ enum Stacks {
 /// With no conditions, the function is not armed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Spec {
-    entries: BTreeSet<Condition>,
-    returns: BTreeSet<Condition>,
+    pub entries: BTreeSet<Condition>,
+    pub returns: BTreeSet<Condition>,
     /// The tasks that have too many returns pending.
     pub withheld: BTreeSet<Immediate>,
-    caller: bool,
-    stacks: Stacks,
+    pub caller: bool,
+    pub stacks: StackNeed,
 }
 
 impl Spec {
     /// For a function that is known. `samplers` are the tracers whose stacks can be taken as they fall due.
-    pub fn of(function: &Function, tracers: &[Arc<Live>], samplers: &[&Arc<Live>]) -> Self {
+    pub fn of(function: &Function, tracers: &[Arc<TracerState>], samplers: &[&Arc<TracerState>]) -> Self {
         let mut spec = Self::default();
         for tracer in tracers {
             let is_fired = |demand: &Demand| !(demand.only_counts && function.counted.load(Relaxed));
@@ -84,15 +76,15 @@ impl Spec {
                 );
             }
         }
-        spec.insist(function.tap.map_or(Mode::Off, |tap| (tap.wanted)()));
+        spec.require(function.tap.map_or(Mode::Off, |tap| (tap.wanted)()));
         spec
     }
 
     /// For whatever code is loaded next: all that any tracer may want of it.
-    pub fn on_load(tracers: &[Arc<Live>]) -> Self {
+    pub fn on_load(tracers: &[Arc<TracerState>]) -> Self {
         let mut spec = Self::default();
-        for tracer in tracers.iter().filter(|tracer| mode_of(tracer) != Mode::Off) {
-            spec.want(mode_of(tracer), tracer, None, Condition::Always);
+        for tracer in tracers.iter().filter(|tracer| tracer_mode(tracer) != Mode::Off) {
+            spec.want(tracer_mode(tracer), tracer, None, Condition::Always);
             spec.read(tracer.may_read(), false);
         }
         spec
@@ -106,7 +98,7 @@ impl Spec {
         }
     }
 
-    fn want(&mut self, mode: Mode, tracer: &Live, mfa: Option<Mfa>, otherwise: Condition) {
+    fn want(&mut self, mode: Mode, tracer: &TracerState, mfa: Option<Mfa>, otherwise: Condition) {
         let Some(conditions) = self.conditions(mode) else { return };
         match Filter::clauses(tracer, mfa) {
             Some(clauses) => conditions.extend(clauses.cloned().map(Condition::Clause)),
@@ -115,14 +107,14 @@ impl Spec {
     }
 
     /// The host itself wants this much of every call.
-    pub fn insist(&mut self, mode: Mode) {
+    pub fn require(&mut self, mode: Mode) {
         self.conditions(mode).map(|conditions| conditions.insert(Condition::Always));
     }
 
     fn read(&mut self, reads: u32, is_sampled: bool) {
         self.caller |= reads & TT_READS_CALLER != 0;
-        if reads & TT_READS_STACK != 0 && DEPTH.load(Relaxed) > 0 {
-            self.stacks = self.stacks.max(if is_sampled { Stacks::Sampled } else { Stacks::Always });
+        if reads & TT_READS_STACK != 0 && STACKS.depth.load(Relaxed) > 0 {
+            self.stacks = self.stacks.max(if is_sampled { StackNeed::Sampled } else { StackNeed::Always });
         }
     }
 
@@ -135,10 +127,10 @@ impl Spec {
     }
 
     /// Whether it costs more than no match spec at all, and more than a verdict on the return.
-    pub fn is_dear(&self) -> bool {
+    pub fn is_costly(&self) -> bool {
         let mut conditions = self.entries.iter().chain(&self.returns);
         self.caller
-            || self.stacks != Stacks::None
+            || self.stacks != StackNeed::None
             || conditions.any(|condition| *condition != Condition::Always)
     }
 
@@ -146,27 +138,5 @@ impl Spec {
     pub fn number(&self) -> u32 {
         let shape = (&self.entries, &self.returns, self.caller, self.stacks);
         BuildHasherDefault::<DefaultHasher>::new().hash_one(shape) as u32
-    }
-
-    /// See `tracetap_spec:spec()`.
-    pub fn to_term<'e>(&self, env: Env<'e>) -> Term<'e> {
-        if self.mode() == Mode::Off {
-            return env.name("off");
-        }
-        let conditions =
-            |all: &BTreeSet<Condition>| env.list(all.iter().map(|condition| condition.to_term(env)));
-        let stacks = match self.stacks {
-            Stacks::None => env.name("none"),
-            Stacks::Sampled => DUE.to_term(env),
-            Stacks::Always => env.name("always"),
-        };
-        env.map([
-            (env.name("number"), env.unsigned(self.number().into())),
-            (env.name("entries"), conditions(&self.entries)),
-            (env.name("returns"), conditions(&self.returns)),
-            (env.name("withheld"), env.list(self.withheld.iter().map(|task| env.lend(*task)))),
-            (env.name("caller"), env.boolean(self.caller)),
-            (env.name("stacks"), stacks),
-        ])
     }
 }

@@ -5,19 +5,27 @@
 
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
+use super::fire;
 use super::table::Id;
-use super::{fire, tags};
-use crate::enif::{Immediate, Term, Type, atoms, sys};
-use crate::event::{Traced, lend};
-use crate::functions::{self, Mode};
-use std::collections::{BTreeMap, VecDeque};
+use super::tags;
+use crate::enif::Immediate;
+use crate::enif::Term;
+use crate::enif::Traced;
+use crate::enif::Type;
+use crate::enif::atoms;
+use crate::enif::sys;
+use crate::event::lend;
+use crate::functions;
+use crate::functions::Mode;
+use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::sync::Mutex;
 use tracetap_abi::Value;
-use tracetap_core::host::lock;
+use tracetap_host::lock;
 
 /// The names of modules that were prepared before this many others, and never finished, are forgotten.
-const MOST_PREPARED: usize = 10_000;
+const MAX_PREPARED: usize = 10_000;
 
 struct Loading {
     /// The hash of each reference, and its module.
@@ -46,7 +54,7 @@ pub fn wanted() -> Mode {
     if Id::ModuleLoad.is_wanted() { Mode::Returns } else { Mode::Off }
 }
 
-pub fn tidy() {
+pub fn forget_stale() {
     if wanted() == Mode::Off {
         *lock(&LOADING) = Loading { prepared: VecDeque::new(), in_hand: BTreeMap::new() };
     }
@@ -70,7 +78,7 @@ pub fn prepared(event: &Traced, value: Option<Term>) {
     let mut loading = lock(&LOADING);
     let module = loading.in_hand.remove(&event.task.raw()).and_then(|modules| *modules.first()?);
     if let (Some(module), Some(reference)) = (module, value.filter(|value| value.tuple().len() == 0)) {
-        if loading.prepared.len() == MOST_PREPARED {
+        if loading.prepared.len() == MAX_PREPARED {
             loading.prepared.pop_front();
         }
         loading.prepared.push_back((hash(reference), module));
@@ -83,7 +91,7 @@ pub fn finish(call: &Traced) {
         let mut loading = lock(&LOADING);
         let name =
             |hash| loading.prepared.iter().rev().find(|(its, _)| *its == hash).map(|(_, module)| *module);
-        let modules = references.list().take(MOST_PREPARED).map(hash).map(name).collect();
+        let modules = references.list().take(MAX_PREPARED).map(hash).map(name).collect();
         loading.in_hand.insert(call.task.raw(), modules);
     }
 }

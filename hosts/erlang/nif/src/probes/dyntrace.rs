@@ -1,12 +1,14 @@
 //! The probes of OTP's module `dyntrace`, whose NIFs are only stubs on a stock VM.
 
-use super::table::{self, Id};
+use super::table;
+use super::table::Id;
 use super::tags;
 use super::text::Texts;
 use crate::enif::Term;
-use crate::event::{Traced, lend};
+use crate::enif::Traced;
+use crate::event::lend;
 use tracetap_abi::Value;
-use tracetap_core::probe::Probe;
+use tracetap_host::Probe;
 
 pub fn wants_numbered() -> bool {
     table::numbered().iter().any(|family| family[0].is_wanted())

@@ -1,14 +1,16 @@
 //! File operations. OTP 21 put the NIFs of `prim_file` in place of the driver that had these probes.
 
+use super::ports;
 use super::table::Id;
-use super::{ports, tags};
-use crate::enif::{Immediate, Term};
-use crate::event::Traced;
+use super::tags;
+use crate::enif::Immediate;
+use crate::enif::Term;
+use crate::enif::Traced;
 use crate::functions::Mode;
 use Operation::*;
 use std::sync::LazyLock;
 use tracetap_abi::Value;
-use tracetap_core::host::Tasks;
+use tracetap_host::Tasks;
 
 macro_rules! operations {
     ($($operation:ident $number:literal $name:literal)*) => {
@@ -55,7 +57,7 @@ pub fn wanted() -> Mode {
 }
 
 /// Forgets the commands whose returns will not be seen.
-pub fn tidy() {
+pub fn forget_stale() {
     let stale = PENDING.tasks().into_iter();
     let stale = stale.filter(|task| !Id::FileReturn.is_wanted() || !Immediate::of_task(*task).is_alive());
     stale.filter_map(|task| PENDING.hold(task, false)).for_each(|mut entry| entry.clear());

@@ -2,12 +2,13 @@
 //! specs say of each.
 
 use super::table::Id;
-use super::{calibration, external, queue, tags, watcher};
-use crate::enif::{Immediate, Term, Type};
-use crate::event::{Traced, lend};
-use crate::server;
+use super::{external_format, message_queue, queue_layout, system, tags};
+use crate::enif::{Immediate, Term, Traced, Type};
+use crate::event::lend;
+use crate::vm::server;
 use std::cell::LazyCell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Value;
 
 /// Whether the match spec is ours. Before OTP 27 it may be another tool's.
@@ -104,15 +105,14 @@ fn send_remote(event: &Traced, receiver: Term, nodes: Option<[Term; 2]>, token: 
         _ => lend::term(event.message),
     });
     let port = || {
-        let port =
-            Some(watcher::CONNECTIONS.get(nodes?[0].promised_immediate())).filter(|port| *port != 0)?;
+        let port = Some(system::CONNECTIONS.get(nodes?[0].promised_immediate())).filter(|port| *port != 0)?;
         Some(lend::local_task(event.task.env.lend(Immediate::of_task(port))))
     };
     event.fire(Id::DistOutput.probe(), &|index| match index {
         0 => node,
         1 => port().unwrap_or_default(),
         2 => peer,
-        _ => external::size(event.message).into(),
+        _ => external_format::size(event.message).into(),
     });
 }
 
@@ -120,7 +120,7 @@ pub fn arrive(event: &Traced) -> Option<()> {
     let message = event.message;
     let sender = event.match_spec_result().filter(|_| RECEIVE_SPEC.load(Relaxed));
     if message.tuple().next().is_some_and(|first| first.is(tags::tracetap_nif())) {
-        return calibration::sample(event);
+        return queue_layout::sample(event);
     }
     if sender.is_some_and(|sender| is_own(sender) || sender.type_of() == Type::Atom && is_command(sender)) {
         return None;
@@ -129,12 +129,12 @@ pub fn arrive(event: &Traced) -> Option<()> {
         message.is(tags::timeout()) && sender.is_some_and(|sender| sender.is(tags::clock_service()));
     let token = LazyCell::new(|| match is_timeout {
         true => Token::Absent,
-        false => queue::token(event).map_or(Token::Unknown, |token| Token::of(Some(token), true)),
+        false => message_queue::token(event).map_or(Token::Unknown, |token| Token::of(Some(token), true)),
     });
     let argument = |index| match index {
         0 => lend::local_task(event.task),
         1 => message.words().into(),
-        2 if !is_timeout => queue::length(event).into(),
+        2 if !is_timeout => message_queue::length(event).into(),
         2 => Value::NONE,
         3..=5 => token.field(index - 3),
         6 => sender.filter(|sender| !sender.is(tags::undefined())).map_or(Value::NONE, lend::term),

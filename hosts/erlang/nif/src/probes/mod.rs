@@ -1,40 +1,39 @@
 //! The VM's probes, but for those of calls. The [table] says what each is. Some come from the VM's
-//! trace events, some from [taps] on functions, and some from a [watcher] process.
+//! trace events, some from [taps] on functions, and some from a [process of ours](system).
 
 mod arming;
-pub mod atom_slots;
-mod calibration;
 mod code;
+pub mod declared;
 mod dyntrace;
-mod external;
+mod external_format;
 mod files;
+mod message_queue;
 mod messages;
 mod ports;
 mod processes;
-mod queue;
+mod queue_layout;
+mod system;
 mod table;
 mod taps;
 pub mod text;
-mod watcher;
 
 pub use arming::{
     another_tool_has_come, arm, flags, forget, make_room, missed_ports, shares_match_specs,
     stop_if_atoms_are_spent,
 };
 pub use ports::spares_new_ports;
-pub use table::{MFA, TASK};
 pub use taps::TAPS;
 
-use crate::enif::{Env, Term};
-use crate::entry::{Nif, nif};
-use crate::event::Traced;
+use crate::enif::Env;
+use crate::enif::Term;
+use crate::enif::Traced;
+use crate::enif::export::Nif;
+use crate::enif::export::nif;
 use table::Id;
 use tracetap_abi::Value;
-use tracetap_core::host;
+use tracetap_host as host;
 
-pub const PROVIDER: &str = "erlang";
-
-pub const NIFS: &[Nif] = &[nif!(c"observed", 2, watcher::observed)];
+pub const NIFS: &[Nif] = &[nif!(c"observed", 2, system::observed)];
 
 crate::enif::atoms::atoms! {
     mod tags: send send_to_non_existing_process receive clock_service timeout tracetap_nif queued burst
@@ -51,16 +50,16 @@ pub fn install(env: Env) {
 }
 
 /// Handles any event but a call's.
-pub fn happen(tag: Term, event: &Traced) -> Option<()> {
+pub fn on_event(tag: Term, event: &Traced) -> Option<()> {
     if tag.is(tags::send()) || tag.is(tags::send_to_non_existing_process()) {
         messages::send(event)
     } else if event.task.is_port() {
-        ports::happen(tag, event)
+        ports::on_event(tag, event)
     } else if tag.is(tags::receive()) {
         processes::wake(event);
         messages::arrive(event)
     } else {
-        processes::happen(tag, event)
+        processes::on_event(tag, event)
     }
 }
 

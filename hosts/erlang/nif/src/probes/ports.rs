@@ -7,30 +7,40 @@
 
 use super::table::{Id, Need};
 use super::{fire, tags};
-use crate::enif::{Immediate, Term, Type, atoms};
-use crate::event::{Traced, lend};
-use crate::server;
+use crate::enif::owned::with_env;
+use crate::enif::{Immediate, Term, Traced, Type, atoms};
+use crate::event::lend;
+use crate::vm::{erlang, server};
 use std::cell::Cell;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Value;
-use tracetap_core::Error;
-use tracetap_core::host::Tasks;
+use tracetap_host::{Error, Tasks};
 
 /// The words kept for each port: immediates, or 0. `CLOSER` has just asked it to close.
 const NAME: usize = 0;
 const OWNER: usize = 1;
 const CLOSER: usize = 2;
 
-/// It has room for some 300,000 ports. The names and owners of any more are unknown.
-static PORTS: LazyLock<Tasks<()>> = LazyLock::new(|| Tasks::new(3, 32 << 20));
+/// What is kept while ports are traced.
+struct Ports {
+    /// It has room for some 300,000 ports. The names and owners of any more are unknown.
+    table: LazyLock<Tasks<()>>,
+    /// How many have been made since ports were armed.
+    new_atoms: AtomicU64,
+    /// The newest atom that has named a port. The VM numbers atoms in order, so a later one has a larger word.
+    newest_atom: AtomicU64,
+}
+
+static PORTS: Ports = Ports {
+    table: LazyLock::new(|| Tasks::new(3, 32 << 20)),
+    new_atoms: AtomicU64::new(0),
+    newest_atom: AtomicU64::new(0),
+};
 
 /// How many atoms may be made for the names of the ports that open, and as many for those that were open.
-const MOST_ATOMS: u64 = 1000;
-/// How many have been made since ports were armed.
-static ATOMS: AtomicU64 = AtomicU64::new(0);
-/// The newest atom that has named a port. The VM numbers atoms in order, so a later one has a larger word.
-static NEWEST: AtomicU64 = AtomicU64::new(0);
+const MAX_ATOMS: u64 = 1000;
 
 thread_local! {
     /// The port whose driver is starting on this thread, and its name. If that works, it is linked next.
@@ -39,13 +49,12 @@ thread_local! {
 
 /// Returns how many ports another tool traces.
 pub fn arm(on: bool) -> Result<u64, Error> {
-    let trace = || server::apply("tracetap_probes", "trace_ports", |env| env.list([env.boolean(on)]));
-    let lacking = trace()?.term().as_u64().unwrap_or(0);
+    let lacking = erlang::trace_ports(on)?;
     if on {
-        let ports = server::apply("tracetap_probes", "ports", |env| env.list([env.unsigned(MOST_ATOMS)]))?;
-        for [port, name, owner] in ports.term().list().filter_map(Term::as_tuple) {
-            remember(port, name, owner);
-        }
+        let ports = erlang::open_ports(MAX_ATOMS)?.into_iter().flatten();
+        with_env(|env| {
+            ports.for_each(|(port, name, owner)| remember(env.lend(port), env.lend(name), env.lend(owner)))
+        });
     } else {
         forget();
     }
@@ -53,26 +62,31 @@ pub fn arm(on: bool) -> Result<u64, Error> {
 }
 
 pub fn forget() {
-    PORTS.tasks().into_iter().filter_map(|port| PORTS.hold(port, false)).for_each(|mut port| port.clear());
-    ATOMS.store(0, Relaxed);
+    PORTS
+        .table
+        .tasks()
+        .into_iter()
+        .filter_map(|port| PORTS.table.hold(port, false))
+        .for_each(|mut port| port.clear());
+    PORTS.new_atoms.store(0, Relaxed);
 }
 
 /// Whether `enabled/3` is being asked about the tracer of new ports, and must have it removed. The VM asks as
 /// it makes each port, before it makes the atom; so the limit holds however late the armer comes.
 #[inline]
 pub fn spares_new_ports(state: Term, tracee: Term) -> bool {
-    state.is(atoms::port()) && tracee.is(tags::undefined()) && ATOMS.load(Relaxed) >= MOST_ATOMS
+    state.is(atoms::port()) && tracee.is(tags::undefined()) && PORTS.new_atoms.load(Relaxed) >= MAX_ATOMS
 }
 
 /// Why the tracers of ports must stop, if they must.
 pub fn overspending() -> Option<String> {
-    (ATOMS.load(Relaxed) >= MOST_ATOMS).then(|| {
-        format!("ports have opened under {MOST_ATOMS} new names, and the VM makes an atom of each while ports are traced")
+    (PORTS.new_atoms.load(Relaxed) >= MAX_ATOMS).then(|| {
+        format!("ports have opened under {MAX_ATOMS} new names, and the VM makes an atom of each while ports are traced")
     })
 }
 
 fn remember(port: Term, name: Term, owner: Term) {
-    if let Some(entry) = PORTS.hold(port.raw() as u64, true) {
+    if let Some(entry) = PORTS.table.hold(port.raw() as u64, true) {
         entry.words()[NAME].set(if name.is_empty_list() { 0 } else { name.raw() as u64 });
         entry.words()[OWNER].set(owner.as_local_task().map_or(0, Immediate::bits));
     }
@@ -83,7 +97,7 @@ fn remember(port: Term, name: Term, owner: Term) {
 pub fn accepted(call: &Traced, place: usize) {
     let socket = call.message.list().nth(place).filter(|socket| socket.type_of() == Type::Port);
     if let Some(socket) = socket.filter(|socket| socket.as_local_task().is_some() && Need::Ports.is_wanted())
-        && PORTS.hold(socket.raw() as u64, false).is_none()
+        && PORTS.table.hold(socket.raw() as u64, false).is_none()
     {
         remember(socket, call.task.env.lend(tags::tcp_inet()), call.task);
     }
@@ -100,7 +114,7 @@ pub fn registered(call: &Traced) {
 
 /// Changes what is kept of the event's port, and returns it as it was.
 fn recall<'e>(event: &Traced<'e>, change: impl FnOnce(&mut [u64; 3])) -> [Value<'e>; 3] {
-    let Some(entry) = PORTS.hold(event.task.raw() as u64, false) else { return [Value::NONE; 3] };
+    let Some(entry) = PORTS.table.hold(event.task.raw() as u64, false) else { return [Value::NONE; 3] };
     let old = [NAME, OWNER, CLOSER].map(|word| entry.words()[word].get());
     let mut new = [old[NAME], old[OWNER], 0];
     change(&mut new);
@@ -112,7 +126,7 @@ fn recall<'e>(event: &Traced<'e>, change: impl FnOnce(&mut [u64; 3])) -> [Value<
     )
 }
 
-pub fn happen(tag: Term, event: &Traced) -> Option<()> {
+pub fn on_event(tag: Term, event: &Traced) -> Option<()> {
     let port = lend::local_task(event.task);
     if tag.is(tags::receive()) && event.message.is(tags::timeout()) {
         let [name, owner, _] = recall(event, |_| {});
@@ -123,9 +137,9 @@ pub fn happen(tag: Term, event: &Traced) -> Option<()> {
     } else if tag.is(tags::open()) {
         let name = event.extra()?;
         let word = name.raw() as u64;
-        if word > NEWEST.load(Relaxed) {
-            NEWEST.fetch_max(word, Relaxed);
-            ATOMS.fetch_add(1, Relaxed);
+        if word > PORTS.newest_atom.load(Relaxed) {
+            PORTS.newest_atom.fetch_max(word, Relaxed);
+            PORTS.new_atoms.fetch_add(1, Relaxed);
         }
         OPENING.set(Some([event.task, name].map(Term::promised_immediate)));
         fire(event, Id::DriverStart, &[lend::term(event.message), lend::term(name), port]);

@@ -1,10 +1,10 @@
 //! A process's life: its start and end, links, names, scheduling, hibernation and collections.
 
 use super::table::Id;
-use super::{external, fire, tags};
-use crate::enif::{Term, Type};
-use crate::event::{Traced, lend};
-use crate::server;
+use super::{external_format, fire, tags};
+use crate::enif::{Term, Traced, Type};
+use crate::event::lend;
+use crate::vm::server;
 use std::cell::Cell;
 use tracetap_abi::Value;
 
@@ -23,7 +23,7 @@ enum Dormant {
     Unwoken,
 }
 
-pub fn happen(tag: Term, event: &Traced) -> Option<()> {
+pub fn on_event(tag: Term, event: &Traced) -> Option<()> {
     let (task, message) = (lend::local_task(event.task), event.message);
     let simple = [
         (tags::exit(), Id::Exit),
@@ -136,7 +136,7 @@ pub fn signal_exit(event: &Traced) -> Option<()> {
     } else if receiver.type_of() == Type::Pid {
         event.fire(Id::ExitSignalRemote.probe(), &|index| match index {
             0 => sender,
-            1 => external::node(receiver).map_or(Value::NONE, lend::term),
+            1 => external_format::node(receiver).map_or(Value::NONE, lend::term),
             2 => lend::term(receiver),
             3 => reason,
             _ => Value::NONE,

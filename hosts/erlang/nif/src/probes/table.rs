@@ -3,12 +3,22 @@
 //! Names, units and the order of arguments are those of `erlang_dtrace.d` in OTP's source, so that
 //! its scripts fit. tracetap's further arguments come after.
 
-use super::PROVIDER;
+use crate::functions::shapes::PROVIDER;
+use crate::functions::shapes::{MFA, TASK};
 use std::ffi::CStr;
 use std::sync::LazyLock;
-use tracetap_abi::ArgumentType::{self, Any, Integer, Text};
-use tracetap_core::probe::Fidelity::{self, Derived, Exact, Unavailable};
-use tracetap_core::probe::{Family, Place, Probe, Shape};
+use tracetap_abi::ArgumentType;
+use tracetap_abi::ArgumentType::Any;
+use tracetap_abi::ArgumentType::Integer;
+use tracetap_abi::ArgumentType::Text;
+use tracetap_host::Family;
+use tracetap_host::Fidelity;
+use tracetap_host::Fidelity::Derived;
+use tracetap_host::Fidelity::Exact;
+use tracetap_host::Fidelity::Unavailable;
+use tracetap_host::Location;
+use tracetap_host::Probe;
+use tracetap_host::Shape;
 
 /// Something that has to be armed in the VM, apart from a tap.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,8 +46,6 @@ const fn int(name: &'static CStr) -> Argument {
     (name, Integer)
 }
 
-pub const TASK: Argument = text(c"task");
-pub const MFA: Argument = text(c"mfa");
 const SENDER: Argument = text(c"sender");
 const RECEIVER: Argument = text(c"receiver");
 const SIZE: Argument = int(c"size");
@@ -210,7 +218,7 @@ pub static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| {
     let family = |name, arguments, fidelity| {
         let mut shape = Shape::new(PROVIDER, name, arguments);
         shape.fidelity = fidelity;
-        Probe::family(Place::default(), &[shape.leak()])
+        Probe::family(Location::default(), &[shape.leak()])
     };
     let rows = ROWS.iter().map(|(_, name, arguments, _, fidelity)| family(*name, *arguments, *fidelity));
     rows.chain((0..NUMBERED).map(|number| family(format!("user_trace-n{number}").leak(), DYNTRACE, Exact)))

@@ -1,20 +1,22 @@
 //! Lends character data as a plain text, whatever form the program has it in.
 
 use crate::enif::Term;
-use std::cell::{Cell, OnceCell};
-use std::fmt::{self, Write};
+use std::cell::Cell;
+use std::cell::OnceCell;
+use std::fmt;
+use std::fmt::Write;
 use tracetap_abi::Value;
-use tracetap_core::text::Bounded;
+use tracetap_host::text::Bounded;
 
 /// A text that has to be put together is cut at this many bytes.
 const ROOM: usize = 512;
 /// Empty parts take no room, so they are counted too.
-const MOST_PARTS: u32 = 4096;
+const MAX_PARTS: u32 = 4096;
 const DEEPEST: usize = 64;
-const MOST_ARGUMENTS: usize = 12;
+const MAX_ARGUMENTS: usize = 12;
 
 /// For each argument, its text and the length of that, once it has been read.
-type Rooms = [OnceCell<Option<([u8; ROOM], usize)>>; MOST_ARGUMENTS];
+type Rooms = [OnceCell<Option<([u8; ROOM], usize)>>; MAX_ARGUMENTS];
 
 thread_local! {
     /// They are too large for the stack, so each thread keeps one set.
@@ -50,7 +52,7 @@ impl Drop for Texts {
 /// Made one at a time, since `Box::default` may build the whole on the stack.
 #[cold]
 fn new_rooms() -> Box<Rooms> {
-    let rooms: Box<[_]> = std::iter::repeat_with(OnceCell::new).take(MOST_ARGUMENTS).collect();
+    let rooms: Box<[_]> = std::iter::repeat_with(OnceCell::new).take(MAX_ARGUMENTS).collect();
     rooms.try_into().expect("there are that many")
 }
 
@@ -71,7 +73,7 @@ fn put_together(term: Term) -> Option<([u8; ROOM], usize)> {
 fn flatten(mut data: Term, out: &mut Bounded, scratch: &mut [u8]) -> Option<fmt::Result> {
     // The tails of the lists that it is within.
     let (mut tails, mut depth) = ([data; DEEPEST], 0);
-    for _ in 0..2 * MOST_PARTS {
+    for _ in 0..2 * MAX_PARTS {
         let written = match data.cell() {
             Some((head, tail)) if head.is_immediate() && !head.is_empty_list() => {
                 data = tail;

@@ -9,18 +9,14 @@ mod sample;
 mod signal;
 
 use crate::enif::Env;
-use crate::entry::{Nif, nif};
-use crate::server;
-pub use public::happen;
+use crate::enif::export::{Nif, nif};
+use crate::vm::erlang;
+pub use public::on_event;
 use std::sync::Mutex;
 use std::time::Duration;
-use tracetap_core::Error;
-use tracetap_core::host::{self, Live, lock};
+use tracetap_host::{self as host, Error, TracerState, lock};
 
 pub const NIFS: &[Nif] = &[nif!(c"calibrate", 1, signal::calibrate), nif!(c"sampled", 1, public::sampled)];
-
-/// The Erlang half.
-const HELPER: &str = "tracetap_profile";
 
 /// Only the armer changes it. [`flush`] needs it at `halt()`, so it is never held while Erlang is asked
 /// anything. It is taken before the rates.
@@ -71,7 +67,7 @@ pub fn flush() {
 }
 
 /// How a tracer's samples are taken, for `--explain`; nothing if it has none.
-pub fn explain(tracer: &Live) -> Vec<String> {
+pub fn explain(tracer: &TracerState) -> Vec<String> {
     let how = lock(&ROUTE).as_ref().map(|route| match route {
         Route::Signal(sampler) => sampler.explain(),
         Route::Public(_) => public::EXPLANATION,
@@ -85,7 +81,7 @@ pub fn needs_running() -> bool {
 }
 
 /// The shortest that a tracer samples at.
-fn period_of(tracer: &Live) -> Option<Duration> {
+fn period_of(tracer: &TracerState) -> Option<Duration> {
     let is_its = |probe| tracer.descriptions().any(|description| description.matches(probe));
     host::profiles().into_iter().filter(|(probe, _)| is_its(probe)).map(|(_, period)| period).min()
 }
@@ -100,8 +96,7 @@ fn warn(warning: &str) {
 
 impl Route {
     fn start() -> Result<Self, Error> {
-        let setting =
-            server::apply(HELPER, "setting", |env| env.list([]))?.term().to_text().unwrap_or_default();
+        let setting = erlang::profiler_setting()?;
         let started = match setting.as_str() {
             "" => signal::Sampler::start(None),
             "perf" => signal::Sampler::start(Some(signal::Kind::Perf)),

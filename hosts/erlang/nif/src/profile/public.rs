@@ -4,20 +4,19 @@
 //! A process answers only when it next yields, so the stack is from there, and one that runs briefly has
 //! gone back to waiting.
 
-use super::HELPER;
 use super::rates::{self, Tick};
-use super::sample::{Frame, Stack};
+use super::sample::{SampledFrame, Stack};
 use crate::enif::atoms::atoms;
 use crate::enif::owned::Owned;
-use crate::enif::{Env, Immediate, Term};
-use crate::event::Traced;
-use crate::event::stacks::DEPTH;
-use crate::server;
+use crate::enif::{Env, Immediate, Term, Traced};
+use crate::event::stacks::STACKS;
+use crate::vm::erlang;
 use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
-use tracetap_core::{Error, host};
+use tracetap_host::{self as host, Error};
 
 pub const EXPLANATION: &str = "samples: the flag running on every process, and process_info at each tick";
 
@@ -25,19 +24,29 @@ pub const EXPLANATION: &str = "samples: the flag running on every process, and p
 const USUAL_DEPTH: u32 = 8;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// As many schedulers, normal and dirty, as a VM can have.
-const MOST_SCHEDULERS: usize = 3 * 1024;
+const MAX_SCHEDULERS: usize = 3 * 1024;
 
 atoms! { mod tags: r#in out out_exiting out_exited exit }
 
-static IS_ON: AtomicBool = AtomicBool::new(false);
+/// What the sampler shares with the schedulers and with its process.
+struct Public {
+    is_on: AtomicBool,
+    schedulers: AtomicUsize,
+    answers: LazyLock<(Sender<Owned>, Receiver<Owned>)>,
+}
+
+static PUBLIC: Public = Public {
+    is_on: AtomicBool::new(false),
+    schedulers: AtomicUsize::new(0),
+    answers: LazyLock::new(|| bounded(4)),
+};
+
 /// The process that each scheduler is running, or 0. A cache line holds few of them.
-static RUNNING: [[AtomicU64; 4]; MOST_SCHEDULERS] =
-    [const { [const { AtomicU64::new(0) }; 4] }; MOST_SCHEDULERS];
-static SCHEDULERS: AtomicUsize = AtomicUsize::new(0);
-static ANSWERS: LazyLock<(Sender<Owned>, Receiver<Owned>)> = LazyLock::new(|| bounded(4));
+static RUNNING: [[AtomicU64; 4]; MAX_SCHEDULERS] =
+    [const { [const { AtomicU64::new(0) }; 4] }; MAX_SCHEDULERS];
 
 thread_local! {
-    static PLACE: usize = SCHEDULERS.fetch_add(1, Relaxed);
+    static PLACE: usize = PUBLIC.schedulers.fetch_add(1, Relaxed);
 }
 
 pub fn install(env: Env) {
@@ -46,8 +55,8 @@ pub fn install(env: Env) {
 
 /// Sees every event but a call's. Runs on the event path.
 #[inline]
-pub fn happen(tag: Term, traced: &Traced) {
-    if IS_ON.load(Relaxed) {
+pub fn on_event(tag: Term, traced: &Traced) {
+    if PUBLIC.is_on.load(Relaxed) {
         note(tag, traced.task.promised_immediate());
     }
 }
@@ -65,7 +74,7 @@ fn note(tag: Term, task: Immediate) {
 
 /// `tracetap_nif:sampled({Time, Stacks})`.
 pub fn sampled([answer]: [Term; 1]) -> Immediate {
-    let _ = ANSWERS.0.try_send(Owned::copy(answer));
+    let _ = PUBLIC.answers.0.try_send(Owned::copy(answer));
     crate::enif::atoms::ok()
 }
 
@@ -78,10 +87,13 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn start(why: String) -> Result<Self, Error> {
-        let asker = server::apply(HELPER, "start_asker", |env| env.list([]))?.term().promised_immediate();
+        let asker = erlang::start_stack_asker()?;
         let (periods, orders) = unbounded();
-        RUNNING.iter().take(SCHEDULERS.load(Relaxed)).for_each(|[running, ..]| running.store(0, Relaxed));
-        IS_ON.store(true, Relaxed);
+        RUNNING
+            .iter()
+            .take(PUBLIC.schedulers.load(Relaxed))
+            .for_each(|[running, ..]| running.store(0, Relaxed));
+        PUBLIC.is_on.store(true, Relaxed);
         let sampler = Self { why, periods };
         let stop = move || _ = Owned::make(|env| env.name("stop")).send(asker);
         let ticker = host::spawn("tracetap-sample", move || {
@@ -106,7 +118,7 @@ impl Sampler {
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        IS_ON.store(false, Relaxed);
+        PUBLIC.is_on.store(false, Relaxed);
     }
 }
 
@@ -127,8 +139,11 @@ fn tick(asker: Immediate, orders: &Receiver<Duration>) -> Option<()> {
 }
 
 fn ask(asker: Immediate, worth: u64, orders: &Receiver<Duration>, period: &mut Duration) -> Option<()> {
-    let all =
-        RUNNING.iter().take(SCHEDULERS.load(Relaxed)).map(|[running, ..]| running.load(Relaxed)).enumerate();
+    let all = RUNNING
+        .iter()
+        .take(PUBLIC.schedulers.load(Relaxed))
+        .map(|[running, ..]| running.load(Relaxed))
+        .enumerate();
     let all = all.filter(|(_, task)| *task != 0).map(|(place, task)| (place, Immediate::of_task(task)));
     let (busy, time): (Vec<_>, _) = (all.filter(|(_, task)| task.is_alive()).collect(), host::now());
     if busy.is_empty() {
@@ -143,7 +158,7 @@ fn ask(asker: Immediate, worth: u64, orders: &Receiver<Duration>, period: &mut D
     }
     loop {
         let answer = select! {
-            recv(ANSWERS.1) -> answer => answer.ok()?,
+            recv(PUBLIC.answers.1) -> answer => answer.ok()?,
             recv(orders) -> order => {
                 *period = order.ok()?;
                 continue;
@@ -172,9 +187,9 @@ fn stack(frames: Term) -> Option<Stack> {
     let frame = |frame: Term| {
         let [module, name, arity, file, line] = frame.as_tuple()?;
         let line = line.as_u64().and_then(|line| Some((file.to_text()?, line as u32)));
-        Some(Frame::new(module.to_text()?, name.to_text()?, arity.as_u64()? as u32, line))
+        Some(SampledFrame::new(module.to_text()?, name.to_text()?, arity.as_u64()? as u32, line))
     };
-    let is_cut =
-        frames.list_length()? >= Some(DEPTH.load(Relaxed)).filter(|depth| *depth > 0).unwrap_or(USUAL_DEPTH);
+    let is_cut = frames.list_length()?
+        >= Some(STACKS.depth.load(Relaxed)).filter(|depth| *depth > 0).unwrap_or(USUAL_DEPTH);
     Some(Stack { frames: frames.list().filter_map(frame).collect(), is_cut })
 }

@@ -3,68 +3,62 @@
 #![allow(unsafe_code, reason = "the boundary between frames and the ABI's handles")]
 
 use crate::enif::Immediate;
-use crate::enif::owned::Owned;
-use crate::functions::{is_own, location, write_mfa};
-use crate::server;
+use crate::functions::frame::FrameText;
+use crate::functions::is_own;
+use crate::vm::server;
 use std::fmt::{self, Write};
+use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{Filter, Page, Source, Values, advance};
-use tracetap_core::text::{Bounded, CUT};
+use tracetap_host::text::Bounded;
+use tracetap_host::{Filter, Page, Source, Values, advance};
 
-pub const MOST_FRAMES: usize = 64;
+pub const MAX_FRAMES: usize = 64;
 
 /// Stands for the task and the stack of a scheduler that is not running Erlang code.
 const VM: &str = "[vm]";
 /// The number of that task. No pid has it.
 const VM_TASK: u64 = 1;
-static VM_FRAME: LazyLock<Arc<Frame>> = LazyLock::new(|| Frame::label(VM));
+static VM_FRAME: LazyLock<Arc<SampledFrame>> = LazyLock::new(|| SampledFrame::label(VM));
 
-/// What a handle's `bits` hold: a task's number; the most frames to show; or nothing. In a cursor, `length`
+/// What a handle's `bits` hold: a task's number, or nothing. In a cursor, `length`
 /// is how many elements have gone by.
 const TASK: u16 = 1;
-const STACK: u16 = 2;
-const CALLER: u16 = 3;
+const CALLER: u16 = 2;
 
-pub struct Frame {
+pub struct SampledFrame {
     /// Module, name and arity; none for a label.
     pub function: Option<(String, String, u32)>,
-    pub text: String,
-    /// How much of the text names the function.
-    name_length: usize,
+    pub text: FrameText,
 }
 
-impl Frame {
+impl SampledFrame {
     pub fn new(module: String, name: String, arity: u32, line: Option<(String, u32)>) -> Arc<Self> {
-        let mut text = String::new();
-        let _ = write_mfa(&mut text, &module, &name, arity);
-        let name_length = text.len();
-        text.extend(line.map(|(file, line)| location(&file, line.into())));
-        Arc::new(Self { function: Some((module, name, arity)), text, name_length })
+        Arc::new(Self {
+            text: FrameText::new(&module, &name, arity, line),
+            function: Some((module, name, arity)),
+        })
     }
 
     /// A frame that is no function.
     pub fn label(text: &str) -> Arc<Self> {
-        Arc::new(Self { function: None, text: text.into(), name_length: text.len() })
-    }
-
-    pub fn name(&self) -> &str {
-        &self.text[..self.name_length]
+        Arc::new(Self { function: None, text: FrameText::label(text) })
     }
 }
 
 #[derive(Default)]
 pub struct Stack {
     /// Innermost first.
-    pub frames: Vec<Arc<Frame>>,
+    pub frames: Vec<Arc<SampledFrame>>,
     pub is_cut: bool,
 }
 
 impl Stack {
     /// The time in tracetap's own functions goes to their caller. `None` if they have none.
     pub fn without_our_own(mut self, task: Option<Immediate>) -> Option<Self> {
-        let is_ours = |frame: &Arc<Frame>| frame.function.as_ref().is_some_and(|(module, ..)| is_own(module));
+        let is_ours =
+            |frame: &Arc<SampledFrame>| frame.function.as_ref().is_some_and(|(module, ..)| is_own(module));
         let ours = self.frames.iter().rposition(is_ours).map_or(0, |outermost| outermost + 1);
         self.frames.drain(..ours);
         if task.is_some_and(server::is_own) || ours > 0 && self.frames.is_empty() {
@@ -81,7 +75,7 @@ impl Stack {
 pub struct Sample<'a> {
     pub task: Option<Immediate>,
     pub time: u64,
-    pub weight: u64,
+    pub weight: f64,
     pub stack: &'a Stack,
 }
 
@@ -91,19 +85,13 @@ fn handle<'a>(kind: Kind, host: u16, flags: u8, bits: u64) -> Value<'a> {
 }
 
 impl Sample<'_> {
-    fn calling(&self) -> Option<&Frame> {
+    fn calling(&self) -> Option<&SampledFrame> {
         self.stack.frames.get(1).map(|frame| &**frame).filter(|frame| frame.function.is_some())
     }
 
-    fn element(&self, of: Value, place: usize) -> Option<Value<'_>> {
-        match of.raw().host {
-            STACK => self.stack.lines(of.raw().bits as usize).nth(place).map(Value::text),
-            CALLER => {
-                let (module, name, arity) = self.calling()?.function.as_ref()?;
-                [Value::symbol(module), Value::symbol(name), (*arity).into()].get(place).copied()
-            }
-            _ => None,
-        }
+    fn element(&self, of: Value, index: usize) -> Option<Value<'_>> {
+        let (module, name, arity) = self.calling().filter(|_| of.raw().host == CALLER)?.function.as_ref()?;
+        [Value::symbol(module), Value::symbol(name), (*arity).into()].get(index).copied()
     }
 }
 
@@ -127,7 +115,7 @@ impl Source for Sample<'_> {
     }
 
     fn weight(&self) -> f64 {
-        self.weight as f64
+        self.weight
     }
 
     fn passes(&self, filter: &dyn Filter) -> bool {
@@ -139,8 +127,7 @@ impl Source for Sample<'_> {
     }
 
     fn stack(&self, frames: u32) -> Value<'_> {
-        let all = self.stack.frames.len() as u64;
-        handle(Kind::Stack, STACK, 0, if frames == 0 { all } else { all.min(frames.into()) })
+        tracetap_host::stack(0, frames)
     }
 }
 
@@ -160,30 +147,18 @@ impl Values for Sample<'_> {
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
         match (value.raw().host, self.task) {
-            (TASK, Some(pid)) => {
-                out.write_str(Owned::make(|env| env.lend(pid)).term().written(&mut [0; 1024]))
-            }
+            (TASK, Some(pid)) => out.write_str(&pid.written()),
             (TASK, None) => out.write_str(VM),
-            (CALLER, _) => out.write_str(self.calling().map_or("", |frame| &frame.text)),
-            _ => self.stack.write(value.raw().bits as usize, out),
+            _ => out.write_str(self.calling().map_or("", |frame| &frame.text.text)),
         }
     }
-}
 
-impl Stack {
-    /// The text of so many frames; and last, if it was cut, the mark of that.
-    fn lines(&self, count: usize) -> impl Iterator<Item = &str> {
-        let cut = (self.is_cut || count < self.frames.len()).then_some(CUT);
-        self.frames.iter().take(count).map(|frame| frame.text.as_str()).chain(cut)
-    }
-
-    /// A stack that does not fit loses whole frames.
-    fn write(&self, count: usize, out: &mut Bounded) -> fmt::Result {
-        let mut room = out.room().saturating_sub(2 * CUT.len() + 1);
-        let fits =
-            |frame: &&Arc<Frame>| room.checked_sub(frame.text.len() + 1).map(|left| room = left).is_some();
-        let count = self.frames.iter().take(count).take_while(fits).count().max(1);
-        let mut lines = self.lines(count).enumerate();
-        lines.try_for_each(|(index, line)| write!(out, "{}{line}", if index == 0 { "" } else { "\n" }))
+    fn walk_stack(
+        &self,
+        _: u32,
+        visit: &mut dyn FnMut(&tracetap_host::Frame) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        self.stack.frames.iter().try_for_each(|frame| visit(&frame.text.lend()))?;
+        if self.stack.is_cut { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }

@@ -2,16 +2,31 @@
 
 #![allow(unsafe_code, reason = "the boundary between objects and the ABI's handles")]
 
-use super::stack::{self, Place};
-use super::{Event, show};
-use crate::python::{Dict, Gil, Guarded, Object, View, text};
+use super::Event;
+use super::caller;
+use super::show;
+use crate::python::Dict;
+use crate::python::Gil;
+use crate::python::Guarded;
+use crate::python::Object;
+use crate::python::View;
+use crate::python::text;
 use crate::tasks;
 use std::cell::Cell;
-use std::{fmt, iter, ptr};
+use std::fmt;
+use std::fmt::Write;
+use std::iter;
+use std::ops::ControlFlow;
+use std::ptr;
+use tracetap_abi::Kind;
+use tracetap_abi::Value;
 use tracetap_abi::raw::tt_value;
-use tracetap_abi::{Kind, Value};
-use tracetap_core::host::{self, Page, Values};
-use tracetap_core::text::{Bounded, CUT};
+use tracetap_host as host;
+use tracetap_host::Frame;
+use tracetap_host::Page;
+use tracetap_host::Values;
+use tracetap_host::text::Bounded;
+use tracetap_host::text::CUT;
 
 // What a handle's `bits` hold. In a cursor, `length` is how many elements have gone by; but in
 // a dict's it is twice the position, and one more between a key and its value.
@@ -22,8 +37,6 @@ const CALL: u16 = 2;
 const TASK: u16 = 3;
 /// The address of a `Name`.
 pub(super) const FUNCTION: u16 = 4;
-/// The most frames.
-pub(super) const STACK: u16 = 5;
 
 /// In the cursor of a dict whose other keys are out of reach. One last key and value say that it is cut.
 const GIVEN_UP: u32 = u32::MAX - 3;
@@ -68,7 +81,7 @@ pub fn object(object: Object) -> Value {
 #[cold]
 fn warn_of_cut(gil: Gil) {
     if !HAS_WARNED.get(gil).replace(true) {
-        host::tracers().iter().for_each(|tracer| tracer.warn(TOO_COSTLY));
+        host::warn_all(TOO_COSTLY);
     }
 }
 
@@ -80,27 +93,6 @@ pub fn forget_warning(gil: Gil) {
 /// What Python hashes an `int` to.
 fn hash_of_int(number: i128) -> isize {
     Some((number % ((1 << 61) - 1)) as isize).filter(|hash| *hash != -1).unwrap_or(-2)
-}
-
-/// Writes the elements from where the cursor stands, and moves it on.
-#[inline]
-pub(super) fn fill<'a>(
-    cursor: &mut Value<'a>,
-    skip: usize,
-    out: &mut Page<'_, 'a>,
-    elements: impl Iterator<Item = Value<'a>>,
-) {
-    fill_from(cursor, skip, out, |start| elements.skip(start))
-}
-
-#[inline]
-fn fill_from<'a, I: Iterator<Item = Value<'a>>>(
-    cursor: &mut Value<'a>,
-    skip: usize,
-    out: &mut Page<'_, 'a>,
-    elements: impl FnOnce(usize) -> I,
-) {
-    host::advance(cursor, skip, |start| out.fill(elements(start)))
 }
 
 impl<'g> Event<'g> {
@@ -157,11 +149,10 @@ impl<'g> Event<'g> {
                 // SAFETY: it is the same handle, and a live one, whose `length` is ours.
                 *cursor = unsafe { Value::from_raw(raw) };
             }
-            Some((list, None)) => fill_from(cursor, skip, out, |start| {
-                (start..).map_while(move |index| list.item(index)).map(object)
+            Some((list, None)) => host::advance(cursor, skip, |start| {
+                out.fill((start..).map_while(|index| list.item(index)).map(object))
             }),
-            None if stack::holds(*cursor) => stack::elements(cursor, self.places(), skip, out),
-            None => {}
+            None => caller::elements(cursor, skip, out),
         }
     }
 
@@ -191,14 +182,6 @@ impl<'g> Event<'g> {
             })
         });
         out.fill(elements);
-    }
-
-    fn places(&self) -> impl Iterator<Item = Place<'g>> {
-        self.frames().map(|(frame, record)| Place {
-            name: &record.function.name,
-            file: record.file,
-            line: record.line(frame),
-        })
     }
 
     /// Whether a dict's key is this value, by what the two hold and never by `__eq__`.
@@ -267,7 +250,7 @@ impl Values for Event<'_> {
                 self.read(|| text.utf8_length(limit, &self.budget)).unwrap_or(limit)
             }
             Some((found, _)) => found.size(),
-            None if stack::holds(value) => stack::length(value, self.places(), limit),
+            None if value.raw().host == FUNCTION => 2,
             None if value.raw().host == CALL => {
                 self.thread.frame().map_or(0, |frame| frame.code().parameter_count())
             }
@@ -292,7 +275,14 @@ impl Values for Event<'_> {
             (Some(found), _) => self.read(|| show::object(out, found, &self.budget)),
             (_, CALL) => self.read(|| show::parameters(out, self.parameters(), &self.budget)),
             (_, TASK) => tasks::write_name(self.thread.gil(), out, value.raw().bits),
-            _ => stack::format(value, self.places(), out),
+            _ => caller::open(value).map_or(Ok(()), |name| write!(out, "{name}")),
         }
+    }
+
+    fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
+        self.frames().try_for_each(|(frame, record)| {
+            let function = Frame::new(record.function.name.module, ":", record.function.qualname);
+            visit(&function.at(record.file, record.line(frame).unwrap_or(0)))
+        })
     }
 }

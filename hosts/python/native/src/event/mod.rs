@@ -1,23 +1,32 @@
 //! One event, as the core sees it.
 
+pub mod caller;
 mod lend;
 pub mod show;
-pub mod stack;
 
 use crate::functions::Record;
-use crate::python::{Budget, Frame, Gil, Object, Thread};
+use crate::python::Budget;
+use crate::python::Frame;
+use crate::python::Gil;
+use crate::python::Object;
+use crate::python::Thread;
 use crate::tasks;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Value;
-use tracetap_core::host::{self, Source};
-use tracetap_core::probe::Probe;
+use tracetap_host as host;
+use tracetap_host::Probe;
+use tracetap_host::Source;
+
+/// A deeper stack is cut.
+const MAX_FRAMES: u32 = 4096;
 
 /// Set when tracing begins within the interpreter's start-up, whose calls are half over.
 static IS_STARTING: AtomicBool = AtomicBool::new(false);
 
 /// What has happened in a function.
 #[derive(Clone, Copy)]
-pub enum Step<'g> {
+pub enum CallEvent<'g> {
     Entry,
     Return(Object<'g>),
     /// It ends in an exception, which 3.11 does not show.
@@ -26,9 +35,9 @@ pub enum Step<'g> {
 }
 
 #[derive(Clone, Copy)]
-pub enum About<'g> {
+pub enum EventKind<'g> {
     /// The thread's innermost frame, whose record this is.
-    Call(&'g Record, Step<'g>),
+    Call(&'g Record, CallEvent<'g>),
     /// An instance of this class.
     Instance(Object<'g>),
     Values(&'g [Value<'g>]),
@@ -38,7 +47,7 @@ pub enum About<'g> {
 pub struct Event<'g> {
     thread: Thread<'g>,
     task: u64,
-    about: About<'g>,
+    about: EventKind<'g>,
     budget: Budget,
 }
 
@@ -46,7 +55,7 @@ pub use lend::{forget_warning, object as lend};
 
 /// Fires a probe on the current thread.
 #[inline(never)]
-pub fn fire<'g>(gil: Gil<'g>, probe: &'static Probe, about: About<'g>) {
+pub fn fire<'g>(gil: Gil<'g>, probe: &'static Probe, about: EventKind<'g>) {
     if has_begun(gil) {
         let thread = Thread::current(gil);
         host::fire(probe, &Event { thread, task: tasks::current(thread), about, budget: Budget::new() });
@@ -77,16 +86,16 @@ impl<'g> Event<'g> {
 
     /// The names are symbols, which a backend can record without checking their text each time.
     #[inline(always)]
-    fn call_argument(&self, record: &Record, step: Step<'g>, index: usize) -> Value<'g> {
+    fn call_argument(&self, record: &Record, step: CallEvent<'g>, index: usize) -> Value<'g> {
         match (index, step) {
             (0, _) => Value::symbol(record.file).stable(),
             (1, _) => Value::symbol(record.function.name.function).stable(),
             (2, _) => self.thread.frame().and_then(|frame| record.line(frame)).into(),
             (3, _) => Value::symbol(record.function.qualname).stable(),
-            (4, Step::Entry) => lend::PARAMETERS,
-            (4, Step::Return(value) | Step::Raise(Some(value))) => lend(value),
-            (5, Step::Return(_)) => 0.into(),
-            (5, Step::Raise(_)) => 1.into(),
+            (4, CallEvent::Entry) => lend::PARAMETERS,
+            (4, CallEvent::Return(value) | CallEvent::Raise(Some(value))) => lend(value),
+            (5, CallEvent::Return(_)) => 0.into(),
+            (5, CallEvent::Raise(_)) => 1.into(),
             _ => Value::NONE,
         }
     }
@@ -94,10 +103,10 @@ impl<'g> Event<'g> {
     #[inline(never)]
     fn other_argument(&self, index: usize) -> Value<'g> {
         match self.about {
-            About::Call(..) => Value::NONE,
-            About::Instance(class) => class_argument(class, index, &self.budget).into(),
-            About::Values(values) => values.get(index).copied().into(),
-            About::Objects(objects) => objects.get(index).copied().map(lend).into(),
+            EventKind::Call(..) => Value::NONE,
+            EventKind::Instance(class) => class_argument(class, index, &self.budget).into(),
+            EventKind::Values(values) => values.get(index).copied().into(),
+            EventKind::Objects(objects) => objects.get(index).copied().map(lend).into(),
         }
     }
 }
@@ -126,14 +135,14 @@ impl Source for Event<'_> {
     #[inline(always)]
     fn argument(&self, index: usize) -> Value<'_> {
         match self.about {
-            About::Call(record, step) => self.call_argument(record, step, index),
+            EventKind::Call(record, step) => self.call_argument(record, step, index),
             _ => self.other_argument(index),
         }
     }
 
     #[inline]
     fn is_counted(&self) -> bool {
-        matches!(self.about, About::Call(..))
+        matches!(self.about, EventKind::Call(..))
     }
 
     /// The interpreter's own count of depth, which is the same when a call ends as when it began.
@@ -143,14 +152,11 @@ impl Source for Event<'_> {
     }
 
     fn caller(&self) -> Value<'_> {
-        let own_frames = usize::from(matches!(self.about, About::Call(..)));
-        self.frames()
-            .nth(own_frames)
-            .map(|(_, record)| stack::function(&record.function.name).stable())
-            .into()
+        let own_frames = usize::from(matches!(self.about, EventKind::Call(..)));
+        self.frames().nth(own_frames).map(|(_, record)| caller::lend(&record.function.name).stable()).into()
     }
 
     fn stack(&self, frames: u32) -> Value<'_> {
-        stack::handle(frames)
+        host::stack(0, if frames == 0 { MAX_FRAMES } else { frames.min(MAX_FRAMES) })
     }
 }

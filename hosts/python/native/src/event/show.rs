@@ -1,11 +1,21 @@
 //! Writes objects as `repr` writes the built-in types, without calling any `__repr__`. The work is in
 //! proportion to the room, however large the object, and nesting takes none of the thread's stack.
 
-use crate::python::{Budget, Dict, LONGEST_NAME, Object, Set, Text, View};
-use std::fmt::{self, Write};
+use crate::python::Budget;
+use crate::python::Dict;
+use crate::python::LONGEST_NAME;
+use crate::python::Object;
+use crate::python::Set;
+use crate::python::Text;
+use crate::python::View;
+use std::fmt;
+use std::fmt::Write;
 use std::sync::LazyLock;
-use tracetap_core::notation::{Collection, Notation};
-use tracetap_core::text::{Bounded, CUT, write_escaped};
+use tracetap_host::notation::Collection;
+use tracetap_host::notation::Notation;
+use tracetap_host::text::Bounded;
+use tracetap_host::text::CUT;
+use tracetap_host::text::write_escaped;
 
 pub const WORDS: &str = "[\t]\t(\t)\t,)\t{\t}\t, \t: \t'\tb\tTrue\tFalse\t?";
 /// Objects nested deeper are cut.

@@ -4,17 +4,17 @@
 //! ours is unlinked from its list, whose head is found by seeing which word changes as the hook is added.
 
 use super::{hook, per_thread};
-use crate::event::{self, About};
+use crate::event::{self, EventKind};
 use crate::probes::Global;
 use crate::python::memory::{self, Fields};
 use crate::python::sys::{self, AuditEntry, Raw};
 use crate::python::{Gil, Guarded, Object, Quiet, Thread, is_finalizing};
-use crate::{armer, exec};
+use crate::{exec, jobs};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::offset_of;
 use tracetap_abi::Value;
-use tracetap_core::host;
+use tracetap_host as host;
 
 /// The head of the list is within this much of the runtime's state, which in each version is far longer.
 const RUNTIME_BYTES: usize = 16 << 10;
@@ -99,9 +99,9 @@ extern "C" fn on_audit(name: *const c_char, arguments: Raw, _: *mut c_void) -> c
             }
             let (name, arguments) = (CStr::from_ptr(name), Object::borrow(gil, arguments));
             per_thread::overhear(gil, name);
-            if Global::Audit.is_wanted() && !armer::is_at_work() {
+            if Global::Audit.is_wanted() && !jobs::is_at_work() {
                 let values = [Value::text(name.to_bytes()), arguments.map(event::lend).into()];
-                event::fire(gil, Global::Audit.probe(), About::Values(&values));
+                event::fire(gil, Global::Audit.probe(), EventKind::Values(&values));
             }
             let is_exec = STATE.get(gil).needs.get() & Need::Exec as u8 != 0 && name == c"os.exec";
             if is_exec && arguments.is_some_and(exec::will_succeed) {

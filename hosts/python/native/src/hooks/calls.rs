@@ -1,31 +1,34 @@
 //! What the hooks on calls and lines share.
 
-use crate::event::{self, About, Step};
+use crate::event;
+use crate::event::CallEvent;
+use crate::event::EventKind;
 use crate::functions::Record;
 use crate::plan::Probed;
-use crate::python::{Code, Thread};
+use crate::python::Code;
+use crate::python::Thread;
 
 /// One of the probes of the code that the thread is running has been reached. False if no tracer wants it.
 #[inline(always)]
-pub fn happen<'g>(code: Code<'g>, shape: usize, step: impl FnOnce() -> Step<'g>) -> bool {
+pub fn on_event<'g>(code: Code<'g>, shape: usize, step: impl FnOnce() -> CallEvent<'g>) -> bool {
     let gil = code.object().gil();
     let found = match Record::find(code).map(|record| (record, record.probed.get())) {
         Some((record, Some(probed))) => Some((record, probed)),
         Some((record, None)) if record.is_passed_over(gil) => None,
-        _ => meet(code),
+        _ => first_call(code),
     };
-    let Some((record, probed)) = found.filter(|(_, probed)| probed.sites[shape].is_wanted()) else {
+    let Some((record, probed)) = found.filter(|(_, probed)| probed.counts[shape].is_wanted()) else {
         return false;
     };
-    if event::has_begun(gil) && probed.sites[shape].count(gil) {
-        event::fire(gil, &probed.family()[shape], About::Call(record, step()));
+    if event::has_begun(gil) && probed.counts[shape].count() {
+        event::fire(gil, &probed.family()[shape], EventKind::Call(record, step()));
     }
     true
 }
 
 /// Cython reports calls of code that has no frame. Those have no probes.
 #[cold]
-fn meet<'g>(code: Code<'g>) -> Option<(&'g Record, &'static Probed)> {
+fn first_call<'g>(code: Code<'g>) -> Option<(&'g Record, &'static Probed)> {
     let gil = code.object().gil();
     let record = Record::of(Thread::current(gil).frame().filter(|frame| frame.runs(code))?)?;
     record.consider(gil);

@@ -1,9 +1,17 @@
 //! The probes `gc-start` and `gc-done`.
 
-use crate::event::{self, About};
+use crate::event;
+use crate::event::EventKind;
 use crate::probes::Global;
-use crate::python::builtin::{Outcome, builtin, exactly, none};
-use crate::python::{Gil, Guarded, Object, Owned, Raised};
+use crate::python::Gil;
+use crate::python::Guarded;
+use crate::python::Object;
+use crate::python::Owned;
+use crate::python::Raised;
+use crate::python::builtin::Outcome;
+use crate::python::builtin::builtin;
+use crate::python::builtin::exactly;
+use crate::python::builtin::none;
 use std::cell::OnceCell;
 
 /// The list `gc.callbacks`, and what is put in it.
@@ -33,7 +41,7 @@ fn on_collection<'g>(bound: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g>
     let (probe, key) = if starts { (Global::GcStart, "generation") } else { (Global::GcDone, "collected") };
     if probe.is_wanted() {
         let number = about.get(key.as_bytes()).and_then(Object::as_int);
-        event::fire(gil, probe.probe(), About::Values(&[number.into()]));
+        event::fire(gil, probe.probe(), EventKind::Values(&[number.into()]));
     }
     none(gil)
 }

@@ -1,7 +1,7 @@
 //! The probes `import-find-load-start` and `import-find-load-done`.
 
-use crate::armer;
-use crate::event::{self, About};
+use crate::event::{self, EventKind};
+use crate::jobs;
 use crate::probes::Global;
 use crate::python::builtin::{Outcome, builtin};
 use crate::python::{Budget, Gil, Guarded, Object, Owned, Raised};
@@ -45,12 +45,12 @@ fn find_and_load<'g>(original: Object<'g>, arguments: &[Object<'g>]) -> Outcome<
         };
         name.as_text().is_some_and(is_absent)
     };
-    let Some(name) = arguments.first().filter(is_new).filter(|_| !armer::is_at_work()) else {
+    let Some(name) = arguments.first().filter(is_new).filter(|_| !jobs::is_at_work()) else {
         return original.call(arguments);
     };
     let fire = |probe: Global, found: Option<u8>| {
         if probe.is_wanted() {
-            event::fire(gil, probe.probe(), About::Values(&[event::lend(*name), found.into()]));
+            event::fire(gil, probe.probe(), EventKind::Values(&[event::lend(*name), found.into()]));
         }
     };
     fire(Global::ImportStart, None);

@@ -2,9 +2,9 @@
 //! which `tracemalloc` takes without asking.
 
 use super::hook;
-use crate::armer;
-use crate::event::{self, About};
-use crate::probes::{Global, INSTANCE_PROBES};
+use crate::event::{self, EventKind};
+use crate::jobs;
+use crate::probes::{self, Global, INSTANCE_PROBES};
 use crate::python::sys::{self, Raw, flags};
 use crate::python::{Gil, Guarded, Object, Thread, is_finalizing};
 use std::cell::Cell;
@@ -32,9 +32,9 @@ extern "C" fn on_object(object: Raw, event: c_int, _: *mut c_void) -> c_int {
             else {
                 return;
             };
-            if !is_finalizing() && Thread::current(gil).is_of_main_interpreter() && !armer::is_at_work() {
+            if !is_finalizing() && Thread::current(gil).is_of_main_interpreter() && !jobs::is_at_work() {
                 let wanted = probes.into_iter().filter(|probe| probe.is_wanted());
-                wanted.for_each(|probe| event::fire(gil, probe.probe(), About::Instance(object.class())));
+                wanted.for_each(|probe| event::fire(gil, probe.probe(), EventKind::Instance(object.class())));
             }
         })
     }
@@ -55,7 +55,7 @@ pub fn arm(gil: Gil) -> bool {
         let is_ours = present == on_object as *const () as usize;
         let can_set = is_ours || present == 0;
         if IS_SET.get(gil).replace(is_wanted && can_set) && !is_ours || is_wanted && !can_set {
-            armer::warn(
+            probes::warn(
                 |description| INSTANCE_PROBES.iter().any(|probe| description.matches(probe.probe())),
                 TAKEN,
             );

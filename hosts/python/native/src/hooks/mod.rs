@@ -13,7 +13,6 @@ pub mod tool;
 
 use crate::python::Gil;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use tracetap_core::{Stopped, host};
 
 /// Runs a hook's work. A panic stops the tracers, and is nothing to the program.
 ///
@@ -23,12 +22,7 @@ use tracetap_core::{Stopped, host};
 unsafe fn hook<T: Default>(work: impl FnOnce(Gil) -> T) -> T {
     // SAFETY: the caller vouches for it.
     catch_unwind(AssertUnwindSafe(|| work(unsafe { Gil::assume() }))).unwrap_or_else(|_| {
-        fail_all("the Python host has met a fault of its own");
+        tracetap_host::fail_all("the Python host has met a fault of its own");
         T::default()
     })
-}
-
-#[cold]
-pub fn fail_all(why: &str) {
-    host::tracers().iter().for_each(|tracer| tracer.stop(Stopped::Failed(why.into())));
 }

@@ -1,13 +1,23 @@
 //! The callbacks of `sys.monitoring`, from 3.12. Each is given the code, an offset or a line, and for
 //! some events a value. Where no tracer wants an event, it is disabled at that place in the code.
 
-use super::{calls, hook};
-use crate::event::Step;
+use super::calls;
+use super::hook;
+use crate::event::CallEvent;
 use crate::functions::Record;
-use crate::probes::{ENTRY, LINE, RETURN};
-use crate::python::builtin::{Vectorcall, builtin, none};
-use crate::python::sys::{self, Raw};
-use crate::python::{Code, Guarded, Object, Owned, Raised};
+use crate::probes::ENTRY;
+use crate::probes::LINE;
+use crate::probes::RETURN;
+use crate::python::Code;
+use crate::python::Guarded;
+use crate::python::Object;
+use crate::python::Owned;
+use crate::python::Raised;
+use crate::python::builtin::Vectorcall;
+use crate::python::builtin::builtin;
+use crate::python::builtin::none;
+use crate::python::sys;
+use crate::python::sys::Raw;
 use std::cell::OnceCell;
 
 const START: u8 = 0;
@@ -34,10 +44,12 @@ extern "C" fn callback<const EVENT: u8>(_: Raw, arguments: *const Raw, count: us
             let argument = |index| Object::borrow(gil, *arguments.add(index));
             let code = Code::of(argument(0)?)?;
             let is_wanted = match EVENT {
-                START | THROW => calls::happen(code, ENTRY, || Step::Entry),
-                END => calls::happen(code, RETURN, || Step::Return(argument(2).unwrap_or(Object::none(gil)))),
-                UNWIND => calls::happen(code, RETURN, || Step::Raise(argument(2))),
-                _ => calls::happen(code, LINE, || Step::Line),
+                START | THROW => calls::on_event(code, ENTRY, || CallEvent::Entry),
+                END => calls::on_event(code, RETURN, || {
+                    CallEvent::Return(argument(2).unwrap_or(Object::none(gil)))
+                }),
+                UNWIND => calls::on_event(code, RETURN, || CallEvent::Raise(argument(2))),
+                _ => calls::on_event(code, LINE, || CallEvent::Line),
             };
             if is_wanted || matches!(EVENT, THROW | UNWIND) { None } else { disable(code) }
         })

@@ -3,9 +3,8 @@
 
 use super::audit::{self, Need};
 use super::{calls, hook};
-use crate::armer;
-use crate::event::Step;
-use crate::probes::{ENTRY, LINE, RETURN};
+use crate::event::CallEvent;
+use crate::probes::{self, ENTRY, LINE, RETURN};
 use crate::python::builtin::Diverted;
 use crate::python::layout::{THREAD_PROFILE_HOOK, THREAD_TRACE_HOOK};
 use crate::python::sys::{self, Raw};
@@ -55,11 +54,11 @@ extern "C" fn on_call(_: Raw, frame: Raw, event: c_int, value: Raw) -> c_int {
     unsafe {
         match event {
             CALL_EVENT => {
-                hook(|gil| calls::happen(Frame::of_object(gil, frame).code(), ENTRY, || Step::Entry))
+                hook(|gil| calls::on_event(Frame::of_object(gil, frame).code(), ENTRY, || CallEvent::Entry))
             }
             RETURN_EVENT => hook(|gil| {
-                let step = || Object::borrow(gil, value).map_or(Step::Raise(None), Step::Return);
-                calls::happen(Frame::of_object(gil, frame).code(), RETURN, step)
+                let step = || Object::borrow(gil, value).map_or(CallEvent::Raise(None), CallEvent::Return);
+                calls::on_event(Frame::of_object(gil, frame).code(), RETURN, step)
             }),
             _ => false,
         }
@@ -70,7 +69,7 @@ extern "C" fn on_call(_: Raw, frame: Raw, event: c_int, value: Raw) -> c_int {
 extern "C" fn on_line(_: Raw, frame: Raw, event: c_int, _: Raw) -> c_int {
     if event == LINE_EVENT {
         // SAFETY: CPython holds the lock, and lends the frame.
-        unsafe { hook(|gil| calls::happen(Frame::of_object(gil, frame).code(), LINE, || Step::Line)) };
+        unsafe { hook(|gil| calls::on_event(Frame::of_object(gil, frame).code(), LINE, || CallEvent::Line)) };
     }
     0
 }
@@ -100,7 +99,7 @@ impl Hook {
                     (0, true) => *place = ours,
                     (present, false) if present == ours => *place = 0,
                     (present, true) if present != ours => {
-                        armer::warn_of_calls(self.shapes, self.warning);
+                        probes::warn_of_calls(self.shapes, self.warning);
                         continue;
                     }
                     _ => continue,
@@ -133,6 +132,6 @@ pub fn arm(gil: Gil, calls: bool, lines: bool) -> bool {
 #[inline]
 pub fn overhear(gil: Gil, event: &CStr) {
     for hook in HOOKS.iter().filter(|hook| hook.is_wanted.get(gil).get() && hook.setting == event) {
-        armer::warn_of_calls(hook.shapes, hook.warning);
+        probes::warn_of_calls(hook.shapes, hook.warning);
     }
 }

@@ -2,10 +2,15 @@
 
 use super::monitoring;
 use crate::functions;
+use crate::python::Gil;
+use crate::python::Guarded;
+use crate::python::Object;
+use crate::python::Owned;
+use crate::python::Quiet;
+use crate::python::Raised;
 use crate::python::builtin::Outcome;
-use crate::python::{Gil, Guarded, Object, Owned, Quiet, Raised};
 use std::cell::OnceCell;
-use tracetap_core::Error;
+use tracetap_host::Error;
 
 const NAME: &str = "tracetap";
 /// The ids that `sys.monitoring` has not set aside for debuggers, coverage, profilers and optimizers.

@@ -1,105 +1,100 @@
-//! `profile-N`. A thread for each rate looks at the program's threads from outside, without the
-//! interpreter lock: it neither stops them nor sends them signals.
+//! `profile-N`. A thread of ours looks at the program's threads from outside, without the interpreter lock: it
+//! neither stops them nor sends them signals.
 //!
-//! A thread earns a sample for each period of processor time that it uses, and is given what it has
-//! earned when it is next found running. So the count is right even if the sampler is kept waiting.
+//! A thread is given the samples that it has earned when it is next found running. So the count is right even if
+//! the sampler is kept waiting.
 
 mod stacks;
 mod threads;
 
-use crate::event::stack::{self, Place};
+use crate::event::caller;
 use crate::functions::Name;
+use crate::probes;
 use crate::python::{Gil, memory};
 use stacks::Reader;
-use std::collections::BTreeSet;
-use std::fmt;
+use std::fmt::{self, Write};
+use std::ops::ControlFlow;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use threads::Threads;
 use tracetap_abi::Value;
-use tracetap_core::host::{self, Page, PerProcess, Source, Values, lock};
-use tracetap_core::probe::{Probe, ProbeId};
-use tracetap_core::results::summary::Loss;
-use tracetap_core::text::Bounded;
+use tracetap_host::text::Bounded;
+use tracetap_host::{self as host, Frame, Page, PerProcess, Source, Values, lock, sampling};
 
-/// The most samples that one stack stands for. A thread that has earned more keeps them for the next.
-const MOST_AT_ONCE: u64 = 16;
 /// A stack that changes while it is read is read again, this many times in all, before the next tick.
 const ATTEMPTS: usize = 4;
+/// A thread whose stack cannot be read keeps the samples that it has earned, until it has this many.
+const MAX_OWED: u64 = 16;
+/// However slow the rate, the sampler notices this soon that it has changed.
+const LONGEST_TICK: Duration = Duration::from_millis(100);
 
-/// The probes that have a sampler.
-static SAMPLED: PerProcess<Mutex<BTreeSet<ProbeId>>> = PerProcess::new();
+static HAS_SAMPLER: PerProcess<Mutex<bool>> = PerProcess::new();
 
-/// Starts a sampler for each wanted probe that has none. It ends when its probe is no longer wanted.
+/// Starts the sampler, if a profile is wanted and there is none. It ends when none is wanted.
 pub fn arm(_: Gil) {
-    for (probe, period) in host::profiles() {
-        let mut sampled = lock(&SAMPLED);
-        if !sampled.contains(&probe.id()) {
-            let start = |threads| host::spawn("tracetap-sample", move || sample(threads, probe, period));
-            match memory::check().and_then(|()| Threads::new()).and_then(start) {
-                Ok(_) => _ = sampled.insert(probe.id()),
-                Err(error) => crate::armer::warn(
-                    |description| description.matches(probe),
-                    &format!("{} cannot sample this program's stacks: {error}", probe.shape.name),
-                ),
-            }
+    let (mut has_sampler, rates) = (lock(&HAS_SAMPLER), host::profiles());
+    if !*has_sampler && !rates.is_empty() {
+        let start = |threads| host::spawn("tracetap-sample", move || sample(threads));
+        match memory::check().and_then(|()| Threads::new()).and_then(start) {
+            Ok(_) => *has_sampler = true,
+            Err(error) => rates.iter().for_each(|(probe, _)| {
+                let warning = format!("{} cannot sample this program's stacks: {error}", probe.shape.name);
+                probes::warn(|description| description.matches(probe), &warning);
+            }),
         }
     }
 }
 
-fn goes_on(probe: &Probe) -> bool {
-    let mut sampled = lock(&SAMPLED);
-    probe.is_wanted() || !sampled.remove(&probe.id())
+fn next_period() -> Option<Duration> {
+    let (mut has_sampler, period) = (lock(&HAS_SAMPLER), sampling::shortest_period());
+    *has_sampler = period.is_some();
+    period
 }
 
-fn sample(mut threads: Threads, probe: &'static Probe, period: Duration) {
+fn sample(mut threads: Threads) {
     let (mut reader, mut due) = (Reader::default(), Instant::now());
-    let nanoseconds = period.as_nanos() as u64;
-    while goes_on(probe) {
-        due = (due + period).max(Instant::now());
+    while let Some(period) = next_period() {
+        due = (due + period.min(LONGEST_TICK)).max(Instant::now());
         host::sleep(due.saturating_duration_since(Instant::now()));
-        for thread in threads.running(nanoseconds) {
-            let count = (thread.credit / nanoseconds).min(MOST_AT_ONCE);
-            let is_read = (0..ATTEMPTS).any(|_| reader.read(thread.state).is_some());
-            if !is_read && count < MOST_AT_ONCE {
-                continue;
+        for thread in threads.owing_samples(&host::profiles()) {
+            if (0..ATTEMPTS).any(|_| reader.read(thread.state).is_some()) {
+                let (frames, is_cut) = (&reader.frames().collect::<Vec<_>>(), reader.is_cut());
+                thread.account.spend(|probe, weight| {
+                    if !frames.is_empty() {
+                        host::fire(probe, &Sample { thread: thread.native_id, weight, frames, is_cut });
+                    }
+                });
+            } else if thread.account.periods() >= MAX_OWED {
+                thread.account.count_as_dropped();
             }
-            thread.credit -= count * nanoseconds;
-            if !is_read {
-                (0..count).for_each(|_| host::forgo(&[probe], Loss::Sample));
-                continue;
-            }
-            let frames: Vec<_> = reader.frames().collect();
-            let sample = Sample { thread: thread.native_id, frames: &frames, is_cut: reader.is_cut() };
-            (0..count).filter(|_| !frames.is_empty()).for_each(|_| host::fire(probe, &sample));
         }
     }
 }
 
 struct Sample<'a> {
     thread: u64,
-    /// Each one's function, file and line.
-    frames: &'a [(Name<'a>, &'a str, Option<u32>)],
+    weight: f64,
+    /// Each frame, and its function as a caller is shown.
+    frames: &'a [(Frame<'a>, Name<'a>)],
     is_cut: bool,
-}
-
-impl Sample<'_> {
-    fn places(&self) -> impl Iterator<Item = Place<'_>> {
-        self.frames.iter().map(|(name, file, line)| Place { name, file, line: *line })
-    }
 }
 
 impl Values for Sample<'_> {
     fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
-        stack::elements(cursor, self.places(), skip, out)
+        caller::elements(cursor, skip, out)
     }
 
-    fn length(&self, value: Value, limit: usize) -> usize {
-        stack::length(value, self.places(), limit)
+    fn length(&self, value: Value, _: usize) -> usize {
+        caller::open(value).map_or(0, |_| 2)
     }
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
-        stack::format(value, self.places(), out)
+        caller::open(value).map_or(Ok(()), |name| write!(out, "{name}"))
+    }
+
+    fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
+        self.frames.iter().try_for_each(|(frame, _)| visit(frame))?;
+        if self.is_cut { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }
 
@@ -118,13 +113,15 @@ impl Source for Sample<'_> {
         Value::NONE
     }
 
-    fn caller(&self) -> Value<'_> {
-        self.frames.get(1).map(|(name, ..)| stack::function(name)).into()
+    fn weight(&self) -> f64 {
+        self.weight
     }
 
-    /// Of a stack that was too deep to read, one frame is held back, so that it is shown to be cut.
+    fn caller(&self) -> Value<'_> {
+        self.frames.get(1).map(|(_, name)| caller::lend(name)).into()
+    }
+
     fn stack(&self, frames: u32) -> Value<'_> {
-        let most = if self.is_cut { self.frames.len().max(2) as u32 - 1 } else { u32::MAX };
-        stack::handle(if frames == 0 { most } else { frames.min(most) })
+        host::stack(0, frames)
     }
 }

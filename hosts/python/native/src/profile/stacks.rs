@@ -1,23 +1,28 @@
 //! Reads a running thread's stack. Nothing that is read can be trusted, so it is checked at each step,
 //! and a stack that does not hold together is given up.
 
-use crate::functions::{Name, UNKNOWN, module_named};
+use crate::functions::Name;
+use crate::functions::UNKNOWN;
+use crate::functions::module_named;
 use crate::python::layout::*;
-use crate::python::memory::{self, Fields};
-use crate::python::{lines, sys};
+use crate::python::lines;
+use crate::python::memory;
+use crate::python::memory::Fields;
+use crate::python::sys;
 use std::collections::HashMap;
+use tracetap_host::Frame;
 
 const PAGE: usize = 4096;
-const MOST_FRAMES: usize = 1024;
+const MAX_FRAMES: usize = 1024;
 /// The most code objects whose names are kept.
-const MOST_KNOWN: usize = 10_000;
+const MAX_KNOWN: usize = 10_000;
 const FRAME_BYTES: usize = 80;
 const CODE_BYTES: usize = 200;
 const BYTES_CONTENTS: usize = 32;
 /// `__name__` is among the first of a module's globals.
 const FIRST_GLOBALS: usize = 8;
 
-struct Frame {
+struct RawFrame {
     code: usize,
     globals: usize,
     instruction: usize,
@@ -30,6 +35,7 @@ struct Known {
     mark: [usize; 4],
     module: String,
     function: String,
+    qualname: String,
     file: String,
     first_line: i32,
     lines: Vec<u8>,
@@ -74,6 +80,7 @@ impl Known {
             mark: Self::mark(code, globals),
             module: module_name(globals).unwrap_or(UNKNOWN.into()),
             function: memory::text(code.word(CODE_NAME))?,
+            qualname: memory::text(code.word(CODE_QUALNAME))?,
             file: memory::text(code.word(CODE_FILE))?,
             first_line: code.int(layout().code_first_line),
             lines: memory::copy(lines.checked_add(BYTES_CONTENTS)?, memory::word(lines.checked_add(SIZE)?)?)?,
@@ -93,13 +100,13 @@ impl Reader {
         self.pages.iter().rfind(|(known, _)| *known == start).map(|(_, page)| page.bytes(within))
     }
 
-    fn walk(&mut self, thread: usize) -> Option<Vec<Frame>> {
+    fn walk(&mut self, thread: usize) -> Option<Vec<RawFrame>> {
         let (layout, mut frames) = (layout(), Vec::new());
         let first = memory::word(thread + layout.thread_frame)?;
         let mut next =
             layout.c_frame_frame.map_or(Some(first), |offset| memory::word(first.checked_add(offset)?))?;
         self.pages.clear();
-        for _ in 0..MOST_FRAMES {
+        for _ in 0..MAX_FRAMES {
             if next == 0 {
                 break;
             }
@@ -109,7 +116,12 @@ impl Reader {
             if owner < OWNED_BY_INTERPRETER && (code != 0 || !frames.is_empty()) {
                 let (globals, instruction) =
                     (frame.word(layout.frame_globals), frame.word(FRAME_INSTRUCTION));
-                frames.push(Frame { code, globals, instruction, is_generator: owner == OWNED_BY_GENERATOR });
+                frames.push(RawFrame {
+                    code,
+                    globals,
+                    instruction,
+                    is_generator: owner == OWNED_BY_GENERATOR,
+                });
             }
             next = frame.word(layout.frame_previous);
         }
@@ -120,13 +132,12 @@ impl Reader {
     /// Reads the stack of the thread whose state is at this address.
     pub fn read(&mut self, thread: usize) -> Option<()> {
         let frames = self.walk(thread)?;
-        let mut codes = vec![0; frames.len() * CODE_BYTES];
-        memory::gather(&frames.iter().map(|frame| frame.code).collect::<Vec<_>>(), &mut codes)?;
-        if self.known.len() > MOST_KNOWN {
+        let codes = memory::gather::<CODE_BYTES>(&frames.iter().map(|frame| frame.code).collect::<Vec<_>>())?;
+        if self.known.len() > MAX_KNOWN {
             self.known.clear();
         }
         self.stack.clear();
-        for (frame, code) in frames.iter().zip(codes.chunks_exact(CODE_BYTES)) {
+        for (frame, code) in frames.iter().zip(&codes) {
             let offset = frame.instruction.wrapping_sub(frame.code + layout().code_instructions) as isize;
             let is_code = code.word(size_of::<usize>()) == (&raw const sys::PyCode_Type).addr();
             (is_code && (-2..(code.word(SIZE) as isize).saturating_mul(2)).contains(&offset)).then_some(())?;
@@ -142,13 +153,14 @@ impl Reader {
         Some(())
     }
 
-    /// The program's frames in the stack last read, innermost first: each one's function, file and line.
-    pub fn frames(&self) -> impl Iterator<Item = (Name<'_>, &str, Option<u32>)> {
+    /// The program's frames in the stack last read, innermost first.
+    pub fn frames(&self) -> impl Iterator<Item = (Frame<'_>, Name<'_>)> {
         let frames = self.stack.iter().map(|(code, offset)| {
-            let Known { module, function, file, first_line, lines, .. } = &self.known[code];
-            (Name { module, function }, file.as_str(), lines::line_at(lines, *first_line, *offset))
+            let Known { module, function, qualname, file, first_line, lines, .. } = &self.known[code];
+            let line = lines::line_at(lines, *first_line, *offset).unwrap_or(0);
+            (Frame::new(module, ":", qualname).at(file, line), Name { module, function })
         });
-        frames.filter(|(name, ..)| !name.is_own())
+        frames.filter(|(_, name)| !name.is_own())
     }
 
     /// Whether it had more frames than were read.

@@ -1,12 +1,22 @@
 //! Functions that Python calls: making ours, and stepping in before CPython's own.
 
-use super::layout::{BUILTIN_BOUND, BUILTIN_DEFINITION, BUILTIN_VECTORCALL};
-use super::sys::{self, PyMethodDef, Raw};
-use super::{Gil, Object, Owned, Raised, Thread};
+use super::Gil;
+use super::Object;
+use super::Owned;
+use super::Raised;
+use super::Thread;
+use super::layout::BUILTIN_BOUND;
+use super::layout::BUILTIN_DEFINITION;
+use super::layout::BUILTIN_VECTORCALL;
+use super::sys;
+use super::sys::PyMethodDef;
+use super::sys::Raw;
 use std::ffi::CStr;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::AssertUnwindSafe;
+use std::panic::catch_unwind;
+use std::ptr;
+use std::slice;
 use std::sync::OnceLock;
-use std::{ptr, slice};
 
 pub type Outcome<'g> = Result<Owned<'g>, Raised>;
 /// It is given the object that it is bound to, and its arguments.
@@ -19,6 +29,7 @@ pub enum Error {
     Import,
     Runtime,
     Type,
+    Value,
 }
 
 pub fn raise(gil: Gil, error: Error, message: impl AsRef<[u8]>) -> Raised {
@@ -28,6 +39,7 @@ pub fn raise(gil: Gil, error: Error, message: impl AsRef<[u8]>) -> Raised {
             Error::Import => sys::PyExc_ImportError,
             Error::Runtime => sys::PyExc_RuntimeError,
             Error::Type => sys::PyExc_TypeError,
+            Error::Value => sys::PyExc_ValueError,
         };
         Owned::text(gil, message).iter().for_each(|message| sys::PyErr_SetObject(class, message.raw()));
     }

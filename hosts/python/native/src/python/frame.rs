@@ -1,17 +1,23 @@
 //! Threads, their frames, and the code that those run.
 
+use super::Gil;
+use super::Object;
+use super::Text;
+use super::View;
 use super::gil::LAST_TAKER;
 use super::layout::*;
-use super::sys::{self, Raw, RawThread};
-use super::{Gil, Object, Text, View};
-use std::ffi::{c_int, c_void};
+use super::sys;
+use super::sys::Raw;
+use super::sys::RawThread;
+use std::ffi::c_int;
+use std::ffi::c_void;
 use std::iter;
 use std::ptr::NonNull;
-use std::sync::atomic::{
-    AtomicUsize,
-    Ordering::{Acquire, Relaxed},
-};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::time::Instant;
 
 /// How long the program is held up for a thread that is being made.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -63,7 +69,7 @@ impl<'g> Thread<'g> {
             let start = Instant::now();
             while layout().minor == 11 && frames.load(Acquire) == 0 {
                 (start.elapsed() < PATIENCE).then_some(())?;
-                tracetap_core::host::sleep(Duration::from_micros(20));
+                tracetap_host::sleep(Duration::from_micros(20));
             }
             let all = iter::successors(Some(first), |thread| read(thread.as_ptr(), THREAD_NEXT));
             Some(all.map(move |thread| Self(thread.as_ptr(), gil)))

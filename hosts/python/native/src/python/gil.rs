@@ -1,12 +1,14 @@
 //! The interpreter lock. It also guards the host's own state, which so needs no lock of its own and is
 //! whole in the child of a `fork`.
 
-use super::sys::{self, Raw};
+use super::sys;
+use super::sys::Raw;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The kernel's number for the thread of ours that last asked for the lock.
 pub(super) static LAST_TAKER: AtomicU64 = AtomicU64::new(0);

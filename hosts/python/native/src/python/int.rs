@@ -2,15 +2,18 @@
 //! also run the program's signal handlers.
 
 use super::Object;
-use super::layout::{INT_DIGITS, SIZE, layout};
-use std::{fmt, slice};
+use super::layout::INT_DIGITS;
+use super::layout::SIZE;
+use super::layout::layout;
+use std::fmt;
+use std::slice;
 
 const DIGIT_BITS: usize = 30;
 /// The decimal digits of a longer one take too long to work out.
-const MOST_BITS_SHOWN: usize = 2048;
+const MAX_BITS_SHOWN: usize = 2048;
 /// Decimal digits are worked out nine at a time, and each such group holds more than 29 bits.
 const GROUP: u64 = 1_000_000_000;
-const MOST_GROUPS: usize = MOST_BITS_SHOWN.div_ceil(29);
+const MAX_GROUPS: usize = MAX_BITS_SHOWN.div_ceil(29);
 
 #[derive(Clone, Copy)]
 pub struct BigInt<'g> {
@@ -48,10 +51,10 @@ impl<'g> BigInt<'g> {
 
 impl fmt::Display for BigInt<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.bits() > MOST_BITS_SHOWN {
+        if self.bits() > MAX_BITS_SHOWN {
             return write!(f, "<int of {} bits>", self.bits());
         }
-        let (mut groups, mut count) = ([0u32; MOST_GROUPS], 1);
+        let (mut groups, mut count) = ([0u32; MAX_GROUPS], 1);
         for digit in self.digits.iter().rev() {
             let mut carry = u64::from(*digit);
             for group in &mut groups[..count] {

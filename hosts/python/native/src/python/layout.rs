@@ -4,8 +4,13 @@
 //! interpreter lock, as the sampler must. [`adopt`] checks these offsets against that interface before
 //! anything relies on them.
 
-use super::sys::{self, Raw};
-use super::{Gil, Object, Owned, Thread, View};
+use super::Gil;
+use super::Object;
+use super::Owned;
+use super::Thread;
+use super::View;
+use super::sys;
+use super::sys::Raw;
 use std::cell::UnsafeCell;
 
 pub const SIZE: usize = 16;

@@ -1,22 +1,23 @@
-//! Reads this process's memory while other threads change it and free it. The kernel does the copying,
-//! so a bad address is an error and not a crash.
+//! Reads CPython's structs while other threads change them and free them, [through the kernel](tracetap_host::memory).
 
-use super::layout::{SIZE, TEXT_STATE};
-use super::{Form, LONGEST_NAME, Text};
+use super::Form;
+use super::LONGEST_NAME;
+use super::Text;
+use super::layout::SIZE;
+use super::layout::TEXT_STATE;
 use std::io;
+use tracetap_host::memory::{self, MAX_PLACES};
 
 /// A longer table is taken for garbage.
 const LONGEST: usize = 1 << 20;
 
-/// Fills the buffer with an equal share from each address, of which there may be 1,024.
-pub fn gather(addresses: &[usize], buffer: &mut [u8]) -> Option<()> {
-    let iov_len = buffer.len().checked_div(addresses.len()).unwrap_or(0);
-    let from: Vec<_> =
-        addresses.iter().map(|address| libc::iovec { iov_base: *address as _, iov_len }).collect();
-    let to = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-    // SAFETY: it writes only to the buffer.
-    let copied = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, from.as_ptr(), from.len() as _, 0) };
-    (copied == buffer.len() as isize).then_some(())
+/// Reads the same number of bytes at each address.
+pub fn gather<const N: usize>(addresses: &[usize]) -> Option<Vec<[u8; N]>> {
+    let mut all = vec![[0; N]; addresses.len()];
+    let mut batches = addresses.chunks(MAX_PLACES).zip(all.chunks_mut(MAX_PLACES));
+    let is_whole =
+        batches.all(|(from, to)| memory::gather(from.iter().map(|address| *address as u64), to) == to.len());
+    is_whole.then_some(all)
 }
 
 /// Whether the kernel allows it.
@@ -25,8 +26,7 @@ pub fn check() -> io::Result<()> {
 }
 
 pub fn read<const N: usize>(address: usize) -> Option<[u8; N]> {
-    let mut bytes = [0; N];
-    gather(&[address], &mut bytes).map(|()| bytes)
+    memory::bytes(address as u64)
 }
 
 pub fn word(address: usize) -> Option<usize> {
@@ -54,7 +54,7 @@ impl Fields for [u8] {
 
 pub fn copy(address: usize, length: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; (length <= LONGEST).then_some(length)?];
-    gather(&[address], &mut bytes).map(|()| bytes)
+    memory::fill(address as u64, &mut bytes).map(|()| bytes)
 }
 
 /// A `str`, cut if it is too long for a name.

@@ -1,18 +1,28 @@
 //! Objects. Nothing here but [`Object::call`] runs any of the program's code: an object is read as the
 //! built-in type that it is or derives from, whatever methods its class has.
 
+use super::Budget;
+use super::Code;
+use super::Dict;
+use super::Gil;
 use super::gil::outlasting;
 use super::int::BigInt;
 use super::layout::*;
-use super::sys::{self, PyObject, Raw, flags};
-use super::text::{Form, LONGEST_NAME, Text};
-use super::{Budget, Code, Dict, Gil};
-use std::ffi::{CString, c_char};
-use std::ptr::{self, NonNull};
+use super::sys;
+use super::sys::PyObject;
+use super::sys::Raw;
+use super::sys::flags;
+use super::text::Form;
+use super::text::LONGEST_NAME;
+use super::text::Text;
+use std::ffi::CString;
+use std::ffi::c_char;
+use std::ptr;
+use std::ptr::NonNull;
 use std::slice;
 
 /// An instance of a class with more ancestors is not looked at to see if it is a `float` or a `bytearray`.
-const MOST_ANCESTORS: usize = 256;
+const MAX_ANCESTORS: usize = 256;
 
 /// A borrowed reference.
 #[derive(Clone, Copy)]
@@ -125,7 +135,7 @@ impl<'g> Object<'g> {
         // SAFETY: both are classes, and a class has null or the tuple of its ancestors there.
         self.class().raw() == class
             || unsafe {
-                self.class().member(CLASS_MRO).is_some_and(|all| all.size() <= MOST_ANCESTORS)
+                self.class().member(CLASS_MRO).is_some_and(|all| all.size() <= MAX_ANCESTORS)
                     && sys::PyType_IsSubtype(self.class().raw(), class) != 0
             }
     }

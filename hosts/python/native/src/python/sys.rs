@@ -1,6 +1,9 @@
 //! CPython's C interface. The interpreter that loads the library provides it.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::CStr;
+use std::ffi::c_char;
+use std::ffi::c_int;
+use std::ffi::c_void;
 
 #[repr(C)]
 pub struct PyObject {
@@ -93,6 +96,7 @@ unsafe extern "C" {
     pub static PyExc_ImportError: Raw;
     pub static PyExc_RuntimeError: Raw;
     pub static PyExc_TypeError: Raw;
+    pub static PyExc_ValueError: Raw;
 
     pub fn Py_IncRef(object: Raw);
     pub fn Py_DecRef(object: Raw);

@@ -1,12 +1,14 @@
 //! A `str`, read where it lies. Asking CPython for its UTF-8 would leave a copy on the program's heap.
 
+use super::Budget;
 use super::layout::layout;
-use super::{Budget, sys};
+use super::sys;
 use std::ffi::OsString;
-use std::fmt::{self, Write};
+use std::fmt;
+use std::fmt::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
-use tracetap_core::text::CUT;
+use tracetap_host::text::CUT;
 
 /// A name that the program has chosen is cut after this many characters.
 pub const LONGEST_NAME: usize = 4096;

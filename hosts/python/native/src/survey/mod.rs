@@ -7,11 +7,16 @@
 mod loaded;
 mod source;
 
-use crate::python::{Budget, Gil, Object, Set};
+use crate::python::Budget;
+use crate::python::Gil;
+use crate::python::Object;
+use crate::python::Set;
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::{fs, iter};
-use tracetap_core::host::isolated;
+use std::fs;
+use std::iter;
+use std::path::Path;
+use std::path::PathBuf;
+use tracetap_host::isolated;
 
 pub use loaded::{functions as loaded_functions, modules as loaded_modules};
 

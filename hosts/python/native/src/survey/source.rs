@@ -6,10 +6,10 @@ use super::Functions;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use tracetap_core::host::isolated;
+use tracetap_host::isolated;
 
 /// The rest of a longer file is not read.
-const MOST_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 /// Python allows no more levels of indentation.
 const DEEPEST: usize = 100;
 
@@ -67,7 +67,7 @@ fn after_statement(mut rest: &str) -> &str {
 
 pub fn functions(path: &Path) -> Functions {
     let mut bytes = Vec::new();
-    if isolated(|| File::open(path)?.take(MOST_BYTES).read_to_end(&mut bytes)).is_err() {
+    if isolated(|| File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)).is_err() {
         return Functions::new();
     }
     let source = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");

@@ -1,11 +1,15 @@
 //! The functions of match specs, as [guards](super) call them. Each takes bounded time.
 
-use super::Halt::{self, Fails, TooLarge};
+use super::Halt;
+use super::Halt::Fails;
+use super::Halt::TooLarge;
 use super::boolean;
+use crate::enif::Env;
+use crate::enif::Term;
+use crate::enif::Type;
 use crate::enif::layout::Bits;
-use crate::enif::{Env, Term, Type};
 use std::cmp::Ordering;
-use tracetap_core::Error;
+use tracetap_host::Error;
 
 /// It is given as many operands as [`named`] was told of.
 pub type Function = for<'e> fn(Env<'e>, &[Term<'e>]) -> Outcome<'e>;
@@ -158,7 +162,7 @@ fn size(env: Env, size: Option<usize>) -> Outcome {
 }
 
 fn length<'e>(env: Env<'e>, of: &[Term<'e>]) -> Outcome<'e> {
-    let is_long = || of[0].list().nth(crate::enif::extent::MOST_PARTS - 1).is_some();
+    let is_long = || of[0].list().nth(crate::enif::extent::MAX_PARTS - 1).is_some();
     let length = of[0].bounded_length().ok_or_else(|| if is_long() { TooLarge } else { Fails })?;
     Ok(env.unsigned(length.into()))
 }

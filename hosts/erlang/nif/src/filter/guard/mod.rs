@@ -6,13 +6,16 @@
 
 mod functions;
 
+use crate::enif::Immediate;
+use crate::enif::Term;
+use crate::enif::Type;
+use crate::enif::atoms;
 use crate::enif::owned::Constant;
-use crate::enif::{Immediate, Term, Type, atoms};
 use functions::Function;
-use tracetap_core::Error;
+use tracetap_host::Error;
 
 /// The most terms that a guard may have in hand at once, and the deepest that it may be nested.
-const MOST_OPERANDS: usize = 32;
+const MAX_OPERANDS: usize = 32;
 const DEEPEST: usize = 200;
 const TOO_LARGE: &str = "match=: a guard that reads a native record, or compares two terms, is too large";
 
@@ -82,7 +85,7 @@ impl Guard {
 
     /// Adds the steps that put an expression's value above this many terms.
     fn add(&mut self, expression: Term, below: usize, depth: usize) -> Result<(), Error> {
-        if below == MOST_OPERANDS || depth == DEEPEST {
+        if below == MAX_OPERANDS || depth == DEEPEST {
             return Err(TOO_LARGE.into());
         }
         let parts: Vec<_> = expression.tuple().collect();
@@ -142,7 +145,7 @@ impl Guard {
     }
 
     fn run<'e>(&'e self, caller: Term<'e>, arguments: Term<'e>) -> Result<bool, Halt> {
-        let (mut terms, mut count, mut next) = ([caller; MOST_OPERANDS], 0, 0);
+        let (mut terms, mut count, mut next) = ([caller; MAX_OPERANDS], 0, 0);
         while let Some(step) = self.0.get(next) {
             next += 1;
             terms[count - step.operands()] = match *step {

@@ -4,12 +4,20 @@
 //! Code may be purged, and its memory reused, before a sample is read. But it cannot be while a process
 //! is in it, so each address is noted here together with the name of the function that lies below it.
 
-use super::layout::{Layout, PROCESS_WORDS};
-use super::x86::{self, HEAD_WORDS, Head, Kept, Name, Registers};
-use crate::memory::{self, MOST_PLACES};
-use crate::profile::sample::MOST_FRAMES;
-use std::ops::{Range, RangeInclusive};
-use tracetap_core::host::scatter;
+use super::layout::Layout;
+use super::layout::PROCESS_WORDS;
+use super::x86;
+use super::x86::HEAD_WORDS;
+use super::x86::Head;
+use super::x86::Kept;
+use super::x86::Name;
+use super::x86::Registers;
+use crate::profile::sample::MAX_FRAMES;
+use std::ops::Range;
+use std::ops::RangeInclusive;
+use tracetap_host::memory;
+use tracetap_host::memory::MAX_PLACES;
+use tracetap_host::scatter;
 
 /// How much of a process's stack is read.
 const STACK_WORDS: usize = 4096;
@@ -18,14 +26,14 @@ const SEARCH_PAGES: u32 = 256;
 /// How far below the slot a C function's saved registers are looked for.
 const PUSHED_WORDS: usize = 128;
 /// The registers that a C function may have to save.
-const MOST_PUSHES: usize = 6;
+const MAX_PUSHES: usize = 6;
 /// The low half of the pid of a scheduler's make-believe processes.
 const NO_PID: u32 = 0xffff_fff3;
 const HINTS: usize = 1024;
 /// No code lies lower, and the header of most terms does.
 const LOWEST_CODE: u64 = 1 << 32;
 
-const _: () = assert!(MOST_FRAMES <= MOST_PLACES);
+const _: () = assert!(MAX_FRAMES <= MAX_PLACES);
 
 /// A place in the code.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -47,7 +55,7 @@ pub struct Capture {
     pub is_collecting: bool,
     pub is_cut: bool,
     count: usize,
-    marks: [Mark; MOST_FRAMES],
+    marks: [Mark; MAX_FRAMES],
 }
 
 /// One thread's working space. All zeroes is an empty one.
@@ -71,7 +79,7 @@ pub struct Interrupted<'a> {
 impl Capture {
     pub const EMPTY: Self = {
         let head = Head { address: 0, name: Name { module: 0, function: 0, arity: 0 } };
-        let marks = [Mark { address: 0, is_return: false, depth: 0, head }; MOST_FRAMES];
+        let marks = [Mark { address: 0, is_return: false, depth: 0, head }; MAX_FRAMES];
         Self { pid: 0, native: None, is_collecting: false, is_cut: false, count: 0, marks }
     };
 
@@ -164,14 +172,14 @@ impl Capture {
             mark.head = hints[place(mark)].head;
         }
         // Each place that is read costs as much as a system call, so none is read twice.
-        let (mut hinted, mut count) = ([0; MOST_FRAMES], 0);
+        let (mut hinted, mut count) = ([0; MAX_FRAMES], 0);
         for address in marks.iter().map(|mark| mark.head.address).filter(|address| *address != 0) {
             if !hinted.iter().take(count).any(|earlier| *earlier == address) {
-                hinted[count % MOST_FRAMES] = address;
+                hinted[count % MAX_FRAMES] = address;
                 count += 1;
             }
         }
-        let (mut found, mut pages) = ([[0; HEAD_WORDS]; MOST_FRAMES], SEARCH_PAGES);
+        let (mut found, mut pages) = ([[0; HEAD_WORDS]; MAX_FRAMES], SEARCH_PAGES);
         let read = memory::gather(hinted.iter().take(count).copied(), &mut found);
         for mark in marks.iter_mut() {
             let hint = mark.head;
@@ -187,10 +195,10 @@ impl Capture {
             }
         }
         let all = std::mem::take(&mut self.count);
-        for index in 0..all.min(MOST_FRAMES) {
+        for index in 0..all.min(MAX_FRAMES) {
             let mark = self.marks[index];
             if mark.address != 0 && mark.head.address != 0 {
-                self.marks[self.count % MOST_FRAMES] = mark;
+                self.marks[self.count % MAX_FRAMES] = mark;
                 self.count += 1;
             }
         }
@@ -232,7 +240,7 @@ impl Call {
     fn saved(&self, live: u64, heap: &RangeInclusive<u64>, process: u64) -> Option<u64> {
         let pushed = self.pushed.get(..self.depth)?;
         let fits = |word: &u64| heap.contains(word) && word.is_multiple_of(8);
-        let sure = pushed.iter().take(MOST_PUSHES).position(|word| *word == self.rbx).unwrap_or(0);
+        let sure = pushed.iter().take(MAX_PUSHES).position(|word| *word == self.rbx).unwrap_or(0);
         let deeper = || {
             let words =
                 pushed.iter().enumerate().filter(|(index, _)| pushed.get(index + 2) != Some(&process));

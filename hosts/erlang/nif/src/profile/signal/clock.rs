@@ -9,7 +9,7 @@ use std::ffi::c_int;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 use std::{fs, io, mem, ptr};
-use tracetap_core::host::isolated;
+use tracetap_host::isolated;
 
 const F_SETSIG: c_int = 10;
 const F_SETOWN_EX: c_int = 15;
@@ -135,8 +135,7 @@ impl Clock {
     }
 
     fn timer(thread: libc::pid_t) -> io::Result<Self> {
-        // This is how Linux numbers the CPU clock of a thread.
-        let clock = !thread << 3 | 6;
+        let clock = tracetap_host::cpu_clock(thread as u64);
         // SAFETY: a zeroed event is valid, and both outlive the call.
         unsafe {
             let (mut event, mut timer): (libc::sigevent, _) = (mem::zeroed(), ptr::null_mut());

@@ -3,47 +3,57 @@
 //! A mark is named from its module's own tables, and only if the function that the handler saw below it
 //! is still there. So code that has been loaded over purged code never lends it a name.
 
-use super::capture::{Capture, Mark};
-use super::module::{self, Header, Line, Module};
-use super::x86::{self, HEAD_WORDS, Head, Name};
+use super::capture::Capture;
+use super::capture::Mark;
+use super::module;
+use super::module::Header;
+use super::module::Line;
+use super::module::Module;
+use super::x86;
+use super::x86::HEAD_WORDS;
+use super::x86::Head;
+use super::x86::Name;
 use crate::enif::owned::Owned;
 use crate::enif::sys;
-use crate::profile::sample::{Frame, Stack};
-use std::collections::{BTreeMap, HashMap};
+use crate::profile::sample::SampledFrame;
+use crate::profile::sample::Stack;
+use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 
 /// What is remembered is forgotten this often, which bounds it.
 const MEMORY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
-struct Place {
+struct CodeAddress {
     /// None in the stubs around a module's functions.
-    frame: Option<Arc<Frame>>,
+    frame: Option<Arc<SampledFrame>>,
     /// The BIF whose call returns there.
-    bif: Option<Arc<Frame>>,
+    bif: Option<Arc<SampledFrame>>,
     /// The words of a frame that the function may have yet to fill.
     new_frame: Option<u16>,
 }
 
-type Location = (Arc<str>, u32);
+type SourceLine = (Arc<str>, u32);
 
 /// What a module's tables say of one of its functions.
 struct Function {
     code: Range<u64>,
     module: Range<u64>,
     /// Its frame with no line.
-    bare: Arc<Frame>,
+    bare: Arc<SampledFrame>,
     /// Where each line begins, and its file and number.
-    lines: Vec<(u64, Option<Location>)>,
+    lines: Vec<(u64, Option<SourceLine>)>,
 }
 
 #[derive(Default)]
 pub struct Code {
-    places: HashMap<Mark, Place>,
+    places: HashMap<Mark, CodeAddress>,
     functions: HashMap<Head, Arc<Function>>,
-    natives: HashMap<Name, Option<Arc<Frame>>>,
+    natives: HashMap<Name, Option<Arc<SampledFrame>>>,
     /// By their module's name and their term.
     files: HashMap<(u32, u64), Option<Arc<str>>>,
     headers: BTreeMap<u64, Header>,
@@ -61,7 +71,7 @@ impl Code {
             if stale.contains(&mark.depth) {
                 continue;
             }
-            let Place { frame, bif, new_frame } = self.place(&Mark { depth: 0, ..*mark });
+            let CodeAddress { frame, bif, new_frame } = self.place(&Mark { depth: 0, ..*mark });
             // Until it is filled, the innermost frame holds what earlier calls have left there.
             if let Some(end) = new_frame.filter(|_| frames.is_empty()).map(|words| mark.depth + words + 1)
                 && capture.marks().iter().any(|caller| caller.depth == end)
@@ -73,23 +83,30 @@ impl Code {
         Stack { frames, is_cut: capture.is_cut }
     }
 
-    fn native(&mut self, name: Name) -> Option<Arc<Frame>> {
-        let frame =
-            || Some(Frame::new(atom_text(name.module)?, atom_text(name.function)?, name.arity.into(), None));
+    fn native(&mut self, name: Name) -> Option<Arc<SampledFrame>> {
+        let frame = || {
+            Some(SampledFrame::new(
+                atom_text(name.module)?,
+                atom_text(name.function)?,
+                name.arity.into(),
+                None,
+            ))
+        };
         self.natives.entry(name).or_insert_with(frame).clone()
     }
 
-    fn place(&mut self, mark: &Mark) -> Place {
+    fn place(&mut self, mark: &Mark) -> CodeAddress {
         if let Some(place) = self.places.get(mark) {
             return place.clone();
         }
-        let purged = || Place { frame: Some(Frame::label("[purged code]")), ..Place::default() };
+        let purged =
+            || CodeAddress { frame: Some(SampledFrame::label("[purged code]")), ..CodeAddress::default() };
         let place = self.read_place(mark).unwrap_or_else(purged);
         self.places.insert(*mark, place.clone());
         place
     }
 
-    fn read_place(&mut self, mark: &Mark) -> Option<Place> {
+    fn read_place(&mut self, mark: &Mark) -> Option<CodeAddress> {
         // A call may be the last instruction of its line, or of its function.
         let address = mark.address - u64::from(mark.is_return);
         let known = self.functions.get(&mark.head).filter(|function| function.code.contains(&address));
@@ -99,15 +116,15 @@ impl Code {
         // While a call's return is traced, the stack holds a pointer into its function's head.
         let is_in_head = mark.is_return && address < code.start + HEAD_WORDS as u64 * 8;
         if is_stub || is_in_head || !code.contains(&address) {
-            return Some(Place::default());
+            return Some(CodeAddress::default());
         }
         let line = lines.iter().rfind(|(start, _)| *start <= address).and_then(|(_, line)| line.as_ref());
         let (module, name, arity) = bare.function.clone()?;
         let line = line.map(|(file, number)| (file.to_string(), *number));
-        let frame = (module != super::proof::STUBS).then(|| Frame::new(module, name, arity, line));
+        let frame = (module != super::proof::STUBS).then(|| SampledFrame::new(module, name, arity, line));
         let bif = mark.is_return.then(|| x86::bif_called(mark.address)).flatten();
         let bif = bif.filter(|_| Head::at(code.start) == Some(mark.head)).and_then(|bif| self.native(bif));
-        Some(Place { frame, bif, new_frame: x86::new_frame(code.start, mark.address) })
+        Some(CodeAddress { frame, bif, new_frame: x86::new_frame(code.start, mark.address) })
     }
 
     fn read_function(&mut self, head: Head) -> Option<Arc<Function>> {

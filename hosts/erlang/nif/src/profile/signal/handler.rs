@@ -5,20 +5,30 @@
 
 #![allow(unsafe_code, reason = "a signal handler, and its buffers")]
 
-use super::capture::{Capture, Interrupted, Scratch};
+use super::capture::Capture;
+use super::capture::Interrupted;
+use super::capture::Scratch;
 use super::clock::Scheduler;
-use super::layout::{self, Layout};
+use super::layout;
+use super::layout::Layout;
 use super::x86::Registers;
 
 use std::alloc;
 use std::cell::UnsafeCell;
-use std::ffi::{c_int, c_void};
-use std::mem::{self, MaybeUninit};
+use std::ffi::c_int;
+use std::ffi::c_void;
+use std::mem;
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-use tracetap_core::host::now;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::SeqCst;
+use tracetap_host::now;
 
 pub const SIGNAL: c_int = libc::SIGURG;
 /// How many samples a scheduler can hold.
@@ -41,11 +51,11 @@ pub struct Tick {
 struct Shared {
     layout: Layout,
     period: AtomicU64,
-    lanes: Vec<Lane>,
+    rings: Vec<Ring>,
 }
 
 /// One scheduler's. Its handler writes the ring at `written`, and the reader reads it at `read`.
-struct Lane {
+struct Ring {
     scheduler: Scheduler,
     written: AtomicUsize,
     read: AtomicUsize,
@@ -60,10 +70,10 @@ struct Room {
     /// The VM's stack for signals has little room left after the kernel's frame.
     stack: UnsafeCell<[u8; 64 << 10]>,
     scratch: UnsafeCell<Scratch>,
-    ring: [UnsafeCell<MaybeUninit<Tick>>; RING],
+    ticks: [UnsafeCell<MaybeUninit<Tick>>; RING],
 }
 
-// SAFETY: the stack and the scratch are the lane's own thread's. A place in the ring changes hands by the
+// SAFETY: the stack and the scratch are the ring's own thread's. A place in the ring changes hands by the
 // release and acquisition of `written` and `read`.
 unsafe impl Sync for Room {}
 
@@ -88,9 +98,9 @@ impl Handler {
         if ![libc::SIG_DFL, libc::SIG_IGN].contains(&before.sa_sigaction) {
             return Err("something else in the VM handles SIGURG");
         }
-        let lanes =
-            schedulers.iter().copied().map(Lane::new).collect::<Option<_>>().ok_or("there is no memory")?;
-        let shared = Arc::new(Shared { layout, period: 0.into(), lanes });
+        let rings =
+            schedulers.iter().copied().map(Ring::new).collect::<Option<_>>().ok_or("there is no memory")?;
+        let shared = Arc::new(Shared { layout, period: 0.into(), rings });
         SHARED.store(Arc::as_ptr(&shared).cast_mut(), SeqCst);
         // SAFETY: a zeroed action is valid, and the library that holds the handler is never unloaded.
         unsafe {
@@ -114,16 +124,16 @@ impl Handler {
 
     /// Empties the rings, giving each tick with its scheduler's place. Returns the CPU time that was lost.
     pub fn drain(&mut self, mut each: impl FnMut(usize, Scheduler, &Tick)) -> u64 {
-        for (place, lane) in self.shared.lanes.iter().enumerate() {
-            for index in lane.read.load(Relaxed)..lane.written.load(Acquire) {
+        for (place, ring) in self.shared.rings.iter().enumerate() {
+            for index in ring.read.load(Relaxed)..ring.written.load(Acquire) {
                 // SAFETY: the handler has written it, and leaves it alone until `read` has passed it.
-                each(place, lane.scheduler, unsafe {
-                    (*lane.room.ring[index % RING].get()).assume_init_ref()
+                each(place, ring.scheduler, unsafe {
+                    (*ring.room.ticks[index % RING].get()).assume_init_ref()
                 });
-                lane.read.store(index + 1, Release);
+                ring.read.store(index + 1, Release);
             }
         }
-        self.shared.lanes.iter().map(|lane| lane.lost.swap(0, Relaxed)).sum()
+        self.shared.rings.iter().map(|ring| ring.lost.swap(0, Relaxed)).sum()
     }
 }
 
@@ -140,7 +150,7 @@ impl Drop for Handler {
     }
 }
 
-impl Lane {
+impl Ring {
     fn new(scheduler: Scheduler) -> Option<Self> {
         // SAFETY: all zeroes is a valid `Room`, and this is how a box of one is allocated.
         let room = unsafe {
@@ -153,14 +163,14 @@ impl Lane {
 }
 
 struct Visit<'a> {
-    lane: &'a Lane,
+    ring: &'a Ring,
     thread: Interrupted<'a>,
     worth: u64,
 }
 
 extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     IN_FLIGHT.fetch_add(1, SeqCst);
-    // SAFETY: the kernel lends `info` and `context`; `IN_FLIGHT` keeps `SHARED` alive; and the lane is this
+    // SAFETY: the kernel lends `info` and `context`; `IN_FLIGHT` keeps `SHARED` alive; and the ring is this
     // thread's, which takes no other signal meanwhile.
     unsafe {
         let errno = *libc::__errno_location();
@@ -172,9 +182,9 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
         };
         let id = libc::syscall(libc::SYS_gettid) as libc::pid_t;
         if let Some(shared) = SHARED.load(SeqCst).as_ref().filter(|_| ticks > 0)
-            && let Some(lane) = shared.lanes.iter().find(|lane| lane.scheduler.thread == id)
+            && let Some(ring) = shared.rings.iter().find(|ring| ring.scheduler.thread == id)
         {
-            let (layout, is_dirty) = (&shared.layout, lane.scheduler.is_dirty());
+            let (layout, is_dirty) = (&shared.layout, ring.scheduler.is_dirty());
             let thread = Interrupted {
                 layout,
                 thread: layout::this_thread(),
@@ -182,7 +192,7 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
                 registers: registers(context),
             };
             let worth = ticks.saturating_mul(shared.period.load(Relaxed));
-            on_stack(lane.room.stack.get().add(1).cast(), &Visit { lane, thread, worth });
+            on_stack(ring.room.stack.get().add(1).cast(), &Visit { ring, thread, worth });
         }
         *libc::__errno_location() = errno;
     }
@@ -190,19 +200,19 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
 }
 
 /// # Safety
-/// It must run on the lane's thread, in its handler.
-unsafe extern "C" fn sample(&Visit { lane, ref thread, worth }: &Visit) {
-    let index = lane.written.load(Relaxed);
-    if index - lane.read.load(Acquire) == RING {
-        lane.lost.fetch_add(worth, Relaxed);
+/// It must run on the ring's thread, in its handler.
+unsafe extern "C" fn sample(&Visit { ring, ref thread, worth }: &Visit) {
+    let index = ring.written.load(Relaxed);
+    if index - ring.read.load(Acquire) == RING {
+        ring.lost.fetch_add(worth, Relaxed);
         return;
     }
     // SAFETY: the scratch is this thread's, and the reader is done with this place.
     unsafe {
-        let tick = Tick { time: now(), worth, capture: Capture::take(thread, &mut *lane.room.scratch.get()) };
-        (*lane.room.ring[index % RING].get()).write(tick);
+        let tick = Tick { time: now(), worth, capture: Capture::take(thread, &mut *ring.room.scratch.get()) };
+        (*ring.room.ticks[index % RING].get()).write(tick);
     }
-    lane.written.store(index + 1, Release);
+    ring.written.store(index + 1, Release);
 }
 
 /// # Safety

@@ -6,9 +6,13 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use super::x86::{self, HEAD_WORDS, Head, Kept, Name};
-use crate::memory;
+use super::x86;
+use super::x86::HEAD_WORDS;
+use super::x86::Head;
+use super::x86::Kept;
+use super::x86::Name;
 use std::ops::Range;
+use tracetap_host::memory;
 
 /// How much is searched, in words: of a process, of a scheduler's data, of a thread's variables on
 /// either side of its `pthread_t`, and of the JIT's shared code.
@@ -149,7 +153,7 @@ fn find_shared_code(site: u64, jit: &[Range<u64>], stubs: u32) -> Option<Range<u
 
 /// The executable memory that is no program's or library's file.
 pub fn jit_memory() -> Vec<Range<u64>> {
-    let maps = tracetap_core::host::isolated(|| std::fs::read("/proc/self/maps")).unwrap_or_default();
+    let maps = tracetap_host::isolated(|| std::fs::read("/proc/self/maps")).unwrap_or_default();
     let mapping = |line: &str| {
         let mut fields = line.split_ascii_whitespace();
         let ((start, end), rights, file) = (fields.next()?.split_once('-')?, fields.next()?, fields.nth(3));

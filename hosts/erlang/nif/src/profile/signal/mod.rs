@@ -14,17 +14,24 @@ mod module;
 mod proof;
 mod x86;
 
-use super::rates::{self, Tick};
-use super::sample::{Frame, Stack};
+use super::rates;
+use super::rates::Tick;
+use super::sample::SampledFrame;
+use super::sample::Stack;
 use crate::enif::Immediate;
+use clock::Clock;
+use clock::Duty;
 pub use clock::Kind;
-use clock::{Clock, Duty, Scheduler};
+use clock::Scheduler;
 use code::Code;
-use crossbeam_channel::{Sender, unbounded};
-use handler::{Handler, RING};
+use crossbeam_channel::Sender;
+use crossbeam_channel::unbounded;
+use handler::Handler;
+use handler::RING;
 pub use proof::calibrate;
 use std::time::Duration;
-use tracetap_core::host::{self, Isolated};
+use tracetap_host as host;
+use tracetap_host::Isolated;
 
 /// The rings are read at least this often, so that code is named while it is still loaded.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
@@ -115,10 +122,10 @@ impl Sampler {
             let task = Some(tick.capture.pid).filter(|pid| *pid != 0).map(Immediate::of_task);
             let mut stack = self.code.stack(&tick.capture);
             if tick.capture.is_collecting && scheduler.duty == Duty::DirtyCpu {
-                stack.frames.insert(0, Frame::label("[gc]"));
+                stack.frames.insert(0, SampledFrame::label("[gc]"));
             }
             if scheduler.is_dirty() && !stack.frames.is_empty() && !stack.is_cut {
-                stack.frames.push(Frame::label(if scheduler.duty == Duty::DirtyCpu {
+                stack.frames.push(SampledFrame::label(if scheduler.duty == Duty::DirtyCpu {
                     "[dirty cpu]"
                 } else {
                     "[dirty io]"
@@ -147,8 +154,8 @@ impl Sampler {
         let (why, tick) = (self.no_perf.as_ref()?, clock::kernel_tick());
         (period < tick).then(|| {
             format!(
-                "sampling at the kernel's {:.0} Hz and not at {:.0} ({why}); each sample carries its weight, so \
-                 read the estimate, or in D sum(weight)",
+                "sampling at the kernel's {:.0} Hz and not at {:.0} ({why}), so several samples \
+                 in a row have the same stack",
                 tick.as_secs_f64().recip(),
                 period.as_secs_f64().recip()
             )

@@ -4,16 +4,17 @@
 //! each of them and to their end. The module may be purged meanwhile, so any answer may be `None`, and the
 //! caller checks afterwards that it is still there.
 
-use crate::memory::{self, PAGE};
 use std::ops::Range;
+use tracetap_host::memory;
+use tracetap_host::memory::PAGE;
 
-const MOST_HEADER_WORDS: u64 = 32;
-const MOST_FUNCTIONS: u64 = 1 << 20;
+const MAX_HEADER_WORDS: u64 = 32;
+const MAX_FUNCTIONS: u64 = 1 << 20;
 /// How far a function may be from its module's header.
-const MOST_PAGES: usize = 16 << 10;
+const MAX_PAGES: usize = 16 << 10;
 /// The header's word that points to the line table. The proof holds this, and the table's shape.
 const LINE_TABLE: u64 = 9;
-const MOST_FILES: usize = 255;
+const MAX_FILES: usize = 255;
 const LONGEST_PATH: usize = 1024;
 
 /// The term that names a file, and a line's number.
@@ -37,14 +38,14 @@ impl Header {
             }
             (list, first) = (address, word);
         }
-        let mut headers = (1..=MOST_HEADER_WORDS).map(|words| Self { start: list - words * 8, list });
+        let mut headers = (1..=MAX_HEADER_WORDS).map(|words| Self { start: list - words * 8, list });
         headers.find(|header| Module::read(*header).is_some_and(|module| module.has_whole_list()))
     }
 }
 
 /// Each word below an address, and its own address, downwards.
 fn words_below(end: u64) -> impl Iterator<Item = (u64, u64)> {
-    let pages = (0..=end / PAGE).rev().take(MOST_PAGES).map(|page| page * PAGE);
+    let pages = (0..=end / PAGE).rev().take(MAX_PAGES).map(|page| page * PAGE);
     let pages = pages.map_while(|page| Some((page, memory::words::<{ PAGE as usize / 8 }>(page)?)));
     let words = pages.flat_map(|(page, words)| {
         (0..words.len()).rev().map(move |index| (page + index as u64 * 8, words[index]))
@@ -60,7 +61,7 @@ pub struct Module {
 
 impl Module {
     pub fn read(header: Header) -> Option<Self> {
-        let count = memory::word(header.start).filter(|count| (1..MOST_FUNCTIONS).contains(count))?;
+        let count = memory::word(header.start).filter(|count| (1..MAX_FUNCTIONS).contains(count))?;
         let mut starts = vec![0; count as usize + 1];
         memory::fill(header.list, &mut starts)?;
         (starts[0] > header.list && starts.is_sorted_by(|a, b| a < b)).then_some(Self { header, starts })
@@ -70,7 +71,7 @@ impl Module {
     fn has_whole_list(&self) -> bool {
         let (next, end) = (self.header.list + self.starts.len() as u64 * 8, self.code().end);
         next <= self.starts[0]
-            && memory::word(next).is_some_and(|word| !(end..end + MOST_PAGES as u64 * PAGE).contains(&word))
+            && memory::word(next).is_some_and(|word| !(end..end + MAX_PAGES as u64 * PAGE).contains(&word))
     }
 
     pub fn code(&self) -> Range<u64> {
@@ -88,12 +89,12 @@ impl Module {
         let table = memory::word(self.header.start + LINE_TABLE * 8)?;
         let [files, width, locations, all] = memory::words(table)?;
         let [first, end] = memory::words(table.wrapping_add((3 + function as u64) * 8))?;
-        let starts = memory::up_to(first, (end.checked_sub(first)? / 8).min(MOST_FUNCTIONS) as usize);
+        let starts = memory::up_to(first, (end.checked_sub(first)? / 8).min(MAX_FUNCTIONS) as usize);
         let width = Some(width as u32 as usize).filter(|width| [2, 4].contains(width))?;
         let locations = locations.wrapping_add(first.checked_sub(all)? / 8 * width as u64);
         let locations = memory::up_to(locations, (starts.len() * width).div_ceil(8));
         let locations: Vec<_> = locations.into_iter().flat_map(u64::to_le_bytes).collect();
-        let files = memory::up_to(files, MOST_FILES);
+        let files = memory::up_to(files, MAX_FILES);
         let line = |bytes: &[u8]| {
             let location = bytes.iter().rev().fold(0, |location, byte| location << 8 | u32::from(*byte));
             Some((*files.get(location as usize >> 24).filter(|_| location != 0)?, location & 0xff_ffff))

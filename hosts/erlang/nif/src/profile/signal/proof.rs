@@ -5,15 +5,18 @@ use super::Sampler;
 use super::layout::{self, Known, Layout};
 use super::x86::Name;
 use crate::enif::{Immediate, Term};
-use crate::profile::HELPER;
-use crate::profile::sample::{Frame, Stack};
-use crate::server;
+use crate::functions::frame::FrameText;
+use crate::profile::sample::{SampledFrame, Stack};
+use crate::vm::terms::Atom;
+use crate::vm::{erlang, server};
 use crossbeam_channel::{Sender, unbounded};
 use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use tracetap_core::host::lock;
+use tracetap_host::lock;
 
+/// The module of the known calls.
+const HELPER: &str = "tracetap_profile";
 /// The module that the JIT gives its own stubs.
 pub const STUBS: &str = "erts_beamasm";
 
@@ -25,7 +28,7 @@ const PERIOD: Duration = Duration::from_micros(250);
 /// between two steps; and how many rounds, of a few hundred microseconds, it may take.
 const ENOUGH: u32 = 3;
 const TOO_MANY: u32 = 6;
-const MOST_ROUNDS: u32 = 1000;
+const MAX_ROUNDS: u32 = 1000;
 
 /// The JIT's memory, and the way back from the schedulers.
 type Survey = (Vec<Range<u64>>, Sender<Result<Layout, &'static str>>);
@@ -52,20 +55,18 @@ pub fn calibrate([heap_size]: [Term; 1]) -> Immediate {
 pub fn find_layout() -> Result<Layout, String> {
     let (sender, found) = unbounded();
     *lock(&SURVEY) = Some((layout::jit_memory(), sender));
-    let outcome = server::apply(HELPER, "start_survey", |env| env.list([]))
-        .map_err(|error| error.to_string())
-        .and_then(|visits| {
-            let visits = visits.term().as_u64().ok_or("this VM has no JIT")?;
-            let first =
-                found.recv_timeout(FIRST_PATIENCE).unwrap_or(Err("no scheduler had time to be examined"))?;
-            let deadline = Instant::now() + PATIENCE;
-            for other in (1..visits).map_while(|_| found.recv_deadline(deadline).ok()) {
-                if other? != first {
-                    return Err("the schedulers are not alike".into());
-                }
+    let outcome = erlang::visit_schedulers().map_err(|error| error.to_string()).and_then(|visits| {
+        let visits = visits.ok_or("this VM has no JIT")?;
+        let first =
+            found.recv_timeout(FIRST_PATIENCE).unwrap_or(Err("no scheduler had time to be examined"))?;
+        let deadline = Instant::now() + PATIENCE;
+        for other in (1..visits).map_while(|_| found.recv_deadline(deadline).ok()) {
+            if other? != first {
+                return Err("the schedulers are not alike".into());
             }
-            Ok(first)
-        });
+        }
+        Ok(first)
+    });
     *lock(&SURVEY) = None;
     outcome
 }
@@ -84,11 +85,12 @@ pub fn sample_known_calls(sampler: &mut Sampler) -> Result<(), String> {
 
 fn sample_work(sampler: &mut Sampler, work: &'static str, innermost: &str) -> Result<(), String> {
     let (mut right, mut wrong, mut blank) = (0, 0, 0);
-    for _ in 0..MOST_ROUNDS {
-        let chain = server::apply(HELPER, "outer", |env| env.list([env.name(work)]))
-            .map_err(|error| error.to_string())?;
-        let mut chain: Vec<_> = chain.term().list().filter_map(frame_text).collect();
-        chain.reverse();
+    for _ in 0..MAX_ROUNDS {
+        let chain = erlang::run_known_calls(Atom(work)).map_err(|error| error.to_string())?;
+        let text = |(name, file, line): erlang::KnownFrame| {
+            FrameText::new(HELPER, &name, 1, Some((file, line))).text
+        };
+        let chain: Vec<_> = chain.into_iter().rev().map(text).collect();
         sampler.drain(|tick, stack| {
             match (tick.task == server::pid()).then(|| judge(&stack, &chain, innermost)).flatten() {
                 Some(true) => right += 1,
@@ -107,24 +109,15 @@ fn sample_work(sampler: &mut Sampler, work: &'static str, innermost: &str) -> Re
     ))
 }
 
-fn frame_text(frame: Term) -> Option<String> {
-    let [name, file, line] = frame.as_tuple()?;
-    Some(
-        Frame::new(HELPER.into(), name.to_text()?, 1, Some((file.to_text()?, line.as_u64()? as u32)))
-            .text
-            .clone(),
-    )
-}
-
 /// Whether a stack is the chain's, innermost first. `None` if it says nothing: the process was not yet at
 /// its work, or was in the loop around it.
 fn judge(stack: &Stack, chain: &[String], innermost: &str) -> Option<bool> {
-    let is_ours = |frame: &Frame| frame.function.as_ref().is_some_and(|(module, ..)| module == HELPER);
+    let is_ours = |frame: &SampledFrame| frame.function.as_ref().is_some_and(|(module, ..)| module == HELPER);
     let outermost = stack.frames.iter().rposition(|frame| is_ours(frame))?;
     let frames = &stack.frames[..=outermost];
     let (work, calls) = frames.split_at(frames.len().saturating_sub(chain.len()));
-    if work.is_empty() || work.len() > 2 || !calls.iter().map(|frame| &frame.text).eq(chain) {
+    if work.is_empty() || work.len() > 2 || !calls.iter().map(|frame| &frame.text.text).eq(chain) {
         return Some(false);
     }
-    (work[0].name() == innermost).then_some(true)
+    (work[0].text.name() == innermost).then_some(true)
 }

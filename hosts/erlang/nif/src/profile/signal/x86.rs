@@ -4,7 +4,8 @@
 //! JIT code runs with `rsp` on the process's own stack. To call C it puts that pointer away, and moves
 //! `rsp` to a fixed place on the thread's stack.
 
-use crate::memory::{self, PAGE};
+use tracetap_host::memory;
+use tracetap_host::memory::PAGE;
 
 /// The words that begin a function: a call, a breakpoint, the module, the name and the arity.
 pub const HEAD_WORDS: usize = 5;

@@ -1,0 +1,221 @@
+//! Finds the targets that are already running: -p, --node and --cluster.
+
+use crate::flags::Target;
+use crate::inject;
+use crate::link::Link;
+use crate::link::Reports;
+use crate::node::Address;
+use crate::node::Cookie;
+use crate::node::HostFiles;
+use crate::node::Node;
+use crate::node::epmd_port;
+use crate::node::process;
+use crate::output::say;
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
+use std::collections::BTreeMap;
+use std::env;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::net::UnixStream;
+use std::thread;
+use std::time::Duration;
+use std::time::Instant;
+use tracetap_core::control;
+
+/// How long a process that has been woken may take to listen.
+const WAKING: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Reached {
+    pub links: Vec<(Link, Reports)>,
+    /// A peer could not be reached, and the user has been told.
+    pub has_missed_a_peer: bool,
+}
+
+pub enum Way {
+    Socket(UnixStream),
+    Node(Node, Box<Address>),
+    /// A process that does not listen yet.
+    Asleep(i32, inject::Alarm),
+}
+
+/// The way in, or why there is none, by the name that messages give it.
+type Ways = BTreeMap<String, (Result<Way>, Rank)>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rank {
+    Named,
+    Peer,
+}
+
+fn in_parallel<T: Send, U: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+fn cannot(name: &str) -> String {
+    format!("cannot attach to {name}")
+}
+
+/// Finds the way to each, and changes nothing in any.
+pub fn find(target: &Target) -> Result<Ways> {
+    let cookie = Cookie::given(target.cookie.as_deref());
+    let by_pid = target
+        .pids
+        .iter()
+        .map(|pid| (format!("process {pid}"), to_process(*pid, cookie.clone(), target.cluster)));
+    let by_name = in_parallel(&target.nodes, |name| {
+        let connect = || {
+            let cookie = cookie.clone().map_or_else(Cookie::of_user, Ok)?;
+            to_node(Address::parse(name, epmd_port(env::var("ERL_EPMD_PORT").ok())?, cookie)?)
+        };
+        (name.clone(), connect())
+    });
+    let mut ways = Ways::new();
+    for (name, way) in by_pid.chain(by_name) {
+        let name = if let Ok(Way::Node(node, _)) = &way { node.name().into() } else { name };
+        ways.insert(name, (way, Rank::Named));
+    }
+    if target.cluster && ways.values().all(|(way, _)| way.is_ok()) {
+        add_peers(&mut ways)?;
+    }
+    Ok(ways)
+}
+
+/// Nothing is loaded into any target until all that the user named have answered.
+pub fn all(target: &Target) -> Result<Reached> {
+    chosen(target, |_| Ok(true))
+}
+
+/// Only those that may have tracers. Nothing is loaded into the others.
+pub fn hosting(target: &Target) -> Result<Reached> {
+    chosen(target, |way| match way {
+        Way::Socket(_) => Ok(true),
+        Way::Node(node, _) => node.has_host(),
+        Way::Asleep(..) => Ok(false),
+    })
+}
+
+/// For the commands that serve only Erlang, before they do anything else.
+pub fn require_erlang(target: &Target) -> Result<()> {
+    let is_other =
+        |pid: &&i32| fs::read_link(format!("/proc/{pid}/exe")).is_ok() && !process::is_erlang(**pid);
+    let Some(pid) = target.pids.iter().find(is_other) else { return Ok(()) };
+    bail!(
+        "this needs an Erlang node, and process {pid} is none; for other languages, try tracetap profile, or a \
+         tracer such as -t python:MODULE:FUNCTION:function-entry"
+    )
+}
+
+fn chosen(target: &Target, is_wanted: impl Fn(&mut Way) -> Result<bool>) -> Result<Reached> {
+    let (mut ways, mut reached) = (Vec::new(), Reached::default());
+    for (name, (way, rank)) in find(target)? {
+        let way = way.and_then(|mut way| Ok(is_wanted(&mut way)?.then_some(way)));
+        ways.extend(reached.excuse(way, &name, rank)?.flatten().map(|way| (name, way, rank)));
+    }
+    let host_files =
+        ways.iter().any(|(_, way, _)| matches!(way, Way::Node(..))).then(HostFiles::read).transpose()?;
+    let entered = in_parallel(ways, |(name, way, rank)| {
+        let stream = match way {
+            Way::Socket(stream) => Ok(stream),
+            Way::Node(node, _) => host_files
+                .as_ref()
+                .context("there is no host to load")
+                .and_then(|host_files| node.enter(host_files)),
+            Way::Asleep(pid, alarm) => wake(pid, alarm),
+        };
+        (stream.and_then(Link::greet), name, rank)
+    });
+    for (link, name, rank) in entered {
+        let link = reached.excuse(link, &name, rank)?;
+        reached.links.extend(link);
+    }
+    Ok(reached)
+}
+
+impl Reached {
+    /// The others go on without a peer, but not without a target that the user has named.
+    fn excuse<T>(&mut self, outcome: Result<T>, name: &str, rank: Rank) -> Result<Option<T>> {
+        match outcome.with_context(|| cannot(name)) {
+            Err(error) if rank == Rank::Peer => {
+                say(format_args!("{error:#}; going on without it"));
+                self.has_missed_a_peer = true;
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+}
+
+fn to_node(address: Address) -> Result<Way> {
+    Ok(Way::Node(Node::connect(&address)?, address.into()))
+}
+
+fn add_peers(ways: &mut Ways) -> Result<()> {
+    let (mut peers, mut has_node) = (BTreeMap::new(), false);
+    for (name, (way, _)) in ways.iter_mut() {
+        if let Ok(Way::Node(node, address)) = way {
+            let names = node.peers().with_context(|| cannot(name))?;
+            peers.extend(names.into_iter().map(|peer| (peer, address.clone())));
+            has_node = true;
+        }
+    }
+    ensure!(has_node, "--cluster needs an Erlang node; give --node NAME");
+    peers.retain(|peer, _| !ways.contains_key(peer));
+    ways.extend(in_parallel(peers, |(peer, seed)| {
+        let way = Address::parse(&peer, seed.epmd_port, seed.cookie).and_then(to_node);
+        (peer, (way, Rank::Peer))
+    }));
+    Ok(())
+}
+
+fn to_process(pid: i32, cookie: Option<Cookie>, wants_peers: bool) -> Result<Way> {
+    match fs::read_link(format!("/proc/{pid}/ns/net")) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            bail!("there is no such process; tracetap doctor lists the VMs that run here")
+        }
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            bail!("it is another user's; run tracetap as that user, or as root")
+        }
+        Ok(network) if fs::read_link("/proc/self/ns/net").is_ok_and(|ours| ours != network) => {
+            bail!(
+                "it has a network of its own, as in a container; use --node, or run nsenter -t {pid} -n tracetap"
+            )
+        }
+        _ => {}
+    }
+    let is_erlang = process::is_erlang(pid);
+    if !(is_erlang && wants_peers)
+        && let Some(stream) = control::reach(pid)?
+    {
+        return Ok(Way::Socket(stream));
+    }
+    if is_erlang {
+        return to_node(process::address(pid, cookie)?);
+    }
+    let alarm = inject::alarm(pid)?
+        .context("it is no Erlang VM, and does not have tracetap loaded; start it with -c")?;
+    Ok(Way::Asleep(pid, alarm))
+}
+
+fn wake(pid: i32, alarm: inject::Alarm) -> Result<UnixStream> {
+    alarm()?;
+    let start = Instant::now();
+    while start.elapsed() < WAKING {
+        if let Some(stream) = control::reach(pid)? {
+            return Ok(stream);
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    bail!(
+        "it was asked to load tracetap, and has not; its main thread may be blocked, so try again when it is busy"
+    )
+}

@@ -1,0 +1,92 @@
+//! The formats `text` and `json`: a line for each event, as `print` would have shown it.
+
+use crate::arguments::Report;
+use crate::recording::Recording;
+use crate::writer::{Event, Loss, LossKind, Writer};
+use anyhow::Result;
+use serde_json::json;
+use std::io::Write;
+use tracetap_client::json;
+use tracetap_client::output::Out;
+use tracetap_core::model::record::ShownEvent;
+use tracetap_core::model::text::printable;
+
+fn show(event: &Event, width: usize) -> ShownEvent {
+    let values = event.arguments().chain(event.fields());
+    ShownEvent {
+        wall_time: event.time,
+        elapsed: event.time.saturating_sub(event.recording.origin),
+        node: event.recording.header.node.clone(),
+        task: event.recording.text(event.task, width.max(256)),
+        task_name: None,
+        names: Vec::new(),
+        probe: event.probe.name.clone(),
+        weight: event.weight,
+        args: values.map(|(name, value)| (name.into(), event.datum(name, value, width))).collect(),
+    }
+}
+
+pub struct Text {
+    width: usize,
+}
+
+impl Text {
+    pub fn new(report: &Report) -> Self {
+        Self { width: report.width as usize }
+    }
+}
+
+impl Writer for Text {
+    fn event(&mut self, out: &mut Out, event: &Event) -> Result<()> {
+        if event.recording.has_peers {
+            write!(out, "{} ", printable(&event.recording.header.node, &[]))?;
+        }
+        Ok(writeln!(out, "{}", show(event, self.width))?)
+    }
+
+    fn finish(&mut self, _: &mut Out, _: &[Recording]) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Json {
+    width: usize,
+}
+
+impl Json {
+    pub fn new(report: &Report) -> Self {
+        Self { width: report.width as usize }
+    }
+}
+
+impl Writer for Json {
+    fn event(&mut self, out: &mut Out, event: &Event) -> Result<()> {
+        Ok(json::event(out, event.recording.index + 1, &show(event, self.width))?)
+    }
+
+    fn loss(&mut self, out: &mut Out, recording: &Recording, loss: &Loss) -> Result<()> {
+        let LossKind::Dropped(count) = loss.kind else { return Ok(()) };
+        let (time, header) = (json::time(loss.time), &recording.header);
+        let elapsed = loss.time.saturating_sub(recording.origin);
+        let members = json!({"time": time, "elapsed": elapsed, "node": header.node, "count": count});
+        Ok(json::write(out, "drops", Some(recording.index + 1), members)?)
+    }
+
+    fn finish(&mut self, out: &mut Out, recordings: &[Recording]) -> Result<()> {
+        for recording in recordings {
+            let Recording { events, dropped, .. } = recording;
+            let mut summary = json!({
+                "offered": events + dropped,
+                "dropped": dropped,
+                "errors": recording.gaps(),
+                "stopped": if recording.is_closed() { "closed" } else { "cut-off" },
+                "pipeline": recording.header.pipeline,
+            });
+            if let flaws @ [_, ..] = &recording.flaws()[..] {
+                summary["warnings"] = flaws.into();
+            }
+            json::write(out, "summary", Some(recording.index + 1), summary)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,414 @@
+//! Pairs entries with returns, and gives each stretch of time to the stack that was open in it.
+//!
+//! A *strand* is a sequence of events whose calls nest: an Erlang process's, or a Python thread's,
+//! whichever asyncio tasks it runs. The time from one of its call events to the next belongs to its
+//! open calls. Where the events do not say which those were, the time goes to `[untimed calls]` under
+//! the calls that are certain, or to nothing if none is.
+
+use super::slot;
+use super::tree::FunctionId;
+use super::tree::NodeId;
+use super::tree::Profile;
+use super::tree::Unit;
+use foldhash::HashMap;
+use std::rc::Rc;
+
+/// The calls that may be open at once, in all tasks together.
+pub const MAX_OPEN: usize = 1 << 20;
+pub const UNTIMED: &str = "[untimed calls]";
+
+/// A call, as it ends. Those of one task nest, and a callee is given before its caller.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call<'a> {
+    /// Its recording's index, and its task as that encodes it.
+    pub recording: usize,
+    pub task: &'a [u8],
+    pub function: FunctionId,
+    pub name: &'a str,
+    pub begin: u64,
+    pub end: u64,
+    /// Its task's calls that are open around it.
+    pub depth: u32,
+    /// How much of it was spent off the scheduler.
+    pub off: u64,
+    /// If not, `begin` is only the earliest time at which it is taken to have been open.
+    pub began: bool,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Returned,
+    Raised,
+    /// It was still open at its recording's last event.
+    Open,
+    /// Its return was given up or lost, and `end` is the last time at which it was known to be open.
+    Unseen,
+}
+
+/// What an event means for a strand. A `level` is a number that is higher for each nested call.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Entry {
+        function: FunctionId,
+        level: Option<u32>,
+        weight: f64,
+    },
+    /// An entry whose return the host has given up.
+    GivenUp {
+        function: FunctionId,
+        weight: f64,
+    },
+    /// An entry of a function whose returns are not traced. Its time is its caller's own.
+    Count {
+        function: FunctionId,
+        weight: f64,
+    },
+    Exit {
+        function: FunctionId,
+        level: Option<u32>,
+        ending: Ending,
+    },
+    Scheduled(bool),
+    /// The stack is gone, as when a process hibernates.
+    Cleared,
+}
+
+/// Where and when a step was taken.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub recording: usize,
+    pub strand: &'a [u8],
+    pub task: &'a [u8],
+    pub time: u64,
+}
+
+/// The calls that were not seen whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Partial {
+    pub unbegun: u64,
+    pub open: u64,
+    pub unseen: u64,
+    pub given_up: u64,
+    /// Those past [`MAX_OPEN`].
+    pub crowded: u64,
+}
+
+/// A time, and how much of a strand's time until then was spent off the scheduler.
+#[derive(Clone, Copy, Default)]
+struct Moment {
+    time: u64,
+    off: u64,
+}
+
+struct Frame {
+    function: FunctionId,
+    node: NodeId,
+    task: Rc<[u8]>,
+    depth: u32,
+    level: Option<u32>,
+    begin: Moment,
+    weight: f64,
+    /// It has made a call whose end will not be seen, so its own time is no longer known.
+    is_blurred: bool,
+}
+
+#[derive(Default)]
+struct Strand {
+    recording: usize,
+    frames: Vec<Frame>,
+    /// Its last event, and its last that showed which calls were open.
+    now: Moment,
+    seen: Moment,
+    is_off: bool,
+    /// Its present task, and since when that is known to have had it.
+    task: Rc<[u8]>,
+    since: u64,
+    /// The open calls, within its frames, for which there was no room.
+    excess: u64,
+}
+
+/// One recording's strands.
+#[derive(Default)]
+struct Strands {
+    all: HashMap<Box<[u8]>, Strand>,
+    /// Those with no open call are forgotten when there are this many.
+    sweep_at: usize,
+    /// What happened to a strand before this is not known.
+    known_since: u64,
+    lost_until: Option<u64>,
+}
+
+/// What the strands add to.
+struct Books {
+    profile: Profile,
+    partial: Partial,
+    open: usize,
+    untimed: FunctionId,
+}
+
+pub struct Pairing {
+    recordings: Vec<Strands>,
+    books: Books,
+}
+
+impl Pairing {
+    pub fn new(unit: Unit) -> Self {
+        let mut profile = Profile::new(unit);
+        let untimed = profile.label(UNTIMED);
+        Self {
+            recordings: Vec::new(),
+            books: Books { profile, partial: Partial::default(), open: 0, untimed },
+        }
+    }
+
+    pub fn profile(&mut self) -> &mut Profile {
+        &mut self.books.profile
+    }
+
+    /// The recording's first event.
+    pub fn start(&mut self, recording: usize, time: u64) {
+        let strands = slot(&mut self.recordings, recording);
+        strands.known_since = strands.known_since.max(time);
+    }
+
+    /// The recording lacks events from now until then. Any open call may have ended meanwhile.
+    pub fn lose(&mut self, recording: usize, until: u64) {
+        let strands = slot(&mut self.recordings, recording);
+        strands.lost_until = strands.lost_until.max(Some(until));
+    }
+
+    pub fn step(&mut self, place: Place, step: Step, visit: &mut impl FnMut(&Call)) {
+        let strands = slot(&mut self.recordings, place.recording);
+        let strand = match strands.all.get_mut(place.strand) {
+            Some(strand) => strand,
+            None if matches!(step, Step::Scheduled(_) | Step::Cleared) => return,
+            None => {
+                if strands.all.len() > strands.sweep_at.max(4096) {
+                    strands.all.retain(|_, strand| !strand.frames.is_empty());
+                    (strands.sweep_at, strands.known_since) = (2 * strands.all.len(), place.time);
+                }
+                let (recording, task, since) = (place.recording, place.task.into(), strands.known_since);
+                let strand = Strand { recording, task, since, ..Strand::default() };
+                strands.all.entry(place.strand.into()).or_insert(strand)
+            }
+        };
+        strand.take(&mut self.books, strands.lost_until, place, step, visit);
+    }
+
+    /// Ends the calls that are open. `end` gives a recording's last time, if none of them can have
+    /// ended unseen before it.
+    pub fn finish(
+        &mut self,
+        end: impl Fn(usize) -> Option<u64>,
+        visit: &mut impl FnMut(&Call),
+    ) -> (Profile, Partial) {
+        for (recording, strands) in self.recordings.drain(..).enumerate() {
+            let mut open: Vec<_> =
+                strands.all.into_iter().filter(|(_, its)| !its.frames.is_empty()).collect();
+            open.sort_by(|(a, _), (b, _)| a.cmp(b));
+            for (_, mut strand) in open {
+                let end = end(recording).filter(|_| !strand.has_lost(strands.lost_until));
+                if let Some(end) = end {
+                    strand.advance(end);
+                    strand.spend(&mut self.books, false);
+                }
+                strand.close(&mut self.books, 0, end.map_or(Ending::Unseen, |_| Ending::Open), visit);
+            }
+        }
+        (std::mem::replace(&mut self.books.profile, Profile::new(Unit::Wall)), self.books.partial)
+    }
+}
+
+impl Books {
+    fn between(&self, from: Moment, to: Moment) -> u64 {
+        to.time - from.time - if self.profile.unit == Unit::Running { to.off - from.off } else { 0 }
+    }
+}
+
+impl Strand {
+    fn has_lost(&self, until: Option<u64>) -> bool {
+        until.is_some_and(|until| self.seen.time <= until)
+    }
+
+    /// An event that comes late is taken to be as recent as the one before it.
+    fn advance(&mut self, time: u64) {
+        let passed = time.saturating_sub(self.now.time);
+        self.now =
+            Moment { time: self.now.time + passed, off: self.now.off + passed * u64::from(self.is_off) };
+    }
+
+    fn take(
+        &mut self,
+        books: &mut Books,
+        lost_until: Option<u64>,
+        place: Place,
+        step: Step,
+        visit: &mut impl FnMut(&Call),
+    ) {
+        self.advance(place.time);
+        self.is_off = matches!(step, Step::Scheduled(false));
+        if matches!(step, Step::Scheduled(_)) {
+            return;
+        }
+        if self.has_lost(lost_until) {
+            self.close(books, 0, Ending::Unseen, visit);
+            (self.since, self.excess) = (self.now.time, 0);
+        }
+        if *self.task != *place.task {
+            (self.task, self.since) = (place.task.into(), self.now.time);
+        }
+        let (kept, before) = (self.surviving(step), self.seen.time);
+        let is_blurred = kept < self.frames.len();
+        self.close(books, kept, Ending::Unseen, visit);
+        self.spend(books, is_blurred);
+        match step {
+            Step::Entry { function, level, weight } if books.open < MAX_OPEN && self.excess == 0 => {
+                self.open(books, function, level, weight);
+            }
+            Step::Entry { function, level, weight } => {
+                books.partial.crowded += 1;
+                self.excess += u64::from(level.is_none());
+                self.give_up(books, function, weight, visit);
+            }
+            Step::GivenUp { function, weight } => {
+                books.partial.given_up += 1;
+                self.give_up(books, function, weight, visit);
+            }
+            Step::Count { function, weight } => _ = books.profile.call(self.node(), function, weight),
+            Step::Exit { level: None, .. } if self.excess > 0 => self.excess -= 1,
+            Step::Exit { function, level, ending } => {
+                if self.frames.last().is_some_and(|top| top.is(function, level)) {
+                    return self.close(books, self.frames.len() - 1, ending, visit);
+                }
+                books.partial.unbegun += 1;
+                let begin = if self.frames.is_empty() { self.since } else { before };
+                visit(&Call {
+                    begin: begin.min(self.now.time),
+                    began: false,
+                    ..self.instant(books, function, ending)
+                });
+            }
+            Step::Cleared => self.close(books, 0, Ending::Unseen, visit),
+            Step::Scheduled(_) => {}
+        }
+    }
+
+    /// How many frames this step shows to be still open.
+    fn surviving(&self, step: Step) -> usize {
+        let (function, level) = match step {
+            Step::Entry { level: Some(level), .. } => (None, Some(level)),
+            Step::Exit { function, level, .. } if level.is_some() || self.excess == 0 => {
+                (Some(function), level)
+            }
+            _ => return self.frames.len(),
+        };
+        let survives = |frame: &Frame| {
+            function.is_some_and(|function| frame.is(function, level))
+                || frame.level.zip(level).is_some_and(|(its, level)| its < level)
+        };
+        let none = if level.is_some() { 0 } else { self.frames.len() };
+        self.frames.iter().rposition(survives).map_or(none, |index| index + 1)
+    }
+
+    fn node(&self) -> NodeId {
+        self.frames.last().map_or(NodeId::ROOT, |top| top.node)
+    }
+
+    fn depth(&self) -> u32 {
+        self.frames.last().filter(|top| top.task == self.task).map_or(0, |top| top.depth + 1)
+    }
+
+    /// Gives the time since the last call event to the open calls.
+    fn spend(&mut self, books: &mut Books, is_blurred: bool) {
+        if let Some(top) = self.frames.last() {
+            let node = match is_blurred || top.is_blurred {
+                true => books.profile.call(top.node, books.untimed, 0.0),
+                false => top.node,
+            };
+            books.profile.add(node, books.between(self.seen, self.now) as f64);
+        }
+        self.seen = self.now;
+    }
+
+    fn open(&mut self, books: &mut Books, function: FunctionId, level: Option<u32>, weight: f64) {
+        let (node, task, depth) =
+            (books.profile.call(self.node(), function, weight), self.task.clone(), self.depth());
+        self.frames.push(Frame {
+            function,
+            node,
+            task,
+            depth,
+            level,
+            begin: self.now,
+            weight,
+            is_blurred: false,
+        });
+        books.open += 1;
+    }
+
+    fn give_up(
+        &mut self,
+        books: &mut Books,
+        function: FunctionId,
+        weight: f64,
+        visit: &mut impl FnMut(&Call),
+    ) {
+        books.profile.call(self.node(), function, weight);
+        self.frames.last_mut().into_iter().for_each(|top| top.is_blurred = true);
+        visit(&self.instant(books, function, Ending::Unseen));
+    }
+
+    /// A call that begins and ends now.
+    fn instant<'a>(&'a self, books: &'a Books, function: FunctionId, ending: Ending) -> Call<'a> {
+        Call {
+            recording: self.recording,
+            task: &self.task,
+            function,
+            name: &books.profile.functions()[function.index()].name,
+            begin: self.now.time,
+            end: self.now.time,
+            depth: self.depth(),
+            off: 0,
+            began: true,
+            ending,
+        }
+    }
+
+    /// Ends all but so many frames, at the last moment at which they were seen.
+    fn close(&mut self, books: &mut Books, kept: usize, ending: Ending, visit: &mut impl FnMut(&Call)) {
+        while self.frames.len() > kept
+            && let Some(Frame { function, task, depth, begin, weight, .. }) = self.frames.pop()
+        {
+            books.open -= 1;
+            match ending {
+                Ending::Open => books.partial.open += 1,
+                Ending::Unseen => books.partial.unseen += 1,
+                Ending::Returned | Ending::Raised => {
+                    let took = books.between(begin, self.seen);
+                    let its = books.profile.function_mut(function);
+                    (its.spent, its.longest) = (its.spent + weight * took as f64, its.longest.max(took));
+                }
+            }
+            let (end, off) = (self.seen.time, self.seen.off - begin.off);
+            visit(&Call {
+                task: &task,
+                begin: begin.time,
+                end,
+                depth,
+                off,
+                ..self.instant(books, function, ending)
+            });
+        }
+        // Many strands that were once deep would otherwise hold more than the limit on open calls.
+        if self.frames.capacity() > 64.max(4 * kept) {
+            self.frames.shrink_to(2 * kept);
+        }
+    }
+}
+
+impl Frame {
+    fn is(&self, function: FunctionId, level: Option<u32>) -> bool {
+        self.function == function && self.level.zip(level).is_none_or(|(its, level)| its == level)
+    }
+}

@@ -1,0 +1,114 @@
+//! `tracetap calls`: prints the calls that match a pattern.
+
+use anyhow::Result;
+use clap::Args;
+use std::io::{self, Write};
+use std::time::Duration;
+use tracetap_client::flags::{Limits, Target, Writing, duration};
+use tracetap_client::output::{Out, say};
+use tracetap_client::{Progress, Session, Tracer, json, reach, request};
+use tracetap_core::control::Request;
+use tracetap_core::model::options::Settings;
+use tracetap_core::model::text::printable;
+use tracetap_core::results::Output;
+use tracetap_erlang_pattern::{Patterns, Showing, Watch};
+
+const HELP: &str = "\
+It stops after 100 events or 15 seconds, unless --max-events or --duration says otherwise.
+
+Examples:
+  tracetap calls --node app 'lists:seq/2'
+  tracetap calls --node app 'm:f(_, #{id := Id}) when Id > 5 -> return'
+  tracetap calls --node app 'MyApp.Repo.get(%MyApp.User{}, _) -> return, stack'
+  tracetap calls --node app 'my_server -> count, time'
+  tracetap calls --node app 'gen_server:call' --slower-than 50ms";
+
+#[derive(Args)]
+#[command(after_help = HELP)]
+pub struct Calls {
+    /// MODULE[:FUNCTION[/ARITY | (ARGUMENTS)]] [when GUARD] [-> return, stack, time, count], or the like
+    /// in Elixir's syntax
+    #[arg(value_name = "PATTERN", required = true)]
+    patterns: Vec<String>,
+    /// Show only the calls that take at least this long, such as 50ms, as each ends
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    slower_than: Option<Duration>,
+    /// Open this many levels of each term [default: 8]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=64))]
+    depth: Option<u64>,
+    /// Cut each term at this many bytes [default: 1024]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(8..=32768))]
+    width: Option<u64>,
+    #[command(flatten)]
+    writing: Writing,
+    #[command(flatten)]
+    limits: Limits,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+/// Returns the exit status.
+pub fn run(calls: &Calls) -> Result<u8> {
+    reach::require_erlang(&calls.target)?;
+    let patterns = Patterns::parse(&calls.patterns)?;
+    let options = request::options(&calls.target, &calls.limits)?;
+    let is_quiet = Settings::of(&options)?.quiet;
+    let mut out = calls.writing.open()?;
+
+    let mut session = Session::start(&calls.target, &calls.limits)?;
+    let first = session.first_erlang_target()?;
+    let showing = Showing { slower_than: calls.slower_than, depth: calls.depth, width: calls.width };
+    let mut ask =
+        |question: &[&str]| session.ask(first, question).map_err(|error| format!("{error:#}").into());
+    let watch = patterns.compile(showing, options, &mut ask)?;
+    if calls.limits.explain {
+        say(format_args!("the tracer is {}", watch.pipeline));
+    }
+    let request = Request { pipeline: watch.pipeline.clone(), options: watch.options.clone() };
+    session.attach(Tracer::all(vec![request], calls.writing.json)?);
+
+    let mut greeting = Some(watch.greeting()).filter(|_| !is_quiet);
+    while let Some(progress) = session.next(None)? {
+        match progress {
+            Progress::Attached { .. } => greeting.take().into_iter().for_each(say),
+            Progress::Outputs { outputs, .. } => {
+                let names_nodes = session.has_many_targets();
+                outputs.iter().try_for_each(|output| calls.show(&watch, output, names_nodes, &mut out))?;
+                out.flush()?;
+            }
+            _ => {}
+        }
+    }
+    let tracer = &mut session.tracers[0];
+    calls.show_results(&watch, tracer, &mut out)?;
+    tracer.untold_warnings().iter().for_each(say);
+    if !is_quiet {
+        say(watch.farewell(&tracer.results.summary(), ["--max-events", "--duration"]));
+    }
+    Ok(session.close())
+}
+
+impl Calls {
+    fn show(&self, watch: &Watch, output: &Output, names_nodes: bool, out: &mut Out) -> io::Result<()> {
+        match output {
+            Output::Warning(warning) => out.flush().map(|()| say(warning)),
+            Output::Event(event) if self.writing.json => json::event(out, 1, event),
+            Output::Event(event) if names_nodes => {
+                write!(out, "{} {}", printable(&event.node, &[]), watch.lines(event))
+            }
+            Output::Event(event) => out.write_all(watch.lines(event).as_bytes()),
+            _ => out.write_all(output.to_text().as_bytes()),
+        }
+    }
+
+    fn show_results(&self, watch: &Watch, tracer: &Tracer, out: &mut Out) -> io::Result<()> {
+        let rows = tracer.results.rows();
+        if self.writing.json {
+            rows.iter().try_for_each(|row| json::row(out, 1, row))?;
+            json::summary(out, 1, &tracer.results.summary())?;
+        } else {
+            out.write_all(watch.counts(&rows).as_bytes())?;
+        }
+        out.flush()
+    }
+}

@@ -1,0 +1,170 @@
+//! `tracetap status` and `tracetap stop`: everyone's tracers on a running target.
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::Duration;
+use tracetap_client::flags::{Target, Writing};
+use tracetap_client::output::{self, Out, say};
+use tracetap_client::{Tracer, json, reach, request, show, table, vet};
+use tracetap_core::Stopped;
+use tracetap_core::control::{Command, Report, Request, StoredResults, TracerStatus};
+use tracetap_core::model::text::printable;
+
+/// The table cuts a pipeline here.
+const WIDEST: usize = 90;
+
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    pub target: Target,
+    /// Write JSON Lines
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct Stop {
+    /// The tracer's number, as status shows it
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    id: Option<u32>,
+    /// Stop every tracer there, whoever owns it
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+/// Running targets, each asked one thing at a time.
+struct Visit(reach::Reached);
+
+impl Visit {
+    /// Each target's name and answer.
+    fn ask(&mut self, command: &Command) -> Result<Vec<(String, Report)>> {
+        self.0.links.iter().for_each(|(link, _)| link.send(command));
+        let answers = self.0.links.iter_mut().map(|(link, reports)| {
+            let name = link.name().unwrap_or_default();
+            Ok((name.to_string(), reports.next().with_context(|| format!("lost {name}"))?))
+        });
+        answers.collect()
+    }
+
+    /// Waits until each target has done what it was told, and returns the exit status.
+    fn end(self) -> u8 {
+        self.0.links.iter().for_each(|(link, _)| link.hang_up());
+        self.0.links.into_iter().for_each(|(_link, reports)| reports.for_each(drop));
+        self.0.has_missed_a_peer.into()
+    }
+}
+
+pub fn status(status: &Status) -> Result<u8> {
+    let (mut visit, mut all) = (Visit(reach::hosting(&status.target)?), Vec::new());
+    for (node, report) in visit.ask(&Command::Status)? {
+        let Report::Standings(statuses) = report else { bail!("{node} did not list its tracers") };
+        all.extend(statuses.into_iter().map(|status| (node.clone(), status)));
+    }
+    let mut out = output::stdout();
+    if status.json {
+        all.iter()
+            .try_for_each(|(node, status)| json::write(&mut out, "status", None, object(node, status)))?;
+    } else if all.is_empty() {
+        say("there are no tracers");
+    } else {
+        let heading =
+            ["ID", "NODE", "OWNER", "AGE", "STATE", "COST", "EVENTS/S", "TRACER"].map(String::from).into();
+        let lines: Vec<_> =
+            [heading].into_iter().chain(all.iter().map(|(node, status)| line(node, status))).collect();
+        table::columns(&mut out, "", 8, &lines)?;
+    }
+    out.flush()?;
+    Ok(visit.end())
+}
+
+fn object(node: &str, status: &TracerStatus) -> serde_json::Value {
+    json!({
+        "id": status.id,
+        "node": node,
+        "owner": status.owner,
+        "age": status.age.as_nanos() as u64,
+        "duration": status.duration.map(|duration| duration.as_nanos() as u64),
+        "background": status.is_background,
+        "permanent": status.is_permanent,
+        "stopped": status.stopped.as_ref().map(Stopped::name),
+        "overhead": status.overhead,
+        "rate": status.events_a_second,
+        "pipeline": status.pipeline,
+    })
+}
+
+fn line(node: &str, status: &TracerStatus) -> Vec<String> {
+    let seconds =
+        |time: Duration| humantime::format_duration(Duration::from_secs(time.as_secs())).to_string();
+    let state = match (&status.stopped, status.duration) {
+        (Some(Stopped::Overhead(_)), _) if status.is_permanent => "permanent, resting".into(),
+        (None, _) if status.is_permanent => "permanent".into(),
+        (Some(why), _) => format!("stopped: {}", why.name()),
+        (None, Some(duration)) if status.is_background => {
+            format!("background, {} left", seconds(duration.saturating_sub(status.age)))
+        }
+        _ => "attached".into(),
+    };
+    let mut pipeline = status.pipeline.split_whitespace().collect::<Vec<_>>().join(" ");
+    if let Some((end, _)) = pipeline.char_indices().nth(WIDEST) {
+        pipeline.replace_range(end.., "...");
+    }
+    let cells = [
+        status.id.to_string(),
+        node.into(),
+        status.owner.clone().unwrap_or("the program".into()),
+        seconds(status.age),
+        state,
+        status.overhead.map_or("-".into(), |overhead| format!("{overhead:.1}%")),
+        status.events_a_second.map_or("-".into(), |rate| format!("{rate:.0}")),
+        pipeline,
+    ];
+    cells.iter().map(|cell| printable(cell, &[]).into()).collect()
+}
+
+pub fn stop(stop: &Stop) -> Result<u8> {
+    let mut out = stop.writing.open()?;
+    let mut visit = Visit(reach::hosting(&stop.target)?);
+    let mut stopped = BTreeMap::<u32, Vec<StoredResults>>::new();
+    for (node, report) in visit.ask(&Command::Collect(stop.id))? {
+        let Report::Collected(tracers) = report else { bail!("{node} did not say what it stopped") };
+        tracers.into_iter().for_each(|(id, results)| stopped.entry(id).or_default().extend(results));
+    }
+    match stop.id {
+        Some(id) if stopped.is_empty() => bail!("there is no tracer {id}; tracetap status lists them"),
+        None if stopped.is_empty() => say("there are no tracers"),
+        _ => {}
+    }
+    let (mut status, is_alone) = (0, stopped.values().filter(|stored| !stored.is_empty()).count() == 1);
+    let mut number = 0;
+    for (id, stored) in stopped {
+        if stored.is_empty() {
+            say(format_args!("stopped {id}; its results go to whoever attached it"));
+            continue;
+        }
+        number += 1;
+        let prefix = if is_alone { String::new() } else { format!("tracer {id}: ") };
+        let shown = show(stop, number, prefix, stored, &mut out);
+        status =
+            status.max(shown.with_context(|| format!("{id} has stopped, and its results are still there"))?);
+        visit.0.links.iter().for_each(|(link, _)| link.send(&Command::Forget(id)));
+    }
+    Ok(status.max(visit.end()))
+}
+
+/// Presenters run here, so their backends are looked for as this user's own would be.
+fn show(stop: &Stop, number: usize, prefix: String, stored: Vec<StoredResults>, out: &mut Out) -> Result<u8> {
+    let Request { pipeline, options: theirs } = &stored[0].request;
+    vet::vet(pipeline)?;
+    let mut options = request::options(&Target::default(), &Default::default())?;
+    options.settings = theirs.settings.clone();
+    let tracer = Tracer::new(Request { pipeline: pipeline.clone(), options }, prefix, stop.writing.json)?;
+    show::stored(tracer, number, stored, stop.writing.json, out)
+}

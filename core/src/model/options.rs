@@ -1,0 +1,132 @@
+//! What a tracer is given beside its pipeline.
+
+use super::error::{Result, refuse};
+use super::text::suggestion;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Limits and settings for one tracer. Start from `Options::default()`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Options {
+    /// Stop after this long.
+    pub duration: Option<Duration>,
+    /// Stop when this many events have reached the last backend.
+    pub max_events: Option<u64>,
+    /// Stop when it takes more than this percentage of one thread's time.
+    pub max_overhead: Option<f64>,
+    /// The tasks to trace, as `tasks=` takes them, unless the pipeline says.
+    pub tasks: Option<String>,
+    /// Names and values, as the command's `-x` takes them.
+    pub settings: Vec<(String, String)>,
+    /// Where relative paths start; by default, the working directory.
+    pub directory: Option<PathBuf>,
+    /// Where to look for backends, before `TRACETAP_BACKEND_PATH` and the host's own folder.
+    pub backend_path: Vec<PathBuf>,
+    /// The content hash of each backend that a client has sent, by its word in the pipeline.
+    #[doc(hidden)]
+    pub shipped: Vec<(String, u128)>,
+    /// Nanoseconds to add to this machine's wall clock, to get the client's.
+    #[doc(hidden)]
+    pub clock_offset: i64,
+    /// Who has attached it, and the number by which `stop` knows it.
+    #[doc(hidden)]
+    pub owner: Option<(String, u32)>,
+    /// It outlives its client.
+    #[doc(hidden)]
+    pub background: bool,
+    /// The program has started it from its own configuration.
+    #[doc(hidden)]
+    pub permanent: bool,
+}
+
+/// The folders of `TRACETAP_BACKEND_PATH`.
+pub fn environment_backend_path() -> Vec<PathBuf> {
+    let given = std::env::var_os("TRACETAP_BACKEND_PATH").filter(|_| !crate::sys::is_privileged());
+    std::env::split_paths(&given.unwrap_or_default())
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .collect()
+}
+
+/// The `-x` settings that the core itself knows.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Bytes for output: half for the threads, and half for what awaits the client.
+    pub bufsize: usize,
+    /// Bytes for tables: half for the threads, and half for the merged rows.
+    pub aggsize: usize,
+    /// Bytes for the state of tasks.
+    pub dynvarsize: usize,
+    /// The most returns that one task may have pending.
+    pub pendingreturns: u32,
+    /// The most frames of a stack, if the host's own limit will not do.
+    pub ustackframes: Option<u32>,
+    /// Have every event fire, however much cheaper another way to the same results would be.
+    pub noplan: bool,
+    /// A description that matches nothing is not an error.
+    pub zdefs: bool,
+    /// Say nothing of how it goes, unless something is wrong.
+    pub quiet: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            bufsize: 12 << 20,
+            aggsize: 12 << 20,
+            dynvarsize: 4 << 20,
+            pendingreturns: 10_000,
+            ustackframes: None,
+            noplan: false,
+            zdefs: false,
+            quiet: false,
+        }
+    }
+}
+
+impl Settings {
+    /// The name of each.
+    pub const NAMES: &[&str] =
+        &["aggsize", "bufsize", "dynvarsize", "noplan", "pendingreturns", "quiet", "ustackframes", "zdefs"];
+
+    /// The defaults, changed as the options say.
+    pub fn of(options: &Options) -> Result<Self> {
+        let mut settings = Self::default();
+        options.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+        Ok(settings)
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: &str) -> Result {
+        let size = || match parse_size::Config::new().with_binary().parse_size(value) {
+            Ok(bytes @ 1..=0xffff_ffff) => Ok(bytes as usize),
+            _ => Err(format!("{name}={value}: expected a size under 4g, such as 16m")),
+        };
+        let count = |most: u32| {
+            let count = value.parse().ok().filter(|count| (1..=most).contains(count));
+            count.ok_or_else(|| format!("{name}={value}: expected a number from 1 to {most}"))
+        };
+        let flag = || if value.is_empty() { Ok(true) } else { Err(format!("{name} takes no value")) };
+        match name {
+            "aggsize" => self.aggsize = size()?,
+            "bufsize" => self.bufsize = size()?,
+            "dynvarsize" => self.dynvarsize = size()?,
+            "pendingreturns" => self.pendingreturns = count(10_000_000)?,
+            "noplan" => self.noplan = flag()?,
+            "ustackframes" => self.ustackframes = Some(count(65_536)?),
+            "quiet" => self.quiet = flag()?,
+            "zdefs" => self.zdefs = flag()?,
+            _ => refuse!("no setting '{name}'{}", suggestion(name, Self::NAMES.iter().copied())),
+        }
+        Ok(())
+    }
+}
+
+/// One tracer, as the client asks for it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    pub pipeline: String,
+    pub options: Options,
+}

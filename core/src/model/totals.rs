@@ -1,0 +1,97 @@
+//! Rows merged across threads, readings and targets, within a limit of memory.
+
+use super::row::Cell;
+use super::row::Datum;
+use super::row::Row;
+use super::row::TableInfo;
+use super::row::TableKind;
+use super::text::CUT;
+use serde::Deserialize;
+use serde::Serialize;
+use serde_bytes::ByteBuf;
+use std::collections::hash_map::Entry;
+
+type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+
+/// What a row takes beside its label, the map's slack and the allocator's included.
+const ROW_BYTES: usize = 200;
+
+/// Where the text of a key is cut. A cut falls between characters, so it may come a little earlier.
+pub const MAX_KEY_LENGTH: usize = 1024;
+const SHORTEST_CUT: usize = MAX_KEY_LENGTH - 4;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    /// By table, label and bucket.
+    cells: Map<(u32, ByteBuf, i64), Cell>,
+    #[serde(skip)]
+    bytes: usize,
+}
+
+impl Totals {
+    pub fn is_empty(&self) -> bool {
+        self.cells.is_empty()
+    }
+
+    pub fn has_cut_key(&self) -> bool {
+        let long = self.cells.keys().map(|(_, label, _)| label).filter(|label| label.len() >= SHORTEST_CUT);
+        long.flat_map(|label| decode(label)).any(|key| matches!(key, Datum::Text(text) if is_cut(&text)))
+    }
+
+    /// Adds to a row. Returns how many events were lost because it is new and there is no room.
+    pub fn add(&mut self, place: (u32, ByteBuf, i64), kind: TableKind, cell: &Cell, limit: usize) -> u64 {
+        let bytes = ROW_BYTES + place.1.len();
+        if self.bytes + bytes > limit {
+            return self
+                .cells
+                .get_mut(&place)
+                .map(|total| total.merge(kind, cell))
+                .map_or(cell.events, |()| 0);
+        }
+        let entry = self.cells.entry(place);
+        self.bytes += if matches!(entry, Entry::Vacant(_)) { bytes } else { 0 };
+        entry.or_default().merge(kind, cell);
+        0
+    }
+
+    /// Adds every row of another, and returns how many events were lost.
+    pub fn absorb(&mut self, other: Self, tables: &[TableInfo], limit: usize) -> u64 {
+        let add = |(place, cell): ((u32, _, _), Cell)| match tables.get(place.0 as usize) {
+            Some(table) => self.add(place, table.kind, &cell, limit),
+            None => cell.events,
+        };
+        other.cells.into_iter().map(add).sum()
+    }
+
+    /// Visits the key, bucket and cell of each of a table's rows; one that is not kept goes.
+    pub fn retain(&mut self, table: u32, mut keep: impl FnMut(&[Datum], i64, &mut Cell) -> bool) {
+        self.cells.retain(|(its_table, label, bucket), cell| {
+            let kept = *its_table != table || keep(&decode(label), *bucket, cell);
+            self.bytes -= if kept { 0 } else { ROW_BYTES + label.len() };
+            kept
+        });
+    }
+
+    pub fn rows(&self, tables: &[TableInfo], wanted: impl Fn(&TableInfo) -> bool) -> Vec<Row> {
+        let mut grouped = vec![Map::<&[u8], Vec<_>>::default(); tables.len()];
+        for ((table, label, bucket), cell) in &self.cells {
+            grouped[*table as usize].entry(label).or_default().push((*bucket, cell));
+        }
+        let sorted = |(table, keys): (&TableInfo, Map<_, _>)| {
+            let mut rows: Vec<_> =
+                keys.into_iter().map(|(label, cells)| Row::new(table, decode(label), cells)).collect();
+            rows.sort_by(Row::order);
+            rows
+        };
+        tables.iter().zip(grouped).filter(|(table, _)| wanted(table)).flat_map(sorted).collect()
+    }
+}
+
+fn decode(label: &[u8]) -> Vec<Datum> {
+    rmp_serde::from_slice(label).unwrap_or_default()
+}
+
+/// Whether this is the label of a key that was cut. A stack says that of itself, in its last line.
+fn is_cut(label: &str) -> bool {
+    label.len() >= SHORTEST_CUT && label.ends_with(CUT) && !label.contains('\n')
+}

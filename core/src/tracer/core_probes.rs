@@ -1,0 +1,161 @@
+//! The probes that need no host: `BEGIN`, `END`, `ERROR` and `tick-N`. A tracer's keeper fires them
+//! for that tracer alone. `profile-N` is made here too, and fired by the host.
+
+use crate::event::cursor::Page;
+use crate::event::source::{Source, Values};
+use crate::model::description::Description;
+use crate::model::error::{Result, refuse};
+use crate::model::probe::{Family, Fidelity, Location, Probe, Shape};
+use crate::model::text::Bounded;
+use crate::sys::lock;
+use crate::tracer::host;
+use std::cell::Cell;
+use std::fmt;
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+use tracetap_abi::Value;
+
+const TICK: &str = "tick-";
+const PROFILE: &str = "profile-";
+const SHORTEST_PERIOD: Duration = Duration::from_micros(200);
+
+fn make(provider: &'static str, name: &'static str) -> Family {
+    let mut shape = Shape::new(provider, name, &[]);
+    shape.by_name_only = true;
+    if name.starts_with(PROFILE) && !host::current().samples() {
+        shape.fidelity = Fidelity::Unavailable("this program has no stacks to sample");
+    }
+    Probe::family(Location::default(), &[shape.leak()])
+}
+
+pub static BEGIN: LazyLock<Family> = LazyLock::new(|| make("dtrace", "BEGIN"));
+pub static END: LazyLock<Family> = LazyLock::new(|| make("dtrace", "END"));
+/// Only a backend knows of its own errors, so the core never fires this one.
+static ERROR: LazyLock<Family> = LazyLock::new(|| make("dtrace", "ERROR"));
+/// Each `tick-N` and `profile-N` that has been named.
+static TIMED: Mutex<Vec<Family>> = Mutex::new(Vec::new());
+
+/// Those that exist so far.
+pub fn all() -> Vec<Family> {
+    [*BEGIN, *END, *ERROR].into_iter().chain(lock(&TIMED).iter().copied()).collect()
+}
+
+/// Whether it is the keeper that fires it.
+pub fn is_own(probe: &Probe) -> bool {
+    let shape = probe.shape;
+    shape.by_name_only && ["dtrace", "profile"].contains(&shape.provider) && !shape.name.starts_with(PROFILE)
+}
+
+/// Each `profile-N` that some tracer wants, and its period.
+pub fn profiles() -> Vec<(&'static Probe, Duration)> {
+    let wanted = all().into_iter().flatten().filter(|probe| probe.is_wanted() && !is_own(probe));
+    wanted.filter_map(|probe| Some((probe, period(probe.shape.name)?))).collect()
+}
+
+/// Makes the timed probe that a description names, if it names one; says whether it matches any of these.
+pub fn discover(description: &Description) -> Result<bool> {
+    let name = description.name.literal().unwrap_or_default();
+    if let Some(kind) = [TICK, PROFILE].into_iter().find(|kind| name.starts_with(kind)) {
+        match period(name) {
+            None => refuse!("'{name}' is no rate; write, say, {kind}10hz, {kind}250ms or {kind}1s"),
+            Some(period) if period < SHORTEST_PERIOD => {
+                refuse!("'{name}' is too fast; the most is {kind}5000hz")
+            }
+            Some(_) => {}
+        }
+        let mut timed = lock(&TIMED);
+        if timed.iter().all(|family| family[0].shape.name != name) {
+            timed.push(make("profile", name.to_owned().leak()));
+        }
+    }
+    Ok(all().iter().any(|family| description.matches(&family[0])))
+}
+
+/// The period of a timed probe, from its name, in DTrace's units.
+pub fn period(name: &str) -> Option<Duration> {
+    let rate = name.strip_prefix(TICK).or(name.strip_prefix(PROFILE))?;
+    let unit = rate.trim_start_matches(|c: char| c.is_ascii_digit());
+    let number: u64 = rate[..rate.len() - unit.len()].parse().ok().filter(|number| *number > 0)?;
+    let nanos = match unit.to_ascii_lowercase().as_str() {
+        "" | "hz" => return Some(Duration::from_nanos(1_000_000_000 / number)),
+        "ns" | "nsec" => 1,
+        "us" | "usec" => 1_000,
+        "ms" | "msec" => 1_000_000,
+        "s" | "sec" => 1_000_000_000,
+        "m" | "min" => 60_000_000_000,
+        "h" | "hour" => 3_600_000_000_000,
+        "d" | "day" => 86_400_000_000_000,
+        _ => return None,
+    };
+    number.checked_mul(nanos).map(Duration::from_nanos)
+}
+
+/// The keeper's number as a task, which no host gives. Its thread's would not do: that can be an Erlang
+/// pid's word too, or a Perl thread's number.
+pub const KEEPER_TASK: u64 = 1 << 63;
+
+/// An event of the keeper's own. It lends no handle, so any that it is asked to read has been kept from
+/// another event.
+pub struct KeeperEvent {
+    /// The task that it tells of, if not the keeper.
+    task: Option<u64>,
+    thread: u32,
+    time: Option<u64>,
+    was_given_a_handle: Cell<bool>,
+}
+
+impl KeeperEvent {
+    pub fn new(task: Option<u64>, thread: u32, time: Option<u64>) -> Self {
+        Self { task, thread, time, was_given_a_handle: Cell::new(false) }
+    }
+
+    pub fn was_given_a_handle(&self) -> bool {
+        self.was_given_a_handle.get()
+    }
+
+    fn refuse<T: Default>(&self) -> T {
+        self.was_given_a_handle.set(true);
+        T::default()
+    }
+}
+
+impl Values for KeeperEvent {
+    fn elements(&self, _: &mut Value, _: usize, _: &mut Page) {
+        self.refuse()
+    }
+
+    fn length(&self, _: Value, _: usize) -> usize {
+        self.refuse()
+    }
+
+    fn lookup<'a>(&'a self, _: Value<'a>, _: Value) -> Value<'a> {
+        self.refuse()
+    }
+
+    fn text<'a>(&'a self, _: Value<'a>, _: &'a mut [u8]) -> Option<&'a [u8]> {
+        self.refuse()
+    }
+
+    fn format(&self, _: Value, _: &mut Bounded) -> fmt::Result {
+        self.refuse::<()>();
+        Ok(())
+    }
+}
+
+impl Source for KeeperEvent {
+    fn task_id(&self) -> u64 {
+        self.task.unwrap_or(KEEPER_TASK)
+    }
+
+    fn task(&self) -> Value<'_> {
+        self.task.unwrap_or(self.thread.into()).into()
+    }
+
+    fn time(&self) -> Option<u64> {
+        self.time
+    }
+
+    fn argument(&self, _: usize) -> Value<'_> {
+        Value::NONE
+    }
+}

@@ -1,0 +1,149 @@
+//! Creates a tracer from its pipeline: its backends, their tables, and the state that the event path shares.
+
+use super::registry;
+use super::setup::TracerSetup;
+use crate::backend::stage::Stage;
+use crate::event::budget::Budget;
+use crate::event::protocol::Gate;
+use crate::event::route::{MAX_TRACERS, Slot};
+use crate::event::rows::RunningCounts;
+use crate::event::state::{Apart, Selector, Table, TracerState};
+use crate::event::stream::Stream;
+use crate::event::tasks::Tasks;
+use crate::model::batch::Attached;
+use crate::model::error::{Cause, Result, refuse};
+use crate::model::options::Request;
+use crate::model::pipeline::StageText;
+use crate::model::row::TableInfo;
+use crate::tracer::host::{self, FilterRequest};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, OnceLock};
+use std::thread;
+use std::time::Instant;
+
+/// What ends a pipeline that would otherwise pass its events on to nobody.
+pub(crate) const IMPLIED_BACKEND: &str = "print";
+
+impl TracerState {
+    /// Creates the backends, on the thread that is to be the keeper.
+    pub(crate) fn create(mut tracer_setup: TracerSetup) -> Result<Self> {
+        let slot = Slot::take().ok_or_else(|| format!("there are {MAX_TRACERS} tracers here already"))?;
+        let names_probes = !tracer_setup.pipeline.probes.is_empty();
+        let mut selectors = Selector::find_all(&tracer_setup.pipeline.probes, &tracer_setup.settings)?;
+        let (stages, tables, task_words) = create_stages(&mut tracer_setup)?;
+        if !names_probes {
+            selectors = Selector::find_all(&stages[0].selections, &tracer_setup.settings)?;
+            if selectors.is_empty() {
+                refuse!("the pipeline names no probes; write 'PROBES | {}'", stages[0].backend.name);
+            }
+        }
+        let tasks = tracer_setup.pipeline.tasks.as_deref().or(tracer_setup.options.tasks.as_deref());
+        let match_spec = tracer_setup.pipeline.match_spec.as_deref();
+        let probes = selectors.iter().map(|selector| &selector.description).collect();
+        let asked = FilterRequest { probes, tasks, match_spec, waits: tracer_setup.settings.zdefs };
+        let filter = tasks.or(match_spec).map(|_| host::current().filter(asked)).transpose();
+        let filter = filter.map_err(|error| error.because(Cause::Filter))?;
+        if let Some(export) = &tracer_setup.export {
+            export.tables.get_or_init(|| tables.iter().map(|(info, _)| info.clone()).collect());
+        }
+        let settings = tracer_setup.settings;
+        let table = |(info, running): (TableInfo, bool)| Table {
+            is_simple: !running && !info.kind.has_buckets(),
+            running: running.then(|| RunningCounts::new(settings.aggsize / 6)),
+            info,
+        };
+        Ok(Self {
+            gate: Gate::unopened(),
+            stages,
+            tables: tables.into_iter().map(table).collect(),
+            export: tracer_setup.export,
+            seed: RandomState::new().hash_one(0),
+            filter,
+            request: Request { pipeline: tracer_setup.text, options: tracer_setup.options.clone() },
+            stream: Stream::default(),
+            selectors,
+            names_probes,
+            max_events: tracer_setup.options.max_events,
+            spent_events: Apart(AtomicU64::new(0)),
+            offered: Mutex::new((0, Instant::now())),
+            is_given_counts: false.into(),
+            tasks: Tasks::new(task_words, settings.dynvarsize),
+            table_budget: Budget::new(settings.aggsize / 2),
+            record_budget: Budget::new(settings.bufsize / 2),
+            tracks_calls: AtomicBool::new(false),
+            missed: Default::default(),
+            dropped: AtomicU64::new(0),
+            keeper: thread::current(),
+            woken: AtomicBool::new(false),
+            warnings: Mutex::default(),
+            stopped: OnceLock::new(),
+            failure: OnceLock::new(),
+            delivered: Default::default(),
+            start: (tracer_setup.start_time, tracer_setup.start_wall_time),
+            slot,
+            settings,
+        })
+    }
+
+    pub(crate) fn describe(&self) -> Attached {
+        let probes = registry::probes().into_iter().filter(|probe| self.lists(probe)).count() as u64;
+        let tables = self.tables.iter().map(|table| table.info.clone()).collect();
+        Attached {
+            node: host::current().node(),
+            start_time: self.start.0,
+            start_wall_time: self.start.1,
+            probes,
+            foreign: self.foreign(),
+            plan: host::current().explain(self),
+            tables,
+        }
+    }
+}
+
+type Stages = (Vec<Stage>, Vec<(TableInfo, bool)>, usize);
+
+/// Creates each stage; returns them with their tables, and the words that they keep for a task.
+fn create_stages(tracer_setup: &mut TracerSetup) -> Result<Stages> {
+    let (mut stages, mut tables, mut task_words) = (Vec::<Stage>::new(), Vec::new(), 0);
+    loop {
+        let index = stages.len();
+        if index == tracer_setup.backends.len() {
+            tracer_setup.append(StageText { backend: IMPLIED_BACKEND.into(), options: Vec::new() })?;
+        }
+        let (backend, was_exported) = (tracer_setup.backends[index], tracer_setup.export.is_some());
+        let created = tracer_setup.create(index, backend.table.create)?;
+        let own_tables = tables.len()..tables.len() + created.tables.len();
+        let (instance, selections) = (created.instance, created.selections);
+        stages.push(Stage {
+            backend,
+            instance,
+            index: index as u8,
+            tables: own_tables,
+            first_task_word: task_words,
+            selections,
+            reads: created.reads,
+            keeps_events: created.keeps_events,
+            extra_stack: created.extra_stack,
+        });
+        if let [.., before, _] = &stages[..]
+            && before.keeps_events
+            && (was_exported || tracer_setup.export.is_none())
+        {
+            let (before, name) = (&before.backend.name, &backend.name);
+            refuse!("{before} passes no events on, so {name} would get none; give it a tracer of its own");
+        }
+        let earlier = tables.len();
+        for (mut info, running) in created.tables {
+            if tables[..earlier].iter().any(|(other, _): &(TableInfo, bool)| other.name == info.name) {
+                info.name += &format!("#{}", index + 1);
+            }
+            tables.push((info, running));
+        }
+        task_words += created.task_words;
+        let is_implied = tracer_setup.pipeline.stages[index].backend == IMPLIED_BACKEND;
+        if index + 1 == tracer_setup.backends.len() && (created.keeps_events || is_implied) {
+            return Ok((stages, tables, task_words));
+        }
+    }
+}

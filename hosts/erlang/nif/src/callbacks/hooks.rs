@@ -1,0 +1,61 @@
+//! What is done when one of the [hooks](crate::functions::hooks) is called.
+
+use crate::arm::counts;
+use crate::enif::{Term, Traced, Type};
+use crate::event::{loads, returns};
+use crate::filter::tasks::{self, Root};
+use crate::functions::hooks::Hook;
+use crate::probes;
+use crate::vm::names;
+use tracetap_host as host;
+
+impl Hook {
+    /// The event's message is the call's arguments.
+    #[cold]
+    pub fn enter(self, call: &Traced) -> Option<()> {
+        let argument = |index| call.message.list().nth(index);
+        match self {
+            Self::Halt if !skips_exit_handlers(call.message) => {}
+            Self::Halt | Self::Shutdown => host::program_ends(),
+            Self::Trace => {}
+            Self::Hibernate => returns::forget(call.task),
+            Self::BeforeReplace => counts::before_replace(argument(0)?),
+            Self::Load => {
+                counts::await_last_reading();
+                loads::begin();
+            }
+            Self::Register => {
+                let is_free = |name: &Term| name.type_of() == Type::Atom && !name.env.is_registered(*name);
+                let (name, task) =
+                    (argument(0).filter(is_free)?.promised_immediate(), argument(1)?.as_local_task()?);
+                names::note(task, name);
+                tasks::adopt(Root::Name(name), task);
+            }
+            Self::ApplicationStart => {
+                // The only tuple is the record `appl_data`, whose first field is the name.
+                let name =
+                    call.message.list().find_map(|argument| argument.tuple().nth(1))?.promised_immediate();
+                tasks::adopt(Root::Application(name), call.task.promised_immediate());
+            }
+        }
+        Some(())
+    }
+
+    pub fn leave(self) {
+        match self {
+            Self::Load => loads::end(),
+            Self::Trace => probes::another_tool_has_come(),
+            _ => {}
+        }
+    }
+}
+
+/// Whether `erlang:halt/2` with these arguments ends the VM by `abort` or `_exit`, as it does after
+/// a crash dump.
+fn skips_exit_handlers(arguments: Term) -> bool {
+    let (env, mut arguments) = (arguments.env, arguments.list());
+    let no_flush = |[name, value]: [Term; 2]| name.is(env.atom("flush")) && value.is(env.atom("false"));
+    arguments.next().is_some_and(|status| {
+        status.is(env.atom("abort")) || matches!(status.type_of(), Type::List | Type::Bitstring)
+    }) || arguments.next().is_some_and(|options| options.list().filter_map(Term::as_tuple).any(no_flush))
+}

@@ -1,0 +1,49 @@
+//! The functions that the host must hear of, whether or not a tracer wants them. They are armed with a state of
+//! their own, so that the prefilter never rejects their calls.
+
+use super::Mode;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hook {
+    /// It may end the VM without running the C library's exit handlers.
+    Halt,
+    /// `init:stop` or `init:restart` is about to kill every process and unload every module.
+    Shutdown,
+    /// It throws the process's stack away, pending returns and all.
+    Hibernate,
+    /// The module that is its first argument is about to be replaced or deleted.
+    BeforeReplace,
+    /// It changes which code is loaded.
+    Load,
+    Register,
+    ApplicationStart,
+    /// Another tool is setting trace flags.
+    Trace,
+}
+
+pub const HOOKS: [(&str, &str, u32, Hook); 13] = [
+    ("init", "kill_all_pids", 2, Hook::Shutdown),
+    ("erlang", "halt", 2, Hook::Halt),
+    ("erlang", "hibernate", 3, Hook::Hibernate),
+    ("proc_lib", "hibernate", 3, Hook::Hibernate),
+    ("erlang", "prepare_loading", 2, Hook::BeforeReplace),
+    ("code", "delete", 1, Hook::BeforeReplace),
+    ("erlang", "finish_loading", 1, Hook::Load),
+    ("erlang", "finish_after_on_load", 2, Hook::Load),
+    ("erlang", "delete_module", 1, Hook::Load),
+    ("erlang", "register", 2, Hook::Register),
+    ("erlang", "trace", 3, Hook::Trace),
+    // The first is from OTP 27.
+    ("application_master", "init", 3, Hook::ApplicationStart),
+    ("application_master", "init", 4, Hook::ApplicationStart),
+];
+
+impl Hook {
+    pub fn of(module: &str, name: &str, arity: u32) -> Option<Self> {
+        HOOKS.iter().find(|hook| (hook.0, hook.1, hook.2) == (module, name, arity)).map(|hook| hook.3)
+    }
+
+    pub fn mode(self) -> Mode {
+        if matches!(self, Self::Load | Self::Trace) { Mode::Returns } else { Mode::Entries }
+    }
+}

@@ -1,0 +1,134 @@
+//! Every Erlang function that Rust calls, and every message that it sends to the server.
+//!
+//! Each function has the type of its `-spec`, and its module says what it does. A call waits for the server, so
+//! none may be made on a scheduler. It fails if the server has gone or has stalled.
+
+use super::terms::{Atom, Binary, FromTerm};
+use super::{Mfa, server};
+use crate::enif::owned::Owned;
+use crate::enif::{Env, Immediate, Term};
+use crate::vm::terms::ToTerm;
+use tracetap_host::Error;
+
+/// A module, whether all of its functions could be listed, and those: each a name, an arity, and one of the atoms
+/// `local`, `exported`, `bif` and `nif`.
+pub type Listing = (Immediate, bool, Vec<(Immediate, u32, Immediate)>);
+/// Whether a `tasks=` has the new processes, the existing ones, and its members' children; and what it names.
+pub type Selector = (bool, bool, bool, Vec<Root>);
+/// `name` or `application`, which one, its text, whether with children, and whether it exists.
+pub type Root = (String, Immediate, String, bool, bool);
+/// The module and the name that a clause of `match=` is for, or `'_'`; its condition in the external format; and
+/// the guards that the VM cannot test.
+pub type Clause = (Immediate, Immediate, Binary, Owned);
+/// A function of the profiler's known chain of calls: its name, file and line.
+pub type KnownFrame = (String, String, u32);
+
+macro_rules! functions {
+    ($($(#[$about:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = $module:ident:$function:ident;)*) => {$(
+        $(#[$about])*
+        pub fn $name($($argument: $type),*) -> Result<$result, Error> {
+            call(stringify!($module), stringify!($function), |env| env.list([$($argument.to_term(env)),*]))
+        }
+    )*};
+}
+
+functions! {
+    // Code.
+    fn system_info(item: Atom) -> String = erlang:system_info;
+    fn loaded_modules() -> Vec<String> = erlang:loaded;
+    fn available_modules() -> Vec<String> = tracetap_code:available;
+    fn list_functions(modules: &[String]) -> Vec<Listing> = tracetap_code:listings;
+
+    // Calls.
+    /// Takes a `tracetap_vm:plan()`. Returns the functions that another tool has, and `None` if it has `on_load`.
+    fn arm_calls(changes: &Owned) -> Vec<Option<Mfa>> = tracetap_vm:arm;
+    fn armed_on_load() -> Vec<Immediate> = tracetap_vm:armed_on_load;
+    fn compile_match(text: &str) -> Result<Vec<Clause>, String> = tracetap_match:compile;
+    /// Returns the depth at which stacks are then cut.
+    fn set_stack_depth(frames: u64) -> u32 = tracetap_stack:arm;
+    fn start_counters(functions: &[Mfa]) -> Vec<Option<u64>> = tracetap_counts:start;
+    fn read_counters(functions: &[Mfa]) -> Vec<Option<u64>> = tracetap_counts:read;
+    fn stop_counters(functions: &[Mfa]) -> () = tracetap_counts:stop;
+
+    // Processes and ports.
+    /// Takes a `tracetap_flags:plan()`, and returns warnings.
+    fn arm_flags(plan: &Owned) -> Vec<String> = tracetap_flags:arm;
+    fn check_selector(text: &str, waits: bool) -> Result<Selector, String> = tracetap_tasks:check;
+    /// The members whose children are not members, and those whose children are.
+    fn find_members(text: &str) -> (Vec<Option<Immediate>>, Vec<Option<Immediate>>) = tracetap_tasks:find;
+    fn all_tasks() -> Vec<Immediate> = tracetap_tasks:all;
+    fn registered_names() -> Vec<(Immediate, Immediate)> = tracetap_tasks:registrations;
+    fn task_names(tasks: &[Immediate]) -> Vec<Option<String>> = tracetap_tasks:names;
+    fn find_mailbox(name: Binary) -> Immediate = tracetap_tracer:find;
+    fn queue_length(pid: Immediate) -> i64 = tracetap_tracer:backlog;
+
+    // The other probes.
+    fn watch_system(subjects: &[Atom]) -> () = tracetap_system:watch;
+    /// Returns `ok`, or `another` if another tool is in the way.
+    fn filter_messages(event: Atom, on: bool) -> String = tracetap_probes:messages;
+    fn send_known_messages() -> () = tracetap_probes:calibrate;
+    /// Returns how many ports another tool traces.
+    fn trace_ports(on: bool) -> u64 = tracetap_probes:trace_ports;
+    /// Each port, its name or `[]`, and its owner.
+    fn open_ports(max_atoms: u64) -> Vec<Option<(Immediate, Immediate, Immediate)>> = tracetap_probes:ports;
+    fn announce_declared_probes() -> () = tracetap_probe:announce;
+    fn refresh_switches(switches: &[Immediate]) -> () = tracetap_probe:refresh;
+
+    // The profiler.
+    fn profiler_setting() -> String = tracetap_profile:setting;
+    fn start_stack_asker() -> Immediate = tracetap_profile:start_asker;
+    /// Returns how many visits there will be, or `None` if the VM has no JIT.
+    fn visit_schedulers() -> Option<u64> = tracetap_profile:start_survey;
+    fn run_known_calls(work: Atom) -> Vec<KnownFrame> = tracetap_profile:outer;
+
+    // Clients.
+    fn answer(question: &[String]) -> Result<Vec<Vec<Option<String>>>, String> = tracetap_calls:answer;
+    /// The nanoseconds of an event that is discarded.
+    fn measure_event_cost() -> u64 = tracetap_remote_cost:measure;
+    fn find_lost_arming(of_calls: bool, of_flags: bool) -> Vec<String> = tracetap_remote_losses:find;
+}
+
+fn call<T: FromTerm>(
+    module: &'static str,
+    function: &'static str,
+    arguments: impl for<'e> FnOnce(Env<'e>) -> Term<'e>,
+) -> Result<T, Error> {
+    let answer = server::ask(|env| {
+        env.tuple([env.name("apply"), env.name(module), env.name(function), arguments(env)])
+    })?;
+    T::from_term(answer.term())
+        .ok_or_else(|| format!("{module}:{function} has given an answer of the wrong type").into())
+}
+
+/// Has the server print this tracer's output on a group leader.
+pub fn open_printer(tracer: u64, leader: Term) -> Result<(), Error> {
+    server::ask(|env| env.tuple([env.name("open"), env.unsigned(tracer), env.copy(leader)])).map(drop)
+}
+
+/// The server calls `tracetap_nif:printed/1` when it has done so.
+pub fn print(tracer: u64, text: &str) {
+    server::tell(|env| env.tuple([env.name("print"), env.unsigned(tracer), env.text(text)]));
+}
+
+/// Returns when all that the tracer has printed is on its way to the terminal.
+pub fn close_printer(tracer: u64) {
+    let _ = server::ask(|env| env.tuple([env.name("close"), env.unsigned(tracer)]));
+}
+
+/// Has the server detach a tracer when either of these processes ends.
+pub fn detach_on_exit(tracer: u64, owners: [Term; 2]) {
+    server::tell(|env| {
+        env.tuple([env.name("watch"), env.unsigned(tracer), env.list(owners.map(|pid| env.copy(pid)))])
+    });
+}
+
+/// Ends the node in an orderly way.
+pub fn quit() {
+    server::tell(|env| env.name("quit"));
+}
+
+/// Has the server read a module's counters a last time, and call `tracetap_nif:last_counts/1`. Unlike the others,
+/// this is for the event path.
+pub fn read_last_counts(server: Immediate, module: Term) {
+    module.env.send(server, module.env.tuple([module.env.name("replacing"), module]));
+}

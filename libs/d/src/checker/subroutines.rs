@@ -1,0 +1,167 @@
+//! Calls that give a value.
+
+use super::typed::Typed;
+use super::{Checker, actions};
+use crate::diagnostic::{Result, Span, suggest};
+use crate::limits;
+use crate::parser::ast::{self, Name};
+use crate::program::{Data, Expr, Function, Int, Subroutine};
+use crate::types::{IntType, Type};
+
+/// A prototype, in which `[` stands before the optional parameters; what it calls; and its result.
+type Signature = (&'static str, Subroutine, Type);
+
+const SIZE: Type = Type::Int(IntType::ULONG);
+
+const SIGNATURES: &[Signature] = &[
+    ("basename(string)", Subroutine::Basename, Type::String),
+    ("cleanpath(string)", Subroutine::Cleanpath, Type::String),
+    ("copyinstr(argument[, int])", Subroutine::Cut, Type::String),
+    ("dirname(string)", Subroutine::Dirname, Type::String),
+    ("htonl(int)", Subroutine::ByteSwap(4), Type::Int(IntType::UINT)),
+    ("htonll(int)", Subroutine::ByteSwap(8), SIZE),
+    ("htons(int)", Subroutine::ByteSwap(2), Type::Int(IntType::unsigned(2))),
+    ("index(string, string[, int])", Subroutine::Index, Type::INT),
+    ("kindof(value)", Subroutine::Kindof, Type::String),
+    ("length(value)", Subroutine::Length, Type::LONG),
+    ("lltostr(int[, int])", Subroutine::Lltostr, Type::String),
+    ("memsize(value)", Subroutine::Memsize, Type::LONG),
+    ("ntohl(int)", Subroutine::ByteSwap(4), Type::Int(IntType::UINT)),
+    ("ntohll(int)", Subroutine::ByteSwap(8), SIZE),
+    ("ntohs(int)", Subroutine::ByteSwap(2), Type::Int(IntType::unsigned(2))),
+    ("rand()", Subroutine::Rand, Type::INT),
+    ("rindex(string, string[, int])", Subroutine::Rindex, Type::INT),
+    ("speculation()", Subroutine::Speculation, Type::INT),
+    ("strchr(string, int)", Subroutine::Strchr, Type::String),
+    ("strjoin(string, string)", Subroutine::Strjoin, Type::String),
+    ("strlen(string)", Subroutine::Strlen, SIZE),
+    ("strrchr(string, int)", Subroutine::Strrchr, Type::String),
+    ("strstr(string, string)", Subroutine::Strstr, Type::String),
+    ("strtok(string, string)", Subroutine::Strtok, Type::String),
+    ("substr(string, int[, int])", Subroutine::Substr, Type::String),
+    ("tolower(string)", Subroutine::Tolower, Type::String),
+    ("toupper(string)", Subroutine::Toupper, Type::String),
+];
+
+pub(super) fn name_of(prototype: &str) -> &str {
+    prototype.split('(').next().unwrap_or_default()
+}
+
+fn parameters(prototype: &str) -> impl Iterator<Item = &str> {
+    prototype.split(['(', ')', '[', ']', ',', ' ']).skip(1).filter(|word| !word.is_empty())
+}
+
+/// Holds a call to the number of arguments in its prototype, where `...` is any more.
+pub(super) fn check_count(prototype: &str, given: usize, call: Span) -> Result<()> {
+    let least = parameters(prototype.split('[').next().unwrap_or_default()).count();
+    let most = if prototype.contains("...") { usize::MAX } else { parameters(prototype).count() };
+    if (least..=most).contains(&given) {
+        return Ok(());
+    }
+    let (name, amount) = (name_of(prototype), if given < least { "few" } else { "many" });
+    call.refuse(format!("`{name}` is given too {amount} arguments"), format!("write `{prototype}`"))
+}
+
+/// Why a name cannot be called where a value is wanted.
+fn no_subroutine<T>(name: Name) -> Result<T> {
+    let actions = actions::PROTOTYPES.iter().map(|prototype| name_of(prototype));
+    let (is, hint) = match name.word {
+        word if actions.clone().any(|action| action == word) => {
+            ("is an action, and has no value", "make it a statement of its own".into())
+        }
+        word if Function::named(word).is_some() => (
+            "is an aggregating function",
+            format!("assign it to an aggregation: `@name[keys] = {word}(...);`"),
+        ),
+        "system" | "stop" | "raise" | "panic" | "chill" | "breakpoint" | "copyout" | "copyoutstr"
+        | "freopen" | "ftruncate" | "pidresume" => {
+            ("is a destructive action, which is not supported", "a script only observes".into())
+        }
+        "copyin" | "copyinto" | "alloca" | "bcopy" | "tracemem" | "inet_ntoa" | "inet_ntoa6"
+        | "inet_ntop" => (
+            "needs raw memory, which is not supported",
+            "read an argument with `copyinstr(arg0)` or `arg0[0]`".into(),
+        ),
+        "stack" | "sym" | "func" | "mod" | "usym" | "ufunc" | "umod" | "uaddr" => {
+            ("needs machine addresses, which are not supported", "use `ustack()` or `caller`".into())
+        }
+        "progenyof"
+        | "msgsize"
+        | "msgdsize"
+        | "mutex_owned"
+        | "mutex_owner"
+        | "mutex_type_adaptive"
+        | "mutex_type_spin"
+        | "rw_iswriter"
+        | "rw_read_held"
+        | "rw_write_held"
+        | "getmajor"
+        | "getminor"
+        | "ddi_pathname"
+        | "getf" => ("needs the kernel, and is not supported", "remove the call".into()),
+        word => {
+            let subroutines = SIGNATURES.iter().map(|signature| name_of(signature.0));
+            let known =
+                subroutines.chain(actions).chain(Function::NAMES.map(|(name, _)| name)).chain(["ustack"]);
+            ("is no function", suggest(word, known, "the D manual lists the functions"))
+        }
+    };
+    name.span.refuse(format!("`{name}` {is}"), hint)
+}
+
+impl<'t> Checker<'t> {
+    pub(super) fn subroutine(
+        &mut self,
+        name: Name,
+        arguments: &'t [ast::Expr<'t>],
+        call: Span,
+    ) -> Result<Typed> {
+        if matches!(name.word, "ustack" | "jstack") {
+            return self.stack(arguments, call);
+        }
+        let Some(&(prototype, subroutine, ty)) =
+            SIGNATURES.iter().find(|known| name_of(known.0) == name.word)
+        else {
+            return no_subroutine(name);
+        };
+        check_count(prototype, arguments.len(), call)?;
+        let mut codes = Vec::new();
+        for (argument, parameter) in arguments.iter().zip(parameters(prototype)) {
+            codes.push(match pass(self.expr(argument)?, parameter)? {
+                Expr::Data(value) if subroutine == Subroutine::Kindof => Expr::Data(value.unwatched()),
+                code => code,
+            });
+        }
+        self.program.layout.speculates |= subroutine == Subroutine::Speculation;
+        let code = match ty {
+            Type::Int(_) => Expr::Int(Int::Call(subroutine, codes)),
+            _ if subroutine == Subroutine::Cut && codes.len() == 1 => codes.remove(0),
+            _ => Expr::Data(Data::Call(subroutine, codes)),
+        };
+        Ok(Typed { code, ty, span: call })
+    }
+
+    fn stack(&mut self, arguments: &'t [ast::Expr<'t>], call: Span) -> Result<Typed> {
+        check_count("ustack([frames, strsize])", arguments.len(), call)?;
+        let mut frames = self.program.options.ustackframes;
+        for (place, argument) in arguments.iter().enumerate() {
+            let number = self.constant(argument, "an argument of `ustack`")?;
+            match usize::try_from(number) {
+                Ok(number @ 1..=limits::WIDTH) if place == 0 => frames = number,
+                Ok(_) if place == 1 => {}
+                _ => return argument.span.refuse("this is out of range", "ask for 1 to 4096 frames"),
+            }
+        }
+        self.clause.reads.stack = true;
+        Ok(Typed::data(Data::Stack(frames), Type::Stack))
+    }
+}
+
+fn pass(argument: Typed, parameter: &str) -> Result<Expr> {
+    Ok(match parameter {
+        "int" => Expr::Int(argument.integer()?.0),
+        "string" => Expr::Data(argument.text()?),
+        "argument" => argument.cast(Type::String)?.code,
+        _ => Expr::Data(argument.value()?),
+    })
+}

@@ -1,0 +1,173 @@
+//! Runs a clause's actions.
+
+use super::data::{Datum, Scalar, is_key_as_it_is};
+use super::frame::{Frame, Outcome};
+use super::speculation::{Ending, Full};
+use super::warnings::Warning;
+use super::{Firing, Loss};
+use crate::limits;
+use crate::program::{Action, ActionKind, Aggregate, Data, Expr, Int};
+use crate::record::{Fault, Writer};
+use std::mem::take;
+use std::sync::atomic::Ordering::Relaxed;
+use tracetap_abi::Value;
+
+impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
+    pub fn actions(&mut self, actions: &'a [Action]) -> Outcome<()> {
+        for action in actions {
+            self.action = action.number;
+            self.scratch.strings.truncate(self.strings_kept);
+            match &action.kind {
+                ActionKind::Evaluate(code) => self.evaluate(code)?,
+                ActionKind::If(condition, then, otherwise) => {
+                    let holds = self.int(condition)? != 0;
+                    self.actions(if holds { then } else { otherwise })?;
+                }
+                ActionKind::Aggregate(aggregate) if aggregate.keys.len() <= 3 => {
+                    self.aggregate::<3>(aggregate)?
+                }
+                ActionKind::Aggregate(aggregate) => self.aggregate::<{ limits::KEYS }>(aggregate)?,
+                ActionKind::Record(output, values) => self.record(*output, values)?,
+                ActionKind::Default => self.begin_record(),
+                ActionKind::Exit(status) => self.exit(status)?,
+                ActionKind::Pass => self.passed = true,
+                ActionKind::Speculate(which, actions) => self.speculate(which, actions)?,
+                ActionKind::Commit(which) => self.end_speculation(which, Ending::Commit)?,
+                ActionKind::Discard(which) => self.end_speculation(which, Ending::Discard)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn evaluate(&mut self, code: &'a Expr) -> Outcome<()> {
+        match code {
+            Expr::Int(code) => self.int(code).map(drop),
+            Expr::Data(code) => self.data(code).map(drop),
+        }
+    }
+
+    #[inline(never)]
+    fn aggregate<const KEYS: usize>(&mut self, aggregate: &'a Aggregate) -> Outcome<()> {
+        let mut keys = [Datum::Value(Value::NONE); KEYS];
+        for (slot, key) in keys.iter_mut().zip(&aggregate.keys) {
+            *slot = self.key(key)?;
+        }
+        self.has_guessed = false;
+        let (value, times) = (self.int(&aggregate.value)?, self.int(&aggregate.times)?);
+        if self.has_guessed {
+            self.runtime.warnings.note(Warning::Missing, self.clause, self.action);
+        }
+        let value = aggregate.buckets.as_ref().map_or(value, |buckets| buckets.of(value) as i64);
+        let keys = keys.map(|key| key.value(&self.scratch.strings));
+        self.firing.aggregate(aggregate.table, &keys[..aggregate.keys.len()], value, times);
+        Ok(())
+    }
+
+    #[inline]
+    fn key(&mut self, key: &'a Expr) -> Outcome<Datum<'a>> {
+        let datum = match key {
+            Expr::Int(code) => return Ok(Datum::Value(self.int(code)?.into())),
+            Expr::Data(code @ Data::Stack(_)) => return self.data(code),
+            Expr::Data(code) => self.data(code)?,
+        };
+        match datum {
+            Datum::Value(value) if !is_key_as_it_is(value, self.string_bytes()) => {
+                Ok(match self.scalar(datum)? {
+                    Scalar::Text(text) => text.into(),
+                    _ => datum,
+                })
+            }
+            _ => Ok(datum),
+        }
+    }
+
+    fn begin_record(&mut self) {
+        if self.scratch.record.is_empty() {
+            Writer(&mut self.scratch.record).record(self.clause);
+        }
+    }
+
+    #[inline(never)]
+    fn record(&mut self, output: usize, values: &'a [Expr]) -> Outcome<()> {
+        self.begin_record();
+        Writer(&mut self.scratch.record).output(output, values.len());
+        for value in values {
+            let scalar = match value {
+                Expr::Data(Data::Stack(frames)) => Scalar::Text(self.stack_text(*frames)?),
+                _ => self.scalar_of(value)?,
+            };
+            let mut writer = Writer(&mut self.scratch.record);
+            match scalar {
+                Scalar::Unknown => writer.unknown(),
+                Scalar::Signed(number) => writer.signed(number),
+                Scalar::Unsigned(number) => writer.unsigned(number),
+                Scalar::Text(text) => writer.text(text.bytes(&self.scratch.strings)),
+            }
+            if self.scratch.record.len() > limits::SCRATCH_BYTES {
+                return self.fault(Fault::NoScratch, 0);
+            }
+        }
+        Ok(())
+    }
+
+    fn exit(&mut self, status: &'a Int) -> Outcome<()> {
+        let status = self.int(status)?;
+        self.begin_record();
+        self.exited = true;
+        // Of many threads that exit at once, one gives the status. `END` may change it.
+        if !self.runtime.exited.swap(true, Relaxed) || self.site.runs_after_exit {
+            self.firing.stop(status as i32);
+        }
+        Ok(())
+    }
+
+    /// The place of a speculation; `None` for 0, which a failed `speculation()` gives.
+    fn speculation(&mut self, which: &'a Int) -> Outcome<Option<usize>> {
+        match self.int(which)? as usize {
+            number if number > self.runtime.program.options.nspec => self.fault(Fault::IllegalOperation, 0),
+            number => Ok(number.checked_sub(1)),
+        }
+    }
+
+    #[inline(never)]
+    fn speculate(&mut self, which: &'a Int, actions: &'a [Action]) -> Outcome<()> {
+        let speculations = &self.runtime.speculations;
+        let Some(place) = self.speculation(which)?.filter(|place| speculations.is_active(*place)) else {
+            return Ok(());
+        };
+        // The speculative message is built behind whatever the clause has recorded for good.
+        let mut record = take(&mut self.scratch.record);
+        let start = record.len();
+        self.write_header(&mut record, 0);
+        Writer(&mut record).record(self.clause);
+        self.scratch.record = record;
+        self.actions(actions)?;
+        let appended = speculations.append(place, &self.scratch.record[start..]);
+        self.scratch.record.truncate(start);
+        match appended {
+            Ok(ending) => self.complete(place, ending),
+            Err(Full) => self.runtime.lose(Loss::SpeculativeRecord, self.firing),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn end_speculation(&mut self, which: &'a Int, ending: Ending) -> Outcome<()> {
+        if let Some(place) = self.speculation(which)? {
+            self.complete(place, self.runtime.speculations.end(place, ending));
+        }
+        Ok(())
+    }
+
+    /// Carries out a speculation's ending, if that has fallen to this thread.
+    fn complete(&mut self, place: usize, ending: Option<Ending>) {
+        let speculations = &self.runtime.speculations;
+        if ending == Some(Ending::Commit) {
+            self.flush();
+            speculations.read(place, &mut self.scratch.staging, |message| self.firing.send(message));
+        }
+        if ending.is_some() {
+            speculations.free(place);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! A compiled set of patterns: its tracer, and the words in which its results are told.
+
+use crate::names;
+use std::fmt::Write;
+use tracetap_core::model::description::Description;
+use tracetap_core::model::record::ShownEvent;
+use tracetap_core::model::text::{counted, printable};
+use tracetap_core::{Datum, Measure, Options, Row, Stopped, Summary};
+use tracetap_erlang_notation::Syntax;
+use unicode_width::UnicodeWidthStr;
+
+#[derive(Clone)]
+pub struct Watch {
+    pub pipeline: String,
+    pub options: Options,
+    pub(crate) functions: u64,
+    /// The modules whose functions are not known until they are loaded.
+    pub(crate) awaited: Vec<String>,
+    /// The modules that a pattern in Elixir's syntax names.
+    pub(crate) in_elixir: Vec<String>,
+}
+
+/// A probe's function.
+struct Called {
+    syntax: Syntax,
+    name: String,
+    arity: String,
+}
+
+/// Nanoseconds, in a unit that suits them.
+pub fn time(nanoseconds: f64) -> String {
+    match nanoseconds {
+        ..1e3 => format!("{nanoseconds:.0} ns"),
+        ..1e6 => format!("{:.1} us", nanoseconds / 1e3),
+        ..1e9 => format!("{:.1} ms", nanoseconds / 1e6),
+        _ => format!("{:.2} s", nanoseconds / 1e9),
+    }
+}
+
+impl Watch {
+    fn limits(&self) -> (String, String) {
+        let duration = humantime::format_duration(self.options.duration.unwrap_or_default());
+        (counted(self.options.max_events.unwrap_or_default(), "event"), duration.to_string())
+    }
+
+    /// What is said as it begins.
+    pub fn greeting(&self) -> String {
+        let ((events, duration), functions) = (self.limits(), counted(self.functions, "function"));
+        let waits = match &self.awaited[..] {
+            [] => String::new(),
+            modules => format!(" so far, waiting for {} to be loaded", modules.join(", ")),
+        };
+        let limit =
+            if self.options.max_events.is_some() { format!("{events} or {duration}") } else { duration };
+        format!("matched {functions}{waits}; stopping after {limit}")
+    }
+
+    /// Why it stopped. `ways` are how this user raises the limits on events and on time.
+    pub fn farewell(&self, summary: &Summary, ways: [&str; 2]) -> String {
+        let (events, duration) = self.limits();
+        let reason = match &summary.stopped {
+            Some(Stopped::MaxEvents) => format!("stopped after {events}; {} allows more", ways[0]),
+            Some(Stopped::Duration) => format!("stopped after {duration}; {} allows longer", ways[1]),
+            Some(Stopped::TargetExit) => "stopped: the program ended".into(),
+            other => format!("stopped: {}", other.as_ref().map_or("detached", Stopped::name)),
+        };
+        if summary.offered == 0 { format!("no call matched; {reason}") } else { reason }
+    }
+
+    fn called(&self, probe: &str) -> Option<Called> {
+        let probe = Description::parse(probe).ok()?;
+        let (module, (name, arity)) = (probe.module.literal()?, probe.function.literal()?.rsplit_once('/')?);
+        let syntax =
+            if self.in_elixir.iter().any(|its| its == module) { Syntax::Elixir } else { Syntax::Erlang };
+        Some(Called { syntax, name: names::function(syntax, module, name), arity: arity.into() })
+    }
+
+    /// An event's line, and those of its stack.
+    pub fn lines(&self, event: &ShownEvent) -> String {
+        let Some(Called { syntax, name, arity }) = self.called(&event.probe) else {
+            return format!("{event}\n");
+        };
+        let field = |wanted: &str| event.args.iter().find(|(name, _)| name == wanted).map(|(_, value)| value);
+        let (seconds, micros) = (event.elapsed / 1_000_000_000, event.elapsed % 1_000_000_000 / 1000);
+        let mut text = format!("{seconds:3}.{micros:06} {} {name}", task(syntax, event));
+        let _ = match field("arguments") {
+            Some(arguments) => write!(text, "({arguments})"),
+            None => write!(text, "/{arity}"),
+        };
+        if let Some(Datum::Int(nanoseconds)) = field("duration") {
+            let _ = write!(text, " took {}", time(*nanoseconds as f64));
+        }
+        let _ = match (field("value"), field("class").map(Datum::to_string), field("reason"), syntax) {
+            (Some(value), ..) => write!(text, " -> {value}"),
+            (_, Some(class), Some(reason), Syntax::Erlang) => write!(text, " ** {class}:{reason}"),
+            (_, Some(class), Some(reason), Syntax::Elixir) => write!(text, " ** ({class}) {reason}"),
+            _ => Ok(()),
+        };
+        if let Some(Datum::Text(stack)) = field("stack") {
+            let mut frames = stack.lines().map(|frame| names::frame(syntax, frame)).peekable();
+            frames.next_if_eq(&format!("{name}/{arity}"));
+            for frame in frames {
+                let _ = write!(text, "\n{:15}{}", "", printable(&frame, &[]));
+            }
+        }
+        text + "\n"
+    }
+
+    /// The table of the functions that were counted, the most called last; empty if there are none.
+    pub fn counts(&self, rows: &[Row]) -> String {
+        let function = |row: &Row| {
+            let called = self.called(&row.key.first()?.1.to_string())?;
+            Some(format!("{}/{}", called.name, called.arity))
+        };
+        let times = |name: &str| {
+            let is_its = |row: &&Row| function(row).is_some_and(|its| its == name);
+            rows.iter().filter(|row| row.table == "time").find(is_its).and_then(|row| match row.measure {
+                Measure::Sum(sum) => Some([sum as f64, sum as f64 / row.count.max(1) as f64].map(time)),
+                _ => None,
+            })
+        };
+        let line = |row: &Row| {
+            let name = function(row)?;
+            let [total, mean] = times(&name).unwrap_or_default();
+            Some([name, row.count.to_string(), total, mean])
+        };
+        let mut lines: Vec<_> = rows.iter().filter(|row| row.table == "count").filter_map(line).collect();
+        let Some(width) = lines.iter().map(|[name, ..]| name.width().max(8)).max() else {
+            return String::new();
+        };
+        let [total, mean] =
+            if lines.iter().all(|line| line[2].is_empty()) { [""; 2] } else { ["time", "mean"] };
+        lines.insert(0, ["function", "calls", total, mean].map(String::from));
+        let lay_out = |[name, calls, total, mean]: [String; 4]| {
+            let gap = " ".repeat(width - name.width());
+            format!("  {name}{gap} {calls:>11} {total:>10} {mean:>10}").trim_end().to_string() + "\n"
+        };
+        lines.into_iter().map(lay_out).collect()
+    }
+}
+
+fn task(syntax: Syntax, event: &ShownEvent) -> String {
+    let prefix = if syntax == Syntax::Elixir && event.task.starts_with('<') { "#PID" } else { "" };
+    let name = event.task_name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
+    printable(&format!("{prefix}{}{name}", event.task), &[]).into()
+}

@@ -1,0 +1,245 @@
+//! Turns a live event into bytes, cutting its values at a depth and a size.
+
+use std::mem::MaybeUninit;
+use tracetap_abi::{Batch, Event, Kind, Value};
+use tracetap_format::stack;
+use tracetap_format::stack::Paths;
+use tracetap_format::value::{Mark, Name, Writer};
+
+const CACHED_NAMES: usize = 256;
+/// The bytes that most names fit in, and those that the path of a source file does.
+const SHORT_NAME: usize = 47;
+const LONGEST_CACHED: usize = 175;
+/// The longest text of a value that is stored as a name.
+const LONGEST_NAME: usize = 1024;
+const LONGEST_STACK: usize = 20 << 10;
+const LONGEST_FIELD_NAME: usize = 128;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub arguments: bool,
+    pub depth: u32,
+    pub size: usize,
+}
+
+/// A name as it was last encoded. Asking the host for a pid's or an atom's text is the dear part.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Cached {
+    identity: [u64; 2],
+    length: u8,
+    bytes: [u8; LONGEST_CACHED],
+}
+
+#[inline]
+fn slot([_, bits]: [u64; 2]) -> usize {
+    (bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % CACHED_NAMES
+}
+
+#[cold]
+#[inline(never)]
+fn new_batch() -> Box<Batch> {
+    Box::default()
+}
+
+/// One thread's working space.
+pub struct Encoder {
+    names: Box<[Cached; CACHED_NAMES]>,
+    text: Box<[u8]>,
+    /// One for each level of nesting that has been met, and is not being encoded.
+    #[expect(clippy::vec_box, reason = "one is taken out without being copied to the stack")]
+    batches: Vec<Box<Batch>>,
+    /// The position past which values are cut.
+    limit: usize,
+}
+
+impl Default for Encoder {
+    fn default() -> Self {
+        let names =
+            Box::new([Cached { identity: [0; 2], length: 0, bytes: [0; LONGEST_CACHED] }; CACHED_NAMES]);
+        Self { names, text: vec![0; LONGEST_STACK].into(), batches: Vec::new(), limit: 0 }
+    }
+}
+
+impl Limits {
+    /// The depth by default, which fits in any backend's share of the stack.
+    pub const DEPTH: u32 = 16;
+
+    /// The stack that any further levels take.
+    pub fn extra_stack(self) -> usize {
+        self.depth.saturating_sub(Self::DEPTH) as usize * 256
+    }
+
+    /// The most bytes that an event can take. Its arguments, and its fields, may each pass their limit
+    /// by one name, by the marks of each level, and by the numbers and field names that follow.
+    #[inline]
+    pub fn largest_event(self) -> usize {
+        self.size + self.size.max(LONGEST_STACK) + 8 * LONGEST_NAME
+    }
+}
+
+/// What is not inlined takes the buffer and the position, and returns the new position, so that the
+/// caller's writer need not be in memory.
+impl Encoder {
+    /// Returns the event's length.
+    #[inline]
+    pub fn encode(&mut self, buffer: &mut [u8], event: &Event, time: u64, limits: Limits) -> usize {
+        let (task, room) = (event.task(), &mut [MaybeUninit::uninit(); 64]);
+        let arguments = if limits.arguments { event.arguments(room) } else { &[] };
+        let long = event.weight() != 1.0 || event.fields().next().is_some();
+        let out = &mut Writer { buffer, at: 0 };
+        tracetap_format::event::begin(out, long, time, event.probe().id(), event.thread_id());
+        self.limit = limits.size;
+        self.value(out, event, task, 0);
+        self.limit = out.at + limits.size;
+        let array = out.open();
+        for argument in arguments {
+            self.value(out, event, *argument, limits.depth);
+        }
+        out.close(array, arguments.len() as u16);
+        if long { self.weight_and_fields(out.buffer, out.at, event, limits) } else { out.at }
+    }
+
+    #[inline(never)]
+    fn weight_and_fields(&mut self, buffer: &mut [u8], at: usize, event: &Event, limits: Limits) -> usize {
+        let out = &mut Writer { buffer, at };
+        out.float(event.weight());
+        self.limit = out.at + limits.size.max(LONGEST_STACK);
+        let (array, mut length) = (out.open(), 0);
+        for (name, value) in event.fields() {
+            out.text(name.to_str().ok().filter(|name| name.len() <= LONGEST_FIELD_NAME).unwrap_or("?"));
+            self.value(out, event, value, limits.depth);
+            length += 2;
+        }
+        out.close(array, length);
+        out.at
+    }
+
+    /// The commonest values are tried first.
+    #[inline(always)]
+    fn value<'e>(&mut self, out: &mut Writer, event: &Event<'e>, value: Value<'e>, depth: u32) {
+        if let Some(number) = value.as_int() {
+            return out.int(number);
+        }
+        let room = self.limit.saturating_sub(out.at);
+        match value.kind() {
+            Kind::Symbol | Kind::Task | Kind::Function if room > 0 && self.copy_cached(out, value) => {}
+            Kind::Text
+                if value.as_plain_bytes().is_some_and(|text| text.len() < room && out.short_ascii(text)) => {}
+            Kind::List | Kind::Tuple | Kind::Map if room > 0 => {
+                out.at = self.elements(out.buffer, out.at, event, value, depth);
+            }
+            Kind::None => out.nothing(),
+            _ => out.at = self.other(out.buffer, out.at, event, value),
+        }
+    }
+
+    #[inline(always)]
+    fn copy_cached(&self, out: &mut Writer, value: Value) -> bool {
+        let Some(identity) = value.identity() else { return false };
+        let (cached, start) = (&self.names[slot(identity)], out.at);
+        if cached.identity == identity {
+            // A copy of fixed length is a few moves, where one of the exact length is a call.
+            out.raw(&cached.bytes[..SHORT_NAME]);
+            if usize::from(cached.length) > SHORT_NAME {
+                out.raw(&cached.bytes[SHORT_NAME..cached.length.into()]);
+            }
+            out.at = start + usize::from(cached.length);
+        }
+        cached.identity == identity
+    }
+
+    #[inline(never)]
+    fn elements<'e>(
+        &mut self,
+        buffer: &mut [u8],
+        at: usize,
+        event: &Event<'e>,
+        value: Value<'e>,
+        depth: u32,
+    ) -> usize {
+        let out = &mut Writer { buffer, at };
+        let (array, mut length) = (out.open(), 0);
+        if value.kind() != Kind::List {
+            out.mark(if value.kind() == Kind::Map { Mark::Map } else { Mark::Tuple });
+            length += 1;
+        }
+        let mut batch = self.batches.pop().unwrap_or_else(new_batch);
+        for element in &mut event.elements_in(value, &mut batch) {
+            length += 1;
+            if depth == 0 || out.at >= self.limit {
+                out.mark(Mark::Cut);
+                break;
+            }
+            if element.is_tail() {
+                out.mark(Mark::Tail);
+                length += 1;
+            }
+            self.value(out, event, element, depth - 1);
+        }
+        self.batches.push(batch);
+        out.close(array, length);
+        out.at
+    }
+
+    /// A number is never cut, so that a large argument does not cost the small ones after it.
+    #[inline(never)]
+    fn other(&mut self, buffer: &mut [u8], at: usize, event: &Event, value: Value) -> usize {
+        let (out, bits) = (&mut Writer { buffer, at }, value.raw().bits);
+        match value.kind() {
+            Kind::Bool => out.bool(bits != 0),
+            Kind::Uint => out.uint(bits),
+            Kind::Float => out.float(f64::from_bits(bits)),
+            _ if at >= self.limit => out.mark(Mark::Cut),
+            Kind::Text | Kind::Bytes => self.contents(out, event, value),
+            _ if self.copy_cached(out, value) => {}
+            Kind::Symbol => self.name(out, event, value, Name::Symbol),
+            Kind::Task => self.name(out, event, value, Name::Task),
+            Kind::Function => self.name(out, event, value, Name::Function),
+            Kind::Stack => {
+                let room = (self.limit - at).clamp(LONGEST_NAME, LONGEST_STACK);
+                out.name(Name::Stack, stack::record(event, value, Paths::Whole, &mut self.text[..room]));
+            }
+            _ => self.name(out, event, value, Name::Other),
+        }
+        out.at
+    }
+
+    fn contents(&mut self, out: &mut Writer, event: &Event, value: Value) {
+        let Some(whole) = event.text(value, &mut self.text[..LONGEST_NAME]) else {
+            return self.name(out, event, value, Name::Other);
+        };
+        let kept = &whole[..whole.len().min(self.limit - out.at)];
+        let is_cut = kept.len() < event.length(value, kept.len() + 1);
+        if is_cut {
+            let array = out.open();
+            out.close(array, 2);
+            out.mark(Mark::Prefix);
+        }
+        // A cut may fall within a character, of which at most three bytes are then left over.
+        let text =
+            (value.kind() == Kind::Text).then(|| kept.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
+        match text.filter(|text| kept.len() - text.len() <= if is_cut { 3 } else { 0 }) {
+            Some(text) => out.text(text),
+            None => out.bytes(kept),
+        }
+    }
+
+    fn name(&mut self, out: &mut Writer, event: &Event, value: Value, name: Name) {
+        let (buffer, start) = (&mut self.text[..LONGEST_NAME], out.at);
+        let text = if name == Name::Symbol {
+            event.text(value, buffer).unwrap_or_default()
+        } else {
+            event.format(value, buffer).as_bytes()
+        };
+        out.name(name, &text[..text.len().min(LONGEST_NAME)]);
+        let encoded = &out.buffer[start..out.at];
+        if let Some(identity) = value.identity()
+            && let cached = &mut self.names[slot(identity)]
+            && let Some(room) = cached.bytes.get_mut(..encoded.len())
+        {
+            room.copy_from_slice(encoded);
+            (cached.identity, cached.length) = (identity, encoded.len() as u8);
+        }
+    }
+}
