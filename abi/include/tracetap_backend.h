@@ -273,6 +273,22 @@ typedef struct tt_field {
   struct tt_value value;
 } tt_field;
 
+// One frame of a stack. Its texts are UTF-8, and last until the visit returns.
+typedef struct tt_frame {
+  // `sizeof(tt_frame)`.
+  uint32_t size;
+  // The line that the frame is at; 0 if that is not known.
+  uint32_t line;
+  // The module or package, as the language writes it. It is empty where the host gives only a text.
+  struct tt_bytes module;
+  // What the language writes between the module and the function.
+  struct tt_bytes separator;
+  // The function's qualified name within its module: `seq/2`, or `Cart.total`.
+  struct tt_bytes function;
+  // The path of its source; empty if that is not known.
+  struct tt_bytes file;
+} tt_frame;
+
 // The functions on an event. Call them only within the callback that was lent the event, on its
 // thread. None blocks. None copies or formats anything but what it is asked for.
 typedef struct tt_core {
@@ -378,6 +394,12 @@ typedef struct tt_core {
   void (*stop)(const struct tt_event *event, int32_t status);
   // Says why the callback is about to return `TT_FAIL`.
   void (*fail)(const struct tt_event *event, struct tt_bytes message);
+  // Visits the frames of a `TT_STACK`, innermost first, until `visit` returns false. Returns whether those were
+  // all of the task's frames. Not in release 0.1.0: ask `TT_HAS(event->core, frames)`.
+  bool (*frames)(const struct tt_event *event,
+                 struct tt_value stack,
+                 bool (*visit)(void *context, const struct tt_frame *frame),
+                 void *context);
 } tt_core;
 
 // One firing of a probe. `collect`, `task_end` and `finish` get one too, without arguments, so
@@ -687,7 +709,7 @@ typedef struct tt_results {
 // The name of a function. Its elements are its parts: in Erlang, module, name and arity.
 #define TT_FUNCTION 12
 
-// A stack. Its elements are its frames, innermost first; its text has a line for each.
+// A stack. Its elements are its frames, innermost first; its text has a line for each. `frames` gives their parts.
 #define TT_STACK 13
 
 // Anything else; it can be formatted. Treat a kind that you do not know as this one.

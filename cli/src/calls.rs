@@ -81,9 +81,9 @@ pub fn run(calls: &Calls) -> Result<u8> {
     }
     let tracer = &mut session.tracers[0];
     calls.show_results(&watch, tracer, &mut out)?;
-    tracer.untold_warnings().iter().for_each(say);
+    tracer.unreported_warnings().iter().for_each(say);
     if !is_quiet {
-        say(watch.farewell(&tracer.results.summary(), ["--max-events", "--duration"]));
+        say(watch.stop_message(&tracer.results.summary(), ["--max-events", "--duration"]));
     }
     Ok(session.close())
 }

@@ -14,7 +14,7 @@ use tracetap_core::control::{Command, Report, Request, StoredResults, TracerStat
 use tracetap_core::model::text::printable;
 
 /// The table cuts a pipeline here.
-const WIDEST: usize = 90;
+const MAX_WIDTH: usize = 90;
 
 #[derive(Args)]
 pub struct Status {
@@ -40,9 +40,9 @@ pub struct Stop {
 }
 
 /// Running targets, each asked one thing at a time.
-struct Visit(reach::Reached);
+struct RunningTargets(reach::Reached);
 
-impl Visit {
+impl RunningTargets {
     /// Each target's name and answer.
     fn ask(&mut self, command: &Command) -> Result<Vec<(String, Report)>> {
         self.0.links.iter().for_each(|(link, _)| link.send(command));
@@ -62,7 +62,7 @@ impl Visit {
 }
 
 pub fn status(status: &Status) -> Result<u8> {
-    let (mut visit, mut all) = (Visit(reach::hosting(&status.target)?), Vec::new());
+    let (mut visit, mut all) = (RunningTargets(reach::hosting(&status.target)?), Vec::new());
     for (node, report) in visit.ask(&Command::Status)? {
         let Report::Standings(statuses) = report else { bail!("{node} did not list its tracers") };
         all.extend(statuses.into_iter().map(|status| (node.clone(), status)));
@@ -113,7 +113,7 @@ fn line(node: &str, status: &TracerStatus) -> Vec<String> {
         _ => "attached".into(),
     };
     let mut pipeline = status.pipeline.split_whitespace().collect::<Vec<_>>().join(" ");
-    if let Some((end, _)) = pipeline.char_indices().nth(WIDEST) {
+    if let Some((end, _)) = pipeline.char_indices().nth(MAX_WIDTH) {
         pipeline.replace_range(end.., "...");
     }
     let cells = [
@@ -131,7 +131,7 @@ fn line(node: &str, status: &TracerStatus) -> Vec<String> {
 
 pub fn stop(stop: &Stop) -> Result<u8> {
     let mut out = stop.writing.open()?;
-    let mut visit = Visit(reach::hosting(&stop.target)?);
+    let mut visit = RunningTargets(reach::hosting(&stop.target)?);
     let mut stopped = BTreeMap::<u32, Vec<StoredResults>>::new();
     for (node, report) in visit.ask(&Command::Collect(stop.id))? {
         let Report::Collected(tracers) = report else { bail!("{node} did not say what it stopped") };

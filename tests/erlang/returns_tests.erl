@@ -42,7 +42,7 @@ an_endless_loop_holds_a_bounded_stack_and_its_entries_go_on_test() ->
     ?assertMatch(#{dropped := Dropped} when Dropped =:= Last - Later, detach(Again)),
     exit(Loop, kill).
 
-an_uncaught_exception_is_fired_or_told_of_test() ->
+an_uncaught_exception_is_fired_or_reported_test() ->
     logger:set_primary_config(level, none),
     Said = fun(Probes, Calls) ->
         Run = fun() -> {_, Monitor} = spawn_monitor(served, work, [Calls]), receive {'DOWN', Monitor, _, _, _} -> ok end end,

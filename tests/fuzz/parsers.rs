@@ -10,7 +10,7 @@ use tracetap_erlang_pattern::{Patterns, Showing};
 use tracetap_format::chunk::{self, Compression, Kind};
 use tracetap_format::event::Events;
 use tracetap_format::reader::{Chunk, Chunks};
-use tracetap_format::value::{DEEPEST, Value};
+use tracetap_format::value::{MAX_DEPTH, Value};
 
 pub type Parser = fn(&[u8]);
 
@@ -25,7 +25,7 @@ pub const ALL: [(&str, Parser); 5] = [
 /// As a file; and as each kind of payload under a right checksum, which no mutation would find.
 fn trace(input: &[u8]) {
     fn walk(value: Value, depth: u32) {
-        let elements = value.as_array().filter(|_| depth < DEEPEST);
+        let elements = value.as_array().filter(|_| depth < MAX_DEPTH);
         elements.into_iter().flatten().for_each(|element| walk(element, depth + 1));
         value.decode();
     }

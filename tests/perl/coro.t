@@ -72,7 +72,7 @@ subtest 'a switch is one call, which returns in its own coroutine' => sub {
     my $work      = sub { together( 4, sub { for ( 1 .. 5 ) { $semaphore->down; Coro::cede(); $semaphore->up } } ) };
     is_deeply counted( 'perl:Coro:cede:, perl:Coro.Semaphore:down:, perl:Coro:_coro_run:sub-entry | counter by=probe', $work ),
       { both( 'Coro:cede', 20 ), both( 'Coro.Semaphore:down', 20 ), 'perl:Coro:_coro_run:sub-entry' => 4 };
-    is_deeply counted( 'perl:Coro:join:sub-return | counter by=args.value', sub { my @got = spawn( sub { pause(); ( 4, 5 ) } )->join for 1, 2 } ),
+    is_deeply counted( 'perl:Coro:join:sub-return | counter by=args.value', sub { my @got = map { spawn( sub { pause(); ( 4, 5 ) } )->join } 1, 2 } ),
       { '[4, 5]' => 2 };
 };
 

@@ -32,7 +32,7 @@ class Tracers(unittest.TestCase):
             leaf(7)
         self.assertIn("no event had that part of 'args'", tracer.summary().warnings[0])
 
-    def test_only_a_tracer_of_an_async_function_s_returns_is_told_of_its_waits(self):
+    def test_only_a_tracer_of_an_async_function_s_returns_is_reported_its_waits(self):
         async def nap():
             await asyncio.sleep(0)
 

@@ -91,7 +91,7 @@ integer -1 [-5] -1 [] [] [] []
 }
 
 #[test]
-fn a_member_that_no_event_has_is_told_of_unless_it_is_asked_after() {
+fn a_member_that_no_event_has_is_reported_unless_it_is_asked_after() {
     let program = r#"work:step:function-entry { this->v = args.args[0]; }
         work:step:function-entry /this->v.id == 7 || this->v.idd.inner == 7/ { @ = count(); }
         work:step:function-entry /kindof(this->v.one.two) == "map" || this->v["three"] != NULL/ { @ = count(); }"#;

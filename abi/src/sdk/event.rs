@@ -1,13 +1,11 @@
 //! An event, and all that a backend can do with one.
 
 use super::frame::Frame;
-use crate::raw::tt_frame;
-use crate::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_value};
+use crate::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_frame, tt_value};
 use crate::{Kind, Probe, Table, Value};
 use std::borrow::BorrowMut;
 use std::cell::Cell;
-use std::ffi::CStr;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};

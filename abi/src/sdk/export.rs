@@ -1,8 +1,10 @@
 //! Turns a [`Backend`] into the C table, catching panics at each door.
 
 use super::setup::Recorded;
-use crate::raw::{self, TT_FAIL, TT_OK, tt_backend, tt_bytes, tt_event, tt_offer, tt_presenter};
-use crate::raw::{tt_setup, tt_status, tt_view};
+use crate::raw::{
+    self, TT_FAIL, TT_OK, tt_backend, tt_bytes, tt_event, tt_offer, tt_presenter, tt_setup, tt_status,
+    tt_view,
+};
 use crate::{Backend, Event, Offer, Presenter, Result, Setup, Verdict, View};
 use std::any::Any;
 use std::cell::Cell;

@@ -8,9 +8,9 @@ use std::cell::Cell;
 
 pub const WORDS: usize = 512;
 
-pub struct Kept<'a>(pub &'a [Cell<u64>]);
+pub struct SavedWords<'a>(pub &'a [Cell<u64>]);
 
-impl Kept<'_> {
+impl SavedWords<'_> {
     fn top(&self) -> usize {
         self.0[0].get() as usize + 1
     }

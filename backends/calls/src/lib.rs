@@ -6,13 +6,13 @@
 mod kept;
 mod terms;
 
-use kept::Kept;
+use kept::SavedWords;
 use std::ffi::CStr;
 use tracetap_abi::{
     Backend, Event, Interest, Offer, OptionInfo, Result, Role, Setup, Table, TableKind, Value, Verdict,
     export_backend,
 };
-use tracetap_erlang_notation::{DEEPEST, Record, Style, Syntax, is_compiler_made};
+use tracetap_erlang_notation::{MAX_DEPTH, Record, Style, Syntax, is_compiler_made};
 use tracetap_heap as _;
 
 /// What is done for a function. Each word of `on=` is the bit at its place here.
@@ -38,8 +38,8 @@ const REMEMBERED: u64 = 1 << 10;
 /// The place of `args`, `value` or `class` among a call probe's arguments.
 const OWN_ARGUMENT: usize = 3;
 /// The most bytes of a call's arguments, and of its stack.
-const LONGEST: usize = 32 << 10;
-const LONGEST_STACK: usize = 8 << 10;
+const MAX_LENGTH: usize = 32 << 10;
+const MAX_STACK: usize = 8 << 10;
 
 struct Calls {
     /// For each selection.
@@ -65,8 +65,8 @@ struct Thread {
 impl Default for Thread {
     fn default() -> Self {
         let [arguments, outcome, stack] =
-            [LONGEST, LONGEST, LONGEST_STACK].map(|most| String::with_capacity(most + 16));
-        Self { arguments, stack, outcome, frames: vec![0; LONGEST_STACK], has_arguments: false, took: None }
+            [MAX_LENGTH, MAX_LENGTH, MAX_STACK].map(|most| String::with_capacity(most + 16));
+        Self { arguments, stack, outcome, frames: vec![0; MAX_STACK], has_arguments: false, took: None }
     }
 }
 
@@ -113,7 +113,7 @@ impl Calls {
             self.count(event);
         }
         if event.is_paired() && (is_filtered || does(event, TIME)) {
-            let kept = (is_filtered && shows).then(|| event.task_state(true)).flatten().map(Kept);
+            let kept = (is_filtered && shows).then(|| event.task_state(true)).flatten().map(SavedWords);
             let place = kept.as_ref().and_then(|kept| {
                 self.write_entry(thread, event, kept.room());
                 kept.push([&thread.arguments, &thread.stack])
@@ -132,7 +132,7 @@ impl Calls {
         thread.took = (word != 0).then(|| took(word) >> TIME_SHIFT);
         let is_wanted = self.slower_than.is_none_or(|least| thread.took >= Some(least));
         if let place @ 1.. = (word % REMEMBERED) as usize
-            && let Some(kept) = event.task_state(false).map(Kept)
+            && let Some(kept) = event.task_state(false).map(SavedWords)
         {
             if is_wanted {
                 kept.read(place, [&mut thread.arguments, &mut thread.stack]);
@@ -191,7 +191,7 @@ impl Backend for Calls {
             let number = |text: &str| text.parse().ok().filter(|number| (least..=most).contains(number));
             setup.parse_with(name, &format!("a number from {least} to {most}"), number)
         };
-        let (depth, width) = (within("depth", 0, DEEPEST)?, within("width", 8, LONGEST as u32)?);
+        let (depth, width) = (within("depth", 0, MAX_DEPTH)?, within("width", 8, MAX_LENGTH as u32)?);
         let slower_than = setup.parse("slower_than", "a number of nanoseconds")?;
         if slower_than.is_some() {
             setup.task_words(kept::WORDS as u32);
@@ -246,12 +246,12 @@ impl Backend for Calls {
         }
         let (role, mut class) = (event.probe().role(), [0; 8]);
         let outcome = match role {
-            Role::Entry => (self.write_entry(thread, event, LONGEST), None).1,
+            Role::Entry => (self.write_entry(thread, event, MAX_LENGTH), None).1,
             Role::Exception => Some((c"reason", OWN_ARGUMENT + 1)),
             _ => does(event, RETURN).then_some((c"value", OWN_ARGUMENT)),
         };
         if let Some((_, place)) = outcome {
-            terms::write(&mut thread.outcome, self.style(event), event, event.argument(place), LONGEST);
+            terms::write(&mut thread.outcome, self.style(event), event, event.argument(place), MAX_LENGTH);
         }
         let class = (role == Role::Exception).then(|| event.format(event.argument(OWN_ARGUMENT), &mut class));
         let fields = [
@@ -261,7 +261,7 @@ impl Backend for Calls {
             outcome.map(|(name, _)| (name, Value::text(&thread.outcome))),
             (!thread.stack.is_empty()).then(|| (c"stack", Value::text(&thread.stack))),
         ];
-        event.show(fields.into_iter().flatten(), 2 * LONGEST as u32);
+        event.show(fields.into_iter().flatten(), 2 * MAX_LENGTH as u32);
         Verdict::Keep
     }
 }

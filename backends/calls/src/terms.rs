@@ -7,26 +7,26 @@ use tracetap_erlang_notation::{Buffer, Style, Term, View};
 pub const CUT: &str = "...";
 
 #[derive(Clone, Copy)]
-struct Live<'a, 'e>(&'a Event<'e>, Value<'e>);
+struct LiveTerm<'a, 'e>(&'a Event<'e>, Value<'e>);
 
 /// It asks for each element by its place, which keeps it small.
 struct Elements<'a, 'e> {
-    whole: Live<'a, 'e>,
+    whole: LiveTerm<'a, 'e>,
     next: u32,
 }
 
 impl<'a, 'e> Iterator for Elements<'a, 'e> {
-    type Item = (Live<'a, 'e>, bool);
+    type Item = (LiveTerm<'a, 'e>, bool);
 
     fn next(&mut self) -> Option<Self::Item> {
-        let Live(event, whole) = self.whole;
+        let LiveTerm(event, whole) = self.whole;
         let element = event.element(whole, self.next as usize);
         self.next += 1;
-        (element.kind() != Kind::None).then_some((Live(event, element), element.is_tail()))
+        (element.kind() != Kind::None).then_some((LiveTerm(event, element), element.is_tail()))
     }
 }
 
-impl<'v, 'e> Term for Live<'v, 'e> {
+impl<'v, 'e> Term for LiveTerm<'v, 'e> {
     type Elements = Elements<'v, 'e>;
 
     fn view<'a>(&'a self, buffer: &'a mut Buffer) -> View<'a> {
@@ -67,12 +67,12 @@ impl<'v, 'e> Term for Live<'v, 'e> {
 }
 
 /// Adds to a text until it is `end` bytes long, and then fails.
-struct Until<'a> {
+struct BoundedText<'a> {
     text: &'a mut String,
     end: usize,
 }
 
-impl Write for Until<'_> {
+impl Write for BoundedText<'_> {
     fn write_str(&mut self, more: &str) -> fmt::Result {
         let fitting = fitting(more, self.end.saturating_sub(self.text.len()));
         self.text.push_str(fitting);
@@ -88,7 +88,7 @@ pub fn fitting(text: &str, bytes: usize) -> &str {
 /// Adds a term to the text, within the style's room and `most`. False if that is reached.
 pub fn write<'e>(text: &mut String, style: Style, event: &Event<'e>, value: Value<'e>, most: usize) -> bool {
     let end = most.min(text.len() + style.room);
-    if style.write(&mut Until { text, end }, Live(event, value)).is_err() {
+    if style.write(&mut BoundedText { text, end }, LiveTerm(event, value)).is_err() {
         text.push_str(CUT);
     }
     text.len() < most
@@ -96,7 +96,7 @@ pub fn write<'e>(text: &mut String, style: Style, event: &Event<'e>, value: Valu
 
 /// Adds a call's arguments, with commas between them. Each has a room of its own.
 pub fn write_arguments<'e>(text: &mut String, style: Style, event: &Event<'e>, list: Value<'e>, most: usize) {
-    for (index, (Live(_, argument), _)) in Live(event, list).elements().enumerate() {
+    for (index, (LiveTerm(_, argument), _)) in LiveTerm(event, list).elements().enumerate() {
         text.push_str(if index == 0 { "" } else { ", " });
         if !write(text, style, event, argument, most) {
             break;

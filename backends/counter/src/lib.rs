@@ -34,14 +34,14 @@ enum Part {
 }
 
 /// The commonest counters need neither a list of keys nor a look at the count.
-enum Way {
+enum Mode {
     ByProbe,
     ByTask,
     Any,
 }
 
 struct Counter {
-    way: Way,
+    way: Mode,
     keys: Vec<Key>,
     every: Option<NonZeroU64>,
     table: Table,
@@ -196,9 +196,9 @@ impl Backend for Counter {
             &names,
         )?;
         let way = match (&keys[..], every) {
-            ([Key::Probe], None) => Way::ByProbe,
-            ([Key::Task], None) => Way::ByTask,
-            _ => Way::Any,
+            ([Key::Probe], None) => Mode::ByProbe,
+            ([Key::Task], None) => Mode::ByTask,
+            _ => Mode::Any,
         };
         Ok(Self { way, keys, every, table, node: setup.node().into(), seen: Default::default() })
     }
@@ -228,9 +228,9 @@ impl Backend for Counter {
     #[inline]
     fn trace(&self, (): &mut (), event: &Event) -> Verdict {
         let key = match self.way {
-            Way::ByProbe => event.probe().as_value(),
-            Way::ByTask => event.task(),
-            Way::Any => return self.count_any_way(event),
+            Mode::ByProbe => event.probe().as_value(),
+            Mode::ByTask => event.task(),
+            Mode::Any => return self.count_any_way(event),
         };
         event.aggregate(self.table, &[key], 0, event.times() as i64);
         Verdict::Keep

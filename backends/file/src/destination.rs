@@ -1,6 +1,6 @@
 //! Where a trace goes: its files, their names as it rotates, and the care not to destroy another.
 
-use crate::courier::Courier;
+use crate::outbox::ClientWriter;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::num::NonZeroU64;
@@ -19,7 +19,7 @@ const NODE_ROTATE: u64 = 100 << 20;
 const NODE_KEEP: Option<NonZeroU64> = NonZeroU64::new(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum Output {
     /// The target writes it, where the user stands.
     Here,
     Node,
@@ -27,8 +27,8 @@ pub enum Place {
 }
 
 /// The options that say where a trace goes.
-pub struct Wishes {
-    pub place: Place,
+pub struct DestinationOptions {
+    pub place: Output,
     directory: PathBuf,
     path: String,
     overwrite: bool,
@@ -36,17 +36,17 @@ pub struct Wishes {
     keep: Option<NonZeroU64>,
 }
 
-impl Wishes {
+impl DestinationOptions {
     pub fn read(setup: &Setup) -> Result<Self> {
         let path = setup.option("path").filter(|path| !path.is_empty()).ok_or("give path=FILE")?.into();
         let place = |text: &str| {
-            [("node", Place::Node), ("client", Place::Client)].into_iter().find(|(name, _)| *name == text)
+            [("node", Output::Node), ("client", Output::Client)].into_iter().find(|(name, _)| *name == text)
         };
-        let place = setup.parse_with("on", "node or client", place)?.map_or(Place::Here, |(_, place)| place);
+        let place = setup.parse_with("on", "node or client", place)?.map_or(Output::Here, |(_, place)| place);
         let overwrite = setup.parse("overwrite", "true or false")?.unwrap_or(false);
         let rotate = setup.parse_with("rotate", "a size, such as 100m", tracetap_recorder::size)?;
         let keep = setup.parse("keep", "a whole number above 0")?;
-        if keep.is_some() && rotate.is_none() && place != Place::Node {
+        if keep.is_some() && rotate.is_none() && place != Output::Node {
             return Err("keep= goes only with rotate=".into());
         }
         Ok(Self { place, directory: setup.directory().into(), path, overwrite, rotate, keep })
@@ -60,7 +60,7 @@ impl Wishes {
 
 /// What was at the path before.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Before {
+enum Existing {
     Nothing,
     /// A file that is to be replaced, once the tracer has really started.
     Replaceable,
@@ -70,13 +70,13 @@ enum Before {
 
 pub struct Destination {
     path: PathBuf,
-    before: Before,
+    before: Existing,
     begun: bool,
     rotate: Option<u64>,
     keep: Option<NonZeroU64>,
     file: Option<Guarded<File>>,
     /// If there is one, the files are the presenter's, and none is touched here.
-    courier: Option<Courier>,
+    sender: Option<ClientWriter>,
     pub part: u64,
     /// The whole chunks in the present file.
     pub size: u64,
@@ -91,32 +91,33 @@ fn open(path: &Path, new: bool) -> io::Result<Guarded<File>> {
 
 impl Destination {
     /// Makes sure that the trace can be written, without yet changing any earlier file.
-    pub fn claim(wishes: &Wishes, node: &str, pid: u32) -> Result<Self> {
-        let Wishes { overwrite, mut rotate, mut keep, .. } = *wishes;
-        let given = wishes.path.replace("{node}", &node.replace('/', "_")).replace("{pid}", &pid.to_string());
-        let path = wishes.directory.join(&given);
+    pub fn claim(options: &DestinationOptions, node: &str, pid: u32) -> Result<Self> {
+        let DestinationOptions { overwrite, mut rotate, mut keep, .. } = *options;
+        let given =
+            options.path.replace("{node}", &node.replace('/', "_")).replace("{pid}", &pid.to_string());
+        let path = options.directory.join(&given);
         let before = match fs::metadata(&path) {
             Ok(found) if found.is_dir() => return Err(format!("'{given}' is a folder").into()),
-            Ok(found) if found.is_file() => Before::Replaceable,
+            Ok(found) if found.is_file() => Existing::Replaceable,
             Ok(_) if rotate.is_some() => {
                 return Err(format!("'{given}' is no regular file, so it cannot rotate").into());
             }
-            Ok(_) => Before::Special,
-            Err(_) => Before::Nothing,
+            Ok(_) => Existing::Special,
+            Err(_) => Existing::Nothing,
         };
-        if wishes.place == Place::Node && before != Before::Special {
+        if options.place == Output::Node && before != Existing::Special {
             (rotate, keep) = (rotate.or(Some(NODE_ROTATE)), keep.or(NODE_KEEP));
         }
         let mut this = Self::unopened(path);
         (this.before, this.rotate, this.keep) = (before, rotate, keep);
-        let first = (before == Before::Replaceable).then(|| this.path.clone());
+        let first = (before == Existing::Replaceable).then(|| this.path.clone());
         if let Some(earlier) = first.into_iter().chain(this.later_parts()).next().filter(|_| !overwrite) {
-            let name = earlier.strip_prefix(&wishes.directory).unwrap_or(&earlier).display();
+            let name = earlier.strip_prefix(&options.directory).unwrap_or(&earlier).display();
             return Err(format!("'{name}' exists; choose another path, with {{pid}} in it for several VMs, or add overwrite=true").into());
         }
-        match open(&this.path, before == Before::Nothing) {
+        match open(&this.path, before == Existing::Nothing) {
             Ok(file)
-                if before != Before::Special
+                if before != Existing::Special
                     && matches!(file.get().map(File::try_lock), Ok(Err(fs::TryLockError::WouldBlock))) =>
             {
                 return Err(format!("another tracer is writing '{given}'").into());
@@ -129,7 +130,7 @@ impl Destination {
     }
 
     fn unopened(path: PathBuf) -> Self {
-        let before = Before::Special;
+        let before = Existing::Special;
         Self {
             path,
             before,
@@ -137,15 +138,15 @@ impl Destination {
             rotate: None,
             keep: None,
             file: None,
-            courier: None,
+            sender: None,
             part: 0,
             size: 0,
         }
     }
 
-    pub fn by_courier(wishes: &Wishes, courier: Courier) -> Self {
-        let mut this = Self::unopened(wishes.path.clone().into());
-        (this.rotate, this.courier) = (wishes.rotate, Some(courier));
+    pub fn to_client(options: &DestinationOptions, sender: ClientWriter) -> Self {
+        let mut this = Self::unopened(options.path.clone().into());
+        (this.rotate, this.sender) = (options.rotate, Some(sender));
         this
     }
 
@@ -162,7 +163,7 @@ impl Destination {
         self.path_of(self.part)
     }
 
-    pub fn trouble(&self, error: &io::Error) -> String {
+    pub fn describe_error(&self, error: &io::Error) -> String {
         format!("cannot write {}: {error}", self.present_path().display())
     }
 
@@ -181,13 +182,13 @@ impl Destination {
     /// The tracer has started: an earlier trace that is to be overwritten goes now.
     pub fn begin(&mut self) -> io::Result<()> {
         self.begun = true;
-        if self.courier.is_some() {
+        if self.sender.is_some() {
             return Ok(());
         }
         self.later_parts().iter().filter(|part| is_trace(part)).try_for_each(fs::remove_file)?;
         self.file
             .as_ref()
-            .filter(|_| self.before == Before::Replaceable)
+            .filter(|_| self.before == Existing::Replaceable)
             .map_or(Ok(()), |file| file.get()?.set_len(0))
     }
 
@@ -198,7 +199,7 @@ impl Destination {
 
     pub fn rotate(&mut self) {
         (self.file, self.part, self.size) = (None, self.part + 1, 0);
-        self.courier.iter_mut().for_each(Courier::rotate);
+        self.sender.iter_mut().for_each(ClientWriter::rotate);
         if let Some(old) = self.keep.and_then(|keep| self.part.checked_sub(keep.get())) {
             // The user may have moved it away already.
             let _ = fs::remove_file(self.path_of(old));
@@ -207,8 +208,8 @@ impl Destination {
 
     /// Writes all the pieces or, in a regular file, none. It waits for a pipe while `patient`.
     pub fn write(&mut self, pieces: &[&[u8]], patient: impl Fn() -> bool) -> io::Result<()> {
-        let written = match &mut self.courier {
-            Some(courier) => courier.write(pieces, patient),
+        let written = match &mut self.sender {
+            Some(sender) => sender.write(pieces, patient),
             None => pieces.iter().try_for_each(|piece| self.write_piece(piece, &patient)),
         };
         match (&written, &mut self.file) {
@@ -232,7 +233,7 @@ impl Destination {
                     0 => Err(ErrorKind::WriteZero.into()),
                     written => Ok(written),
                 }),
-                None => open(&self.present_path(), self.before != Before::Special)
+                None => open(&self.present_path(), self.before != Existing::Special)
                     .map(|file| self.file = Some(file))
                     .map(|()| 0),
             };
@@ -255,7 +256,7 @@ impl Destination {
 impl Drop for Destination {
     /// An attach that was refused leaves no file behind.
     fn drop(&mut self) {
-        if !self.begun && self.before == Before::Nothing && self.file.is_some() {
+        if !self.begun && self.before == Existing::Nothing && self.file.is_some() {
             let _ = fs::remove_file(&self.path);
         }
     }

@@ -1,20 +1,20 @@
 //! `file`: records events in a trace file.
 //!
-//! The [recorder](tracetap_recorder) carries them from the traced threads to the [scribe]'s.
+//! The [recorder](tracetap_recorder) carries them from the traced threads to the [writer](trace_writer)'s.
 
-mod courier;
 mod destination;
-mod scribe;
+mod outbox;
+mod trace_writer;
 
-use courier::Outbox;
-use destination::{Destination, Place, Wishes};
+use destination::{Destination, DestinationOptions, Output};
+use outbox::Outbox;
 use std::ffi::CStr;
 use std::time::Duration;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
 use tracetap_heap as _;
-use tracetap_recorder::{self as recorder, Options, Patience, Recorder, Thread};
+use tracetap_recorder::{self as recorder, FinishTimeout, Options, Recorder, Thread};
 
-const PATIENCE: Patience = Patience::Stalled(Duration::from_secs(2));
+const TIMEOUT: FinishTimeout = FinishTimeout::Stalled(Duration::from_secs(2));
 
 struct File {
     recorder: Recorder,
@@ -46,15 +46,15 @@ impl Backend for File {
     type Thread = Thread;
 
     fn create(setup: &mut Setup) -> Result<Self> {
-        let (options, wishes) = (Options::read(setup)?, Wishes::read(setup)?);
-        let (courier, outbox) = (wishes.place == Place::Client).then(|| courier::new(setup.node())).unzip();
+        let (options, target) = (Options::read(setup)?, DestinationOptions::read(setup)?);
+        let (sender, outbox) = (target.place == Output::Client).then(|| outbox::new(setup.node())).unzip();
         let node = setup.node().to_string();
         let open = move || {
-            let destination = match courier {
-                Some(courier) => Destination::by_courier(&wishes, courier),
-                None => Destination::claim(&wishes, &node, std::process::id())?,
+            let destination = match sender {
+                Some(sender) => Destination::to_client(&target, sender),
+                None => Destination::claim(&target, &node, std::process::id())?,
             };
-            Ok(|feed| scribe::write(feed, destination))
+            Ok(|feed| trace_writer::write(feed, destination))
         };
         Ok(Self { recorder: Recorder::start(setup, options, "tracetap-file", open)?, outbox })
     }
@@ -75,11 +75,11 @@ impl Backend for File {
     }
 
     fn finish(&self, event: &Event) -> Result {
-        if !self.recorder.finish(event, PATIENCE, || self.pass_on(event)).is_closed {
+        if !self.recorder.finish(event, TIMEOUT, || self.pass_on(event)).is_closed {
             event.error("file: the disk or pipe has stalled, so the trace is not whole");
         }
         Ok(())
     }
 }
 
-export_backend!(File, presenter = courier::Files);
+export_backend!(File, presenter = outbox::Files);

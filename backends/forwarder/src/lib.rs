@@ -16,12 +16,12 @@ use std::time::Duration;
 use tracetap_abi::threads::isolated;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
 use tracetap_heap as _;
-use tracetap_recorder::{self as recorder, Options, Patience, Recorder, Thread};
+use tracetap_recorder::{self as recorder, FinishTimeout, Options, Recorder, Thread};
 use url::Url;
 
 const LINGER: Duration = Duration::from_secs(2);
 /// A program that exits waits twelve seconds for its tracers' accounts.
-const LONGEST_LINGER: Duration = Duration::from_secs(8);
+const MAX_LINGER: Duration = Duration::from_secs(8);
 const URLS: &str = "tcp://HOST:PORT, unix://PATH, nats://HOST:PORT/NAME or otlp+http://HOST:PORT";
 
 struct Forwarder {
@@ -30,7 +30,7 @@ struct Forwarder {
     place: String,
     linger: Duration,
     /// Present when the receiver is an OpenTelemetry collector.
-    otlp: Option<Arc<otlp::Ledger>>,
+    otlp: Option<Arc<otlp::MetricsAccount>>,
 }
 
 /// The receiver that `to=` names, and its name in messages. Nothing is connected yet.
@@ -106,7 +106,7 @@ impl Backend for Forwarder {
 
     fn create(setup: &mut Setup) -> Result<Self> {
         let options = Options::read(setup)?;
-        let time = |text: &str| humantime::parse_duration(text).ok().filter(|time| *time <= LONGEST_LINGER);
+        let time = |text: &str| humantime::parse_duration(text).ok().filter(|time| *time <= MAX_LINGER);
         let linger = setup.parse_with("linger", "a time of at most 8s", time)?;
         let (receiver, place, otlp) = match otlp::open(setup)? {
             Some((receiver, place, ledger)) => (receiver, place, Some(ledger)),
@@ -138,7 +138,7 @@ impl Backend for Forwarder {
     }
 
     fn finish(&self, event: &Event) -> Result {
-        let account = self.recorder.finish(event, Patience::InAll(self.linger), || ());
+        let account = self.recorder.finish(event, FinishTimeout::InAll(self.linger), || ());
         let (delivered, place) = (account.delivered, &self.place);
         let counted = |count, thing| format!("{count} {thing}{}", if count == 1 { "" } else { "s" });
         let what = match (delivered, self.otlp.as_ref().map_or(0, |ledger| ledger.finish(event))) {

@@ -1,16 +1,16 @@
 //! `nats://`: packs events into messages for JetStream. Each is a whole trace file, with the schemas of
 //! its own probes. An event is delivered when the stream has acknowledged its message.
 
-use crate::post::{Failure, Post, Receiver};
+use crate::post::{Delivery, Failure, Receiver};
 use std::collections::{BTreeSet, HashMap};
 use tracetap_abi::{Probe, Result, Setup};
 use tracetap_format::chunk;
 use tracetap_format::event::Event;
 use tracetap_nats::{Address, Credentials, Outcome, Part, Publisher};
-use tracetap_recorder::{Feed, Parcel, schema};
+use tracetap_recorder::{Batch, Feed, schema};
 
 /// A larger message would be no faster, and would take longer to be acknowledged.
-const LARGEST_MESSAGE: usize = 256 << 10;
+const MAX_MESSAGE: usize = 256 << 10;
 /// More than a chunk takes beside its payload, compressed or not; and more than an end chunk does.
 const CHUNK_BYTES: usize = chunk::HEAD + 32;
 /// Each message has the pipeline, which may hold a whole program.
@@ -26,7 +26,7 @@ struct Nats {
 struct Packer {
     /// Each probe, and the size of its schema once that has been needed.
     probes: HashMap<u32, (Probe, Option<usize>)>,
-    draft: Draft,
+    draft: PendingMessage,
     /// The messages that have not been acknowledged.
     parts: Vec<Part>,
     /// How many of each have been packed.
@@ -37,7 +37,7 @@ struct Packer {
 
 /// A message, but for its header and its end.
 #[derive(Default)]
-struct Draft {
+struct PendingMessage {
     chunks: Vec<u8>,
     probes: BTreeSet<u32>,
     events: u64,
@@ -45,7 +45,7 @@ struct Draft {
     size: usize,
 }
 
-/// Some of a parcel's events, one after another.
+/// Some of a batch's events, one after another.
 #[derive(Default)]
 struct Run {
     start: usize,
@@ -74,10 +74,10 @@ impl Packer {
         }
     }
 
-    fn add_run(&mut self, feed: &Feed, parcel: &Parcel, run: &mut Run, end: usize) {
+    fn add_run(&mut self, feed: &Feed, batch: &Batch, run: &mut Run, end: usize) {
         let Run { start, first_time, count } = std::mem::take(run);
         if count > 0 {
-            let (head, payload) = feed.events(first_time, count, &parcel.bytes[start..end]);
+            let (head, payload) = feed.events(first_time, count, &batch.bytes[start..end]);
             self.draft.chunks.extend_from_slice(&head);
             self.draft.chunks.extend_from_slice(&payload);
             self.draft.events += u64::from(count);
@@ -86,15 +86,15 @@ impl Packer {
     }
 
     /// Returns how many events are too large for a message that has `room` for its draft.
-    fn add(&mut self, feed: &Feed, parcel: &Parcel, room: usize) -> u64 {
-        let (mut rest, mut run, mut too_large) = (&parcel.bytes[..], Run::default(), 0);
+    fn add(&mut self, feed: &Feed, batch: &Batch, room: usize) -> u64 {
+        let (mut rest, mut run, mut too_large) = (&batch.bytes[..], Run::default(), 0);
         let mut last_probe = None;
-        while let (start, Some(event)) = (parcel.bytes.len() - rest.len(), Event::read(&mut rest)) {
-            let length = parcel.bytes.len() - rest.len() - start;
+        while let (start, Some(event)) = (batch.bytes.len() - rest.len(), Event::read(&mut rest)) {
+            let length = batch.bytes.len() - rest.len() - start;
             let mut size =
                 length + if last_probe == Some(event.probe) { 0 } else { self.schema_size(event.probe) };
             if self.draft.size + size > room {
-                self.add_run(feed, parcel, &mut run, start);
+                self.add_run(feed, batch, &mut run, start);
                 self.seal(feed, false);
                 (size, last_probe) = (length + self.schema_size(event.probe), None);
                 if size > room {
@@ -113,7 +113,7 @@ impl Packer {
             run.count += 1;
             self.draft.size += size;
         }
-        self.add_run(feed, parcel, &mut run, parcel.bytes.len());
+        self.add_run(feed, batch, &mut run, batch.bytes.len());
         too_large
     }
 
@@ -122,7 +122,7 @@ impl Packer {
         if self.draft.chunks.is_empty() && self.messages > 0 && !is_last {
             return;
         }
-        let Draft { chunks, probes, events, .. } = std::mem::take(&mut self.draft);
+        let PendingMessage { chunks, probes, events, .. } = std::mem::take(&mut self.draft);
         let probes = probes.iter().filter_map(|id| self.probes.get(id)).map(|(probe, _)| probe);
         let bytes =
             [feed.opening(self.messages, probes), chunks, feed.ending(events, !is_last)].concat().into();
@@ -131,7 +131,7 @@ impl Packer {
     }
 
     /// Packs all that is waiting into messages of at most `most` bytes. Returns how many events fit in none.
-    fn pack(&mut self, post: &mut Post, most: usize) -> u64 {
+    fn pack(&mut self, post: &mut Delivery, most: usize) -> u64 {
         post.cut_pipeline(PIPELINE_BYTES);
         let new = post.probes()[self.probes.len()..].iter().map(|probe| (probe.id(), (*probe, None)));
         self.probes.extend(new);
@@ -141,9 +141,9 @@ impl Packer {
         self.draft.chunks = post.drops();
         self.draft.size = self.draft.chunks.len();
         post.drops_are_written();
-        let too_large = post.parcels().iter().map(|parcel| self.add(post, parcel, room)).sum();
+        let too_large = post.batches().iter().map(|batch| self.add(post, batch, room)).sum();
         self.seal(post, post.is_last());
-        post.release(post.parcels().len());
+        post.release(post.batches().len());
         too_large
     }
 }
@@ -171,10 +171,10 @@ impl Nats {
 }
 
 impl Receiver for Nats {
-    fn deliver(&mut self, post: &mut Post) -> std::result::Result<(), Failure> {
+    fn deliver(&mut self, post: &mut Delivery) -> std::result::Result<(), Failure> {
         let most = self.publisher.room(&|| post.is_abandoned())?;
         self.flush(post)?;
-        if !self.packer.has_ended && self.packer.pack(post, most.min(LARGEST_MESSAGE)) > 0 {
+        if !self.packer.has_ended && self.packer.pack(post, most.min(MAX_MESSAGE)) > 0 {
             let why = "they are larger than the server's max_payload; raise that, or lower size=";
             Self::refuse(&mut self.has_refused, post, why);
         }

@@ -5,23 +5,23 @@ use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 use std::thread;
 use std::time::{Duration, Instant};
-use tracetap_recorder::{Feed, Parcel};
+use tracetap_recorder::{Batch, Feed};
 
-/// No more parcels are offered at once than make up this many bytes.
+/// No more batches are offered at once than make up this many bytes.
 const BATCH: usize = 2 << 20;
-const LONGEST_SILENCE: Duration = Duration::from_secs(1);
+const MAX_SILENCE: Duration = Duration::from_secs(1);
 const FIRST_BACK_OFF: Duration = Duration::from_millis(50);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(2);
+const MAX_BACK_OFF: Duration = Duration::from_secs(2);
 
 /// One kind of place that events can go.
 pub trait Receiver: Send {
-    /// Sends the parcels, [releases](Post::release) them and [counts](Feed::count_delivered) their events.
-    /// It is called when there is something new, at least once a second, and [last](Post::is_last).
+    /// Sends the batches, [releases](Delivery::release) them and [counts](Feed::count_delivered) their events.
+    /// It is called when there is something new, at least once a second, and [last](Delivery::is_last).
     /// It must return soon after the feed is [abandoned](Feed::is_abandoned).
-    fn deliver(&mut self, post: &mut Post) -> Result<(), Failure>;
+    fn deliver(&mut self, post: &mut Delivery) -> Result<(), Failure>;
 }
 
-/// The receiver is to be tried again, with the parcels that it has not released still at the front.
+/// The receiver is to be tried again, with the batches that it has not released still at the front.
 pub struct Failure {
     pub why: String,
     /// How long the receiver asked to be left alone.
@@ -35,13 +35,13 @@ impl<T: Display> From<T> for Failure {
 }
 
 /// What is to be delivered.
-pub struct Post {
+pub struct Delivery {
     feed: Feed,
-    parcels: Vec<Parcel>,
+    batches: Vec<Batch>,
     is_last: bool,
 }
 
-impl Deref for Post {
+impl Deref for Delivery {
     type Target = Feed;
 
     fn deref(&self) -> &Feed {
@@ -49,21 +49,21 @@ impl Deref for Post {
     }
 }
 
-impl DerefMut for Post {
+impl DerefMut for Delivery {
     fn deref_mut(&mut self) -> &mut Feed {
         &mut self.feed
     }
 }
 
-impl Post {
+impl Delivery {
     /// The oldest first. Some may have no events.
-    pub fn parcels(&self) -> &[Parcel] {
-        &self.parcels
+    pub fn batches(&self) -> &[Batch] {
+        &self.batches
     }
 
-    /// Is done with this many parcels at the front.
-    pub fn release(&mut self, parcels: usize) {
-        self.parcels.drain(..parcels).for_each(|parcel| self.feed.release(parcel));
+    /// Is done with this many batches at the front.
+    pub fn release(&mut self, batches: usize) {
+        self.batches.drain(..batches).for_each(|batch| self.feed.release(batch));
     }
 
     /// Whether the tracer has ended, and no more events will come.
@@ -74,11 +74,11 @@ impl Post {
     /// False if it took all that was waiting.
     fn fill(&mut self) -> bool {
         self.is_last = self.feed.is_closing();
-        let mut bytes: usize = self.parcels.iter().map(|parcel| parcel.bytes.len().max(1024)).sum();
+        let mut bytes: usize = self.batches.iter().map(|batch| batch.bytes.len().max(1024)).sum();
         while bytes < BATCH {
-            let Some(parcel) = self.feed.take() else { return false };
-            bytes += parcel.bytes.len().max(1024);
-            self.parcels.push(parcel);
+            let Some(batch) = self.feed.take() else { return false };
+            bytes += batch.bytes.len().max(1024);
+            self.batches.push(batch);
         }
         true
     }
@@ -92,7 +92,7 @@ impl Post {
 }
 
 pub fn run(feed: Feed, mut receiver: Box<dyn Receiver>, place: &str) {
-    let mut post = Post { feed, parcels: Vec::new(), is_last: false };
+    let mut post = Delivery { feed, batches: Vec::new(), is_last: false };
     // The user hears of an outage once for each reason, and of its end.
     let (mut back_off, mut reasons) = (FIRST_BACK_OFF, Vec::new());
     while !post.is_abandoned() {
@@ -106,7 +106,7 @@ pub fn run(feed: Feed, mut receiver: Box<dyn Receiver>, place: &str) {
                 if post.is_last {
                     return;
                 } else if !has_more {
-                    thread::park_timeout(LONGEST_SILENCE);
+                    thread::park_timeout(MAX_SILENCE);
                 }
             }
             Err(_) if post.is_abandoned() => {}
@@ -117,7 +117,7 @@ pub fn run(feed: Feed, mut receiver: Box<dyn Receiver>, place: &str) {
                 }
                 // By chance, a fleet does not come back all at once.
                 post.rest(retry_after.unwrap_or_default().max(back_off.mul_f64(0.5 + fastrand::f64() / 2.0)));
-                back_off = LONGEST_BACK_OFF.min(back_off * 2);
+                back_off = MAX_BACK_OFF.min(back_off * 2);
             }
         }
     }

@@ -4,7 +4,7 @@
 //! Nothing acknowledges, so a chunk is delivered when the kernel has taken the whole of it. It is never
 //! sent again; one that a broken connection cut short is.
 
-use crate::post::{Failure, Post, Receiver};
+use crate::post::{Delivery, Failure, Receiver};
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, ToSocketAddrs};
@@ -136,7 +136,7 @@ impl Stream {
 }
 
 impl Receiver for Stream {
-    fn deliver(&mut self, post: &mut Post) -> std::result::Result<(), Failure> {
+    fn deliver(&mut self, post: &mut Delivery) -> std::result::Result<(), Failure> {
         let mut connection = self.connection.take().map_or_else(|| self.open(post), Ok)?;
         connection.check()?;
         if let new @ [_, ..] = &post.probes()[connection.probes..] {
@@ -146,13 +146,13 @@ impl Receiver for Stream {
         let drops = post.drops();
         connection.write(post, &drops)?;
         post.drops_are_written();
-        while let Some(parcel) = post.parcels().first() {
-            if parcel.count > 0 {
-                let (head, payload) = post.events(parcel.first_time, parcel.count, &parcel.bytes);
+        while let Some(batch) = post.batches().first() {
+            if batch.count > 0 {
+                let (head, payload) = post.events(batch.first_time, batch.count, &batch.bytes);
                 connection.write(post, &head)?;
                 connection.write(post, &payload)?;
-                connection.events += u64::from(parcel.count);
-                post.count_delivered(parcel.count.into());
+                connection.events += u64::from(batch.count);
+                post.count_delivered(batch.count.into());
             }
             post.release(1);
         }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use tracetap_abi::{Event, Table, Value};
 use tracetap_dlang::runtime::Firing;
 
-pub struct Live<'a>(pub &'a Event<'a>);
+pub struct LiveEvent<'a>(pub &'a Event<'a>);
 
 /// Defines functions that are the event's own.
 macro_rules! forward {
@@ -16,7 +16,7 @@ macro_rules! forward {
     )*};
 }
 
-impl<'a> Firing<'a> for Live<'a> {
+impl<'a> Firing<'a> for LiveEvent<'a> {
     forward! {
         fn argument(index: usize) -> Value<'a>;
         fn task() -> Value<'a>;

@@ -6,7 +6,7 @@ mod firing;
 mod presenter;
 mod setup;
 
-use firing::Live;
+use firing::LiveEvent;
 use std::ffi::CStr;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
 use tracetap_dlang::runtime::{Runtime, Scratch};
@@ -72,7 +72,7 @@ impl Backend for Script {
 
     #[inline]
     fn trace(&self, scratch: &mut Scratch, event: &Event) -> Verdict {
-        Verdict::pass_if(self.0.fire(scratch, event.word() as usize, &Live(event)))
+        Verdict::pass_if(self.0.fire(scratch, event.word() as usize, &LiveEvent(event)))
     }
 
     fn task_end(&self, event: &Event) -> Result {

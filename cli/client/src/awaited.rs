@@ -4,15 +4,14 @@
 //! cannot answer.
 
 use std::time::Duration;
-use tracetap_core::control::Command;
-use tracetap_core::control::Report;
+use tracetap_core::control::{Command, Report};
 
 /// Far longer than any wait within a target.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Its times run only while the command is listening, and not while it is suspended or waits for its own reader.
 #[derive(Default)]
-pub struct Awaited {
+pub struct ReplyTimer {
     /// What has been asked, and how much longer the answer may take.
     answer: Option<(&'static str, Duration)>,
     /// How much longer the next results may take, once the tracers are known to be ending.
@@ -23,7 +22,7 @@ pub struct Awaited {
     running: usize,
 }
 
-impl Awaited {
+impl ReplyTimer {
     pub fn note_command(&mut self, command: &Command) {
         let what = match command {
             Command::Attach(requests) => {
@@ -37,12 +36,12 @@ impl Awaited {
             Command::Status => "list its tracers",
             Command::Collect(_) => "stop a tracer",
             Command::Proceed => {
-                return self.results = self.duration.map(|time| time.saturating_add(PATIENCE));
+                return self.results = self.duration.map(|time| time.saturating_add(TIMEOUT));
             }
-            Command::Stop(_) => return self.results = Some(PATIENCE),
+            Command::Stop(_) => return self.results = Some(TIMEOUT),
             _ => return,
         };
-        self.answer = Some((what, PATIENCE));
+        self.answer = Some((what, TIMEOUT));
     }
 
     pub fn note_report(&mut self, report: &Report) {
@@ -50,7 +49,7 @@ impl Awaited {
             Report::Hello { .. } | Report::Pong { .. } => {}
             Report::Batch { batch, .. } => {
                 self.running = self.running.saturating_sub(batch.is_last().into());
-                self.results = self.results.map(|left| left.max(PATIENCE));
+                self.results = self.results.map(|left| left.max(TIMEOUT));
             }
             Report::Refused { .. } => (self.answer, self.running) = (None, 0),
             _ => self.answer = None,
@@ -77,8 +76,8 @@ mod tests {
     use tracetap_core::Options;
     use tracetap_core::control::Request;
 
-    fn attach(duration: Option<Duration>) -> Awaited {
-        let (mut awaited, mut options) = (Awaited::default(), Options::default());
+    fn attach(duration: Option<Duration>) -> ReplyTimer {
+        let (mut awaited, mut options) = (ReplyTimer::default(), Options::default());
         options.duration = duration;
         awaited.note_command(&Command::Attach(vec![Request { pipeline: String::new(), options }]));
         awaited
@@ -87,9 +86,9 @@ mod tests {
     #[test]
     fn pongs_do_not_stand_for_an_answer() {
         let mut awaited = attach(None);
-        assert_eq!(awaited.note_silence(PATIENCE / 2), None);
+        assert_eq!(awaited.note_silence(TIMEOUT / 2), None);
         awaited.note_report(&Report::Pong { wall_time: 0 });
-        assert_eq!(awaited.note_silence(PATIENCE / 2), Some("attach the tracers"));
+        assert_eq!(awaited.note_silence(TIMEOUT / 2), Some("attach the tracers"));
     }
 
     #[test]
@@ -99,7 +98,7 @@ mod tests {
             let mut awaited = attach(duration);
             awaited.note_report(&Report::Attached(Vec::new()));
             awaited.note_command(&Command::Proceed);
-            assert_eq!((awaited.note_silence(hour), awaited.note_silence(PATIENCE)), (None, overdue));
+            assert_eq!((awaited.note_silence(hour), awaited.note_silence(TIMEOUT)), (None, overdue));
         }
     }
 }

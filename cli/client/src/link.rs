@@ -1,33 +1,19 @@
 //! The way to one target, and what keeps it open when the target was running before we came.
 
 use crate::awaited;
-use crate::awaited::Awaited;
+use crate::awaited::ReplyTimer;
 use crate::output::say;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::bail;
-use anyhow::ensure;
+use anyhow::{Context, Result, bail, ensure};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::OnceLock;
-use std::sync::Weak;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tracetap_core::control;
-use tracetap_core::control::BackendFile;
-use tracetap_core::control::Command;
-use tracetap_core::control::LEASE;
-use tracetap_core::control::PROTOCOL;
-use tracetap_core::control::RELEASE;
-use tracetap_core::control::Report;
-use tracetap_core::control::Request;
-use tracetap_core::host::lock;
-use tracetap_core::host::wall_time;
+use tracetap_core::control::{BackendFile, Command, LEASE, PROTOCOL, RELEASE, Report, Request};
+use tracetap_core::host::{lock, wall_time};
 
 const PULSE: Duration = Duration::from_millis(500);
 /// A target that answers no ping for this long is lost.
@@ -40,7 +26,7 @@ struct Shared {
     stream: Mutex<UnixStream>,
     /// When we last pinged in time. It stays put once this process has stood still for longer than a lease.
     renewed: Mutex<Instant>,
-    awaited: Mutex<Awaited>,
+    awaited: Mutex<ReplyTimer>,
     /// A thread is waiting for the target's next report.
     is_listening: AtomicBool,
     /// What messages call the target, once it has said.
@@ -127,7 +113,7 @@ impl Link {
         link.attachment = Some(Attachment { clock_offset, backends });
         *lock(&link.shared.renewed) = Instant::now();
         let shared = Arc::downgrade(&link.shared);
-        thread::spawn(move || pulse(&shared));
+        thread::spawn(move || send_heartbeats(&shared));
         Ok((link, Box::new(reports.filter(|report| !matches!(report, Report::Pong { .. })))))
     }
 
@@ -138,7 +124,7 @@ impl Link {
     }
 
     /// Sends the backends that the target lacks, and returns the requests as it is to have them.
-    pub fn equip(&mut self, mut requests: Vec<Request>) -> Result<Vec<Request>> {
+    pub fn send_backends(&mut self, mut requests: Vec<Request>) -> Result<Vec<Request>> {
         let Some(attachment) = &mut self.attachment else { return Ok(requests) };
         let mut parcels = Vec::new();
         for request in &mut requests {
@@ -186,7 +172,7 @@ fn watch(shared: &Weak<Shared>, stream: &UnixStream) {
         let overdue = shared.is_listening.load(Relaxed).then(|| lock(&shared.awaited).note_silence(PULSE));
         if let Some(what) = overdue.flatten() {
             let (name, seconds) =
-                (shared.name.get().map_or("the program", String::as_str), awaited::PATIENCE.as_secs());
+                (shared.name.get().map_or("the program", String::as_str), awaited::TIMEOUT.as_secs());
             say(format_args!(
                 "waited {seconds} seconds for {name} to {what}, and gave up; it may be stopped, or stuck"
             ));
@@ -199,7 +185,7 @@ fn watch(shared: &Weak<Shared>, stream: &UnixStream) {
 }
 
 /// It has a thread of its own, so that a slow reader of the results does not pass for a dead one.
-fn pulse(shared: &Weak<Shared>) {
+fn send_heartbeats(shared: &Weak<Shared>) {
     while let Some(shared) = shared.upgrade() {
         let _ = control::send(&*lock(&shared.stream), &Command::Ping);
         let mut renewed = lock(&shared.renewed);

@@ -1,22 +1,13 @@
 //! `-l`: the probes that the tracers match.
 
-use crate::flags::Target;
-use crate::flags::Words;
-use crate::inject;
-use crate::json;
-use crate::output::Out;
-use crate::output::say;
-use crate::request;
-use crate::table;
-use crate::targets::Departure;
-use crate::targets::News;
-use crate::targets::Targets;
+use crate::flags::{Target, Words};
+use crate::output::{Out, say};
+use crate::targets::{DisconnectReason, TargetMessage, Targets};
 use crate::tracer::Tracer;
-use anyhow::Result;
-use anyhow::bail;
+use crate::{inject, json, request, table};
+use anyhow::{Result, bail};
 use std::io::Write;
-use tracetap_core::control::Command;
-use tracetap_core::control::Report;
+use tracetap_core::control::{Command, Report};
 use tracetap_core::model::probe::Listing;
 
 /// What -l lists when it is given no target: the first whose provider is named, or else the first of all.
@@ -58,14 +49,16 @@ fn ask(mut targets: Targets, tracers: &[Tracer]) -> Result<Vec<Listing>> {
     requests.iter_mut().for_each(|request| request.options.settings.extend(leniency.clone()));
     while let Some(news) = targets.next(None)? {
         match news {
-            News::Arrived(target) => targets.request(target, requests.clone(), Command::List)?,
-            News::Said(_, Report::Refused { tracer, why, .. }) => bail!("{}", tracers[tracer].about(&why)),
-            News::Said(target, Report::Listed(more)) => {
+            TargetMessage::Arrived(target) => targets.request(target, requests.clone(), Command::List)?,
+            TargetMessage::Said(_, Report::Refused { tracer, why, .. }) => {
+                bail!("{}", tracers[tracer].about(&why))
+            }
+            TargetMessage::Said(target, Report::Listed(more)) => {
                 listings.extend(more);
                 targets.hang_up(target);
             }
-            News::Interrupted => bail!("interrupted"),
-            News::Left(_, Departure::GivenUp) => bail!("nothing was listed"),
+            TargetMessage::Interrupted => bail!("interrupted"),
+            TargetMessage::Left(_, DisconnectReason::GivenUp) => bail!("nothing was listed"),
             _ => {}
         }
     }

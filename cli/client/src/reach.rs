@@ -2,27 +2,15 @@
 
 use crate::flags::Target;
 use crate::inject;
-use crate::link::Link;
-use crate::link::Reports;
-use crate::node::Address;
-use crate::node::Cookie;
-use crate::node::HostFiles;
-use crate::node::Node;
-use crate::node::epmd_port;
-use crate::node::process;
+use crate::link::{Link, Reports};
+use crate::node::{Address, Cookie, HostFiles, Node, epmd_port, process};
 use crate::output::say;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::bail;
-use anyhow::ensure;
+use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
-use std::env;
-use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
-use std::thread;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 use tracetap_core::control;
 
 /// How long a process that has been woken may take to listen.
@@ -35,7 +23,7 @@ pub struct Reached {
     pub has_missed_a_peer: bool,
 }
 
-pub enum Way {
+pub enum Access {
     Socket(UnixStream),
     Node(Node, Box<Address>),
     /// A process that does not listen yet.
@@ -43,7 +31,7 @@ pub enum Way {
 }
 
 /// The way in, or why there is none, by the name that messages give it.
-type Ways = BTreeMap<String, (Result<Way>, Rank)>;
+type Accesses = BTreeMap<String, (Result<Access>, Rank)>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rank {
@@ -66,7 +54,7 @@ fn cannot(name: &str) -> String {
 }
 
 /// Finds the way to each, and changes nothing in any.
-pub fn find(target: &Target) -> Result<Ways> {
+pub fn find(target: &Target) -> Result<Accesses> {
     let cookie = Cookie::given(target.cookie.as_deref());
     let by_pid = target
         .pids
@@ -79,9 +67,9 @@ pub fn find(target: &Target) -> Result<Ways> {
         };
         (name.clone(), connect())
     });
-    let mut ways = Ways::new();
+    let mut ways = Accesses::new();
     for (name, way) in by_pid.chain(by_name) {
-        let name = if let Ok(Way::Node(node, _)) = &way { node.name().into() } else { name };
+        let name = if let Ok(Access::Node(node, _)) = &way { node.name().into() } else { name };
         ways.insert(name, (way, Rank::Named));
     }
     if target.cluster && ways.values().all(|(way, _)| way.is_ok()) {
@@ -98,9 +86,9 @@ pub fn all(target: &Target) -> Result<Reached> {
 /// Only those that may have tracers. Nothing is loaded into the others.
 pub fn hosting(target: &Target) -> Result<Reached> {
     chosen(target, |way| match way {
-        Way::Socket(_) => Ok(true),
-        Way::Node(node, _) => node.has_host(),
-        Way::Asleep(..) => Ok(false),
+        Access::Socket(_) => Ok(true),
+        Access::Node(node, _) => node.has_host(),
+        Access::Asleep(..) => Ok(false),
     })
 }
 
@@ -115,27 +103,27 @@ pub fn require_erlang(target: &Target) -> Result<()> {
     )
 }
 
-fn chosen(target: &Target, is_wanted: impl Fn(&mut Way) -> Result<bool>) -> Result<Reached> {
+fn chosen(target: &Target, is_wanted: impl Fn(&mut Access) -> Result<bool>) -> Result<Reached> {
     let (mut ways, mut reached) = (Vec::new(), Reached::default());
     for (name, (way, rank)) in find(target)? {
         let way = way.and_then(|mut way| Ok(is_wanted(&mut way)?.then_some(way)));
-        ways.extend(reached.excuse(way, &name, rank)?.flatten().map(|way| (name, way, rank)));
+        ways.extend(reached.skip_failed_peer(way, &name, rank)?.flatten().map(|way| (name, way, rank)));
     }
     let host_files =
-        ways.iter().any(|(_, way, _)| matches!(way, Way::Node(..))).then(HostFiles::read).transpose()?;
+        ways.iter().any(|(_, way, _)| matches!(way, Access::Node(..))).then(HostFiles::read).transpose()?;
     let entered = in_parallel(ways, |(name, way, rank)| {
         let stream = match way {
-            Way::Socket(stream) => Ok(stream),
-            Way::Node(node, _) => host_files
+            Access::Socket(stream) => Ok(stream),
+            Access::Node(node, _) => host_files
                 .as_ref()
                 .context("there is no host to load")
                 .and_then(|host_files| node.enter(host_files)),
-            Way::Asleep(pid, alarm) => wake(pid, alarm),
+            Access::Asleep(pid, alarm) => wake(pid, alarm),
         };
         (stream.and_then(Link::greet), name, rank)
     });
     for (link, name, rank) in entered {
-        let link = reached.excuse(link, &name, rank)?;
+        let link = reached.skip_failed_peer(link, &name, rank)?;
         reached.links.extend(link);
     }
     Ok(reached)
@@ -143,7 +131,7 @@ fn chosen(target: &Target, is_wanted: impl Fn(&mut Way) -> Result<bool>) -> Resu
 
 impl Reached {
     /// The others go on without a peer, but not without a target that the user has named.
-    fn excuse<T>(&mut self, outcome: Result<T>, name: &str, rank: Rank) -> Result<Option<T>> {
+    fn skip_failed_peer<T>(&mut self, outcome: Result<T>, name: &str, rank: Rank) -> Result<Option<T>> {
         match outcome.with_context(|| cannot(name)) {
             Err(error) if rank == Rank::Peer => {
                 say(format_args!("{error:#}; going on without it"));
@@ -155,14 +143,14 @@ impl Reached {
     }
 }
 
-fn to_node(address: Address) -> Result<Way> {
-    Ok(Way::Node(Node::connect(&address)?, address.into()))
+fn to_node(address: Address) -> Result<Access> {
+    Ok(Access::Node(Node::connect(&address)?, address.into()))
 }
 
-fn add_peers(ways: &mut Ways) -> Result<()> {
+fn add_peers(ways: &mut Accesses) -> Result<()> {
     let (mut peers, mut has_node) = (BTreeMap::new(), false);
     for (name, (way, _)) in ways.iter_mut() {
-        if let Ok(Way::Node(node, address)) = way {
+        if let Ok(Access::Node(node, address)) = way {
             let names = node.peers().with_context(|| cannot(name))?;
             peers.extend(names.into_iter().map(|peer| (peer, address.clone())));
             has_node = true;
@@ -177,7 +165,7 @@ fn add_peers(ways: &mut Ways) -> Result<()> {
     Ok(())
 }
 
-fn to_process(pid: i32, cookie: Option<Cookie>, wants_peers: bool) -> Result<Way> {
+fn to_process(pid: i32, cookie: Option<Cookie>, wants_peers: bool) -> Result<Access> {
     match fs::read_link(format!("/proc/{pid}/ns/net")) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             bail!("there is no such process; tracetap doctor lists the VMs that run here")
@@ -196,14 +184,14 @@ fn to_process(pid: i32, cookie: Option<Cookie>, wants_peers: bool) -> Result<Way
     if !(is_erlang && wants_peers)
         && let Some(stream) = control::reach(pid)?
     {
-        return Ok(Way::Socket(stream));
+        return Ok(Access::Socket(stream));
     }
     if is_erlang {
         return to_node(process::address(pid, cookie)?);
     }
     let alarm = inject::alarm(pid)?
         .context("it is no Erlang VM, and does not have tracetap loaded; start it with -c")?;
-    Ok(Way::Asleep(pid, alarm))
+    Ok(Access::Asleep(pid, alarm))
 }
 
 fn wake(pid: i32, alarm: inject::Alarm) -> Result<UnixStream> {

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use tracetap_core::model::description::LANGUAGES;
-use tracetap_core::model::pipeline::LONGEST;
+use tracetap_core::model::pipeline::MAX_LENGTH;
 use tracetap_core::model::text::suggestion;
 
 static READY: Dir = include_dir!("$CARGO_MANIFEST_DIR/../scripts");
@@ -97,7 +97,7 @@ pub fn text(path: &Path, arguments: &[String]) -> Result<String> {
 /// A file whose text goes into a pipeline. It is read once, since it may be a pipe.
 pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(LONGEST as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= LONGEST, "it is longer than {} MB", LONGEST >> 20);
+    File::open(path)?.take(MAX_LENGTH as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_LENGTH, "it is longer than {} MB", MAX_LENGTH >> 20);
     String::from_utf8(bytes).context("it is not in UTF-8; save it as that")
 }

@@ -1,25 +1,15 @@
 //! One run of tracing: attach to each target as it arrives, merge what comes, and know when to stop.
 
-use crate::flags::Limits;
-use crate::flags::Target;
-use crate::localize;
+use crate::flags::{Limits, Target};
 use crate::output::say;
-use crate::request;
-use crate::targets::Departure;
-use crate::targets::News;
-use crate::targets::Targets;
+use crate::targets::{DisconnectReason, TargetMessage, Targets};
 use crate::tracer::Tracer;
-use anyhow::Context;
-use anyhow::Error;
-use anyhow::Result;
-use anyhow::bail;
-use anyhow::ensure;
+use crate::{localize, request};
+use anyhow::{Context, Error, Result, bail, ensure};
 use std::collections::VecDeque;
 use std::time::Instant;
 use tracetap_core::Stopped;
-use tracetap_core::control::Command;
-use tracetap_core::control::LEASE;
-use tracetap_core::control::Report;
+use tracetap_core::control::{Command, LEASE, Report};
 use tracetap_core::model::batch::Attached;
 use tracetap_core::model::error::Cause;
 use tracetap_core::results::Output;
@@ -110,7 +100,7 @@ impl Session {
     pub fn first_erlang_target(&mut self) -> Result<usize> {
         while self.present.is_empty() {
             let news = self.targets.next(None)?.context("the target ended before it could be traced")?;
-            ensure!(!matches!(news, News::Interrupted), "interrupted");
+            ensure!(!matches!(news, TargetMessage::Interrupted), "interrupted");
             self.handle(news)?;
         }
         let first = self.present[0];
@@ -127,10 +117,10 @@ impl Session {
             && let Some(news) = self.targets.next(None)?
         {
             match news {
-                News::Said(from, Report::Answer(answer)) if from == target => {
+                TargetMessage::Said(from, Report::Answer(answer)) if from == target => {
                     return answer.map_err(Error::msg);
                 }
-                News::Interrupted => return self.handle(news).and(Err(Error::msg("interrupted"))),
+                TargetMessage::Interrupted => return self.handle(news).and(Err(Error::msg("interrupted"))),
                 _ => self.handle(news)?,
             }
         }
@@ -289,12 +279,12 @@ impl Session {
         Ok(())
     }
 
-    fn left(&mut self, target: usize, departure: Departure) {
+    fn left(&mut self, target: usize, departure: DisconnectReason) {
         let is_running = |joined: &Joined| joined.target == target && joined.stopped.contains(&None);
         let is_missed = self.undecided.contains(&target) || self.joined.iter().any(is_running);
         match self.targets.attached_name(target) {
-            _ if departure == Departure::GivenUp => self.has_given_up = true,
-            Some(name) if departure == Departure::Lapsed && is_missed => say(format_args!(
+            _ if departure == DisconnectReason::GivenUp => self.has_given_up = true,
+            Some(name) if departure == DisconnectReason::Lapsed && is_missed => say(format_args!(
                 "{name} has disarmed itself, since this command stood still for over {} seconds",
                 LEASE.as_secs()
             )),
@@ -310,18 +300,18 @@ impl Session {
         self.lose(|joined| joined.target == target);
     }
 
-    fn handle(&mut self, news: News) -> Result<()> {
+    fn handle(&mut self, news: TargetMessage) -> Result<()> {
         match news {
-            News::Arrived(target) => {
+            TargetMessage::Arrived(target) => {
                 [&mut self.present, &mut self.unasked, &mut self.undecided]
                     .into_iter()
                     .for_each(|list| list.push(target));
             }
-            News::Said(target, Report::Refused { tracer, why, cause }) => {
+            TargetMessage::Said(target, Report::Refused { tracer, why, cause }) => {
                 self.refused(target, tracer, &why, cause)?
             }
-            News::Said(target, Report::Attached(all)) => self.join(target, all)?,
-            News::Said(target, Report::Batch { tracer, batch }) => {
+            TargetMessage::Said(target, Report::Attached(all)) => self.join(target, all)?,
+            TargetMessage::Said(target, Report::Batch { tracer, batch }) => {
                 let Some(place) = self.joined.iter().position(|joined| joined.target == target) else {
                     return Ok(());
                 };
@@ -341,13 +331,15 @@ impl Session {
                 }
                 self.unshown.push_back(Progress::Outputs { tracer, outputs });
             }
-            News::Said(..) | News::Due => {}
-            News::Left(target, departure) => self.left(target, departure),
-            News::Ended(name, status) if !status.success() => say(format_args!("{name} ended with {status}")),
-            News::Ended(..) => {}
+            TargetMessage::Said(..) | TargetMessage::Due => {}
+            TargetMessage::Left(target, departure) => self.left(target, departure),
+            TargetMessage::Ended(name, status) if !status.success() => {
+                say(format_args!("{name} ended with {status}"))
+            }
+            TargetMessage::Ended(..) => {}
             // A second ^C does not wait for a target that has stopped answering.
-            News::Interrupted if self.stopping == Some(Stopped::Interrupted) => self.lose(|_| true),
-            News::Interrupted => {
+            TargetMessage::Interrupted if self.stopping == Some(Stopped::Interrupted) => self.lose(|_| true),
+            TargetMessage::Interrupted => {
                 self.stopping = Some(Stopped::Interrupted);
                 self.stop(Stopped::Interrupted);
             }

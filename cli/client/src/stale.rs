@@ -2,8 +2,7 @@
 
 use crate::output::say;
 use std::fs;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub fn warn(library: &Path) {
     let changed = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();

@@ -9,12 +9,13 @@ use unicode_width::UnicodeWidthStr;
 
 const BAR: i64 = 40;
 /// One long key does not push every row's numbers off the screen.
-const WIDEST: usize = 100;
+const MAX_WIDTH: usize = 100;
 
 /// Writes lines in columns: the first `texts` to the left, the others to the right.
 pub fn columns(out: &mut impl Write, indent: &str, texts: usize, lines: &[Vec<String>]) -> io::Result<()> {
     let lines = &unfold(lines);
-    let widest = |column: usize| lines.iter().map(|line| line[column].width()).max().unwrap_or(0).min(WIDEST);
+    let widest =
+        |column: usize| lines.iter().map(|line| line[column].width()).max().unwrap_or(0).min(MAX_WIDTH);
     let widths: Vec<_> = (0..lines.first().map_or(0, Vec::len)).map(widest).collect();
     for line in lines {
         let pad = |(column, (cell, width)): (usize, (&String, &usize))| {

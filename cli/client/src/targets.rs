@@ -1,43 +1,24 @@
-//! The programs being traced: starting them, hearing from them, and disconnect with them.
+//! The programs being traced: starting them, hearing from them, and disconnecting from them.
 //!
 //! A started program finds the command's socket through its environment, so a wrapper script may
 //! stand between, and may start several VMs. Each connection is a target.
 
-use crate::flags::Target;
-use crate::flags::Words;
-use crate::inject;
-use crate::link;
-use crate::link::Link;
-use crate::link::Reports;
+use crate::flags::{Target, Words};
+use crate::link::{Link, Reports};
 use crate::output::say;
-use crate::reach;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::bail;
-use crossbeam_channel::Receiver;
-use crossbeam_channel::Sender;
-use crossbeam_channel::bounded;
-use rustix::process::Pid;
-use rustix::process::Signal;
-use rustix::process::kill_process;
-use signal_hook::consts::SIGHUP;
-use signal_hook::consts::SIGINT;
-use signal_hook::consts::SIGTERM;
+use crate::{inject, link, reach};
+use anyhow::{Context, Result, bail};
+use crossbeam_channel::{Receiver, Sender, bounded};
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::IsTerminal;
-use std::os::unix::net::UnixListener;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::process;
 use std::process::ExitStatus;
-use std::thread;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use std::{process, thread};
 use tracetap_core::control;
-use tracetap_core::control::Command;
-use tracetap_core::control::Connection;
-use tracetap_core::control::Report;
-use tracetap_core::control::Request;
-use tracetap_core::control::Socket;
+use tracetap_core::control::{Command, Connection, Report, Request, Socket};
 
 /// How long to wait for a VM after its command has ended without one: it may have put itself in the
 /// background.
@@ -46,10 +27,10 @@ const LATECOMER: Duration = Duration::from_secs(1);
 const FAREWELL: Duration = Duration::from_secs(5);
 
 /// Targets are numbered from 0, in the order in which they connect.
-pub enum News {
+pub enum TargetMessage {
     Arrived(usize),
     Said(usize, Report),
-    Left(usize, Departure),
+    Left(usize, DisconnectReason),
     /// A started program has ended.
     Ended(String, ExitStatus),
     Interrupted,
@@ -59,7 +40,7 @@ pub enum News {
 
 /// Why a target has left.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Departure {
+pub enum DisconnectReason {
     /// It has hung up, or ended.
     Own,
     /// It was we who fell silent.
@@ -193,9 +174,9 @@ impl Targets {
     }
 
     /// The next news; `None` when every program has ended and every target has left.
-    pub fn next(&mut self, deadline: Option<Instant>) -> Result<Option<News>> {
+    pub fn next(&mut self, deadline: Option<Instant>) -> Result<Option<TargetMessage>> {
         if let Some(target) = self.unannounced.next() {
-            return Ok(Some(News::Arrived(target)));
+            return Ok(Some(TargetMessage::Arrived(target)));
         }
         loop {
             let signalled = match (self.running.is_empty() && !self.is_connected(), self.links.is_empty()) {
@@ -207,7 +188,7 @@ impl Targets {
                     .context("the command ended without starting a program that tracetap can trace: Erlang, Python (without -I, -E or -S), Perl, or one that calls tracetap's start function")?,
                 (false, _) => match deadline.map(|deadline| self.inbox.recv_deadline(deadline)) {
                     Some(Ok(signalled)) => signalled,
-                    Some(Err(_)) => return Ok(Some(News::Due)),
+                    Some(Err(_)) => return Ok(Some(TargetMessage::Due)),
                     None => self.inbox.recv()?,
                 },
             };
@@ -217,33 +198,36 @@ impl Targets {
         }
     }
 
-    fn digest(&mut self, signalled: Signalled) -> Result<Option<News>> {
+    fn digest(&mut self, signalled: Signalled) -> Result<Option<TargetMessage>> {
         Ok(Some(match signalled {
             Signalled::Connected(stream) => {
                 return Link::new(stream).map(|link| self.admit(link)).and(Ok(None));
             }
             Signalled::Said(target, Report::Hello { protocol, release, .. }) => {
                 link::check_protocol(protocol, &release).context("cannot trace the program")?;
-                News::Arrived(target)
+                TargetMessage::Arrived(target)
             }
             Signalled::Said(_, Report::Unreadable { release, why }) => {
                 let why = tracetap_core::model::text::printable(&why, &[]);
                 bail!("the target has tracetap {release}, which cannot do what was asked of it: {why}")
             }
-            Signalled::Said(target, report) => News::Said(target, report),
+            Signalled::Said(target, report) => TargetMessage::Said(target, report),
             Signalled::Left(target) => match self.links[target].take() {
                 Some(link) if link.is_given_up() => {
                     self.has_missed_one = true;
-                    News::Left(target, Departure::GivenUp)
+                    TargetMessage::Left(target, DisconnectReason::GivenUp)
                 }
-                Some(link) if link.has_lapsed() => News::Left(target, Departure::Lapsed),
-                _ => News::Left(target, Departure::Own),
+                Some(link) if link.has_lapsed() => TargetMessage::Left(target, DisconnectReason::Lapsed),
+                _ => TargetMessage::Left(target, DisconnectReason::Own),
             },
             Signalled::Ended(pid, status) => {
                 let place = self.running.iter().position(|(running, _)| *running == pid);
-                News::Ended(place.map(|place| self.running.remove(place).1).unwrap_or_default(), status)
+                TargetMessage::Ended(
+                    place.map(|place| self.running.remove(place).1).unwrap_or_default(),
+                    status,
+                )
             }
-            Signalled::Interrupted => News::Interrupted,
+            Signalled::Interrupted => TargetMessage::Interrupted,
         }))
     }
 
@@ -259,7 +243,7 @@ impl Targets {
         command: fn(Vec<Request>) -> Command,
     ) -> Result<()> {
         let Some(link) = &mut self.links[target] else { return Ok(()) };
-        link.equip(requests).map(|requests| link.send(&command(requests)))
+        link.send_backends(requests).map(|requests| link.send(&command(requests)))
     }
 
     pub fn send_all(&self, command: &Command) {
@@ -278,8 +262,8 @@ impl Targets {
             && let Ok(signalled) = self.inbox.recv_deadline(deadline)
         {
             match self.digest(signalled) {
-                Ok(Some(News::Arrived(target))) => self.hang_up(target),
-                Ok(Some(News::Interrupted)) => return,
+                Ok(Some(TargetMessage::Arrived(target))) => self.hang_up(target),
+                Ok(Some(TargetMessage::Interrupted)) => return,
                 _ => {}
             }
         }

@@ -74,7 +74,7 @@ impl Tracer {
             (Vec::new(), matches!(batch.stopped(), Some(Stopped::Failed(_) | Stopped::Overhead(_))));
         self.results.absorb(target, batch, &mut outputs);
         if has_failed {
-            outputs.extend(self.untold_warnings().into_iter().map(Output::Warning));
+            outputs.extend(self.unreported_warnings().into_iter().map(Output::Warning));
         }
         outputs
     }
@@ -84,14 +84,14 @@ impl Tracer {
     }
 
     /// What the user must know to trust the results, and has not been told.
-    pub fn untold_warnings(&mut self) -> Vec<String> {
+    pub fn unreported_warnings(&mut self) -> Vec<String> {
         let told = std::mem::replace(&mut self.told, self.results.summary().warnings());
         self.told.iter().filter(|warning| !told.contains(warning)).cloned().collect()
     }
 
     /// Tells the user of its drops, and why it stopped.
     pub fn say_account(&mut self) {
-        self.untold_warnings().iter().for_each(|warning| say(self.about(warning)));
+        self.unreported_warnings().iter().for_each(|warning| say(self.about(warning)));
         if !self.is_quiet() {
             let summary = self.results.summary();
             let (offered, errors) = (counted(summary.offered, "event"), counted(summary.errors, "error"));

@@ -2,26 +2,18 @@
 //! `testing` module, for which it writes records.
 
 use crate::made_up;
-use crate::made_up::Attachment;
-use crate::made_up::Pass;
-use crate::made_up::events;
-use crate::made_up::verdicts;
+use crate::made_up::{Attachment, Pass, events, verdicts};
 use anyhow::Result;
 use clap::Args;
 use std::io;
 use std::io::Write;
 use std::path::PathBuf;
-use tracetap_abi::testing::END_OF_FIELD;
-use tracetap_abi::testing::END_OF_RECORD;
-use tracetap_client::output;
-use tracetap_client::output::Out;
-use tracetap_client::output::say;
-use tracetap_client::table;
-use tracetap_core::Measure;
-use tracetap_core::Row;
-use tracetap_core::Stopped;
+use tracetap_abi::testing::{END_OF_FIELD, END_OF_RECORD};
+use tracetap_client::output::{Out, say};
+use tracetap_client::{output, table};
 use tracetap_core::model::text::printable;
 use tracetap_core::results::Output;
+use tracetap_core::{Measure, Row, Stopped};
 
 /// Output is collected after this many events, so that it does not overflow.
 const BATCH: usize = 256;
@@ -73,7 +65,7 @@ pub fn run(feed: &Feed) -> Result<u8> {
         rows.retain(|row| attached.tables.iter().any(|table| table.name == row.table && !table.presented));
         table::rows(&mut out, &rows)?;
     }
-    // The tracer has told of any failure itself.
+    // The tracer has reported any failure itself.
     let account = summary.warnings().into_iter().take(summary.drops.len());
     account.map(Output::Warning).try_for_each(|warning| show(&mut out, &warning))?;
     out.flush()?;

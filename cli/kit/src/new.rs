@@ -18,7 +18,7 @@ static HEADER: &str = include_str!("../../../abi/include/tracetap_backend.h");
 
 /// What the templates call their backend.
 const PLACEHOLDER: &str = "my_backend";
-const LONGEST_NAME: usize = 64;
+const MAX_NAME: usize = 64;
 /// No Rust library can have one of these names and be tested.
 const RESERVED: [&str; 9] =
     ["alloc", "core", "crate", "proc_macro", "self", "std", "super", "test", "tracetap_abi"];
@@ -43,8 +43,8 @@ fn name(text: &str) -> Result<String, String> {
     let is_plain = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '_');
     if !text.starts_with(|c: char| c.is_ascii_lowercase()) || !text.chars().all(is_plain) {
         Err("expected small letters, digits and _, starting with a letter, such as slow_queries".into())
-    } else if text.len() > LONGEST_NAME {
-        Err(format!("expected at most {LONGEST_NAME} characters"))
+    } else if text.len() > MAX_NAME {
+        Err(format!("expected at most {MAX_NAME} characters"))
     } else if RESERVED.contains(&text) {
         Err(format!("that name is reserved; try my_{text}"))
     } else {

@@ -2,21 +2,12 @@
 
 use crate::filter::Filter;
 use crate::format::Format;
-use anyhow::Result;
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use clap::Args;
 use std::ffi::OsString;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
-use tracetap_client::flags::Limits;
-use tracetap_client::flags::Part;
-use tracetap_client::flags::Trace;
-use tracetap_client::flags::Tracers;
-use tracetap_client::flags::Writing;
-use tracetap_client::flags::count;
-use tracetap_client::flags::duration;
-use tracetap_client::flags::setting;
+use tracetap_client::flags::{Limits, Part, Trace, Tracers, Writing, count, duration, setting};
 
 #[derive(Args)]
 pub struct Report {
@@ -60,7 +51,7 @@ pub struct Report {
     waits: bool,
 
     #[command(flatten)]
-    pub nats: crate::nats::NatsOptions,
+    pub nats: crate::input::nats::NatsOptions,
 }
 
 impl Report {

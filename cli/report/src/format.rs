@@ -1,16 +1,5 @@
 //! The list of formats.
 
-use crate::arguments::Report;
-use crate::html::Html;
-use crate::lines;
-use crate::perfetto::Perfetto;
-use crate::profile;
-use crate::profile::Profiler;
-use crate::profile::Render;
-use crate::profile::Single;
-use crate::summary::Summary;
-use crate::timeline::Timeline;
-use crate::writer::Writer;
 use clap::ValueEnum;
 use std::path::Path;
 use tracetap_client::output::say;
@@ -67,21 +56,6 @@ impl Format {
                 "the extension of {} is no format's, so it gets {default}; --format chooses",
                 path.display()
             ));
-        }
-    }
-
-    pub fn writer(self, report: &Report) -> Box<dyn Writer> {
-        let single = |render: Render| Box::new(Single(Profiler::new(report), render));
-        match self {
-            Self::Summary => Box::new(Summary::new(report)),
-            Self::Text => Box::new(lines::Text::new(report)),
-            Self::Json => Box::new(lines::Json::new(report)),
-            Self::Html => Box::new(Timeline::new(report, Html::default())),
-            Self::Perfetto => Box::new(Timeline::new(report, Perfetto::default())),
-            Self::Flamegraph => single(profile::flamegraph),
-            Self::Folded => single(profile::folded),
-            Self::Pprof => single(profile::pprof),
-            Self::Callgrind => single(profile::callgrind),
         }
     }
 }

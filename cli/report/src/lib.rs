@@ -3,22 +3,16 @@
 
 mod arguments;
 mod destination;
-mod files;
 mod filter;
 mod format;
 pub mod html;
-mod intake;
+mod input;
 mod lines;
-mod merge;
-mod nats;
 mod perfetto;
-mod pipe;
 pub mod profile;
-mod progress;
 mod recorded;
 mod recording;
 mod replay;
-mod source;
 mod summary;
 mod timeline;
 mod writer;
@@ -26,17 +20,22 @@ mod writer;
 pub use arguments::Report;
 pub use destination::Destination;
 pub use format::Format;
-pub use intake::Intake;
+pub use input::intake::Intake;
+pub use input::source::Source;
 pub use recording::{Probe, Recording};
-pub use source::Source;
+pub use summary::functions;
 pub use writer::{Event, Loss, LossKind, Writer};
 
-use anyhow::Result;
-use anyhow::ensure;
-use merge::Merge;
-use progress::Progress;
+use anyhow::{Result, ensure};
+use html::Html;
+use input::merge::Merge;
+use input::progress::Progress;
+use perfetto::Perfetto;
+use profile::{Profiler, Render, Single};
 use replay::Replayer;
 use std::io::IsTerminal;
+use summary::Summary;
+use timeline::Timeline;
 use tracetap_client::output::say;
 use tracetap_core::model::text::counted;
 
@@ -46,7 +45,7 @@ pub fn run(report: &Report) -> Result<u8> {
     let is_lines = matches!(format, Some(Format::Text | Format::Json));
     let Some(trace) = report.trace(format == Some(Format::Json))? else {
         Format::note_default(report.output.as_deref().filter(|_| format.is_none()), "the summary");
-        return write(report, &mut *format.unwrap_or_default().writer(report), is_lines).map(|()| 0);
+        return write(report, &mut *writer(format.unwrap_or_default(), report), is_lines).map(|()| 0);
     };
     ensure!(
         is_lines || format.is_none(),
@@ -60,7 +59,8 @@ pub fn run(report: &Report) -> Result<u8> {
 /// A writer `streams` if it writes as the events come.
 fn write(report: &Report, writer: &mut dyn Writer, streams: bool) -> Result<()> {
     let mut intake = Intake::new(report.filter.clone());
-    let mut merge = Merge::new(source::open(report, &mut intake)?, report.output.is_some())?;
+    let mut merge =
+        Merge::new(input::open(&report.sources, &report.nats, &mut intake)?, report.output.is_some())?;
     let mut destination = Destination::open(report.output.as_deref(), report.inputs())?;
     let progress = Progress::new(streams && report.output.is_none() && std::io::stdout().is_terminal());
     merge.run(&mut intake, writer, &mut destination.out, progress)?;
@@ -80,4 +80,19 @@ fn account(recording: &Recording) {
         false => String::new(),
     };
     say(format_args!("{name}: {}, {dropped} dropped{origin}", counted(*events, "event")));
+}
+
+fn writer(format: Format, report: &Report) -> Box<dyn Writer> {
+    let single = |render: Render| Box::new(Single(Profiler::new(report), render));
+    match format {
+        Format::Summary => Box::new(Summary::new(report)),
+        Format::Text => Box::new(lines::Text::new(report)),
+        Format::Json => Box::new(lines::Json::new(report)),
+        Format::Html => Box::new(Timeline::new(report, Html::default())),
+        Format::Perfetto => Box::new(Timeline::new(report, Perfetto::default())),
+        Format::Flamegraph => single(profile::flamegraph),
+        Format::Folded => single(profile::folded),
+        Format::Pprof => single(profile::pprof),
+        Format::Callgrind => single(profile::callgrind),
+    }
 }

@@ -1,16 +1,13 @@
 //! A recording: all that one tracer wrote on one node, in however many parts; and what it lacks.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use tracetap_abi::Role;
 use tracetap_core::model::description::Description;
 use tracetap_core::model::text::counted;
-use tracetap_format::End;
-use tracetap_format::Header;
-use tracetap_format::Schema;
+use tracetap_format::{End, Header, Schema};
 
-/// How many of a part's damaged stretches are named one by one.
+/// How many of a part's damaged regions are named one by one.
 const GAPS_NAMED: usize = 5;
 
 #[derive(Default)]

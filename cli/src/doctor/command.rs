@@ -1,22 +1,17 @@
 //! Whether a `-c` command can be traced. It is never run: its VM is tried in its place.
 
-use super::Finding;
-use super::Sheet;
-use super::vm;
 use super::vm::Language;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::ensure;
+use super::{Finding, FindingPrinter, vm};
+use anyhow::{Context, Result, ensure};
 use std::io;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use tracetap_client::program;
 use tracetap_client::program::interpreter_line;
 
 /// The `erl` beside one of these runs it, or else the one on the PATH.
 const ERLANG_TOOLS: [&str; 6] = ["erlc", "escript", "elixir", "elixirc", "iex", "mix"];
 
-pub fn examine(words: &[String], sheet: &mut Sheet) -> io::Result<()> {
+pub fn examine(words: &[String], sheet: &mut FindingPrinter) -> io::Result<()> {
     let subject = shell_words::join(words);
     match find_vm(words) {
         Ok(Some((language, program, flags))) => sheet.add(&subject, vm::examine(language, &program, &flags)),

@@ -60,13 +60,13 @@ impl Finding {
 }
 
 /// Shows findings as they come, since some take seconds.
-struct Sheet {
+struct FindingPrinter {
     out: Out,
     json: bool,
     has_problem: bool,
 }
 
-impl Sheet {
+impl FindingPrinter {
     fn add(&mut self, subject: &str, findings: Vec<Finding>) -> io::Result<()> {
         if !self.json {
             writeln!(self.out, "{}", printable(subject, &[]))?;
@@ -92,7 +92,7 @@ impl Sheet {
 
 /// The exit status is 1 if there is a problem.
 pub fn run(Doctor { target, json }: &Doctor) -> Result<u8> {
-    let mut sheet = Sheet { out: output::stdout(), json: *json, has_problem: false };
+    let mut sheet = FindingPrinter { out: output::stdout(), json: *json, has_problem: false };
     sheet.add(concat!("tracetap ", env!("CARGO_PKG_VERSION")), parts::examine())?;
     if target.is_none() {
         vm::examine_path(&mut sheet)?;

@@ -4,20 +4,11 @@
 //! `tracetap_remote.erl` finds out by trying is foretold here.
 
 use super::Finding;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::bail;
-use anyhow::ensure;
-use std::env;
-use std::fs;
+use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
-use tracetap_client::node::Address;
-use tracetap_client::node::HostFiles;
-use tracetap_client::node::Node;
-use tracetap_client::node::RELAY;
-use tracetap_client::node::term::Term;
-use tracetap_client::node::term::atom;
-use tracetap_client::node::term::string;
+use std::{env, fs};
+use tracetap_client::node::term::{Term, atom, string};
+use tracetap_client::node::{Address, HostFiles, Node, RELAY};
 use tracetap_client::parts;
 
 /// The registered processes of other tracing tools.
@@ -27,13 +18,13 @@ const TOOLS: [(&str, &str); 4] =
 pub fn examine(mut node: Node, address: &Address) -> Vec<Finding> {
     let mut findings =
         vec![Finding::ok("reach", format!("it takes the cookie from {}", address.cookie.source))];
-    if let Err(error) = inquire(&mut node, &mut findings) {
+    if let Err(error) = examine_node(&mut node, &mut findings) {
         findings.push(Finding::of("reach", Err(error)));
     }
     findings
 }
 
-fn inquire(node: &mut Node, findings: &mut Vec<Finding>) -> Result<()> {
+fn examine_node(node: &mut Node, findings: &mut Vec<Finding>) -> Result<()> {
     let (release, architecture) = (node.fact("otp_release")?, node.fact("system_architecture")?);
     let host = node.call("code", "which", [atom(RELAY)])?;
     if let Some(file) = host.text().filter(|file| file.ends_with(".beam") && !file.starts_with("/dev/null")) {

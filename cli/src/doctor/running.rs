@@ -1,26 +1,28 @@
 //! Whether what is already running can be attached to.
 
 use super::vm::Language;
-use super::{Finding, Sheet, node};
+use super::{Finding, FindingPrinter, node};
 use anyhow::{Result, bail};
 use std::fs;
 use std::os::unix::net::UnixStream;
 use tracetap_client::flags::Target;
 use tracetap_client::link::Link;
 use tracetap_client::node::Cookie;
-use tracetap_client::reach::{self, Way};
+use tracetap_client::reach::{self, Access};
 use tracetap_core::control::{Command, Report};
 use tracetap_core::model::text::counted;
 
 const MAX_NAMED: usize = 10;
 
-pub fn examine(target: &Target, sheet: &mut Sheet) -> Result<()> {
+pub fn examine(target: &Target, sheet: &mut FindingPrinter) -> Result<()> {
     for (name, (way, _)) in reach::find(target)? {
         let findings = match way {
             Err(error) => vec![Finding::of("reach", Err(error))],
-            Ok(Way::Socket(stream)) => vec![Finding::of("reach", greet(stream))],
-            Ok(Way::Asleep(..)) => vec![Finding::ok("reach", "it does not listen yet, and -p can ask it to")],
-            Ok(Way::Node(node, address)) => node::examine(node, &address),
+            Ok(Access::Socket(stream)) => vec![Finding::of("reach", greet(stream))],
+            Ok(Access::Asleep(..)) => {
+                vec![Finding::ok("reach", "it does not listen yet, and -p can ask it to")]
+            }
+            Ok(Access::Node(node, address)) => node::examine(node, &address),
         };
         sheet.add(&name, findings)?;
     }
@@ -35,7 +37,7 @@ fn greet(stream: UnixStream) -> Result<String> {
     Ok(format!("it has tracetap loaded and answers, with {} on it", counted(tracers.len() as u64, "tracer")))
 }
 
-/// What can be told of this machine without contacting anything.
+/// What can be learned about this machine without contacting anything.
 pub fn survey(target: &Target) -> Vec<Finding> {
     let cookie = match Cookie::given(target.cookie.as_deref()).map_or_else(Cookie::of_user, Ok) {
         Ok(cookie) => Finding::ok("cookie", format!("--node takes its cookie from {}", cookie.source)),

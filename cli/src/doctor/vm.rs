@@ -1,16 +1,10 @@
 //! Whether a VM that is installed here can be traced. It is given a program of ours, under a real tracer.
 
-use super::Finding;
-use super::Sheet;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::bail;
-use anyhow::ensure;
-use std::env;
-use std::io;
+use super::{Finding, FindingPrinter};
+use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
-use std::process::Command;
-use std::process::Output;
+use std::process::{Command, Output};
+use std::{env, io};
 use tracetap_client::node::HostFiles;
 use tracetap_client::parts;
 use tracetap_client::program::locate;
@@ -83,7 +77,7 @@ impl Language {
 }
 
 /// Each language's VM that the PATH leads to.
-pub fn examine_path(sheet: &mut Sheet) -> io::Result<()> {
+pub fn examine_path(sheet: &mut FindingPrinter) -> io::Result<()> {
     Language::ALL.into_iter().try_for_each(|language| match locate(language.program().as_ref()) {
         Some(program) => sheet.add(&program.to_string_lossy(), examine(language, &program, &[])),
         None => {

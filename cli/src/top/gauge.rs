@@ -1,12 +1,10 @@
 //! The tracers behind `top`, and their rows as rates.
 
-use std::time::Duration;
-use std::time::Instant;
-use tracetap_core::Measure;
-use tracetap_core::Row;
+use std::time::{Duration, Instant};
 use tracetap_core::model::description::escape;
 use tracetap_core::model::pipeline::quote;
 use tracetap_core::results::Results;
+use tracetap_core::{Measure, Row};
 
 /// Samples a second, on each scheduler that is running.
 pub const SAMPLES: f64 = 997.0;

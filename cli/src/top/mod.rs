@@ -7,28 +7,18 @@ mod page;
 mod screen;
 mod tables;
 
-use anyhow::Result;
-use anyhow::ensure;
-use clap::Args;
-use clap::ValueEnum;
-use gauge::Gauge;
-use gauge::SUBJECTS;
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use gauge::{Gauge, SUBJECTS};
 use page::Page;
 use screen::Screen;
 use std::io;
-use std::io::IsTerminal;
-use std::io::Write;
-use std::time::Duration;
-use std::time::Instant;
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
 use tables::Reading;
-use tracetap_client::Progress;
-use tracetap_client::Session;
-use tracetap_client::Tracer;
-use tracetap_client::flags::Limits;
-use tracetap_client::flags::Target;
+use tracetap_client::flags::{Limits, Target};
 use tracetap_client::output::say;
-use tracetap_client::reach;
-use tracetap_client::request;
+use tracetap_client::{Progress, Session, Tracer, reach, request};
 use tracetap_core::Stopped;
 use tracetap_core::control::Request;
 use tracetap_core::results::Output;
@@ -84,16 +74,16 @@ pub fn run(top: &Top) -> Result<u8> {
     let target = session.first_erlang_target()?;
     session.attach(tracers);
 
-    let mut watch = Watch { target, session, gauges: Vec::new(), page: Page::default(), screen: None };
+    let mut watch = TopSession { target, session, gauges: Vec::new(), page: Page::default(), screen: None };
     watch.page.orders[0].column = top.sort as isize;
     watch.run(top.interval)?;
-    let Watch { session, .. } = watch;
+    let TopSession { session, .. } = watch;
     let stopped = session.tracers[0].results.summary().stopped;
     say(format_args!("stopped: {}", stopped.as_ref().map_or("detached", Stopped::name)));
     Ok(session.close())
 }
 
-struct Watch {
+struct TopSession {
     session: Session,
     target: usize,
     /// One for each tracer that has been attached.
@@ -102,7 +92,7 @@ struct Watch {
     screen: Option<Screen>,
 }
 
-impl Watch {
+impl TopSession {
     fn run(&mut self, interval: Duration) -> Result<()> {
         let (mut update, mut glance) = (None, Instant::now());
         while let Some(progress) =
@@ -117,7 +107,7 @@ impl Watch {
                         update = Some(Instant::now() + interval);
                     }
                 }
-                Progress::Outputs { tracer, outputs } => self.hear(tracer, outputs),
+                Progress::Outputs { tracer, outputs } => self.receive(tracer, outputs),
                 _ if update.is_some_and(|update| update <= Instant::now()) => {
                     self.update()?;
                     update = Some(Instant::now() + interval);
@@ -125,7 +115,7 @@ impl Watch {
                 _ => {
                     glance = Instant::now() + GLANCE;
                     if let Some(screen) = &self.screen
-                        && !screen.obey(&mut self.page)?
+                        && !screen.handle_keys(&mut self.page)?
                     {
                         self.close_screen();
                         self.session.stop(Stopped::Interrupted);
@@ -134,7 +124,7 @@ impl Watch {
                 }
             }
         }
-        self.hear_of_drops();
+        self.report_drops();
         self.close_screen();
         Ok(())
     }
@@ -145,7 +135,7 @@ impl Watch {
             self.screen.insert(Screen::open()?).draw(&self.page)?;
         }
         if self.page.orders[0].column >= Column::Queue as isize {
-            self.tell(IDLE.into());
+            self.show_warning(IDLE.into());
         }
         Ok(())
     }
@@ -158,10 +148,10 @@ impl Watch {
 
     /// A warning replaces an earlier one that differs only in its numbers.
     fn warn(&mut self, tracer: usize, warning: &str) {
-        self.tell(format!("{}: {warning}", SUBJECTS[tracer]));
+        self.show_warning(format!("{}: {warning}", SUBJECTS[tracer]));
     }
 
-    fn tell(&mut self, warning: String) {
+    fn show_warning(&mut self, warning: String) {
         let gist = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
         if self.screen.is_none() {
             return say(warning);
@@ -170,7 +160,7 @@ impl Watch {
         self.page.warnings.push(warning);
     }
 
-    fn hear(&mut self, tracer: usize, outputs: Vec<Output>) {
+    fn receive(&mut self, tracer: usize, outputs: Vec<Output>) {
         self.gauges.get_mut(tracer).into_iter().for_each(Gauge::note_batch);
         for output in outputs {
             if let Output::Warning(warning) = output {
@@ -179,17 +169,17 @@ impl Watch {
         }
     }
 
-    fn hear_of_drops(&mut self) {
+    fn report_drops(&mut self) {
         for tracer in 0..self.session.tracers.len() {
             self.session.tracers[tracer]
-                .untold_warnings()
+                .unreported_warnings()
                 .iter()
                 .for_each(|warning| self.warn(tracer, warning));
         }
     }
 
     fn update(&mut self) -> Result<()> {
-        self.hear_of_drops();
+        self.report_drops();
         let tracers = self.gauges.iter_mut().zip(&mut self.session.tracers);
         let reading = Reading(tracers.map(|(gauge, tracer)| gauge.read(&mut tracer.results)).collect());
         // The tracers' time runs out for one after another.
@@ -201,10 +191,10 @@ impl Watch {
             return Ok(());
         }
         // If the node does not answer, queues and memory are unknown, and the session says why.
-        let inquire = |pids: Vec<&str>| {
+        let examine_node = |pids: Vec<&str>| {
             self.session.ask(self.target, &[vec!["processes"], pids].concat()).unwrap_or_default()
         };
-        let processes = reading.processes(self.page.tables.first(), inquire);
+        let processes = reading.processes(self.page.tables.first(), examine_node);
         self.page.tables = [processes, reading.pairs()].into_iter().chain(reading.functions()).collect();
         self.page.totals = reading.totals();
         Ok(match &self.screen {

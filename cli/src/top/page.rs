@@ -1,18 +1,16 @@
 //! Lays the tables out as lines of text, in the order that the user has chosen.
 
-use super::tables::Line;
-use super::tables::Table;
+use super::tables::{Line, Table};
 use std::cmp::Ordering;
 use tracetap_core::model::text::printable;
-use unicode_width::UnicodeWidthChar;
-use unicode_width::UnicodeWidthStr;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 const NUMBER_WIDTH: usize = 8;
 const KEYS: &str = "Tab: table   Left, Right: sort by   r: reverse   Space: pause   q: quit";
 const MAX_WARNINGS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Look {
+pub enum LineStyle {
     Plain,
     Heading,
     /// The heading of the table that the keys act on.
@@ -114,15 +112,15 @@ impl Page {
         self.orders[self.chosen] = Order { column, is_reversed: false };
     }
 
-    fn head(&self) -> (Look, String) {
+    fn head(&self) -> (LineStyle, String) {
         let paused = if self.is_paused { "   (paused)" } else { "" };
-        (Look::Plain, format!("{}   {}{paused}", self.node, self.totals))
+        (LineStyle::Plain, format!("{}   {}{paused}", self.node, self.totals))
     }
 
-    fn table(&self, index: usize, width: usize, count: usize) -> impl Iterator<Item = (Look, String)> {
+    fn table(&self, index: usize, width: usize, count: usize) -> impl Iterator<Item = (LineStyle, String)> {
         let lines = lay_out(&self.tables[index], self.orders[index], width, count);
-        let look = if index == self.chosen { Look::Chosen } else { Look::Heading };
-        let looks = [Look::Plain, look].into_iter().chain(std::iter::repeat(Look::Plain));
+        let look = if index == self.chosen { LineStyle::Chosen } else { LineStyle::Heading };
+        let looks = [LineStyle::Plain, look].into_iter().chain(std::iter::repeat(LineStyle::Plain));
         looks.zip([String::new()].into_iter().chain(lines))
     }
 
@@ -134,11 +132,11 @@ impl Page {
     }
 
     /// Exactly a screen. The chosen table has twice the lines of each other.
-    pub fn screen(&self, width: usize, height: usize) -> Vec<(Look, String)> {
+    pub fn screen(&self, width: usize, height: usize) -> Vec<(LineStyle, String)> {
         let warnings = self.warnings.iter().rev().take(MAX_WARNINGS).rev();
         let foot: Vec<_> = warnings
-            .map(|warning| (Look::Warning, warning.clone()))
-            .chain([(Look::Plain, KEYS.into())])
+            .map(|warning| (LineStyle::Warning, warning.clone()))
+            .chain([(LineStyle::Plain, KEYS.into())])
             .collect();
         let room = height.saturating_sub(1 + foot.len() + 2 * self.tables.len());
         let share = room / (self.tables.len() + 1);
@@ -147,9 +145,9 @@ impl Page {
             let count = if index == self.chosen { room - share * (self.tables.len() - 1) } else { share };
             let end = lines.len() + 2 + count;
             lines.extend(self.table(index, width, count));
-            lines.resize(end, (Look::Plain, String::new()));
+            lines.resize(end, (LineStyle::Plain, String::new()));
         }
-        lines.resize(height.saturating_sub(foot.len()), (Look::Plain, String::new()));
+        lines.resize(height.saturating_sub(foot.len()), (LineStyle::Plain, String::new()));
         lines.into_iter().chain(foot).take(height).map(|(look, line)| (look, fit(&line, width))).collect()
     }
 }

@@ -1,26 +1,14 @@
 //! The terminal, taken over for as long as `top` runs.
 
-use super::page::Look;
-use super::page::Page;
-use crossterm::cursor;
-use crossterm::event;
-use crossterm::event::Event;
-use crossterm::event::KeyCode;
-use crossterm::execute;
-use crossterm::queue;
-use crossterm::style::Attribute;
-use crossterm::style::Print;
-use crossterm::style::SetAttribute;
-use crossterm::terminal;
-use crossterm::terminal::EnterAlternateScreen;
-use crossterm::terminal::LeaveAlternateScreen;
+use super::page::{LineStyle, Page};
+use crossterm::event::{Event, KeyCode};
+use crossterm::style::{Attribute, Print, SetAttribute};
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::{cursor, event, execute, queue, terminal};
 use rustix::termios;
-use rustix::termios::LocalModes;
-use rustix::termios::OptionalActions;
-use rustix::termios::SpecialCodeIndex;
+use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex};
 use std::io;
-use std::io::BufWriter;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::time::Duration;
 
 /// Dropping it puts the terminal back as it was.
@@ -44,10 +32,10 @@ impl Screen {
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout());
         for (row, (look, line)) in (0..).zip(page.screen(width.into(), height.into())) {
             let attribute = match look {
-                Look::Plain => Attribute::Reset,
-                Look::Heading => Attribute::Underlined,
-                Look::Chosen => Attribute::Reverse,
-                Look::Warning => Attribute::Bold,
+                LineStyle::Plain => Attribute::Reset,
+                LineStyle::Heading => Attribute::Underlined,
+                LineStyle::Chosen => Attribute::Reverse,
+                LineStyle::Warning => Attribute::Bold,
             };
             queue!(
                 out,
@@ -61,7 +49,7 @@ impl Screen {
     }
 
     /// Acts on the keys that have been pressed. False if the user has had enough.
-    pub fn obey(&self, page: &mut Page) -> io::Result<bool> {
+    pub fn handle_keys(&self, page: &mut Page) -> io::Result<bool> {
         while event::poll(Duration::ZERO)? {
             if let Event::Key(key) = event::read()? {
                 match key.code {

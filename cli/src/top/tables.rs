@@ -1,11 +1,9 @@
 //! From the tracers' rates to the tables that are shown.
 
-use super::gauge::Rate;
-use super::gauge::SAMPLES;
+use super::gauge::{Rate, SAMPLES};
 use std::collections::BTreeMap;
-use tracetap_core::Datum;
-use tracetap_core::Row;
 use tracetap_core::model::description::Description;
+use tracetap_core::{Datum, Row};
 use tracetap_erlang_notation::is_compiler_made;
 
 /// The node is asked about this many of the processes that lead in each column.
@@ -98,11 +96,11 @@ impl Reading {
     }
 
     /// The busiest processes. Those of `last` with the longest queues and the most memory stay, however idle.
-    /// `inquire` gives a row of pid, queue length, memory and name for each process that lives.
+    /// `examine_node` gives a row of pid, queue length, memory and name for each process that lives.
     pub fn processes(
         &self,
         last: Option<&Table>,
-        inquire: impl FnOnce(Vec<&str>) -> Vec<Vec<String>>,
+        examine_node: impl FnOnce(Vec<&str>) -> Vec<Vec<String>>,
     ) -> Table {
         let idle = |pid: &str, name: &str| {
             let rates = Self::SOURCES.map(|(_, tracer, ..)| self.0[tracer].as_ref().map(|_| 0.0));
@@ -126,7 +124,7 @@ impl Reading {
             let line = all.remove(&pid).unwrap_or_else(|| idle(&pid, &line.texts[1]));
             shown.entry(pid).or_insert(line);
         }
-        for row in inquire(shown.keys().map(String::as_str).collect()) {
+        for row in examine_node(shown.keys().map(String::as_str).collect()) {
             if let [pid, queue, memory, name] = &row[..]
                 && let Some(line) = shown.get_mut(pid)
             {

@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tracetap_abi::raw::{TT_ABI_VERSION, tt_backend, tt_option, tt_presenter};
 use xxhash_rust::xxh3::xxh3_128;
 
-const LARGEST: u64 = 512 << 20;
+const MAX_SIZE: u64 = 512 << 20;
 /// A backend called `NAME` is in a file `PREFIX NAME .so`.
 const PREFIXES: [&str; 3] = ["libtracetap_", "lib", ""];
 
@@ -186,8 +186,8 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     if metadata.is_dir() {
         refuse!("it is a folder; name the .so that is built in it");
     }
-    if !metadata.is_file() || metadata.len() > LARGEST {
-        refuse!("it is not a regular file of at most {} MB", LARGEST >> 20);
+    if !metadata.is_file() || metadata.len() > MAX_SIZE {
+        refuse!("it is not a regular file of at most {} MB", MAX_SIZE >> 20);
     }
     Ok(isolated(|| fs::read(path)).map_err(unreadable)?)
 }

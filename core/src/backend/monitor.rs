@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// How long one call of a backend may go with no sign of life.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 /// Looks are counted and not timed, so that a process that was paused does not seem stuck.
 const LOOKS: u32 = 20;
 
@@ -41,7 +41,7 @@ impl CallMonitor {
     pub fn wait<T>(&self, message: &Receiver<T>) -> Result<T> {
         let (mut signs, mut looks) = (0, 0);
         loop {
-            match message.recv_timeout(PATIENCE / LOOKS) {
+            match message.recv_timeout(TIMEOUT / LOOKS) {
                 Ok(message) => return Ok(message),
                 Err(RecvTimeoutError::Disconnected) => return Err("a thread of tracetap's has failed".into()),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -49,7 +49,7 @@ impl CallMonitor {
             let before = std::mem::replace(&mut signs, self.0.signs_of_life.load(Relaxed));
             looks = if signs == before { looks + 1 } else { 0 };
             if let Some((backend, function)) = lock(&self.0.call).as_ref().filter(|_| looks >= LOOKS) {
-                let seconds = PATIENCE.as_secs();
+                let seconds = TIMEOUT.as_secs();
                 return Err(format!("{backend}: its {function} has not returned in {seconds} seconds").into());
             }
         }

@@ -1,12 +1,8 @@
 //! Lends the rows of a table to a presenter or an exporter.
 
-use crate::model::row::Cell;
-use crate::model::row::Datum;
-use tracetap_abi::Value;
-use tracetap_abi::raw;
-use tracetap_abi::raw::tt_row;
-use tracetap_abi::raw::tt_row_fate;
-use tracetap_abi::raw::tt_wide;
+use crate::model::row::{Cell, Datum};
+use tracetap_abi::raw::{tt_row, tt_row_fate, tt_wide};
+use tracetap_abi::{Value, raw};
 
 /// Lends a backend a row, and says whether it is to be kept.
 pub fn show_row(

@@ -18,7 +18,7 @@ use std::time::Duration;
 /// The most background tracers, running or waiting to be collected.
 const MAX_BACKGROUND: usize = 16;
 /// `status` shows this many characters of a pipeline, which may hold a whole program.
-const LONGEST_SHOWN: usize = 1000;
+const MAX_SHOWN: usize = 1000;
 
 /// What one batch may gather, over any number of hours.
 const MAX_NAMES: usize = 10_000;
@@ -156,7 +156,7 @@ pub(super) fn statuses() -> Vec<TracerStatus> {
         TracerStatus {
             id: id(tracer),
             owner: options.owner.as_ref().map(|(owner, _)| owner.clone()),
-            pipeline: pipeline.chars().take(LONGEST_SHOWN).collect(),
+            pipeline: pipeline.chars().take(MAX_SHOWN).collect(),
             age: Duration::from_nanos(sys::now() - tracer.start_time()),
             duration: options.duration,
             is_background: options.background,

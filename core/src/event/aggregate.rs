@@ -75,7 +75,7 @@ impl<S: Source> EventContext<'_, S> {
         let Some(&CachedRow { cell, kind, .. }) = cached else {
             return self.aggregate_by_search(table, keys, value, times);
         };
-        // SAFETY: the cell is in this half, and the cached would be gone if it had moved.
+        // SAFETY: the cell is in this half, and the cached row would be gone if it had moved.
         unsafe { &mut *cell }.add(kind, value, times, &self.raw);
         1
     }

@@ -8,8 +8,8 @@ use crate::sys;
 
 /// How long a reading is built upon.
 const WHILE_NANOS: u64 = 20_000;
-/// The counter's rate is measured anew over stretches of at least this long.
-const STRETCH_NANOS: u64 = 10_000_000;
+/// The counter's rate is measured anew over intervals of at least this long.
+const CALIBRATION_NANOS: u64 = 10_000_000;
 const FRACTION_BITS: u32 = 24;
 
 #[derive(Clone, Copy, Default)]
@@ -21,7 +21,7 @@ struct Reading {
 #[derive(Default)]
 pub struct Clock {
     last: Reading,
-    stretch_start: Reading,
+    interval_start: Reading,
     /// Nanoseconds for a cycle, in fixed point; and the cycles in a while, 0 until the rate is known.
     rate: u64,
     while_cycles: u64,
@@ -59,14 +59,14 @@ impl Clock {
         // A reading that was interrupted is neither built upon, nor used for the rate.
         if after.wrapping_sub(before) > 2000 {
             self.last.cycles = after.wrapping_sub(u64::MAX / 2);
-        } else if let span @ STRETCH_NANOS.. = nanos - self.stretch_start.nanos {
+        } else if let span @ CALIBRATION_NANOS.. = nanos - self.interval_start.nanos {
             let cycles =
-                after.checked_sub(self.stretch_start.cycles).filter(|_| self.stretch_start.nanos != 0);
+                after.checked_sub(self.interval_start.cycles).filter(|_| self.interval_start.nanos != 0);
             let rate =
                 cycles.and_then(|cycles| (u128::from(span) << FRACTION_BITS).checked_div(cycles.into()));
             self.rate = rate.and_then(|rate| rate.try_into().ok()).unwrap_or(0);
             self.while_cycles = (WHILE_NANOS << FRACTION_BITS).checked_div(self.rate).unwrap_or(0);
-            self.stretch_start = self.last;
+            self.interval_start = self.last;
         }
         nanos
     }
@@ -79,7 +79,7 @@ mod tests {
     #[test]
     fn it_stays_with_the_system_s_clock_and_never_goes_back() {
         let (mut clock, mut earlier, start) = (Clock::default(), 0, sys::now());
-        while earlier < start + 5 * STRETCH_NANOS {
+        while earlier < start + 5 * CALIBRATION_NANOS {
             let (before, time, after) = (sys::now(), clock.now(), sys::now());
             assert!(time >= earlier && time + WHILE_NANOS > before && time < after + WHILE_NANOS);
             earlier = time;

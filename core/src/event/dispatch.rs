@@ -12,25 +12,18 @@
 use super::context::EventContext;
 use super::counts::count;
 use super::drops;
-use super::lane::Half;
-use super::lane::Lane;
-use super::route::Subscription;
-use super::route::Tracking;
+use super::lane::{Half, Lane};
+use super::route::{Subscription, Tracking};
 use super::route_cache::CachedRoute;
 use super::source::Source;
 use super::state::TracerState;
-use super::thread::EventGuard;
-use super::thread::Thread;
+use super::thread::{EventGuard, Thread};
 use crate::backend::stage::BackendCall;
 use crate::model::probe::Probe;
 use crate::model::summary::Loss;
-use crate::sys::stack::SPARE_BYTES;
-use crate::sys::stack::SpareStack;
-use std::ptr;
-use std::slice;
-use tracetap_abi::raw::TT_KEEP;
-use tracetap_abi::raw::TT_PASS;
-use tracetap_abi::raw::tt_status;
+use crate::sys::stack::{SPARE_BYTES, SpareStack};
+use std::{ptr, slice};
+use tracetap_abi::raw::{TT_KEEP, TT_PASS, tt_status};
 
 /// The stack that an event needs where it reaches a backend: 16 KB for the host, the core and the stock backends,
 /// and room for the frame of a signal that comes meanwhile.

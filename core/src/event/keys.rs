@@ -11,7 +11,7 @@ use crate::model::totals::MAX_KEY_LENGTH;
 use tracetap_abi::{Kind, Value};
 
 /// Where the text of a stack is cut.
-const LONGEST_STACK: usize = 8192;
+const MAX_STACK: usize = 8192;
 
 /// Spells a key. A `canonical` one is the same for equal texts at different addresses.
 #[inline]
@@ -46,17 +46,17 @@ pub fn label(host: &impl Values, keys: &[Value], text: &mut [u8], out: &mut Vec<
 
 fn text_of<'a>(host: &impl Values, key: Value<'a>, buffer: &'a mut [u8]) -> &'a [u8] {
     match key.as_plain_bytes() {
-        Some(text) if text.len() <= LONGEST_STACK => text,
+        Some(text) if text.len() <= MAX_STACK => text,
         Some(text) => {
-            let (kept, mark) = buffer[..LONGEST_STACK].split_at_mut(LONGEST_STACK - CUT.len());
+            let (kept, mark) = buffer[..MAX_STACK].split_at_mut(MAX_STACK - CUT.len());
             kept.copy_from_slice(&text[..kept.len()]);
             mark.copy_from_slice(CUT.as_bytes());
-            &buffer[..LONGEST_STACK]
+            &buffer[..MAX_STACK]
         }
         None => values::format(
             host,
             key,
-            &mut buffer[..if key.kind() == Kind::Stack { LONGEST_STACK } else { MAX_KEY_LENGTH }],
+            &mut buffer[..if key.kind() == Kind::Stack { MAX_STACK } else { MAX_KEY_LENGTH }],
         ),
     }
 }

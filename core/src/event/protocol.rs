@@ -61,7 +61,7 @@ impl Mark {
     }
 }
 
-/// The threads that a keeper has given up waiting for, each with the sequence that it is stuck in.
+/// The threads that a keeper has given up waiting for, each with the number of the event that it is stuck in.
 #[derive(Default)]
 pub struct Stuck<'a>(Vec<(&'a Mark, u64)>);
 

@@ -136,7 +136,7 @@ impl Routes {
             (!subscriptions.is_empty()).then(|| Route { probe, subscriptions: subscriptions.into() });
     }
 
-    /// Adds a subscription, unless its tracer has one on this probe. Those that have a fast_path come first.
+    /// Adds a subscription, unless its tracer has one on this probe. Those that have a fast path come first.
     pub fn add(&mut self, probe: &'static Probe, subscription: Subscription) {
         let subscriptions = self.subscriptions(probe.id());
         if subscriptions.iter().all(|other| other.tracer != subscription.tracer) {

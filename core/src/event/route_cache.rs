@@ -1,4 +1,4 @@
-//! One thread's route_cache of the routes, which it renews when they are published again, or a gate opens or closes.
+//! One thread's cache of the routes, which it renews when they are published again, or a gate opens or closes.
 
 use super::dispatch::open_half;
 use super::lane::Lane;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 const CACHED_ROUTES: usize = 64;
-/// Any further tracer that has a fast_path on one probe is offered its events as others are.
+/// Any further tracer that has a fast path on one probe is offered its events as others are.
 const MAX_FAST_COUNTS: usize = 6;
 
 /// All that an event needs of a subscription that has a [`FastPath`], whose gate is open.
@@ -22,7 +22,7 @@ pub struct FastCount {
     pub skips: bool,
 }
 
-/// A probe's subscriptions. They are in the route_cache's routes for as long as the generation is the latest.
+/// A probe's subscriptions. They are in the cache's routes for as long as the generation is the latest.
 #[repr(C, align(128))]
 pub struct CachedRoute {
     probe: ProbeId,
@@ -43,7 +43,7 @@ impl CachedRoute {
 
     #[inline(always)]
     pub fn subscriptions(&self) -> &[Subscription] {
-        // SAFETY: it is lent only when it is of the route_cache's generation, and as the route_cache is.
+        // SAFETY: it is lent only when it is of the cache's generation, and as the cache is.
         unsafe { &*self.subscriptions }
     }
 
@@ -90,7 +90,7 @@ impl RouteCache {
     }
 
     /// # Safety
-    /// It must be the route_cache of the calling thread, which is under a guard.
+    /// It must be the cache of the calling thread, which is under a guard.
     #[inline(never)]
     pub unsafe fn look_up(&mut self, thread: &Thread, probe: ProbeId) -> &CachedRoute {
         self.routes();

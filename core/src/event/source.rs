@@ -6,8 +6,7 @@ use std::any::Any;
 use std::ffi::CStr;
 use std::fmt;
 use std::ops::ControlFlow;
-use tracetap_abi::Frame;
-use tracetap_abi::Value;
+use tracetap_abi::{Frame, Value};
 
 /// One event, as its host lends it. Runs on the event path.
 ///

@@ -48,7 +48,7 @@ pub struct Export {
 
 /// Keeps a value that threads write away from the lines that they only read.
 #[repr(align(128))]
-pub(crate) struct Apart<T>(pub T);
+pub(crate) struct CachePadded<T>(pub T);
 
 /// A tracer in this process.
 pub struct TracerState {
@@ -67,7 +67,7 @@ pub struct TracerState {
     /// Whether the pipeline named the probes, and not its first backend.
     pub(crate) names_probes: bool,
     pub(crate) max_events: Option<u64>,
-    pub(crate) spent_events: Apart<AtomicU64>,
+    pub(crate) spent_events: CachePadded<AtomicU64>,
     pub(crate) tasks: Tasks<CallRecord>,
     pub(crate) table_budget: Budget,
     pub(crate) record_budget: Budget,

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 /// How many milliseconds of sleep a grace period gives one callback. Sleeps are counted, not timed,
 /// so that a process that was paused does not seem stuck.
-pub const PATIENCE: u32 = 5000;
+pub const TIMEOUT: u32 = 5000;
 
 /// The records form a list that only grows. One whose thread has ended serves the next new thread,
 /// lanes and all, so a program that churns through threads uses no more than it has at once.
@@ -232,7 +232,7 @@ impl Stuck {
     pub fn await_grace(&mut self) {
         let wait = |gone: &dyn Fn() -> bool| {
             let pause = |micros| gone() || (sys::sleep(Duration::from_micros(micros)), false).1;
-            (0..1000).any(|_| gone()) || (0..10).any(|_| pause(50)) || (0..PATIENCE).any(|_| pause(1000))
+            (0..1000).any(|_| gone()) || (0..10).any(|_| pause(50)) || (0..TIMEOUT).any(|_| pause(1000))
         };
         self.0.await_grace(|| all().map(|thread| &thread.mark), wait);
     }

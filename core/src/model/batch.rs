@@ -2,12 +2,9 @@
 
 use super::record::Records;
 use super::row::TableInfo;
-use super::summary::Ending;
-use super::summary::Stopped;
-use super::summary::Tally;
+use super::summary::{Ending, Stopped, Tally};
 use super::totals::Totals;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Past this many different warnings, a tracer's are no longer shown.
 pub(crate) const MAX_WARNINGS: usize = 100;

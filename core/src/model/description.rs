@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-const LONGEST: usize = 2048;
+const MAX_LENGTH: usize = 2048;
 /// The providers that are named after a language. A process has at most one, and a tracer may name several.
 pub const LANGUAGES: [&str; 3] = ["erlang", "python", "perl"];
 
@@ -91,8 +91,8 @@ pub struct Description {
 
 impl Description {
     pub fn parse(text: &str) -> Result<Self> {
-        if text.len() > LONGEST {
-            refuse!("a probe description may be at most {LONGEST} bytes long");
+        if text.len() > MAX_LENGTH {
+            refuse!("a probe description may be at most {MAX_LENGTH} bytes long");
         }
         let mut readers = vec![FieldReader::default()];
         let (mut rest, pid) = (text, target_pid());

@@ -1,8 +1,7 @@
 //! MessagePack into a vector, which cannot fail.
 
 use rmp::encode as mp;
-use tracetap_abi::Kind;
-use tracetap_abi::Value;
+use tracetap_abi::{Kind, Value};
 
 pub fn array(out: &mut Vec<u8>, length: usize) {
     let _ = mp::write_array_len(out, length as u32);

@@ -1,7 +1,6 @@
 //! Errors are messages for the user: what was wrong, where, and what to do.
 
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// Why a tracer was refused.

@@ -128,7 +128,7 @@ impl Stopped {
         }
     }
 
-    pub(crate) fn gravity(&self) -> u8 {
+    pub(crate) fn severity(&self) -> u8 {
         match self {
             Self::Failed(_) => 4,
             Self::Lost | Self::Overhead(_) => 3,

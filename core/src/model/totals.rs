@@ -1,13 +1,8 @@
 //! Rows merged across threads, readings and targets, within a limit of memory.
 
-use super::row::Cell;
-use super::row::Datum;
-use super::row::Row;
-use super::row::TableInfo;
-use super::row::TableKind;
+use super::row::{Cell, Datum, Row, TableInfo, TableKind};
 use super::text::CUT;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::collections::hash_map::Entry;
 
@@ -18,7 +13,7 @@ const ROW_BYTES: usize = 200;
 
 /// Where the text of a key is cut. A cut falls between characters, so it may come a little earlier.
 pub const MAX_KEY_LENGTH: usize = 1024;
-const SHORTEST_CUT: usize = MAX_KEY_LENGTH - 4;
+const MIN_CUT: usize = MAX_KEY_LENGTH - 4;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
@@ -34,7 +29,7 @@ impl Totals {
     }
 
     pub fn has_cut_key(&self) -> bool {
-        let long = self.cells.keys().map(|(_, label, _)| label).filter(|label| label.len() >= SHORTEST_CUT);
+        let long = self.cells.keys().map(|(_, label, _)| label).filter(|label| label.len() >= MIN_CUT);
         long.flat_map(|label| decode(label)).any(|key| matches!(key, Datum::Text(text) if is_cut(&text)))
     }
 
@@ -93,5 +88,5 @@ fn decode(label: &[u8]) -> Vec<Datum> {
 
 /// Whether this is the label of a key that was cut. A stack says that of itself, in its last line.
 fn is_cut(label: &str) -> bool {
-    label.len() >= SHORTEST_CUT && label.ends_with(CUT) && !label.contains('\n')
+    label.len() >= MIN_CUT && label.ends_with(CUT) && !label.contains('\n')
 }

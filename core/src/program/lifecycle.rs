@@ -1,23 +1,18 @@
 //! Ties the core to the life of the program: its start, its forks, and its end.
 
-use crate::control;
-use crate::control::Disconnect;
-use crate::control::Start;
+use crate::control::{Disconnect, Start};
 use crate::event::thread;
 use crate::model::summary::Stopped;
-use crate::sys;
-use crate::sys::fork;
-use crate::sys::signals;
-use crate::tracer::host;
+use crate::sys::{fork, signals};
 use crate::tracer::host::Host;
-use crate::tracer::registry;
+use crate::tracer::{host, registry};
+use crate::{control, sys};
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::Once;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Makes this the process's host, unless it has one.
 ///
@@ -101,7 +96,7 @@ pub fn program_ends() {
     let tracers = registry::tracers();
     tracers.iter().for_each(|tracer| tracer.stop(Stopped::TargetExit));
     // Long enough for a backend that is stuck to be given up on, and named.
-    let deadline = Instant::now() + crate::backend::monitor::PATIENCE + Duration::from_secs(2);
+    let deadline = Instant::now() + crate::backend::monitor::TIMEOUT + Duration::from_secs(2);
     tracers.iter().for_each(|tracer| tracer.await_results(deadline));
     control::await_sent();
     signals::die_if_signalled();

@@ -24,7 +24,7 @@ pub trait Listener: Send + 'static {
     fn begin(&mut self, _attached: &Attached) {}
 
     /// Shows it.
-    fn hear(&mut self, outputs: Vec<Output>);
+    fn receive(&mut self, outputs: Vec<Output>);
 
     /// The tracer has stopped, and all that it printed has been heard.
     fn end(&mut self, _rows: impl FnOnce() -> Vec<Row>, _summary: &Summary) {}
@@ -34,7 +34,7 @@ pub trait Listener: Send + 'static {
 struct Terminal;
 
 impl Listener for Terminal {
-    fn hear(&mut self, outputs: Vec<Output>) {
+    fn receive(&mut self, outputs: Vec<Output>) {
         for output in outputs {
             // A closed output is the program's affair, and no reason to panic in it.
             let _ = match output {
@@ -79,7 +79,7 @@ impl<L: Listener> tracer::Client for LocalClient<L> {
         }
         drop(results);
         if !outputs.is_empty() {
-            self.listener.hear(outputs);
+            self.listener.receive(outputs);
         }
         if is_last {
             let summary = lock(&self.results).summary();

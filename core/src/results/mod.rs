@@ -136,7 +136,7 @@ impl Results {
     pub fn end(&mut self, mut ending: Ending) {
         if let Some(earlier) = self.ending.take() {
             ending.unmatched.retain(|description| earlier.unmatched.contains(description));
-            if earlier.stopped.gravity() >= ending.stopped.gravity() {
+            if earlier.stopped.severity() >= ending.stopped.severity() {
                 ending.stopped = earlier.stopped;
             }
         }

@@ -14,9 +14,7 @@ pub mod socket;
 pub mod stack;
 mod threads;
 
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use fork::{PerProcess, is_forked};
 pub use isolated::Isolated;

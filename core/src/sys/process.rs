@@ -37,7 +37,7 @@ pub fn abandon() -> ! {
     unsafe { libc::_exit(1) }
 }
 
-/// What backends are told of the traced process.
+/// What backends are told about the traced process.
 #[derive(Clone, Default)]
 pub struct Process {
     pub pid: u32,

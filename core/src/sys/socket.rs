@@ -1,7 +1,7 @@
 //! A socket of ours, which an [isolated](tracetap_abi::threads) thread has opened.
 //!
 //! Where the kernel will not isolate a thread, the socket is among the program's descriptors. The child of a
-//! `fork` then closes it, or the other end would not hear of this program's death for as long as any child lived.
+//! `fork` then closes it, or the other end would not learn of this program's death for as long as any child lived.
 
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};

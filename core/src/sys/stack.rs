@@ -2,12 +2,10 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::mem;
-use std::panic;
 use std::panic::AssertUnwindSafe;
-use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::AcqRel;
+use std::{mem, panic, ptr};
 
 /// Only the pages that are touched take memory.
 pub const SPARE_BYTES: usize = 1 << 20;
@@ -16,7 +14,7 @@ const GUARD_BYTES: usize = 64 << 10;
 /// Work that is off the event path proper, and may be a backend's, is given at least this much.
 const AMPLE_BYTES: usize = 256 << 10;
 /// Linux maps nothing else within this distance of the first stack's top, whatever its limit.
-const LARGEST_FIRST: usize = 128 << 20;
+const MAX_FIRST: usize = 128 << 20;
 
 /// One spare that nobody is using, or null. It saves a mapping for each new thread that has a small stack.
 static UNUSED: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
@@ -78,7 +76,7 @@ impl Bounds {
         let size = unsafe {
             let mut limit: libc::rlimit = mem::zeroed();
             libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
-            LARGEST_FIRST.min(limit.rlim_cur as usize)
+            MAX_FIRST.min(limit.rlim_cur as usize)
         };
         // The name is a path, so the top is less than this far above its start.
         let top = name + libc::PATH_MAX as usize + size_of::<usize>();

@@ -17,7 +17,7 @@ use tracetap_abi::Value;
 
 const TICK: &str = "tick-";
 const PROFILE: &str = "profile-";
-const SHORTEST_PERIOD: Duration = Duration::from_micros(200);
+const MIN_PERIOD: Duration = Duration::from_micros(200);
 
 fn make(provider: &'static str, name: &'static str) -> Family {
     let mut shape = Shape::new(provider, name, &[]);
@@ -58,7 +58,7 @@ pub fn discover(description: &Description) -> Result<bool> {
     if let Some(kind) = [TICK, PROFILE].into_iter().find(|kind| name.starts_with(kind)) {
         match period(name) {
             None => refuse!("'{name}' is no rate; write, say, {kind}10hz, {kind}250ms or {kind}1s"),
-            Some(period) if period < SHORTEST_PERIOD => {
+            Some(period) if period < MIN_PERIOD => {
                 refuse!("'{name}' is too fast; the most is {kind}5000hz")
             }
             Some(_) => {}

@@ -7,7 +7,7 @@ use crate::event::budget::Budget;
 use crate::event::protocol::Gate;
 use crate::event::route::{MAX_TRACERS, Slot};
 use crate::event::rows::RunningCounts;
-use crate::event::state::{Apart, Selector, Table, TracerState};
+use crate::event::state::{CachePadded, Selector, Table, TracerState};
 use crate::event::stream::Stream;
 use crate::event::tasks::Tasks;
 use crate::model::batch::Attached;
@@ -65,7 +65,7 @@ impl TracerState {
             selectors,
             names_probes,
             max_events: tracer_setup.options.max_events,
-            spent_events: Apart(AtomicU64::new(0)),
+            spent_events: CachePadded(AtomicU64::new(0)),
             offered: Mutex::new((0, Instant::now())),
             is_given_counts: false.into(),
             tasks: Tasks::new(task_words, settings.dynvarsize),

@@ -38,9 +38,9 @@ use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 use tracetap_abi::raw::{tt_event, tt_status};
 
-/// Lanes are read this often, and sooner when asked, but not within `SHORTEST_REST` of the last time.
+/// Lanes are read this often, and sooner when asked, but not within `MIN_REST` of the last time.
 const READING_PERIOD: Duration = Duration::from_millis(250);
-const SHORTEST_REST: Duration = Duration::from_millis(5);
+const MIN_REST: Duration = Duration::from_millis(5);
 /// The rest between sweeps for ended tasks. It is short while many are ending, and grows with the
 /// number that live on, each of which a sweep asks after.
 const SWEEP_REST: Duration = Duration::from_millis(20);
@@ -206,7 +206,7 @@ impl<'a> Keeper<'a> {
             // What a tick has said of the tables is to be shown with the tables as they were then.
             if !flushes.is_empty()
                 || ticked && hurried()
-                || now >= last_reading + if hurried() { SHORTEST_REST } else { READING_PERIOD }
+                || now >= last_reading + if hurried() { MIN_REST } else { READING_PERIOD }
             {
                 host::current().flush();
                 self.take_counts();
@@ -217,7 +217,7 @@ impl<'a> Keeper<'a> {
             drop(flushes);
             let hurry = self.live.woken.load(Relaxed) || !self.outbox().batch.is_empty();
             self.live.woken.fetch_or(hurry, Relaxed);
-            let next_reading = last_reading + if hurry { SHORTEST_REST } else { READING_PERIOD };
+            let next_reading = last_reading + if hurry { MIN_REST } else { READING_PERIOD };
             let next_sweep = (hurry || !self.ended.is_empty()).then_some(next_sweep);
             let next = ticks
                 .iter()
@@ -305,7 +305,7 @@ impl<'a> Keeper<'a> {
         });
     }
 
-    /// Offers, as one event for each probe, those that the host has counted without context them.
+    /// Offers, as one event for each probe, those that the host has counted without firing them.
     fn take_counts(&mut self) {
         for (probe, calls, times) in self.counted.growth(self.live) {
             self.live.is_given_counts.store(true, Relaxed);
@@ -376,7 +376,7 @@ impl<'a> Keeper<'a> {
         let is_here = |thread: &&Thread| self.stuck.has(thread) && thread.meter.serving() == self.live.slot.0;
         if let Some(thread) = threads::all().find(is_here) {
             let names: Vec<_> = self.live.stages.iter().map(|stage| stage.backend.name.as_str()).collect();
-            let (names, id, seconds) = (names.join(" | "), thread.id(), threads::PATIENCE / 1000);
+            let (names, id, seconds) = (names.join(" | "), thread.id(), threads::TIMEOUT / 1000);
             self.live.fail_because(
                 None,
                 format!("{names}: thread {id} has been in one event for {seconds} seconds"),

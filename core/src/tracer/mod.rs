@@ -29,7 +29,7 @@ use crate::model::summary::Stopped;
 use crate::sys;
 use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
 use keeper::KeeperCommand;
-pub use keeper::replay::{Past, Replay};
+pub use keeper::replay::{RecordedAttach, Replay};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -51,15 +51,15 @@ pub struct Handle {
 
 /// A tracer is refused unless the program could spare this much: enough for its threads, its backends' code and
 /// its first buffers. Those cannot fail softly, as later growth does.
-const LEAST_MEMORY: usize = 48 << 20;
+const MIN_MEMORY: usize = 48 << 20;
 
 /// Creates the backends and finds the probes.
 pub fn prepare(pipeline: &str, options: &Options) -> Result<Handle> {
     if sys::is_forked() {
         return Err("the child of a fork cannot be traced".into());
     }
-    if !sys::has_memory(LEAST_MEMORY) {
-        return Err(format!("the program is within {} MB of its limit of memory", LEAST_MEMORY >> 20).into());
+    if !sys::has_memory(MIN_MEMORY) {
+        return Err(format!("the program is within {} MB of its limit of memory", MIN_MEMORY >> 20).into());
     }
     let tracer_setup = setup::TracerSetup::read(pipeline, options)?;
     let ((orders, inbox), (created, outcome), (running, ended)) = (unbounded(), bounded(1), bounded(0));

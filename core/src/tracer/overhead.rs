@@ -149,7 +149,7 @@ fn share_of(
 
 /// Stops the costliest tracer, if some have together passed a limit that each of them has agreed to.
 /// A tracer that has lifted its own limit is thus never the reason that another is stopped.
-fn judge(spans: &[Span], tracers: &[Arc<TracerState>], price: EventCost) -> bool {
+fn enforce_limits(spans: &[Span], tracers: &[Arc<TracerState>], price: EventCost) -> bool {
     let period = spans.iter().map(|span| span.length).sum::<Duration>().max(SPAN * SPANS as u32);
     let limit_of = |tracer: &TracerState| tracer.request.options.max_overhead;
     for limit in tracers.iter().filter_map(|tracer| limit_of(tracer)) {
@@ -216,7 +216,7 @@ fn keep_watch() {
         spans.drain(..spans.len().saturating_sub(SPANS - 1));
         spans.push_back(span);
         // What the stopped one cost may have been charged to another as well.
-        if judge(spans.make_contiguous(), &tracers, price) {
+        if enforce_limits(spans.make_contiguous(), &tracers, price) {
             spans.clear();
         }
     }

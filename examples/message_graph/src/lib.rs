@@ -9,8 +9,10 @@
 //! where the user is, and may take its time.
 
 use std::ffi::CStr;
-use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Presenter, Result, RowFate, Setup};
-use tracetap_abi::{Table, TableKind, Value, Verdict, View, export_backend};
+use tracetap_abi::{
+    Backend, Event, Interest, Offer, OptionInfo, Presenter, Result, RowFate, Setup, Table, TableKind, Value,
+    Verdict, View, export_backend,
+};
 
 const MESSAGES: Table = Table(0);
 

@@ -11,8 +11,9 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
-use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Role, Setup};
-use tracetap_abi::{Value, Verdict, export_backend};
+use tracetap_abi::{
+    Backend, Event, Interest, Offer, OptionInfo, Result, Role, Setup, Value, Verdict, export_backend,
+};
 
 /// A task's state has a slot for each of this many calls. Those within them are timed, with no `args`.
 const SLOTS: usize = 16;

@@ -1,13 +1,10 @@
 //! What comes in from C, and how errors go back.
 
 use std::cell::RefCell;
-use std::ffi::CString;
-use std::ffi::c_char;
-use std::panic::AssertUnwindSafe;
-use std::panic::catch_unwind;
+use std::ffi::{CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use tracetap_host::Error;
-use tracetap_host::c::c_string;
-use tracetap_host::c::copy_sized;
+use tracetap_host::c::{c_string, copy_sized};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 

@@ -4,11 +4,10 @@ use crate::probes::Declared;
 use std::cell::RefCell;
 use tracetap_abi::Role;
 use tracetap_host as host;
-use tracetap_host::Loss;
-use tracetap_host::ProbeId;
+use tracetap_host::{Loss, ProbeId};
 
 /// No stack is this deep, so such a list is of entries whose ends the program never fires.
-const DEEPEST: usize = 1 << 20;
+const MAX_DEPTH: usize = 1 << 20;
 
 thread_local!(static OPEN: RefCell<Vec<ProbeId>> = const { RefCell::new(Vec::new()) });
 
@@ -22,7 +21,7 @@ pub fn level(Declared { probe, family }: &Declared) -> Option<u32> {
             return Some(level);
         }
         let end = family.iter().find(|probe| is_end(probe.shape.role) && probe.is_wanted())?;
-        if open.len() == DEEPEST {
+        if open.len() == MAX_DEPTH {
             open.clear();
             host::count_drop(&[end], Loss::Return);
         }

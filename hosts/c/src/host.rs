@@ -1,30 +1,17 @@
-//! What the core asks of the host, answered with what the program has told of itself.
+//! What the core asks of the host, answered with what the program has declared.
 
-use crate::boundary::Result;
-use crate::boundary::attempt;
-use crate::boundary::sized;
-use crate::probes::REFUSAL;
-use crate::probes::RawShape;
-use crate::probes::read_shapes;
-use std::ffi::c_char;
-use std::ffi::c_void;
+use crate::boundary::{Result, attempt, sized};
+use crate::probes::{REFUSAL, RawShape, read_shapes};
+use std::ffi::{c_char, c_void};
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::sync::OnceLock;
-use tracetap_abi::raw::tt_bytes;
-use tracetap_abi::raw::tt_value;
+use std::sync::{Mutex, OnceLock};
+use tracetap_abi::raw::{tt_bytes, tt_value};
 use tracetap_host as host;
-use tracetap_host::Description;
-use tracetap_host::Discovery;
-use tracetap_host::Host;
-use tracetap_host::PerProcess;
-use tracetap_host::Shape;
 use tracetap_host::c::string;
-use tracetap_host::lock;
-use tracetap_host::native;
 use tracetap_host::native::Native;
 use tracetap_host::notation::Notation;
 use tracetap_host::text::suggestion;
+use tracetap_host::{Description, Discovery, Host, PerProcess, Shape, lock, native};
 
 const NOTATION: &str = "[\t]\t(\t)\t)\t{\t}\t, \t: \t\"\tb\ttrue\tfalse\tnull";
 const MAX_SHAPES: usize = u64::BITS as usize;

@@ -1,15 +1,10 @@
 //! A row of results, as C reads it.
 
-use std::ffi::CString;
-use std::ffi::c_char;
-use tracetap_abi::TableKind;
-use tracetap_abi::Value;
-use tracetap_abi::raw::tt_field;
-use tracetap_abi::raw::tt_value;
-use tracetap_host::Datum;
-use tracetap_host::Measure;
-use tracetap_host::Row;
+use std::ffi::{CString, c_char};
+use tracetap_abi::raw::{tt_field, tt_value};
+use tracetap_abi::{TableKind, Value};
 use tracetap_host::c::c_string;
+use tracetap_host::{Datum, Measure, Row};
 
 /// `tracetap_row`.
 #[repr(C)]

@@ -1,24 +1,15 @@
 //! Tracers that the program attaches to itself.
 
-use crate::boundary::Result;
-use crate::boundary::attempt;
-use crate::boundary::is_longer;
-use crate::boundary::sized;
+use crate::boundary::{Result, attempt, is_longer, sized};
 use crate::host::Embedder;
 use crate::rows;
 use crate::rows::RawRow;
-use std::ffi::CString;
-use std::ffi::c_char;
-use std::ffi::c_void;
+use std::ffi::{CString, c_char, c_void};
 use std::ptr;
 use std::time::Duration;
-use tracetap_host::Options;
-use tracetap_host::Summary;
-use tracetap_host::Tracer;
-use tracetap_host::c::c_string;
-use tracetap_host::c::ended;
-use tracetap_host::c::string;
+use tracetap_host::c::{c_string, ended, string};
 use tracetap_host::control::RELEASE;
+use tracetap_host::{Options, Summary, Tracer};
 
 /// `tracetap_options`.
 #[repr(C)]

@@ -2,30 +2,22 @@
 //! have been passed.
 
 use crate::event::Event;
-use crate::host::Callbacks;
-use crate::host::Embedder;
-use crate::host::HOST;
-use std::fmt;
+use crate::host::{Callbacks, Embedder, HOST};
 use std::fmt::Write;
-use std::iter;
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow;
-use tracetap_abi::Kind;
-use tracetap_abi::Value;
+use std::{fmt, iter};
 use tracetap_abi::raw::tt_value;
+use tracetap_abi::{Kind, Value};
 use tracetap_host as host;
-use tracetap_host::Frame;
-use tracetap_host::Page;
-use tracetap_host::Values;
 use tracetap_host::notation::Collection;
-use tracetap_host::text::Bounded;
-use tracetap_host::text::CUT;
-use tracetap_host::text::write_escaped;
+use tracetap_host::text::{Bounded, CUT, write_escaped};
+use tracetap_host::{Frame, Page, Values};
 
 /// How deep a value is written. It also ends a circle of references.
 const DEPTH: u32 = 8;
 /// The most that is written of a frame, or of a text that is not lent in place.
-const LONGEST: usize = 512;
+const MAX_LENGTH: usize = 512;
 /// How many elements are asked for at once. There is a page on the stack for each level of `DEPTH`.
 const PAGE: usize = 8;
 
@@ -84,7 +76,7 @@ impl Event<'_> {
 
     #[inline(never)]
     fn write_text(&self, out: &mut Bounded, value: Value) -> fmt::Result {
-        let (words, mut buffer) = (&embedder().words, [0; LONGEST]);
+        let (words, mut buffer) = (&embedder().words, [0; MAX_LENGTH]);
         let (text, is_whole) = self.describe(value, &mut buffer).unwrap_or((b"?", true));
         let text = &text[..text.len().min(out.room() + char::MAX.len_utf8())];
         match (value.kind(), str::from_utf8(text)) {
@@ -163,7 +155,7 @@ impl Values for Event<'_> {
 
     /// The program gives only the text of each frame.
     fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
-        let (mut given, mut escaped) = ([0; LONGEST], [0; LONGEST]);
+        let (mut given, mut escaped) = ([0; MAX_LENGTH], [0; MAX_LENGTH]);
         for index in 0..=u32::MAX {
             let Some((text, is_whole)) = self.frame(index, &mut given) else { break };
             let mut out = Bounded::new(&mut escaped);

@@ -3,7 +3,7 @@
 %%
 %% By then `init:restart/0' or a purge may have taken every process and module of tracetap's. So this
 %% module calls none of the others, and is not loaded with them. The native library keeps its code, and
-%% has a process of the kernel's load and run it; `nif/src/cleanup.rs' is that half.
+%% has a process of the kernel's load and run it; `nif/src/vm/cleanup.rs' is that half.
 -module(tracetap_cleanup).
 
 -export([run/2]).

@@ -8,11 +8,11 @@ mod pen;
 
 pub use erlang::write_atom;
 
-use pen::Pen;
+use pen::TermWriter;
 use std::fmt::{self, Write};
 
 /// Terms nested deeper are cut.
-pub const DEEPEST: u32 = 64;
+pub const MAX_DEPTH: u32 = 64;
 const CUT: &str = "...";
 
 /// Room for the text of any atom.
@@ -86,12 +86,12 @@ pub struct Style<'a> {
 
 impl Style<'_> {
     fn plain(room: usize) -> Self {
-        Self { syntax: Syntax::Erlang, records: &[], depth: DEEPEST, room, shares_room: false }
+        Self { syntax: Syntax::Erlang, records: &[], depth: MAX_DEPTH, room, shares_room: false }
     }
 
     /// Writes a term. `out` is expected to fail once it has had `room` bytes.
     pub fn write(self, out: &mut impl Write, term: impl Term) -> fmt::Result {
-        Pen::new(out, self).write(term, false)
+        TermWriter::new(out, self).write(term, false)
     }
 }
 
@@ -102,7 +102,7 @@ pub fn write_term(out: &mut impl Write, term: impl Term, room: usize) -> fmt::Re
 
 /// Writes a call's arguments: a list that is never taken for a string.
 pub fn write_arguments(out: &mut impl Write, list: impl Term, room: usize) -> fmt::Result {
-    Pen::new(out, Style::plain(room)).write(list, true)
+    TermWriter::new(out, Style::plain(room)).write(list, true)
 }
 
 /// Whether a string may have this character.

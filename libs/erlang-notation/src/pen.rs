@@ -3,7 +3,7 @@
 //! It does not recurse: the terms that it is within are in an array of a fixed size.
 
 use crate::Syntax::{Elixir, Erlang};
-use crate::{Buffer, CUT, DEEPEST, Style, Term, View, elixir, erlang, is_printable};
+use crate::{Buffer, CUT, MAX_DEPTH, Style, Term, View, elixir, erlang, is_printable};
 use std::fmt::{self, Write};
 
 /// Where room is shared: the fraction of it for a string within a term, and the bytes allowed for
@@ -13,7 +13,7 @@ const ELEMENT_BYTES: usize = 16;
 /// How many elements may be read, for each byte of room, of lists that turn out to be no strings.
 const VAIN_READS: usize = 8;
 
-pub struct Pen<'a, W> {
+pub struct TermWriter<'a, W> {
     out: &'a mut W,
     style: Style<'a>,
     buffer: Buffer,
@@ -52,7 +52,7 @@ fn two<T: Term>(tuple: T) -> Option<(T, T)> {
     elements.next().zip(elements.next()).filter(|_| elements.next().is_none())
 }
 
-impl<'a, W: Write> Pen<'a, W> {
+impl<'a, W: Write> TermWriter<'a, W> {
     #[inline]
     pub fn new(out: &'a mut W, style: Style<'a>) -> Self {
         Self { out, style, buffer: [0; 1024], vain_reads: style.room.saturating_mul(VAIN_READS) }
@@ -77,7 +77,7 @@ impl<'a, W: Write> Pen<'a, W> {
             Some(Open::<T> { elements, form, items: 0, is_after_key: false })
         };
         // The term at the last place is opened only to be cut.
-        let (mut within, mut level) = ([const { None }; DEEPEST as usize + 1], 0);
+        let (mut within, mut level) = ([const { None }; MAX_DEPTH as usize + 1], 0);
         within[0] = open(term, form);
         while let Some(innermost) = &mut within[level] {
             if let Some(part) = self.next_part(innermost, level as u32)? {
@@ -137,7 +137,7 @@ impl<'a, W: Write> Pen<'a, W> {
     /// How many items of a term at this level are shown.
     fn most_items(&self, form: Form, level: u32) -> usize {
         let most = match form {
-            _ if level >= self.style.depth.min(DEEPEST) => 0,
+            _ if level >= self.style.depth.min(MAX_DEPTH) => 0,
             Form::Tuple | Form::Fields(_) | Form::NativeRecord => self.style.room,
             _ => self.limits(level).1,
         };

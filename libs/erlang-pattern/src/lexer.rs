@@ -4,7 +4,7 @@ use crate::mistake::{Result, refuse};
 use tracetap_erlang_notation::Syntax::{self, Elixir, Erlang};
 use tracetap_erlang_notation::elixir::ESCAPES;
 
-const LONGEST_ATOM: usize = 255;
+const MAX_ATOM: usize = 255;
 
 /// The punctuation of both languages, the longest first. Each parser knows which is its own, and what
 /// the other's would have meant.
@@ -43,9 +43,9 @@ pub fn tokens(text: &str, syntax: Syntax) -> Result<Vec<(Token, std::ops::Range<
         lexer.rest = lexer.rest.trim_start();
         let (start, token) = (lexer.at(), lexer.token()?);
         if let Token::Word(name) | Token::Atom(name) | Token::Key(name) = &token
-            && name.chars().count() > LONGEST_ATOM
+            && name.chars().count() > MAX_ATOM
         {
-            refuse!(start, "an atom has at most {LONGEST_ATOM} characters");
+            refuse!(start, "an atom has at most {MAX_ATOM} characters");
         }
         let is_last = token == Token::End;
         all.push((token, start..lexer.at()));

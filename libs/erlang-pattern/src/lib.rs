@@ -31,7 +31,7 @@ use tree::Pattern;
 
 const MAX_EVENTS: u64 = 100;
 const DURATION: Duration = Duration::from_secs(15);
-const LONGEST: usize = 4096;
+const MAX_LENGTH: usize = 4096;
 const MAX_PATTERNS: usize = 64;
 
 /// Which calls are shown, and how much of each. What is not given has the backend's default.
@@ -51,8 +51,8 @@ impl Patterns {
             return Err(format!("give from 1 to {MAX_PATTERNS} patterns, such as lists:seq/2").into());
         }
         let parse = |text: &str| match text.trim_start_matches('\u{feff}').trim() {
-            text if text.len() > LONGEST => {
-                Err(format!("a pattern may be at most {LONGEST} bytes long").into())
+            text if text.len() > MAX_LENGTH => {
+                Err(format!("a pattern may be at most {MAX_LENGTH} bytes long").into())
             }
             text => parse(text).map_err(|mistake| mistake.within(text)),
         };

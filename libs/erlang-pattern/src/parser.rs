@@ -10,7 +10,7 @@ use tracetap_core::model::text::suggestion;
 use tracetap_erlang_notation::Syntax;
 
 /// The VM compiles a match spec by recursion, on a scheduler's stack.
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 const MAX_ARGUMENTS: usize = 255;
 
 /// A binary operator: how it is written, how tightly it binds, and what a match spec calls it.
@@ -131,8 +131,8 @@ impl Parser<'_> {
     /// Goes a level down, until the expression around this place ends.
     pub fn descend(&mut self) -> Result {
         self.depth += 1;
-        if self.depth > DEEPEST {
-            refuse!(self.at(), "a pattern may be nested at most {DEEPEST} deep");
+        if self.depth > MAX_DEPTH {
+            refuse!(self.at(), "a pattern may be nested at most {MAX_DEPTH} deep");
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use tracetap_erlang_notation::{Record, Syntax};
 
 /// Each element is a step further into the list, and the VM compiles the steps by recursion.
 const MAX_ELEMENTS: usize = 64;
-const LONGEST_TEST: usize = 64 << 10;
+const MAX_TEST: usize = 64 << 10;
 
 struct Compiler<'a, 'c> {
     pattern: &'a Pattern,
@@ -253,7 +253,7 @@ impl<'a> Compiler<'a, '_> {
             (Kind::Both(..), _) => refuse!(node.at, "a guard cannot match with '='; compare with '=='"),
             _ => refuse!(node.at, "this cannot be used in a guard; match it among the arguments"),
         };
-        if text.len() > LONGEST_TEST {
+        if text.len() > MAX_TEST {
             refuse!(node.at, "this guard is too large for a match spec");
         }
         Ok(text)

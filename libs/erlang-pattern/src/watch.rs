@@ -56,7 +56,7 @@ impl Watch {
     }
 
     /// Why it stopped. `ways` are how this user raises the limits on events and on time.
-    pub fn farewell(&self, summary: &Summary, ways: [&str; 2]) -> String {
+    pub fn stop_message(&self, summary: &Summary, ways: [&str; 2]) -> String {
         let (events, duration) = self.limits();
         let reason = match &summary.stopped {
             Some(Stopped::MaxEvents) => format!("stopped after {events}; {} allows more", ways[0]),

@@ -9,9 +9,9 @@ pub const HEAD: usize = 29;
 /// How every chunk starts.
 pub(crate) const START: u8 = 0x96;
 /// No payload is larger, before or after it is unpacked.
-pub const LARGEST: usize = 64 << 20;
+pub const MAX_SIZE: usize = 64 << 20;
 /// The same for a chunk of events, of which a reader holds many at once.
-const LARGEST_EVENTS: usize = 1 << 20;
+const MAX_EVENTS: usize = 1 << 20;
 const CHECKSUM: std::ops::Range<usize> = 20..24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ fn checksum(head: &[u8; HEAD], payload: &[u8]) -> [u8; 4] {
 }
 
 fn largest(kind: Option<Kind>) -> usize {
-    if kind == Some(Kind::Events) { LARGEST_EVENTS } else { LARGEST }
+    if kind == Some(Kind::Events) { MAX_EVENTS } else { MAX_SIZE }
 }
 
 /// A chunk's head and its payload, to be written one after the other.

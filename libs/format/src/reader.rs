@@ -1,6 +1,6 @@
 //! Reads chunks from any stream of bytes: a file, a pipe, a socket or one message.
 
-use crate::chunk::{HEAD, Head, Kind, LARGEST, START};
+use crate::chunk::{HEAD, Head, Kind, MAX_SIZE, START};
 use crate::{End, Header, SIGNATURE, Schema, VERSION};
 use std::borrow::Cow;
 use std::io::{self, ErrorKind, Read};
@@ -128,7 +128,7 @@ impl<R: Read> Chunks<R> {
 
     fn front(&mut self) -> io::Result<Front> {
         // Checking is rationed, or a stream of heads that each claim the largest payload would take hours.
-        let ration = (2 * LARGEST as u64 + 8 * self.offset).saturating_sub(self.wasted);
+        let ration = (2 * MAX_SIZE as u64 + 8 * self.offset).saturating_sub(self.wasted);
         let unread = self.fill(HEAD)?;
         if let Some([version, ..]) = unread.strip_prefix(SIGNATURE) {
             return Ok(Front::Signature(*version));

@@ -4,7 +4,7 @@
 use rmp::{Marker, encode};
 
 /// The deepest that values nest.
-pub const DEEPEST: u32 = 64;
+pub const MAX_DEPTH: u32 = 64;
 /// The extension type of a [`Mark`].
 const MARK: i8 = 0;
 
@@ -247,7 +247,7 @@ impl<'a> Value<'a> {
     /// Takes one value off the front. `None` if it is not one that [`Writer`] writes.
     #[inline]
     pub fn read(input: &mut &'a [u8]) -> Option<Self> {
-        let length = input.len() - after(input, DEEPEST + 8)?.len();
+        let length = input.len() - after(input, MAX_DEPTH + 8)?.len();
         input.split_off(..length).map(Self)
     }
 

@@ -14,7 +14,7 @@ use std::ptr;
 const PAGE: usize = 4 << 10;
 /// Freed memory may hold anything, so these keep a search of it short.
 const MAX_VARIABLES: usize = 1 << 16;
-const LONGEST_VALUE: usize = 1 << 20;
+const MAX_VALUE: usize = 1 << 20;
 const MAX_SEARCHES: usize = 8;
 
 #[cfg(target_arch = "x86_64")]
@@ -111,7 +111,7 @@ impl Memory {
             let entry = self.read(table + place * size_of::<usize>(), size_of::<usize>())?;
             let entry = Some(usize::from_ne_bytes(entry.try_into().ok()?)).filter(|entry| *entry != 0)?;
             if self.text(entry, start.len()).is_some_and(|text| text == start) {
-                return self.text(entry + start.len(), LONGEST_VALUE);
+                return self.text(entry + start.len(), MAX_VALUE);
             }
         }
         None

@@ -14,8 +14,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr;
 
 const LARGE: usize = 32 << 10;
-const LEAST_PAGE: usize = 4 << 10;
-const LARGEST_ALIGNMENT: usize = 128;
+const MIN_PAGE: usize = 4 << 10;
+const MAX_ALIGNMENT: usize = 128;
 
 struct Heap;
 
@@ -23,18 +23,18 @@ struct Heap;
 static HEAP: Heap = Heap;
 
 fn is_large(size: usize, layout: Layout) -> bool {
-    size >= LARGE && layout.align() <= LARGEST_ALIGNMENT
+    size >= LARGE && layout.align() <= MAX_ALIGNMENT
 }
 
 /// A mapping starts on a page. A large block that `malloc` has had to give starts this far into one.
-const UNMAPPED_OFFSET: usize = LARGEST_ALIGNMENT;
+const UNMAPPED_OFFSET: usize = MAX_ALIGNMENT;
 
 fn is_unmapped(start: *mut u8) -> bool {
-    start.addr() % LEAST_PAGE == UNMAPPED_OFFSET
+    start.addr() % MIN_PAGE == UNMAPPED_OFFSET
 }
 
 fn unmapped_layout(size: usize) -> Option<Layout> {
-    Layout::from_size_align(size.checked_add(UNMAPPED_OFFSET)?, LEAST_PAGE).ok()
+    Layout::from_size_align(size.checked_add(UNMAPPED_OFFSET)?, MIN_PAGE).ok()
 }
 
 /// Its bytes are zero. If the kernel refuses a mapping, `malloc` may still have room, and a failure ends the program.
@@ -119,7 +119,7 @@ mod tests {
             bytes.shrink_to_fit();
             assert!(bytes.iter().enumerate().all(|(place, byte)| usize::from(*byte) == place % 251));
             // A block that malloc has mapped begins after a header.
-            assert!(size < LARGE || bytes.as_ptr().addr() % LEAST_PAGE == 0);
+            assert!(size < LARGE || bytes.as_ptr().addr() % MIN_PAGE == 0);
         }
         assert!(vec![0u8; LARGE].iter().all(|byte| *byte == 0));
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 /// How long a server may take to answer.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// JetStream's code for a stream that does not exist.
 const NO_STREAM: u64 = 10059;
 
@@ -53,7 +53,7 @@ impl Link {
             std::future::ready(())
         };
         let options = (address.options.clone().name("tracetap").event_callback(listen))
-            .connection_timeout(PATIENCE)
+            .connection_timeout(TIMEOUT)
             .ping_interval(Duration::from_secs(10))
             .client_capacity(32);
         Ok(Self { client: options.connect(&address.servers).await?, complaint })
@@ -77,7 +77,7 @@ impl Link {
     }
 
     pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        timeout(PATIENCE, work).await.map_err(|_| self.silence())
+        timeout(TIMEOUT, work).await.map_err(|_| self.silence())
     }
 
     pub async fn next(&self, inbox: &mut Subscriber) -> Result<Message> {

@@ -9,11 +9,11 @@ use tracetap_format::value::{Mark, Name, Writer};
 const CACHED_NAMES: usize = 256;
 /// The bytes that most names fit in, and those that the path of a source file does.
 const SHORT_NAME: usize = 47;
-const LONGEST_CACHED: usize = 175;
+const MAX_CACHED: usize = 175;
 /// The longest text of a value that is stored as a name.
-const LONGEST_NAME: usize = 1024;
-const LONGEST_STACK: usize = 20 << 10;
-const LONGEST_FIELD_NAME: usize = 128;
+const MAX_NAME: usize = 1024;
+const MAX_STACK: usize = 20 << 10;
+const MAX_FIELD_NAME: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -28,7 +28,7 @@ pub struct Limits {
 struct Cached {
     identity: [u64; 2],
     length: u8,
-    bytes: [u8; LONGEST_CACHED],
+    bytes: [u8; MAX_CACHED],
 }
 
 #[inline]
@@ -55,9 +55,8 @@ pub struct Encoder {
 
 impl Default for Encoder {
     fn default() -> Self {
-        let names =
-            Box::new([Cached { identity: [0; 2], length: 0, bytes: [0; LONGEST_CACHED] }; CACHED_NAMES]);
-        Self { names, text: vec![0; LONGEST_STACK].into(), batches: Vec::new(), limit: 0 }
+        let names = Box::new([Cached { identity: [0; 2], length: 0, bytes: [0; MAX_CACHED] }; CACHED_NAMES]);
+        Self { names, text: vec![0; MAX_STACK].into(), batches: Vec::new(), limit: 0 }
     }
 }
 
@@ -74,7 +73,7 @@ impl Limits {
     /// by one name, by the marks of each level, and by the numbers and field names that follow.
     #[inline]
     pub fn largest_event(self) -> usize {
-        self.size + self.size.max(LONGEST_STACK) + 8 * LONGEST_NAME
+        self.size + self.size.max(MAX_STACK) + 8 * MAX_NAME
     }
 }
 
@@ -104,10 +103,10 @@ impl Encoder {
     fn weight_and_fields(&mut self, buffer: &mut [u8], at: usize, event: &Event, limits: Limits) -> usize {
         let out = &mut Writer { buffer, at };
         out.float(event.weight());
-        self.limit = out.at + limits.size.max(LONGEST_STACK);
+        self.limit = out.at + limits.size.max(MAX_STACK);
         let (array, mut length) = (out.open(), 0);
         for (name, value) in event.fields() {
-            out.text(name.to_str().ok().filter(|name| name.len() <= LONGEST_FIELD_NAME).unwrap_or("?"));
+            out.text(name.to_str().ok().filter(|name| name.len() <= MAX_FIELD_NAME).unwrap_or("?"));
             self.value(out, event, value, limits.depth);
             length += 2;
         }
@@ -197,7 +196,7 @@ impl Encoder {
             Kind::Task => self.name(out, event, value, Name::Task),
             Kind::Function => self.name(out, event, value, Name::Function),
             Kind::Stack => {
-                let room = (self.limit - at).clamp(LONGEST_NAME, LONGEST_STACK);
+                let room = (self.limit - at).clamp(MAX_NAME, MAX_STACK);
                 out.name(Name::Stack, stack::record(event, value, Paths::Whole, &mut self.text[..room]));
             }
             _ => self.name(out, event, value, Name::Other),
@@ -206,7 +205,7 @@ impl Encoder {
     }
 
     fn contents(&mut self, out: &mut Writer, event: &Event, value: Value) {
-        let Some(whole) = event.text(value, &mut self.text[..LONGEST_NAME]) else {
+        let Some(whole) = event.text(value, &mut self.text[..MAX_NAME]) else {
             return self.name(out, event, value, Name::Other);
         };
         let kept = &whole[..whole.len().min(self.limit - out.at)];
@@ -226,13 +225,13 @@ impl Encoder {
     }
 
     fn name(&mut self, out: &mut Writer, event: &Event, value: Value, name: Name) {
-        let (buffer, start) = (&mut self.text[..LONGEST_NAME], out.at);
+        let (buffer, start) = (&mut self.text[..MAX_NAME], out.at);
         let text = if name == Name::Symbol {
             event.text(value, buffer).unwrap_or_default()
         } else {
             event.format(value, buffer).as_bytes()
         };
-        out.name(name, &text[..text.len().min(LONGEST_NAME)]);
+        out.name(name, &text[..text.len().min(MAX_NAME)]);
         let encoded = &out.buffer[start..out.at];
         if let Some(identity) = value.identity()
             && let cached = &mut self.names[slot(identity)]

@@ -1,6 +1,6 @@
 //! The writing thread's end: what it is to write, and its account of what it has written.
 
-use crate::queue::{Inbox, Parcel};
+use crate::queue::{Batch, Inbox};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -55,7 +55,7 @@ impl Span {
     }
 }
 
-/// How many drops the trace has been told of.
+/// How many drops have been written to the trace.
 #[derive(Default)]
 struct Drops {
     offered: u64,
@@ -69,7 +69,7 @@ pub(crate) enum Notice {
 }
 
 /// The keeper's end of a [`Feed`].
-pub(crate) struct News {
+pub(crate) struct FeedReader {
     pub shared: Arc<Shared>,
     pub probes: Sender<Probe>,
     pub notices: Receiver<Notice>,
@@ -111,10 +111,10 @@ pub fn schema(probe: &Probe) -> Schema {
 }
 
 impl Feed {
-    pub(crate) fn new(inbox: Inbox, header: Header, compression: Compression) -> (Self, News) {
+    pub(crate) fn new(inbox: Inbox, header: Header, compression: Compression) -> (Self, FeedReader) {
         let (shared, (probes, new_probes)) = (Arc::<Shared>::default(), unbounded());
         let (notices, told) = bounded(MAX_NOTICES);
-        let news = News { shared: shared.clone(), probes, notices: told };
+        let news = FeedReader { shared: shared.clone(), probes, notices: told };
         let (probes, known, drops) = Default::default();
         (Self { shared, inbox, header, compression, new_probes, probes, known, notices, drops }, news)
     }
@@ -135,17 +135,17 @@ impl Feed {
         self.probes.extend(self.new_probes.try_iter().filter(|probe| self.known.insert(probe.id())));
     }
 
-    /// The next parcel, if one is waiting. Each must be [released](Self::release), in order.
-    pub fn take(&mut self) -> Option<Parcel> {
-        let parcel = self.inbox.full.try_recv().ok();
+    /// The next batch, if one is waiting. Each must be [released](Self::release), in order.
+    pub fn take(&mut self) -> Option<Batch> {
+        let batch = self.inbox.full.try_recv().ok();
         self.learn();
-        parcel
+        batch
     }
 
-    /// Gives a parcel's memory back to the traced threads.
-    pub fn release(&self, parcel: Parcel) {
-        self.shared.released.fetch_add(parcel.count.into(), Release);
-        self.inbox.recycle(parcel);
+    /// Gives a batch's memory back to the traced threads.
+    pub fn release(&self, batch: Batch) {
+        self.shared.released.fetch_add(batch.count.into(), Release);
+        self.inbox.recycle(batch);
     }
 
     /// The trace's header, without its probes.
@@ -162,7 +162,7 @@ impl Feed {
         }
     }
 
-    /// Those of every parcel taken so far, and more. It grows only at the end.
+    /// Those of every batch taken so far, and more. It grows only at the end.
     pub fn probes(&self) -> &[Probe] {
         &self.probes
     }
@@ -201,10 +201,10 @@ impl Feed {
         self.shared.lost().widen(from, to);
     }
 
-    /// Counts a parcel's events as dropped, and notes when they were.
-    pub fn fail(&self, parcel: &Parcel) {
-        self.note_loss(parcel.first_time, parcel.last_time);
-        self.count_failed(parcel.count.into());
+    /// Counts a batch's events as dropped, and notes when they were.
+    pub fn fail(&self, batch: &Batch) {
+        self.note_loss(batch.first_time, batch.last_time);
+        self.count_failed(batch.count.into());
     }
 
     /// Tells the user something.

@@ -11,16 +11,16 @@ mod queue;
 mod writer;
 
 pub use feed::{Feed, schema};
-pub use queue::Parcel;
-pub use writer::{Account, Patience};
+pub use queue::Batch;
+pub use writer::{Account, FinishTimeout};
 
 use encode::{Encoder, Limits};
 use feed::Span;
-use queue::{Filling, Queue};
+use queue::{OpenBatch, Queue};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_abi::{Event, Interest, Offer, OptionInfo, Result, Setup, Verdict};
 use tracetap_format::chunk::Compression;
-use tracetap_format::{Header, value::DEEPEST};
+use tracetap_format::{Header, value::MAX_DEPTH};
 use writer::Writer;
 
 pub const COMPRESS: OptionInfo = OptionInfo::new(c"compress", c"true to compress");
@@ -55,7 +55,7 @@ pub struct Options {
 
 impl Options {
     pub fn read(setup: &Setup) -> Result<Self> {
-        let depth = |text: &str| text.parse().ok().filter(|depth| (1..=DEEPEST).contains(depth));
+        let depth = |text: &str| text.parse().ok().filter(|depth| (1..=MAX_DEPTH).contains(depth));
         let within = |least, most| move |text: &str| size(text).filter(|size| (least..=most).contains(size));
         let arguments = |text: &str| ["all", "none"].contains(&text).then(|| text == "all");
         let limits = Limits {
@@ -78,7 +78,7 @@ impl Options {
 #[derive(Default)]
 pub struct Thread {
     encoder: Encoder,
-    filling: Filling,
+    filling: OpenBatch,
     lost: Span,
 }
 
@@ -178,7 +178,7 @@ impl Recorder {
     }
 
     /// Waits for the writing thread, calling `meanwhile` often. What it has not delivered is dropped.
-    pub fn finish(&self, event: &Event, patience: Patience, meanwhile: impl Fn()) -> Account {
+    pub fn finish(&self, event: &Event, patience: FinishTimeout, meanwhile: impl Fn()) -> Account {
         self.writer.finish(event, self.queue.sent(), self.elapsed(event), patience, meanwhile)
     }
 }

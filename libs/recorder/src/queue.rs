@@ -14,7 +14,7 @@ const BUFFER: usize = 96 << 10;
 const MAX_PARTS: usize = 4096;
 
 /// Some of one thread's events.
-pub struct Parcel {
+pub struct Batch {
     pub bytes: BytesMut,
     pub first_time: u64,
     pub last_time: u64,
@@ -25,7 +25,7 @@ pub struct Parcel {
 
 /// The buffer that a thread is filling.
 #[derive(Default)]
-pub struct Filling {
+pub struct OpenBatch {
     buffer: Option<BytesMut>,
     filled: usize,
     first_time: u64,
@@ -35,7 +35,7 @@ pub struct Filling {
 
 /// The traced threads' end.
 pub struct Queue {
-    full: Sender<Parcel>,
+    full: Sender<Batch>,
     empty: Receiver<BytesMut>,
     writer: Thread,
     most_buffers: usize,
@@ -45,7 +45,7 @@ pub struct Queue {
 
 /// The writer's end.
 pub struct Inbox {
-    pub full: Receiver<Parcel>,
+    pub full: Receiver<Batch>,
     empty: Sender<BytesMut>,
 }
 
@@ -73,8 +73,8 @@ fn new_buffer() -> Option<BytesMut> {
 }
 
 impl Inbox {
-    /// Sends a written parcel's buffer round again. Its earlier parts have come, and gone, before it.
-    pub fn recycle(&self, Parcel { mut bytes, is_last, .. }: Parcel) {
+    /// Sends a written batch's buffer round again. Its earlier parts have come, and gone, before it.
+    pub fn recycle(&self, Batch { mut bytes, is_last, .. }: Batch) {
         if is_last {
             bytes.clear();
             // If the buffer cannot be had back, this makes a new one.
@@ -90,7 +90,7 @@ impl Queue {
     #[inline]
     pub fn append(
         &self,
-        filling: &mut Filling,
+        filling: &mut OpenBatch,
         time: u64,
         room: usize,
         encode: impl FnOnce(&mut [u8]) -> usize,
@@ -108,7 +108,7 @@ impl Queue {
     }
 
     #[cold]
-    fn change_buffer(&self, filling: &mut Filling) {
+    fn change_buffer(&self, filling: &mut OpenBatch) {
         if let Some(full) = filling.buffer.take() {
             self.send(filling, full, true);
         }
@@ -130,7 +130,7 @@ impl Queue {
 
     /// Sends what a thread has so far. The thread keeps the rest of its buffer unless the writer is
     /// far behind, or buffers are short. So the queue always has room.
-    pub fn send_part(&self, filling: &mut Filling) {
+    pub fn send_part(&self, filling: &mut OpenBatch) {
         let keeps = self.full.len() < MAX_PARTS
             && (self.made.load(Relaxed) < self.most_buffers || !self.empty.is_empty());
         match filling.buffer.take() {
@@ -147,13 +147,13 @@ impl Queue {
     }
 
     #[cold]
-    fn send(&self, filling: &mut Filling, mut bytes: BytesMut, is_last: bool) {
+    fn send(&self, filling: &mut OpenBatch, mut bytes: BytesMut, is_last: bool) {
         bytes.truncate(std::mem::take(&mut filling.filled));
         let count = std::mem::take(&mut filling.count);
         self.sent.fetch_add(count.into(), Relaxed);
         // It fails only if the writer has gone, and what was sent but not written is counted at the end.
-        let Filling { first_time, last_time, .. } = *filling;
-        let _ = self.full.try_send(Parcel { bytes, first_time, last_time, count, is_last });
+        let OpenBatch { first_time, last_time, .. } = *filling;
+        let _ = self.full.try_send(Batch { bytes, first_time, last_time, count, is_last });
         self.writer.unpark();
     }
 

@@ -1,7 +1,7 @@
 //! The keeper's dealings with the writing thread. A disk or a network may stall for ever, so the
 //! keeper's patience is limited.
 
-use crate::feed::{Feed, News, Notice, Span};
+use crate::feed::{Feed, FeedReader, Notice, Span};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::{JoinHandle, Thread};
@@ -11,11 +11,11 @@ use tracetap_abi::{Event, Probe, Result, threads};
 /// How long a thread that has been abandoned is given to notice.
 const PARTING: Duration = Duration::from_millis(500);
 /// How long a replay waits for a thread that gets nowhere.
-const REPLAY_PATIENCE: Duration = Duration::from_secs(30);
+const REPLAY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How long the end of a tracer waits for the writing thread.
 #[derive(Clone, Copy)]
-pub enum Patience {
+pub enum FinishTimeout {
     /// Until it has got nowhere for this long.
     Stalled(Duration),
     /// This long in all.
@@ -30,9 +30,9 @@ pub struct Account {
 }
 
 pub(crate) struct Writer {
-    news: News,
+    news: FeedReader,
     thread: JoinHandle<()>,
-    /// How many of the undelivered events the core has been told of.
+    /// How many of the undelivered events have been reported to the core.
     reported: AtomicU64,
 }
 
@@ -41,7 +41,7 @@ impl Writer {
     pub fn start<W: FnOnce(Feed)>(
         name: &str,
         mut feed: Feed,
-        news: News,
+        news: FeedReader,
         open: impl FnOnce() -> Result<W> + Send + 'static,
     ) -> Result<Self> {
         let (opened, has_opened) = crossbeam_channel::bounded(1);
@@ -100,12 +100,12 @@ impl Writer {
     }
 
     /// Waits for `done`, which is given the number of events released, or for the thread's end.
-    fn wait_until(&self, patience: Patience, mut since: Instant, done: impl Fn(u64) -> bool) -> bool {
+    fn wait_until(&self, patience: FinishTimeout, mut since: Instant, done: impl Fn(u64) -> bool) -> bool {
         let mut before = None;
         loop {
             let (has_ended, released) = (self.thread.is_finished(), self.news.shared.released.load(Acquire));
-            let (Patience::Stalled(limit) | Patience::InAll(limit)) = patience;
-            if matches!(patience, Patience::Stalled(_)) && before.replace(released) != Some(released) {
+            let (FinishTimeout::Stalled(limit) | FinishTimeout::InAll(limit)) = patience;
+            if matches!(patience, FinishTimeout::Stalled(_)) && before.replace(released) != Some(released) {
                 since = Instant::now();
             }
             if done(released) || has_ended || since.elapsed() > limit {
@@ -117,13 +117,13 @@ impl Writer {
 
     /// False if the thread has ended, or stood still, with no room made.
     pub fn await_room(&self, has_room: impl Fn() -> bool) -> bool {
-        self.wait_until(Patience::Stalled(REPLAY_PATIENCE), Instant::now(), |_| has_room())
+        self.wait_until(FinishTimeout::Stalled(REPLAY_TIMEOUT), Instant::now(), |_| has_room())
     }
 
     fn abandon(&self) {
         if !self.news.shared.abandoned.load(Relaxed) {
             self.raise(&self.news.shared.abandoned);
-            self.wait_until(Patience::InAll(PARTING), Instant::now(), |_| false);
+            self.wait_until(FinishTimeout::InAll(PARTING), Instant::now(), |_| false);
         }
     }
 
@@ -132,7 +132,7 @@ impl Writer {
         event: &Event,
         sent: u64,
         time: u64,
-        patience: Patience,
+        patience: FinishTimeout,
         meanwhile: impl Fn(),
     ) -> Account {
         let start = Instant::now();

@@ -60,9 +60,9 @@ fn methods_of_one_name_are_told_apart_and_a_class_is_no_function() {
     }
     assert_eq!(run(&python, "callers __main__:get").counts(1), [1, 2]);
     assert_eq!(run(&python, "callers __main__:Cache.*").counts(1), [2]);
-    let slip = |functions| scratch.tracetap(&["-c", &python, "-s", "latency", functions]);
-    slip("__main__:Cache").says(1, "'Cache' is a class; '__main__:Cache.*' names its methods");
-    slip("json.loads").says(1, "did you mean 'json:loads'?");
+    let typo = |functions| scratch.tracetap(&["-c", &python, "-s", "latency", functions]);
+    typo("__main__:Cache").says(1, "'Cache' is a class; '__main__:Cache.*' names its methods");
+    typo("json.loads").says(1, "did you mean 'json:loads'?");
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn collections_and_files_are_counted_in_erlang_and_python() {
 }
 
 #[test]
-fn a_recording_of_two_languages_gives_one_table_and_a_typo_is_told_of() {
+fn a_recording_of_two_languages_gives_one_table_and_a_typo_is_reported() {
     let scratch = Scratch::default();
     scratch.trace(&python("3.14"), &["python:__main__:nap: | file path=python.tap"]).ok();
     scratch.trace(&perl(), &["perl:main:nap: | file path=perl.tap"]).ok();

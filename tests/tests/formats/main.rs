@@ -206,7 +206,7 @@ fn a_trace_with_no_returns_gives_counts_and_one_with_no_calls_says_what_to_recor
 }
 
 #[test]
-fn calls_that_are_open_at_either_end_of_a_rotated_trace_are_told_of() {
+fn calls_that_are_open_at_either_end_of_a_rotated_trace_are_reported() {
     let scratch =
         record(&erl("timed:leaves(3000)"), "erlang:timed::function-*, erlang:::process-exit +rotate=100k");
     let first = stacks(&scratch, &[]).says(0, "still open at the end");

@@ -48,7 +48,7 @@ fn a_consumer_that_reads_nothing_holds_up_neither_the_program_nor_its_exit() {
 }
 
 #[test]
-fn a_consumer_that_catches_up_is_told_of_the_drops() {
+fn a_consumer_that_catches_up_is_reported_the_drops() {
     let scratch = Scratch::default();
     let listener = UnixListener::bind(scratch.path("s")).unwrap();
     let mut running = forward(&scratch, "60000 0", "to=unix://s buffer=1m linger=8s");

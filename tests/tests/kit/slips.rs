@@ -19,12 +19,12 @@ fn a_call_s_first_argument_is_found_alike_in_a_list_and_a_map() {
 }
 
 #[test]
-fn probes_that_the_backend_does_not_want_are_told_of() {
+fn probes_that_the_backend_does_not_want_are_reported() {
     first(&erl("ok"), "erlang:lists:seq:function-return").says(0, "first wants none of the probes");
 }
 
 #[test]
-fn keys_that_share_a_row_for_being_cut_are_told_of() {
+fn keys_that_share_a_row_for_being_cut_are_reported() {
     let calls = erl("[served:f({lists:seq(1, 400), Last}) || Last <- [x, y]]");
     assert_eq!(first(&calls, "erlang:served:f:function-entry").says(0, "share a row").counts(1), [2]);
 }

@@ -100,7 +100,7 @@ fn a_script_s_own_name_and_a_description_that_lacks_a_field_are_refused_with_wha
 }
 
 #[test]
-fn a_python_that_cannot_be_reached_is_told_of_with_what_to_do() {
+fn a_python_that_cannot_be_reached_is_reported_with_what_to_do() {
     let scratch = Scratch::default();
     for python in Python::ALL {
         let (_running, pid) = server(&scratch, "PYTHON_DISABLE_REMOTE_DEBUG=1", python, "main");

@@ -4,7 +4,7 @@ use crate::made::Made;
 use crate::{numbers, report};
 use std::fs;
 use tracetap_format::SIGNATURE;
-use tracetap_format::chunk::{self, Compression, Kind, LARGEST};
+use tracetap_format::chunk::{self, Compression, Kind, MAX_SIZE};
 use tracetap_format::reader::{Chunk, Chunks, Found};
 use tracetap_tests::{Scratch, erl};
 
@@ -77,7 +77,7 @@ fn a_hostile_length_is_passed_over_quickly_in_little_memory() {
     };
     made.events(1, [1])
         .bytes
-        .extend([claim(Kind::Events, u32::MAX as usize), claim(Kind::Header, LARGEST)].concat());
+        .extend([claim(Kind::Events, u32::MAX as usize), claim(Kind::Header, MAX_SIZE)].concat());
     // Each of these heads claims most of the rest: checking them all would take 600 GB of checksums.
     made.bytes.extend(claim(Kind::Probes, 3 << 20).repeat(200_000));
     let bomb = vec![0; 2 << 20];

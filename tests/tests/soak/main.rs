@@ -80,7 +80,7 @@ impl Soak {
         witness
     }
 
-    fn hear(&self, mut witness: Running, calls: u64) {
+    fn receive(&self, mut witness: Running, calls: u64) {
         witness.signal(libc::SIGINT);
         let run = witness.finish().ok();
         assert_eq!(run.counts(1).iter().sum::<u64>(), calls, "{:?}: {run:?}", self.vm);
@@ -98,7 +98,7 @@ impl Soak {
             // Not SIGINT: if a shell has put the soak in the background, a client ignores that at first.
             visitor.signal(if self.random.bool() { libc::SIGKILL } else { libc::SIGTERM });
         }
-        self.hear(witness, calls);
+        self.receive(witness, calls);
         for mut visitor in visitors {
             // One that a signal has ended has no status.
             let run = visitor.finish();
@@ -117,7 +117,7 @@ impl Soak {
         while start.elapsed() < time {
             calls += self.round();
         }
-        resident.into_iter().for_each(|witness| self.hear(witness, calls));
+        resident.into_iter().for_each(|witness| self.receive(witness, calls));
         self.target.order("rest");
         wait_until("every client and tracer has gone", || !self.target.is_visited());
         // A guest host leaves half a second later.

@@ -133,7 +133,7 @@ impl Target {
     /// Whether it has a thread that serves a client or a tracer.
     pub fn is_visited(&self) -> bool {
         let name = |thread| fs::read_to_string(format!("/proc/{}/task/{thread}/comm", self.child.id())).ok();
-        let visits = ["tracetap-serve", "tracetap-post", "tracetap-hear", "tracetap"];
+        let visits = ["tracetap-serve", "tracetap-post", "tracetap-read", "tracetap"];
         self.entries("task").filter_map(name).any(|name| visits.contains(&name.trim()))
     }
 

@@ -73,7 +73,7 @@ fn where_events_are_missing_there_are_no_arrows_and_the_report_says_why() {
 }
 
 #[test]
-fn a_stretch_with_drops_is_marked_and_has_no_arrows() {
+fn an_interval_with_drops_is_marked_and_has_no_arrows() {
     let scratch = record("file");
     let events = scratch.shell("tracetap report --json a.tap").ok().json("event", 1);
     let mut balls_sent = events.iter().filter(|event| event["args"]["message"] == "ball");

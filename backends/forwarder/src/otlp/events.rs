@@ -4,7 +4,7 @@
 //! different threads' buffers, so the first waits for the other. An end that waits in vain makes a span all
 //! the same; an entry that does becomes a log record, as any other event is.
 
-use super::lineage::{self, Lineage};
+use super::lineage::{self, CallAncestry};
 use super::outbox::Outbox;
 use super::proto::{self, Any, AnyValue, KeyValue, LogRecord, Span, Status};
 use super::settings::Signal;
@@ -83,7 +83,7 @@ impl Events {
         while let Some(event) = Event::read(&mut rest) {
             let encoded = &unread[..unread.len() - rest.len()];
             (unread, self.newest) = (rest, self.newest.max(event.time));
-            let Some(Lineage { task, call: call @ 1.., .. }) = Lineage::of(&event) else {
+            let Some(CallAncestry { task, call: call @ 1.., .. }) = CallAncestry::of(&event) else {
                 self.log(&event, outbox);
                 continue;
             };
@@ -131,7 +131,7 @@ impl Events {
         if call == 0 { Vec::new() } else { self.salt.hash_one((task, call)).max(1).to_be_bytes().into() }
     }
 
-    fn trace_id(&self, Lineage { task, root, .. }: Lineage) -> Vec<u8> {
+    fn trace_id(&self, CallAncestry { task, root, .. }: CallAncestry) -> Vec<u8> {
         let halves = [false, true].map(|half| self.salt.hash_one((half, task, root)).max(1).to_be_bytes());
         if root == 0 { Vec::new() } else { halves.concat() }
     }
@@ -160,7 +160,9 @@ impl Events {
     }
 
     fn span(&self, entry: Option<&Event>, end: &Event, outbox: &mut Outbox) {
-        let (Some(probe), Some(lineage)) = (self.probes.get(&end.probe), Lineage::of(end)) else { return };
+        let (Some(probe), Some(lineage)) = (self.probes.get(&end.probe), CallAncestry::of(end)) else {
+            return;
+        };
         let attributes = self.attributes(&[entry, Some(end)]);
         let status = lineage.has_raised.then(|| {
             let told = attributes
@@ -186,7 +188,8 @@ impl Events {
 
     fn log(&self, event: &Event, outbox: &mut Outbox) {
         let Some(probe) = self.probes.get(&event.probe) else { return };
-        let (lineage, time) = (Lineage::of(event).unwrap_or_default(), self.start_wall_time + event.time);
+        let (lineage, time) =
+            (CallAncestry::of(event).unwrap_or_default(), self.start_wall_time + event.time);
         let record = LogRecord {
             time,
             severity: proto::SEVERITY_INFO,

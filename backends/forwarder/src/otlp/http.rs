@@ -21,11 +21,11 @@ use url::{Position, Url};
 
 /// The only statuses after which a request may be sent again.
 const TRANSIENT: [u16; 4] = [429, 502, 503, 504];
-const LONGEST_ANSWER: u64 = 4 << 20;
+const MAX_ANSWER: u64 = 4 << 20;
 /// The characters of a collector's message that are passed on.
-const LONGEST_MESSAGE: usize = 300;
+const MAX_MESSAGE: usize = 300;
 /// A shorter word of a header's value is no secret, and would be found in any message.
-const SHORTEST_SECRET: usize = 4;
+const MIN_SECRET: usize = 4;
 
 /// The texts of PEM files.
 pub struct Tls {
@@ -156,8 +156,7 @@ impl Endpoint {
         let mut response = request.send(body)?;
         let status = response.status();
         // The status stands, even if the rest of the answer is lost.
-        let answer =
-            response.body_mut().with_config().limit(LONGEST_ANSWER).read_to_vec().unwrap_or_default();
+        let answer = response.body_mut().with_config().limit(MAX_ANSWER).read_to_vec().unwrap_or_default();
         if status.is_success() {
             let partial = Response::decode(&answer[..]).unwrap_or_default().partial_success;
             return Ok(Answer::Accepted {
@@ -190,11 +189,11 @@ impl Endpoint {
     fn quote(&self, message: String) -> String {
         let values = self.headers.values().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
         let words = values.chain(self.uri.query()).flat_map(|value| value.split([' ', '&', '=']));
-        let secrets = words.filter(|word| word.len() >= SHORTEST_SECRET);
+        let secrets = words.filter(|word| word.len() >= MIN_SECRET);
         secrets
             .fold(message, |message, secret| message.replace(secret, "***"))
             .chars()
-            .take(LONGEST_MESSAGE)
+            .take(MAX_MESSAGE)
             .collect()
     }
 }

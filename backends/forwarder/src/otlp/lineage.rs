@@ -15,7 +15,7 @@ const WORDS: usize = 4;
 
 /// Each call is 0 if there is no such.
 #[derive(Clone, Copy, Default)]
-pub struct Lineage {
+pub struct CallAncestry {
     pub task: u64,
     /// The call that the event begins or ends.
     pub call: u64,
@@ -66,7 +66,7 @@ pub fn is_its_field(name: &str) -> bool {
     name.as_bytes() == FIELD.to_bytes()
 }
 
-impl Lineage {
+impl CallAncestry {
     /// `None` for an event that is in no call.
     pub fn of(event: &Recorded) -> Option<Self> {
         let (_, field) = event.fields().find(|(name, _)| is_its_field(name))?;

@@ -12,7 +12,7 @@ mod proto;
 mod settings;
 mod values;
 
-use crate::post::{Failure, Post, Receiver};
+use crate::post::{Delivery, Failure, Receiver};
 use events::Events;
 use http::{Answer, Endpoint};
 use metrics::{Period, Reading};
@@ -39,19 +39,19 @@ const GATHERING: Duration = Duration::from_secs(1);
 const PERSEVERANCE: Duration = Duration::from_secs(300);
 
 /// The account of the metrics, which the keeper gives. That of the events is the recorder's.
-pub struct Ledger {
+pub struct MetricsAccount {
     /// It is dropped when the tracer ends. See [`Exporter::close_at_the_end`].
     running: Mutex<Option<mpsc::Sender<()>>>,
     results: Results,
     /// Sums of the rows' counts: those that readings have taken away, and those that the collector has.
     taken: AtomicU64,
     delivered: AtomicU64,
-    /// Data points: those accepted, and those rejected that the core has not been told of.
+    /// Data points: those accepted, and those rejected that have not been reported to the core.
     points: AtomicU64,
     rejected: AtomicU64,
 }
 
-impl Ledger {
+impl MetricsAccount {
     pub fn collect(&self, event: &Event) {
         event.lose(self.rejected.swap(0, Relaxed));
     }
@@ -81,7 +81,7 @@ struct Exporter {
     outbox: Outbox,
     events: Events,
     last_closing: Instant,
-    ledger: Arc<Ledger>,
+    ledger: Arc<MetricsAccount>,
     prefix: String,
     interval: Duration,
     last_reading: Instant,
@@ -93,7 +93,7 @@ struct Exporter {
 }
 
 /// The receiver, its name in messages, and its ledger.
-type Opened = (Box<dyn Receiver>, String, Arc<Ledger>);
+type Opened = (Box<dyn Receiver>, String, Arc<MetricsAccount>);
 
 /// `None` if `to=` names another kind of receiver. With `to=otlp`, the environment says where the collector is.
 pub fn open(setup: &mut Setup) -> tracetap_abi::Result<Option<Opened>> {
@@ -108,7 +108,7 @@ pub fn open(setup: &mut Setup) -> tracetap_abi::Result<Option<Opened>> {
     let Settings { endpoints, place, resource, prefix, interval, is_delta } = Settings::read(setup, url)?;
     let (taken, delivered, points, rejected) = Default::default();
     let (running, ended) = mpsc::channel();
-    let ledger = Arc::new(Ledger {
+    let ledger = Arc::new(MetricsAccount {
         running: Some(running).into(),
         results: Results::open(setup)?,
         taken,
@@ -136,13 +136,13 @@ pub fn open(setup: &mut Setup) -> tracetap_abi::Result<Option<Opened>> {
 }
 
 impl Receiver for Exporter {
-    fn deliver(&mut self, post: &mut Post) -> Result<(), Failure> {
+    fn deliver(&mut self, post: &mut Delivery) -> Result<(), Failure> {
         self.close_at_the_end();
         self.send_waiting(post)?;
         self.events.learn(post.probes());
-        let idle_at = post.parcels().is_empty().then(|| post.time());
-        while let Some(parcel) = post.parcels().first() {
-            self.events.take(&parcel.bytes, &mut self.outbox);
+        let idle_at = post.batches().is_empty().then(|| post.time());
+        while let Some(batch) = post.batches().first() {
+            self.events.take(&batch.bytes, &mut self.outbox);
             post.release(1);
             self.send_waiting(post)?;
         }
@@ -174,7 +174,7 @@ impl Exporter {
         });
     }
 
-    fn read(&mut self, post: &Post) {
+    fn read(&mut self, post: &Delivery) {
         let Period { start, end, is_delta } = self.period;
         let now = post.header().start_wall_time + post.time();
         self.period = Period { start: if is_delta { end } else { start }, end: now.max(end + 1), is_delta };
@@ -185,7 +185,7 @@ impl Exporter {
     }
 
     /// Sends all that is waiting, and the rest of the reading.
-    fn send_reading(&mut self, post: &Post) -> Result<(), Failure> {
+    fn send_reading(&mut self, post: &Delivery) -> Result<(), Failure> {
         while let Some((metric, points)) =
             self.reading.as_mut().and_then(|(reading, _)| reading.next(&self.prefix))
         {
@@ -204,7 +204,7 @@ impl Exporter {
         Ok(())
     }
 
-    fn send_waiting(&mut self, post: &Post) -> Result<(), Failure> {
+    fn send_waiting(&mut self, post: &Delivery) -> Result<(), Failure> {
         while let Some(request) = self.outbox.requests.pop_front() {
             if post.is_abandoned() {
                 return Err("the tracer has ended".into());
@@ -224,7 +224,7 @@ impl Exporter {
     }
 
     /// The messages have no numbers, so that the user hears each once.
-    fn settle(&mut self, request: &Request, answer: Answer, post: &Post) {
+    fn settle(&mut self, request: &Request, answer: Answer, post: &Delivery) {
         let (&Request { signal, items, events, .. }, place) = (request, &self.place);
         let rejected = match answer {
             Answer::Refused(why) => {

@@ -13,7 +13,7 @@ use url::{Position, Url};
 const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
-const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
@@ -34,29 +34,29 @@ impl Signal {
     }
 
     /// `OTEL_EXPORTER_OTLP_TRACES_NAME`, say, or else `OTEL_EXPORTER_OTLP_NAME`.
-    fn variable(self, name: &str) -> Option<Given> {
+    fn variable(self, name: &str) -> Option<NamedSetting> {
         let own = format!("OTEL_EXPORTER_OTLP_{}_{name}", self.name().to_uppercase());
         variable(&own).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
     }
 }
 
 /// A setting, and what the user calls it.
-struct Given {
+struct NamedSetting {
     name: String,
     value: String,
 }
 
 /// One that is empty is not set.
-fn variable(name: &str) -> Option<Given> {
+fn variable(name: &str) -> Option<NamedSetting> {
     let value = std::env::var_os(name)?.to_string_lossy().trim().to_string();
-    (!value.is_empty()).then(|| Given { name: name.into(), value })
+    (!value.is_empty()).then(|| NamedSetting { name: name.into(), value })
 }
 
-fn option(setup: &Setup, name: &str) -> Option<Given> {
-    setup.option(name).map(|value| Given { name: format!("{name}="), value: value.into() })
+fn option(setup: &Setup, name: &str) -> Option<NamedSetting> {
+    setup.option(name).map(|value| NamedSetting { name: format!("{name}="), value: value.into() })
 }
 
-impl Given {
+impl NamedSetting {
     /// The value is never quoted, since it may be a secret.
     fn refuse<T>(&self, why: &str) -> Result<T> {
         Err(format!("{}: {why}", self.name).into())
@@ -131,10 +131,9 @@ impl Settings {
     pub fn read(setup: &Setup, url: Option<&str>) -> Result<Self> {
         let [traces, logs, metrics] = Signal::ALL.map(|signal| endpoint(setup, url, signal));
         let ((traces, url), (logs, _), (metrics, _)) = (traces?, logs?, metrics?);
-        let interval =
-            |text: &str| humantime::parse_duration(text).ok().filter(|time| *time >= SHORTEST_INTERVAL);
+        let interval = |text: &str| humantime::parse_duration(text).ok().filter(|time| *time >= MIN_INTERVAL);
         let interval = match setup.parse_with("interval", "a time of at least 1s", interval)? {
-            None => variable("OTEL_METRIC_EXPORT_INTERVAL").map(Given::milliseconds).transpose()?,
+            None => variable("OTEL_METRIC_EXPORT_INTERVAL").map(NamedSetting::milliseconds).transpose()?,
             given => given,
         };
         let temporality = option(setup, "temporality")
@@ -151,7 +150,7 @@ impl Settings {
             place: format!("otlp+{}", &url[..Position::AfterPort]),
             resource: resource(setup)?,
             prefix: prefix.unwrap_or("tracetap".into()),
-            interval: interval.unwrap_or(DEFAULT_INTERVAL).max(SHORTEST_INTERVAL),
+            interval: interval.unwrap_or(DEFAULT_INTERVAL).max(MIN_INTERVAL),
             is_delta: temporality.transpose()?.is_some_and(|choice| choice > 0),
         })
     }
@@ -162,7 +161,7 @@ fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint
     let theirs = named(signal);
     let (url, is_theirs) = match to {
         Some(to) => {
-            let url = Given { name: "to=".into(), value: to.into() }.url(signal)?;
+            let url = NamedSetting { name: "to=".into(), value: to.into() }.url(signal)?;
             let is_same = |theirs: Result<Url>| theirs.is_ok_and(|theirs| theirs.origin() == url.origin());
             let is_theirs = match theirs {
                 Some(theirs) => is_same(theirs),
@@ -172,19 +171,19 @@ fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint
             (url, is_theirs)
         }
         None => {
-            let is_foreign = |given: &Given| !given.value.eq_ignore_ascii_case("http/protobuf");
+            let is_foreign = |given: &NamedSetting| !given.value.eq_ignore_ascii_case("http/protobuf");
             if let Some(given) = signal.variable("PROTOCOL").filter(is_foreign) {
                 return given
                     .refuse("only http/protobuf is spoken; name that port, as in to=otlp+http://HOST:4318");
             }
-            let default = || Given { name: String::new(), value: DEFAULT_ENDPOINT.into() }.url(signal);
+            let default = || NamedSetting { name: String::new(), value: DEFAULT_ENDPOINT.into() }.url(signal);
             (theirs.unwrap_or_else(default)?, true)
         }
     };
     // The program's variables may be for another collector, whose secrets are not this one's to see.
     let variable = |name| signal.variable(name).filter(|_| is_theirs);
     let pem = |option, name| match crate::pem(setup, option)? {
-        None => variable(name).map(Given::file).transpose(),
+        None => variable(name).map(NamedSetting::file).transpose(),
         given => Ok(given),
     };
     let tls = || -> Result<Tls> {
@@ -196,7 +195,7 @@ fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint
         Some(compresses) => compresses,
         None => variable("COMPRESSION").map(|given| given.choice(&["none", "gzip"])).transpose()? == Some(1),
     };
-    let timeout = variable("TIMEOUT").map(Given::milliseconds).transpose()?.unwrap_or(DEFAULT_TIMEOUT);
+    let timeout = variable("TIMEOUT").map(NamedSetting::milliseconds).transpose()?.unwrap_or(DEFAULT_TIMEOUT);
     let tls = (url.scheme() == "https").then(tls).transpose()?;
     Ok((Endpoint::new(&url, headers.transpose()?.unwrap_or_default(), compresses, timeout, tls)?, url))
 }
@@ -222,7 +221,7 @@ fn resource(setup: &Setup) -> Result<Vec<KeyValue>> {
     let mut all: BTreeMap<_, _> =
         defaults.into_iter().map(|(key, value)| (key.to_string(), text(value))).collect();
     all.insert("process.pid".into(), Any::Int(pid.into()));
-    let pairs = |given: Option<Given>| given.map_or(Ok(Vec::new()), |given| given.pairs());
+    let pairs = |given: Option<NamedSetting>| given.map_or(Ok(Vec::new()), |given| given.pairs());
     let named = variable("OTEL_SERVICE_NAME").map(|given| ("service.name".into(), given.value));
     let given = pairs(variable("OTEL_RESOURCE_ATTRIBUTES"))?
         .into_iter()

@@ -7,7 +7,7 @@ use tracetap_format::value::{Mark, Stored, Value, Values};
 
 const CUT: &str = "...";
 /// A level takes three messages, and a decoder of protocol buffers may refuse a hundred.
-const DEEPEST: u32 = 16;
+const MAX_DEPTH: u32 = 16;
 
 pub fn attribute(key: impl Into<String>, any: Any) -> KeyValue {
     KeyValue { key: key.into(), value: AnyValue { any: Some(any) } }
@@ -24,7 +24,7 @@ pub fn integer(number: i128) -> Any {
 
 /// `None` for a value that is not known.
 pub fn any(value: Value) -> Option<Any> {
-    nested(value, DEEPEST)
+    nested(value, MAX_DEPTH)
 }
 
 fn nested(value: Value, depth: u32) -> Option<Any> {

@@ -2,11 +2,9 @@
 
 mod values;
 
-use crate::output;
 use crate::output::Out;
-use crate::scripts;
-use clap::ArgMatches;
-use clap::Args;
+use crate::{output, scripts};
+use clap::{ArgMatches, Args};
 use std::path::PathBuf;
 use std::time::Duration;
 pub use values::{Overhead, Words, count, duration, setting};

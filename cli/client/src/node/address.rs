@@ -1,28 +1,18 @@
 //! From a node's name to its port, by way of epmd; and the cookie to show there.
 
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::bail;
-use anyhow::ensure;
-use std::env;
-use std::fs;
-use std::io;
-use std::io::Read;
-use std::io::Write;
-use std::net::SocketAddr;
-use std::net::TcpStream;
-use std::net::ToSocketAddrs;
-use std::path::Path;
-use std::path::PathBuf;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fs, io};
 use tracetap_core::model::text::suggestion;
 
 const EPMD_PORT: u16 = 4369;
 const NAMES_REQUEST: [u8; 3] = [0, 1, 110];
-const LONGEST_NAMES: u64 = 1 << 20;
+const MAX_NAMES: u64 = 1 << 20;
 /// How long a machine has to answer.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// It can be neither displayed nor debugged, so that no message holds it.
 #[derive(Clone)]
@@ -147,12 +137,12 @@ fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
 fn open(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
     for address in addresses {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(address, PATIENCE));
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(address, TIMEOUT));
     }
     let stream = outcome?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     Ok(stream)
 }
 
@@ -161,7 +151,7 @@ pub fn registered(host: &str, epmd_port: u16) -> Result<Vec<(String, u16)>> {
     let mut answer = Vec::new();
     open(&resolve(host, epmd_port)?)
         .and_then(|mut epmd| {
-            epmd.write_all(&NAMES_REQUEST).and_then(|()| epmd.take(LONGEST_NAMES).read_to_end(&mut answer))
+            epmd.write_all(&NAMES_REQUEST).and_then(|()| epmd.take(MAX_NAMES).read_to_end(&mut answer))
         })
         .with_context(|| {
             format!(

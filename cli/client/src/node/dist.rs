@@ -1,26 +1,15 @@
 //! Erlang distribution, as a hidden node that has one process.
 
-use super::address::Address;
-use super::address::this_host;
-use super::term::Term;
-use super::term::atom;
-use super::term::tuple;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::bail;
-use anyhow::ensure;
+use super::address::{Address, this_host};
+use super::term::{Term, atom, tuple};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::VecDeque;
 use std::io;
-use std::io::ErrorKind;
-use std::io::Read;
-use std::io::Write;
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::SocketAddr;
-use std::os::unix::net::UnixDatagram;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tracetap_core::host::lock;
 
@@ -28,7 +17,7 @@ use tracetap_core::host::lock;
 const FLAGS: u64 = 0x14_0307_0f94;
 const PASS_THROUGH: u8 = 112;
 const SEND_TO_NAME: i32 = 6;
-const LONGEST_MESSAGE: u32 = 64 << 20;
+const MAX_MESSAGE: u32 = 64 << 20;
 const USUAL_NAMES: u32 = 64;
 const MAX_CLIENTS: u32 = 10_000;
 /// How a TLS alert begins.
@@ -160,7 +149,7 @@ impl Connection {
             let mut length = [0; 4];
             self.stream.read_exact(&mut length)?;
             let length = u32::from_be_bytes(length);
-            if length > LONGEST_MESSAGE {
+            if length > MAX_MESSAGE {
                 return Err(ErrorKind::InvalidData.into());
             }
             let mut packet = vec![0; length as usize];

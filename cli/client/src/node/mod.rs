@@ -7,20 +7,14 @@ mod host_files;
 pub mod process;
 pub mod term;
 
-use anyhow::Result;
-use anyhow::bail;
+use anyhow::{Result, bail};
 use dist::Connection;
-use std::io::Read;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::thread;
-use std::time::Duration;
-use std::time::Instant;
-use term::Term;
-use term::atom;
-use term::string;
-use term::tuple;
+use std::time::{Duration, Instant};
+use term::{Term, atom, string, tuple};
 
 pub use address::{Address, Cookie, epmd_port};
 pub use host_files::{HostFiles, RELAY};
@@ -28,7 +22,7 @@ pub use host_files::{HostFiles, RELAY};
 /// How long another user's host may take to leave a node.
 const TURN: Duration = Duration::from_secs(60);
 /// On an overloaded node, a few tries may take all of that.
-const LEAST_TRIES: u32 = 10;
+const MIN_TRIES: u32 = 10;
 const RETRY: Duration = Duration::from_millis(20);
 
 pub struct Node(Connection);
@@ -72,7 +66,7 @@ impl Node {
         let (start, mut parts_to_ship) = (Instant::now(), atom("none"));
         self.0.set_patience(TURN)?;
         let mut tries = 0;
-        while tries < LEAST_TRIES || start.elapsed() < TURN {
+        while tries < MIN_TRIES || start.elapsed() < TURN {
             tries += 1;
             // In embedded mode this fails, unless it is loaded.
             if self.0.call("code", "ensure_loaded", [atom(RELAY)])?.tagged().0 != "module" {

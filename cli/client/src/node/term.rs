@@ -2,7 +2,7 @@
 
 const VERSION: u8 = 131;
 /// Deeper than anything that the command asks for.
-const DEEPEST: u8 = 32;
+const MAX_DEPTH: u8 = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Term {
@@ -96,7 +96,7 @@ impl Term {
 
     /// Takes one term off the front. `None` if it is damaged, or of a kind that a later release has added.
     pub fn decode(bytes: &mut &[u8]) -> Option<Self> {
-        (number(bytes, 1)? == usize::from(VERSION)).then(|| read(bytes, DEEPEST))?
+        (number(bytes, 1)? == usize::from(VERSION)).then(|| read(bytes, MAX_DEPTH))?
     }
 }
 

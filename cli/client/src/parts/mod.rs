@@ -4,9 +4,7 @@
 
 mod bundle;
 
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::ensure;
+use anyhow::{Context, Result, ensure};
 use std::env;
 use std::path::PathBuf;
 

@@ -6,7 +6,7 @@
 #![allow(unsafe_code, reason = "it lends raw memory to a backend, and stands between it and the core")]
 
 use super::trials::{Subject, attach, detach, giving, stage, wanted};
-use crate::made_up::{Lender, Pass, events};
+use crate::made_up::{Pass, ValueObserver, events};
 use anyhow::{Result, ensure};
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_void};
@@ -27,13 +27,13 @@ static BACKEND: OnceLock<&Backend> = OnceLock::new();
 
 /// What one callback is lent.
 #[derive(Default)]
-struct Loan {
+struct CallbackValues {
     mark: u16,
     pages: RefCell<Vec<(*mut c_void, usize)>>,
     saw_stale: Cell<bool>,
 }
 
-impl Lender for Loan {
+impl ValueObserver for CallbackValues {
     fn mark(&self) -> u16 {
         self.mark
     }
@@ -58,7 +58,7 @@ impl Lender for Loan {
 }
 
 /// The pages stay mapped, so that nothing else comes to be at their address.
-impl Drop for Loan {
+impl Drop for CallbackValues {
     fn drop(&mut self) {
         for (start, size) in self.pages.take() {
             // SAFETY: the mapping is the loan's own, and nothing borrows it now.
@@ -70,7 +70,7 @@ impl Drop for Loan {
 /// Calls the backend's own `create`, with the setup's strings on loan.
 unsafe extern "C" fn create(setup: *mut tt_setup, instance: *mut *mut c_void) -> tt_status {
     let Some(create) = BACKEND.get().and_then(|backend| backend.table.create) else { return TT_OK };
-    let loan = Loan::default();
+    let loan = CallbackValues::default();
     // SAFETY: the core lends the setup and its strings, and does not read those members again.
     unsafe {
         let lend = |text: *const c_char| loan.place(CStr::from_ptr(text).to_bytes_with_nul()).as_ptr().cast();
@@ -114,7 +114,7 @@ pub fn run(subject: &Subject) -> Result<String> {
     let pass = Pass::new(0, Some(attachment.attached.start_time));
     for (mark, event) in (1..).zip(twice) {
         giving(event);
-        let loan = Loan { mark, pages: RefCell::default(), saw_stale: Cell::default() };
+        let loan = CallbackValues { mark, pages: RefCell::default(), saw_stale: Cell::default() };
         // No event is where the one before it was.
         let fire = || pass.fire(event, &loan);
         if mark % 2 == 1 {

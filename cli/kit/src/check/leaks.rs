@@ -2,18 +2,14 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use super::trials::Subject;
-use super::trials::detach;
-use super::trials::give;
+use super::trials::{Subject, detach, give};
 use crate::made_up::events;
-use anyhow::Result;
-use anyhow::bail;
-use std::fs;
-use std::thread;
+use anyhow::{Result, bail};
+use std::{fs, thread};
 
-/// The attaches in each stretch. The first is for what is set up once. They double, so that a list which
+/// The attaches in each round. The first is for what is set up once. They double, so that a list which
 /// doubles as it fills grows in each.
-const STRETCHES: [usize; 4] = [4, 4, 8, 16];
+const ROUNDS: [usize; 4] = [4, 4, 8, 16];
 /// What is counted, and the growth for each attach that is a leak. The heap's total wanders a little, since a
 /// block may be larger than was asked; but none is under 32 bytes.
 const THINGS: [(&str, i64); 3] = [("threads", 1), ("open files", 1), ("bytes", 16)];
@@ -35,14 +31,14 @@ pub fn run(subject: &Subject) -> Result<String> {
         given.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         Ok(detach(&mut attachment)?.offered)
     };
-    let (mut readings, mut given) = ([[0; THINGS.len()]; STRETCHES.len()], 0);
-    for (reading, attaches) in readings.iter_mut().zip(STRETCHES) {
+    let (mut readings, mut given) = ([[0; THINGS.len()]; ROUNDS.len()], 0);
+    for (reading, attaches) in readings.iter_mut().zip(ROUNDS) {
         for _ in 0..attaches {
             given = come_and_go()?;
         }
         *reading = in_use()?;
     }
-    let attaches: usize = STRETCHES[1..].iter().sum();
+    let attaches: usize = ROUNDS[1..].iter().sum();
     for (index, (thing, least)) in THINGS.into_iter().enumerate() {
         let growth = readings[readings.len() - 1][index] - readings[0][index];
         if growth >= least * attaches as i64

@@ -9,31 +9,22 @@ mod odd;
 mod trials;
 
 use crate::made_up::events;
-use anyhow::Context;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
-use crossbeam_channel::RecvTimeoutError;
-use crossbeam_channel::unbounded;
-use std::env;
+use crossbeam_channel::{RecvTimeoutError, unbounded};
 use std::fmt::Display;
 use std::fs::File;
-use std::io;
-use std::io::BufRead;
-use std::io::BufReader;
-use std::io::Seek;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Seek, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::Command;
-use std::process::Stdio;
-use std::thread;
+use std::process::{Command, Stdio};
 use std::time::Duration;
+use std::{env, io, thread};
 use tracetap_client::flags::duration;
 use tracetap_client::output;
 use tracetap_client::output::say;
 use tracetap_core::model::text::printable;
-use trials::TRIALS;
-use trials::Trial;
+use trials::{TRIALS, Trial};
 
 const ORDINARY_EVENTS: &str = include_str!("ordinary.events");
 /// What begins each line of a trial's, so that it is told from what the backend prints.
@@ -63,20 +54,20 @@ fn option(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// A trial's word to the process that watches it: `doing`, and at last `ok` or `failed`.
-fn tell(kind: &str, text: impl Display) {
+fn report(kind: &str, text: impl Display) {
     let _ = writeln!(io::stdout(), "\n{MARK}{kind} {}", text.to_string().replace('\n', &MARK.to_string()));
 }
 
 fn doing(what: impl Display) {
-    tell("doing", what);
+    report("doing", what);
 }
 
 pub fn run(check: &Check) -> Result<u8> {
     if let Some(trial) = TRIALS.iter().find(|trial| Some(trial.name) == check.trial.as_deref()) {
         rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
         match trials::Subject::load(check).and_then(|subject| (trial.run)(&subject)) {
-            Ok(finding) => tell("ok", finding),
-            Err(error) => tell("failed", format_args!("{error:#}")),
+            Ok(finding) => report("ok", finding),
+            Err(error) => report("failed", format_args!("{error:#}")),
         }
         return Ok(0);
     }

@@ -16,8 +16,8 @@ use tracetap_core::model::pipeline::quote;
 use tracetap_core::model::text::counted;
 use tracetap_core::{Options, Stopped, Summary, tracer};
 
-/// How long a stretch of load lasts.
-const STRETCH: Duration = Duration::from_millis(40);
+/// How long one run of the load lasts.
+const LOAD_TIME: Duration = Duration::from_millis(40);
 const IDLE: Duration = Duration::from_millis(1);
 const DETACHES: usize = 8;
 
@@ -179,7 +179,7 @@ fn under_load<T>(subject: &Subject, work: impl FnOnce() -> Result<T>) -> Result<
 }
 
 /// Lets the load run for a time, and until some of it has reached the backend.
-fn bear(attachment: &Attachment, time: Duration) {
+fn run_load(attachment: &Attachment, time: Duration) {
     doing(format_args!("{THREADS} threads were giving it events"));
     let is_idle = |summary: Summary| summary.offered == 0 && summary.stopped.is_none();
     thread::sleep(time);
@@ -191,7 +191,7 @@ fn bear(attachment: &Attachment, time: Duration) {
 fn many_threads(subject: &Subject) -> Result<String> {
     under_load(subject, || {
         let mut attachment = subject.attach()?;
-        bear(&attachment, STRETCH);
+        run_load(&attachment, LOAD_TIME);
         Ok(format!("{} on {THREADS} threads", counted(detach(&mut attachment)?.offered, "event")))
     })
 }
@@ -200,7 +200,7 @@ fn detach_under_load(subject: &Subject) -> Result<String> {
     under_load(subject, || {
         for _ in 0..DETACHES {
             let mut attachment = subject.attach()?;
-            bear(&attachment, STRETCH / DETACHES as u32);
+            run_load(&attachment, LOAD_TIME / DETACHES as u32);
             detach(&mut attachment)?;
         }
         Ok(format!("{DETACHES} times"))

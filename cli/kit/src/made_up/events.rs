@@ -1,32 +1,19 @@
 //! A file of made-up events. Each is a line as `print` writes it: `SECONDS TASK PROBE name=value ...`.
 
-use super::term::Reader;
-use super::term::Term;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::ensure;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::ffi::CStr;
-use std::ffi::CString;
+use super::term::{Reader, Term};
+use anyhow::{Context, Result, anyhow, ensure};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::ptr;
-use tracetap_abi::ArgumentType;
-use tracetap_abi::Kind;
-use tracetap_abi::Role;
+use tracetap_abi::{ArgumentType, Kind, Role};
 use tracetap_core::host;
-use tracetap_core::model::description::Description;
-use tracetap_core::model::description::Field;
-use tracetap_core::model::probe::Location;
-use tracetap_core::model::probe::MAX_ARGUMENTS;
-use tracetap_core::model::probe::Probe;
-use tracetap_core::model::probe::Shape;
+use tracetap_core::model::description::{Description, Field};
+use tracetap_core::model::probe::{Location, MAX_ARGUMENTS, Probe, Shape};
 
-const LARGEST: u64 = 16 << 20;
+const MAX_SIZE: u64 = 16 << 20;
 /// Written as arguments, but read by functions of their own.
 const CALLER: &str = "caller";
 const STACK: &str = "stack";
@@ -70,8 +57,8 @@ pub fn read(path: &Path) -> Result<Vec<Line>> {
         let file: Box<dyn Read> =
             if is_input { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
-        file.take(LARGEST + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= LARGEST, "it is longer than {} MB", LARGEST >> 20);
+        file.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_SIZE, "it is longer than {} MB", MAX_SIZE >> 20);
         String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).context("it is not text in UTF-8")
     };
     parse(&read().with_context(|| format!("cannot read {name}"))?).map_err(|why| anyhow!("{name}, {why}"))

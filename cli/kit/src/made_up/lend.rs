@@ -4,26 +4,19 @@
 #![allow(unsafe_code, reason = "the boundary between terms and the ABI's handles")]
 
 use super::events::Event;
-use super::term::NOTATION;
-use super::term::Term;
-use std::fmt;
-use std::ptr;
+use super::term::{NOTATION, Term};
 use std::sync::LazyLock;
-use tracetap_abi::Kind;
-use tracetap_abi::Value;
-use tracetap_abi::raw::TT_STABLE;
-use tracetap_abi::raw::tt_value;
-use tracetap_host::Page;
-use tracetap_host::Source;
-use tracetap_host::Values;
-use tracetap_host::advance;
+use std::{fmt, ptr};
+use tracetap_abi::raw::{TT_STABLE, tt_value};
+use tracetap_abi::{Kind, Value};
 use tracetap_host::notation::Notation;
 use tracetap_host::text::Bounded;
+use tracetap_host::{Page, Source, Values, advance};
 
 static WORDS: LazyLock<Notation> = LazyLock::new(|| Notation::parse(NOTATION).expect("it has every word"));
 
 /// Oversees what one event lends. The unit does nothing.
-pub trait Lender {
+pub trait ValueObserver {
     /// What marks the event's handles; never 0.
     fn mark(&self) -> u16 {
         1
@@ -38,17 +31,17 @@ pub trait Lender {
     fn saw_stale(&self) {}
 }
 
-impl Lender for () {}
+impl ValueObserver for () {}
 
 /// A handle's `bits` are its term's address. In a cursor, `length` is how many elements have gone by.
-pub struct Lent<'a, L> {
+pub struct EventValues<'a, L> {
     pub event: &'a Event,
     pub task_id: u64,
     pub time: Option<u64>,
-    pub lender: &'a L,
+    pub observer: &'a L,
 }
 
-impl<L: Lender> Lent<'_, L> {
+impl<L: ValueObserver> EventValues<'_, L> {
     fn lend(&self, term: &'static Term) -> Value<'_> {
         let kind = match term {
             Term::None => return Value::NONE,
@@ -59,7 +52,7 @@ impl<L: Lender> Lent<'_, L> {
             Term::Text(kind, _) | Term::Parts(kind, _) => *kind,
         };
         let is_stable = matches!(kind, Kind::Symbol | Kind::Task | Kind::Function);
-        let (flags, host) = if is_stable { (TT_STABLE, 1) } else { (0, self.lender.mark()) };
+        let (flags, host) = if is_stable { (TT_STABLE, 1) } else { (0, self.observer.mark()) };
         let bits = ptr::from_ref(term).expose_provenance() as u64;
         // SAFETY: terms are never freed.
         unsafe { Value::from_raw(tt_value { kind: kind as u8, flags, host, length: 0, bits }) }
@@ -70,8 +63,8 @@ impl<L: Lender> Lent<'_, L> {
         if host == 0 {
             return &Term::None;
         }
-        if flags & TT_STABLE == 0 && host != self.lender.mark() {
-            self.lender.saw_stale();
+        if flags & TT_STABLE == 0 && host != self.observer.mark() {
+            self.observer.saw_stale();
         }
         // SAFETY: the ABI lets a backend pass back only the handles that `lend` has made.
         unsafe { &*ptr::with_exposed_provenance(bits as usize) }
@@ -93,7 +86,7 @@ fn words(term: &Term) -> u64 {
     }
 }
 
-impl<L: Lender> Values for Lent<'_, L> {
+impl<L: ValueObserver> Values for EventValues<'_, L> {
     fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         let parts = self.open(*cursor).parts();
         advance(cursor, skip, |start| out.fill(parts.iter().skip(start).map(|part| self.lend(part))));
@@ -115,7 +108,7 @@ impl<L: Lender> Values for Lent<'_, L> {
 
     fn text<'a>(&'a self, value: Value<'a>, _buffer: &'a mut [u8]) -> Option<&'a [u8]> {
         let Term::Text(Kind::Text | Kind::Bytes | Kind::Symbol, text) = self.open(value) else { return None };
-        Some(self.lender.place(text))
+        Some(self.observer.place(text))
     }
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
@@ -127,7 +120,7 @@ impl<L: Lender> Values for Lent<'_, L> {
     }
 }
 
-impl<L: Lender> Source for Lent<'_, L> {
+impl<L: ValueObserver> Source for EventValues<'_, L> {
     fn task_id(&self) -> u64 {
         self.task_id
     }
@@ -138,7 +131,7 @@ impl<L: Lender> Source for Lent<'_, L> {
 
     fn argument(&self, index: usize) -> Value<'_> {
         match self.event.arguments[index] {
-            Term::Text(Kind::Text, text) => Value::text(self.lender.place(text)),
+            Term::Text(Kind::Text, text) => Value::text(self.observer.place(text)),
             term => self.lend(term),
         }
     }

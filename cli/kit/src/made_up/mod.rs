@@ -8,32 +8,22 @@ mod lend;
 pub mod term;
 pub mod verdicts;
 
-pub use lend::Lender;
+pub use lend::ValueObserver;
 
 use anyhow::Result;
-use crossbeam_channel::Receiver;
-use crossbeam_channel::Sender;
-use crossbeam_channel::unbounded;
-use events::Event;
-use events::Line;
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use events::{Event, Line};
 use std::ffi::c_void;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use tracetap_abi::raw::tt_bytes;
-use tracetap_abi::raw::tt_event;
-use tracetap_abi::raw::tt_mailboxes;
+use tracetap_abi::raw::{tt_bytes, tt_event, tt_mailboxes};
 use tracetap_client::request;
-use tracetap_core::Error;
-use tracetap_core::Options;
-use tracetap_core::Tracer;
-use tracetap_core::host;
-use tracetap_core::host::Discovery;
-use tracetap_core::host::Host;
-use tracetap_core::host::Listener;
+use tracetap_core::host::{Discovery, Host, Listener};
 use tracetap_core::model::batch::Attached;
 use tracetap_core::model::description::Description;
 use tracetap_core::results::Output;
+use tracetap_core::{Error, Options, Tracer, host};
 
 /// The backend that the core adds to a pipeline that passes events on.
 pub const IMPLIED: &str = "print";
@@ -68,7 +58,7 @@ impl Listener for Collector {
         let _ = self.0.send(attached.clone());
     }
 
-    fn hear(&mut self, outputs: Vec<Output>) {
+    fn receive(&mut self, outputs: Vec<Output>) {
         outputs.into_iter().for_each(|output| drop(self.1.send(output)));
     }
 }
@@ -98,11 +88,11 @@ impl Pass {
         Self { thread, origin }
     }
 
-    pub fn fire(&self, event: &Event, lender: &impl Lender) {
+    pub fn fire(&self, event: &Event, observer: &impl ValueObserver) {
         let life = if event.task_ends { PASSES[self.thread].load(Relaxed) + 1 } else { 0 };
         let task_id = life << 32 | (self.thread as u64) << 24 | u64::from(event.task_number);
         let time = self.origin.map(|origin| origin + event.time);
-        let lent = lend::Lent { event, task_id, time, lender };
+        let lent = lend::EventValues { event, task_id, time, observer };
         event.opener.into_iter().chain([event.probe]).for_each(|probe| host::fire(probe, &lent));
     }
 }

@@ -4,10 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::fmt::Write;
 use tracetap_abi::Kind;
-use tracetap_core::model::notation::Collection;
-use tracetap_core::model::notation::Notation;
-use tracetap_erlang_notation::DEEPEST;
-use tracetap_erlang_notation::write_atom;
+use tracetap_core::model::notation::{Collection, Notation};
+use tracetap_erlang_notation::{MAX_DEPTH, write_atom};
 
 pub const NOTATION: &str = "[\t]\t{\t}\t}\t#{\t}\t,\t => \t\"\t\ttrue\tfalse\t-";
 
@@ -111,8 +109,8 @@ impl<'a> Reader<'a> {
     }
 
     fn nested(&mut self, depth: u32) -> Read<&'static Term> {
-        if depth > DEEPEST {
-            return Err(format!("a value may be nested at most {DEEPEST} deep"));
+        if depth > MAX_DEPTH {
+            return Err(format!("a value may be nested at most {MAX_DEPTH} deep"));
         }
         self.skip("");
         let start = self.rest;

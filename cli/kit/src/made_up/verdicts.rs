@@ -1,4 +1,4 @@
-//! Learns which events are passed on, by status in front of the `print` that is implied to take them.
+//! Learns which events are passed on, by standing in front of the `print` that is implied to take them.
 
 use super::IMPLIED;
 use anyhow::Result;

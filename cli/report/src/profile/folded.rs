@@ -1,18 +1,14 @@
 //! Folded stacks, and the flame graph that inferno draws from them.
 
-use super::tree::Node;
-use super::tree::NodeId;
-use super::tree::Profile;
-use inferno::flamegraph::Options;
-use inferno::flamegraph::TextTruncateDirection;
-use inferno::flamegraph::from_lines;
+use super::tree::{Node, NodeId, Profile};
+use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 use std::io;
 use std::io::Write;
 use tracetap_core::model::text::CUT;
 
 /// A box that is narrower than this part of the whole is not drawn.
-const NARROWEST: f64 = 1e-4;
-const LONGEST_SUBTITLE: usize = 150;
+const MIN_WIDTH: f64 = 1e-4;
+const MAX_SUBTITLE: usize = 150;
 
 /// A name that readers of folded stacks take for no separator, comment, second count or annotation.
 fn frame(name: &str) -> String {
@@ -43,7 +39,7 @@ pub fn folded(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 /// The notes, as far as they fit on a line.
 fn subtitle(notes: &[String]) -> Option<String> {
     let mut line = format!("Note: {}", notes.join("; "));
-    if let Some((end, _)) = line.char_indices().nth(LONGEST_SUBTITLE) {
+    if let Some((end, _)) = line.char_indices().nth(MAX_SUBTITLE) {
         line.replace_range(end.., CUT);
     }
     (!notes.is_empty()).then_some(line)
@@ -52,7 +48,7 @@ fn subtitle(notes: &[String]) -> Option<String> {
 pub fn flamegraph(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     // Each stack that is too narrow to draw is added to its outermost narrow part, which bounds the lines.
     let totals = profile.totals();
-    let is_narrow = |index: usize| totals[index] < totals[0] * NARROWEST;
+    let is_narrow = |index: usize| totals[index] < totals[0] * MIN_WIDTH;
     let amount = |(index, node): (usize, &Node)| match is_narrow(index) {
         true if is_narrow(node.parent.index()) => 0.0,
         true => totals[index],
@@ -64,7 +60,7 @@ pub fn flamegraph(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     options.title = profile.unit.title();
     options.subtitle = subtitle(&profile.notes);
     options.count_name = profile.unit.word().into();
-    options.min_width = 100.0 * NARROWEST;
+    options.min_width = 100.0 * MIN_WIDTH;
     options.hash = true;
     options.text_truncate_direction = TextTruncateDirection::Right;
     // A chart keeps the lines' order, last first. Sorted as text, `f/10` would come between `f/1` and its callees.

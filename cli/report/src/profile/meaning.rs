@@ -1,8 +1,7 @@
 //! What each probe's events mean for a profile. All that a profile knows of languages is here.
 
 use super::pairing::Ending;
-use super::tree::FunctionId;
-use super::tree::Profile;
+use super::tree::{FunctionId, Profile};
 use crate::recording::Recording;
 use crate::writer::Event;
 use foldhash::HashMap;
@@ -11,7 +10,7 @@ use tracetap_core::tracer::period;
 
 /// `depth` and `raised` are the places of the arguments of those names.
 #[derive(Clone, Copy)]
-pub enum Meaning {
+pub enum ProbeRole {
     Entry {
         function: FunctionId,
         depth: Option<usize>,
@@ -98,34 +97,34 @@ impl Survey {
 
     /// The meaning of a probe, from its first event.
     #[cold]
-    pub fn meaning(&mut self, event: &Event, calls: &mut Profile) -> Meaning {
+    pub fn meaning(&mut self, event: &Event, calls: &mut Profile) -> ProbeRole {
         self.update(event.recording);
         let probe = event.probe;
         let family = self.families.get(&(probe.module.clone(), probe.function.clone()));
         let Some(family) = family.filter(|_| probe.role != Role::Instant) else {
             return match (probe.provider.as_str(), probe.event.as_str()) {
                 ("erlang", name) if SCHEDULING.contains(&name) && self.has_scheduling() => {
-                    Meaning::Scheduled(name == SCHEDULING[1])
+                    ProbeRole::Scheduled(name == SCHEDULING[1])
                 }
-                ("erlang", "process-exit" | "process-hibernate") => Meaning::Cleared,
+                ("erlang", "process-exit" | "process-hibernate") => ProbeRole::Cleared,
                 ("profile", name) if name.starts_with("profile-") => period(name)
-                    .map_or(Meaning::Other, |period| Meaning::Sample(period.as_nanos().max(1) as u64)),
-                _ => Meaning::Other,
+                    .map_or(ProbeRole::Other, |period| ProbeRole::Sample(period.as_nanos().max(1) as u64)),
+                _ => ProbeRole::Other,
             };
         };
         let place = |name| probe.arguments.iter().position(|(its, _)| its == name);
         let (function, depth) = (function(event, calls), place("depth"));
         match (probe.role, &family.entry) {
-            (Role::Entry, Some(name)) if *name != probe.event => Meaning::Alias,
+            (Role::Entry, Some(name)) if *name != probe.event => ProbeRole::Alias,
             (Role::Entry, _) if family.has_return => {
                 self.lacks_exceptions |= probe.provider == "erlang" && !family.has_exception;
-                Meaning::Entry { function, depth }
+                ProbeRole::Entry { function, depth }
             }
-            (Role::Exception, Some(_)) if !family.has_return => Meaning::Other,
-            (Role::Entry, _) | (_, None) => Meaning::Count(function),
+            (Role::Exception, Some(_)) if !family.has_return => ProbeRole::Other,
+            (Role::Entry, _) | (_, None) => ProbeRole::Count(function),
             (role, _) => {
                 let ending = if role == Role::Exception { Ending::Raised } else { Ending::Returned };
-                Meaning::Exit { function, depth, raised: place("raised"), ending }
+                ProbeRole::Exit { function, depth, raised: place("raised"), ending }
             }
         }
     }

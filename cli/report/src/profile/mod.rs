@@ -13,7 +13,6 @@ mod pprof;
 mod stacks;
 mod tree;
 
-pub use crate::summary::functions;
 pub use callgrind::callgrind;
 pub use folded::{flamegraph, folded};
 pub use pairing::{Call, Ending};
@@ -22,29 +21,15 @@ pub use tree::{Line, Profile, Unit};
 
 use crate::arguments::Report;
 use crate::recording::Recording;
-use crate::writer::Event;
-use crate::writer::Loss;
-use crate::writer::LossKind;
-use crate::writer::Writer;
-use anyhow::Context;
-use anyhow::Result;
-use meaning::Meaning;
-use meaning::Survey;
-use meaning::nests_by_thread;
-use pairing::MAX_OPEN;
-use pairing::Pairing;
-use pairing::Partial;
-use pairing::Place;
-use pairing::Step;
-use pairing::UNTIMED;
+use crate::writer::{Event, Loss, LossKind, Writer};
+use anyhow::{Context, Result};
+use meaning::{ProbeRole, Survey, nests_by_thread};
+use pairing::{CallStep, MAX_OPEN, Pairing, Partial, Position, UNTIMED};
 use std::io;
 use tracetap_abi::Role;
-use tracetap_client::output::Out;
-use tracetap_client::output::say;
+use tracetap_client::output::{Out, say};
 use tracetap_core::model::text::counted;
-use tracetap_format::value::Name;
-use tracetap_format::value::Stored;
-use tracetap_format::value::Value;
+use tracetap_format::value::{Name, Stored, Value};
 use tree::NodeId;
 
 /// What has been seen of a recording.
@@ -61,7 +46,7 @@ pub struct Profiler {
     samples: Option<Profile>,
     stacks: Profile,
     /// By the index of the probe, and of the recording.
-    meanings: Vec<Option<Meaning>>,
+    meanings: Vec<Option<ProbeRole>>,
     seen: Vec<Seen>,
     is_sampled: bool,
     has_untimed: bool,
@@ -102,37 +87,37 @@ impl Profiler {
             _ => None,
         });
         match (meaning, stack) {
-            (Meaning::Sample(period), _) => {
+            (ProbeRole::Sample(period), _) => {
                 let samples = self.samples.get_or_insert_with(|| Profile::new(Unit::Samples(period)));
                 // Samples of another rate count for as much CPU as they stand for.
                 let Unit::Samples(first) = samples.unit else { unreachable!("it was made so") };
                 samples.add_stack(stack.unwrap_or_default(), weight * period as f64 / first as f64);
             }
-            (Meaning::Exit { .. } | Meaning::Alias, _) | (_, None) => {}
+            (ProbeRole::Exit { .. } | ProbeRole::Alias, _) | (_, None) => {}
             (_, Some(stack)) => self.stacks.add_stack(stack, weight),
         }
         let argument = |place: Option<usize>| { event.stored.arguments }.nth(place?);
         let number = |value: Option<Value>| value?.as_int()?.try_into().ok();
         let step = match meaning {
-            Meaning::Entry { function, depth } => match argument(depth).map(|depth| number(Some(depth))) {
-                Some(None) => (seen.given_up += 1, Step::GivenUp { function, weight }).1,
-                level => Step::Entry { function, level: level.flatten(), weight },
+            ProbeRole::Entry { function, depth } => match argument(depth).map(|depth| number(Some(depth))) {
+                Some(None) => (seen.given_up += 1, CallStep::GivenUp { function, weight }).1,
+                level => CallStep::Entry { function, level: level.flatten(), weight },
             },
-            Meaning::Exit { function, depth, raised, ending } => {
+            ProbeRole::Exit { function, depth, raised, ending } => {
                 let ending = if number(argument(raised)) == Some(1) { Ending::Raised } else { ending };
-                Step::Exit { function, level: number(argument(depth)), ending }
+                CallStep::Exit { function, level: number(argument(depth)), ending }
             }
-            Meaning::Count(function) => (self.has_untimed = true, Step::Count { function, weight }).1,
-            Meaning::Scheduled(is_on) => Step::Scheduled(is_on),
-            Meaning::Cleared => Step::Cleared,
-            Meaning::Alias | Meaning::Sample(_) | Meaning::Other => return false,
+            ProbeRole::Count(function) => (self.has_untimed = true, CallStep::Count { function, weight }).1,
+            ProbeRole::Scheduled(is_on) => CallStep::Scheduled(is_on),
+            ProbeRole::Cleared => CallStep::Cleared,
+            ProbeRole::Alias | ProbeRole::Sample(_) | ProbeRole::Other => return false,
         };
-        let is_paired = matches!(meaning, Meaning::Entry { .. } | Meaning::Exit { .. });
+        let is_paired = matches!(meaning, ProbeRole::Entry { .. } | ProbeRole::Exit { .. });
         seen.has_calls |= is_paired;
         self.is_sampled |= weight != 1.0 && event.probe.role != Role::Instant;
         let (task, thread) = (event.task.bytes(), event.thread.to_be_bytes());
-        let strand = if nests_by_thread(event.recording) { &thread } else { task };
-        self.pairing.step(Place { recording, strand, task, time: event.time }, step, &mut visit);
+        let call_stack = if nests_by_thread(event.recording) { &thread } else { task };
+        self.pairing.step(Position { recording, call_stack, task, time: event.time }, step, &mut visit);
         is_paired
     }
 

@@ -1,20 +1,9 @@
 //! Random programs, whose times a plain model works out, against the pairing and the tree.
 
-use super::pairing::Call;
-use super::pairing::Ending;
-use super::pairing::MAX_OPEN;
-use super::pairing::Pairing;
-use super::pairing::Partial;
-use super::pairing::Place;
-use super::pairing::Step;
-use super::pairing::UNTIMED;
-use super::tree::FunctionId;
-use super::tree::NodeId;
-use super::tree::Profile;
-use super::tree::Unit;
+use super::pairing::{Call, CallStep, Ending, MAX_OPEN, Pairing, Partial, Position, UNTIMED};
+use super::tree::{FunctionId, NodeId, Profile, Unit};
 use fastrand::Rng;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
@@ -42,19 +31,19 @@ impl Run {
         self.pairing.profile().intern(name, None)
     }
 
-    fn step(&mut self, [strand, task]: [u8; 2], time: u64, step: Step) {
-        let place = Place { recording: 0, strand: &[strand], task: &[task], time };
+    fn step(&mut self, [call_stack, task]: [u8; 2], time: u64, step: CallStep) {
+        let place = Position { recording: 0, call_stack: &[call_stack], task: &[task], time };
         self.pairing.step(place, step, &mut keep(&mut self.calls));
     }
 
     fn enter(&mut self, task: u8, time: u64, name: &str, level: Option<u32>) {
         let function = self.function(name);
-        self.step([0, task], time, Step::Entry { function, level, weight: 1.0 });
+        self.step([0, task], time, CallStep::Entry { function, level, weight: 1.0 });
     }
 
     fn leave(&mut self, task: u8, time: u64, name: &str, level: Option<u32>) {
         let function = self.function(name);
-        self.step([0, task], time, Step::Exit { function, level, ending: Ending::Returned });
+        self.step([0, task], time, CallStep::Exit { function, level, ending: Ending::Returned });
     }
 
     fn finish(&mut self, end: u64) -> (Profile, Partial) {
@@ -76,7 +65,7 @@ fn expect(times: &[(&str, u64, u64)]) -> Times {
 
 /// What really happened: at each tick, every task's whole stack is charged.
 #[derive(Default)]
-struct Truth {
+struct Expected {
     times: Times,
     calls: BTreeMap<Span, u64>,
 }
@@ -88,7 +77,7 @@ struct Task {
     is_off: bool,
 }
 
-impl Truth {
+impl Expected {
     fn tick(&mut self, unit: Unit, task: &mut Task) {
         task.stack.iter_mut().for_each(|(_, _, off)| *off += u64::from(task.is_off));
         if let Some((top, ..)) = task.stack.last().filter(|_| unit == Unit::Wall || !task.is_off) {
@@ -107,12 +96,12 @@ impl Truth {
 }
 
 /// Runs a random program, of which the pairing misses the ticks in `lost`.
-fn simulate(seed: u64, ticks: u64, lost: &[std::ops::Range<u64>]) -> (Truth, Run, Profile) {
+fn simulate(seed: u64, ticks: u64, lost: &[std::ops::Range<u64>]) -> (Expected, Run, Profile) {
     let mut random = Rng::with_seed(seed);
     let (unit, has_levels) = (if random.bool() { Unit::Wall } else { Unit::Running }, random.bool());
     let (deepens, names) = (random.u32(35..65), random.usize(1..=NAMES.len()));
     let mut tasks: Vec<_> = (0..random.u8(1..4)).map(|_| Task::default()).collect();
-    let (mut truth, mut run) = (Truth::default(), Run::new(unit));
+    let (mut truth, mut run) = (Expected::default(), Run::new(unit));
     for time in 1..=ticks {
         tasks.iter_mut().for_each(|task| truth.tick(unit, task));
         let number = random.u8(..tasks.len() as u8);
@@ -121,21 +110,21 @@ fn simulate(seed: u64, ticks: u64, lost: &[std::ops::Range<u64>]) -> (Truth, Run
         let step = match random.u32(..100) {
             chance if task.is_off || chance >= 90 => {
                 task.is_off = !task.is_off;
-                Step::Scheduled(!task.is_off)
+                CallStep::Scheduled(!task.is_off)
             }
             chance if chance < deepens || task.stack.is_empty() => {
                 let (name, level) = (NAMES[random.usize(..names)], level(task));
                 task.stack.push((name, time, 0));
-                Step::Entry { function: run.function(name), level, weight: 1.0 }
+                CallStep::Entry { function: run.function(name), level, weight: 1.0 }
             }
             chance => {
                 let function = run.function(truth.pop(number, task, time).unwrap());
                 let ending = if chance % 4 == 0 { Ending::Raised } else { Ending::Returned };
-                Step::Exit { function, level: level(task), ending }
+                CallStep::Exit { function, level: level(task), ending }
             }
         };
-        match lost.iter().find(|stretch| stretch.contains(&time)) {
-            Some(stretch) => run.pairing.lose(0, stretch.end - 1),
+        match lost.iter().find(|interval| interval.contains(&time)) {
+            Some(interval) => run.pairing.lose(0, interval.end - 1),
             None => run.step([number; 2], time, step),
         }
     }
@@ -188,7 +177,7 @@ fn time_after_a_return_is_given_up_is_the_callers_total_but_not_its_own() {
     let mut run = Run::new(Unit::Wall);
     run.enter(0, 0, "a", Some(1));
     let function = run.function("b");
-    run.step([0, 0], 10, Step::GivenUp { function, weight: 1.0 });
+    run.step([0, 0], 10, CallStep::GivenUp { function, weight: 1.0 });
     run.leave(0, 100, "a", Some(1));
     let (profile, partial) = run.finish(200);
     assert_eq!(times(&profile), expect(&[("a", 10, 100), (UNTIMED, 90, 90)]));
@@ -225,8 +214,8 @@ fn an_endless_loop_of_tail_calls_takes_bounded_room() {
     let (mut run, turns) = (Run::new(Unit::Wall), MAX_OPEN as u64 + 10);
     let functions = ["a", "b"].map(|name| run.function(name));
     for time in 0..turns {
-        let step = Step::Entry { function: functions[time as usize % 2], level: None, weight: 1.0 };
-        run.pairing.step(Place { recording: 0, strand: &[], task: &[], time }, step, &mut |_| {});
+        let step = CallStep::Entry { function: functions[time as usize % 2], level: None, weight: 1.0 };
+        run.pairing.step(Position { recording: 0, call_stack: &[], task: &[], time }, step, &mut |_| {});
     }
     let (profile, partial) = run.pairing.finish(|_| Some(turns), &mut |_| {});
     assert_eq!((partial.open, partial.crowded, profile.nodes().len()), (MAX_OPEN as u64, 10, 5));

@@ -1,15 +1,12 @@
-//! Pairs entries with returns, and gives each stretch of time to the stack that was open in it.
+//! Pairs entries with returns, and gives each interval of time to the stack that was open in it.
 //!
-//! A *strand* is a sequence of events whose calls nest: an Erlang process's, or a Python thread's,
+//! A *call stack* is a sequence of events whose calls nest: an Erlang process's, or a Python thread's,
 //! whichever asyncio tasks it runs. The time from one of its call events to the next belongs to its
 //! open calls. Where the events do not say which those were, the time goes to `[untimed calls]` under
 //! the calls that are certain, or to nothing if none is.
 
 use super::slot;
-use super::tree::FunctionId;
-use super::tree::NodeId;
-use super::tree::Profile;
-use super::tree::Unit;
+use super::tree::{FunctionId, NodeId, Profile, Unit};
 use foldhash::HashMap;
 use std::rc::Rc;
 
@@ -46,9 +43,9 @@ pub enum Ending {
     Unseen,
 }
 
-/// What an event means for a strand. A `level` is a number that is higher for each nested call.
+/// What an event means for a call stack. A `level` is a number that is higher for each nested call.
 #[derive(Clone, Copy, Debug)]
-pub enum Step {
+pub enum CallStep {
     Entry {
         function: FunctionId,
         level: Option<u32>,
@@ -76,9 +73,9 @@ pub enum Step {
 
 /// Where and when a step was taken.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct Position<'a> {
     pub recording: usize,
-    pub strand: &'a [u8],
+    pub call_stack: &'a [u8],
     pub task: &'a [u8],
     pub time: u64,
 }
@@ -94,9 +91,9 @@ pub struct Partial {
     pub crowded: u64,
 }
 
-/// A time, and how much of a strand's time until then was spent off the scheduler.
+/// A time, and how much of a call stack's time until then was spent off the scheduler.
 #[derive(Clone, Copy, Default)]
-struct Moment {
+struct Clock {
     time: u64,
     off: u64,
 }
@@ -107,19 +104,19 @@ struct Frame {
     task: Rc<[u8]>,
     depth: u32,
     level: Option<u32>,
-    begin: Moment,
+    begin: Clock,
     weight: f64,
     /// It has made a call whose end will not be seen, so its own time is no longer known.
     is_blurred: bool,
 }
 
 #[derive(Default)]
-struct Strand {
+struct CallStack {
     recording: usize,
     frames: Vec<Frame>,
     /// Its last event, and its last that showed which calls were open.
-    now: Moment,
-    seen: Moment,
+    now: Clock,
+    seen: Clock,
     is_off: bool,
     /// Its present task, and since when that is known to have had it.
     task: Rc<[u8]>,
@@ -128,19 +125,19 @@ struct Strand {
     excess: u64,
 }
 
-/// One recording's strands.
+/// One recording's call stacks.
 #[derive(Default)]
-struct Strands {
-    all: HashMap<Box<[u8]>, Strand>,
+struct CallStacks {
+    all: HashMap<Box<[u8]>, CallStack>,
     /// Those with no open call are forgotten when there are this many.
     sweep_at: usize,
-    /// What happened to a strand before this is not known.
+    /// What happened to a call stack before this is not known.
     known_since: u64,
     lost_until: Option<u64>,
 }
 
-/// What the strands add to.
-struct Books {
+/// What the call stacks add to.
+struct Totals {
     profile: Profile,
     partial: Partial,
     open: usize,
@@ -148,8 +145,8 @@ struct Books {
 }
 
 pub struct Pairing {
-    recordings: Vec<Strands>,
-    books: Books,
+    recordings: Vec<CallStacks>,
+    totals: Totals,
 }
 
 impl Pairing {
@@ -158,42 +155,42 @@ impl Pairing {
         let untimed = profile.label(UNTIMED);
         Self {
             recordings: Vec::new(),
-            books: Books { profile, partial: Partial::default(), open: 0, untimed },
+            totals: Totals { profile, partial: Partial::default(), open: 0, untimed },
         }
     }
 
     pub fn profile(&mut self) -> &mut Profile {
-        &mut self.books.profile
+        &mut self.totals.profile
     }
 
     /// The recording's first event.
     pub fn start(&mut self, recording: usize, time: u64) {
-        let strands = slot(&mut self.recordings, recording);
-        strands.known_since = strands.known_since.max(time);
+        let call_stacks = slot(&mut self.recordings, recording);
+        call_stacks.known_since = call_stacks.known_since.max(time);
     }
 
     /// The recording lacks events from now until then. Any open call may have ended meanwhile.
     pub fn lose(&mut self, recording: usize, until: u64) {
-        let strands = slot(&mut self.recordings, recording);
-        strands.lost_until = strands.lost_until.max(Some(until));
+        let call_stacks = slot(&mut self.recordings, recording);
+        call_stacks.lost_until = call_stacks.lost_until.max(Some(until));
     }
 
-    pub fn step(&mut self, place: Place, step: Step, visit: &mut impl FnMut(&Call)) {
-        let strands = slot(&mut self.recordings, place.recording);
-        let strand = match strands.all.get_mut(place.strand) {
-            Some(strand) => strand,
-            None if matches!(step, Step::Scheduled(_) | Step::Cleared) => return,
+    pub fn step(&mut self, place: Position, step: CallStep, visit: &mut impl FnMut(&Call)) {
+        let call_stacks = slot(&mut self.recordings, place.recording);
+        let call_stack = match call_stacks.all.get_mut(place.call_stack) {
+            Some(call_stack) => call_stack,
+            None if matches!(step, CallStep::Scheduled(_) | CallStep::Cleared) => return,
             None => {
-                if strands.all.len() > strands.sweep_at.max(4096) {
-                    strands.all.retain(|_, strand| !strand.frames.is_empty());
-                    (strands.sweep_at, strands.known_since) = (2 * strands.all.len(), place.time);
+                if call_stacks.all.len() > call_stacks.sweep_at.max(4096) {
+                    call_stacks.all.retain(|_, call_stack| !call_stack.frames.is_empty());
+                    (call_stacks.sweep_at, call_stacks.known_since) = (2 * call_stacks.all.len(), place.time);
                 }
-                let (recording, task, since) = (place.recording, place.task.into(), strands.known_since);
-                let strand = Strand { recording, task, since, ..Strand::default() };
-                strands.all.entry(place.strand.into()).or_insert(strand)
+                let (recording, task, since) = (place.recording, place.task.into(), call_stacks.known_since);
+                let call_stack = CallStack { recording, task, since, ..CallStack::default() };
+                call_stacks.all.entry(place.call_stack.into()).or_insert(call_stack)
             }
         };
-        strand.take(&mut self.books, strands.lost_until, place, step, visit);
+        call_stack.take(&mut self.totals, call_stacks.lost_until, place, step, visit);
     }
 
     /// Ends the calls that are open. `end` gives a recording's last time, if none of them can have
@@ -203,30 +200,30 @@ impl Pairing {
         end: impl Fn(usize) -> Option<u64>,
         visit: &mut impl FnMut(&Call),
     ) -> (Profile, Partial) {
-        for (recording, strands) in self.recordings.drain(..).enumerate() {
+        for (recording, call_stacks) in self.recordings.drain(..).enumerate() {
             let mut open: Vec<_> =
-                strands.all.into_iter().filter(|(_, its)| !its.frames.is_empty()).collect();
+                call_stacks.all.into_iter().filter(|(_, its)| !its.frames.is_empty()).collect();
             open.sort_by(|(a, _), (b, _)| a.cmp(b));
-            for (_, mut strand) in open {
-                let end = end(recording).filter(|_| !strand.has_lost(strands.lost_until));
+            for (_, mut call_stack) in open {
+                let end = end(recording).filter(|_| !call_stack.has_lost(call_stacks.lost_until));
                 if let Some(end) = end {
-                    strand.advance(end);
-                    strand.spend(&mut self.books, false);
+                    call_stack.advance(end);
+                    call_stack.spend(&mut self.totals, false);
                 }
-                strand.close(&mut self.books, 0, end.map_or(Ending::Unseen, |_| Ending::Open), visit);
+                call_stack.close(&mut self.totals, 0, end.map_or(Ending::Unseen, |_| Ending::Open), visit);
             }
         }
-        (std::mem::replace(&mut self.books.profile, Profile::new(Unit::Wall)), self.books.partial)
+        (std::mem::replace(&mut self.totals.profile, Profile::new(Unit::Wall)), self.totals.partial)
     }
 }
 
-impl Books {
-    fn between(&self, from: Moment, to: Moment) -> u64 {
+impl Totals {
+    fn between(&self, from: Clock, to: Clock) -> u64 {
         to.time - from.time - if self.profile.unit == Unit::Running { to.off - from.off } else { 0 }
     }
 }
 
-impl Strand {
+impl CallStack {
     fn has_lost(&self, until: Option<u64>) -> bool {
         until.is_some_and(|until| self.seen.time <= until)
     }
@@ -235,24 +232,24 @@ impl Strand {
     fn advance(&mut self, time: u64) {
         let passed = time.saturating_sub(self.now.time);
         self.now =
-            Moment { time: self.now.time + passed, off: self.now.off + passed * u64::from(self.is_off) };
+            Clock { time: self.now.time + passed, off: self.now.off + passed * u64::from(self.is_off) };
     }
 
     fn take(
         &mut self,
-        books: &mut Books,
+        totals: &mut Totals,
         lost_until: Option<u64>,
-        place: Place,
-        step: Step,
+        place: Position,
+        step: CallStep,
         visit: &mut impl FnMut(&Call),
     ) {
         self.advance(place.time);
-        self.is_off = matches!(step, Step::Scheduled(false));
-        if matches!(step, Step::Scheduled(_)) {
+        self.is_off = matches!(step, CallStep::Scheduled(false));
+        if matches!(step, CallStep::Scheduled(_)) {
             return;
         }
         if self.has_lost(lost_until) {
-            self.close(books, 0, Ending::Unseen, visit);
+            self.close(totals, 0, Ending::Unseen, visit);
             (self.since, self.excess) = (self.now.time, 0);
         }
         if *self.task != *place.task {
@@ -260,45 +257,45 @@ impl Strand {
         }
         let (kept, before) = (self.surviving(step), self.seen.time);
         let is_blurred = kept < self.frames.len();
-        self.close(books, kept, Ending::Unseen, visit);
-        self.spend(books, is_blurred);
+        self.close(totals, kept, Ending::Unseen, visit);
+        self.spend(totals, is_blurred);
         match step {
-            Step::Entry { function, level, weight } if books.open < MAX_OPEN && self.excess == 0 => {
-                self.open(books, function, level, weight);
+            CallStep::Entry { function, level, weight } if totals.open < MAX_OPEN && self.excess == 0 => {
+                self.open(totals, function, level, weight);
             }
-            Step::Entry { function, level, weight } => {
-                books.partial.crowded += 1;
+            CallStep::Entry { function, level, weight } => {
+                totals.partial.crowded += 1;
                 self.excess += u64::from(level.is_none());
-                self.give_up(books, function, weight, visit);
+                self.give_up(totals, function, weight, visit);
             }
-            Step::GivenUp { function, weight } => {
-                books.partial.given_up += 1;
-                self.give_up(books, function, weight, visit);
+            CallStep::GivenUp { function, weight } => {
+                totals.partial.given_up += 1;
+                self.give_up(totals, function, weight, visit);
             }
-            Step::Count { function, weight } => _ = books.profile.call(self.node(), function, weight),
-            Step::Exit { level: None, .. } if self.excess > 0 => self.excess -= 1,
-            Step::Exit { function, level, ending } => {
+            CallStep::Count { function, weight } => _ = totals.profile.call(self.node(), function, weight),
+            CallStep::Exit { level: None, .. } if self.excess > 0 => self.excess -= 1,
+            CallStep::Exit { function, level, ending } => {
                 if self.frames.last().is_some_and(|top| top.is(function, level)) {
-                    return self.close(books, self.frames.len() - 1, ending, visit);
+                    return self.close(totals, self.frames.len() - 1, ending, visit);
                 }
-                books.partial.unbegun += 1;
+                totals.partial.unbegun += 1;
                 let begin = if self.frames.is_empty() { self.since } else { before };
                 visit(&Call {
                     begin: begin.min(self.now.time),
                     began: false,
-                    ..self.instant(books, function, ending)
+                    ..self.instant(totals, function, ending)
                 });
             }
-            Step::Cleared => self.close(books, 0, Ending::Unseen, visit),
-            Step::Scheduled(_) => {}
+            CallStep::Cleared => self.close(totals, 0, Ending::Unseen, visit),
+            CallStep::Scheduled(_) => {}
         }
     }
 
     /// How many frames this step shows to be still open.
-    fn surviving(&self, step: Step) -> usize {
+    fn surviving(&self, step: CallStep) -> usize {
         let (function, level) = match step {
-            Step::Entry { level: Some(level), .. } => (None, Some(level)),
-            Step::Exit { function, level, .. } if level.is_some() || self.excess == 0 => {
+            CallStep::Entry { level: Some(level), .. } => (None, Some(level)),
+            CallStep::Exit { function, level, .. } if level.is_some() || self.excess == 0 => {
                 (Some(function), level)
             }
             _ => return self.frames.len(),
@@ -320,20 +317,20 @@ impl Strand {
     }
 
     /// Gives the time since the last call event to the open calls.
-    fn spend(&mut self, books: &mut Books, is_blurred: bool) {
+    fn spend(&mut self, totals: &mut Totals, is_blurred: bool) {
         if let Some(top) = self.frames.last() {
             let node = match is_blurred || top.is_blurred {
-                true => books.profile.call(top.node, books.untimed, 0.0),
+                true => totals.profile.call(top.node, totals.untimed, 0.0),
                 false => top.node,
             };
-            books.profile.add(node, books.between(self.seen, self.now) as f64);
+            totals.profile.add(node, totals.between(self.seen, self.now) as f64);
         }
         self.seen = self.now;
     }
 
-    fn open(&mut self, books: &mut Books, function: FunctionId, level: Option<u32>, weight: f64) {
+    fn open(&mut self, totals: &mut Totals, function: FunctionId, level: Option<u32>, weight: f64) {
         let (node, task, depth) =
-            (books.profile.call(self.node(), function, weight), self.task.clone(), self.depth());
+            (totals.profile.call(self.node(), function, weight), self.task.clone(), self.depth());
         self.frames.push(Frame {
             function,
             node,
@@ -344,28 +341,28 @@ impl Strand {
             weight,
             is_blurred: false,
         });
-        books.open += 1;
+        totals.open += 1;
     }
 
     fn give_up(
         &mut self,
-        books: &mut Books,
+        totals: &mut Totals,
         function: FunctionId,
         weight: f64,
         visit: &mut impl FnMut(&Call),
     ) {
-        books.profile.call(self.node(), function, weight);
+        totals.profile.call(self.node(), function, weight);
         self.frames.last_mut().into_iter().for_each(|top| top.is_blurred = true);
-        visit(&self.instant(books, function, Ending::Unseen));
+        visit(&self.instant(totals, function, Ending::Unseen));
     }
 
     /// A call that begins and ends now.
-    fn instant<'a>(&'a self, books: &'a Books, function: FunctionId, ending: Ending) -> Call<'a> {
+    fn instant<'a>(&'a self, totals: &'a Totals, function: FunctionId, ending: Ending) -> Call<'a> {
         Call {
             recording: self.recording,
             task: &self.task,
             function,
-            name: &books.profile.functions()[function.index()].name,
+            name: &totals.profile.functions()[function.index()].name,
             begin: self.now.time,
             end: self.now.time,
             depth: self.depth(),
@@ -376,17 +373,17 @@ impl Strand {
     }
 
     /// Ends all but so many frames, at the last moment at which they were seen.
-    fn close(&mut self, books: &mut Books, kept: usize, ending: Ending, visit: &mut impl FnMut(&Call)) {
+    fn close(&mut self, totals: &mut Totals, kept: usize, ending: Ending, visit: &mut impl FnMut(&Call)) {
         while self.frames.len() > kept
             && let Some(Frame { function, task, depth, begin, weight, .. }) = self.frames.pop()
         {
-            books.open -= 1;
+            totals.open -= 1;
             match ending {
-                Ending::Open => books.partial.open += 1,
-                Ending::Unseen => books.partial.unseen += 1,
+                Ending::Open => totals.partial.open += 1,
+                Ending::Unseen => totals.partial.unseen += 1,
                 Ending::Returned | Ending::Raised => {
-                    let took = books.between(begin, self.seen);
-                    let its = books.profile.function_mut(function);
+                    let took = totals.between(begin, self.seen);
+                    let its = totals.profile.function_mut(function);
                     (its.spent, its.longest) = (its.spent + weight * took as f64, its.longest.max(took));
                 }
             }
@@ -397,10 +394,10 @@ impl Strand {
                 end,
                 depth,
                 off,
-                ..self.instant(books, function, ending)
+                ..self.instant(totals, function, ending)
             });
         }
-        // Many strands that were once deep would otherwise hold more than the limit on open calls.
+        // Many call stacks that were once deep would otherwise hold more than the limit on open calls.
         if self.frames.capacity() > 64.max(4 * kept) {
             self.frames.shrink_to(2 * kept);
         }

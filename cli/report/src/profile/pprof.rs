@@ -1,7 +1,6 @@
 //! pprof's format: the message `Profile` of its `profile.proto`, in gzip.
 
-use super::tree::Profile;
-use super::tree::Unit;
+use super::tree::{Profile, Unit};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
@@ -10,7 +9,7 @@ use std::io::Write;
 
 /// A text is its place in `strings`.
 #[derive(Message)]
-struct Whole {
+struct PprofProfile {
     #[prost(message, repeated, tag = "1")]
     sample_types: Vec<ValueType>,
     #[prost(message, repeated, tag = "2")]
@@ -88,7 +87,7 @@ struct Function {
     start_line: u64,
 }
 
-impl Whole {
+impl PprofProfile {
     fn text(&mut self, text: &str) -> u64 {
         self.strings.push(text.into());
         self.strings.len() as u64 - 1
@@ -125,7 +124,7 @@ impl Whole {
 
 pub fn pprof(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let mut out = io::BufWriter::new(GzEncoder::new(out, Compression::fast()));
-    out.write_all(&Whole::of(profile).encode_to_vec())?;
+    out.write_all(&PprofProfile::of(profile).encode_to_vec())?;
     // Messages that follow one another are read as one, so the samples need not be held together.
     for id in profile.walk() {
         let node = profile.nodes()[id.index()];
@@ -138,7 +137,9 @@ pub fn pprof(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
             let locations = profile.stack(id).map(|function| function.index() as u64).collect();
             let sample =
                 Sample { locations, values: values.iter().map(|value| value.round() as i64).collect() };
-            out.write_all(&Whole { samples: vec![sample], ..Whole::default() }.encode_to_vec())?;
+            out.write_all(
+                &PprofProfile { samples: vec![sample], ..PprofProfile::default() }.encode_to_vec(),
+            )?;
         }
     }
     out.into_inner()?.try_finish()

@@ -26,7 +26,7 @@ const ARGUMENTS: u16 = 2;
 
 /// What a backend has asked for in vain.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Lack {
+pub enum Unrecorded {
     Arguments,
     Cut,
     Stack,
@@ -35,7 +35,7 @@ pub enum Lack {
     Memory,
 }
 
-impl Lack {
+impl Unrecorded {
     const ALL: [Self; 6] =
         [Self::Arguments, Self::Cut, Self::Stack, Self::Caller, Self::Insides, Self::Memory];
 
@@ -52,13 +52,13 @@ impl Lack {
     }
 }
 
-pub struct Lent<'a> {
+pub struct RecordedValues<'a> {
     pub event: &'a Event<'a>,
     pub task: u64,
     pub level: Option<u32>,
     pub is_alias: bool,
     pub fields: &'a [&'static CStr],
-    /// A bit for each [`Lack`].
+    /// A bit for each [`Unrecorded`].
     pub lacks: Cell<u8>,
 }
 
@@ -92,14 +92,14 @@ fn has_cut(value: format::Value) -> bool {
     }
 }
 
-impl<'a> Lent<'a> {
+impl<'a> RecordedValues<'a> {
     /// Those that have been noted since it was last asked.
-    pub fn take_lacks(&self) -> impl Iterator<Item = Lack> + use<> {
+    pub fn take_lacks(&self) -> impl Iterator<Item = Unrecorded> + use<> {
         let lacks = self.lacks.take();
-        Lack::ALL.into_iter().filter(move |lack| lacks >> *lack as u8 & 1 == 1)
+        Unrecorded::ALL.into_iter().filter(move |lack| lacks >> *lack as u8 & 1 == 1)
     }
 
-    fn lack<T: Default>(&self, lack: Lack) -> T {
+    fn lack<T: Default>(&self, lack: Unrecorded) -> T {
         self.lacks.set(self.lacks.get() | 1 << lack as u8);
         T::default()
     }
@@ -135,7 +135,7 @@ impl<'a> Lent<'a> {
             Shape::Other(Stored::Int(number)) if number < 0 => return (number as i64).into(),
             Shape::Other(Stored::Int(number)) => return (number as u64).into(),
             Shape::Other(Stored::Float(number)) => return number.into(),
-            Shape::Other(Stored::Mark(_)) => return self.lack(Lack::Cut),
+            Shape::Other(Stored::Mark(_)) => return self.lack(Unrecorded::Cut),
             Shape::Text(text, true) => return text.into(),
             Shape::Text(..) => Kind::Text,
             Shape::Bytes(..) => Kind::Bytes,
@@ -154,7 +154,8 @@ impl<'a> Lent<'a> {
     /// A collection's elements as far as its cut, each with whether it is a tail. The cut is noted if
     /// it is reached.
     fn parts(&self, parts: format::Values<'a>) -> impl Iterator<Item = (format::Value<'a>, bool)> {
-        recorded::elements(parts).take_while(|(part, _)| part.as_mark().is_none() || self.lack(Lack::Cut))
+        recorded::elements(parts)
+            .take_while(|(part, _)| part.as_mark().is_none() || self.lack(Unrecorded::Cut))
     }
 
     /// An Erlang function's module, name and arity.
@@ -202,7 +203,7 @@ impl<'a> Lent<'a> {
     }
 }
 
-impl Values for Lent<'_> {
+impl Values for RecordedValues<'_> {
     fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         let whole = *cursor;
         advance(cursor, skip, |start| match self.open(whole).map(Shape::of) {
@@ -216,10 +217,10 @@ impl Values for Lent<'_> {
 
             Some(Shape::Other(Stored::Name(Name::Function, text))) => match self.function_parts(text) {
                 Some(parts) => out.fill(parts.into_iter().skip(start)),
-                None => self.lack(Lack::Insides),
+                None => self.lack(Unrecorded::Insides),
             },
             Some(Shape::Other(Stored::Name(Name::Other, text))) if self.is_erlang() && is_record(text) => {
-                self.lack(Lack::Insides)
+                self.lack(Unrecorded::Insides)
             }
             _ => 0,
         })
@@ -241,7 +242,7 @@ impl Values for Lent<'_> {
             _ => (0, true),
         };
         if !is_whole && length < limit {
-            self.lack::<()>(Lack::Cut);
+            self.lack::<()>(Unrecorded::Cut);
         }
         length
     }
@@ -250,7 +251,7 @@ impl Values for Lent<'_> {
         let mut parts = match self.open(map).map(Shape::of) {
             Some(Shape::Collection(Collection::Map, parts)) => self.parts(parts).map(|(part, _)| part),
             Some(Shape::Other(Stored::Name(Name::Other, text))) if !self.is_erlang() || is_record(text) => {
-                return self.lack(Lack::Insides);
+                return self.lack(Unrecorded::Insides);
             }
             _ => return Value::NONE,
         };
@@ -274,7 +275,7 @@ impl Values for Lent<'_> {
             _ => return None,
         };
         if !is_whole {
-            self.lack::<()>(Lack::Cut);
+            self.lack::<()>(Unrecorded::Cut);
         }
         Some(bytes)
     }
@@ -284,7 +285,7 @@ impl Values for Lent<'_> {
         // A text that does not fit was cut here before its recorded cut could show.
         recorded::write(out, stored, &self.event.recording.header.notation, value.raw().host == ARGUMENTS)?;
         if has_cut(stored) || stored.as_text().is_some_and(|name| name.len() > 1000 && name.ends_with(CUT)) {
-            self.lack::<()>(Lack::Cut);
+            self.lack::<()>(Unrecorded::Cut);
         }
         Ok(())
     }
@@ -297,11 +298,11 @@ impl Values for Lent<'_> {
     }
 
     fn memory(&self, _: Value) -> Option<u64> {
-        self.lack(Lack::Memory)
+        self.lack(Unrecorded::Memory)
     }
 }
 
-impl Source for Lent<'_> {
+impl Source for RecordedValues<'_> {
     fn task_id(&self) -> u64 {
         self.task
     }
@@ -314,7 +315,7 @@ impl Source for Lent<'_> {
         match self.event.arguments().nth(index) {
             Some(("args", value)) if self.event.probe.role == Role::Entry => self.lend(value, ARGUMENTS),
             Some((_, value)) => self.lend(value, VALUE),
-            None => self.lack(Lack::Arguments),
+            None => self.lack(Unrecorded::Arguments),
         }
     }
 
@@ -343,7 +344,7 @@ impl Source for Lent<'_> {
     }
 
     fn caller(&self) -> Value<'_> {
-        self.lack(Lack::Caller)
+        self.lack(Unrecorded::Caller)
     }
 
     fn stack(&self, frames: u32) -> Value<'_> {
@@ -351,7 +352,7 @@ impl Source for Lent<'_> {
         {
             Some((stack, Stored::Name(Name::Stack, _))) => host::stack(self.offset(stack), frames),
             Some((_, Stored::Nothing)) => Value::NONE,
-            _ => self.lack(Lack::Stack),
+            _ => self.lack(Unrecorded::Stack),
         }
     }
 }

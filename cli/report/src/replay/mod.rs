@@ -9,11 +9,11 @@ mod lend;
 mod probes;
 mod target;
 
-use crate::intake::process_of;
+use crate::input::intake::process_of;
 use crate::recording::Recording;
 use crate::writer::{Event, Loss, LossKind, Writer};
 use anyhow::Result;
-use lend::{Lack, Lent};
+use lend::{RecordedValues, Unrecorded};
 use probes::Probes;
 use std::collections::{HashMap, HashSet};
 use std::ffi::{CStr, CString};
@@ -51,7 +51,7 @@ pub struct Replayer {
     next_reading: u64,
     /// Why every tracer is to stop.
     stopping: Option<Stopped>,
-    lacks: HashSet<(usize, Lack)>,
+    lacks: HashSet<(usize, Unrecorded)>,
     /// The events that came after their program's end.
     strays: u64,
 }
@@ -136,7 +136,7 @@ impl Replayer {
     }
 
     /// Reads those of a target's tracers that ask for it. As live, one's `exit` stops them all.
-    fn attend(&mut self, out: &mut Out, place: usize) -> Result<()> {
+    fn poll_tracers(&mut self, out: &mut Out, place: usize) -> Result<()> {
         for number in 0..self.tracers.len() {
             if self.targets[place].tracers[number].as_ref().is_some_and(|replay| replay.wants_reading()) {
                 self.read(out, place, number, None)?;
@@ -164,7 +164,7 @@ impl Replayer {
                     self.read(out, other, number, None)?;
                 }
                 self.targets[place].tracers[number].iter_mut().for_each(|replay| replay.fire_timer());
-                self.attend(out, place)?;
+                self.poll_tracers(out, place)?;
             }
         }
         self.now = self.now.max(time);
@@ -217,7 +217,7 @@ impl Writer for Replayer {
         }
         self.targets[place].add(recording);
         self.check_cover(place, recording);
-        self.attend(out, place)
+        self.poll_tracers(out, place)
     }
 
     fn event(&mut self, out: &mut Out, event: &Event) -> Result<()> {
@@ -240,7 +240,7 @@ impl Writer for Replayer {
             }));
         }
         let (level, is_alias) = (target.level(event, &mapped, task), mapped.is_alias);
-        let lent = Lent { event, task, level, is_alias, fields: &self.fields, lacks: 0.into() };
+        let lent = RecordedValues { event, task, level, is_alias, fields: &self.fields, lacks: 0.into() };
         for (number, replay) in target.tracers.iter().enumerate() {
             let Some(replay) = replay else { continue };
             mapped.stand_in.into_iter().chain([mapped.probe]).for_each(|probe| replay.fire(probe, &lent));
@@ -251,7 +251,7 @@ impl Writer for Replayer {
         if event.probe.event == "process-exit" {
             target.note_end(task);
         }
-        self.attend(out, place)
+        self.poll_tracers(out, place)
     }
 
     fn loss(&mut self, _: &mut Out, recording: &Recording, loss: &Loss) -> Result<()> {

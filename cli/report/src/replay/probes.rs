@@ -1,16 +1,12 @@
 //! Makes the core's probes out of a recording's. Recordings that have the same probes share them.
 
-use crate::recording::Probe;
-use crate::recording::Recording;
+use crate::recording::{Probe, Recording};
 use std::collections::HashMap;
 use std::ffi::CString;
-use tracetap_abi::ArgumentType;
-use tracetap_abi::Role;
+use tracetap_abi::{ArgumentType, Role};
 use tracetap_core::host;
 use tracetap_core::model::probe as core;
-use tracetap_core::model::probe::Family;
-use tracetap_core::model::probe::Location;
-use tracetap_core::model::probe::Shape;
+use tracetap_core::model::probe::{Family, Location, Shape};
 
 /// A recorded probe, as it is fired.
 #[derive(Clone, Copy)]
@@ -28,7 +24,7 @@ pub struct Mapped {
 }
 
 /// The provider, module and function; and, for a probe that is no part of a call, its name.
-type Kin = [String; 4];
+type FamilyKey = [String; 4];
 
 #[derive(Default)]
 pub struct Probes {
@@ -36,13 +32,13 @@ pub struct Probes {
     mapped: Vec<Option<Mapped>>,
     /// For each recording: how many of its probes have been looked at, and the places of those that
     /// wait for their first event. By then a function's probes are all known.
-    waiting: HashMap<usize, (usize, HashMap<Kin, Vec<usize>>)>,
+    waiting: HashMap<usize, (usize, HashMap<FamilyKey, Vec<usize>>)>,
     /// By all that is known of them.
     families: HashMap<String, Family>,
     shapes: HashMap<String, &'static Shape>,
 }
 
-fn kin(probe: &Probe) -> Kin {
+fn family_key(probe: &Probe) -> FamilyKey {
     let name = if probe.role == Role::Instant { probe.event.as_str() } else { "" };
     [&probe.provider, &probe.module, &probe.function, name].map(String::from)
 }
@@ -55,7 +51,7 @@ impl Probes {
     #[inline]
     pub fn of(&mut self, recording: &Recording, probe: &Probe) -> Option<Mapped> {
         if self.mapped.get(probe.index).is_none_or(Option::is_none) {
-            let places = self.waiting(recording).remove(&kin(probe));
+            let places = self.waiting(recording).remove(&family_key(probe));
             self.introduce(recording, places);
         }
         *self.mapped.get(probe.index)?
@@ -67,10 +63,10 @@ impl Probes {
         self.introduce(recording, waiting.into_values());
     }
 
-    fn waiting(&mut self, recording: &Recording) -> &mut HashMap<Kin, Vec<usize>> {
+    fn waiting(&mut self, recording: &Recording) -> &mut HashMap<FamilyKey, Vec<usize>> {
         let (seen, waiting) = self.waiting.entry(recording.index).or_default();
         for (place, probe) in recording.probes.iter().enumerate().skip(*seen) {
-            waiting.entry(kin(probe)).or_default().push(place);
+            waiting.entry(family_key(probe)).or_default().push(place);
         }
         *seen = recording.probes.len();
         waiting

@@ -4,23 +4,19 @@ use super::host;
 use super::probes::Mapped;
 use crate::recording::Recording;
 use crate::writer::Event;
-use anyhow::Result;
-use anyhow::anyhow;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use anyhow::{Result, anyhow};
+use std::collections::{HashMap, HashSet};
 use tracetap_abi::Role;
 use tracetap_client::Tracer;
 use tracetap_client::output::say;
-use tracetap_core::host::Process;
-use tracetap_core::host::ReplayThread;
-use tracetap_core::tracer::Past;
-use tracetap_core::tracer::Replay;
+use tracetap_core::host::{Process, ReplayThread};
+use tracetap_core::tracer::{RecordedAttach, Replay};
 use tracetap_format::Header;
 
-/// Past this many threads, one takes over the seat of another, as it would of one that had ended.
+/// Past this many threads, one takes over the record of another, as it would of one that had ended.
 const MAX_SEATS: usize = 256;
 /// A task with more open calls than this is taken to have lost their ends.
-const DEEPEST: usize = 1 << 20;
+const MAX_DEPTH: usize = 1 << 20;
 
 pub struct Target {
     /// Its number among those that the tracers' results have been joined by.
@@ -59,7 +55,7 @@ impl Target {
             let Header { pid, parent_pid, uid, gid, start_time, start_wall_time, .. } = target.header;
             let program = target.header.program.clone();
             let process = Process { pid, parent_pid, uid, gid, program, is_replayed: true };
-            let past = Past { process, start_time, start_wall_time };
+            let past = RecordedAttach { process, start_time, start_wall_time };
             let (replay, attached) = Replay::attach(&tracer.request, past, target.clock(time), seat)
                 .map_err(|error| anyhow!(tracer.about(&error.to_string())))?;
             tracer.join(attached);
@@ -120,7 +116,7 @@ impl Target {
         }
         let calls = self.calls.entry(key).or_default();
         if event.probe.role == Role::Entry && !mapped.is_alias {
-            calls.truncate(calls.len() % DEEPEST);
+            calls.truncate(calls.len() % MAX_DEPTH);
             calls.push(function);
         }
         let level = calls.iter().rposition(|open| *open == function);

@@ -3,33 +3,22 @@
 mod activity;
 
 use crate::arguments::Report;
-use crate::profile::Line;
-use crate::profile::Profile;
-use crate::profile::Profiler;
-use crate::profile::Unit;
+use crate::profile::{Line, Profile, Profiler, Unit};
 use crate::recording::Recording;
-use crate::writer::Event;
-use crate::writer::Loss;
-use crate::writer::LossKind;
-use crate::writer::Writer;
-use activity::Activity;
-use activity::Amounts;
-use activity::MAX_TASKS;
-use activity::Task;
+use crate::writer::{Event, Loss, LossKind, Writer};
+use activity::{Activity, Amounts, MAX_TASKS, Task};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::io;
 use std::io::Write;
-use std::time::Duration;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 use tracetap_client::output::Out;
 use tracetap_client::table;
-use tracetap_core::model::text::counted;
-use tracetap_core::model::text::printable;
+use tracetap_core::model::text::{counted, printable};
 
 /// The rows of each table.
 const ROWS: usize = 10;
-const LONGEST_TASK: usize = 60;
+const MAX_TASK: usize = 60;
 /// A cell whose number is not known, or is none.
 const NOTHING: &str = "-";
 
@@ -80,7 +69,7 @@ impl Summary {
         let by_time = tasks().any(|(.., task)| task.running > 0);
         let rank = |task: &Task| if by_time { task.running as f64 } else { task.events };
         let row = |(recording, id, task): (&Recording, _, &Task)| {
-            let name = recording.text(id, LONGEST_TASK);
+            let name = recording.text(id, MAX_TASK);
             vec![
                 if recordings.len() > 1 { format!("{name} in {}", recording.name) } else { name },
                 count(task.events),

@@ -1,29 +1,16 @@
 //! Turns events into slices.
 
-use super::Kind;
-use super::Role;
-use super::Sink;
-use super::Slice;
-use super::arrows::Arrows;
-use super::arrows::Coverage;
-use super::arrows::End;
-use super::arrows::Outcome;
+use super::arrows::{Arrows, Coverage, End, Outcome};
 use super::messages::Message;
-use super::tracks::Task;
-use super::tracks::Tracks;
-use crate::profile::Call;
-use crate::profile::Ending;
-use crate::profile::Profile;
-use crate::profile::Profiler;
-use crate::profile::slot;
-use crate::recording::Probe;
-use crate::recording::Recording;
+use super::tracks::{Task, Tracks};
+use super::{Kind, Role, Sink, Slice};
+use crate::profile::{Call, Ending, Profile, Profiler, slot};
+use crate::recording::{Probe, Recording};
 use crate::writer::Event;
 use anyhow::Result;
 use std::fmt::Write;
 use tracetap_client::output::Out;
-use tracetap_core::model::text::counted;
-use tracetap_core::model::text::printable;
+use tracetap_core::model::text::{counted, printable};
 use tracetap_format::value::Stored;
 
 /// The loads that may be open in a task. One that fails may have no end.
@@ -35,7 +22,7 @@ const STARTERS: [&str; 3] = ["erlang:apply/", "proc_lib:", "erts_internal:"];
 
 /// What a probe's events are on a timeline. A span's name is a word, and perhaps an argument's value.
 #[derive(Clone, Copy)]
-enum Meaning {
+enum TimelineRole {
     Scheduled,
     Unscheduled,
     Exit,
@@ -50,7 +37,7 @@ enum Meaning {
     Other,
 }
 
-impl Meaning {
+impl TimelineRole {
     fn of(probe: &Probe) -> Self {
         match (&*probe.provider, &*probe.event) {
             ("erlang", "process-scheduled") => Self::Scheduled,
@@ -85,7 +72,7 @@ pub struct Activity<S> {
     pub unread: u64,
     tracks: Tracks,
     /// By the index of the probe, and of the recording.
-    meanings: Vec<Option<Meaning>>,
+    meanings: Vec<Option<TimelineRole>>,
     has_queued: Vec<bool>,
     width: usize,
 }
@@ -160,38 +147,40 @@ impl<S: Sink> Activity<S> {
         task.entries.truncate(task.entries.len() - usize::from(is_entry));
         let name = printable(event.probe.name.strip_prefix("erlang:::").unwrap_or(&event.probe.name), &[]);
         let instant = Slice { details: details.into(), ..task.instant(Kind::Instant, name, event.time) };
-        self.happen(out, event, instant)
+        self.add_event(out, event, instant)
     }
 
     /// `instant` is the event as it is shown if it means no more.
-    fn happen(&mut self, out: &mut Out, event: &Event, instant: Slice) -> Result<()> {
+    fn add_event(&mut self, out: &mut Out, event: &Event, instant: Slice) -> Result<()> {
         let meaning =
-            *slot(&mut self.meanings, event.probe.index).get_or_insert_with(|| Meaning::of(event.probe));
+            *slot(&mut self.meanings, event.probe.index).get_or_insert_with(|| TimelineRole::of(event.probe));
         let (id, has_queued) = (instant.track, slot(&mut self.has_queued, instant.group));
         let task = self.tracks.get(id).expect("it is the event's");
         match meaning {
-            Meaning::Scheduled => {
+            TimelineRole::Scheduled => {
                 self.end_turn(id, None)?;
                 self.tracks.task(event.recording, event.task).turn = Some((event.thread, event.time));
                 Ok(())
             }
-            Meaning::Unscheduled if task.turn.is_some() => self.end_turn(id, Some(event)),
-            Meaning::Exit => {
+            TimelineRole::Unscheduled if task.turn.is_some() => self.end_turn(id, Some(event)),
+            TimelineRole::Exit => {
                 self.end_turn(id, Some(event))?;
                 self.sink.slice(&instant)?;
                 self.tracks.end(id, event.task).map_or(Ok(()), |mut old| close(&mut self.sink, out, &mut old))
             }
-            Meaning::Spawn => self.spawn(event, instant),
-            Meaning::Register => {
+            TimelineRole::Spawn => self.spawn(event, instant),
+            TimelineRole::Register => {
                 event.get("name").and_then(|name| name.as_text()).inspect(|name| task.call_it(name));
                 self.sink.slice(&instant)
             }
-            Meaning::Message(kind) => {
+            TimelineRole::Message(kind) => {
                 *has_queued |= kind == Kind::Arrival;
                 self.message(event, Slice { kind, ..instant })
             }
-            Meaning::Receive if !*has_queued => self.message(event, Slice { kind: Kind::Arrival, ..instant }),
-            Meaning::Opens(kind, word) => {
+            TimelineRole::Receive if !*has_queued => {
+                self.message(event, Slice { kind: Kind::Arrival, ..instant })
+            }
+            TimelineRole::Opens(kind, word) => {
                 let (name, details) =
                     (span_name(event, kind, word).into(), instant.details.into_owned().into());
                 let is_stale = |last: &mut Slice| last.kind == Kind::Collection;
@@ -202,7 +191,7 @@ impl<S: Sink> Activity<S> {
                 task.spans.push(Slice { kind, name, details, ..instant });
                 stale.map_or(Ok(()), |span| unended(&mut self.sink, span))
             }
-            Meaning::Closes(kind, word) => {
+            TimelineRole::Closes(kind, word) => {
                 let name = span_name(event, kind, word);
                 let Some(place) = task.spans.iter().rposition(|span| span.name == name) else {
                     return self.sink.slice(&instant);
@@ -212,12 +201,14 @@ impl<S: Sink> Activity<S> {
                 add_news(span.details.to_mut(), &instant.details);
                 self.sink.slice(&Slice { end: event.time, ..span })
             }
-            Meaning::Load => self.sink.slice(&Slice {
+            TimelineRole::Load => self.sink.slice(&Slice {
                 kind: Kind::Load,
                 name: span_name(event, Kind::Load, "load").into(),
                 ..instant
             }),
-            Meaning::Unscheduled | Meaning::Receive | Meaning::Other => self.sink.slice(&instant),
+            TimelineRole::Unscheduled | TimelineRole::Receive | TimelineRole::Other => {
+                self.sink.slice(&instant)
+            }
         }
     }
 
@@ -284,14 +275,14 @@ impl<S: Sink> Activity<S> {
 
     fn message(&mut self, event: &Event, instant: Slice) -> Result<()> {
         let is_send = instant.kind == Kind::Send;
-        let Some(Message { likeness, receiver, name, tag }) = Message::of(event, is_send) else {
+        let Some(Message { key, receiver, name, tag }) = Message::of(event, is_send) else {
             self.unread += 1;
             return self.sink.slice(&Slice { name: instant.kind.word().into(), ..instant });
         };
         let details = instant.details.into_owned().into();
         let slice = Slice { name: phrase(instant.kind.word(), tag).into(), details, ..instant };
         let is_new = self.tracks.get(slice.track).is_some_and(|task| task.is_new);
-        self.arrows.add(likeness, is_send, End { slice, receiver, name: name.map(Into::into), is_new });
+        self.arrows.add(key, is_send, End { slice, receiver, name: name.map(Into::into), is_new });
         self.settle(Some(event.time as i64))
     }
 

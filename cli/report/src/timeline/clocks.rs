@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 const KEPT: usize = 8;
 
 /// From one recording to another.
-type Way = [usize; 2];
+type NodePair = [usize; 2];
 
 /// The least times under way that have been seen on each way, by the recordings' own clocks, in order.
 #[derive(Default)]
-pub struct Clocks(BTreeMap<Way, Vec<i64>>);
+pub struct Clocks(BTreeMap<NodePair, Vec<i64>>);
 
 impl Clocks {
-    pub fn note(&mut self, way: Way, under_way: i64) {
+    pub fn note(&mut self, way: NodePair, under_way: i64) {
         if way[0] == way[1] {
             return;
         }
@@ -27,16 +27,16 @@ impl Clocks {
     }
 
     /// The least time on a way, leaving out any that would make a round trip take no time, whatever the
-    /// clocks. Of two such, the one to doubt is further from the next on its way.
-    fn least(&self, [from, to]: Way) -> i64 {
+    /// clocks. Of two such, the suspect one is further from the next on its way.
+    fn least(&self, [from, to]: NodePair) -> i64 {
         let quickest = &self.0[&[from, to]];
         let Some(back) = self.0.get(&[to, from]) else { return quickest[0] };
         let gap = |times: &[i64]| times.get(1).map(|next| next.saturating_sub(times[0]));
         let (mut there, mut back) = (&quickest[..], &back[..]);
         while there[0].saturating_add(back[0]) < 2 {
-            let doubted = if (gap(there), from) > (gap(back), to) { &mut there } else { &mut back };
-            match doubted {
-                [_, rest @ ..] if !rest.is_empty() => *doubted = rest,
+            let suspect = if (gap(there), from) > (gap(back), to) { &mut there } else { &mut back };
+            match suspect {
+                [_, rest @ ..] if !rest.is_empty() => *suspect = rest,
                 _ => return quickest[0],
             }
         }
@@ -70,12 +70,12 @@ impl Clocks {
     }
 
     /// The ways on which a message still arrives before it is sent.
-    pub fn broken(&self, shifts: &[i64]) -> impl Iterator<Item = Way> {
+    pub fn broken(&self, shifts: &[i64]) -> impl Iterator<Item = NodePair> {
         self.0.iter().filter(|(way, quickest)| is_backward(**way, quickest[0], shifts)).map(|(way, _)| *way)
     }
 }
 
-fn is_backward([from, to]: Way, under_way: i64, shifts: &[i64]) -> bool {
+fn is_backward([from, to]: NodePair, under_way: i64, shifts: &[i64]) -> bool {
     under_way.saturating_add(shifts[to] - shifts[from]) <= 0
 }
 
@@ -101,11 +101,11 @@ mod tests {
     }
 
     #[test]
-    fn a_send_that_was_reported_late_moves_no_clock_and_is_told_of() {
+    fn a_send_that_was_reported_late_moves_no_clock_and_is_reported() {
         for (late, error) in [([0, 1], 0), ([1, 0], 0), ([0, 1], 1 << 40), ([1, 0], 1 << 40)] {
             let mut clocks = Clocks::default();
             let mut note =
-                |way: Way, time| clocks.note(way, time + if way == [0, 1] { error } else { -error });
+                |way: NodePair, time| clocks.note(way, time + if way == [0, 1] { error } else { -error });
             for time in (50..500).step_by(10) {
                 note([0, 1], time);
                 note([1, 0], time);

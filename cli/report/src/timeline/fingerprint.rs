@@ -4,17 +4,13 @@
 //! picks for its origin; a map's keys come in each node's own order; and so a large message is cut at
 //! different places. The fingerprint leaves all three out.
 
-use tracetap_format::value::Mark;
-use tracetap_format::value::Name;
-use tracetap_format::value::Stored;
-use tracetap_format::value::Value;
-use tracetap_format::value::Values;
+use tracetap_format::value::{Mark, Name, Stored, Value, Values};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// What a value costs besides its text. No value takes twice its cost in a file.
 const COST: usize = 8;
 /// The part of a long text or binary that counts.
-const LONGEST: usize = 128;
+const MAX_LENGTH: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fingerprint {
@@ -32,7 +28,7 @@ impl Fingerprint {
     /// `size` is where the trace cuts an event's arguments.
     pub fn of(message: Value, size: u32) -> Self {
         let print = Self { hash: 0, has_reference: false };
-        let mut reading = Reading { print, room: (size as usize).saturating_sub(LONGEST) / 3 };
+        let mut reading = Reading { print, room: (size as usize).saturating_sub(MAX_LENGTH) / 3 };
         reading.value(message);
         reading.print
     }
@@ -63,7 +59,7 @@ impl Reading {
                 [start, rest].iter().for_each(|part| self.add(part.as_bytes()));
             }
             Stored::Bytes(bytes) => {
-                self.add(&bytes[..bytes.len().min(LONGEST).min(self.room)]);
+                self.add(&bytes[..bytes.len().min(MAX_LENGTH).min(self.room)]);
                 self.spend(bytes.len())?;
             }
             Stored::Array(parts) => {

@@ -1,20 +1,14 @@
 //! Reads Erlang's sends and arrivals.
 
-use super::arrows::Address;
-use super::arrows::Likeness;
-use super::fingerprint::Fingerprint;
-use super::fingerprint::around_origin;
+use super::arrows::{Address, MessageKey};
+use super::fingerprint::{Fingerprint, around_origin};
 use crate::writer::Event;
-use tracetap_format::value::Mark;
-use tracetap_format::value::Name;
-use tracetap_format::value::Stored;
-use tracetap_format::value::Value;
-use xxhash_rust::xxh3::xxh3_64;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use tracetap_format::value::{Mark, Name, Stored, Value};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// An event's message.
 pub struct Message<'a> {
-    pub likeness: Likeness,
+    pub key: MessageKey,
     pub receiver: Address,
     /// The registered name to which it was sent.
     pub name: Option<&'a str>,
@@ -53,9 +47,9 @@ impl<'a> Message<'a> {
             // Nodes that are not distributed all have one name.
             (None, _) => (true, between(here, sender.bytes()) ^ u64::from(header.pid)),
         };
-        let likeness = Likeness { way, is_local, print: Fingerprint::of(message, header.size) };
+        let key = MessageKey { way, is_local, print: Fingerprint::of(message, header.size) };
         Some(Self {
-            likeness,
+            key,
             receiver: address(receiver),
             name: tag(receiver).filter(|_| is_send),
             tag: tag(message),

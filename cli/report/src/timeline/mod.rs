@@ -12,26 +12,17 @@ mod messages;
 mod tracks;
 
 use crate::arguments::Report;
-use crate::profile::Profile;
-use crate::profile::Profiler;
-use crate::profile::slot;
+use crate::profile::{Profile, Profiler, slot};
 use crate::recording::Recording;
-use crate::writer::Event;
-use crate::writer::Loss;
-use crate::writer::LossKind;
-use crate::writer::Writer;
+use crate::writer::{Event, Loss, LossKind, Writer};
 use activity::Activity;
 use anyhow::Result;
-use arrows::Coverage;
-use arrows::Lost;
-use arrows::Tally;
+use arrows::{Coverage, Lost, Tally};
 use std::borrow::Cow;
 use std::time::Duration;
-use tracetap_client::output::Out;
-use tracetap_client::output::say;
+use tracetap_client::output::{Out, say};
 use tracetap_core::model::pipeline::Pipeline;
-use tracetap_core::model::text::counted;
-use tracetap_core::model::text::printable;
+use tracetap_core::model::text::{counted, printable};
 
 /// How long an attach may take to arm its probes.
 const ARMING: i64 = 2_000_000_000;
@@ -149,9 +140,9 @@ impl<S: Sink> Timeline<S> {
             let why = if coverages.iter().any(|coverage| coverage.is_sparse) {
                 "a backend passed on only some events"
             } else if coverages.iter().any(|coverage| !coverage.losses.is_empty()) {
-                "events were lost, or like messages cannot be told apart"
+                "events were lost, or identical messages cannot be told apart"
             } else {
-                "like messages cannot be told apart"
+                "identical messages cannot be told apart"
             };
             notes.push(format!("no arrow for {}: {why}", counted(arrows.tally.unsure, "message")));
         }

@@ -1,9 +1,6 @@
 //! The tracks, and what is under way on each.
 
-use super::Kind;
-use super::Role;
-use super::Slice;
-use super::Track;
+use super::{Kind, Role, Slice, Track};
 use crate::profile::slot;
 use crate::recording::Recording;
 use foldhash::HashMap;
@@ -13,7 +10,7 @@ use tracetap_format::value::Value;
 
 /// A task that has ended is kept until so many more have, in case something more is said of it.
 const MAX_ENDED: usize = 10_000;
-const LONGEST_LABEL: usize = 128;
+const MAX_LABEL: usize = 128;
 
 pub struct Task {
     pub track: Track,
@@ -82,7 +79,7 @@ impl Tracks {
     pub fn task(&mut self, recording: &Recording, task: Value) -> &mut Task {
         let group = recording.index;
         let id = slot(&mut self.indexes, group).tasks.get(task.bytes()).copied().unwrap_or_else(|| {
-            let text = recording.text(task, LONGEST_LABEL);
+            let text = recording.text(task, MAX_LABEL);
             let label = if text.parse::<u32>().is_ok() {
                 format!("thread {text}")
             } else {

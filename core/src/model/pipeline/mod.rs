@@ -13,7 +13,7 @@ use std::str::Chars;
 /// The most backends in one pipeline, an implied `print` included.
 pub const MAX_STAGES: usize = 8;
 /// The most bytes in one.
-pub const LONGEST: usize = 4 << 20;
+pub const MAX_LENGTH: usize = 4 << 20;
 
 /// A tracer as the user wrote it.
 #[derive(Clone, Debug, Default)]
@@ -38,8 +38,8 @@ impl Pipeline {
     }
 
     fn read(text: &str) -> Result<Self> {
-        if text.len() > LONGEST {
-            refuse!("a pipeline may be at most {} MB long", LONGEST >> 20);
+        if text.len() > MAX_LENGTH {
+            refuse!("a pipeline may be at most {} MB long", MAX_LENGTH >> 20);
         }
         if text.contains('\0') {
             refuse!("the pipeline holds a NUL character");

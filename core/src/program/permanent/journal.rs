@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 const PERIOD: Duration = Duration::from_secs(60);
 const OUTPUT_LINES: u64 = 100;
 const WARNING_LINES: u64 = 20;
-const LONGEST_LINE: usize = 2000;
+const MAX_LINE: usize = 2000;
 
 /// How much a line matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ impl Journal {
 
     fn write(&self, level: Level, text: &str) {
         for line in text.lines().filter(|line| !line.trim().is_empty()) {
-            let cut = line.char_indices().nth(LONGEST_LINE).map(|(end, _)| format!("{}...", &line[..end]));
+            let cut = line.char_indices().nth(MAX_LINE).map(|(end, _)| format!("{}...", &line[..end]));
             let line = format!("tracetap: {}: {}", self.source, cut.as_deref().unwrap_or(line));
             (self.log)(level, &printable(&line, &['\t']));
         }
@@ -90,7 +90,7 @@ impl Journal {
         }
     }
 
-    fn ration(&mut self, level: Level, text: &str) {
+    fn write_limited(&mut self, level: Level, text: &str) {
         for line in text.lines().filter(|line| !line.trim().is_empty()) {
             let (count, most) = match level {
                 Level::Notice => (&mut self.page.output_lines, OUTPUT_LINES),
@@ -103,15 +103,15 @@ impl Journal {
         }
     }
 
-    pub fn hear(&mut self, outputs: &[Output]) {
+    pub fn receive(&mut self, outputs: &[Output]) {
         let mut printed = String::new();
         for output in outputs {
             match output {
-                Output::Warning(warning) => self.ration(Level::Warning, warning),
+                Output::Warning(warning) => self.write_limited(Level::Warning, warning),
                 _ => printed += &output.to_text(),
             }
         }
-        self.ration(Level::Notice, &printed);
+        self.write_limited(Level::Notice, &printed);
     }
 
     pub fn note_drops(&mut self, summary: &Summary) {
@@ -133,8 +133,8 @@ impl Journal {
     /// Logs the results, the greatest rows first, and why the tracer has stopped, unless the program is ending.
     pub fn close(&mut self, outputs: &[Output], rows: &[Row], summary: &Summary, rest: Duration) {
         self.begin_period();
-        self.hear(outputs);
-        rows.iter().rev().for_each(|row| self.ration(Level::Notice, &row_line(row)));
+        self.receive(outputs);
+        rows.iter().rev().for_each(|row| self.write_limited(Level::Notice, &row_line(row)));
         self.begin_period();
         self.note_drops(summary);
         match &summary.stopped {

@@ -25,7 +25,7 @@ pub use journal::{Level, Log, to_stderr};
 
 const FIRST_REST: Duration = Duration::from_secs(1);
 /// A tracer that has run for this long rests as it did at first.
-const LONGEST_REST: Duration = Duration::from_secs(15 * 60);
+const MAX_REST: Duration = Duration::from_secs(15 * 60);
 
 /// What a permanent tracer has unless it is told otherwise.
 pub fn default_options() -> Options {
@@ -104,7 +104,7 @@ impl Permanent {
         sys::sleep(self.rest);
         let is_wanted = control::release(|tracer| std::ptr::eq(tracer, &*stopped));
         drop(stopped);
-        self.rest = (self.rest * 2).min(LONGEST_REST);
+        self.rest = (self.rest * 2).min(MAX_REST);
         if is_wanted && !super::lifecycle::is_ending() {
             self.start();
         }
@@ -135,7 +135,7 @@ impl<S: Client> Client for Watcher<S> {
         }
         let stopped = batch.stopped().cloned();
         results.absorb(0, batch, &mut outputs);
-        self.journal.hear(&outputs);
+        self.journal.receive(&outputs);
         match stopped {
             None => {
                 self.journal.note_drops(&results.summary());
@@ -154,7 +154,7 @@ impl<S: Client> Watcher<S> {
             results.finish(&mut outputs);
             rows = results.unpresented_rows();
         }
-        if self.started.elapsed() > LONGEST_REST {
+        if self.started.elapsed() > MAX_REST {
             self.permanent.rest = FIRST_REST;
         }
         self.journal.close(&outputs, &rows, &results.summary(), self.permanent.rest);

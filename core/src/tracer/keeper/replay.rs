@@ -21,7 +21,7 @@ use std::sync::{Arc, mpsc};
 const ROOM: usize = 256 << 20;
 
 /// The attach that is replayed.
-pub struct Past {
+pub struct RecordedAttach {
     pub process: Process,
     pub start_time: u64,
     pub start_wall_time: u64,
@@ -45,7 +45,12 @@ impl Client for mpsc::Sender<Batch> {
 
 impl Replay {
     /// Creates the backends, and fires `BEGIN` at this time. The keeper's own events have the seat.
-    pub fn attach(request: &Request, past: Past, time: u64, seat: ReplayThread) -> Result<(Self, Attached)> {
+    pub fn attach(
+        request: &Request,
+        past: RecordedAttach,
+        time: u64,
+        seat: ReplayThread,
+    ) -> Result<(Self, Attached)> {
         let mut tracer_setup = TracerSetup::read(&request.pipeline, &request.options)?;
         (tracer_setup.start_time, tracer_setup.start_wall_time) = (past.start_time, past.start_wall_time);
         tracer_setup.process = past.process;

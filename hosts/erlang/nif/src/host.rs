@@ -1,6 +1,5 @@
 //! What the core asks of the Erlang host: above all, to find the functions that a description names.
 
-use crate::api;
 use crate::arm::{self, counts, explain};
 use crate::enif::{Immediate, Term};
 use crate::filter::Filter;
@@ -8,8 +7,8 @@ use crate::functions::hooks::HOOKS;
 use crate::functions::shapes::{PROVIDER, SHAPES, mode_of};
 use crate::functions::{self, Function, KNOWN_TAPS, Mode, listing};
 use crate::probes::{TAPS, declared};
-use crate::profile;
 use crate::vm::{NODE, erlang, names, server};
+use crate::{api, profile};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -127,7 +126,7 @@ impl Host for Erlang {
     }
 
     fn flush(&self) {
-        // Sessions end with the server. A tracer that is stopping must hear of that, even before the armer has.
+        // Sessions end with the server. A tracer that is stopping must learn of that, even before the armer has.
         server::pid().filter(|its| !its.is_alive()).inspect(|dead| server::give_up(*dead, server::GONE));
         profile::flush();
     }
@@ -150,7 +149,7 @@ impl Host for Erlang {
     }
 
     fn rearm(&self) {
-        crate::event::returns::tell_of_skipped_calls();
+        crate::event::returns::report_skipped_calls();
         arm::rearm();
     }
 

@@ -1,15 +1,8 @@
 //! Tracers that a Perl program attaches to itself, and their results as Perl's data.
 
-use crate::shim::Made;
-use crate::shim::Perl;
-use crate::shim::Type;
+use crate::shim::{Made, Perl, Type};
 use std::time::Duration;
-use tracetap_host::Datum;
-use tracetap_host::Error;
-use tracetap_host::Measure;
-use tracetap_host::Options;
-use tracetap_host::Row;
-use tracetap_host::Tracer;
+use tracetap_host::{Datum, Error, Measure, Options, Row, Tracer};
 
 pub struct Attached {
     tracer: Tracer,

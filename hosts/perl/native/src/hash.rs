@@ -3,14 +3,10 @@
 //! A hash keeps its buckets when its keys are deleted, so two keys may have millions of empty buckets between
 //! them. Each read therefore has some *patience*, which an empty bucket spends and an entry earns.
 
-use crate::shim::Hash;
-use crate::shim::HashCursor;
-use crate::shim::Scalar;
-use crate::shim::Sv;
-use crate::shim::Text;
+use crate::shim::{Hash, HashCursor, Scalar, Sv, Text};
 
 /// What a read starts with: some microseconds' worth.
-pub const PATIENCE: usize = 8192;
+pub const TIMEOUT: usize = 8192;
 /// Enough that a hash which has not shrunk never runs out.
 const EARNED: usize = 16;
 

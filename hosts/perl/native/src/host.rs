@@ -1,7 +1,6 @@
 //! What the core asks of the Perl host.
 
-use crate::interpreters::registry;
-use crate::interpreters::{self, CALLS, CORO, LOADS, OPS, TRACED};
+use crate::interpreters::{self, CALLS, CORO, LOADS, OPS, TRACED, registry};
 use crate::probes::{self, GLOBALS, Global, PROVIDER, is_of_subs};
 use crate::shim::{Perl as Interpreter, shim};
 use crate::{calls, loops, profile, subs, values};

@@ -101,7 +101,7 @@ impl Shared {
         self.pthread.store(pthread as usize, Relaxed);
     }
 
-    /// In the child of a `fork`: whether it is this thread's. If so it is told of the fork.
+    /// In the child of a `fork`: whether it is this thread's. If so it is told about the fork.
     pub fn survives_fork(&self) -> bool {
         // SAFETY: it has no conditions.
         let survives = self.pthread.load(Relaxed) == unsafe { libc::pthread_self() } as usize;

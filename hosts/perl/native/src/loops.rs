@@ -1,18 +1,11 @@
 //! Other modules' run loops: how Coro is given ours, and what another is called.
 
-use libc::PF_W;
-use libc::PT_GNU_RELRO;
-use libc::PT_LOAD;
-use libc::dl_phdr_info;
-use std::ffi::CStr;
-use std::ffi::c_int;
-use std::ffi::c_void;
-use std::mem;
+use libc::{PF_W, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
+use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
-use std::ptr;
-use std::slice;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, ptr, slice};
 
 /// `Devel::Cover` for a function in `auto/Devel/Cover/Cover.so`, and the file's path for one elsewhere.
 pub fn module_of(function: usize) -> String {

@@ -2,16 +2,9 @@
 //! provider, so that its scripts fit; tracetap's further arguments come after.
 
 use std::sync::LazyLock;
-use tracetap_abi::ArgumentType::Any;
-use tracetap_abi::ArgumentType::Integer;
-use tracetap_abi::ArgumentType::Text;
+use tracetap_abi::ArgumentType::{Any, Integer, Text};
 use tracetap_abi::Role;
-use tracetap_host::Description;
-use tracetap_host::Family;
-use tracetap_host::Fidelity;
-use tracetap_host::Location;
-use tracetap_host::Probe;
-use tracetap_host::Shape;
+use tracetap_host::{Description, Family, Fidelity, Location, Probe, Shape};
 
 pub const PROVIDER: &str = "perl";
 

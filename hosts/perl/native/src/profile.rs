@@ -14,7 +14,7 @@ use tracetap_host::sampling::{Account, shortest_period};
 use tracetap_host::{self as host, Description, PerProcess, Probe, Stopped};
 
 /// However slow the rate, the ticker notices this soon that it has changed.
-const LONGEST_TICK: Duration = Duration::from_millis(10);
+const MAX_TICK: Duration = Duration::from_millis(10);
 
 static HAS_TICKER: PerProcess<AtomicBool> = PerProcess::new();
 
@@ -35,7 +35,7 @@ fn fail(why: &str) {
 }
 
 impl Sampling {
-    fn earn(&mut self) {
+    fn charge_cpu(&mut self) {
         let now = host::cpu_time(host::thread_id().into());
         let now = now.inspect_err(|error| fail(&format!("cannot read a thread's CPU time: {error}"))).ok();
         if let Some((before, now)) = std::mem::replace(&mut self.used, now).zip(now) {
@@ -48,20 +48,20 @@ impl Sampling {
         if rates.is_empty() {
             self.used = None
         } else {
-            self.earn()
+            self.charge_cpu()
         }
         self.account.set_rates(&rates);
     }
 
     pub fn sample(&mut self, fire: impl FnMut(&'static Probe, f64)) {
-        self.earn();
+        self.charge_cpu();
         self.account.spend(fire);
     }
 }
 
 fn tick() {
     while let Some(period) = shortest_period() {
-        host::sleep(period.min(LONGEST_TICK));
+        host::sleep(period.min(MAX_TICK));
         let all = registry().all.clone();
         let running =
             all.iter().filter(|its| host::is_runnable(its.thread.load(Relaxed) as u64).unwrap_or(true));

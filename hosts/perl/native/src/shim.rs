@@ -2,14 +2,11 @@
 //!
 //! What the shim lends lasts until the library returns to it, since no Perl code runs meanwhile.
 
-use std::ffi::c_char;
-use std::ffi::c_void;
-use std::fmt;
+use std::ffi::{c_char, c_void};
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
-use std::ptr;
-use std::slice;
 use std::sync::OnceLock;
+use std::{fmt, ptr, slice};
 use tracetap_host::text::write_escaped;
 
 pub const INTERFACE: u32 = 3;
@@ -17,7 +14,7 @@ pub const INTERFACE: u32 = 3;
 pub static SHIM: OnceLock<&'static Shim> = OnceLock::new();
 
 /// The most that is read of a file's name, which a `#line` can make up.
-const LONGEST_PATH: usize = 4096;
+const MAX_PATH: usize = 4096;
 
 /// A perl interpreter, which only its own thread may use.
 #[derive(Clone, Copy)]
@@ -217,7 +214,7 @@ unsafe fn c_bytes<'a>(text: *const c_char) -> &'a [u8] {
     if text.is_null() {
         &[]
     } else {
-        unsafe { slice::from_raw_parts(text.cast(), libc::strnlen(text, LONGEST_PATH)) }
+        unsafe { slice::from_raw_parts(text.cast(), libc::strnlen(text, MAX_PATH)) }
     }
 }
 

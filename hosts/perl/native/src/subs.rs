@@ -5,30 +5,21 @@
 //! Only an interpreter's own thread can read its symbol tables, and that may be asleep in a system call
 //! when a tracer comes. So the names are written down beforehand, in a list.
 
-use crate::interpreters::Request;
-use crate::interpreters::registry;
-use crate::probes::SUB_SHAPES;
-use crate::probes::is_of_subs;
-use crate::shim::Name;
-use crate::shim::Perl;
+use crate::interpreters::{Request, registry};
+use crate::probes::{SUB_SHAPES, is_of_subs};
+use crate::shim::{Name, Perl};
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::OnceLock;
-use std::sync::{LazyLock, Mutex, MutexGuard};
-use std::time::Duration;
-use std::time::Instant;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
 use tracetap_host as host;
-use tracetap_host::Description;
-use tracetap_host::Family;
-use tracetap_host::Location;
-use tracetap_host::Probe;
+use tracetap_host::{Description, Family, Location, Probe};
 
 /// Probes are never freed, and a program may make up names for ever. Those past this many are `OTHER`.
 pub const MAX_SUBS: usize = 50_000;
 const OTHER: &str = "(other)";
 /// How old a list may be for a new tracer, and how long that waits for a fresh one.
 const FRESH: Duration = Duration::from_millis(500);
-const PATIENCE: Duration = Duration::from_millis(100);
+const TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct Sub {
     /// `None` for tracetap's own.
@@ -123,7 +114,7 @@ pub fn refresh_list() {
     let main = registry().all.first().cloned();
     main.iter().for_each(|main| main.ask(Request::ListSubs));
     let is_begun = || main.as_ref().is_some_and(|main| !main.has_request(Request::ListSubs));
-    while subs().listed == Some(asked) && asked.elapsed() < PATIENCE * if is_begun() { 10 } else { 1 } {
+    while subs().listed == Some(asked) && asked.elapsed() < TIMEOUT * if is_begun() { 10 } else { 1 } {
         host::sleep(Duration::from_millis(2));
     }
 }

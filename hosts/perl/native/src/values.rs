@@ -1,7 +1,7 @@
 //! Perl's values, lent to backends. Numbers and strings are plain; a reference to an array is a list,
 //! and one to a hash is a map, blessed or not. None is read in a way that could run the program's code.
 
-use crate::hash::{Entries, Entry, PATIENCE};
+use crate::hash::{Entries, Entry, TIMEOUT};
 use crate::shim::{Scalar, Sv, Text, Type};
 use std::fmt::{self, Write};
 use std::sync::LazyLock;
@@ -19,7 +19,7 @@ static WORDS: LazyLock<Notation> = LazyLock::new(|| Notation::parse(NOTATION).ex
 const DEPTH: usize = 8;
 
 /// The longest key that is looked up, since perl must hash all of it.
-const LONGEST_KEY: usize = 1 << 16;
+const MAX_KEY: usize = 1 << 16;
 
 /// What a live value's `bits` and `length` are.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub enum HandleKind {
     Coroutine,
     /// It stands for the entries of a hash that were too far apart to be found.
     Cut,
-    /// The rest of a hash: the scalar, and the bucket that comes next. EventKind `host` has above this number is how
+    /// The rest of a hash: the scalar, and the bucket that comes next. What `host` has above this number is how
     /// many of the bucket's keys and values have been passed.
     Entries,
 }
@@ -155,7 +155,7 @@ fn begin<'a>(out: &mut Bounded, sv: Sv<'a>, may_open: bool) -> Result<Option<Ope
 /// patience, and the nesting is kept in an array, so neither time nor stack depends on the value.
 fn write_contents(out: &mut Bounded, outermost: Open) -> fmt::Result {
     let mut opened = [const { None }; DEPTH + 1];
-    let (mut depth, mut comma, mut patience) = (0, "", PATIENCE);
+    let (mut depth, mut comma, mut patience) = (0, "", TIMEOUT);
     opened[0] = Some(outermost);
     while let Some(open) = &mut opened[depth] {
         let (next, close) = match open {
@@ -188,7 +188,7 @@ fn fill_entries<'a>(
     mut entries: Entries<'a>,
     mut skip: usize,
 ) -> Value<'a> {
-    let mut patience = PATIENCE;
+    let mut patience = TIMEOUT;
     let (cut, end) = (live(Kind::Other, HandleKind::Cut, 0, 0), lend_list(&[]));
     loop {
         let (bucket, place) = entries.position();
@@ -258,7 +258,7 @@ pub fn lookup<'a>(map: Value<'a>, key: Value) -> Value<'a> {
     let mut digits = Bounded::new(&mut buffer);
     let written = key.as_int().and_then(|number| write!(digits, "{number}").ok());
     let key = key.as_plain_bytes().or(written.map(|()| digits.finish()));
-    key.filter(|key| key.len() <= LONGEST_KEY)
+    key.filter(|key| key.len() <= MAX_KEY)
         .and_then(|key| sv.read().hash()?.fetch(key))
         .map_or(Value::NONE, lend)
 }

@@ -1,33 +1,13 @@
 //! What `tracetap.attach` and its tracers ask for. Each call may wait for a keeper, which may need the
 //! interpreter lock, so it lets go of that. Answers are tuples, which `tracetap._tracer` unpacks.
 
-use crate::python::Budget;
-use crate::python::Dict;
-use crate::python::Gil;
-use crate::python::Guarded;
-use crate::python::Object;
-use crate::python::Owned;
-use crate::python::Raised;
-use crate::python::View;
-use crate::python::builtin::Error;
-use crate::python::builtin::Outcome;
-use crate::python::builtin::exactly;
-use crate::python::builtin::none;
-use crate::python::builtin::raise;
-use crate::python::builtin::require_main_interpreter;
-use std::cell::Cell;
-use std::cell::RefCell;
+use crate::python::builtin::{Error, Outcome, exactly, none, raise, require_main_interpreter};
+use crate::python::{Budget, Dict, Gil, Guarded, Object, Owned, Raised, View};
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use tracetap_host::Datum;
-use tracetap_host::Measure;
-use tracetap_host::Options;
-use tracetap_host::Row;
-use tracetap_host::Summary;
-use tracetap_host::Tracer;
-use tracetap_host::lock;
+use tracetap_host::{Datum, Measure, Options, Row, Summary, Tracer, lock};
 
 static TRACERS: Guarded<RefCell<BTreeMap<i64, Arc<Mutex<Tracer>>>>> =
     Guarded::new(RefCell::new(BTreeMap::new()));

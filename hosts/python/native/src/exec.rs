@@ -3,15 +3,12 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use crate::python::Object;
-use crate::python::View;
-use std::ffi::CString;
-use std::ffi::OsStr;
+use crate::python::{Object, View};
+use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Linux's limits: on scripts that run each other, on a script's first line, and on one argument.
 const MAX_SCRIPTS: usize = 5;

@@ -15,7 +15,7 @@ use std::{mem, panic, ptr};
 use tracetap_host as host;
 
 /// The longest that a `fork` waits for a job.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 thread_local! {
     static IS_PYTHON_TOLD: Cell<bool> = const { Cell::new(false) };
@@ -42,15 +42,15 @@ fn await_job() -> Option<Turn> {
     }
     jobs::await_turn(Duration::ZERO).or_else(|| {
         Gil::if_held(|gil| match gil {
-            None => jobs::await_turn(PATIENCE),
+            None => jobs::await_turn(TIMEOUT),
             // The caller does not expect its other threads to run now, and has this risk from them already.
             Some(gil) if Thread::current(gil).has_company() => None,
-            Some(gil) => gil.released(|| jobs::await_turn(PATIENCE)),
+            Some(gil) => gil.released(|| jobs::await_turn(TIMEOUT)),
         })
     })
 }
 
-/// `forking()`: Python has been told of a `fork`.
+/// `forking()`: Python has been told about a `fork`.
 pub fn forking<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
     IS_PYTHON_TOLD.set(true);
     none(module.gil())

@@ -7,28 +7,15 @@
 use crate::plan;
 use crate::plan::Probed;
 use crate::probes::names_calls;
-use crate::python::Code;
-use crate::python::Frame;
-use crate::python::Gil;
-use crate::python::Guarded;
-use crate::python::Object;
-use crate::python::Owned;
-use crate::python::Quiet;
 use crate::python::lines::Index;
-use crate::python::sys;
 use crate::python::sys::Raw;
-use std::cell::Cell;
-use std::cell::OnceCell;
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::ffi::c_int;
-use std::ffi::c_void;
+use crate::python::{Code, Frame, Gil, Guarded, Object, Owned, Quiet, sys};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{c_int, c_void};
 use std::fmt;
 use tracetap_host as host;
-use tracetap_host::Description;
-use tracetap_host::Location;
-use tracetap_host::scatter;
+use tracetap_host::{Description, Location, scatter};
 
 /// A program that makes code without end would otherwise make names without end.
 const MAX_NAME_BYTES: usize = 16 << 20;

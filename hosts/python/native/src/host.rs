@@ -67,7 +67,7 @@ fn discover_loaded(description: &Description, most: usize) -> Result<(), Error> 
 }
 
 /// A module that cannot be found may yet be loaded from anywhere, so it is refused only if it looks like
-/// a slip. Libraries such as `dataclasses` make methods that are in no file, and a source file is
+/// a typo. Libraries such as `dataclasses` make methods that are in no file, and a source file is
 /// not searched for what has no name of its own, such as `<lambda>`.
 fn discover_in(module: &str, description: &Description) -> Result<Discovery, Error> {
     const WAIT: &str = "; if it will be there later, -Z waits for it";

@@ -16,9 +16,9 @@ use std::time::{Duration, Instant};
 use tracetap_host::{self as host, Error, PerProcess, lock};
 
 /// How long a job is waited for: by whoever asked for it, and by a program that is ending.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
-const PATIENCE_AT_EXIT: Duration = Duration::from_secs(5);
+const TIMEOUT_AT_EXIT: Duration = Duration::from_secs(5);
 
 /// While the program holds the lock, each job that is asked for leaves a thread waiting.
 const MAX_JOBS: usize = 128;
@@ -75,10 +75,10 @@ pub fn ask<T: Send + 'static>(
         JOBS.fetch_sub(1, Relaxed);
         answer.send(outcome)
     });
-    answered.recv_timeout(PATIENCE).unwrap_or_else(|error| {
+    answered.recv_timeout(TIMEOUT).unwrap_or_else(|error| {
         Err(match error {
             RecvTimeoutError::Timeout => {
-                format!("the program has held the interpreter lock for {} s, {HELD}", PATIENCE.as_secs())
+                format!("the program has held the interpreter lock for {} s, {HELD}", TIMEOUT.as_secs())
             }
             RecvTimeoutError::Disconnected => "cannot run a thread to reach the interpreter".into(),
         }
@@ -90,6 +90,6 @@ pub fn ask<T: Send + 'static>(
 pub fn close(gil: Gil) {
     if !host::is_forked() {
         IS_CLOSED.store(true, SeqCst);
-        gil.released(|| drop(await_turn(PATIENCE_AT_EXIT)));
+        gil.released(|| drop(await_turn(TIMEOUT_AT_EXIT)));
     }
 }

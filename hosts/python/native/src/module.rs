@@ -2,31 +2,13 @@
 
 #![allow(unsafe_code, reason = "CPython's way in")]
 
-use crate::api;
-use crate::forks;
-use crate::functions;
-use crate::hooks::gc;
-use crate::hooks::tool;
-use crate::host;
-use crate::process;
-use crate::python::Gil;
-use crate::python::Object;
-use crate::python::Owned;
-use crate::python::View;
-use crate::python::builtin::Builtin;
-use crate::python::builtin::Error;
-use crate::python::builtin::Outcome;
-use crate::python::builtin::builtin;
-use crate::python::builtin::exactly;
-use crate::python::builtin::none;
-use crate::python::builtin::raise;
-use crate::python::builtin::require_main_interpreter;
-use crate::python::layout;
-use crate::python::sys;
-use crate::python::sys::PyModuleDef;
-use crate::python::sys::PyObject;
-use crate::python::sys::Raw;
-use crate::user;
+use crate::hooks::{gc, tool};
+use crate::python::builtin::{
+    Builtin, Error, Outcome, builtin, exactly, none, raise, require_main_interpreter,
+};
+use crate::python::sys::{PyModuleDef, PyObject, Raw};
+use crate::python::{Gil, Object, Owned, View, layout, sys};
+use crate::{api, forks, functions, host, process, user};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;

@@ -2,36 +2,19 @@
 
 #![allow(unsafe_code, reason = "it steps in before some of CPython's functions")]
 
-use crate::api;
-use crate::armer;
-use crate::event;
-use crate::forks;
 use crate::hooks::audit;
 use crate::hooks::audit::Need;
-use crate::python::Gil;
-use crate::python::Object;
-use crate::python::Owned;
-use crate::python::Quiet;
-use crate::python::Thread;
-use crate::python::View;
-use crate::python::builtin::Diverted;
-use crate::python::builtin::Outcome;
-use crate::python::builtin::exactly;
-use crate::python::builtin::none;
-use crate::python::builtin::require_main_interpreter;
-use crate::python::sys;
+use crate::python::builtin::{Diverted, Outcome, exactly, none, require_main_interpreter};
 use crate::python::sys::Raw;
-use crate::tasks;
-use std::fs;
-use std::mem;
-use std::ptr;
+use crate::python::{Gil, Object, Owned, Quiet, Thread, View, sys};
+use crate::{api, armer, event, forks, tasks};
 use std::sync::Once;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, mem, ptr};
 use tracetap_host as host;
-use tracetap_host::control;
 use tracetap_host::control::Start;
-use tracetap_host::permanent;
+use tracetap_host::{control, permanent};
 
 /// Whether the command started this program, or the one that it was forked from.
 static HAS_STARTER: AtomicBool = AtomicBool::new(false);

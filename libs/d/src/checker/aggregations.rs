@@ -10,7 +10,7 @@ use crate::program::{Aggregate, Aggregation, Buckets, Function, Int};
 use crate::types::{IntType, Type};
 
 /// An aggregation, from its first mention.
-pub(super) struct Mentioned<'t> {
+pub(super) struct DeclaredAggregation<'t> {
     name: &'t str,
     span: Span,
     /// From its first assignment.
@@ -51,7 +51,7 @@ impl<'t> Checker<'t> {
             let message = format!("there are more than {} aggregations", limits::AGGREGATIONS);
             return span.refuse(message, "tell them apart by a key");
         }
-        self.aggregations.push(Mentioned { name, span, defined: None });
+        self.aggregations.push(DeclaredAggregation { name, span, defined: None });
         Ok(self.aggregations.len() - 1)
     }
 
@@ -145,7 +145,7 @@ impl<'t> Checker<'t> {
     }
 
     pub(super) fn finish_aggregations(&mut self) -> Result<()> {
-        for Mentioned { name, span, defined } in &self.aggregations {
+        for DeclaredAggregation { name, span, defined } in &self.aggregations {
             let Some((aggregation, _)) = defined else {
                 let known = self.aggregations.iter().filter(|other| other.defined.is_some());
                 let hint =

@@ -33,7 +33,7 @@ struct Checker<'t> {
     bindings: Vec<Binding<'t>>,
     /// The new variables whose first values are being checked.
     being_assigned: Vec<(Scope, &'t str)>,
-    aggregations: Vec<aggregations::Mentioned<'t>>,
+    aggregations: Vec<aggregations::DeclaredAggregation<'t>>,
     /// Each `printa`'s output, and where its arguments stand.
     printas: Vec<(usize, Vec<Span>)>,
     argument_names: HashMap<&'t str, usize>,

@@ -89,7 +89,7 @@ impl<'t> Checker<'t> {
         combine(operator, one, other, with_null)
     }
 
-    /// Beside what may be a string, `'a'` is likelier a slip for `"a"` than a way to write 97.
+    /// Beside what may be a string, `'a'` is likelier a typo for `"a"` than a way to write 97.
     #[inline(never)]
     pub(super) fn check_unquoted(&self, expr: &ast::Expr, beside: Type) -> Result<()> {
         match expr.kind {

@@ -7,7 +7,7 @@ use super::{Checker, aggregations};
 use crate::diagnostic::{Result, Span};
 use crate::limits;
 use crate::parser::ast::{self, ExprKind, Inline, Name, Scope};
-use crate::program::{Data, Dynamic, Expr, Int, Place, Unset, Update};
+use crate::program::{Data, Dynamic, Expr, Int, Storage, Unset, Update};
 use crate::runtime::held_words;
 use crate::types::{Arithmetic, IntType, Type};
 
@@ -23,7 +23,7 @@ pub(super) struct Variable {
     ty: Type,
     keys: Vec<Type>,
     /// Without the keys of a use.
-    place: Place,
+    place: Storage,
     span: Span,
 }
 
@@ -65,17 +65,18 @@ impl<'t> Checker<'t> {
         }
     }
 
-    fn allocate(&mut self, name: Name, ty: Type, keys: usize) -> Result<Place> {
+    fn allocate(&mut self, name: Name, ty: Type, keys: usize) -> Result<Storage> {
         let take = |next: &mut usize, count| std::mem::replace(next, *next + count);
         let layout = &mut self.program.layout;
         let place = match (name.scope, ty, keys) {
-            (Scope::Global, Type::Int(_), 0) => Place::GlobalInt(take(&mut layout.globals, 1)),
-            (Scope::Task, Type::Int(_), 0) => Place::TaskInt(take(&mut layout.task_words, 1)),
-            (Scope::Clause, Type::Int(_), 0) => Place::LocalInt(take(&mut layout.local_ints, 1)),
-            (Scope::Task, _, 0) => {
-                Place::TaskData(take(&mut layout.task_words, held_words(self.program.options.string_bytes())))
-            }
-            (Scope::Clause, _, 0) => Place::LocalData(take(&mut layout.local_data, 1)),
+            (Scope::Global, Type::Int(_), 0) => Storage::GlobalInt(take(&mut layout.globals, 1)),
+            (Scope::Task, Type::Int(_), 0) => Storage::TaskInt(take(&mut layout.task_words, 1)),
+            (Scope::Clause, Type::Int(_), 0) => Storage::LocalInt(take(&mut layout.local_ints, 1)),
+            (Scope::Task, _, 0) => Storage::TaskData(take(
+                &mut layout.task_words,
+                held_words(self.program.options.string_bytes()),
+            )),
+            (Scope::Clause, _, 0) => Storage::LocalData(take(&mut layout.local_data, 1)),
             (Scope::Clause, ..) => {
                 return name
                     .span
@@ -86,7 +87,7 @@ impl<'t> Checker<'t> {
                 if of_task && layout.task_arrays.is_none() {
                     layout.task_arrays = Some(take(&mut layout.task_words, 2));
                 }
-                Place::Dynamic(
+                Storage::Dynamic(
                     Dynamic { variable: take(&mut layout.dynamics, 1), of_task, keys: Vec::new() }.into(),
                 )
             }
@@ -201,7 +202,7 @@ impl<'t> Checker<'t> {
             None => self.declare(name, ty, keys.iter().map(|key| key.ty).collect())?,
         };
         let keys = fit_keys(keys, &variable.keys, &name.to_string(), name.span)?;
-        if let Place::Dynamic(dynamic) = &mut variable.place {
+        if let Storage::Dynamic(dynamic) = &mut variable.place {
             dynamic.keys = keys.into_iter().map(|key| key.code).collect();
         }
         Ok(variable)

@@ -98,7 +98,7 @@ fn known(code: &Int, fields: &[&[u8]; 4]) -> Option<i64> {
 
 /// How to run the clauses of the probes of one shape.
 pub(crate) struct Plan {
-    pub steps: Box<[Step]>,
+    pub steps: Box<[CompiledClause]>,
     pub arguments: Arguments,
     pub reads: Reads,
     pub promises: Promises,
@@ -111,7 +111,7 @@ pub(crate) struct Arguments {
 }
 
 /// One clause.
-pub(crate) struct Step {
+pub(crate) struct CompiledClause {
     pub clause: usize,
     pub guard: Guard,
     /// Its body, if that is one aggregation of simple operands.
@@ -128,13 +128,14 @@ pub struct Promises {
 }
 
 impl Plan {
-    fn promises(program: &Program, steps: &[Step]) -> Promises {
+    fn promises(program: &Program, steps: &[CompiledClause]) -> Promises {
         let is_constant = |tally: &Tally| {
             tally.argument.is_none()
                 && tally.keys.iter().all(|key| matches!(key, Key::ProbeField(_) | Key::Literal(_)))
         };
-        let only_counts =
-            |step: &Step| matches!(step.guard, Guard::Open) && step.tally.as_ref().is_some_and(is_constant);
+        let only_counts = |step: &CompiledClause| {
+            matches!(step.guard, Guard::Open) && step.tally.as_ref().is_some_and(is_constant)
+        };
         let mut tests = steps.iter().map(|step| match step.guard {
             Guard::Decides(test) | Guard::Filters(test) => Some(test),
             _ => None,
@@ -160,7 +161,7 @@ impl Plan {
                 reads.arguments |= 1u64.unbounded_shl(index as u32);
             }
             let predicate = clause.predicate.as_ref().filter(|_| !holds);
-            Step {
+            CompiledClause {
                 clause: place,
                 guard: predicate.map_or(Guard::Open, |predicate| Guard::of(predicate, &arguments)),
                 tally: Tally::of(&clause.body, &arguments),

@@ -10,7 +10,7 @@ use std::fmt::Write;
 
 /// Tasks whose indentation is remembered. One that is killed inside a call never returns from it.
 const INDENTED_TASKS: usize = 1 << 16;
-const DEEPEST_INDENT: usize = 400;
+const MAX_INDENT: usize = 400;
 
 /// Bytes from the traced program, fit for the user's terminal.
 pub(super) fn shown(bytes: &[u8]) -> String {
@@ -116,6 +116,6 @@ impl Layout {
         let indent = self.indents.remove(&task).unwrap_or(0).saturating_sub(if leaves { 2 } else { 0 });
         let next = indent + if enters { 2 } else { 0 };
         self.indents.extend((next > 0).then_some((task, next)));
-        indent.min(DEEPEST_INDENT)
+        indent.min(MAX_INDENT)
     }
 }

@@ -16,14 +16,14 @@ pub(crate) enum Buckets {
 const ZERO: usize = 63;
 
 /// What is wrong with a histogram's parameters: which of them, a message and a hint.
-pub(crate) type Misfit = (usize, &'static str, &'static str);
+pub(crate) type BucketError = (usize, &'static str, &'static str);
 
-fn require(holds: bool, misfit: Misfit) -> Result<(), Misfit> {
+fn require(holds: bool, misfit: BucketError) -> Result<(), BucketError> {
     if holds { Ok(()) } else { Err(misfit) }
 }
 
 impl Buckets {
-    pub fn linear(base: i64, limit: i64, step: i64) -> Result<Self, Misfit> {
+    pub fn linear(base: i64, limit: i64, step: i64) -> Result<Self, BucketError> {
         let scale = "divide the value, say by 1000, to make the range smaller";
         require(i32::try_from(base).is_ok(), (0, "the lower bound must fit in 32 bits", scale))?;
         require(i32::try_from(limit).is_ok(), (1, "the upper bound must fit in 32 bits", scale))?;
@@ -37,7 +37,7 @@ impl Buckets {
         Ok(Self::Linear { base, step, levels })
     }
 
-    pub fn log_linear(parameters: [i64; 4]) -> Result<Self, Misfit> {
+    pub fn log_linear(parameters: [i64; 4]) -> Result<Self, BucketError> {
         let hint =
             "write `llquantize(value, factor, low, high, steps)`, such as `llquantize(x, 10, 0, 6, 20)`";
         for (place, parameter) in parameters.into_iter().enumerate() {

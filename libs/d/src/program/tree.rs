@@ -15,8 +15,8 @@ pub(crate) enum Expr {
 pub(crate) enum Int {
     Constant(i64),
     Builtin(Builtin),
-    Load(Place),
-    Store(Place, Box<Int>),
+    Load(Storage),
+    Store(Storage, Box<Int>),
     Update(Box<Update>),
     Cast(IntType, Box<Int>),
     Arithmetic(Arithmetic, IntType, Box<[Int; 2]>),
@@ -54,8 +54,8 @@ pub(crate) enum Data {
     /// An element or a map's value, by an integer or a string. If the script counts on a name's being
     /// there, it has a place in the program's list of members.
     Element(Box<Data>, Box<Expr>, Option<usize>),
-    Load(Place, Unset),
-    Store(Place, Box<Data>),
+    Load(Storage, Unset),
+    Store(Storage, Box<Data>),
     Choose(Box<Int>, Box<[Data; 2]>),
     Then(Box<Expr>, Box<Data>),
     Call(Subroutine, Vec<Expr>),
@@ -101,7 +101,7 @@ pub(crate) enum Builtin {
 
 /// Where a variable is kept.
 #[derive(Clone)]
-pub(crate) enum Place {
+pub(crate) enum Storage {
     GlobalInt(usize),
     TaskInt(usize),
     LocalInt(usize),
@@ -122,7 +122,7 @@ pub(crate) struct Dynamic {
 /// `+=` and its like, `++` and `--`: one atomic step.
 #[derive(Clone)]
 pub(crate) struct Update {
-    pub place: Place,
+    pub place: Storage,
     pub variable_type: IntType,
     pub operator: Arithmetic,
     pub operation_type: IntType,

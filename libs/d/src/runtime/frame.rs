@@ -2,7 +2,7 @@
 
 use super::data::Datum;
 use super::{Firing, Runtime, Site};
-use crate::compiler::{Guard, Step};
+use crate::compiler::{CompiledClause, Guard};
 use crate::limits;
 use crate::record::{Fault, FaultReport, Writer};
 use std::ops::Range;
@@ -62,7 +62,7 @@ pub(super) struct Frame<'a, 'f, F> {
 pub(super) fn run<'a>(
     runtime: &'a Runtime,
     site: &'a Site,
-    steps: &'a [Step],
+    steps: &'a [CompiledClause],
     scratch: &mut Scratch,
     firing: &impl Firing<'a>,
 ) -> bool {
@@ -103,7 +103,7 @@ pub(super) fn run<'a>(
 
 impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     #[inline]
-    fn steps(&mut self, steps: &'a [Step]) {
+    fn steps(&mut self, steps: &'a [CompiledClause]) {
         for step in steps {
             if self.step(step).is_err() {
                 self.report_fault();
@@ -116,7 +116,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     #[inline]
-    fn step(&mut self, step: &'a Step) -> Outcome<()> {
+    fn step(&mut self, step: &'a CompiledClause) -> Outcome<()> {
         let clause = &self.runtime.program.clauses[step.clause];
         (self.clause, self.action) = (step.clause, 0);
         self.scratch.strings.truncate(self.strings_kept);

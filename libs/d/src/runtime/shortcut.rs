@@ -2,12 +2,17 @@
 
 use super::data::is_key_as_it_is;
 use super::{Firing, Site};
-use crate::compiler::{Guard, Key, Step, Tally, Test};
+use crate::compiler::{CompiledClause, Guard, Key, Tally, Test};
 use tracetap_abi::{Kind, Value};
 
 /// Runs a clause; or returns false, having done nothing, if that takes its general code.
 #[inline(always)]
-pub(super) fn run<'a>(step: &'a Step, site: &Site, string_bytes: usize, firing: &impl Firing<'a>) -> bool {
+pub(super) fn run<'a>(
+    step: &'a CompiledClause,
+    site: &Site,
+    string_bytes: usize,
+    firing: &impl Firing<'a>,
+) -> bool {
     match &step.guard {
         Guard::Open => {}
         Guard::Unknown => return false,

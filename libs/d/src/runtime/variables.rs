@@ -6,7 +6,7 @@
 use super::data::{Datum, Scalar, Text};
 use super::frame::{Frame, Outcome};
 use super::{Firing, Loss};
-use crate::program::{Dynamic, Place, Unset, Update};
+use crate::program::{Dynamic, Storage, Unset, Update};
 use crate::record::Fault;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -91,11 +91,11 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     #[inline]
-    pub fn load_int(&mut self, place: &'a Place) -> Outcome<i64> {
+    pub fn load_int(&mut self, place: &'a Storage) -> Outcome<i64> {
         Ok(match *place {
-            Place::GlobalInt(slot) => self.runtime.globals[slot].load(Relaxed),
-            Place::LocalInt(slot) => self.scratch.local_ints[slot],
-            Place::TaskInt(slot) => self.task_words(slot, false).map_or(0, |words| words[0].get() as i64),
+            Storage::GlobalInt(slot) => self.runtime.globals[slot].load(Relaxed),
+            Storage::LocalInt(slot) => self.scratch.local_ints[slot],
+            Storage::TaskInt(slot) => self.task_words(slot, false).map_or(0, |words| words[0].get() as i64),
             _ => {
                 let datum = self.load_data(place, Unset::Zero)?;
                 self.number(datum)?
@@ -104,12 +104,12 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     #[inline]
-    pub fn store_int(&mut self, place: &'a Place, number: i64) -> Outcome<()> {
+    pub fn store_int(&mut self, place: &'a Storage, number: i64) -> Outcome<()> {
         match *place {
             // Relaxed: D promises no order between variables.
-            Place::GlobalInt(slot) => self.runtime.globals[slot].store(number, Relaxed),
-            Place::LocalInt(slot) => self.scratch.local_ints[slot] = number,
-            Place::TaskInt(slot) => {
+            Storage::GlobalInt(slot) => self.runtime.globals[slot].store(number, Relaxed),
+            Storage::LocalInt(slot) => self.scratch.local_ints[slot] = number,
+            Storage::TaskInt(slot) => {
                 if let Some(words) = self.task_words(slot, number != 0) {
                     words[0].set(number as u64);
                 }
@@ -126,12 +126,12 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         // Whether it divides by zero depends on the operand alone.
         let next = |old| update.apply(old, operand).unwrap_or(first);
         let old = match &update.place {
-            Place::GlobalInt(slot) => {
+            Storage::GlobalInt(slot) => {
                 let (Ok(old) | Err(old)) =
                     self.runtime.globals[*slot].fetch_update(Relaxed, Relaxed, |old| Some(next(old)));
                 old
             }
-            Place::Dynamic(dynamic) => self.update_dynamic(dynamic, first != 0, next)?,
+            Storage::Dynamic(dynamic) => self.update_dynamic(dynamic, first != 0, next)?,
             place => {
                 let old = self.load_int(place)?;
                 self.store_int(place, next(old))?;
@@ -164,14 +164,14 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     #[inline(never)]
-    pub fn load_data(&mut self, place: &'a Place, unset: Unset) -> Outcome<Datum<'a>> {
+    pub fn load_data(&mut self, place: &'a Storage, unset: Unset) -> Outcome<Datum<'a>> {
         let datum = match place {
-            Place::LocalData(slot) => self.local_data[*slot],
-            Place::TaskData(first) => {
+            Storage::LocalData(slot) => self.local_data[*slot],
+            Storage::TaskData(first) => {
                 let words = self.task_words(*first, false).unwrap_or_default();
                 release(words.iter().map(Cell::get), &mut self.scratch.strings)
             }
-            Place::Dynamic(dynamic) => self.push_key(dynamic, false)?.and_then(|start| {
+            Storage::Dynamic(dynamic) => self.push_key(dynamic, false)?.and_then(|start| {
                 let scratch = &mut *self.scratch;
                 let held = self.runtime.store.get(&scratch.words[start..], &mut scratch.store);
                 scratch.words.truncate(start);
@@ -187,8 +187,8 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     #[inline(never)]
-    pub fn store_data(&mut self, place: &'a Place, datum: Datum<'a>) -> Outcome<()> {
-        if let Place::LocalData(slot) = place {
+    pub fn store_data(&mut self, place: &'a Storage, datum: Datum<'a>) -> Outcome<()> {
+        if let Storage::LocalData(slot) = place {
             self.local_data[*slot] = Some(datum);
             if let Datum::Made(_, end) = datum {
                 self.strings_kept = self.strings_kept.max(end);
@@ -199,14 +199,14 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         hold(&scalar, &self.scratch.strings, &mut self.scratch.words);
         let creates = self.scratch.words.len() > start;
         match place {
-            Place::TaskData(first) => {
+            Storage::TaskData(first) => {
                 let words = self.task_words(*first, creates).unwrap_or_default();
                 // The rest is zeroed, because the tracer frees a task's words when all are 0.
                 let held = self.scratch.words[start..].iter().chain(std::iter::repeat(&NOTHING));
                 let room = words.iter().take(held_words(self.string_bytes()));
                 room.zip(held).for_each(|(word, held)| word.set(*held));
             }
-            Place::Dynamic(dynamic) => {
+            Storage::Dynamic(dynamic) => {
                 self.change(dynamic, creates, |_, stack, new| new.extend(&stack[start..]))?
             }
             _ => {}

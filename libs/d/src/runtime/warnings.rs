@@ -1,6 +1,4 @@
-//! What is no fault, and may yet make a result differ from what was meant. Each is told of once, at the end.
-//!
-//! The marks guard no other memory, and are written only while they change, so threads share them cheaply.
+//! Warnings: things that are legal, but probably not what the script meant. Each is reported once, at the end.
 
 use super::zeros;
 use crate::Program;

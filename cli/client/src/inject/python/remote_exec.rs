@@ -5,23 +5,20 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use super::runtime::Entry;
-use super::runtime::Runtime;
-use anyhow::Result;
-use anyhow::ensure;
+use super::runtime::{Entry, Runtime};
+use anyhow::{Result, ensure};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::ptr;
-use std::thread;
 use std::time::Duration;
+use std::{ptr, thread};
 
 /// The bit of a thread's eval breaker that makes it look for requests.
 const PLEASE_STOP: u8 = 1 << 5;
 /// How many milliseconds the main thread has to answer, and any thread to pause.
-const PATIENCE: u32 = 200;
+const TIMEOUT: u32 = 200;
 
 fn soon(mut condition: impl FnMut() -> bool) -> bool {
-    (0..PATIENCE).any(|_| condition() || (thread::sleep(Duration::from_millis(1)), false).1)
+    (0..TIMEOUT).any(|_| condition() || (thread::sleep(Duration::from_millis(1)), false).1)
 }
 
 /// Returns the address of the flag that stays set until the thread takes the request.

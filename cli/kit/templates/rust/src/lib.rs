@@ -1,9 +1,8 @@
 //! A tracetap backend. It passes on the returns whose value is a number above a limit, and keeps the
 //! greatest for each function. `cargo doc --open -p tracetap-abi` shows all that a backend can do.
 
-use std::ffi::CStr;
-use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup};
-use tracetap_abi::{Table, TableKind, Verdict, export_backend};
+use std::ffi::{CStr};
+use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Table, TableKind, Verdict, export_backend};
 
 struct Plugin {
     above: i64,

@@ -140,11 +140,11 @@ export class Controls {
     this.select(matches[this.match]);
   }
 
-  /** Marks a stretch of time, or with none zooms to the one that was marked. */
-  stretch(...times) {
+  /** Marks a range of time, or with none zooms to the one that was marked. */
+  range(...times) {
     const { view } = this;
-    if (times.length === 0 && view.stretch) view.show(...view.stretch);
-    view.stretch = times.length > 0 ? times.sort((a, b) => a - b) : undefined;
+    if (times.length === 0 && view.range) view.show(...view.range);
+    view.range = times.length > 0 ? times.sort((a, b) => a - b) : undefined;
     this.redraw();
   }
 
@@ -166,14 +166,14 @@ export class Controls {
   listenToTimeline(canvas, scroller) {
     const { view } = this;
     const drag = (pointer, down, last) => {
-      if (down.shiftKey) return this.stretch(view.time(down.clientX), view.time(pointer.clientX));
+      if (down.shiftKey) return this.range(view.time(down.clientX), view.time(pointer.clientX));
       view.pan(last.clientX - pointer.clientX);
       view.scroll += last.clientY - pointer.clientY;
       this.redraw();
     };
     onDrag(canvas, drag, (pointer, hasMoved) => {
       if (!hasMoved) this.click(pointer);
-      this.stretch();
+      this.range();
     });
     canvas.ondblclick = () => view.selected !== undefined && this.fit();
     canvas.onpointermove = (pointer) => {

@@ -97,8 +97,8 @@ export class Painter {
       this.box(theme.line, x, 4, 1, RULER - 4);
       this.write(theme.faint, text, x + 4, RULER / 2, 120);
     }
-    if (view.stretch) {
-      const [from, to] = view.stretch;
+    if (view.range) {
+      const [from, to] = view.range;
       this.box(theme.accent, view.x(from), 0, view.x(to) - view.x(from), bottom, 0.15);
       this.write(theme.accent, duration(to - from), 12, RULER / 2, GUTTER);
     }

@@ -1,4 +1,4 @@
-// What is on show: the stretch of time, the rows, the matches and the selection.
+// What is on show: the range of time, the rows, the matches and the selection.
 
 import { bisect } from "./trace.js";
 

@@ -1,7 +1,7 @@
 //! Pairs each send with its arrival, or else with nothing.
 //!
 //! A message has no identity in the VM. What is known is its contents, its way, and that one task's
-//! messages to another keep their order. So the sends and arrivals of like messages on one way are
+//! messages to another keep their order. So the sends and arrivals of identical messages on one way are
 //! gathered, and paired in order only if nothing suggests that one of them is missing.
 
 use super::Slice;
@@ -16,8 +16,8 @@ const SECOND: i64 = 1_000_000_000;
 const SLACK: i64 = SECOND / 100;
 /// The same after a correction, which is only as good as the quickest messages that it went by.
 const CORRECTED_SLACK: i64 = SECOND;
-/// A loss is known of by this long after it, and casts doubt on this much around it.
-const DOUBT: i64 = SECOND;
+/// A loss is reported within this time, and no arrow is drawn within this time of it.
+const LOSS_MARGIN: i64 = SECOND;
 /// Past this many sends and arrivals, those that have waited longest are settled.
 const MAX_HELD: usize = 400_000;
 const SWEEP_EVERY: usize = 20_000;
@@ -37,7 +37,7 @@ pub struct Coverage {
     pub selects_tasks: bool,
 }
 
-/// A stretch in which some events are missing.
+/// An interval in which some events are missing.
 #[derive(Clone)]
 pub struct Lost {
     pub span: Range<i64>,
@@ -45,9 +45,9 @@ pub struct Lost {
     pub dropped: u64,
 }
 
-/// What like messages share. A way is a hash of the sending task and its node, or of two nodes.
+/// What identical messages share. A way is a hash of the sending task and its node, or of two nodes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Likeness {
+pub struct MessageKey {
     pub way: u64,
     pub is_local: bool,
     pub print: Fingerprint,
@@ -86,7 +86,7 @@ pub struct Tally {
 }
 
 #[derive(Default)]
-struct Alike {
+struct IdenticalMessages {
     sends: Vec<End>,
     arrivals: Vec<End>,
 }
@@ -94,10 +94,10 @@ struct Alike {
 pub struct Arrows {
     pub clocks: Clocks,
     pub tally: Tally,
-    waiting: HashMap<Likeness, Alike>,
+    waiting: HashMap<MessageKey, IdenticalMessages>,
     held: usize,
     sweep_at: usize,
-    /// A bit for each likeness that was settled while some of its messages were under way, so that
+    /// A bit for each key that was settled while some of its messages were under way, so that
     /// its later ones would be out of step. Likenesses that share a bit only lose their arrows.
     spoilt: Vec<u8>,
 }
@@ -108,14 +108,14 @@ impl End {
     }
 }
 
-impl Likeness {
+impl MessageKey {
     fn bit(self) -> (usize, u8) {
         let bit = (self.way ^ self.print.hash) as usize % SPOILT_BITS;
         (bit / 8, 1 << (bit % 8))
     }
 }
 
-impl Alike {
+impl IdenticalMessages {
     fn last(&self) -> i64 {
         [&self.sends, &self.arrivals].iter().filter_map(|ends| ends.last()).map(End::time).max().unwrap_or(0)
     }
@@ -143,9 +143,9 @@ impl Coverage {
         self.losses.push(lost);
     }
 
-    fn doubts(&self, span: Range<i64>) -> bool {
-        let next = self.losses.partition_point(|loss| loss.span.end.saturating_add(DOUBT) < span.start);
-        self.is_sparse || self.losses.get(next).is_some_and(|loss| loss.span.start - DOUBT <= span.end)
+    fn has_loss_near(&self, span: Range<i64>) -> bool {
+        let next = self.losses.partition_point(|loss| loss.span.end.saturating_add(LOSS_MARGIN) < span.start);
+        self.is_sparse || self.losses.get(next).is_some_and(|loss| loss.span.start - LOSS_MARGIN <= span.end)
     }
 }
 
@@ -157,9 +157,9 @@ impl Default for Arrows {
 }
 
 impl Arrows {
-    pub fn add(&mut self, likeness: Likeness, is_send: bool, end: End) {
-        let alike = self.waiting.entry(likeness).or_default();
-        let ends = if is_send { &mut alike.sends } else { &mut alike.arrivals };
+    pub fn add(&mut self, key: MessageKey, is_send: bool, end: End) {
+        let identical = self.waiting.entry(key).or_default();
+        let ends = if is_send { &mut identical.sends } else { &mut identical.arrivals };
         if ends.is_empty() {
             // Most messages are like no other.
             ends.reserve_exact(1);
@@ -180,33 +180,33 @@ impl Arrows {
         }
         let mut overdue = if now.is_some() { i64::MIN } else { i64::MAX };
         if now.is_some() && self.held >= MAX_HELD {
-            let mut lasts: Vec<_> = self.waiting.values().map(Alike::last).collect();
+            let mut lasts: Vec<_> = self.waiting.values().map(IdenticalMessages::last).collect();
             overdue = *lasts.select_nth_unstable(self.waiting.len() / 3).1;
         }
-        let known_until = now.map_or(i64::MAX, |now| now - DOUBT);
-        let is_due = |likeness: &Likeness, alike: &mut Alike| {
-            let is_done = alike.sends.len() == alike.arrivals.len() && alike.last() < known_until - DOUBT;
-            let is_huge = alike.sends.len() + alike.arrivals.len() > MAX_HELD / 4;
-            is_done && (likeness.is_local || likeness.print.has_reference)
-                || alike.last() <= overdue
-                || is_huge
+        let known_until = now.map_or(i64::MAX, |now| now - LOSS_MARGIN);
+        let is_due = |key: &MessageKey, identical: &mut IdenticalMessages| {
+            let is_done = identical.sends.len() == identical.arrivals.len()
+                && identical.last() < known_until - LOSS_MARGIN;
+            let is_huge = identical.sends.len() + identical.arrivals.len() > MAX_HELD / 4;
+            is_done && (key.is_local || key.print.has_reference) || identical.last() <= overdue || is_huge
         };
         let mut due: Vec<_> = self.waiting.extract_if(is_due).collect();
-        due.sort_by_key(|(likeness, alike)| (alike.last(), likeness.way, likeness.print.hash));
-        for (likeness, alike) in &due {
-            self.read_clocks(*likeness, alike, known_until, coverages);
+        due.sort_by_key(|(key, identical)| (identical.last(), key.way, key.print.hash));
+        for (key, identical) in &due {
+            self.read_clocks(*key, identical, known_until, coverages);
         }
         let shifts = self.clocks.shifts(coverages.len());
-        for (likeness, alike) in due {
-            let (byte, bit) = likeness.bit();
-            let may_pair = self.spoilt[byte] & bit == 0 && alike.last() < known_until;
-            self.held -= alike.sends.len() + alike.arrivals.len();
-            for part in alike.by_receiver() {
-                let sure = if may_pair { sure(likeness, &part, coverages, &shifts) } else { None };
+        for (key, identical) in due {
+            let (byte, bit) = key.bit();
+            let may_pair = self.spoilt[byte] & bit == 0 && identical.last() < known_until;
+            self.held -= identical.sends.len() + identical.arrivals.len();
+            for part in identical.by_receiver() {
+                let certain_pairs =
+                    if may_pair { certain_pairs(key, &part, coverages, &shifts) } else { None };
                 if now.is_some() && part.sends.len() != part.arrivals.len() {
                     self.spoilt[byte] |= bit;
                 }
-                self.give(part, sure.unwrap_or(0), give)?;
+                self.give(part, certain_pairs.unwrap_or(0), give)?;
             }
         }
         self.sweep_at =
@@ -215,12 +215,18 @@ impl Arrows {
     }
 
     /// A message that has a reference, and was sent once, is known without any clock.
-    fn read_clocks(&mut self, likeness: Likeness, alike: &Alike, known_until: i64, coverages: &[Coverage]) {
+    fn read_clocks(
+        &mut self,
+        key: MessageKey,
+        identical: &IdenticalMessages,
+        known_until: i64,
+        coverages: &[Coverage],
+    ) {
         let is_sound = |end: &End| {
-            end.time() < known_until && !coverages[end.slice.group].doubts(end.time()..end.time())
+            end.time() < known_until && !coverages[end.slice.group].has_loss_near(end.time()..end.time())
         };
-        if let ([send], [arrival]) = (&alike.sends[..], &alike.arrivals[..])
-            && likeness.print.has_reference
+        if let ([send], [arrival]) = (&identical.sends[..], &identical.arrivals[..])
+            && key.print.has_reference
             && (matches!(send.receiver, Address::Other(_)) || send.receiver == arrival.receiver)
             && is_sound(send)
             && is_sound(arrival)
@@ -231,16 +237,16 @@ impl Arrows {
 
     fn give(
         &mut self,
-        Alike { sends, arrivals }: Alike,
-        sure: usize,
+        IdenticalMessages { sends, arrivals }: IdenticalMessages,
+        certain_pairs: usize,
         give: &mut impl FnMut(Outcome) -> Result<()>,
     ) -> Result<()> {
         let is_one_ended = sends.is_empty() || arrivals.is_empty();
         let rest = if is_one_ended { &mut self.tally.one_ended } else { &mut self.tally.unsure };
-        *rest += (sends.len().max(arrivals.len()) - sure) as u64;
-        self.tally.paired += sure as u64;
+        *rest += (sends.len().max(arrivals.len()) - certain_pairs) as u64;
+        self.tally.paired += certain_pairs as u64;
         let (mut sends, mut arrivals) = (sends.into_iter(), arrivals.into_iter());
-        for (send, arrival) in sends.by_ref().zip(arrivals.by_ref()).take(sure) {
+        for (send, arrival) in sends.by_ref().zip(arrivals.by_ref()).take(certain_pairs) {
             self.clocks.note([send.slice.group, arrival.slice.group], arrival.time() - send.time());
             give(Outcome::Arrow(send, arrival))?;
         }
@@ -249,9 +255,9 @@ impl Arrows {
 }
 
 /// How many of the first sends surely are the first arrivals.
-fn sure(
-    likeness: Likeness,
-    Alike { sends, arrivals }: &Alike,
+fn certain_pairs(
+    key: MessageKey,
+    IdenticalMessages { sends, arrivals }: &IdenticalMessages,
     coverages: &[Coverage],
     shifts: &[i64],
 ) -> Option<usize> {
@@ -267,14 +273,14 @@ fn sure(
         (&coverages[end.slice.group], first.saturating_sub(shift)..last.saturating_sub(shift))
     });
     // What came by a name may be a hidden task's message to another name.
-    let may_be_another_s = !likeness.is_local
-        && !likeness.print.has_reference
+    let may_be_another_s = !key.is_local
+        && !key.print.has_reference
         && matches!(send.receiver, Address::Other(_))
         && sides[0].0.selects_tasks;
     let slack = match [send.slice.group, arrival.slice.group] {
         [from, to] if from == to => 0,
         // It tells itself apart, even if a busy sender has reported it late.
-        _ if likeness.print.has_reference && sends.len() == 1 => CORRECTED_SLACK,
+        _ if key.print.has_reference && sends.len() == 1 => CORRECTED_SLACK,
         [from, to] if shifts[from] == shifts[to] => SLACK,
         _ => CORRECTED_SLACK,
     };
@@ -282,7 +288,7 @@ fn sure(
     if !is_of_one_pair
         || may_be_another_s
         || arrivals.len() > sends.len()
-        || sides.iter().any(|(coverage, span)| coverage.doubts(span.clone()))
+        || sides.iter().any(|(coverage, span)| coverage.has_loss_near(span.clone()))
         || under_way().any(|time| time < -slack)
     {
         return None;
@@ -290,13 +296,13 @@ fn sure(
     if sends.len() == 1 {
         let was_awaited =
             sides.iter().all(|(coverage, span)| coverage.attached + slack.min(SLACK) <= span.start);
-        return (likeness.print.has_reference || was_awaited).then_some(1);
+        return (key.print.has_reference || was_awaited).then_some(1);
     }
-    // A stream of like messages that runs through the start of a recording may be out of step, and the
+    // A stream of identical messages that runs through the start of a recording may be out of step, and the
     // end may hide that. So one of the two must lie in a silence that is long by the stream's own pace.
     let longest = under_way().max()?.max(0);
     let silence = |pair: &[End]| slack + longest + 2 * (pair[1].time() - pair[0].time());
-    let starts_afresh = likeness.is_local && (send.is_new || arrival.is_new)
+    let starts_afresh = key.is_local && (send.is_new || arrival.is_new)
         || sides.iter().all(|(coverage, span)| span.start - coverage.live.start > silence(sends));
     let dies_away = sides
         .iter()
@@ -304,7 +310,7 @@ fn sure(
     if arrivals.len() == sends.len() {
         return (starts_afresh || dies_away).then_some(sends.len());
     }
-    // Some never arrived. Those are sure that came before the last moment when none was under way.
+    // Some never arrived. Those pairs are certain that came before the last moment when none was under way.
     let was_drained = |count: &usize| time(&arrivals[count - 1]) + slack <= time(&sends[*count]);
     (1..=arrivals.len())
         .rev()

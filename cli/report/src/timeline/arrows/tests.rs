@@ -13,7 +13,7 @@ struct World {
     /// What each node's clock is wrong by.
     errors: [i64; 3],
     coverages: Vec<Coverage>,
-    ends: Vec<(Likeness, bool, End)>,
+    ends: Vec<(MessageKey, bool, End)>,
     messages: u64,
     /// Two streams of the same messages between the same tasks would not keep one order.
     streams: BTreeSet<([u32; 2], u64)>,
@@ -52,12 +52,12 @@ impl World {
                 let receiver =
                     if is_by_name && side == 0 { Address::Other } else { Address::Pid }(tasks[1].into());
                 let end = End { slice, receiver, name: None, is_new: false };
-                self.ends.push((Likeness { way: way << 20, is_local, print }, side == 0, end));
+                self.ends.push((MessageKey { way: way << 20, is_local, print }, side == 0, end));
             }
         }
     }
 
-    /// Messages from one task to another, in order: all alike, or each with a reference.
+    /// Messages from one task to another, in order: all identical, or each with a reference.
     fn stream(&mut self, random: &mut Rng, word: u64, during: Range<i64>) {
         let (tasks, is_by_name) = ([random.u32(..6), random.u32(..6)], random.bool());
         if !self.streams.insert((tasks, word)) {
@@ -85,9 +85,9 @@ impl World {
             Ok(())
         };
         self.ends.sort_by_key(|(.., end)| end.time());
-        for (likeness, is_send, end) in self.ends {
+        for (key, is_send, end) in self.ends {
             let now = end.time();
-            arrows.add(likeness, is_send, end);
+            arrows.add(key, is_send, end);
             arrows.settle(Some(now), &self.coverages, &mut check).unwrap();
             assert!(arrows.held <= MAX_HELD + SWEEP_EVERY);
         }

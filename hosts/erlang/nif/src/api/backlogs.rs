@@ -5,9 +5,8 @@
 
 use crate::enif::Immediate;
 use crate::enif::extent::Extent;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// The most bytes of large messages that may wait for one process.
 const MAX_WAITING: usize = 128 << 20;

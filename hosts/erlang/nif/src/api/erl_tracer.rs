@@ -65,7 +65,7 @@ static OTHERS: LazyLock<[Family; OTHER_TAGS.len()]> = LazyLock::new(|| {
 });
 static OTHER_ATOMS: OnceLock<[Immediate; OTHER_TAGS.len()]> = OnceLock::new();
 
-/// The number and the address of each tracer that may be erl_tracer; a free place has the number 0.
+/// The number and the address of each tracer that may be fed; a free place has the number 0.
 static FED: [(AtomicU64, AtomicUsize); 64] = [const { (AtomicU64::new(0), AtomicUsize::new(0)) }; 64];
 
 /// The probes exist only for those who name the provider.
@@ -81,7 +81,7 @@ pub fn discover(description: &Description) -> Option<Discovery> {
 pub fn open(number: u64, tracer: &Tracer) -> Result<(), Error> {
     if !tracer.live().descriptions().any(|description| description.provider.literal() == Some(PROVIDER)) {
         return Err(format!(
-            "that tracer has none of the probes that are erl_tracer; start its pipeline with '{PROVIDER}:::'"
+            "that tracer has none of the probes that are fed; start its pipeline with '{PROVIDER}:::'"
         )
         .into());
     }

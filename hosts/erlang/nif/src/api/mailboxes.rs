@@ -54,17 +54,17 @@ pub fn extension(name: &str) -> *const c_void {
 }
 
 /// While it lives, the event can be delivered.
-pub struct InHand(());
+pub struct InFlight(());
 
 #[inline]
-pub fn hold(event: &[Term; 5]) -> Option<InHand> {
+pub fn hold(event: &[Term; 5]) -> Option<InFlight> {
     IS_USED.load(Relaxed).then(|| {
         IN_HAND.set(Some((event[0].env.raw(), event.map(Term::raw))));
-        InHand(())
+        InFlight(())
     })
 }
 
-impl Drop for InHand {
+impl Drop for InFlight {
     fn drop(&mut self) {
         let Some((env, terms)) = IN_HAND.take() else { return };
         // SAFETY: they are those of the running NIF call.

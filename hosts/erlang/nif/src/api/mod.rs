@@ -14,7 +14,7 @@ use crate::enif::export::{Nif, nif};
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term, atoms};
 use crate::vm::erlang;
-use options::Given;
+use options::OptionTerms;
 use printer::Printer;
 use results::{row_term, summary_term};
 use std::collections::BTreeMap;
@@ -93,19 +93,24 @@ fn find(number: Term) -> Result<Attached, Error> {
 
 fn attach(pipeline: Term, options: Term, leader: Term) -> Result<Owned, Error> {
     let pipeline = pipeline.to_text().ok_or("the pipeline must be a string, or a binary in UTF-8")?;
-    start(&pipeline, &Given::read(options, false)?, None, leader)
+    start(&pipeline, &OptionTerms::read(options, false)?, None, leader)
 }
 
 fn calls(patterns: Term, options: Term, leader: Term) -> Result<Owned, Error> {
     let texts: Option<Vec<_>> = options::several(patterns).into_iter().map(Term::to_text).collect();
     let patterns = Patterns::parse(&texts.ok_or("a pattern must be a string, or a binary in UTF-8")?)?;
-    let given = Given::read(options, true)?;
+    let given = OptionTerms::read(options, true)?;
     let mut ask = |words: &[&str]| answer(&words.iter().map(|word| word.to_string()).collect::<Vec<_>>());
     let watch = patterns.compile(given.showing, given.options, &mut ask)?;
-    start(&watch.pipeline.clone(), &Given { options: watch.options.clone(), ..given }, Some(watch), leader)
+    start(
+        &watch.pipeline.clone(),
+        &OptionTerms { options: watch.options.clone(), ..given },
+        Some(watch),
+        leader,
+    )
 }
 
-fn start(pipeline: &str, given: &Given, watch: Option<Watch>, leader: Term) -> Result<Owned, Error> {
+fn start(pipeline: &str, given: &OptionTerms, watch: Option<Watch>, leader: Term) -> Result<Owned, Error> {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     let (number, printing) = (NEXT.fetch_add(1, Relaxed), Arc::<AtomicBool>::default());
     erlang::open_printer(number, leader)?;

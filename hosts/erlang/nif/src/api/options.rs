@@ -1,21 +1,19 @@
 //! Reads the map of options that `tracetap:attach/2` and `tracetap:calls/2` take.
 
-use crate::enif::Term;
-use crate::enif::Type;
+use crate::enif::{Term, Type};
 use std::time::Duration;
 use tracetap_erlang_pattern::Showing;
-use tracetap_host::Error;
-use tracetap_host::Options;
+use tracetap_host::{Error, Options};
 
 #[derive(Default)]
-pub struct Given<'e> {
+pub struct OptionTerms<'e> {
     pub options: Options,
     pub owner: Option<Term<'e>>,
     pub explains: bool,
     pub showing: Showing,
 }
 
-impl<'e> Given<'e> {
+impl<'e> OptionTerms<'e> {
     pub fn read(map: Term<'e>, is_for_calls: bool) -> Result<Self, Error> {
         Self::read_over(Options::default(), map, is_for_calls)
     }

@@ -1,17 +1,13 @@
 //! What `tracetap_permanent` asks for: the tracers of the application's environment, and their way to the log.
 
-use super::options::Given;
-use crate::enif::Immediate;
-use crate::enif::Term;
-use crate::enif::Type;
+use super::options::OptionTerms;
 use crate::enif::owned::Owned;
+use crate::enif::{Immediate, Term, Type};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_host as host;
-use tracetap_host::Error;
-use tracetap_host::Options;
-use tracetap_host::permanent;
 use tracetap_host::permanent::Level;
+use tracetap_host::{Error, Options, permanent};
 
 /// The process that logs.
 static LOGGER: AtomicU64 = AtomicU64::new(0);
@@ -32,7 +28,7 @@ fn read(tracer: Term) -> Result<(String, Options), Error> {
     const SHAPE: &str = "a tracer must be a pipeline's text, or {Pipeline, Options} with a map of options";
     let (pipeline, options) = match tracer.as_tuple() {
         Some([pipeline, map]) if map.type_of() == Type::Map => {
-            (pipeline, Given::read_over(permanent::default_options(), map, false)?.options)
+            (pipeline, OptionTerms::read_over(permanent::default_options(), map, false)?.options)
         }
         _ => (tracer, permanent::default_options()),
     };

@@ -39,7 +39,7 @@ impl Listener for Printer {
         self.print(&remarks(plan.chain(self.watch.as_ref().map(Watch::greeting))));
     }
 
-    fn hear(&mut self, outputs: Vec<Output>) {
+    fn receive(&mut self, outputs: Vec<Output>) {
         let text = |output: &Output| match (output, &self.watch) {
             (Output::Event(event), Some(watch)) => watch.lines(event),
             _ => output.to_text(),
@@ -50,8 +50,10 @@ impl Listener for Printer {
     fn end(&mut self, rows: impl FnOnce() -> Vec<Row>, summary: &Summary) {
         super::erl_tracer::close(self.number);
         if let Some(watch) = &self.watch {
-            let farewell = watch.farewell(summary, ["the option max_events", "the option duration"]);
-            self.print(&(watch.counts(&rows()) + &remarks(summary.warnings().into_iter().chain([farewell]))));
+            let stop_message = watch.stop_message(summary, ["the option max_events", "the option duration"]);
+            self.print(
+                &(watch.counts(&rows()) + &remarks(summary.warnings().into_iter().chain([stop_message]))),
+            );
         }
     }
 }

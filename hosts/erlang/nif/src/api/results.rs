@@ -1,11 +1,7 @@
 //! A tracer's rows and summary, as terms.
 
-use crate::enif::Env;
-use crate::enif::Term;
-use tracetap_host::Datum;
-use tracetap_host::Measure;
-use tracetap_host::Row;
-use tracetap_host::Summary;
+use crate::enif::{Env, Term};
+use tracetap_host::{Datum, Measure, Row, Summary};
 
 fn atom<'e>(env: Env<'e>, name: &str) -> Term<'e> {
     env.any_atom(name.as_bytes(), false).unwrap_or_else(|| env.text(name))

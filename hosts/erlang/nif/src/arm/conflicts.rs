@@ -1,4 +1,4 @@
-//! What could not be armed because another tool has it, as can on_event before OTP 27.
+//! What could not be armed because another tool has it, as can happen before OTP 27.
 
 use crate::functions::shapes::tracer_mode;
 use crate::functions::{Function, Mode};
@@ -43,7 +43,7 @@ pub fn report(taken: &[Option<Mfa>], calls: &mut Calls, tracers: &[Arc<TracerSta
     }
 }
 
-/// It is not known which tracers rely on a hook or a tap, so all are told of those.
+/// It is not known which tracers rely on a hook or a tap, so all are warned about those.
 fn needs(tracer: &TracerState, function: &Function) -> bool {
     function.hook.is_some()
         || function.tap.is_some()

@@ -17,7 +17,7 @@ use tracetap_host::{self as host, Error, Probe, TracerState, lock, scatter};
 
 /// How long the loading of a counted module waits for that last reading, which is normally done by then. It
 /// holds a scheduler meanwhile, so this is short.
-const PATIENCE: Duration = Duration::from_millis(20);
+const TIMEOUT: Duration = Duration::from_millis(20);
 
 /// The VM's counters that are in use.
 struct Counters {
@@ -162,7 +162,7 @@ pub fn before_replace(module: Term) {
 /// Runs on the event path, just before code is replaced.
 pub fn await_last_reading() {
     let start = Instant::now();
-    while COUNTERS.awaited.load(Relaxed) > 0 && start.elapsed() < PATIENCE {
+    while COUNTERS.awaited.load(Relaxed) > 0 && start.elapsed() < TIMEOUT {
         std::thread::yield_now();
     }
     COUNTERS.awaited.store(0, Relaxed);

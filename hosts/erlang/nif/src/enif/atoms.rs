@@ -1,7 +1,6 @@
 //! The atoms that the event path compares with, made when the library is loaded.
 
-use super::Env;
-use super::Immediate;
+use super::{Env, Immediate};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 

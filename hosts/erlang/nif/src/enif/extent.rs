@@ -4,11 +4,7 @@
 //! So a term of a few words can take it for ever. A term of the program's is therefore given to such a
 //! function only after a walk of our own has come to its end.
 
-use super::Env;
-use super::Pairs;
-use super::Term;
-use super::Type;
-use super::sys;
+use super::{Env, Pairs, Term, Type, sys};
 use std::cell::Cell;
 use std::cmp::Ordering;
 use std::ffi::c_void;
@@ -18,7 +14,7 @@ use std::sync::LazyLock;
 /// The size of a term with more parts is unknown.
 pub const MAX_PARTS: usize = 2_000_000;
 /// So is that of one nested deeper. The last element of a list, tuple or record adds no level.
-const DEEPEST: usize = 4000;
+const MAX_DEPTH: usize = 4000;
 
 /// A larger key is not looked for in a map.
 const MAX_KEY_PARTS: usize = 10_000;
@@ -73,7 +69,7 @@ impl Extent {
         let mut next = Some(whole);
         while let Some(term) = next.or_else(|| take(whole.env, pending)) {
             next = self.visit(term, pending)?;
-            (self.parts <= most_parts && pending.len() <= DEEPEST).then_some(())?;
+            (self.parts <= most_parts && pending.len() <= MAX_DEPTH).then_some(())?;
         }
         Some(())
     }

@@ -1,10 +1,7 @@
 //! Terms that outlive a NIF call, for the threads that the VM does not know.
 
-use super::Env;
-use super::Immediate;
-use super::Term;
 use super::layout::Bits;
-use super::sys;
+use super::{Env, Immediate, Term, sys};
 use std::ptr;
 
 /// Character data of more bytes, or of more parts, is taken for no text.

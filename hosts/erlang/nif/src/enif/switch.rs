@@ -4,9 +4,8 @@
 //! tools' too. But its constants share a large binary's bytes, so it sees what is written there. The
 //! binary is never freed, and is in no term but the host's own match specs.
 
-use super::Env;
-use super::Term;
 use super::owned::Owned;
+use super::{Env, Term};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use tracetap_host::lock;

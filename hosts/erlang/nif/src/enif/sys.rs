@@ -1,9 +1,6 @@
 //! The VM's functions and structs.
 
-use std::ffi::c_char;
-use std::ffi::c_int;
-use std::ffi::c_uint;
-use std::ffi::c_void;
+use std::ffi::{c_char, c_int, c_uint, c_void};
 
 pub type Env = c_void;
 pub type Term = usize;

@@ -1,14 +1,12 @@
-//! TracerState terms, each with the environment that keeps it valid.
+//! Live terms, each with the environment that keeps it valid.
 //!
 //! Each `SAFETY` note here rests on that: a `Term<'e>` is valid in its environment for `'e`, on this
 //! thread, and the VM's readers answer 0 for a term of another type.
 
 use super::sys;
-use std::ffi::CStr;
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
-use std::ptr;
-use std::slice;
+use std::{ptr, slice};
 
 /// An atom, a small integer, a local pid or a local port: one word, valid in every environment, for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

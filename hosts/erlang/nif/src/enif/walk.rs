@@ -5,14 +5,9 @@
 //! its own stack traces. They are private, so they are used on no other, and only once they have given
 //! the same frames as `process_info`.
 
-use super::Env;
-use super::Term;
-use super::atoms;
-use super::sys;
+use super::{Env, Term, atoms, sys};
 use std::cell::Cell;
-use std::ffi::CStr;
-use std::ffi::c_int;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::LazyLock;
 
 pub const MAX_FRAMES: usize = 64;

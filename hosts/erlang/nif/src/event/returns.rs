@@ -119,11 +119,11 @@ fn skips(task: Immediate) -> bool {
 pub fn end_overruns() {
     RETURNS.any_overrun.store(false, Relaxed);
     RETURNS.overruns.iter().for_each(|slot| slot.store(0, Relaxed));
-    tell_of_skipped_calls();
+    report_skipped_calls();
 }
 
 /// The VM does not say which function a skipped call was of, so any tracer of calls may have lost it.
-pub fn tell_of_skipped_calls() {
+pub fn report_skipped_calls() {
     if let skipped @ 1.. = RETURNS.skipped.swap(0, Relaxed) {
         let of_calls = host::tracers().into_iter().filter(|tracer| tracer_mode(tracer) != Mode::Off);
         of_calls.for_each(|tracer| tracer.miss(Loss::Overrun, skipped));

@@ -2,16 +2,11 @@
 
 #![allow(unsafe_code, reason = "a term is kept apart from its environment, to save stack")]
 
-use crate::enif::Env;
-use crate::enif::Pairs;
-use crate::enif::Term;
-use crate::enif::Type;
-use crate::enif::atoms;
+use crate::enif::{Env, Pairs, Term, Type, atoms};
 use std::cell::RefCell;
 use std::fmt;
 use tracetap_erlang_notation as notation;
-use tracetap_erlang_notation::Buffer;
-use tracetap_erlang_notation::View;
+use tracetap_erlang_notation::{Buffer, View};
 use tracetap_host::text::Bounded;
 
 /// The VM keeps a map with more keys as a tree.

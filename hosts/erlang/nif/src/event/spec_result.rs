@@ -1,8 +1,7 @@
 //! What a function's match spec says of a call. `tracetap_spec` makes it: nothing, a verdict on the
 //! call's return, or `{Spec, Verdict, Caller, Stack, Matches}` with `false` for a part not asked for.
 
-use crate::enif::Term;
-use crate::enif::atoms;
+use crate::enif::{Term, atoms};
 use std::sync::atomic::AtomicBool;
 
 #[derive(Clone, Copy, Default)]

@@ -3,15 +3,9 @@
 use crate::functions::Mode;
 use std::ffi::CStr;
 use std::sync::LazyLock;
-use tracetap_abi::ArgumentType;
-use tracetap_abi::ArgumentType::Any;
-use tracetap_abi::ArgumentType::Integer;
-use tracetap_abi::ArgumentType::Text;
-use tracetap_abi::Role;
-use tracetap_host::Description;
-use tracetap_host::Fidelity;
-use tracetap_host::Shape;
-use tracetap_host::TracerState;
+use tracetap_abi::ArgumentType::{Any, Integer, Text};
+use tracetap_abi::{ArgumentType, Role};
+use tracetap_host::{Description, Fidelity, Shape, TracerState};
 
 pub const PROVIDER: &str = "erlang";
 /// Arguments that many probes have.

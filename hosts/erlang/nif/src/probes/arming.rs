@@ -66,7 +66,7 @@ pub fn arm() -> Result<(), Error> {
     stop_if_atoms_are_spent();
     files::forget_stale();
     code::forget_stale();
-    tell_tracers();
+    warn_tracers();
     Ok(())
 }
 
@@ -100,13 +100,13 @@ pub fn make_room() -> Result<(), Error> {
             .into_iter()
             .filter(|need| armed.contains(need))
             .try_for_each(|need| change(need, true))?;
-        tell_tracers();
+        warn_tracers();
     }
     Ok(())
 }
 
 pub fn stop_if_atoms_are_spent() {
-    if let Some(why) = ports::overspending() {
+    if let Some(why) = ports::reason_to_stop() {
         let concerned = host::tracers().into_iter().filter(|tracer| has_need(tracer, Ports));
         concerned.for_each(|tracer| tracer.stop(Stopped::Failed(why.clone())));
     }
@@ -115,7 +115,7 @@ pub fn stop_if_atoms_are_spent() {
 /// What to tell a tracer that has ended after the atoms were spent, and before it could be stopped for that.
 pub fn missed_ports(tracer: &TracerState) -> Option<String> {
     let is_untold = has_need(tracer, Ports) && !matches!(tracer.stopped(), Some(Stopped::Failed(_)));
-    ports::overspending().filter(|_| is_untold).map(|why| format!("{why}; later ports were not traced"))
+    ports::reason_to_stop().filter(|_| is_untold).map(|why| format!("{why}; later ports were not traced"))
 }
 
 fn change(need: Need, on: bool) -> Result<(), Error> {
@@ -153,7 +153,7 @@ pub fn warn(need: Need, warning: &str) {
     lock(&ARMING.warnings).insert(need, warning.into());
 }
 
-pub fn tell_tracers() {
+pub fn warn_tracers() {
     let warnings = lock(&ARMING.warnings).clone();
     for tracer in host::tracers() {
         warnings

@@ -5,20 +5,13 @@
 
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
-use super::fire;
 use super::table::Id;
-use super::tags;
-use crate::enif::Immediate;
-use crate::enif::Term;
-use crate::enif::Traced;
-use crate::enif::Type;
-use crate::enif::atoms;
-use crate::enif::sys;
+use super::{fire, tags};
+use crate::enif::{Immediate, Term, Traced, Type, atoms, sys};
 use crate::event::lend;
 use crate::functions;
 use crate::functions::Mode;
-use std::collections::BTreeMap;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_int;
 use std::sync::Mutex;
 use tracetap_abi::Value;

@@ -1,11 +1,9 @@
 //! The probes of OTP's module `dyntrace`, whose NIFs are only stubs on a stock VM.
 
-use super::table;
 use super::table::Id;
-use super::tags;
 use super::text::Texts;
-use crate::enif::Term;
-use crate::enif::Traced;
+use super::{table, tags};
+use crate::enif::{Term, Traced};
 use crate::event::lend;
 use tracetap_abi::Value;
 use tracetap_host::Probe;

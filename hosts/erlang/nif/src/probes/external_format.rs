@@ -3,11 +3,10 @@
 
 #![allow(unsafe_code, reason = "the boundary with the VM")]
 
-use crate::enif::Term;
-use crate::enif::sys;
+use crate::enif::{Term, sys};
 
 /// The most that a term may weigh: its binaries' bytes, and eight for each part.
-const HEAVIEST: usize = 1 << 20;
+const MAX_WEIGHT: usize = 1 << 20;
 
 fn with_form<T>(term: Term, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
     let mut binary = sys::Binary::EMPTY;
@@ -22,7 +21,7 @@ fn with_form<T>(term: Term, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> 
 
 /// What `byte_size(term_to_binary(Term))` says.
 pub fn size(term: Term) -> Option<usize> {
-    term.extent(HEAVIEST / 8).filter(|extent| extent.parts * 8 + extent.bytes <= HEAVIEST)?;
+    term.extent(MAX_WEIGHT / 8).filter(|extent| extent.parts * 8 + extent.bytes <= MAX_WEIGHT)?;
     with_form(term, |form| Some(form.len()))
 }
 

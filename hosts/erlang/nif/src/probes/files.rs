@@ -1,11 +1,8 @@
 //! File operations. OTP 21 put the NIFs of `prim_file` in place of the driver that had these probes.
 
-use super::ports;
 use super::table::Id;
-use super::tags;
-use crate::enif::Immediate;
-use crate::enif::Term;
-use crate::enif::Traced;
+use super::{ports, tags};
+use crate::enif::{Immediate, Term, Traced};
 use crate::functions::Mode;
 use Operation::*;
 use std::sync::LazyLock;

@@ -6,8 +6,7 @@
 
 #![allow(unsafe_code, reason = "it reads the VM's own structures")]
 
-use crate::enif::Term;
-use crate::enif::Traced;
+use crate::enif::{Term, Traced};
 use std::sync::OnceLock;
 
 /// A token is unknown if more signals than this are being taken in.

@@ -24,11 +24,8 @@ pub use arming::{
 pub use ports::spares_new_ports;
 pub use taps::TAPS;
 
-use crate::enif::Env;
-use crate::enif::Term;
-use crate::enif::Traced;
-use crate::enif::export::Nif;
-use crate::enif::export::nif;
+use crate::enif::export::{Nif, nif};
+use crate::enif::{Env, Term, Traced};
 use table::Id;
 use tracetap_abi::Value;
 use tracetap_host as host;

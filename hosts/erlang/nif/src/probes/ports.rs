@@ -79,7 +79,7 @@ pub fn spares_new_ports(state: Term, tracee: Term) -> bool {
 }
 
 /// Why the tracers of ports must stop, if they must.
-pub fn overspending() -> Option<String> {
+pub fn reason_to_stop() -> Option<String> {
     (PORTS.new_atoms.load(Relaxed) >= MAX_ATOMS).then(|| {
         format!("ports have opened under {MAX_ATOMS} new names, and the VM makes an atom of each while ports are traced")
     })

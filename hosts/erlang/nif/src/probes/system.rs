@@ -22,7 +22,7 @@ pub fn observed([task, what]: [Term; 2]) -> Immediate {
             [Need::BusyPorts, Need::BusyConnections]
                 .into_iter()
                 .for_each(|need| arming::warn(need, &warning));
-            arming::tell_tracers();
+            arming::warn_tracers();
         }
         name => {
             let argument = |index: usize| {

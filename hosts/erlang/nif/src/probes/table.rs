@@ -3,22 +3,13 @@
 //! Names, units and the order of arguments are those of `erlang_dtrace.d` in OTP's source, so that
 //! its scripts fit. tracetap's further arguments come after.
 
-use crate::functions::shapes::PROVIDER;
-use crate::functions::shapes::{MFA, TASK};
+use crate::functions::shapes::{MFA, PROVIDER, TASK};
 use std::ffi::CStr;
 use std::sync::LazyLock;
 use tracetap_abi::ArgumentType;
-use tracetap_abi::ArgumentType::Any;
-use tracetap_abi::ArgumentType::Integer;
-use tracetap_abi::ArgumentType::Text;
-use tracetap_host::Family;
-use tracetap_host::Fidelity;
-use tracetap_host::Fidelity::Derived;
-use tracetap_host::Fidelity::Exact;
-use tracetap_host::Fidelity::Unavailable;
-use tracetap_host::Location;
-use tracetap_host::Probe;
-use tracetap_host::Shape;
+use tracetap_abi::ArgumentType::{Any, Integer, Text};
+use tracetap_host::Fidelity::{Derived, Exact, Unavailable};
+use tracetap_host::{Family, Fidelity, Location, Probe, Shape};
 
 /// Something that has to be armed in the VM, apart from a tap.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,16 +1,10 @@
 //! The functions from whose calls probes are derived. One that a release lacks is never called.
 
-use super::code;
-use super::dyntrace;
-use super::files;
 use super::files::Operation::*;
-use super::ports;
-use super::processes;
-use super::table::Id;
-use super::table::Need;
+use super::table::{Id, Need};
+use super::{code, dyntrace, files, ports, processes};
 use crate::enif::Traced;
-use crate::functions::Mode;
-use crate::functions::Tap;
+use crate::functions::{Mode, Tap};
 
 fn entries_if(is_wanted: bool) -> Mode {
     if is_wanted { Mode::Entries } else { Mode::Off }

@@ -1,8 +1,7 @@
 //! Lends character data as a plain text, whatever form the program has it in.
 
 use crate::enif::Term;
-use std::cell::Cell;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::fmt::Write;
 use tracetap_abi::Value;
@@ -12,20 +11,20 @@ use tracetap_host::text::Bounded;
 const ROOM: usize = 512;
 /// Empty parts take no room, so they are counted too.
 const MAX_PARTS: u32 = 4096;
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 const MAX_ARGUMENTS: usize = 12;
 
 /// For each argument, its text and the length of that, once it has been read.
-type Rooms = [OnceCell<Option<([u8; ROOM], usize)>>; MAX_ARGUMENTS];
+type TextBuffers = [OnceCell<Option<([u8; ROOM], usize)>>; MAX_ARGUMENTS];
 
 thread_local! {
     /// They are too large for the stack, so each thread keeps one set.
-    static SPARE: Cell<Option<Box<Rooms>>> = const { Cell::new(None) };
+    static SPARE: Cell<Option<Box<TextBuffers>>> = const { Cell::new(None) };
 }
 
 /// Room for the texts of one event's arguments, which is taken only if one has to be put together.
 #[derive(Default)]
-pub struct Texts(OnceCell<Box<Rooms>>);
+pub struct Texts(OnceCell<Box<TextBuffers>>);
 
 impl Texts {
     /// The argument at this place: an atom, a binary, or a list of characters, binaries and such lists.
@@ -51,7 +50,7 @@ impl Drop for Texts {
 
 /// Made one at a time, since `Box::default` may build the whole on the stack.
 #[cold]
-fn new_rooms() -> Box<Rooms> {
+fn new_rooms() -> Box<TextBuffers> {
     let rooms: Box<[_]> = std::iter::repeat_with(OnceCell::new).take(MAX_ARGUMENTS).collect();
     rooms.try_into().expect("there are that many")
 }
@@ -72,7 +71,7 @@ fn put_together(term: Term) -> Option<([u8; ROOM], usize)> {
 /// `None` if it is not character data, or has too many parts.
 fn flatten(mut data: Term, out: &mut Bounded, scratch: &mut [u8]) -> Option<fmt::Result> {
     // The tails of the lists that it is within.
-    let (mut tails, mut depth) = ([data; DEEPEST], 0);
+    let (mut tails, mut depth) = ([data; MAX_DEPTH], 0);
     for _ in 0..2 * MAX_PARTS {
         let written = match data.cell() {
             Some((head, tail)) if head.is_immediate() && !head.is_empty_list() => {

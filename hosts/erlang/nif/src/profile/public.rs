@@ -22,7 +22,7 @@ pub const EXPLANATION: &str = "samples: the flag running on every process, and p
 
 /// The VM's default `backtrace_depth`, for where the real one is not known.
 const USUAL_DEPTH: u32 = 8;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// As many schedulers, normal and dirty, as a VM can have.
 const MAX_SCHEDULERS: usize = 3 * 1024;
 
@@ -163,7 +163,7 @@ fn ask(asker: Immediate, worth: u64, orders: &Receiver<Duration>, period: &mut D
                 *period = order.ok()?;
                 continue;
             }
-            default(PATIENCE) => {
+            default(TIMEOUT) => {
                 super::warn("a process has not given its stack for 10s, and no samples were taken meanwhile");
                 continue;
             }

@@ -2,9 +2,7 @@
 
 use crate::enif::Immediate;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use tracetap_host::scatter;
 
 /// An open-addressed table of `N` slots, a power of two. An atom keeps its slot for ever.

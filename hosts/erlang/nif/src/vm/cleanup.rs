@@ -4,30 +4,25 @@
 //! module of ours. So the library keeps the code of `tracetap_cleanup`, and the notes that that needs. It
 //! asks `kernel_safe_sup`, which every node has, to start a process that loads the module and runs it.
 
-use crate::enif::Env;
-use crate::enif::Immediate;
-use crate::enif::Term;
-use crate::enif::atoms;
 use crate::enif::owned::Owned;
+use crate::enif::{Env, Immediate, Term, atoms};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
-use tracetap_host::Error;
-use tracetap_host::lock;
-use tracetap_host::sleep;
+use tracetap_host::{Error, lock, sleep};
 
 const POLL: Duration = Duration::from_millis(5);
 /// How many times [`Cleanup::finish`] looks, which makes 20 seconds.
 const MAX_POLLS: u32 = 4000;
 
 /// What a cleanup needs, kept here since every process and module of ours may be gone by then.
-struct Kept {
+struct CleanupState {
     code: Mutex<Option<Owned>>,
     /// See `tracetap_cleanup:notes()`.
     notes: Mutex<BTreeMap<Immediate, Owned>>,
 }
 
-static KEPT: Kept = Kept { code: Mutex::new(None), notes: Mutex::new(BTreeMap::new()) };
+static KEPT: CleanupState = CleanupState { code: Mutex::new(None), notes: Mutex::new(BTreeMap::new()) };
 
 /// `tracetap_nif:note(Key, Value)`.
 pub fn note([key, value]: [Term; 2]) -> Immediate {

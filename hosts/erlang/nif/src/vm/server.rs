@@ -17,7 +17,7 @@ pub const GONE: &str = "the process tracetap_server has been killed";
 const POLL: Duration = Duration::from_millis(10);
 const POLLS_A_SECOND: u64 = 100;
 /// For how many seconds the server may do no work while a question waits.
-const PATIENCE: u64 = 20;
+const TIMEOUT: u64 = 20;
 
 /// What is known of the server. None of the atomics orders other memory.
 struct Server {
@@ -178,7 +178,7 @@ fn await_answer(
     subject: &[Immediate],
 ) -> Result<Owned, Error> {
     let (mut work, mut idle_seconds) = (SERVER.reductions.load(Relaxed), 0);
-    while idle_seconds < PATIENCE {
+    while idle_seconds < TIMEOUT {
         for _ in 0..POLLS_A_SECOND {
             match answers.recv_timeout(POLL) {
                 Ok(outcome) => return outcome,
@@ -192,7 +192,7 @@ fn await_answer(
     }
     let words = subject.iter().map(|atom| atom.to_text());
     let why = format!(
-        "the process tracetap_server has not answered for {PATIENCE}s, when asked for {}; it is suspended, or a \
+        "the process tracetap_server has not answered for {TIMEOUT}s, when asked for {}; it is suspended, or a \
          scheduler is stuck",
         words.filter(|word| word != "apply").collect::<Vec<_>>().join(":")
     );

@@ -2,31 +2,18 @@
 
 #![allow(unsafe_code, reason = "the boundary between objects and the ABI's handles")]
 
-use super::Event;
-use super::caller;
-use super::show;
-use crate::python::Dict;
-use crate::python::Gil;
-use crate::python::Guarded;
-use crate::python::Object;
-use crate::python::View;
-use crate::python::text;
+use super::{Event, caller, show};
+use crate::python::{Dict, Gil, Guarded, Object, View, text};
 use crate::tasks;
 use std::cell::Cell;
-use std::fmt;
 use std::fmt::Write;
-use std::iter;
 use std::ops::ControlFlow;
-use std::ptr;
-use tracetap_abi::Kind;
-use tracetap_abi::Value;
+use std::{fmt, iter, ptr};
 use tracetap_abi::raw::tt_value;
+use tracetap_abi::{Kind, Value};
 use tracetap_host as host;
-use tracetap_host::Frame;
-use tracetap_host::Page;
-use tracetap_host::Values;
-use tracetap_host::text::Bounded;
-use tracetap_host::text::CUT;
+use tracetap_host::text::{Bounded, CUT};
+use tracetap_host::{Frame, Page, Values};
 
 // What a handle's `bits` hold. In a cursor, `length` is how many elements have gone by; but in
 // a dict's it is twice the position, and one more between a key and its value.

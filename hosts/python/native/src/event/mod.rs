@@ -5,18 +5,13 @@ mod lend;
 pub mod show;
 
 use crate::functions::Record;
-use crate::python::Budget;
-use crate::python::Frame;
-use crate::python::Gil;
-use crate::python::Object;
-use crate::python::Thread;
+use crate::python::{Budget, Frame, Gil, Object, Thread};
 use crate::tasks;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Value;
 use tracetap_host as host;
-use tracetap_host::Probe;
-use tracetap_host::Source;
+use tracetap_host::{Probe, Source};
 
 /// A deeper stack is cut.
 const MAX_FRAMES: u32 = 4096;

@@ -1,25 +1,16 @@
 //! Writes objects as `repr` writes the built-in types, without calling any `__repr__`. The work is in
 //! proportion to the room, however large the object, and nesting takes none of the thread's stack.
 
-use crate::python::Budget;
-use crate::python::Dict;
-use crate::python::LONGEST_NAME;
-use crate::python::Object;
-use crate::python::Set;
-use crate::python::Text;
-use crate::python::View;
+use crate::python::{Budget, Dict, MAX_NAME, Object, Set, Text, View};
 use std::fmt;
 use std::fmt::Write;
 use std::sync::LazyLock;
-use tracetap_host::notation::Collection;
-use tracetap_host::notation::Notation;
-use tracetap_host::text::Bounded;
-use tracetap_host::text::CUT;
-use tracetap_host::text::write_escaped;
+use tracetap_host::notation::{Collection, Notation};
+use tracetap_host::text::{Bounded, CUT, write_escaped};
 
 pub const WORDS: &str = "[\t]\t(\t)\t,)\t{\t}\t, \t: \t'\tb\tTrue\tFalse\t?";
 /// Objects nested deeper are cut.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 static NOTATION: LazyLock<Notation> = LazyLock::new(|| Notation::parse(WORDS).expect("it has every word"));
 
@@ -98,7 +89,7 @@ fn unquoted(out: &mut Bounded, text: Text) -> fmt::Result {
 
 fn nested(out: &mut Bounded, object: Object, budget: &Budget) -> fmt::Result {
     let Some(outermost) = begin(out, object, budget)? else { return Ok(()) };
-    let (mut open, mut depth) = ([outermost; DEEPEST], 1);
+    let (mut open, mut depth) = ([outermost; MAX_DEPTH], 1);
     while let Some(innermost) = open[..depth].last_mut() {
         let Some((before, element)) = innermost.next(budget) else {
             innermost.close(out)?;
@@ -106,7 +97,7 @@ fn nested(out: &mut Bounded, object: Object, budget: &Budget) -> fmt::Result {
             continue;
         };
         out.write_str(before)?;
-        if depth == DEEPEST {
+        if depth == MAX_DEPTH {
             out.write_str(CUT)?;
         } else if let Some(inner) = begin(out, element, budget)? {
             open[depth] = inner;
@@ -178,5 +169,5 @@ fn class(out: &mut Bounded, class: Object, budget: &Budget) -> fmt::Result {
 
 fn class_name(out: &mut Bounded, name: &[u8]) -> fmt::Result {
     write_escaped(out, name)?;
-    out.write_str(if name.len() == LONGEST_NAME { CUT } else { "" })
+    out.write_str(if name.len() == MAX_NAME { CUT } else { "" })
 }

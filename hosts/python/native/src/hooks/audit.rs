@@ -24,7 +24,7 @@ const RUNTIME_BYTES: usize = 16 << 10;
 pub enum Need {
     /// The probe `audit`.
     Probe = 1,
-    /// On 3.11, to hear another tool take a thread's hook.
+    /// On 3.11, to notice another tool take a thread's hook.
     Threads = 2,
     /// To end the tracers just before an `exec`.
     Exec = 4,
@@ -98,7 +98,7 @@ extern "C" fn on_audit(name: *const c_char, arguments: Raw, _: *mut c_void) -> c
                 return;
             }
             let (name, arguments) = (CStr::from_ptr(name), Object::borrow(gil, arguments));
-            per_thread::overhear(gil, name);
+            per_thread::on_audit_event(gil, name);
             if Global::Audit.is_wanted() && !jobs::is_at_work() {
                 let values = [Value::text(name.to_bytes()), arguments.map(event::lend).into()];
                 event::fire(gil, Global::Audit.probe(), EventKind::Values(&values));

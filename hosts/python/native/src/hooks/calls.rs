@@ -1,12 +1,10 @@
 //! What the hooks on calls and lines share.
 
 use crate::event;
-use crate::event::CallEvent;
-use crate::event::EventKind;
+use crate::event::{CallEvent, EventKind};
 use crate::functions::Record;
 use crate::plan::Probed;
-use crate::python::Code;
-use crate::python::Thread;
+use crate::python::{Code, Thread};
 
 /// One of the probes of the code that the thread is running has been reached. False if no tracer wants it.
 #[inline(always)]

@@ -3,15 +3,8 @@
 use crate::event;
 use crate::event::EventKind;
 use crate::probes::Global;
-use crate::python::Gil;
-use crate::python::Guarded;
-use crate::python::Object;
-use crate::python::Owned;
-use crate::python::Raised;
-use crate::python::builtin::Outcome;
-use crate::python::builtin::builtin;
-use crate::python::builtin::exactly;
-use crate::python::builtin::none;
+use crate::python::builtin::{Outcome, builtin, exactly, none};
+use crate::python::{Gil, Guarded, Object, Owned, Raised};
 use std::cell::OnceCell;
 
 /// The list `gc.callbacks`, and what is put in it.

@@ -1,23 +1,13 @@
 //! The callbacks of `sys.monitoring`, from 3.12. Each is given the code, an offset or a line, and for
 //! some events a value. Where no tracer wants an event, it is disabled at that place in the code.
 
-use super::calls;
-use super::hook;
+use super::{calls, hook};
 use crate::event::CallEvent;
 use crate::functions::Record;
-use crate::probes::ENTRY;
-use crate::probes::LINE;
-use crate::probes::RETURN;
-use crate::python::Code;
-use crate::python::Guarded;
-use crate::python::Object;
-use crate::python::Owned;
-use crate::python::Raised;
-use crate::python::builtin::Vectorcall;
-use crate::python::builtin::builtin;
-use crate::python::builtin::none;
-use crate::python::sys;
+use crate::probes::{ENTRY, LINE, RETURN};
+use crate::python::builtin::{Vectorcall, builtin, none};
 use crate::python::sys::Raw;
+use crate::python::{Code, Guarded, Object, Owned, Raised, sys};
 use std::cell::OnceCell;
 
 const START: u8 = 0;

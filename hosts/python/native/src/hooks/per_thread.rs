@@ -130,7 +130,7 @@ pub fn arm(gil: Gil, calls: bool, lines: bool) -> bool {
 
 /// Hears of each audit event.
 #[inline]
-pub fn overhear(gil: Gil, event: &CStr) {
+pub fn on_audit_event(gil: Gil, event: &CStr) {
     for hook in HOOKS.iter().filter(|hook| hook.is_wanted.get(gil).get() && hook.setting == event) {
         probes::warn_of_calls(hook.shapes, hook.warning);
     }

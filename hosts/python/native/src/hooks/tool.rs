@@ -1,14 +1,9 @@
-//! From 3.12: our id in `sys.monitoring`, and the events that it is set to hear.
+//! From 3.12: our id in `sys.monitoring`, and the events that it is set to receive.
 
 use super::monitoring;
 use crate::functions;
-use crate::python::Gil;
-use crate::python::Guarded;
-use crate::python::Object;
-use crate::python::Owned;
-use crate::python::Quiet;
-use crate::python::Raised;
 use crate::python::builtin::Outcome;
+use crate::python::{Gil, Guarded, Object, Owned, Quiet, Raised};
 use std::cell::OnceCell;
 use tracetap_host::Error;
 
@@ -84,7 +79,7 @@ pub fn arm(gil: Gil, shapes: [bool; 3]) -> Result<(), Error> {
         }
     };
     monitoring.enable_again(*id, has_company).map_err(refused)?;
-    monitoring.hear(*id, wanted).map_err(refused)?;
+    monitoring.set_events(*id, wanted).map_err(refused)?;
     if wanted == 0 { monitoring.release(*id).map_err(refused) } else { Ok(()) }
 }
 
@@ -114,7 +109,7 @@ impl Monitoring {
         self.free_tool_id.call(&[id]).map(drop)
     }
 
-    fn hear(&self, id: Object, events: i64) -> Result<(), Raised> {
+    fn set_events(&self, id: Object, events: i64) -> Result<(), Raised> {
         self.set_events.call(&[id, *Owned::int(id.gil(), events)?]).map(drop)
     }
 
@@ -129,7 +124,7 @@ impl Monitoring {
             return self.restart_events.call(&[]).map(drop);
         }
         if !codes.is_empty() {
-            self.hear(id, 0)?;
+            self.set_events(id, 0)?;
         }
         let changes = [Owned::int(gil, self.events[0].0)?, Owned::int(gil, 0)?];
         let change = |code: Object| {

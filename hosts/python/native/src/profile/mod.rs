@@ -26,7 +26,7 @@ const ATTEMPTS: usize = 4;
 /// A thread whose stack cannot be read keeps the samples that it has earned, until it has this many.
 const MAX_OWED: u64 = 16;
 /// However slow the rate, the sampler notices this soon that it has changed.
-const LONGEST_TICK: Duration = Duration::from_millis(100);
+const MAX_TICK: Duration = Duration::from_millis(100);
 
 static HAS_SAMPLER: PerProcess<Mutex<bool>> = PerProcess::new();
 
@@ -54,7 +54,7 @@ fn next_period() -> Option<Duration> {
 fn sample(mut threads: Threads) {
     let (mut reader, mut due) = (Reader::default(), Instant::now());
     while let Some(period) = next_period() {
-        due = (due + period.min(LONGEST_TICK)).max(Instant::now());
+        due = (due + period.min(MAX_TICK)).max(Instant::now());
         host::sleep(due.saturating_duration_since(Instant::now()));
         for thread in threads.owing_samples(&host::profiles()) {
             if (0..ATTEMPTS).any(|_| reader.read(thread.state).is_some()) {

@@ -1,14 +1,10 @@
 //! Reads a running thread's stack. Nothing that is read can be trusted, so it is checked at each step,
 //! and a stack that does not hold together is given up.
 
-use crate::functions::Name;
-use crate::functions::UNKNOWN;
-use crate::functions::module_named;
+use crate::functions::{Name, UNKNOWN, module_named};
 use crate::python::layout::*;
-use crate::python::lines;
-use crate::python::memory;
 use crate::python::memory::Fields;
-use crate::python::sys;
+use crate::python::{lines, memory, sys};
 use std::collections::HashMap;
 use tracetap_host::Frame;
 

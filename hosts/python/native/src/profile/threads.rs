@@ -32,7 +32,7 @@ pub struct Threads {
 
 impl Thread {
     /// Adds to its account. False if it has not run since the last time.
-    fn earn(&mut self) -> bool {
+    fn charge_cpu(&mut self) -> bool {
         let used = cpu_time(self.native_id).unwrap_or(0).max(self.used);
         self.account.add(used - self.used);
         mem::replace(&mut self.used, used) < used
@@ -86,8 +86,10 @@ impl Threads {
         let is_waiting = |id| self.files.with(move |()| is_runnable(id)).unwrap_or(false);
         self.all.iter_mut().filter_map(move |thread| {
             thread.account.set_rates(rates);
-            (thread.earn() && thread.account.periods() > 0 && (thread.earn() || is_waiting(thread.native_id)))
-                .then_some(thread)
+            (thread.charge_cpu()
+                && thread.account.periods() > 0
+                && (thread.charge_cpu() || is_waiting(thread.native_id)))
+            .then_some(thread)
         })
     }
 }

@@ -1,19 +1,13 @@
 //! What an object itself stores: in its slots, in its `__dict__`, or in the array that stands in for a
 //! `__dict__` until somebody asks for one. Asking would change the object, and make it larger and slower.
 
-use super::Budget;
-use super::Object;
-use super::dict::Dict;
-use super::dict::Table;
+use super::dict::{Dict, Table};
 use super::layout::*;
-use super::sys;
-use super::sys::PyMemberDef;
-use super::sys::Raw;
-use super::sys::flags;
+use super::sys::{PyMemberDef, Raw, flags};
+use super::{Budget, Object, sys};
 use std::ffi::c_char;
-use std::iter;
-use std::ptr;
 use std::ptr::NonNull;
+use std::{iter, ptr};
 
 /// Whether a C string is this name. It reads no further than the name is long.
 ///

@@ -6,7 +6,7 @@ use std::cell::Cell;
 /// The steps that all the reads of one event share.
 const STEPS: usize = 1 << 20;
 /// The steps that each read has, however many the earlier ones took.
-const LEAST_STEPS: usize = 1 << 10;
+const MIN_STEPS: usize = 1 << 10;
 const BYTES_IN_A_STEP: usize = 16;
 
 /// How many more steps may be taken. A step looks at one entry, or at a few bytes.
@@ -24,7 +24,7 @@ impl Budget {
     /// Begins another read.
     #[inline]
     pub fn renew(&self) {
-        self.left.set(self.left.get().max(LEAST_STEPS));
+        self.left.set(self.left.get().max(MIN_STEPS));
         self.has_run_out.set(false);
     }
 

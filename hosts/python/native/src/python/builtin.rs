@@ -1,22 +1,12 @@
 //! Functions that Python calls: making ours, and stepping in before CPython's own.
 
-use super::Gil;
-use super::Object;
-use super::Owned;
-use super::Raised;
-use super::Thread;
-use super::layout::BUILTIN_BOUND;
-use super::layout::BUILTIN_DEFINITION;
-use super::layout::BUILTIN_VECTORCALL;
-use super::sys;
-use super::sys::PyMethodDef;
-use super::sys::Raw;
+use super::layout::{BUILTIN_BOUND, BUILTIN_DEFINITION, BUILTIN_VECTORCALL};
+use super::sys::{PyMethodDef, Raw};
+use super::{Gil, Object, Owned, Raised, Thread, sys};
 use std::ffi::CStr;
-use std::panic::AssertUnwindSafe;
-use std::panic::catch_unwind;
-use std::ptr;
-use std::slice;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
+use std::{ptr, slice};
 
 pub type Outcome<'g> = Result<Owned<'g>, Raised>;
 /// It is given the object that it is bound to, and its arguments.

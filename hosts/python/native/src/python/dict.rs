@@ -1,19 +1,11 @@
 //! Dicts and sets, read where they lie. CPython's own lookups call the keys' `__eq__`, and its iteration
 //! passes any number of deleted entries in one call. Here each entry costs a step of a [`Budget`].
 
-use super::Budget;
-use super::Gil;
-use super::Object;
-use super::Owned;
-use super::Raised;
 use super::layout::*;
-use super::sys;
-use super::sys::Raw;
-use super::sys::flags;
-use super::text;
+use super::sys::{Raw, flags};
 use super::text::Text;
-use std::iter;
-use std::ptr;
+use super::{Budget, Gil, Object, Owned, Raised, sys, text};
+use std::{iter, ptr};
 
 /// Up to this many entries, looking at each costs less than hashing a name.
 const FEW_NAMES: usize = 16;

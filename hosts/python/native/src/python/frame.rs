@@ -1,26 +1,18 @@
 //! Threads, their frames, and the code that those run.
 
-use super::Gil;
-use super::Object;
-use super::Text;
-use super::View;
 use super::gil::LAST_TAKER;
 use super::layout::*;
-use super::sys;
-use super::sys::Raw;
-use super::sys::RawThread;
-use std::ffi::c_int;
-use std::ffi::c_void;
+use super::sys::{Raw, RawThread};
+use super::{Gil, Object, Text, View, sys};
+use std::ffi::{c_int, c_void};
 use std::iter;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
-use std::time::Instant;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::{Duration, Instant};
 
 /// How long the program is held up for a thread that is being made.
-const PATIENCE: Duration = Duration::from_millis(100);
+const TIMEOUT: Duration = Duration::from_millis(100);
 const TAKES_REST: i32 = 0x4;
 const TAKES_KEYWORDS: i32 = 0x8;
 /// A coroutine, or an asynchronous generator.
@@ -68,7 +60,7 @@ impl<'g> Thread<'g> {
             let frames = first.byte_add(layout().thread_frame).cast::<AtomicUsize>().as_ref();
             let start = Instant::now();
             while layout().minor == 11 && frames.load(Acquire) == 0 {
-                (start.elapsed() < PATIENCE).then_some(())?;
+                (start.elapsed() < TIMEOUT).then_some(())?;
                 tracetap_host::sleep(Duration::from_micros(20));
             }
             let all = iter::successors(Some(first), |thread| read(thread.as_ptr(), THREAD_NEXT));

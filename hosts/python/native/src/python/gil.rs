@@ -18,9 +18,9 @@ pub(super) static LAST_TAKER: AtomicU64 = AtomicU64::new(0);
 pub struct Gil<'g>(PhantomData<&'g *const ()>);
 
 /// Holds a thread for ever if CPython tries to end it. Unwinding through Rust would abort the program.
-struct Halt;
+struct ExitBlocker;
 
-impl Drop for Halt {
+impl Drop for ExitBlocker {
     fn drop(&mut self) {
         loop {
             std::thread::park();
@@ -30,7 +30,7 @@ impl Drop for Halt {
 
 /// Makes a call in which the thread may have to wait for the lock.
 pub(super) fn outlasting<T>(call: impl FnOnce() -> T) -> T {
-    let halt = Halt;
+    let halt = ExitBlocker;
     let result = call();
     std::mem::forget(halt);
     result

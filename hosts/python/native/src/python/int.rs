@@ -2,11 +2,8 @@
 //! also run the program's signal handlers.
 
 use super::Object;
-use super::layout::INT_DIGITS;
-use super::layout::SIZE;
-use super::layout::layout;
-use std::fmt;
-use std::slice;
+use super::layout::{INT_DIGITS, SIZE, layout};
+use std::{fmt, slice};
 
 const DIGIT_BITS: usize = 30;
 /// The decimal digits of a longer one take too long to work out.

@@ -4,13 +4,8 @@
 //! interpreter lock, as the sampler must. [`adopt`] checks these offsets against that interface before
 //! anything relies on them.
 
-use super::Gil;
-use super::Object;
-use super::Owned;
-use super::Thread;
-use super::View;
-use super::sys;
 use super::sys::Raw;
+use super::{Gil, Object, Owned, Thread, View, sys};
 use std::cell::UnsafeCell;
 
 pub const SIZE: usize = 16;

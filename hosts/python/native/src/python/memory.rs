@@ -1,15 +1,12 @@
 //! Reads CPython's structs while other threads change them and free them, [through the kernel](tracetap_host::memory).
 
-use super::Form;
-use super::LONGEST_NAME;
-use super::Text;
-use super::layout::SIZE;
-use super::layout::TEXT_STATE;
+use super::layout::{SIZE, TEXT_STATE};
+use super::{Form, MAX_NAME, Text};
 use std::io;
 use tracetap_host::memory::{self, MAX_PLACES};
 
 /// A longer table is taken for garbage.
-const LONGEST: usize = 1 << 20;
+const MAX_LENGTH: usize = 1 << 20;
 
 /// Reads the same number of bytes at each address.
 pub fn gather<const N: usize>(addresses: &[usize]) -> Option<Vec<[u8; N]>> {
@@ -53,7 +50,7 @@ impl Fields for [u8] {
 }
 
 pub fn copy(address: usize, length: usize) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; (length <= LONGEST).then_some(length)?];
+    let mut bytes = vec![0; (length <= MAX_LENGTH).then_some(length)?];
     memory::fill(address as u64, &mut bytes).map(|()| bytes)
 }
 
@@ -63,6 +60,6 @@ pub fn text(address: usize) -> Option<String> {
     let form = Form(head[TEXT_STATE]);
     let inside = address.checked_add(form.offset())?;
     let start = if form.is_compact() { inside } else { word(inside)? };
-    let bytes = copy(start, head.word(SIZE).min(LONGEST_NAME + 1) * form.width())?;
+    let bytes = copy(start, head.word(SIZE).min(MAX_NAME + 1) * form.width())?;
     [1, 2, 4].contains(&form.width()).then(|| Text { bytes: &bytes, form }.to_name())
 }

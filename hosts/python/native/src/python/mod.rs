@@ -22,4 +22,4 @@ pub use dict::{Dict, Set};
 pub use frame::{Code, Frame, Thread};
 pub use gil::{Gil, Guarded, Quiet, is_finalizing};
 pub use object::{Object, Owned, Raised, View};
-pub use text::{Form, LONGEST_NAME, Text};
+pub use text::{Form, MAX_NAME, Text};

@@ -1,25 +1,15 @@
 //! Objects. Nothing here but [`Object::call`] runs any of the program's code: an object is read as the
 //! built-in type that it is or derives from, whatever methods its class has.
 
-use super::Budget;
-use super::Code;
-use super::Dict;
-use super::Gil;
 use super::gil::outlasting;
 use super::int::BigInt;
 use super::layout::*;
-use super::sys;
-use super::sys::PyObject;
-use super::sys::Raw;
-use super::sys::flags;
-use super::text::Form;
-use super::text::LONGEST_NAME;
-use super::text::Text;
-use std::ffi::CString;
-use std::ffi::c_char;
-use std::ptr;
+use super::sys::{PyObject, Raw, flags};
+use super::text::{Form, MAX_NAME, Text};
+use super::{Budget, Code, Dict, Gil, sys};
+use std::ffi::{CString, c_char};
 use std::ptr::NonNull;
-use std::slice;
+use std::{ptr, slice};
 
 /// An instance of a class with more ancestors is not looked at to see if it is a `float` or a `bytearray`.
 const MAX_ANCESTORS: usize = 256;
@@ -256,12 +246,12 @@ impl<'g> Object<'g> {
         Code::of(self.of_function(FUNCTION_CODE)?)
     }
 
-    /// A class's name, to at most [`LONGEST_NAME`] bytes. That of one written in C may start with its module's.
+    /// A class's name, to at most [`MAX_NAME`] bytes. That of one written in C may start with its module's.
     pub fn class_name(self) -> Option<&'g [u8]> {
         // SAFETY: it is a class, whose name is null or ends in NUL.
         self.has(flags::CLASS).then(|| unsafe {
             let name = NonNull::new(self.field::<*mut c_char>(CLASS_NAME))?.as_ptr();
-            Some(slice::from_raw_parts(name.cast(), libc::strnlen(name, LONGEST_NAME)))
+            Some(slice::from_raw_parts(name.cast(), libc::strnlen(name, MAX_NAME)))
         })?
     }
 

@@ -1,9 +1,6 @@
 //! CPython's C interface. The interpreter that loads the library provides it.
 
-use std::ffi::CStr;
-use std::ffi::c_char;
-use std::ffi::c_int;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 #[repr(C)]
 pub struct PyObject {

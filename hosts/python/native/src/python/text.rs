@@ -1,8 +1,7 @@
 //! A `str`, read where it lies. Asking CPython for its UTF-8 would leave a copy on the program's heap.
 
-use super::Budget;
 use super::layout::layout;
-use super::sys;
+use super::{Budget, sys};
 use std::ffi::OsString;
 use std::fmt;
 use std::fmt::Write;
@@ -11,7 +10,7 @@ use std::path::PathBuf;
 use tracetap_host::text::CUT;
 
 /// A name that the program has chosen is cut after this many characters.
-pub const LONGEST_NAME: usize = 4096;
+pub const MAX_NAME: usize = 4096;
 
 /// What Python hashes these `bytes` to, and a `str` that has them as its characters.
 pub fn hash(bytes: &[u8], budget: &Budget) -> Option<isize> {
@@ -103,7 +102,7 @@ impl<'a> Text<'a> {
     /// As `os.fsencode` gives it, for which a lone surrogate stands for a byte that is not UTF-8.
     pub fn to_path(self) -> PathBuf {
         let mut bytes = Vec::new();
-        for code in self.codes().take(LONGEST_NAME) {
+        for code in self.codes().take(MAX_NAME) {
             match char::from_u32(code) {
                 Some(character) => bytes.extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
                 None => bytes.push(code as u8),
@@ -148,10 +147,10 @@ impl<'a> Text<'a> {
         Some(self.chars().take(limit).map(char::len_utf8).sum())
     }
 
-    /// A copy of at most [`LONGEST_NAME`] characters.
+    /// A copy of at most [`MAX_NAME`] characters.
     pub fn to_name(self) -> String {
         let mut chars = self.chars();
-        let name = chars.by_ref().take(LONGEST_NAME).collect::<String>();
+        let name = chars.by_ref().take(MAX_NAME).collect::<String>();
         if chars.next().is_some() { name + CUT } else { name }
     }
 

@@ -2,11 +2,7 @@
 
 use super::Functions;
 use crate::functions::module_named;
-use crate::python::Budget;
-use crate::python::Code;
-use crate::python::Gil;
-use crate::python::Object;
-use crate::python::Text;
+use crate::python::{Budget, Code, Gil, Object, Text};
 use std::collections::BTreeSet;
 
 pub fn modules(gil: Gil) -> Vec<String> {

@@ -7,15 +7,10 @@
 mod loaded;
 mod source;
 
-use crate::python::Budget;
-use crate::python::Gil;
-use crate::python::Object;
-use crate::python::Set;
+use crate::python::{Budget, Gil, Object, Set};
 use std::collections::BTreeSet;
-use std::fs;
-use std::iter;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, iter};
 use tracetap_host::isolated;
 
 pub use loaded::{functions as loaded_functions, modules as loaded_modules};
@@ -124,7 +119,7 @@ impl Module {
         })
     }
 
-    /// The modules that its name may be a slip for. One that is there, and has no source to read, is no slip.
+    /// The modules that its name may be a typo for. One that is there, and has no source to read, is no typo.
     pub fn neighbours(&self) -> Vec<String> {
         let package = self.parts().0;
         let entries = || self.folders().into_iter().flat_map(fs::read_dir).flatten().map_while(Result::ok);

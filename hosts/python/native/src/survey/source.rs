@@ -11,7 +11,7 @@ use tracetap_host::isolated;
 /// The rest of a longer file is not read.
 const MAX_BYTES: u64 = 16 << 20;
 /// Python allows no more levels of indentation.
-const DEEPEST: usize = 100;
+const MAX_DEPTH: usize = 100;
 
 /// What follows the text that this begins with.
 fn after_text(source: &str) -> &str {
@@ -81,7 +81,7 @@ pub fn functions(path: &Path) -> Functions {
         if !line.starts_with(['\n', '#']) {
             scopes.retain(|(outer, _)| *outer < indentation);
         }
-        if let Some((name, is_function)) = definition(line).filter(|_| scopes.len() < DEEPEST) {
+        if let Some((name, is_function)) = definition(line).filter(|_| scopes.len() < MAX_DEPTH) {
             let qualname = format!("{}{name}", scopes.last().map_or("", |(_, start)| start));
             scopes.push((indentation, format!("{qualname}.{}", if is_function { "<locals>." } else { "" })));
             found.insert([name.into(), qualname]);

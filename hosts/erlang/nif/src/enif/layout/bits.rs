@@ -3,15 +3,11 @@
 //! `enif_inspect_binary` copies the whole of a binary that starts within a byte. And it takes the spare
 //! room from one that the program is appending to, so that the next append copies it.
 
-use super::TAG_BITS;
-use super::tag;
-use super::unbox;
-use crate::enif::Term;
-use crate::enif::sys;
+use super::{TAG_BITS, tag, unbox};
+use crate::enif::{Term, sys};
 use std::marker::PhantomData;
-use std::ptr;
-use std::slice;
 use std::sync::OnceLock;
+use std::{ptr, slice};
 
 /// The tags of the headers of bit strings. Which is which depends on the layout.
 const TAGS: [usize; 3] = [0x20, 0x24, 0x28];

@@ -1,7 +1,6 @@
 //! What a fun has captured. The VM sizes, copies and compares that with the fun, and does not show it.
 
-use crate::enif::Term;
-use crate::enif::sys;
+use crate::enif::{Term, sys};
 use std::slice;
 use std::sync::OnceLock;
 

@@ -11,10 +11,7 @@ mod records;
 
 pub use bits::Bits;
 
-use super::Immediate;
-use super::Term;
-use super::atoms;
-use super::sys;
+use super::{Immediate, Term, atoms, sys};
 
 /// A boxed term starts with a header, which has its tag in these low bits and its size above them.
 const TAG_BITS: u32 = 6;

@@ -4,11 +4,8 @@
 //! `{Order, Hash, Module, Name, IsExported, Field...}`. Fields and values are sorted, and `Order` gives the
 //! place of each in the order in which they were declared.
 
-use super::TAG_BITS;
-use super::tag;
-use crate::enif::Env;
-use crate::enif::Term;
-use crate::enif::sys;
+use super::{TAG_BITS, tag};
+use crate::enif::{Env, Term, sys};
 use std::slice;
 use std::sync::OnceLock;
 

@@ -1,19 +1,15 @@
 //! The functions of match specs, as [guards](super) call them. Each takes bounded time.
 
-use super::Halt;
-use super::Halt::Fails;
-use super::Halt::TooLarge;
-use super::boolean;
-use crate::enif::Env;
-use crate::enif::Term;
-use crate::enif::Type;
+use super::GuardFailure::{Fails, TooLarge};
+use super::{GuardFailure, boolean};
 use crate::enif::layout::Bits;
+use crate::enif::{Env, Term, Type};
 use std::cmp::Ordering;
 use tracetap_host::Error;
 
-/// It is given as many operands as [`named`] was told of.
+/// It is given as many operands as [`named`] was given.
 pub type Function = for<'e> fn(Env<'e>, &[Term<'e>]) -> Outcome<'e>;
-type Outcome<'e> = Result<Term<'e>, Halt>;
+type Outcome<'e> = Result<Term<'e>, GuardFailure>;
 
 pub fn named(name: &str, arity: usize) -> Result<Function, Error> {
     /// Makes a function of an expression that gives a `bool`.
@@ -42,9 +38,9 @@ pub fn named(name: &str, arity: usize) -> Result<Function, Error> {
         ("is_map_key", 2) => test!(of => value_of(of[0], of[1])?.is_some()),
 
         ("not", 1) => test!(of => !truth(of[0])?),
-        ("and", _) => test!(of => truths(of)? == of.len()),
-        ("or", _) => test!(of => truths(of)? > 0),
-        ("xor", 2) => test!(of => truths(of)? == 1),
+        ("and", _) => test!(of => count_true(of)? == of.len()),
+        ("or", _) => test!(of => count_true(of)? > 0),
+        ("xor", 2) => test!(of => count_true(of)? == 1),
 
         ("=:=", 2) => test!(of => of[0].is_identical(of[1]).ok_or(TooLarge)?),
         ("=/=", 2) => test!(of => !of[0].is_identical(of[1]).ok_or(TooLarge)?),
@@ -117,21 +113,21 @@ pub fn make_map<'e>(env: Env<'e>, parts: &[Term<'e>]) -> Outcome<'e> {
     pairs().all(|(key, _)| key.is_small_key()).then(|| env.map(pairs())).ok_or(TooLarge)
 }
 
-pub fn truth(term: Term) -> Result<bool, Halt> {
+pub fn truth(term: Term) -> Result<bool, GuardFailure> {
     [true, false].into_iter().find(|truth| term.is(boolean(*truth))).ok_or(Fails)
 }
 
 /// How many are true.
-fn truths(terms: &[Term]) -> Result<usize, Halt> {
+fn count_true(terms: &[Term]) -> Result<usize, GuardFailure> {
     terms.iter().map(|term| truth(*term).map(usize::from)).sum()
 }
 
-fn order(terms: &[Term]) -> Result<Ordering, Halt> {
+fn order(terms: &[Term]) -> Result<Ordering, GuardFailure> {
     terms[0].compare(terms[1]).ok_or(TooLarge)
 }
 
 /// Of a tuple, with its name and size; or of a native record, with its module and name.
-fn is_record(term: Term, first: Term, second: Term) -> Result<bool, Halt> {
+fn is_record(term: Term, first: Term, second: Term) -> Result<bool, GuardFailure> {
     let is = |part: Option<Term>, atom: Term| part.is_some_and(|part| part.raw() == atom.raw());
     match (first.type_of(), second.type_of()) {
         (Type::Atom, Type::Atom) => {
@@ -144,12 +140,12 @@ fn is_record(term: Term, first: Term, second: Term) -> Result<bool, Halt> {
     }
 }
 
-fn value_of<'e>(key: Term, map: Term<'e>) -> Result<Option<Term<'e>>, Halt> {
+fn value_of<'e>(key: Term, map: Term<'e>) -> Result<Option<Term<'e>>, GuardFailure> {
     map.map_size().ok_or(Fails)?;
     key.is_small_key().then(|| map.get(key)).ok_or(TooLarge)
 }
 
-fn index(term: Term) -> Result<usize, Halt> {
+fn index(term: Term) -> Result<usize, GuardFailure> {
     term.as_u64().map(|index| index as usize).ok_or(Fails)
 }
 
@@ -175,7 +171,7 @@ fn binary_part<'e>(_: Env<'e>, of: &[Term<'e>]) -> Outcome<'e> {
 }
 
 /// Only integers of up to 64 bits are computed with.
-fn integer(term: Term) -> Result<i128, Halt> {
+fn integer(term: Term) -> Result<i128, GuardFailure> {
     let small = term.as_i64().map(i128::from).or(term.as_u64().map(i128::from));
     small.ok_or(if term.type_of() == Type::Integer { TooLarge } else { Fails })
 }
@@ -185,7 +181,7 @@ fn whole(env: Env, number: i128) -> Outcome {
     signed.or(u64::try_from(number).map(|number| env.unsigned(number))).or(Err(TooLarge))
 }
 
-fn float(term: Term) -> Result<f64, Halt> {
+fn float(term: Term) -> Result<f64, GuardFailure> {
     term.as_f64().map_or_else(|| integer(term).map(|number| number as f64), Ok)
 }
 

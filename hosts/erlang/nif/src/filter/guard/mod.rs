@@ -6,29 +6,26 @@
 
 mod functions;
 
-use crate::enif::Immediate;
-use crate::enif::Term;
-use crate::enif::Type;
-use crate::enif::atoms;
 use crate::enif::owned::Constant;
+use crate::enif::{Immediate, Term, Type, atoms};
 use functions::Function;
 use tracetap_host::Error;
 
 /// The most terms that a guard may have in hand at once, and the deepest that it may be nested.
 const MAX_OPERANDS: usize = 32;
-const DEEPEST: usize = 200;
+const MAX_DEPTH: usize = 200;
 const TOO_LARGE: &str = "match=: a guard that reads a native record, or compares two terms, is too large";
 
 /// Why a guard has no value.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Halt {
+pub enum GuardFailure {
     /// It fails, as it would in Erlang.
     Fails,
     /// Its terms are too large to compare, or its numbers to compute with.
     TooLarge,
 }
 
-enum Step {
+enum Instruction {
     Constant(Constant),
     /// The list of the call's arguments.
     Arguments,
@@ -42,7 +39,7 @@ enum Step {
 }
 
 #[derive(Default)]
-struct Guard(Vec<Step>);
+struct Guard(Vec<Instruction>);
 
 /// What is left to test of one clause.
 #[derive(Default)]
@@ -85,7 +82,7 @@ impl Guard {
 
     /// Adds the steps that put an expression's value above this many terms.
     fn add(&mut self, expression: Term, below: usize, depth: usize) -> Result<(), Error> {
-        if below == MAX_OPERANDS || depth == DEEPEST {
+        if below == MAX_OPERANDS || depth == MAX_DEPTH {
             return Err(TOO_LARGE.into());
         }
         let parts: Vec<_> = expression.tuple().collect();
@@ -93,9 +90,9 @@ impl Guard {
         let (function, operands): (Function, Vec<_>) = match (name.as_deref(), &parts[..], expression.cell())
         {
             (Some("const"), [_, constant], _) => {
-                return Ok(self.0.push(Step::Constant(Constant::copy(*constant))));
+                return Ok(self.0.push(Instruction::Constant(Constant::copy(*constant))));
             }
-            (Some("self"), [_], _) => return Ok(self.0.push(Step::Caller)),
+            (Some("self"), [_], _) => return Ok(self.0.push(Instruction::Caller)),
             (Some(name @ ("andalso" | "orelse")), [_, operands @ ..], _) => {
                 return self.add_jumps(name == "orelse", operands, below, depth);
             }
@@ -105,13 +102,13 @@ impl Guard {
             _ if expression.type_of() == Type::Map => {
                 (functions::make_map, expression.pairs().flatten().collect())
             }
-            _ if expression.is(expression.env.atom("$_")) => return Ok(self.0.push(Step::Arguments)),
-            _ => return Ok(self.0.push(Step::Constant(Constant::copy(expression)))),
+            _ if expression.is(expression.env.atom("$_")) => return Ok(self.0.push(Instruction::Arguments)),
+            _ => return Ok(self.0.push(Instruction::Constant(Constant::copy(expression)))),
         };
         for (place, operand) in operands.iter().enumerate() {
             self.add(*operand, below + place, depth + 1)?;
         }
-        self.0.push(Step::Call(function, operands.len()));
+        self.0.push(Instruction::Call(function, operands.len()));
         Ok(())
     }
 
@@ -129,31 +126,33 @@ impl Guard {
         for operand in others {
             self.add(*operand, below, depth + 1)?;
             jumps.push(self.0.len());
-            self.0.push(Step::JumpIf(decides, 0));
+            self.0.push(Instruction::JumpIf(decides, 0));
         }
         self.add(*last, below, depth + 1)?;
         let end = self.0.len();
-        jumps.into_iter().for_each(|jump| self.0[jump] = Step::JumpIf(decides, end));
+        jumps.into_iter().for_each(|jump| self.0[jump] = Instruction::JumpIf(decides, end));
         Ok(())
     }
 
     fn holds<'e>(&self, caller: Term<'e>, arguments: Term<'e>) -> Option<bool> {
         match self.run(caller, arguments) {
             Ok(is_true) => Some(is_true),
-            Err(halt) => (halt == Halt::Fails).then_some(false),
+            Err(halt) => (halt == GuardFailure::Fails).then_some(false),
         }
     }
 
-    fn run<'e>(&'e self, caller: Term<'e>, arguments: Term<'e>) -> Result<bool, Halt> {
+    fn run<'e>(&'e self, caller: Term<'e>, arguments: Term<'e>) -> Result<bool, GuardFailure> {
         let (mut terms, mut count, mut next) = ([caller; MAX_OPERANDS], 0, 0);
         while let Some(step) = self.0.get(next) {
             next += 1;
             terms[count - step.operands()] = match *step {
-                Step::Constant(ref constant) => constant.lend(caller.env),
-                Step::Arguments => arguments,
-                Step::Caller => caller,
-                Step::Call(function, operands) => function(caller.env, &terms[count - operands..count])?,
-                Step::JumpIf(decides, end) => {
+                Instruction::Constant(ref constant) => constant.lend(caller.env),
+                Instruction::Arguments => arguments,
+                Instruction::Caller => caller,
+                Instruction::Call(function, operands) => {
+                    function(caller.env, &terms[count - operands..count])?
+                }
+                Instruction::JumpIf(decides, end) => {
                     if functions::truth(terms[count - 1])? == decides {
                         next = end
                     } else {
@@ -168,7 +167,7 @@ impl Guard {
     }
 }
 
-impl Step {
+impl Instruction {
     fn operands(&self) -> usize {
         if let Self::Call(_, operands) = self { *operands } else { 0 }
     }

@@ -4,20 +4,13 @@
 //! Code may be purged, and its memory reused, before a sample is read. But it cannot be while a process
 //! is in it, so each address is noted here together with the name of the function that lies below it.
 
-use super::layout::Layout;
-use super::layout::PROCESS_WORDS;
+use super::layout::{Layout, PROCESS_WORDS};
 use super::x86;
-use super::x86::HEAD_WORDS;
-use super::x86::Head;
-use super::x86::Kept;
-use super::x86::Name;
-use super::x86::Registers;
+use super::x86::{HEAD_WORDS, Head, Name, Registers, SavedStackPointer};
 use crate::profile::sample::MAX_FRAMES;
-use std::ops::Range;
-use std::ops::RangeInclusive;
-use tracetap_host::memory;
+use std::ops::{Range, RangeInclusive};
 use tracetap_host::memory::MAX_PLACES;
-use tracetap_host::scatter;
+use tracetap_host::{memory, scatter};
 
 /// How much of a process's stack is read.
 const STACK_WORDS: usize = 4096;
@@ -120,10 +113,10 @@ impl Capture {
             *words.get(layout.stack)?
         } else {
             let call = Call::read(thread)?;
-            let top = match Kept::at(call.site)? {
-                Kept::Process(index) => words.get(index).copied(),
-                Kept::Rbp => call.saved(registers.rbp, &heap, process),
-                Kept::R12 => call.saved(registers.r12, &heap, process),
+            let top = match SavedStackPointer::at(call.site)? {
+                SavedStackPointer::Process(index) => words.get(index).copied(),
+                SavedStackPointer::Rbp => call.saved(registers.rbp, &heap, process),
+                SavedStackPointer::R12 => call.saved(registers.r12, &heap, process),
             };
             self.native = (call.site == layout.nif_site).then(|| Name::at(current)).flatten();
             self.mark(call.site, call.is_made, 0, &layout.shared_code);

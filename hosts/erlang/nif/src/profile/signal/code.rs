@@ -3,26 +3,17 @@
 //! A mark is named from its module's own tables, and only if the function that the handler saw below it
 //! is still there. So code that has been loaded over purged code never lends it a name.
 
-use super::capture::Capture;
-use super::capture::Mark;
-use super::module;
-use super::module::Header;
-use super::module::Line;
-use super::module::Module;
-use super::x86;
-use super::x86::HEAD_WORDS;
-use super::x86::Head;
-use super::x86::Name;
+use super::capture::{Capture, Mark};
+use super::module::{Header, Line, Module};
+use super::x86::{HEAD_WORDS, Head, Name};
+use super::{module, x86};
 use crate::enif::owned::Owned;
 use crate::enif::sys;
-use crate::profile::sample::SampledFrame;
-use crate::profile::sample::Stack;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use crate::profile::sample::{SampledFrame, Stack};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// What is remembered is forgotten this often, which bounds it.
 const MEMORY: Duration = Duration::from_secs(10);

@@ -5,29 +5,19 @@
 
 #![allow(unsafe_code, reason = "a signal handler, and its buffers")]
 
-use super::capture::Capture;
-use super::capture::Interrupted;
-use super::capture::Scratch;
+use super::capture::{Capture, Interrupted, Scratch};
 use super::clock::Scheduler;
 use super::layout;
 use super::layout::Layout;
 use super::x86::Registers;
 
-use std::alloc;
 use std::cell::UnsafeCell;
-use std::ffi::c_int;
-use std::ffi::c_void;
-use std::mem;
+use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
-use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::Ordering::Release;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::{alloc, mem, ptr};
 use tracetap_host::now;
 
 pub const SIGNAL: c_int = libc::SIGURG;

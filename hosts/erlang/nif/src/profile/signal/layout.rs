@@ -7,10 +7,7 @@
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
 use super::x86;
-use super::x86::HEAD_WORDS;
-use super::x86::Head;
-use super::x86::Kept;
-use super::x86::Name;
+use super::x86::{HEAD_WORDS, Head, Name, SavedStackPointer};
 use std::ops::Range;
 use tracetap_host::memory;
 
@@ -21,7 +18,7 @@ const SCHEDULER_WORDS: usize = 1024;
 const THREAD_WORDS: usize = 208;
 const SHARED_CODE_WORDS: usize = 32 << 10;
 /// Room for the kernel's frame, twice: the signal may interrupt another's handler.
-const LEAST_SIGNAL_STACK: usize = 8192;
+const MIN_SIGNAL_STACK: usize = 8192;
 
 #[derive(Clone, PartialEq)]
 pub struct Layout {
@@ -86,7 +83,7 @@ impl Layout {
         let data = memory::word(this_thread().wrapping_add_signed(scheduler)).unwrap_or(0);
         let data = memory::up_to(data, SCHEDULER_WORDS);
         let way_back = |(slot, site): (u64, u64)| {
-            let Kept::Process(stack) = Kept::at(site)? else { return None };
+            let SavedStackPointer::Process(stack) = SavedStackPointer::at(site)? else { return None };
             let rbx = 8 - x86::runtime_stack_offset(site)?;
             // The stack may hold stale copies. The real one is just below the scheduler's registers.
             let registers = this_thread() - slot..=(this_thread() - slot).wrapping_add_signed(rbx);
@@ -109,7 +106,7 @@ fn has_signal_stack() -> bool {
         let mut stack: libc::stack_t = std::mem::zeroed();
         libc::sigaltstack(std::ptr::null(), &mut stack) == 0
             && stack.ss_flags & libc::SS_DISABLE == 0
-            && stack.ss_size >= LEAST_SIGNAL_STACK
+            && stack.ss_size >= MIN_SIGNAL_STACK
     }
 }
 

@@ -16,25 +16,21 @@ mod x86;
 
 use super::rates;
 use super::rates::Tick;
-use super::sample::SampledFrame;
-use super::sample::Stack;
+use super::sample::{SampledFrame, Stack};
 use crate::enif::Immediate;
-use clock::Clock;
-use clock::Duty;
 pub use clock::Kind;
 use clock::Scheduler;
+use clock::{Clock, Duty};
 use code::Code;
-use crossbeam_channel::Sender;
-use crossbeam_channel::unbounded;
-use handler::Handler;
-use handler::RING;
+use crossbeam_channel::{Sender, unbounded};
+use handler::{Handler, RING};
 pub use proof::calibrate;
 use std::time::Duration;
 use tracetap_host as host;
 use tracetap_host::Isolated;
 
 /// The rings are read at least this often, so that code is named while it is still loaded.
-const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+const MAX_PAUSE: Duration = Duration::from_millis(20);
 
 /// Sampling ends when it is dropped. The clocks come first, so that they stop before the handler goes.
 pub struct Sampler {
@@ -74,7 +70,7 @@ impl Sampler {
             sampler.try_clocks(Kind::Timer, &schedulers)?;
         }
         let read = move || {
-            let mut pause = LONGEST_PAUSE;
+            let mut pause = MAX_PAUSE;
             loop {
                 match orders.recv_timeout(pause) {
                     Ok(new) => pause = new,
@@ -108,7 +104,7 @@ impl Sampler {
             return Ok(());
         }
         self.handler.set_period(period.as_nanos() as u64);
-        let _ = self.pauses.send(LONGEST_PAUSE.min(period.saturating_mul(RING as u32 / 4)));
+        let _ = self.pauses.send(MAX_PAUSE.min(period.saturating_mul(RING as u32 / 4)));
         let set = move |clocks: &mut Vec<Clock>| clocks.iter().try_for_each(|clock| clock.set(period));
         self.clocks
             .as_ref()

@@ -15,7 +15,7 @@ const MAX_PAGES: usize = 16 << 10;
 /// The header's word that points to the line table. The proof holds this, and the table's shape.
 const LINE_TABLE: u64 = 9;
 const MAX_FILES: usize = 255;
-const LONGEST_PATH: usize = 1024;
+const MAX_PATH: usize = 1024;
 
 /// The term that names a file, and a line's number.
 pub type Line = (u64, u32);
@@ -106,7 +106,7 @@ impl Module {
 /// The text of a list of characters.
 pub fn string(mut list: u64) -> Option<String> {
     let mut text = String::new();
-    while list & 3 == 1 && text.len() < LONGEST_PATH {
+    while list & 3 == 1 && text.len() < MAX_PATH {
         let [head, tail] = memory::words(list - 1)?;
         text.push(char::from_u32((head >> 4).try_into().ok().filter(|_| head & 0xf == 0xf)?)?);
         list = tail;

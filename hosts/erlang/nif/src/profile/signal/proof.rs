@@ -21,8 +21,8 @@ const HELPER: &str = "tracetap_profile";
 pub const STUBS: &str = "erts_beamasm";
 
 /// A scheduler that a NIF keeps for longer is taken to be like the others.
-const PATIENCE: Duration = Duration::from_millis(500);
-const FIRST_PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_millis(500);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
 const PERIOD: Duration = Duration::from_micros(250);
 /// How many right samples each kind of work needs; how many wrong ones fail it, for a thread may be caught
 /// between two steps; and how many rounds, of a few hundred microseconds, it may take.
@@ -58,8 +58,8 @@ pub fn find_layout() -> Result<Layout, String> {
     let outcome = erlang::visit_schedulers().map_err(|error| error.to_string()).and_then(|visits| {
         let visits = visits.ok_or("this VM has no JIT")?;
         let first =
-            found.recv_timeout(FIRST_PATIENCE).unwrap_or(Err("no scheduler had time to be examined"))?;
-        let deadline = Instant::now() + PATIENCE;
+            found.recv_timeout(FIRST_TIMEOUT).unwrap_or(Err("no scheduler had time to be examined"))?;
+        let deadline = Instant::now() + TIMEOUT;
         for other in (1..visits).map_while(|_| found.recv_deadline(deadline).ok()) {
             if other? != first {
                 return Err("the schedulers are not alike".into());
@@ -92,7 +92,7 @@ fn sample_work(sampler: &mut Sampler, work: &'static str, innermost: &str) -> Re
         };
         let chain: Vec<_> = chain.into_iter().rev().map(text).collect();
         sampler.drain(|tick, stack| {
-            match (tick.task == server::pid()).then(|| judge(&stack, &chain, innermost)).flatten() {
+            match (tick.task == server::pid()).then(|| check_stack(&stack, &chain, innermost)).flatten() {
                 Some(true) => right += 1,
                 Some(false) => wrong += 1,
                 None => blank += u32::from(tick.task == server::pid() && stack.frames.is_empty()),
@@ -111,7 +111,7 @@ fn sample_work(sampler: &mut Sampler, work: &'static str, innermost: &str) -> Re
 
 /// Whether a stack is the chain's, innermost first. `None` if it says nothing: the process was not yet at
 /// its work, or was in the loop around it.
-fn judge(stack: &Stack, chain: &[String], innermost: &str) -> Option<bool> {
+fn check_stack(stack: &Stack, chain: &[String], innermost: &str) -> Option<bool> {
     let is_ours = |frame: &SampledFrame| frame.function.as_ref().is_some_and(|(module, ..)| module == HELPER);
     let outermost = stack.frames.iter().rposition(|frame| is_ours(frame))?;
     let frames = &stack.frames[..=outermost];

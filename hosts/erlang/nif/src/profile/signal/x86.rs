@@ -79,14 +79,14 @@ impl Head {
 
 /// Where the process's stack pointer is kept during a call to C.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kept {
+pub enum SavedStackPointer {
     /// In this word of the process.
     Process(usize),
     Rbp,
     R12,
 }
 
-impl Kept {
+impl SavedStackPointer {
     /// By the first `mov rsp, ...` after the place that the call returns to.
     pub fn at(site: u64) -> Option<Self> {
         memory::bytes::<96>(site)?.windows(7).find_map(|code| match *code {

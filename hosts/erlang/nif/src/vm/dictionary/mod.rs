@@ -11,11 +11,10 @@
 mod peek;
 mod signal;
 
-use crate::enif::export::Nif;
-use crate::enif::export::nif;
+use crate::enif::export::{Nif, nif};
 
 /// An entry with more parts, or more words, is taken to be missing.
-const LARGEST: usize = 1000;
+const MAX_SIZE: usize = 1000;
 
 pub const NIFS: &[Nif] = &[
     nif!(c"prove_signal", 2, signal::prove),

@@ -4,12 +4,9 @@
 //! All is read through the [kernel](memory), so a heap that moves meanwhile can cause no fault. Nothing that
 //! is read is used as a term. It only decides whether `process_info` is asked for the entry.
 
-use super::LARGEST;
-use crate::enif::Immediate;
-use crate::enif::Term;
-use crate::enif::atoms;
-use std::ffi::c_int;
-use std::ffi::c_void;
+use super::MAX_SIZE;
+use crate::enif::{Immediate, Term, atoms};
+use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use tracetap_host::memory;
 
@@ -17,11 +14,11 @@ use tracetap_host::memory;
 const ENV_WORDS: usize = 12;
 const PROCESS_WORDS: usize = 192;
 /// The longest chain of entries with one hash that is followed.
-const LONGEST_CHAIN: usize = 64;
+const MAX_CHAIN: usize = 64;
 /// A collection spoils a measurement, and is soon over.
 const TRIES: usize = 3;
 
-struct Places {
+struct Offsets {
     /// The address of the VM's array of processes, and its length.
     table: u64,
     length: u64,
@@ -29,7 +26,7 @@ struct Places {
     dictionary_word: u64,
 }
 
-static PLACES: OnceLock<Places> = OnceLock::new();
+static PLACES: OnceLock<Offsets> = OnceLock::new();
 
 fn slot(table: u64, length: u64, pid: u64) -> u64 {
     table.wrapping_add((pid >> 4 & (length - 1)) * 8)
@@ -48,7 +45,7 @@ pub fn locate([limit, key, value]: [Term; 3]) -> Immediate {
         let mut fitting =
             words.filter(|(_, word)| look_up(*word, key.raw() as u64) == Some(Some(value.raw() as u64)));
         let (dictionary_word, _) = fitting.next().filter(|_| fitting.next().is_none())?;
-        Some(PLACES.get_or_init(|| Places { table, length, dictionary_word }))
+        Some(PLACES.get_or_init(|| Offsets { table, length, dictionary_word }))
     };
     if find().is_some() { atoms::r#true() } else { atoms::r#false() }
 }
@@ -108,7 +105,7 @@ fn look_up(dictionary: u64, key: u64) -> Option<Option<u64>> {
     let place = if hash & mask < used { hash & mask } else { hash & mask >> 1 };
     // It is `{Key, Value}`, or a list of those.
     let mut chain = memory::word(dictionary.wrapping_add((3 + place) * 8))?;
-    for _ in 0..LONGEST_CHAIN {
+    for _ in 0..MAX_CHAIN {
         let [entry, rest] = match chain & 3 {
             LIST => memory::words(chain & !7)?,
             BOXED => [chain, IMMEDIATE],
@@ -150,7 +147,7 @@ fn is_small(term: u64) -> Option<bool> {
             _ => return None,
         };
         words = count.saturating_add(others).saturating_add(words);
-        if words > LARGEST as u64 {
+        if words > MAX_SIZE as u64 {
             return Some(false);
         }
         let known = pending.len();

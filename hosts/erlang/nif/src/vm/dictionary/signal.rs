@@ -1,21 +1,15 @@
 //! Up to OTP 27: sends the process the VM's own signal for running a function, which then copies the
 //! entries that are small. Each reader asks one process at a time.
 
-use super::LARGEST;
-use crate::enif::Env;
-use crate::enif::Immediate;
-use crate::enif::Term;
-use crate::enif::atoms;
+use super::MAX_SIZE;
 use crate::enif::owned::Owned;
-use crate::enif::sys;
 use crate::enif::walk::exported;
+use crate::enif::{Env, Immediate, Term, atoms, sys};
 use std::collections::BTreeMap;
-use std::ffi::c_int;
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::panic::catch_unwind;
 use std::ptr;
-use std::sync::Mutex;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use tracetap_host::lock;
 
 /// The VM's `Process`, whose first word is its pid.
@@ -98,7 +92,7 @@ unsafe extern "C" fn visit(
             env.list(request.keys.iter().map(|key| {
                 // SAFETY: the value is on the process's heap, and is only read and copied.
                 let value = unsafe { env.adopt((functions.get)(process, key.bits() as sys::Term)) };
-                let is_small = value.extent(LARGEST).is_some_and(|extent| extent.bytes <= LARGEST * 8);
+                let is_small = value.extent(MAX_SIZE).is_some_and(|extent| extent.bytes <= MAX_SIZE * 8);
                 if is_small { env.copy(value) } else { env.name("undefined") }
             }))
         }));

@@ -2,12 +2,12 @@
 
 use crate::destination::Destination;
 use std::{io, thread};
-use tracetap_recorder::{Feed, Parcel};
+use tracetap_recorder::{Batch, Feed};
 
 /// Room kept for the last chunk of a file that rotates.
 const END_BYTES: usize = 64;
 
-struct Scribe {
+struct TraceWriter {
     feed: Feed,
     destination: Destination,
     /// The probes and the events in the present file.
@@ -17,26 +17,28 @@ struct Scribe {
 }
 
 pub fn write(feed: Feed, destination: Destination) {
-    Scribe { feed, destination, probes: 0, events: 0, has_complained: false }.run();
+    TraceWriter { feed, destination, probes: 0, events: 0, has_complained: false }.run();
 }
 
-impl Scribe {
+impl TraceWriter {
     fn run(mut self) {
-        self.attempt(|scribe| scribe.destination.begin().and_then(|()| scribe.introduce()));
+        self.attempt(|trace_writer| trace_writer.destination.begin().and_then(|()| trace_writer.introduce()));
         while !self.feed.is_abandoned() {
             let closing = self.feed.is_closing();
             self.attempt(Self::record_drops);
             match self.feed.take() {
-                Some(parcel) => {
-                    if parcel.count == 0 || self.attempt(|scribe| scribe.record_events(&parcel)) {
-                        self.feed.count_delivered(parcel.count.into());
+                Some(batch) => {
+                    if batch.count == 0 || self.attempt(|trace_writer| trace_writer.record_events(&batch)) {
+                        self.feed.count_delivered(batch.count.into());
                     } else {
-                        self.feed.fail(&parcel);
+                        self.feed.fail(&batch);
                     }
-                    self.feed.release(parcel);
+                    self.feed.release(batch);
                 }
                 None if closing => {
-                    self.attempt(|scribe| scribe.introduce().and_then(|()| scribe.end(false)));
+                    self.attempt(|trace_writer| {
+                        trace_writer.introduce().and_then(|()| trace_writer.end(false))
+                    });
                     return;
                 }
                 None => thread::park(),
@@ -48,7 +50,7 @@ impl Scribe {
     fn attempt(&mut self, work: impl FnOnce(&mut Self) -> io::Result<()>) -> bool {
         let Err(error) = work(self) else { return true };
         if !self.feed.is_abandoned() && !std::mem::replace(&mut self.has_complained, true) {
-            self.feed.error(format!("file: {}", self.destination.trouble(&error)));
+            self.feed.error(format!("file: {}", self.destination.describe_error(&error)));
         }
         false
     }
@@ -69,16 +71,16 @@ impl Scribe {
         Ok(())
     }
 
-    fn record_events(&mut self, parcel: &Parcel) -> io::Result<()> {
-        let (head, payload) = self.feed.events(parcel.first_time, parcel.count, &parcel.bytes);
+    fn record_events(&mut self, batch: &Batch) -> io::Result<()> {
+        let (head, payload) = self.feed.events(batch.first_time, batch.count, &batch.bytes);
         if self.events > 0 && self.destination.is_full(head.len() + payload.len() + END_BYTES) {
-            self.attempt(|scribe| scribe.end(true));
+            self.attempt(|trace_writer| trace_writer.end(true));
             self.destination.rotate();
             self.events = 0;
         }
         self.introduce()?;
         self.write(&[&head, &payload])?;
-        self.events += u64::from(parcel.count);
+        self.events += u64::from(batch.count);
         Ok(())
     }
 

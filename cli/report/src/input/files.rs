@@ -1,16 +1,12 @@
 //! The regular files of one recording, as a source.
 //!
 //! A file has its chunks in the order in which they were finished, and the merge wants them in the
-//! order in which they were begun. So a scout goes a fixed number of chunks ahead and notes where
+//! order in which they were begun. So a second reader goes a fixed number of chunks ahead and notes where
 //! each is, and a chunk is read for good when its time has come.
 
-use crate::intake::Intake;
-use crate::intake::Stream;
-use crate::intake::tracer_of;
-use crate::source::Source;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::ensure;
+use crate::input::intake::{Intake, Stream, tracer_of};
+use crate::input::source::Source;
+use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
@@ -19,14 +15,10 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::rc::Rc;
 use tracetap_format::Header;
-use tracetap_format::chunk::HEAD;
-use tracetap_format::chunk::Head;
-use tracetap_format::chunk::Kind;
-use tracetap_format::reader::Chunk;
-use tracetap_format::reader::Chunks;
-use tracetap_format::reader::Found;
+use tracetap_format::chunk::{HEAD, Head, Kind};
+use tracetap_format::reader::{Chunk, Chunks, Found};
 
-/// How far the scout goes ahead: some 750 MB of full chunks, where a thread holds one for a quarter second.
+/// How far the second reader goes ahead: some 750 MB of full chunks, where a thread holds one for a quarter second.
 const AHEAD: usize = 8192;
 /// A file with neither a signature nor a whole chunk in this many bytes is something else.
 const SEARCHED: u64 = 4 << 20;
@@ -35,7 +27,7 @@ pub struct Files {
     header: Option<Header>,
     /// By their parts' numbers.
     unread: BTreeMap<u64, (Rc<Path>, Stream)>,
-    scout: Option<(Chunks<File>, Rc<Path>, Stream)>,
+    read_ahead: Option<(Chunks<File>, Rc<Path>, Stream)>,
     /// By time, and then in the order found.
     noted: BTreeMap<(u64, u64), Note>,
     found: u64,
@@ -81,7 +73,7 @@ impl Files {
             None => all.push(Self {
                 header,
                 unread: [(part, file)].into(),
-                scout: None,
+                read_ahead: None,
                 noted: BTreeMap::new(),
                 found: 0,
                 size,
@@ -92,16 +84,16 @@ impl Files {
         Ok(())
     }
 
-    fn scout(&mut self, intake: &mut Intake) -> Result<()> {
+    fn read_ahead(&mut self, intake: &mut Intake) -> Result<()> {
         while self.noted.len() < AHEAD {
-            let Some((chunks, path, stream)) = &mut self.scout else {
+            let Some((chunks, path, stream)) = &mut self.read_ahead else {
                 let Some((_, (path, stream))) = self.unread.pop_first() else { break };
                 let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
-                self.scout = Some((Chunks::new(file), path, stream));
+                self.read_ahead = Some((Chunks::new(file), path, stream));
                 continue;
             };
             match chunks.next_packed().with_context(|| format!("cannot read {}", path.display()))? {
-                None => self.scout = None,
+                None => self.read_ahead = None,
                 Some(Found::Broken(chunk)) => intake.take(stream, chunk)?,
                 Some(Found::Whole { offset, head, .. }) if head.kind == Some(Kind::Events) => {
                     intake.place(stream);
@@ -141,7 +133,7 @@ impl Source for Files {
             chunk.map_or(Ok(()), |chunk| intake.take(&mut stream, chunk))?;
             self.done += (HEAD + head.length) as u64;
         }
-        self.scout(intake)?;
+        self.read_ahead(intake)?;
         Ok(self.noted.first_key_value().map(|((time, _), _)| *time))
     }
 

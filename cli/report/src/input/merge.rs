@@ -1,13 +1,11 @@
 //! Draws on the sources in turn: always on the one that is furthest behind.
 
-use crate::intake::Intake;
-use crate::progress::Progress;
-use crate::source::Source;
+use crate::input::intake::Intake;
+use crate::input::progress::Progress;
+use crate::input::source::Source;
 use crate::writer::Writer;
-use anyhow::Result;
-use anyhow::ensure;
-use signal_hook::consts::SIGINT;
-use signal_hook::consts::SIGTERM;
+use anyhow::{Result, ensure};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 use std::io::Write;
 use std::sync::Arc;

@@ -4,23 +4,15 @@
 //! of each one's next event.
 
 use crate::filter::Filter;
-use crate::recording::Part;
-use crate::recording::Probe;
-use crate::recording::Recording;
-use crate::writer::Event;
-use crate::writer::Loss;
-use crate::writer::LossKind;
-use crate::writer::Writer;
-use anyhow::Result;
-use anyhow::bail;
+use crate::recording::{Part, Probe, Recording};
+use crate::writer::{Event, Loss, LossKind, Writer};
+use anyhow::{Result, bail};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use tracetap_client::output::Out;
-use tracetap_format::Header;
-use tracetap_format::Schema;
-use tracetap_format::event;
 use tracetap_format::event::Events;
 use tracetap_format::reader::Chunk;
+use tracetap_format::{Header, Schema, event};
 
 /// When more bytes than this are held, events are given out without waiting for earlier ones.
 const MAX_HELD: usize = 64 << 20;
@@ -48,7 +40,7 @@ pub struct Intake {
     pub recordings: Vec<Recording>,
     pub filter: Filter,
     origin: Option<u64>,
-    held: BinaryHeap<Reverse<Held>>,
+    held: BinaryHeap<Reverse<QueuedChunk>>,
     held_bytes: usize,
     taken: u64,
     probes: usize,
@@ -57,7 +49,7 @@ pub struct Intake {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Held {
+struct QueuedChunk {
     /// The time of its next event, and what orders equal times.
     turn: (u64, u64),
     recording: usize,
@@ -80,7 +72,7 @@ enum Contents {
     },
 }
 
-impl Held {
+impl QueuedChunk {
     fn bytes(&self) -> usize {
         let payload = if let Contents::Events { payload, .. } = &self.contents { payload.len() } else { 0 };
         2 * size_of::<Self>() + payload
@@ -114,7 +106,7 @@ impl Intake {
             Chunk::Header(header) => self.begin(stream, header)?,
             Chunk::Probes(schemas) => self.learn(stream, schemas),
             Chunk::Events { time, payload, .. } => {
-                self.commence(stream, time);
+                self.begin_recording(stream, time);
                 if std::mem::take(&mut stream.is_broken) {
                     self.lose(stream, time);
                 }
@@ -149,7 +141,7 @@ impl Intake {
     }
 
     /// A recording whose first part is missing begins with its first events.
-    fn commence(&mut self, stream: &mut Stream, elapsed: u64) {
+    fn begin_recording(&mut self, stream: &mut Stream, elapsed: u64) {
         let (index, _) = self.place(stream);
         if !std::mem::replace(&mut self.recordings[index].has_begun, true) {
             self.hold(stream, elapsed, Contents::Begin);
@@ -202,7 +194,7 @@ impl Intake {
         }
         self.learn(stream, schemas);
         if is_first {
-            self.commence(stream, 0);
+            self.begin_recording(stream, 0);
         }
         Ok(())
     }
@@ -240,7 +232,7 @@ impl Intake {
         let (recording, part) = self.place(stream);
         // The end of a recording, which is read ahead of its events, comes after those of the same time.
         let rank = if let Contents::End { .. } = contents { u64::MAX } else { self.taken };
-        let held = Held { turn: (self.wall_time(stream, elapsed), rank), recording, part, contents };
+        let held = QueuedChunk { turn: (self.wall_time(stream, elapsed), rank), recording, part, contents };
         self.taken += 1;
         self.held_bytes += held.bytes();
         self.held.push(Reverse(held));
@@ -274,7 +266,7 @@ impl Intake {
     /// Returns whether it has more events, for a later turn.
     fn give_events(
         &mut self,
-        held: &mut Held,
+        held: &mut QueuedChunk,
         until: (u64, u64),
         writer: &mut dyn Writer,
         out: &mut Out,
@@ -306,7 +298,7 @@ impl Intake {
     }
 
     /// Gives what is no event. Under `--from` and `--to`, a recording begins and ends within them.
-    fn give_news(&mut self, held: &Held, writer: &mut dyn Writer, out: &mut Out) -> Result<()> {
+    fn give_news(&mut self, held: &QueuedChunk, writer: &mut dyn Writer, out: &mut Out) -> Result<()> {
         if held.contents == Contents::Begin && self.recordings[held.recording].has_header() {
             let start = self.recordings[held.recording].header.start_wall_time;
             self.filter.count_from(*self.origin.get_or_insert(start));

@@ -4,39 +4,27 @@
 //! temporary file, and given from there in the order of time. What comes after that, with `--follow`, is
 //! held for [`LAG`].
 
-use crate::intake::Intake;
-use crate::intake::Stream;
-use crate::intake::tracer_of;
-use crate::source::Source;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::bail;
+use crate::input::intake::{Intake, Stream, tracer_of};
+use crate::input::source::Source;
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::HashMap;
+use std::collections::{BinaryHeap, HashMap};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tracetap_client::output::say;
 use tracetap_core::model::pipeline::expand_value;
 use tracetap_core::model::text::counted;
-use tracetap_format::End;
-use tracetap_format::Header;
-use tracetap_format::reader::Chunk;
-use tracetap_format::reader::Chunks;
-use tracetap_nats::Address;
-use tracetap_nats::Credentials;
-use tracetap_nats::Message;
-use tracetap_nats::Reader;
+use tracetap_format::reader::{Chunk, Chunks};
+use tracetap_format::{End, Header};
+use tracetap_nats::{Address, Credentials, Message, Reader};
 
 /// Some times as long as a forwarder holds an event before it sends it.
 const LAG: Duration = Duration::from_secs(2);
 /// Without `--follow`, how long a stream may be out of reach. An election takes a third of it.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
@@ -208,7 +196,7 @@ impl Nats {
         if *failures == 2 {
             say(format_args!("{}: {error}; trying again", self.name));
         }
-        if !self.follows && since.elapsed() > PATIENCE {
+        if !self.follows && since.elapsed() > TIMEOUT {
             bail!("cannot read {}: {error}", self.name);
         }
         std::thread::sleep(RETRY);

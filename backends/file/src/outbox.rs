@@ -2,7 +2,7 @@
 //!
 //! The writer waits for a slow client as it would for a slow disk, so the drops are the same, and counted.
 
-use crate::destination::{Destination, Place, Wishes};
+use crate::destination::{Destination, DestinationOptions, Output};
 use crossbeam_channel::{Receiver, SendTimeoutError, Sender, bounded};
 use std::collections::BTreeMap;
 use std::io;
@@ -18,10 +18,10 @@ const ROTATE: u8 = b'R';
 const MAX_LETTERS: usize = 64;
 const RETRY: Duration = Duration::from_millis(20);
 /// How long the presenter waits for a pipe that takes nothing. At ten seconds it would be taken for stuck.
-const PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
 
 /// The writer's end.
-pub struct Courier {
+pub struct ClientWriter {
     letters: Sender<Vec<u8>>,
     /// What must go before the next bytes.
     notice: Option<Vec<u8>>,
@@ -30,13 +30,13 @@ pub struct Courier {
 /// The keeper's end, with the letter that the core last refused.
 pub struct Outbox(Receiver<Vec<u8>>, Mutex<Option<Vec<u8>>>);
 
-pub fn new(node: &str) -> (Courier, Outbox) {
+pub fn new(node: &str) -> (ClientWriter, Outbox) {
     let (letters, outbox) = bounded(MAX_LETTERS);
     let notice = [&[OPEN][..], &std::process::id().to_le_bytes(), node.as_bytes()].concat();
-    (Courier { letters, notice: Some(notice) }, Outbox(outbox, Mutex::default()))
+    (ClientWriter { letters, notice: Some(notice) }, Outbox(outbox, Mutex::default()))
 }
 
-impl Courier {
+impl ClientWriter {
     pub fn rotate(&mut self) {
         self.notice = Some(vec![ROTATE]);
     }
@@ -64,7 +64,7 @@ impl Outbox {
 }
 
 pub struct Files {
-    wishes: Wishes,
+    options: DestinationOptions,
     /// Claimed before any target is touched, if its name does not depend on the target.
     first: Option<Destination>,
     open: BTreeMap<u32, Destination>,
@@ -72,10 +72,10 @@ pub struct Files {
 
 impl Presenter for Files {
     fn create(setup: &mut Setup) -> Result<Self> {
-        let wishes = Wishes::read(setup)?;
-        let is_known = wishes.place == Place::Client && !wishes.varies();
-        let first = is_known.then(|| Destination::claim(&wishes, "", 0)).transpose()?;
-        Ok(Self { wishes, first, open: BTreeMap::new() })
+        let options = DestinationOptions::read(setup)?;
+        let is_known = options.place == Output::Client && !options.varies();
+        let first = is_known.then(|| Destination::claim(&options, "", 0)).transpose()?;
+        Ok(Self { options, first, open: BTreeMap::new() })
     }
 
     fn present(&mut self, _: &mut View, target: u32, letter: &[u8]) -> Result {
@@ -83,15 +83,15 @@ impl Presenter for Files {
             ([OPEN, a, b, c, d, node @ ..], None) => {
                 let (node, pid) = (String::from_utf8_lossy(node), u32::from_le_bytes([*a, *b, *c, *d]));
                 let mut destination =
-                    self.first.take().map_or_else(|| Destination::claim(&self.wishes, &node, pid), Ok)?;
-                destination.begin().map_err(|error| destination.trouble(&error))?;
+                    self.first.take().map_or_else(|| Destination::claim(&self.options, &node, pid), Ok)?;
+                destination.begin().map_err(|error| destination.describe_error(&error))?;
                 self.open.insert(target, destination);
             }
             ([WRITE, bytes @ ..], Some(destination)) => {
                 let start = Instant::now();
                 destination
-                    .write(&[bytes], || start.elapsed() < PATIENCE)
-                    .map_err(|error| destination.trouble(&error))?;
+                    .write(&[bytes], || start.elapsed() < TIMEOUT)
+                    .map_err(|error| destination.describe_error(&error))?;
             }
             ([ROTATE], Some(destination)) => destination.rotate(),
             _ => return Err("what came from the target makes no sense".into()),
