@@ -16,7 +16,15 @@ import lz4.block
 import msgpack
 
 HEADER, PROBES, EVENTS, DROPS, END = range(1, 6)
+STACK = 4
 TUPLE, MAP, TAIL, START, CUT = (msgpack.ExtType(0, bytes([mark])) for mark in b"tm|p.")
+
+
+def frame(stored: str) -> str:
+    if "\t" not in stored:
+        return stored
+    module, separator, function, file, line = stored.split("\t")
+    return module + separator + function + ("" if line == "0" else f" ({file.rpartition('/')[2]}:{line})")
 
 
 class Notation(NamedTuple):
@@ -54,6 +62,8 @@ class Notation(NamedTuple):
                 return f"<<{','.join(map(str, value))}>>"
             case bytes():
                 return f"{self.before_bytes}{self.text(value.decode('ascii', 'backslashreplace'))}"
+            case msgpack.ExtType(code, data) if code == STACK:
+                return "\n".join(map(frame, data.decode().split("\n")))
             case msgpack.ExtType(_, data):
                 return "..." if value == CUT else data.decode()
             case [mark, start] if mark == START:
@@ -89,8 +99,8 @@ def chunks(path: str) -> Iterator[tuple[int, int, int, list[Any]]]:
     """Each chunk's kind, time and count, and the values in its payload."""
     with open(path, "rb") as file:
         values = msgpack.Unpacker(file)
-        if next(values) != ["tracetap", 1]:
-            sys.exit(f"{path} is no trace of version 1")
+        if next(values) not in (["tracetap", 1], ["tracetap", 2]):
+            sys.exit(f"{path} is no trace of version 1 or 2")
         for kind, compression, time, count, checksum, payload in values:
             fixed = b"\x96\xcc%c\xcc%c\xcf%b\xce%b" % (kind, compression, time.to_bytes(8), count.to_bytes(4))
             if zlib.crc32(fixed + payload) != checksum:
