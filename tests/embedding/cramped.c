@@ -1,5 +1,5 @@
 // Fires a probe where there is little stack, and prints how many times. Its argument says where:
-//   threads     on a new thread each time, with from 3 KB to 200 KB left
+//   threads     on a new thread each time, with from 3 KB to 300 KB left
 //   first       on the first thread, with as much left of its limit
 //   coroutines  on stacks of 3 KB that the C library knows nothing of
 
@@ -13,9 +13,9 @@
 #include <tracetap.h>
 #include <ucontext.h>
 
-enum { PAGE = 4096, LEAST = 3 << 10, MOST = 200 << 10 };
+enum { PAGE = 4096, LEAST = 3 << 10, MOST = 300 << 10 };
 
-static TRACETAP_PROBE(sold, "shop", "sold", "order, price:integer");
+static TRACETAP_PROBE(sold, "shop", "sold", "order:any, price:integer");
 
 static int fired;
 

@@ -170,7 +170,7 @@ fn what_is_no_trace_is_refused() {
     for (contents, message) in [
         (&b""[..], "it is empty"),
         (b"some other file", "not a tracetap trace"),
-        (b"\x92\xa8tracetap\x63", "version 99, and this tracetap reads up to 1"),
+        (b"\x92\xa8tracetap\x63", "version 99, and this tracetap reads up to 2"),
     ] {
         scratch.write("x.tap", contents);
         scratch.tracetap(&["report", "x.tap"]).says(1, message);

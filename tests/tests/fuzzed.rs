@@ -58,6 +58,7 @@ fn conversation() -> Vec<Vec<u8>> {
         }
     }
     let ((ours, theirs), mut said, mut heard) = (UnixStream::pair().unwrap(), Vec::new(), Vec::new());
+    tracetap_core::start();
     let (started, start) = std::sync::mpsc::channel();
     let connection = Connection::open(Socket::new(theirs).unwrap()).unwrap();
     thread::spawn(move || control::serve(connection, &[], |_| started.send(()).unwrap()));
@@ -69,7 +70,11 @@ fn conversation() -> Vec<Vec<u8>> {
     start.recv().unwrap();
     (0..4).for_each(|price| fire!(shop::order("tea", price)));
     say(Command::Stop(Stopped::Detached));
-    let is_last = |report| matches!(report, Report::Batch { batch, .. } if batch.is_last());
+    let is_last = |report| match report {
+        Report::Batch { batch, .. } => batch.is_last(),
+        Report::Refused { why, .. } => panic!("{why}"),
+        _ => false,
+    };
     assert!(control::messages(Kept(&ours, &mut heard)).any(is_last));
     vec![said, heard]
 }

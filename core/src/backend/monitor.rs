@@ -31,6 +31,13 @@ struct Activity {
     signs_of_life: AtomicU64,
 }
 
+/// Call it before starting a thread that may load a backend. A thread's first wait on a channel registers a
+/// destructor, which takes the dynamic loader's lock, and a backend's start-up code may hold that for ever.
+pub(crate) fn prepare_to_wait() {
+    let (_sender, receiver) = bounded::<()>(0);
+    let _ = receiver.recv_timeout(Duration::ZERO);
+}
+
 impl CallMonitor {
     /// Makes the calling thread the one that is watched.
     pub fn adopt(&self) {
@@ -84,6 +91,7 @@ pub(crate) fn in_backend<T>(
 pub(crate) fn watched<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let (watch, (answer, answered)) = (CallMonitor::default(), bounded(1));
     let its = watch.clone();
+    prepare_to_wait();
     let thread = sys::spawn("tracetap-call", move || {
         its.adopt();
         let _ = answer.send(work());

@@ -46,9 +46,10 @@ pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
 #[cold]
 #[inline(never)]
 fn fire_on_new_thread<S: Source>(probe: &'static Probe, source: &S) {
-    // This makes the thread's record, unless the process is the child of a `fork`, where nothing is traced.
-    if Thread::current().is_some() {
-        fire(probe, source);
+    // This makes the thread's record, unless there is no memory, or the process is the child of a `fork`.
+    match Thread::current() {
+        Some(_) => fire(probe, source),
+        None => drops::count_without_record(),
     }
 }
 
@@ -62,7 +63,7 @@ fn look_up_and_deliver<S: Source>(mut guard: EventGuard<'static>, probe: &'stati
 
 /// Gives an event to one tracer alone: the one at this address, if it still wants the probe.
 pub fn fire_at<S: Source>(address: usize, probe: &'static Probe, source: &S) {
-    let Some(thread) = Thread::current() else { return };
+    let Some(thread) = Thread::current() else { return drops::count_without_record() };
     let Some(mut guard) = thread.enter() else { return drops::count_reentry(probe) };
     let mut subscriptions = guard.route(probe.id()).subscriptions().iter();
     if let Some(found) = subscriptions.find(|its| its.tracer.addr() == address).map(ptr::from_ref) {

@@ -6,6 +6,17 @@ use super::source::Filter;
 use super::thread::Thread;
 use crate::model::probe::Probe;
 use crate::model::summary::Loss;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// How many events have fired on threads for whose records there was no memory. Such a thread cannot read the routes,
+/// so every tracer counts them all.
+pub static WITHOUT_RECORD: AtomicU64 = AtomicU64::new(0);
+
+#[cold]
+pub fn count_without_record() {
+    WITHOUT_RECORD.fetch_add(1, Relaxed);
+}
 
 /// Counts an event that the host has had to give up, once for each tracer of any of these probes.
 #[cold]
@@ -16,7 +27,7 @@ pub fn count_drop(probes: &[&'static Probe], loss: Loss) {
 /// The same, leaving out each tracer that has a filter which the event would not have passed.
 #[cold]
 pub fn count_drop_where(probes: &[&'static Probe], loss: Loss, passes: impl Fn(&dyn Filter) -> bool) {
-    let Some(thread) = Thread::current() else { return };
+    let Some(thread) = Thread::current() else { return count_without_record() };
     let Some(mut guard) = thread.enter() else { return };
     let mut counted = [false; MAX_TRACERS];
     let routes = guard.routes();

@@ -5,6 +5,7 @@ use super::lane::Lane;
 use super::route::{FastPath, GENERATION, ROUTES, Routes, Subscription};
 use super::thread::Thread;
 use crate::model::probe::ProbeId;
+use crate::sys::stack::with_ample_stack;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -75,12 +76,20 @@ impl RouteCache {
         }
     }
 
-    /// An generation never comes back, so what is recent need not be cleared.
+    /// A generation never comes back, so what is recent need not be cleared.
     pub fn routes(&mut self) -> &Routes {
         if self.generation != GENERATION.peek() {
-            (self.generation, self.routes) = (GENERATION.latest(), ROUTES.load_full());
+            self.renew();
         }
         &self.routes
+    }
+
+    /// A thread's first use of `ROUTES` allocates, which may take more stack than the thread has.
+    #[cold]
+    #[inline(never)]
+    fn renew(&mut self) {
+        let latest = || (GENERATION.latest(), ROUTES.load_full());
+        (self.generation, self.routes) = with_ample_stack(latest).unwrap_or_else(latest);
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@ use super::route_cache::{CachedRoute, RouteCache};
 use crate::event::route::MAX_TRACERS;
 use crate::model::probe::ProbeId;
 use crate::sys;
-use crate::sys::stack::{Bounds, SpareStack};
+use crate::sys::stack::{Bounds, SpareStack, with_ample_stack};
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::ptr;
@@ -91,7 +91,7 @@ pub fn all() -> impl Iterator<Item = &'static Thread> {
 }
 
 impl Thread {
-    /// This thread's record; `None` in the child of a `fork`.
+    /// This thread's record; `None` in the child of a `fork`, or if there is no memory for one.
     #[inline]
     pub fn current() -> Option<&'static Self> {
         CURRENT.get().or_else(Self::claim_record)
@@ -106,6 +106,15 @@ impl Thread {
     #[cold]
     fn claim_record() -> Option<&'static Self> {
         if sys::is_forked() {
+            return None;
+        }
+        // `malloc` alone can overrun a coroutine's stack.
+        with_ample_stack(Self::claim_here).unwrap_or_else(Self::claim_here)
+    }
+
+    #[inline(never)]
+    fn claim_here() -> Option<&'static Self> {
+        if !sys::can_allocate() {
             return None;
         }
         let vacant =

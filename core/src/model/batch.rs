@@ -1,4 +1,4 @@
-//! What the half of a tracer in the traced program sends to the other half.
+//! What a tracer's keeper sends to its client.
 
 use super::record::Records;
 use super::row::TableInfo;

@@ -19,10 +19,11 @@ pub enum Loss {
     Deferred,
     Recording,
     Stack,
+    Memory,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 12] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::Unknown,
         Self::Backend,
         Self::Output,
@@ -35,6 +36,7 @@ impl Loss {
         Self::Deferred,
         Self::Recording,
         Self::Stack,
+        Self::Memory,
     ];
 }
 
@@ -52,6 +54,7 @@ const REASONS: [&str; Loss::ALL.len()] = [
     "a sample is handled apart from its task, so it has no state for the task",
     "the recording lacks them, since its own tracer dropped them; they may have been this tracer's",
     "their thread had too little stack left to handle them safely; they may have been this tracer's",
+    "the program had no memory left for their thread; they may have been this tracer's",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

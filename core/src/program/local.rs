@@ -1,4 +1,4 @@
-//! A program that traces itself: both halves of a tracer, in one process.
+//! A program that traces itself: both ends of a tracer, in one process.
 
 use crate::event::state::TracerState;
 use crate::model::batch::{Attached, Batch};

@@ -3,6 +3,7 @@
 use super::lifecycle;
 use crate::control::Start;
 use crate::event::dispatch;
+use crate::event::drops;
 use crate::event::source::{Source, Values};
 use crate::event::thread::Thread;
 use crate::model::description::Description;
@@ -145,15 +146,19 @@ fn fire(probe: &'static Probe, arguments: &[Value]) {
 #[cold]
 #[inline(never)]
 fn fire_on_a_new_thread(probe: &'static Probe, arguments: &[Value]) {
-    if Thread::current().is_some() {
+    if thread().is_some() {
         fire(probe, arguments);
     }
 }
 
-/// This thread, as a task; `None` where nothing is traced.
+/// This thread, as the task of an event that is about to fire. If it has no record, the event is counted as dropped.
 #[inline]
 pub fn thread() -> Option<u64> {
-    Some(Thread::current()?.id().into())
+    let id = Thread::current().map(|thread| thread.id().into());
+    if id.is_none() {
+        drops::count_without_record();
+    }
+    id
 }
 
 /// Lets `tracetap -p` attach to this program. If `tracetap -c` has started it, waits until the tracers are

@@ -1,4 +1,4 @@
-//! The client's half of a tracer: it merges the [`Batch`]es of any number of targets, and calls the presenters.
+//! The client's end of a tracer: it merges the [`Batch`]es of any number of targets, and calls the presenters.
 
 mod presenter;
 
@@ -27,7 +27,7 @@ pub enum Output {
     Warning(String),
 }
 
-/// The client's half of a tracer.
+/// The client's end of a tracer.
 pub struct Results {
     pub settings: Settings,
     /// As the pipeline names them.

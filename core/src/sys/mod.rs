@@ -19,7 +19,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use fork::{PerProcess, is_forked};
 pub use isolated::Isolated;
 pub use process::{
-    Process, abandon, has_memory, host_name, interrupt, is_privileged, on_exit, pin, write_stderr,
+    Process, abandon, can_allocate, has_memory, host_name, interrupt, is_privileged, on_exit, pin,
+    write_stderr,
 };
 pub use threads::{cpu_clock, cpu_time, is_runnable, membarrier, thread_has_ended, thread_id};
 pub use tracetap_abi::threads::{isolated, sleep, spawn, spawn_isolated};

@@ -89,3 +89,14 @@ pub fn host_name() -> String {
 pub fn write_stderr(text: &str) {
     let _ = rustix::io::write(std::io::stderr(), text.as_bytes());
 }
+
+/// Whether `malloc` can serve the calling thread. The C library ends the program if it cannot allocate for a
+/// thread-local variable, so a new thread asks this before it uses one.
+pub fn can_allocate() -> bool {
+    // SAFETY: the block is only freed, and null may be freed.
+    unsafe {
+        let block = std::hint::black_box(libc::malloc(16 << 10));
+        libc::free(block);
+        !block.is_null()
+    }
+}

@@ -52,20 +52,21 @@ impl Bounds {
     }
 
     /// For the first thread the C library would read all of `/proc/self/maps`, so it is asked only if that thread
-    /// is not on the first stack. It is then in a coroutine, or is the child of another thread's `fork`.
+    /// is not on the first stack. It is then in a coroutine, or is the child of another thread's `fork`. The C
+    /// library allocates, and this stack may be tiny, so it is asked on a spare.
     #[cold]
     fn find() -> Self {
-        if super::thread_id() != std::process::id() {
-            return Self::from_library();
-        }
-        let (first, mut other) = (Self::first(), Self::default());
-        if first.room().is_some() {
+        let is_first = super::thread_id() == std::process::id();
+        if let Some(first) = is_first.then(Self::first).filter(|first| first.room().is_some()) {
             return first;
         }
-        if let Some(mut spare) = SpareStack::take() {
-            spare.run(&mut || other = Self::from_library());
+        let mut bounds = Self::default();
+        match SpareStack::take() {
+            Some(mut spare) => spare.run(&mut || bounds = Self::from_library()),
+            None if !is_first => bounds = Self::from_library(),
+            None => {}
         }
-        other
+        bounds
     }
 
     /// The kernel puts the program's name at the very top of the first stack.

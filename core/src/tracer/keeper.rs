@@ -16,6 +16,7 @@ use crate::event::aggregate::RowCache;
 use crate::event::barrier::barrier_everywhere;
 use crate::event::context::EventContext;
 use crate::event::dispatch;
+use crate::event::drops::WITHOUT_RECORD;
 use crate::event::lane::{Half, Lane};
 use crate::event::route::GENERATION;
 use crate::event::services::UPKEEP;
@@ -125,6 +126,8 @@ struct Keeper<'a> {
     ended: HashSet<u64>,
     counted: Counted,
     names: Names,
+    /// The last reading of [`WITHOUT_RECORD`].
+    without_record: u64,
     /// The time of its own events, if that is not the present.
     time: Option<u64>,
 }
@@ -137,7 +140,7 @@ impl<'a> Keeper<'a> {
         shared: Arc<Shared>,
     ) -> Self {
         let (stuck, ended, counted, names) = Default::default();
-        Self { live, thread, routes, shared, stuck, ended, counted, names, time: None }
+        Self { live, thread, routes, shared, stuck, ended, counted, names, without_record: 0, time: None }
     }
 
     fn outbox(&self) -> MutexGuard<'_, Outbox> {
@@ -151,6 +154,7 @@ impl<'a> Keeper<'a> {
         self.fire_each(&BEGIN[0]);
         self.read();
         self.counted.growth(self.live);
+        self.without_record = WITHOUT_RECORD.load(Relaxed);
         self.live.gate.open();
         GENERATION.advance();
     }
@@ -307,6 +311,8 @@ impl<'a> Keeper<'a> {
 
     /// Offers, as one event for each probe, those that the host has counted without firing them.
     fn take_counts(&mut self) {
+        let before = mem::replace(&mut self.without_record, WITHOUT_RECORD.load(Relaxed));
+        self.live.miss(Loss::Memory, self.without_record - before);
         for (probe, calls, times) in self.counted.growth(self.live) {
             self.live.is_given_counts.store(true, Relaxed);
             self.with_event(self.live.gate.side(), probe, None, |context| {

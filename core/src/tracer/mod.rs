@@ -1,4 +1,4 @@
-//! The half of a tracer that lives in the traced program.
+//! The end of a tracer that lives in the traced program.
 //!
 //! Attaching has two steps. [`prepare`] does all that can be refused, and changes nothing that
 //! another tracer could see. [`arm`] arms the probes of several tracers, and only then are their
@@ -19,7 +19,7 @@ mod supervisor;
 
 pub use core_probes::period;
 
-use crate::backend::monitor::watched;
+use crate::backend::monitor::{prepare_to_wait, watched};
 use crate::event::state::TracerState;
 use crate::model::batch::{Attached, Batch};
 use crate::model::error::Result;
@@ -63,6 +63,7 @@ pub fn prepare(pipeline: &str, options: &Options) -> Result<Handle> {
     }
     let tracer_setup = setup::TracerSetup::read(pipeline, options)?;
     let ((orders, inbox), (created, outcome), (running, ended)) = (unbounded(), bounded(1), bounded(0));
+    prepare_to_wait();
     let supervisor = sys::spawn("tracetap-guard", move || {
         supervisor::supervise(tracer_setup, created, inbox);
         drop::<Sender<()>>(running);

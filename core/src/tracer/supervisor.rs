@@ -3,7 +3,7 @@
 
 use super::keeper::{self, KeeperCommand, Shared};
 use super::setup::TracerSetup;
-use crate::backend::monitor::CallMonitor;
+use crate::backend::monitor::{CallMonitor, prepare_to_wait};
 use crate::event::state::TracerState;
 use crate::model::error::{Error, Result};
 use crate::model::summary::Ending;
@@ -26,6 +26,7 @@ pub fn supervise(
             let _ = end.send(());
         }
     };
+    prepare_to_wait();
     let outcome = match sys::spawn("tracetap", keep) {
         Ok(keeper) => watch.wait(&ended).map(|()| drop(keeper.join())),
         Err(error) => Err(format!("cannot start the tracer's thread: {error}").into()),

@@ -19,7 +19,7 @@ const DEPTH: u32 = 8;
 /// The most that is written of a frame, or of a text that is not lent in place.
 const MAX_LENGTH: usize = 512;
 /// How many elements are asked for at once. There is a page on the stack for each level of `DEPTH`.
-const PAGE: usize = 8;
+const PAGE: usize = 2;
 
 /// A tracer is what calls these, and there is none before there is a host.
 fn embedder() -> &'static Embedder {
@@ -114,6 +114,7 @@ impl Event<'_> {
 }
 
 impl Values for Event<'_> {
+    #[inline(never)]
     fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         let raw = cursor.raw();
         let has_elements = matches!(cursor.kind(), Kind::List | Kind::Tuple | Kind::Map);

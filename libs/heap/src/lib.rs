@@ -4,11 +4,12 @@
 //! They share `malloc` with the traced program. Once glibc has freed a large block, it takes all blocks of
 //! that size from its arenas, the program's too, and keeps them there when they are freed. Tracers' threads
 //! come and go, so every arena would grow to hold a tracer's buffers for good. Here a large block is a
-//! mapping of its own, which `malloc` never hears of.
+//! mapping of its own, which `malloc` never sees. If the system refuses a block, it comes from the [reserve].
 
 #![allow(unsafe_code, reason = "it is the boundary with the system's memory")]
 
 mod environment;
+mod reserve;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr;
@@ -37,7 +38,7 @@ fn unmapped_layout(size: usize) -> Option<Layout> {
     Layout::from_size_align(size.checked_add(UNMAPPED_OFFSET)?, MIN_PAGE).ok()
 }
 
-/// Its bytes are zero. If the kernel refuses a mapping, `malloc` may still have room, and a failure ends the program.
+/// Its bytes are zero. If the kernel refuses a mapping, `malloc` may still have room.
 fn large_block(size: usize) -> *mut u8 {
     let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the kernel chooses a place that is free.
@@ -54,26 +55,26 @@ fn large_block(size: usize) -> *mut u8 {
 // SAFETY: a block's address and its layout, which its owner gives back with it, say where it came from.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let is_large = is_large(layout.size(), layout);
         // SAFETY: the caller's promise.
-        if is_large(layout.size(), layout) {
-            large_block(layout.size())
-        } else {
-            unsafe { System.alloc(layout) }
-        }
+        let block = if is_large { large_block(layout.size()) } else { unsafe { System.alloc(layout) } };
+        if block.is_null() { reserve::take(layout) } else { block }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        if is_large(layout.size(), layout) {
-            return large_block(layout.size());
-        }
+        let is_large = is_large(layout.size(), layout);
         // SAFETY: the caller's promise.
-        unsafe { System.alloc_zeroed(layout) }
+        let block =
+            if is_large { large_block(layout.size()) } else { unsafe { System.alloc_zeroed(layout) } };
+        if block.is_null() { reserve::take(layout) } else { block }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
         // SAFETY: the caller's promise.
         unsafe {
-            if !is_large(layout.size(), layout) {
+            if reserve::holds(start) {
+                reserve::give_back(start);
+            } else if !is_large(layout.size(), layout) {
                 System.dealloc(start, layout);
             } else if let Some(whole) = unmapped_layout(layout.size()).filter(|_| is_unmapped(start)) {
                 System.dealloc(start.sub(UNMAPPED_OFFSET), whole);
@@ -87,7 +88,13 @@ unsafe impl GlobalAlloc for Heap {
         // SAFETY: the caller's promise, which is also that the size suits the alignment.
         unsafe {
             match (is_large(layout.size(), layout), is_large(size, layout)) {
-                (false, false) => return System.realloc(start, layout, size),
+                _ if reserve::holds(start) => {}
+                (false, false) => {
+                    let block = System.realloc(start, layout, size);
+                    if !block.is_null() {
+                        return block;
+                    }
+                }
                 (true, true) if !is_unmapped(start) => {
                     let mapping = libc::mremap(start.cast(), layout.size(), size, libc::MREMAP_MAYMOVE);
                     if mapping != libc::MAP_FAILED {

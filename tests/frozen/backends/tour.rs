@@ -2,10 +2,8 @@
 
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
-use tracetap_abi::{
-    Backend, Event, Interest, Mailbox, Offer, OptionInfo, Presenter, Result, Results, Role, RowFate,
-    Selection, Setup, Table, TableKind, Test, Value, Verdict, View, export_backend,
-};
+use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Presenter, Result, Results, Role, RowFate};
+use tracetap_abi::{Mailbox, Selection, Setup, Table, TableKind, Test, Value, Verdict, View, export_backend};
 
 /// Brief, if it has no results.
 struct Tour(Option<Results>);

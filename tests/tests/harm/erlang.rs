@@ -81,7 +81,7 @@ fn every_term_through_every_backend(otp: Otp, seed: u32) {
         assert_eq!(report.stdout.matches("any_term:::passed").count() as u64, count, "{trace}");
     }
 
-    for pattern in ["any_term:_(_) -> return", ":any_term.returns"] {
+    for pattern in ["any_term:returns(_) -> return", ":any_term.returns"] {
         let shown = check(
             run(&[
                 "tracetap",

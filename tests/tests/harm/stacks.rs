@@ -53,7 +53,8 @@ fn with_too_little_stack_an_event_is_dropped_and_counted() {
         assert!((1..=5).all(|tracer| number(&run.summary(tracer), "offered") == fired(&run)), "{place}");
         assert!(kept.iter().zip(dropped).all(|(kept, dropped)| kept + dropped == fired(&run)), "{place}");
         assert!(
-            0 < dropped[1] && dropped[1] < dropped[2] && dropped[2] < dropped[4] && dropped[4] < fired(&run)
+            0 < dropped[1] && dropped[1] < dropped[2] && dropped[2] < dropped[4] && dropped[4] < fired(&run),
+            "{dropped:?}"
         );
     }
 }

@@ -4,8 +4,8 @@ use std::io;
 use std::net::TcpListener;
 use tracetap_tests::{Scratch, plugin};
 
-/// What a host may take of the stack to read a value.
-const READING_STACK: u64 = 6 * 1024;
+/// What a host may take of the stack to read a value, with the program's own callbacks.
+const READING_STACK: u64 = 7 * 1024;
 
 /// The seed of a generator: `SEED`, or else always the same.
 pub fn seed() -> String {

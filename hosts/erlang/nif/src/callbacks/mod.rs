@@ -50,7 +50,7 @@ fn is_call_wanted(task: Immediate, is_hook: bool) -> bool {
 #[inline(always)]
 pub fn trace(event @ [tag, state, task, message, options]: [Term; 5]) -> Immediate {
     // Each branch makes its own, so that a call's is not copied from memory to memory.
-    let (traced, _in_hand) = (|| Traced { task, message, options }, mailboxes::hold(&event));
+    let (traced, _in_flight) = (|| Traced { task, message, options }, mailboxes::hold(&event));
     if let Some(tracer) = erl_tracer::number(state) {
         erl_tracer::trace(tracer, tag, &traced());
     } else if tag.is(atoms::call()) {

@@ -1,4 +1,4 @@
-//! The functions that the host must receive of, whether or not a tracer wants them. They are armed with a state of
+//! The functions that the host must know of, whether or not a tracer wants them. They are armed with a state of
 //! their own, so that the prefilter never rejects their calls.
 
 use super::Mode;
