@@ -41,4 +41,4 @@ perl-lint:
 	perlcritic --quiet --profile hosts/perl/perlcriticrc hosts/perl benches/perl tests/frozen tests/perl
 	cd hosts/perl/Devel-Tracetap && set -o pipefail && \
 	  perl -MExtUtils::ParseXS -e 'ExtUtils::ParseXS->new->process_file(filename => "Tracetap.xs")' | \
-	  $(CC) $(CFLAGS) -I . -c -o /dev/null -x c - $(call PERL_CORE,perl)
+	  $(CC) $(CFLAGS) -I . -c -o $(abspath $(RELEASE))/shim-lint.o -x c - $(call PERL_CORE,perl)

@@ -28,7 +28,7 @@ python-lint:
 	$(PYTHON_TOOLS)/ruff check --no-cache $(PYTHON_SOURCES)
 	$(PYTHON_TOOLS)/ruff format --check --no-cache $(PYTHON_SOURCES)
 	for version in 3.11 3.14; do \
-		$(PYTHON_TOOLS)/mypy --cache-dir /dev/null --python-version $$version || exit; \
+		$(PYTHON_TOOLS)/mypy --cache-dir $(RELEASE)/mypy --python-version $$version || exit; \
 	done
 
 bench-files: $(BENCH)/python_floor.so $(BENCH)/calls.py $(BENCH)/job.py

@@ -53,7 +53,9 @@ class OurThreads(unittest.TestCase):
                     yield start + child.name
                     yield from names(child, f"{start}{child.name}.<locals>.")
                 else:
-                    yield from names(child, f"{start}{child.name}." if isinstance(child, ast.ClassDef) else start)
+                    yield from names(
+                        child, f"{start}{child.name}." if isinstance(child, ast.ClassDef) else start
+                    )
 
         for module in ("_pyio", "pickletools", "xmlrpc.server", "smtplib"):
             source = pathlib.Path(os.path.dirname(os.__file__), module.replace(".", "/") + ".py").read_text()

@@ -57,7 +57,10 @@ pub(super) fn owns(value: Value) -> bool {
 pub(super) fn walk(host: &impl Values, stack: Value, mut visit: impl FnMut(&Frame) -> bool) -> bool {
     let (STACK, id, mut left) = open(stack) else { return true };
     let mut visit = |frame: &Frame| match left.checked_sub(1).filter(|_| visit(frame)) {
-        Some(fewer) => ControlFlow::Continue(left = fewer),
+        Some(fewer) => {
+            left = fewer;
+            ControlFlow::Continue(())
+        }
         None => ControlFlow::Break(()),
     };
     host.walk_stack(id, &mut visit).is_continue()

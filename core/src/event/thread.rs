@@ -141,9 +141,10 @@ impl Thread {
     /// A record is larger than some threads' whole stacks, so it is built in place, a field at a time.
     #[inline(never)]
     fn append() -> &'static Self {
-        let record = Box::leak(Box::<Self>::new_zeroed()).as_mut_ptr();
+        let record = Box::leak(Box::<Self>::new_uninit()).as_mut_ptr();
         // SAFETY: `lanes` and `skips` start as zeroes, and each other field is written here.
         let thread: &'static Self = unsafe {
+            record.write_bytes(0, 1);
             (&raw mut (*record).mark).write(Mark::default());
             (&raw mut (*record).id).write(AtomicU32::new(0));
             (&raw mut (*record).stack).write(Cell::default());

@@ -21,8 +21,10 @@ pub const ENTRY: &str = "tracetap_backend";
 
 pub type Entry = unsafe extern "C" fn() -> *const tt_backend;
 
+type HeldFiles = Isolated<Vec<Guarded<File>>>;
+
 /// The files of libraries that have no other name. Its thread lasts as long as they do, until the program ends.
-static HELD: PerProcess<Mutex<Option<Isolated<Vec<Guarded<File>>>>>> = PerProcess::new();
+static HELD: PerProcess<Mutex<Option<HeldFiles>>> = PerProcess::new();
 /// The backends that have been loaded from their files, by their hashes. The child of a `fork` has them too.
 static IN_PLACE: LazyLock<ArcSwap<Vec<(u128, Entry)>>> = LazyLock::new(ArcSwap::default);
 

@@ -64,8 +64,8 @@ unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         let is_large = is_large(layout.size(), layout);
         // SAFETY: the caller's promise.
-        let block =
-            if is_large { large_block(layout.size()) } else { unsafe { System.alloc_zeroed(layout) } };
+        let small_block = || unsafe { System.alloc_zeroed(layout) };
+        let block = if is_large { large_block(layout.size()) } else { small_block() };
         if block.is_null() { reserve::take(layout) } else { block }
     }
 

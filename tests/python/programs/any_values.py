@@ -32,7 +32,7 @@ NUMBERS = [0, -1, -2, 2**30, 2**61 - 1, 2**63, -(2**63), -(2**63) - 1, 2**64 - 1
 
 
 class Collides:
-    """It has the hash of a name that is looked up. Making a dict may compare it, but nothing may afterwards."""
+    """It has the hash of a name that is looked up. Only the making of a dict may compare it."""
 
     __eq__ = _trap("eq")
 
@@ -75,10 +75,21 @@ def _unfinished(kind):
 
 
 LEAVES = [
-    *(lambda kind=kind: kind for kind in (None, True, ..., NotImplemented, int, type, Meta, len, sys, enum.Enum)),
+    *(
+        lambda kind=kind: kind
+        for kind in (None, True, ..., NotImplemented, int, type, Meta, len, sys, enum.Enum)
+    ),
     *(lambda number=number: number for number in (1.5, float("nan"), float("-inf"), 1j, range(2**99))),
     *map(_unfinished, (types.ModuleType, property, classmethod, super, io.BytesIO, SyntaxError, bytearray)),
-    *(object, threading.Lock, threading.local, itertools.count, weakref.WeakSet, asyncio.Queue, types.CellType),
+    *(
+        object,
+        threading.Lock,
+        threading.local,
+        itertools.count,
+        weakref.WeakSet,
+        asyncio.Queue,
+        types.CellType,
+    ),
     *(_released, _closed_map, _without_arguments, _traceback, sys._getframe, lambda: sys.flags),
     lambda: weakref.proxy(Collides()),
     lambda: array.array("u", "né"),
@@ -101,7 +112,15 @@ def _leaf(random):
 def _key(random):
     """Some are a multiple of the modulus of hashes apart, so they collide."""
     number = random.randrange(-500, 500)
-    kinds = [number, number * (2**61 - 1), str(number), f"é{number}", f"日{number}", b"%d" % number, (number,)]
+    kinds = [
+        number,
+        number * (2**61 - 1),
+        str(number),
+        f"é{number}",
+        f"日{number}",
+        b"%d" % number,
+        (number,),
+    ]
     return random.choice([*kinds, number / 3, None, Collides(), random.choice(NUMBERS)])
 
 

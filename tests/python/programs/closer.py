@@ -1,7 +1,7 @@
 """Closes every descriptor again and again, as a daemon does once, and opens files and sockets of its own.
 
-It fails if a number is ever taken, closed or written to by anyone else. Its argument is how many rounds it makes,
-or a file that says when to stop by coming to exist.
+It fails if a number is ever taken, closed or written to by anyone else. Its argument is how many rounds
+it makes, or a file that says when to stop by coming to exist.
 """
 
 import itertools

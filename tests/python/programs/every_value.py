@@ -31,7 +31,7 @@ class Dying:
 
 
 def state(value):
-    """What the objects near a value refer to and take up. A dict or a UTF-8 that was made for one shows here."""
+    """What the objects near a value refer to and take up. A dict or a UTF-8 made for one shows."""
     near = [value]
     for found in near:
         if len(near) < 200 and type(found).__name__ in ("list", "tuple", "Made"):
@@ -84,7 +84,9 @@ take.__code__ = take.__code__.replace(co_qualname=name, co_filename=name)
 exec("\n" * 50_000 + "x = 0\n" * 20_000 + "offer(0, 1)")
 
 threading.stack_size(64 << 10)
-thread = threading.Thread(target=lambda values: [offer(value, 1) for value in values], args=[[small(chance) for _ in range(50)]])
+thread = threading.Thread(
+    target=lambda values: [offer(value, 1) for value in values], args=[[small(chance) for _ in range(50)]]
+)
 thread.start()
 thread.join()
 print("checksum", checksum)

@@ -1,6 +1,7 @@
 """A daemon, by the library `python-daemon`: it forks twice, and closes every descriptor.
 
-Its argument is its pid file. Once there is a file `begin` it keeps some ledgers and writes `done`. SIGTERM ends it.
+Its argument is its pid file. Once there is a file `begin` it keeps some ledgers and writes `done`.
+SIGTERM ends it.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Runs gunicorn, with two workers, and prints its answers. The argument is a file for the largest one's memory."""
+"""Runs two gunicorn workers, and prints their answers. The argument is a file for the peak of memory."""
 
 import re
 import socket
@@ -23,7 +23,9 @@ def kilobytes(process: Path) -> int:
     return int(sizes[0]) if is_server and sizes else 0
 
 
-with subprocess.Popen([sys.executable, "-m", "gunicorn", "-w2", f"-bunix:{SOCKET}", "wsgi_shop:app"]) as server:
+with subprocess.Popen(
+    [sys.executable, "-m", "gunicorn", "-w2", f"-bunix:{SOCKET}", "wsgi_shop:app"]
+) as server:
     while not Path(SOCKET).exists():
         time.sleep(0.01)
     for number in range(200):

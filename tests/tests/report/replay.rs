@@ -139,7 +139,7 @@ fn nothing_is_dropped_for_being_faster_than_real_time() {
     // The copy is four times the size of the buffer, and its reader takes it a few bytes at a time.
     let script =
         "mkfifo slow; dd if=slow of=b.tap bs=32 & tracetap report a.tap -t 'sale | file path=slow buffer=1m'
-        wait; tracetap report b.tap -o /dev/null";
+        wait; tracetap report b.tap -o summary";
     scratch.shell(script).says(0, "b.tap: 200000 events, 0 dropped");
 }
 

@@ -210,12 +210,11 @@ impl fmt::Display for Name<'_> {
 /// It must be null, or a string that lasts for `'a`.
 #[inline]
 unsafe fn c_bytes<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: the caller's promise.
     if text.is_null() {
-        &[]
-    } else {
-        unsafe { slice::from_raw_parts(text.cast(), libc::strnlen(text, MAX_PATH)) }
+        return &[];
     }
+    // SAFETY: the caller's promise.
+    unsafe { slice::from_raw_parts(text.cast(), libc::strnlen(text, MAX_PATH)) }
 }
 
 impl<'a> Call<'a> {
@@ -293,8 +292,9 @@ impl<'a> Hash<'a> {
 
     /// What it holds under a key. The program may keep that decoded, or as the bytes that it read.
     pub fn fetch(self, key: &[u8]) -> Option<Sv<'a>> {
-        // SAFETY: the hash is lent, and so are its values. A key that is said to be UTF-8 is so.
         let fetch = |is_utf8| {
+            // SAFETY: the hash is lent, and so are its values. A key that is said to be UTF-8 is so.
+
             Some(unsafe { (shim().fetch)(self.0, &Text::of(key, is_utf8)) }).filter(|sv| !sv.0.is_null())
         };
         fetch(false).or_else(|| (!key.is_ascii() && str::from_utf8(key).is_ok()).then(|| fetch(true))?)

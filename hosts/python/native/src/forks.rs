@@ -67,9 +67,10 @@ pub fn in_os_fork<T>(fork: impl FnOnce() -> T) -> T {
     let outer = IS_IN_OS_FORK.replace(true);
     let result = fork();
     IS_IN_OS_FORK.set(outer);
-    // SAFETY: the set outlives the call.
-    HELD.take()
-        .inspect(|held| _ = unsafe { libc::pthread_sigmask(libc::SIG_UNBLOCK, held, ptr::null_mut()) });
+    if let Some(held) = HELD.take() {
+        // SAFETY: the set outlives the call.
+        unsafe { libc::pthread_sigmask(libc::SIG_UNBLOCK, &held, ptr::null_mut()) };
+    }
     result
 }
 

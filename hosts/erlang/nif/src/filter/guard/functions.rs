@@ -200,7 +200,7 @@ fn arithmetic<'e>(
 fn shift(env: Env, number: i128, left_by: i128) -> Outcome {
     match left_by {
         ..=0 => whole(env, number >> left_by.abs().min(127)),
-        ..64 => whole(env, number << left_by),
+        1..64 => whole(env, number << left_by),
         _ => {
             if number == 0 {
                 whole(env, 0)

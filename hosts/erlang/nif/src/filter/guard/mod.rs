@@ -90,9 +90,9 @@ impl Guard {
         let (function, operands): (Function, Vec<_>) = match (name.as_deref(), &parts[..], expression.cell())
         {
             (Some("const"), [_, constant], _) => {
-                return Ok(self.0.push(Instruction::Constant(Constant::copy(*constant))));
+                return self.push(Instruction::Constant(Constant::copy(*constant)));
             }
-            (Some("self"), [_], _) => return Ok(self.0.push(Instruction::Caller)),
+            (Some("self"), [_], _) => return self.push(Instruction::Caller),
             (Some(name @ ("andalso" | "orelse")), [_, operands @ ..], _) => {
                 return self.add_jumps(name == "orelse", operands, below, depth);
             }
@@ -102,13 +102,17 @@ impl Guard {
             _ if expression.type_of() == Type::Map => {
                 (functions::make_map, expression.pairs().flatten().collect())
             }
-            _ if expression.is(expression.env.atom("$_")) => return Ok(self.0.push(Instruction::Arguments)),
-            _ => return Ok(self.0.push(Instruction::Constant(Constant::copy(expression)))),
+            _ if expression.is(expression.env.atom("$_")) => return self.push(Instruction::Arguments),
+            _ => return self.push(Instruction::Constant(Constant::copy(expression))),
         };
         for (place, operand) in operands.iter().enumerate() {
             self.add(*operand, below + place, depth + 1)?;
         }
-        self.0.push(Instruction::Call(function, operands.len()));
+        self.push(Instruction::Call(function, operands.len()))
+    }
+
+    fn push(&mut self, instruction: Instruction) -> Result<(), Error> {
+        self.0.push(instruction);
         Ok(())
     }
 
