@@ -5,13 +5,13 @@ pub use crate::control;
 pub use crate::event::cursor::{Page, advance};
 pub use crate::event::dispatch::{fire, fire_at};
 pub use crate::event::drops::{count_drop, count_drop_where};
-pub use crate::event::meter::admit;
+pub use crate::event::meter::charge;
 pub use crate::event::route::Demand;
-pub use crate::event::skips::SkipHandle;
+
 pub use crate::event::source::{Filter, Source, Values};
 pub use crate::event::stacks::{FIRST_CORE_HANDLE, caller, stack};
 pub use crate::event::state::TracerState;
-pub use crate::event::tasks::Tasks;
+pub use crate::event::tasks::{TaskEntry, Tasks};
 pub use crate::event::thread::ReplayThread;
 pub use crate::model::batch::Attached;
 pub use crate::model::description::{Description, Field, LANGUAGES, set_target_pid};
@@ -34,6 +34,6 @@ pub use crate::sys::{
 };
 pub use crate::tracer::core_probes::profiles;
 pub use crate::tracer::host::{Discovery, FilterRequest, Host};
-pub use crate::tracer::overhead::EventCost;
+
 pub use crate::tracer::registry::{introduce, probes, tracers};
 pub use crate::{Datum, Error, Measure, Options, Row, Stopped, Summary, Tracer, attach_with};

@@ -104,7 +104,8 @@ fn no_crate_has_a_circle_of_more_than_two_modules() {
 #[test]
 fn each_layer_uses_only_those_before_it() {
     let core = "sys model backend event tracer results control program host lib";
-    let nif = "enif tables vm functions filter event probes profile plan arm api callbacks host entry lib";
+    let nif =
+        "enif tables vm jit functions filter event probes profile plan arm api callbacks host entry lib";
     for (folder, order) in [("core", core), ("hosts/erlang/nif", nif)] {
         let rank = |module: &str| order.split(' ').position(|layer| layer == module).expect(module);
         for (module, used) in uses(folder.as_ref()) {

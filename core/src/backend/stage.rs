@@ -56,7 +56,6 @@ pub struct Answer {
     pub reads: u32,
     pub arguments: u64,
     pub promises: u32,
-    pub test: Option<tt_test>,
 }
 
 /// `raw` comes first, so a backend's pointer to that is a pointer to this.
@@ -64,16 +63,10 @@ pub struct Answer {
 struct OfferContext {
     raw: tt_offer,
     failure: String,
-    test: Option<tt_test>,
 }
 
-unsafe extern "C" fn require(offer: *mut tt_offer, test: *const tt_test) {
-    // SAFETY: a backend passes back the offer that it was lent, and lends the test. One of another
-    // size means something that this core does not know, and is not read further.
-    unsafe {
-        (*offer.cast::<OfferContext>()).test = ((*test).size as usize == size_of::<tt_test>()).then(|| *test)
-    }
-}
+/// A backend makes its test itself too, and no host has a cheaper place for it.
+extern "C" fn require(_: *mut tt_offer, _: *const tt_test) {}
 
 unsafe extern "C" fn fail(offer: *mut tt_offer, message: tt_bytes) {
     // SAFETY: a backend passes back the offer that it was lent, and lends the message.
@@ -126,7 +119,7 @@ impl Stage {
             promises: 0,
             require,
         };
-        let mut lent = OfferContext { raw, failure: String::new(), test: None };
+        let mut lent = OfferContext { raw, failure: String::new() };
         // SAFETY: the instance is this backend's, and the offer outlives the call.
         let call =
             || self.backend.table.probe.map(|ask| unsafe { ask(self.instance, (&raw mut lent).cast()) });
@@ -146,7 +139,6 @@ impl Stage {
             reads,
             arguments,
             promises,
-            test: lent.test,
         }))
     }
 

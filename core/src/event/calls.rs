@@ -49,6 +49,7 @@ impl<S: Source> EventContext<'_, S> {
 
     pub fn open_call(&mut self) {
         (self.needs_reset, self.call) = (true, Some(Call::GivenUp));
+        self.source.want_end();
         let Some(level) = self.source.level() else { return };
         let Some(notes) = self.hold_task(true).map(|task| task.notes()) else { return };
         drop_from(notes, level);

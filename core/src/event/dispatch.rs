@@ -35,7 +35,7 @@ pub fn fire<S: Source>(probe: &'static Probe, source: &S) {
     let Some(thread) = Thread::known() else { return fire_on_new_thread(probe, source) };
     // No tracer's state is freed while the guard lives. If there is one already, a backend has caused this event.
     let Some(mut guard) = thread.enter() else { return drops::count_reentry(probe) };
-    thread.meter.fire();
+    thread.meter.fire(source.cost());
     match guard.cached_route(probe.id()) {
         // SAFETY: the route was found under this guard.
         Some(route) => unsafe { deliver(guard, &*route, probe, source) },
@@ -96,7 +96,7 @@ unsafe fn deliver<S: Source>(
             // SAFETY: the caller's promise.
             count(unsafe { &*fast.count });
         }
-        thread.meter.visit(fast.slot);
+        thread.meter.visit(fast.slot, source.cost());
         done += 1;
     }
     if done < route.subscriptions().len() {
@@ -174,7 +174,7 @@ unsafe fn call_each<S: Source>(
         }
         // SAFETY: the caller's promise.
         let Some((tracer, half)) = (unsafe { open_half(thread, subscription) }) else { continue };
-        thread.meter.visit(subscription.slot);
+        thread.meter.visit(subscription.slot, source.cost());
         if is_counted_by_host() {
             continue;
         }

@@ -10,7 +10,6 @@ use arc_swap::ArcSwap;
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, LazyLock, Mutex};
-use tracetap_abi::raw::tt_test;
 
 /// The most tracers at once.
 pub(crate) const MAX_TRACERS: usize = 256;
@@ -53,8 +52,6 @@ pub struct Demand {
     pub only_counts: bool,
     /// It [skips](super::skips) most of them.
     pub skips: bool,
-    /// It has no use for those that fail this.
-    pub test: Option<tt_test>,
 }
 
 /// One tracer's interest in one probe. With no backend to call, it is there only to keep track of open calls.
@@ -114,12 +111,6 @@ impl Routes {
 
     pub fn subscription(&self, probe: ProbeId, tracer: &TracerState) -> Option<&Subscription> {
         self.subscriptions(probe).iter().find(|subscription| subscription.is_for(tracer))
-    }
-
-    pub fn has_test(&self, tracer: &TracerState) -> bool {
-        self.all()
-            .flat_map(|route| route.subscriptions.iter())
-            .any(|subscription| subscription.is_for(tracer) && subscription.demand.test.is_some())
     }
 
     fn all(&self) -> impl Iterator<Item = &Route> {

@@ -41,6 +41,11 @@ pub trait Source: Values {
         1.0
     }
 
+    /// The nanoseconds that the VM and the host spend on it outside `fire`, for `--max-overhead`.
+    fn cost(&self) -> u32 {
+        0
+    }
+
     /// Whether it is in the host's own [`Host::counts`], so that tracers which only count must not see it.
     fn is_counted(&self) -> bool {
         false
@@ -60,6 +65,9 @@ pub trait Source: Values {
     fn level(&self) -> Option<u32> {
         None
     }
+
+    /// A tracer has taken this entry, and wants the call's end. A host need not trace the end of any other.
+    fn want_end(&self) {}
 
     fn caller(&self) -> Value<'_> {
         Value::NONE

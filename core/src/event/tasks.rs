@@ -157,6 +157,19 @@ impl<N> Tasks<N> {
         keys.filter(|key| ![FREE, HELD].contains(key)).collect()
     }
 
+    /// Whether half of its memory is taken.
+    pub fn is_tight(&self) -> bool {
+        self.budget.is_tight()
+    }
+
+    /// Forgets every task but those in an event just now, and frees their lists.
+    pub fn clear(&self) {
+        for mut held in self.tasks().into_iter().filter_map(|task| self.hold(task, false)) {
+            held.clear();
+            self.budget.release(held.notes());
+        }
+    }
+
     /// If memory is short, frees the long lists that free entries keep for their next task.
     pub fn trim(&self) {
         for tier in self.made().filter(|_| self.budget.is_tight()) {

@@ -61,10 +61,10 @@ pub struct Settings {
     pub dynvarsize: usize,
     /// The most returns that one task may have pending.
     pub pendingreturns: u32,
-    /// The most frames of a stack, if the host's own limit will not do.
-    pub ustackframes: Option<u32>,
     /// Have every event fire, however much cheaper another way to the same results would be.
     pub noplan: bool,
+    /// Trace Erlang's calls through the VM's public interface alone.
+    pub nodirect: bool,
     /// A description that matches nothing is not an error.
     pub zdefs: bool,
     /// Say nothing of how it goes, unless something is wrong.
@@ -78,8 +78,9 @@ impl Default for Settings {
             aggsize: 12 << 20,
             dynvarsize: 4 << 20,
             pendingreturns: 10_000,
-            ustackframes: None,
+
             noplan: false,
+            nodirect: false,
             zdefs: false,
             quiet: false,
         }
@@ -88,8 +89,17 @@ impl Default for Settings {
 
 impl Settings {
     /// The name of each.
-    pub const NAMES: &[&str] =
-        &["aggsize", "bufsize", "dynvarsize", "noplan", "pendingreturns", "quiet", "ustackframes", "zdefs"];
+    pub const NAMES: &[&str] = &[
+        "aggsize",
+        "bufsize",
+        "dynvarsize",
+        "nodirect",
+        "noplan",
+        "pendingreturns",
+        "quiet",
+        "ustackframes",
+        "zdefs",
+    ];
 
     /// The defaults, changed as the options say.
     pub fn of(options: &Options) -> Result<Self> {
@@ -114,7 +124,9 @@ impl Settings {
             "dynvarsize" => self.dynvarsize = size()?,
             "pendingreturns" => self.pendingreturns = count(10_000_000)?,
             "noplan" => self.noplan = flag()?,
-            "ustackframes" => self.ustackframes = Some(count(65_536)?),
+            "nodirect" => self.nodirect = flag()?,
+            // It is for D.
+            "ustackframes" => _ = count(65_536)?,
             "quiet" => self.quiet = flag()?,
             "zdefs" => self.zdefs = flag()?,
             _ => refuse!("no setting '{name}'{}", suggestion(name, Self::NAMES.iter().copied())),

@@ -1,7 +1,6 @@
 //! What a tracer asks of the host. A host lives in one kind of VM: it lists probes, arms them, and lends out
 //! values. A process has one.
 
-use super::overhead::EventCost;
 use crate::backend::loader::INSTALLED_FOLDER;
 use crate::event::source::Filter;
 use crate::event::state::TracerState;
@@ -98,9 +97,12 @@ pub trait Host: Send + Sync {
     /// A tracer is about to be read or stopped, or the program to end: fires the events that the host has been holding.
     fn flush(&self) {}
 
-    /// What the VM itself spends on an event, for `--max-overhead`. It may measure that, once.
-    fn event_cost(&self) -> EventCost {
-        EventCost::default()
+    /// Measures what the VM spends on an event, if it has not, for `--max-overhead`.
+    fn calibrate(&self) {}
+
+    /// Whether a tracer is a cause of what the host [charges](crate::event::meter::charge).
+    fn is_charged(&self, _tracer: &TracerState) -> bool {
+        false
     }
 
     /// What a tracer that is ending has missed, because another tool undid its arming.

@@ -4,8 +4,7 @@
 //! measured of its VM; and it notes which tracer it is in, which the watchdog looks at now and then.
 //! So a backend that is slow once in a million events is charged as truly as one that always is.
 
-use crate::event::meter::MEASURERS;
-use crate::event::route::ROUTES;
+use crate::event::meter::{MEASURERS, Spending};
 use crate::event::state::TracerState;
 use crate::event::thread::{self as threads, Thread};
 use crate::model::summary::Stopped;
@@ -13,35 +12,27 @@ use crate::sys::{self, PerProcess, lock};
 use crate::tracer::{host, registry};
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-/// Costs are judged over the last `SPANS` spans, which make a second.
-const SPAN: Duration = Duration::from_millis(250);
-const SPANS: usize = 4;
+/// After each span, costs are judged over the last `SPANS`, which make a second.
+const SPAN: Duration = Duration::from_millis(50);
+const SPANS: usize = 20;
+/// How long `status` watches.
+const STATUS_SPAN: Duration = Duration::from_millis(500);
 /// The mean rest between two looks; and the rest while nothing has been firing.
 const LOOK: Duration = Duration::from_millis(3);
-const IDLE_LOOK: Duration = Duration::from_millis(50);
+const IDLE_LOOK: Duration = Duration::from_millis(40);
 
 static HAS_WATCHDOG: PerProcess<Mutex<bool>> = PerProcess::new();
-
-/// The nanoseconds that a VM spends on one event, before and after the core has it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct EventCost {
-    pub fired: f64,
-    /// One that never fires, being sampled out, filtered, or of no probe that is wanted.
-    pub discarded: f64,
-}
 
 /// What one thread has done in a span. The lists go by the tracers that were measured.
 #[derive(Clone, Default)]
 struct Usage {
-    fired: u64,
-    admitted: u64,
-    visits: Vec<u64>,
-    discards: Vec<u64>,
+    fired: Spending,
+    charged: Spending,
+    visits: Vec<Spending>,
     /// Nanoseconds in each tracer's backends.
     inside: Vec<f64>,
 }
@@ -50,20 +41,19 @@ struct Usage {
 struct Span {
     tracers: Vec<Arc<TracerState>>,
     threads: Vec<Usage>,
-    /// For each tracer, whether the VM may be filtering events for it.
-    filters: Vec<bool>,
+    /// For each tracer, whether it is a cause of what the host charges.
+    is_charged: Vec<bool>,
     length: Duration,
 }
 
 fn read_meters(tracers: &[Arc<TracerState>]) -> Vec<Usage> {
-    let theirs = |counts: &[AtomicU64]| {
-        tracers.iter().map(|tracer| counts[usize::from(tracer.slot.0)].load(Relaxed)).collect()
-    };
     let read = |Thread { meter, .. }: &Thread| Usage {
-        fired: meter.fired.load(Relaxed),
-        admitted: meter.admitted.load(Relaxed) / 2,
-        visits: theirs(&meter.visits),
-        discards: theirs(&meter.discards),
+        fired: Spending::read(&meter.fired),
+        charged: Spending::read(&meter.charged),
+        visits: tracers
+            .iter()
+            .map(|tracer| Spending::read(&meter.visits[usize::from(tracer.slot.0)]))
+            .collect(),
         inside: vec![0.0; tracers.len()],
     };
     threads::all().map(read).collect()
@@ -90,66 +80,62 @@ impl Span {
         let (length, mut threads) = (start.elapsed(), read_meters(&tracers));
         MEASURERS.fetch_sub(1, Relaxed);
         for (usage, before) in threads.iter_mut().zip(before) {
-            (usage.fired, usage.admitted) = (usage.fired - before.fired, usage.admitted - before.admitted);
-            let counts = usage.visits.iter_mut().chain(&mut usage.discards);
-            counts
-                .zip(before.visits.iter().chain(&before.discards))
-                .for_each(|(count, before)| *count -= before);
+            (usage.fired, usage.charged) =
+                (usage.fired.since(before.fired), usage.charged.since(before.charged));
+            usage.visits.iter_mut().zip(before.visits).for_each(|(its, before)| *its = its.since(before));
         }
         for (thread, slot) in caught {
             if let Some(tracer) = tracers.iter().position(|tracer| tracer.slot.0 == slot) {
                 threads[thread].inside[tracer] += length.as_nanos() as f64 / f64::from(looks);
             }
         }
-        let routes = ROUTES.load();
-        let filters =
-            tracers.iter().map(|tracer| tracer.filter.is_some() || routes.has_test(tracer)).collect();
-        Self { tracers, threads, filters, length }
+        let is_charged = tracers.iter().map(|tracer| host::current().is_charged(tracer)).collect();
+        Self { tracers, threads, is_charged, length }
     }
 
     /// The nanoseconds that these tracers together have taken from one thread. An event that several
     /// of them want costs the VM's price once.
-    fn cost(&self, thread: usize, chosen: &[&Arc<TracerState>], price: EventCost) -> f64 {
+    fn cost(&self, thread: usize, chosen: &[&Arc<TracerState>]) -> f64 {
         let is_chosen = |index: &usize| chosen.iter().any(|other| Arc::ptr_eq(other, &self.tracers[*index]));
         let its = || (0..self.tracers.len()).filter(is_chosen);
         let Some(usage) = self.threads.get(thread) else { return 0.0 };
-        let fired = its().map(|index| usage.visits[index]).sum::<u64>().min(usage.fired);
-        // Nobody says for whom an event that never fired was made, so the likeliest are charged.
-        let suspicion =
-            |index: usize| if self.filters[index] { 2 } else { u8::from(usage.visits[index] > 0) };
-        let is_suspect = its().map(suspicion).max() == (0..self.tracers.len()).map(suspicion).max();
-        let unfired = if is_suspect { usage.admitted.saturating_sub(usage.fired) } else { 0 };
-        let discarded = unfired + its().map(|index| usage.discards[index]).sum::<u64>();
+        let fired =
+            its().map(|index| usage.visits[index].nanoseconds()).sum::<u64>().min(usage.fired.nanoseconds());
+        // Nobody says for whom the host's charges were, so they go by the events that each such tracer was given.
+        let events = |tracers: &mut dyn Iterator<Item = usize>| {
+            tracers
+                .filter(|index| self.is_charged[*index])
+                .map(|index| usage.visits[index].events() + 1)
+                .sum::<u64>()
+        };
+        let all = events(&mut (0..self.tracers.len())).min(usage.fired.events() + 1).max(1);
+        let share = (events(&mut its()) as f64 / all as f64).min(1.0);
         its().map(|index| usage.inside[index]).sum::<f64>()
-            + fired as f64 * price.fired
-            + discarded as f64 * price.discarded
+            + fired as f64
+            + share * usage.charged.nanoseconds() as f64
     }
 
     fn is_idle(&self) -> bool {
-        self.threads.iter().all(|usage| usage.fired == 0 && usage.inside.iter().all(|inside| *inside == 0.0))
+        self.threads
+            .iter()
+            .all(|usage| usage.fired.events() == 0 && usage.inside.iter().all(|inside| *inside == 0.0))
     }
 }
 
 /// The thread that these tracers have cost the most, and that cost as a percentage of `period`.
-fn worst(spans: &[Span], chosen: &[&Arc<TracerState>], price: EventCost, period: Duration) -> (usize, f64) {
-    let share = |thread| (thread, share_of(spans, thread, chosen, price, period));
+fn worst(spans: &[Span], chosen: &[&Arc<TracerState>], period: Duration) -> (usize, f64) {
+    let share = |thread| (thread, share_of(spans, thread, chosen, period));
     (1..threads::all().count()).map(share).fold(share(0), |a, b| if b.1 > a.1 { b } else { a })
 }
 
-fn share_of(
-    spans: &[Span],
-    thread: usize,
-    chosen: &[&Arc<TracerState>],
-    price: EventCost,
-    period: Duration,
-) -> f64 {
-    let cost: f64 = spans.iter().map(|span| span.cost(thread, chosen, price)).sum();
+fn share_of(spans: &[Span], thread: usize, chosen: &[&Arc<TracerState>], period: Duration) -> f64 {
+    let cost: f64 = spans.iter().map(|span| span.cost(thread, chosen)).sum();
     (cost * 100.0 / period.as_nanos().max(1) as f64).min(100.0)
 }
 
 /// Stops the costliest tracer, if some have together passed a limit that each of them has agreed to.
 /// A tracer that has lifted its own limit is thus never the reason that another is stopped.
-fn enforce_limits(spans: &[Span], tracers: &[Arc<TracerState>], price: EventCost) -> bool {
+fn enforce_limits(spans: &[Span], tracers: &[Arc<TracerState>]) -> bool {
     let period = spans.iter().map(|span| span.length).sum::<Duration>().max(SPAN * SPANS as u32);
     let limit_of = |tracer: &TracerState| tracer.request.options.max_overhead;
     for limit in tracers.iter().filter_map(|tracer| limit_of(tracer)) {
@@ -157,8 +143,8 @@ fn enforce_limits(spans: &[Span], tracers: &[Arc<TracerState>], price: EventCost
             tracer.stopped().is_none() && limit_of(tracer).is_some_and(|its| its <= limit)
         };
         let bound: Vec<_> = tracers.iter().filter(is_bound).collect();
-        let (thread, total) = worst(spans, &bound, price, period);
-        let shares = bound.iter().map(|tracer| (share_of(spans, thread, &[tracer], price, period), tracer));
+        let (thread, total) = worst(spans, &bound, period);
+        let shares = bound.iter().map(|tracer| (share_of(spans, thread, &[tracer], period), tracer));
         if let Some((share, costliest)) = shares.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| total > limit)
         {
             let (node, unit) = (host::current().node(), host::current().thread_word());
@@ -180,7 +166,7 @@ fn enforce_limits(spans: &[Span], tracers: &[Arc<TracerState>], price: EventCost
 /// Has the host measure its VM, if this tracer will need that. Call it before arming the tracer.
 pub(super) fn calibrate(tracer: &TracerState) {
     if tracer.request.options.max_overhead.is_some() {
-        host::current().event_cost();
+        host::current().calibrate();
     }
 }
 
@@ -202,7 +188,7 @@ pub(super) fn watch() -> std::io::Result<()> {
 }
 
 fn keep_watch() {
-    let (price, mut spans) = (host::current().event_cost(), VecDeque::<Span>::new());
+    let mut spans = VecDeque::<Span>::new();
     loop {
         let mut has_watchdog = lock(&HAS_WATCHDOG);
         let tracers = running();
@@ -216,7 +202,7 @@ fn keep_watch() {
         spans.drain(..spans.len().saturating_sub(SPANS - 1));
         spans.push_back(span);
         // What the stopped one cost may have been charged to another as well.
-        if enforce_limits(spans.make_contiguous(), &tracers, price) {
+        if enforce_limits(spans.make_contiguous(), &tracers) {
             spans.clear();
         }
     }
@@ -235,18 +221,18 @@ pub(crate) fn measure(tracers: &[Arc<TracerState>]) -> Vec<Cost> {
     if tracers.is_empty() {
         return Vec::new();
     }
-    let price = host::current().event_cost();
+    host::current().calibrate();
     let before: Vec<_> = tracers.iter().map(|tracer| *lock(&tracer.offered)).collect();
-    let spans = &[Span::measure(tracers.to_vec(), SPAN * 2, LOOK)];
+    let spans = &[Span::measure(tracers.to_vec(), STATUS_SPAN, LOOK)];
     let span = &spans[0];
     let rate = |events: u64, time: Duration| events as f64 / time.as_secs_f64().max(f64::MIN_POSITIVE);
     let cost = |(index, tracer): (usize, &Arc<TracerState>)| {
-        let metered = span.threads.iter().map(|usage| usage.visits[index] + usage.discards[index]).sum();
+        let metered = span.threads.iter().map(|usage| usage.visits[index].events()).sum();
         let ((earlier, start), (offered, end)) = (before[index], *lock(&tracer.offered));
         let (metered, offered) = (rate(metered, span.length), rate(offered - earlier, end - start));
         let is_unmetered = offered > 2.0 * metered && tracer.is_given_counts.load(Relaxed);
         Cost {
-            overhead: (!is_unmetered).then(|| worst(spans, &[tracer], price, span.length).1),
+            overhead: (!is_unmetered).then(|| worst(spans, &[tracer], span.length).1),
             events_a_second: if is_unmetered { offered } else { metered },
         }
     };

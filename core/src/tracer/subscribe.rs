@@ -128,7 +128,7 @@ impl TracerState {
         let mut all = Answers::default();
         for stage in stages {
             let answer = stage.ask(probe).map_err(|why| self.fail(stage.index.into(), &why));
-            let Ok(Some(Answer { backend_call, reads, arguments, promises, test })) = answer else { break };
+            let Ok(Some(Answer { backend_call, reads, arguments, promises })) = answer else { break };
             let is_last = stage.keeps_events || usize::from(stage.index) + 1 == self.stages.len();
             all.calls.push(BackendCall {
                 limited: limited && is_last && self.max_events.is_some(),
@@ -139,7 +139,7 @@ impl TracerState {
             // Only the first stage can answer for an event's going nowhere.
             if stage.index == 0 && !self.settings.noplan && !all.calls[0].limited {
                 demand.only_counts = promises & TT_ONLY_COUNTS != 0 && is_last && self.filter.is_none();
-                (demand.skips, demand.test) = (promises & TT_SKIPS != 0, test);
+                demand.skips = promises & TT_SKIPS != 0;
             }
             if is_last {
                 break;

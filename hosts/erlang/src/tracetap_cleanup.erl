@@ -6,17 +6,13 @@
 %% has a process of the kernel's load and run it; `nif/src/vm/cleanup.rs' is that half.
 -module(tracetap_cleanup).
 
--export([run/2]).
+-export([run/1]).
 
 -include("tracetap_guest.hrl").
 
-%% What the server has told the library with `tracetap_nif:note/2': the depth of stack traces, as the
-%% program had it and as it was raised; and the call counters that are ours.
--type notes() :: #{depth => {non_neg_integer(), non_neg_integer()} | none, counters => [mfa()]}.
-
 %% @doc The library follows its progress by its registered name.
--spec run(Server :: pid(), notes()) -> term().
-run(Server, Notes) ->
+-spec run(Server :: pid()) -> term().
+run(Server) ->
     true = group_leader(whereis(init), self()),
     _ = process_flag(priority, high),
     true = register(tracetap_cleaning, self()),
@@ -27,8 +23,7 @@ run(Server, Notes) ->
         {'DOWN', Monitor, process, _, _} -> ok
     after 5000 -> ok
     end,
-    _ = [clear_shared(maps:get(counters, Notes, [])) || list_to_integer(erlang:system_info(otp_release)) < 27],
-    ok = restore_depth(maps:get(depth, Notes, none)),
+    _ = [clear_shared() || list_to_integer(erlang:system_info(otp_release)) < 27],
     _ = [persistent_term:put(Switch, false) || {{tracetap_probe, Switch}, _} <- persistent_term:get(), persistent_term:get(Switch, false)],
     true = unregister(tracetap_cleaning),
     true = register(tracetap_cleaned, self()),
@@ -42,13 +37,12 @@ run(Server, Notes) ->
 
 %%% Before OTP 27, where tools share one set of patterns and flags
 
--spec clear_shared([mfa()]) -> ok.
-clear_shared(Counters) ->
+-spec clear_shared() -> ok.
+clear_shared() ->
     _ = [erlang:trace_pattern(on_load, false, [meta]) || is_ours(on_load)],
     lists:foreach(fun clear_flags/1, [new_processes, new_ports]),
     _ = [erlang:trace_pattern(Event, true, []) || Event <- [send, 'receive'], has_our_spec(Event)],
     lists:foreach(fun clear_module/1, erlang:loaded()),
-    _ = [erlang:trace_pattern(Function, false, [call_count]) || Function <- Counters],
     _ = process_flag(priority, normal),
     lists:foreach(fun clear_flags/1, erlang:ports() ++ processes()).
 
@@ -106,14 +100,6 @@ clear_flags(Task) ->
     end.
 
 %%% On every release
-
-%% If the program has set the depth since, its own stays.
--spec restore_depth({non_neg_integer(), non_neg_integer()} | none) -> ok.
-restore_depth({Own, Raised}) ->
-    _ = [erlang:system_flag(backtrace_depth, Now) || Now <- [erlang:system_flag(backtrace_depth, Own)], Now =/= Raised],
-    ok;
-restore_depth(none) ->
-    ok.
 
 %% It ends in a tail call, since a process that is in a purged module is killed.
 -spec leave() -> term().

@@ -2,7 +2,7 @@
 %% @doc Lists a module's functions, without loading it.
 -module(tracetap_code).
 
--export([available/0, listings/1, functions/1, loaded_functions/1]).
+-export([available/0, listings/1, functions/1, loaded_functions/1, code/1]).
 
 %% The module, whether these are all of its functions, and the functions.
 -type listing() :: {module(), Whole :: boolean(), [{atom(), arity(), local | exported | bif | nif}]}.
@@ -69,4 +69,19 @@ on_path(Module) ->
             end;
         error ->
             []
+    end.
+
+%% @doc The chunk `Code' of a module as it is loaded, or would be; the numbers of its imports that are BIFs which
+%% call no code; and its atoms.
+-spec code(module()) -> {binary(), [non_neg_integer()], [atom()]} | none.
+code(Module) ->
+    try
+        {Module, Beam, _} = code:get_object_code(Module),
+        {ok, {_, Checksum}} = beam_lib:md5(Beam),
+        true = not erlang:module_loaded(Module) orelse erlang:get_module_info(Module, md5) =:= Checksum,
+        {ok, {_, [{_, Code}, {_, Imports}, {_, Atoms}]}} = beam_lib:chunks(Beam, ["Code", indexed_imports, atoms]),
+        Returning = [Number - 1 || {Number, Its, Name, Arity} <- Imports, Name =/= apply, erlang:is_builtin(Its, Name, Arity)],
+        {Code, Returning, [Atom || {_, Atom} <- lists:sort(Atoms)]}
+    catch
+        error:_ -> none
     end.

@@ -2,7 +2,7 @@
 %% @doc The native library: the VM's tracer, and the way to the core.
 -module(tracetap_nif).
 
--export([call/1, request/1, serve/2, progress/1, note/2, hide/1, last_counts/1, prove_walk/1, answer/2, fail/2, printed/1]).
+-export([call/1, request/1, serve/2, progress/1, keep_cleanup/1, hide/1, prover/1, answer/2, fail/2, printed/1]).
 -export([remote/1]).
 %% For reading terms and dictionaries.
 -export([prove_layout/1, prove_signal/2, ask_entries/2, take_entries/1, find_dictionaries/3, has_small_entry/2]).
@@ -71,21 +71,17 @@ serve(_, _) -> erlang:nif_error(not_loaded).
 -spec progress(Reductions :: non_neg_integer()) -> ok.
 progress(_) -> erlang:nif_error(not_loaded).
 
-%% @doc Has the library keep something for `tracetap_cleanup': that module's code, or one of its notes.
--spec note(code | depth | counters, term()) -> ok.
-note(_, _) -> erlang:nif_error(not_loaded).
+%% @doc Has the library keep the code of `tracetap_cleanup'.
+-spec keep_cleanup(binary()) -> ok.
+keep_cleanup(_) -> erlang:nif_error(not_loaded).
 
 %% @doc Makes a process one of tracetap's own, which fire no probes.
 -spec hide(pid()) -> ok.
 hide(_) -> erlang:nif_error(not_loaded).
 
-%% @doc Gives the counts of a module that is about to be replaced.
--spec last_counts([{module(), atom(), arity(), non_neg_integer() | none}]) -> ok.
-last_counts(_) -> erlang:nif_error(not_loaded).
-
-%% @doc On OTP 25 alone: has the library check that it finds these frames round the caller.
--spec prove_walk([tuple(), ...]) -> ok.
-prove_walk(_) -> erlang:nif_error(not_loaded).
+%% @doc Names the process that is making the calls of `tracetap_direct'.
+-spec prover(pid()) -> ok.
+prover(_) -> erlang:nif_error(not_loaded).
 
 %% @doc Has the library check how it reads these samples, which `tracetap_layout' makes.
 -spec prove_layout(tuple()) -> ok.

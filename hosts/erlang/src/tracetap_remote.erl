@@ -124,7 +124,7 @@ unpack(Folder, Build, {Modules, Library, Chosen}) ->
         end,
     Load = fun(In) ->
         case load_library(filename:absname(private_name(Build), In), Chosen =/= [], Library, Nif) of
-            ok -> tracetap_nif:note(code, Cleanup);
+            ok -> tracetap_nif:keep_cleanup(Cleanup);
             Trouble -> Trouble
         end
     end,

@@ -62,7 +62,7 @@ init(Starter) ->
     _ = [code:load_abs(filename:join(folder(), Name)) || Name <- Names, not erlang:module_loaded(list_to_atom(Name))],
     {module, _} = code:ensure_loaded(tracetap_nif),
     %% A guest has no such file, and its relay has given the library the code.
-    _ = [tracetap_nif:note(code, Beam) || {ok, Beam, _} <- [erl_prim_loader:get_file(filename:join(folder(), "tracetap_cleanup.beam"))]],
+    _ = [tracetap_nif:keep_cleanup(Beam) || {ok, Beam, _} <- [erl_prim_loader:get_file(filename:join(folder(), "tracetap_cleanup.beam"))]],
     ok = tracetap_vm:prepare(),
     try register(?MODULE, self()) of
         true ->
@@ -131,9 +131,6 @@ handle({print, Tracer, Text}, #state{tracers = Tracers} = State) when is_map_key
     State;
 handle({io_reply, Tracer, _}, State) ->
     ok = tracetap_nif:printed(Tracer),
-    State;
-handle({replacing, Module}, State) ->
-    ok = tracetap_counts:replacing(Module),
     State;
 handle(quit, State) ->
     ok = init:stop(),

@@ -7,10 +7,11 @@
 -module(tracetap_vm).
 
 -export([prepare/0, open/0, session/0, session/1, holder/3, has_global_pattern/1, arm/1, was_cleared/0, armed_on_load/0]).
+-export([set_function/3, displaced/1]).
 -export_type([session/0]).
 
 %% The module `trace' came with OTP 27, and this is compiled on 25.
--dialyzer({nowarn_function, [open/0, is_armed/1, set_function/4]}).
+-dialyzer({nowarn_function, [open/0, is_armed/1, set_function/3]}).
 %% OTP 25's spec of `trace_info/2' has a tracer module in another form than the function gives.
 -dialyzer({no_match, holder/3}).
 
@@ -18,10 +19,10 @@
 -define(WITNESS, {erlang, halt, 2}).
 
 -type functions() :: mfa() | {module(), '_', '_'}.
-%% The library's hooks, and ports, each have a tracer state of their own. From OTP 27 that takes a session.
--type channel() :: call | hook | port.
+%% Ports have a tracer state of their own. From OTP 27 that takes a session.
+-type channel() :: call | port.
 %% `only' disarms all of a module's functions but some.
--type change() :: {channel(), functions(), tracetap_spec:spec()} | {only, module(), [mfa()]}.
+-type change() :: {functions(), tracetap_spec:spec()} | {only, module(), [mfa()]}.
 -type plan() :: #{calls := [change()], on_load := tracetap_spec:spec()}.
 -type session() :: shared | {session, term()}.
 
@@ -39,11 +40,11 @@ has_sessions() ->
 open() ->
     _ = [
         put({session, Channel}, {session, trace:session_create(Name, {tracetap_nif, state(Channel)}, [])})
-     || has_sessions(), {Channel, Name} <- [{call, tracetap}, {hook, tracetap_hooks}, {port, tracetap_ports}]
+     || has_sessions(), {Channel, Name} <- [{call, tracetap},  {port, tracetap_ports}]
     ],
     ok.
 
--spec state(channel()) -> [] | hook | port.
+-spec state(channel()) -> [] | port.
 state(call) -> [];
 state(Channel) -> Channel.
 
@@ -98,15 +99,15 @@ is_as_planned(Module) ->
 -spec arm_on_load(tracetap_spec:spec()) -> [mfa() | on_load].
 arm_on_load(off) ->
     put(on_load, off),
-    _ = [set_function(session(), call, on_load, off) || holder(session(), on_load, meta) =:= us],
+    _ = [set_function(session(), on_load, off) || holder(session(), on_load, meta) =:= us],
     %% A module that was armed as it was loaded, and never called, is not known to be armed. Those
     %% that hold the library's hooks are known.
-    Unknown = erlang:loaded() -- [erlang, init, proc_lib, code, application_master],
-    lists:append([change({call, {Module, '_', '_'}, off}) || Module <- Unknown, is_armed({Module, module_info, 0})]);
+    Unknown = erlang:loaded() -- [erlang, erts_internal, init, proc_lib, application_master],
+    lists:append([change({{Module, '_', '_'}, off}) || Module <- Unknown, is_armed({Module, module_info, 0})]);
 arm_on_load(Spec) ->
     case is_taken(on_load) of
         true -> [on_load];
-        false -> put(on_load, Spec), set_function(session(), call, on_load, Spec), []
+        false -> put(on_load, Spec), set_function(session(), on_load, Spec), []
     end.
 
 -spec is_armed(mfa()) -> boolean().
@@ -120,23 +121,22 @@ is_armed(Function) ->
 -spec change(change()) -> [mfa()].
 change({only, Module, Kept}) ->
     erase({whole, Module}),
-    lists:append([change({call, Function, off}) || Function <- tracetap_code:loaded_functions(Module) -- Kept, is_armed(Function)]);
-change({call, {Module, '_', '_'} = All, Spec}) ->
+    lists:append([change({Function, off}) || Function <- tracetap_code:loaded_functions(Module) -- Kept, is_armed(Function)]);
+change({{Module, '_', '_'} = All, Spec}) ->
     erase({whole, Module}),
     _ = [put({whole, Module}, try erlang:get_module_info(Module, md5) catch error:badarg -> unloaded end) || Spec =/= off],
     Functions = [Function || session() =:= shared, Function <- tracetap_code:loaded_functions(Module)],
     case lists:any(fun(Function) -> would_disturb(Function, Spec) end, Functions) of
-        true -> lists:append([change({call, Function, Spec}) || Function <- Functions]);
-        false -> set_function(session(), call, All, Spec), []
+        true -> lists:append([change({Function, Spec}) || Function <- Functions]);
+        false -> set_function(session(), All, Spec), []
     end;
-change({Channel, {Module, _, _} = Function, Spec}) ->
+change({{Module, _, _} = Function, Spec}) ->
     _ = [erase({whole, Module}) || Spec =:= off],
     case would_disturb(Function, Spec) of
         true ->
             [Function || Spec =/= off];
         false ->
-            set_function(session(Channel), Channel, Function, Spec),
-            _ = [set_function(session(), call, Function, off) || session(Channel) =/= session(), is_armed(Function)],
+            set_function(session(), Function, Spec),
             []
     end.
 
@@ -154,13 +154,21 @@ is_taken(What) ->
 has_global_pattern(What) ->
     session() =:= shared andalso erlang:trace_info(What, traced) =:= {traced, global}.
 
--spec set_function(session(), channel(), functions() | on_load, tracetap_spec:spec()) -> term().
-set_function(shared, _, Functions, off) ->
+-spec set_function(session(), functions() | on_load, tracetap_spec:spec()) -> term().
+set_function(shared, Functions, off) ->
     erlang:trace_pattern(Functions, false, [meta]);
-set_function(shared, Channel, Functions, Spec) ->
-    erlang:trace_pattern(Functions, tracetap_spec:match_spec(Spec), [{meta, tracetap_nif, state(Channel)}]);
-set_function({session, Session}, _, Functions, Spec) ->
+set_function(shared, Functions, Spec) ->
+    erlang:trace_pattern(Functions, tracetap_spec:match_spec(Spec), [{meta, tracetap_nif, []}]);
+set_function({session, Session}, Functions, Spec) ->
     trace:function(Session, Functions, tracetap_spec:match_spec(Spec), [meta]).
+
+%% @doc Those of these functions that are loaded and no longer ours, and `on_load' if that pattern is not.
+-spec displaced([mfa()]) -> [mfa() | on_load].
+displaced(Functions) ->
+    IsLost = fun(What) -> erlang:trace_info(What, meta) =/= {meta, undefined} andalso holder(session(), What, meta) =/= us end,
+    OnLoad = [on_load || armed_for_new_code() =/= off, IsLost(on_load)],
+    _ = [put(on_load, off) || OnLoad =/= []],
+    OnLoad ++ lists:filter(IsLost, Functions).
 
 %% @doc Whose tracer a function, a process or a port has.
 -spec holder(session(), functions() | on_load | pid() | port() | new_processes | new_ports, meta | tracer) -> us | nobody | another.

@@ -4,8 +4,17 @@ use crate::diagnostic::{Diagnostic, Result, Span, suggest};
 use crate::limits;
 
 /// Options that the tracer acts on, as well as or instead of the language.
-const TRACER: &[&str] =
-    &["aggsize", "bufsize", "dynvarsize", "noplan", "pendingreturns", "quiet", "ustackframes", "zdefs"];
+const TRACER: &[&str] = &[
+    "aggsize",
+    "bufsize",
+    "dynvarsize",
+    "nodirect",
+    "noplan",
+    "pendingreturns",
+    "quiet",
+    "ustackframes",
+    "zdefs",
+];
 
 /// Options that tune or unlock what tracetap does not have. Scripts set them out of habit.
 const INERT: &[&str] = &[
@@ -90,7 +99,7 @@ impl Options {
         self.set(name, value).or_else(|(message, hint)| span.refuse(message, hint))?;
         if TRACER.contains(&name) {
             self.for_tracer.retain(|(earlier, _)| earlier != name);
-            let is_flag = matches!(name, "noplan" | "quiet" | "zdefs");
+            let is_flag = matches!(name, "nodirect" | "noplan" | "quiet" | "zdefs");
             if !is_flag || flag(name, value) == Ok(true) {
                 self.for_tracer.push((name.to_owned(), if is_flag { "" } else { value }.to_owned()));
             }
@@ -115,7 +124,7 @@ impl Options {
             "dynvarsize" => self.dynvarsize = size(1, limits::STORAGE_BYTES)?,
             "nspec" => self.nspec = size(0, limits::SPECULATIONS)?,
             "specsize" => self.specsize = Some(size(1, limits::STORAGE_BYTES)?),
-            "noplan" | "zdefs" => drop(flag(name, value)?),
+            "nodirect" | "noplan" | "zdefs" => drop(flag(name, value)?),
             "aggsize" | "bufsize" | "pendingreturns" => drop(size(1, usize::MAX)?),
             "bufpolicy" if value == "switch" => {}
             "bufpolicy" => {

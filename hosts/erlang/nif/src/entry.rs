@@ -6,7 +6,7 @@ use crate::enif::export::{Nif, nif};
 use crate::enif::{Env, atoms, extent, layout, sys};
 use crate::probes::{self, declared};
 use crate::vm::{cleanup, dictionary, server};
-use crate::{api, arm, callbacks, event, host, profile};
+use crate::{api, arm, callbacks, host, profile};
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicUsize;
@@ -23,10 +23,9 @@ extern "C" fn nif_init() -> *const sys::Entry {
         nif!(c"trace", 5, callbacks::trace),
         nif!(c"serve", 2, server::register),
         nif!(c"progress", 1, server::progress),
-        nif!(c"note", 2, cleanup::note),
+        nif!(c"keep_cleanup", 1, cleanup::keep_code),
         nif!(c"fail", 2, server::fail),
-        nif!(c"last_counts", 1, crate::arm::counts::last_counts),
-        nif!(c"prove_walk", 1, event::stacks::prove_walk),
+        nif!(c"prover", 1, arm::proof::set_prover),
         nif!(c"prove_layout", 1, layout::prove),
         nif!(c"hide", 1, server::hide),
         nif!(c"answer", 2, server::answer),

@@ -1,6 +1,6 @@
 //! What the core asks of the Erlang host: above all, to find the functions that a description names.
 
-use crate::arm::{self, counts, explain};
+use crate::arm::{self, explain};
 use crate::enif::{Immediate, Term};
 use crate::filter::Filter;
 use crate::functions::hooks::HOOKS;
@@ -13,7 +13,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use tracetap_host::text::suggestion;
-use tracetap_host::{self as host, Description, Discovery, Error, FilterRequest, Host, Probe, TracerState};
+use tracetap_host::{self as host, Description, Discovery, Error, FilterRequest, Host, TracerState};
 
 struct Erlang;
 
@@ -23,6 +23,7 @@ pub fn install(folder: Term) -> bool {
     let backend_folder =
         NODE.backend_folder.get_or_init(|| OsStr::from_bytes(folder.as_bytes().unwrap_or_default()).into());
     KNOWN_TAPS.get_or_init(|| TAPS);
+    arm::direct::HOOKS.get_or_init(crate::callbacks::direct::hooks);
     host::install(&Erlang);
     // A guest has no folder, and its library's file is deleted as soon as it has been loaded.
     if !backend_folder.is_dir() {
@@ -109,10 +110,6 @@ impl Host for Erlang {
         explain::explain(tracer)
     }
 
-    fn counts(&self, tracer: &TracerState) -> Vec<(&'static Probe, u64)> {
-        counts::read(tracer)
-    }
-
     fn name_tasks(&self, tasks: &[u64]) -> Vec<(String, String)> {
         names::of(tasks)
     }
@@ -131,8 +128,13 @@ impl Host for Erlang {
         profile::flush();
     }
 
-    fn event_cost(&self) -> host::EventCost {
-        api::remote::event_cost()
+    fn calibrate(&self) {
+        let _ = arm::direct::measure_public();
+    }
+
+    fn is_charged(&self, tracer: &TracerState) -> bool {
+        !crate::plan::flags::of_probes(tracer).is_empty()
+            || Filter::selection(tracer).is_some_and(|tasks| tasks.follows)
     }
 
     fn losses(&self, tracer: &host::TracerState) -> Vec<String> {
@@ -149,7 +151,6 @@ impl Host for Erlang {
     }
 
     fn rearm(&self) {
-        crate::event::returns::report_skipped_calls();
         arm::rearm();
     }
 

@@ -10,6 +10,7 @@
 //! | [`enif`] | The NIF interface, and terms |
 //! | [`tables`] | Tables that the event path uses with no lock |
 //! | [`vm`] | All that Rust asks of Erlang, in [`vm::erlang`], and the way to the process that answers |
+//! | [`jit`] | The JIT's private memory |
 //! | [`functions`] | The functions that have probes |
 //! | [`filter`] | `tasks=` and `match=` |
 //! | [`event`] | An event of the VM, as the core reads it |
@@ -18,7 +19,7 @@
 //! | [`plan`] | What the VM should be armed for, as plain data |
 //! | [`arm`] | Making it so |
 //! | [`api`] | What `tracetap.erl` and remote clients ask for |
-//! | [`callbacks`] | `enabled/3` and `trace/5`, which the VM calls |
+//! | [`callbacks`] | What the VM calls for each event |
 //! | [`host`], [`entry`] | What the core calls, and what the VM loads |
 
 mod api;
@@ -30,6 +31,7 @@ mod event;
 mod filter;
 mod functions;
 mod host;
+mod jit;
 mod plan;
 mod probes;
 mod profile;

@@ -51,6 +51,11 @@ fn call_argument<'a>(sub: &'static Sub, call: &'a Call, index: usize) -> Value<'
 }
 
 impl Source for Event<'_> {
+    /// The shim's part, as `make bench` finds it: the rest of an event's time is within the core.
+    fn cost(&self) -> u32 {
+        15
+    }
+
     #[inline]
     fn task_id(&self) -> u64 {
         self.task

@@ -8,8 +8,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use tracetap_host::{
-    self as host, Description, Discovery, Error, EventCost, Host, PerProcess, Probe, Stopped, TracerState,
-    declared, lock,
+    self as host, Description, Discovery, Error, Host, PerProcess, Probe, Stopped, TracerState, declared,
+    lock,
 };
 
 /// How many subs a description is given at once. The rest come as they are called.
@@ -17,8 +17,6 @@ const SUBS_AT_FIRST: usize = 5000;
 
 const TOO_LATE: &str =
     "Devel::Tracetap was loaded after the program had begun to run; load it with 'use' or -M";
-
-const EVENT_NANOSECONDS: f64 = 15.0;
 
 static HOST: OnceLock<Perl> = OnceLock::new();
 
@@ -159,11 +157,6 @@ impl Host for Perl {
         if let Some(warning) = subs::overflow_warning() {
             host::tracers_with(is_of_subs).for_each(|tracer| tracer.warn(&warning));
         }
-    }
-
-    /// The shim's part, as `make bench` finds it: the rest of an event's time is within the core.
-    fn event_cost(&self) -> EventCost {
-        EventCost { fired: EVENT_NANOSECONDS, ..EventCost::default() }
     }
 
     fn rearm(&self) {

@@ -4,15 +4,12 @@ use crate::event::show;
 use crate::functions::{self, Function, Name};
 use crate::probes::{CALL_SHAPES, GLOBAL, PROVIDER, names_calls};
 use crate::python::Gil;
-use crate::python::layout::layout;
 use crate::survey::{self, Functions, Module};
 use crate::{armer, jobs, plan, tasks};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use tracetap_host::text::suggestion;
-use tracetap_host::{
-    self as host, Description, Discovery, Error, EventCost, Host, Probe, TracerState, declared,
-};
+use tracetap_host::{self as host, Description, Discovery, Error, Host, Probe, TracerState, declared};
 
 /// A glob is matched beforehand against about this many functions. The others get their probes when
 /// they are first called, so that attaching to a large program takes little time and memory.
@@ -157,11 +154,6 @@ impl Host for Python {
 
     fn counts(&self, tracer: &TracerState) -> Vec<(&'static Probe, u64)> {
         plan::counts(tracer)
-    }
-
-    /// Half of what an empty hook adds to a call.
-    fn event_cost(&self) -> EventCost {
-        EventCost { fired: if layout().minor == 11 { 40.0 } else { 18.0 }, discarded: 0.0 }
     }
 
     fn rearm(&self) {

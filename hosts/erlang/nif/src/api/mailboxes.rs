@@ -10,7 +10,7 @@
 use super::{backlogs, erl_tracer};
 use crate::enif::extent::MAX_PARTS;
 use crate::enif::owned::with_env;
-use crate::enif::{Env, Immediate, Term, atoms, sys};
+use crate::enif::{Immediate, Term, atoms, sys};
 use crate::vm::erlang;
 use crate::vm::terms::Binary;
 use std::cell::{Cell, RefCell};
@@ -30,10 +30,13 @@ static MAILBOXES: tt_mailboxes =
 /// Until a backend has asked, no event pays for being kept in hand.
 static IS_USED: AtomicBool = AtomicBool::new(false);
 
+/// Makes the arguments that `trace/5` has for an event.
+type MakeEvent<'e> = dyn Fn() -> [Term<'e>; 5] + 'e;
+
 thread_local! {
-    /// The environment and the arguments of the call of `trace/5` that this thread is in.
-    static IN_HAND: Cell<Option<(*mut sys::Env, [sys::Term; 5])>> = const { Cell::new(None) };
-    /// The processes to which that event is to be sent.
+    /// Gives the event that this thread is in.
+static IN_HAND: Cell<Option<*const MakeEvent<'static>>> = const { Cell::new(None) };
+/// The processes to which that event is to be sent.
     static RECEIVERS: RefCell<Vec<Immediate>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -53,24 +56,39 @@ pub fn extension(name: &str) -> *const c_void {
     ptr::from_ref(&MAILBOXES).cast()
 }
 
-/// While it lives, the event can be delivered.
-pub struct InFlight(());
-
-#[inline]
-pub fn hold(event: &[Term; 5]) -> Option<InFlight> {
-    IS_USED.load(Relaxed).then(|| {
-        IN_HAND.set(Some((event[0].env.raw(), event.map(Term::raw))));
-        InFlight(())
-    })
+/// Fires an event, which can be delivered meanwhile. `send` sends each message afterwards.
+#[inline(always)]
+pub fn with_event<'e>(event: &MakeEvent<'e>, send: fn(Immediate, Term), fire: impl FnOnce()) {
+    let is_used = IS_USED.load(Relaxed);
+    let _held = is_used.then(|| InHand::new(event));
+    fire();
+    if is_used {
+        send_all(event, send);
+    }
 }
 
-impl Drop for InFlight {
-    fn drop(&mut self) {
-        let Some((env, terms)) = IN_HAND.take() else { return };
-        // SAFETY: they are those of the running NIF call.
-        let event = terms.map(|term| unsafe { Env::new(env).adopt(term) });
-        RECEIVERS.with_borrow_mut(|all| all.drain(..).for_each(|to| event[0].env.send(to, message(event))));
+struct InHand;
+
+impl InHand {
+    #[inline(never)]
+    fn new<'e>(event: &MakeEvent<'e>) -> Self {
+        // SAFETY: only the lifetime changes, and the pointer is taken back before the borrow ends.
+        IN_HAND.set(Some(unsafe {
+            std::mem::transmute::<*const MakeEvent<'e>, *const MakeEvent<'static>>(event)
+        }));
+        Self
     }
+}
+
+impl Drop for InHand {
+    fn drop(&mut self) {
+        IN_HAND.set(None);
+    }
+}
+
+#[inline(never)]
+fn send_all(event: &MakeEvent, send: fn(Immediate, Term)) {
+    RECEIVERS.with_borrow_mut(|all| all.drain(..).for_each(|to| send(to, message(event()))));
 }
 
 unsafe extern "C" fn find(name: tt_bytes) -> u64 {
@@ -92,11 +110,13 @@ unsafe extern "C" fn backlog(task: u64) -> i64 {
 
 unsafe extern "C" fn deliver(_: *const tt_event, task: u64) -> bool {
     // `erl_tracer` forbids a message to the tracee, whose receiving it could be traced in turn, for ever.
-    let in_hand = IN_HAND.get().filter(|(_, [_, _, tracee, ..])| *tracee as u64 != task);
-    let Some((env, terms)) = in_hand else { return false };
-    // SAFETY: they are those of the running NIF call.
-    let ([.., subject, options], to) =
-        (terms.map(|term| unsafe { Env::new(env).adopt(term) }), Immediate::of_task(task));
+    // SAFETY: the event is in hand, and its terms are used only within this call.
+    let in_hand = IN_HAND.get().map(|event| unsafe { (*event)() });
+    let Some([.., subject, options]) = in_hand.filter(|[_, _, tracee, ..]| tracee.raw() as u64 != task)
+    else {
+        return false;
+    };
+    let to = Immediate::of_task(task);
     catch_unwind(|| {
         let extents = [subject, options].map(|term| term.extent(MAX_PARTS));
         let [Some(subject), Some(options)] = extents else { return false };

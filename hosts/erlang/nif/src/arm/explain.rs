@@ -1,15 +1,12 @@
 //! A tracer's plan in words, for `--explain`.
 
-use super::counts;
-use crate::event::prefilter::PREFILTER;
+use super::direct::{self, State};
 use crate::filter::Filter;
 use crate::functions::shapes::tracer_mode;
 use crate::functions::{Function, Mode};
 use crate::plan::flags;
-use crate::plan::spec::Condition;
-use crate::{profile, vm};
+use crate::profile;
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::raw::{TT_READS_CALLER, TT_READS_STACK};
 use tracetap_host::text::counted;
 use tracetap_host::{Demand, TracerState};
@@ -23,7 +20,13 @@ pub fn explain(tracer: &TracerState) -> Vec<String> {
         tracer.settings.noplan.then(|| "the planner is off (-x noplan)".into()).into_iter().collect();
     lines.extend(ways.into_iter().map(|(way, count)| format!("{}: {way}", counted(count, "function"))));
     if tracer_mode(tracer) != Mode::Off {
-        lines.push("code that is loaded later: meta trace, from its first call".into());
+        lines.push("code that is loaded later: armed from its first call".into());
+        lines.push(match direct::state() {
+            State::On => "calls take the direct route, which has been proved in this VM".into(),
+            State::Off if tracer.settings.nodirect => "calls take the public route (-x nodirect)".into(),
+            State::Off => "calls take the public route, since another tracer has -x nodirect".into(),
+            State::Unavailable(why) => format!("calls take the public route, since {why}"),
+        });
     }
     let needed = Vec::from_iter(flags::of_probes(tracer)).join(", ");
     match Filter::selection(tracer) {
@@ -54,33 +57,14 @@ fn way_of(function: &Function, tracer: &TracerState) -> Option<String> {
     let entry = function.entries().find_map(|probe| tracer.demand(probe));
     let has_returns = function.ends().any(|probe| tracer.demand(probe).is_some());
     let entry = entry.or(has_returns.then(Demand::default))?;
-    let only_counts = counts::counted_by(function, tracer).next().is_some();
-    if only_counts && function.counted.load(Relaxed) && !has_returns {
-        return Some("call_count, so no event fires; it also counts the calls of sensitive processes".into());
-    }
+    let reads = if direct::is_on() { 0 } else { entry.reads };
     let parts = [
-        (true, "meta trace"),
+        (true, if entry.only_counts { "counted with no call of a backend" } else { "each call fires" }),
         (has_returns, "with returns"),
-        (Filter::clauses(tracer, None).is_some(), "match= tested in the VM"),
-        (
-            Condition::of(&entry, function.mfa) != Condition::Always,
-            "the predicate tested in a match spec, so calls that fail it are not offered",
-        ),
-        (
-            PREFILTER.is_set() && Filter::selection(tracer).is_some(),
-            "other tasks turned away before the event is made",
-        ),
-        (PREFILTER.is_for_a_sampler(), "gated by the sampler before the event is made"),
-        (entry.reads & TT_READS_CALLER != 0, "the caller taken at each call"),
-        (
-            entry.reads & TT_READS_STACK != 0,
-            &format!("the stack taken at each {}call", if entry.skips { "sampled " } else { "" }),
-        ),
-        (only_counts && vm::was_started(), "not the VM's counters, whose last counts halt() would lose"),
-        (
-            only_counts && !vm::was_started(),
-            "not the VM's counters, as it is not loaded, is part of the VM, kernel or stdlib, or has another tool's",
-        ),
+        (entry.skips, "skipped calls reach no backend"),
+        (Filter::has_match(tracer), "match= tested on each"),
+        (reads & TT_READS_CALLER != 0, "the caller taken at each call"),
+        (reads & TT_READS_STACK != 0, "the stack taken at each call"),
     ];
     Some(parts.iter().filter(|(holds, _)| *holds).map(|(_, part)| *part).collect::<Vec<_>>().join("; "))
 }

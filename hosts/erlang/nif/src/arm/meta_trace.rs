@@ -4,15 +4,12 @@
 //! see its very first call. The event path then reports each function that fires and should not, and its module is
 //! *trimmed*: armed for only what is wanted.
 
-use super::{CallMechanism, conflicts};
+use super::conflicts::Conflicts;
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term};
-use crate::event::spec_result::HAS_SPEC_RESULTS;
-use crate::event::stacks::{self, STACKS};
-use crate::functions::Mode;
 use crate::functions::listing::module_size;
-use crate::plan::calls::{Calls, Module, is_hook};
-use crate::plan::spec::{Condition, Spec, StackNeed};
+use crate::plan::calls::{Calls, Module};
+use crate::plan::spec::Spec;
 use crate::vm::terms::ToTerm;
 use crate::vm::{Mfa, erlang};
 use std::collections::BTreeSet;
@@ -22,11 +19,15 @@ use tracetap_host::{Error, TracerState};
 
 #[derive(Default)]
 pub struct MetaTrace {
-    armed: Calls,
+    /// The plan that is in force.
+    pub armed: Calls,
+    pub conflicts: Conflicts,
 }
 
-impl CallMechanism for MetaTrace {
-    fn apply(
+impl MetaTrace {
+    /// Arms the VM as the plan says, and tells the tracers of any part that cannot be had. The `untrimmed` modules
+    /// may have been armed for anything as they were loaded.
+    pub fn apply(
         &mut self,
         mut plan: Calls,
         untrimmed: &BTreeSet<Immediate>,
@@ -36,25 +37,11 @@ impl CallMechanism for MetaTrace {
         for (mfa, number) in gone.chain(plan.specs().map(|(mfa, spec)| (mfa, spec.number()))) {
             mfa.find().inspect(|function| function.armed_as.store(number, Relaxed));
         }
-        stacks::arm(&plan.samplers);
-        // A function that was armed on load may keep its match spec until all calls are disarmed.
-        let (has_results, has_on_load) = (plan.has_spec_results(), plan.on_load.mode() != Mode::Off);
-        HAS_SPEC_RESULTS.fetch_or(has_results, Relaxed);
         let changes = Owned::make(|env| changes(env, &plan, &self.armed, untrimmed).unwrap_or(env.list([])));
-        if !changes.term().is_empty_list() {
-            conflicts::report(&erlang::arm_calls(&changes)?, &mut plan, tracers);
-        }
-        HAS_SPEC_RESULTS.fetch_and(has_on_load || has_results, Relaxed);
+        let taken = if changes.term().is_empty_list() { Vec::new() } else { erlang::arm_calls(&changes)? };
+        self.conflicts.report(&taken, &mut plan, tracers);
         self.armed = plan;
         Ok(())
-    }
-
-    fn armed(&mut self) -> &mut Calls {
-        &mut self.armed
-    }
-
-    fn newly_loaded(&mut self) -> Result<Vec<Immediate>, Error> {
-        erlang::armed_on_load()
     }
 }
 
@@ -81,68 +68,41 @@ fn changes<'e>(
     })
 }
 
-/// Each change pauses the VM a little, so a module whose functions are all alike has only one, but for
-/// its hooks.
+/// Each change pauses the VM a little, so a module whose functions are all alike has only one.
 fn module_changes<'e>(
     env: Env<'e>,
     module: Immediate,
     [new, old]: [&Module; 2],
     is_untrimmed: bool,
 ) -> Vec<Term<'e>> {
-    let change = |mfa: &Mfa| {
-        let channel = env.name(if is_hook(*mfa) { "hook" } else { "call" });
-        env.tuple([channel, mfa.to_term(env), new.get(mfa).unwrap_or(&Spec::default()).to_term(env)])
-    };
-    let known = || new.keys().chain(old.keys());
-    let changed: BTreeSet<_> = known().filter(|mfa| is_untrimmed || old.get(mfa) != new.get(mfa)).collect();
-    let hooks: BTreeSet<_> = known().filter(|mfa| is_hook(**mfa)).collect();
-    let mut specs = new.iter().filter(|(mfa, _)| !hooks.contains(mfa)).map(|(_, spec)| spec).peekable();
     let is_whole = module_size(module).is_some_and(|size| new.len() >= size);
-    let alike = match specs.peek().copied() {
-        None => Some(Spec::default()),
-        Some(first) => (is_whole && specs.all(|spec| spec == first)).then(|| first.clone()),
+    let alike = match new.values().next() {
+        None => Some(Spec::Off),
+        Some(first) => (is_whole && new.values().all(|spec| spec == first)).then_some(*first),
     };
-    if let Some(spec) = alike.filter(|_| hooks.is_empty() || changed.len() > hooks.len()) {
+    if let Some(spec) = alike {
         let all = env.tuple([env.lend(module), env.name("_"), env.name("_")]);
-        let whole = env.tuple([env.name("call"), all, spec.to_term(env)]);
-        return [whole].into_iter().chain(hooks.into_iter().map(change)).collect();
+        return vec![env.tuple([all, spec.to_term(env)])];
     }
+    let known = new.keys().chain(old.keys());
+    let changed: BTreeSet<_> = known.filter(|mfa| is_untrimmed || old.get(mfa) != new.get(mfa)).collect();
+    let change = |mfa: &Mfa| env.tuple([mfa.to_term(env), new.get(mfa).unwrap_or(&Spec::Off).to_term(env)]);
     let trim = is_untrimmed.then(|| {
         env.tuple([env.name("only"), env.lend(module), env.list(new.keys().map(|mfa| mfa.to_term(env)))])
     });
     trim.into_iter().chain(changed.into_iter().map(change)).collect()
 }
 
-impl ToTerm for Condition {
-    fn to_term<'e>(&self, env: Env<'e>) -> Term<'e> {
-        match self {
-            Self::Always => env.name("always"),
-            Self::Clause(clause) => env.tuple([env.unsigned(clause.number), env.binary(&clause.condition)]),
-            Self::Test(test) => env.tuple(test.map(|number| env.integer(number))),
-        }
-    }
-}
-
 /// See `tracetap_spec:spec()`.
 impl ToTerm for Spec {
     fn to_term<'e>(&self, env: Env<'e>) -> Term<'e> {
-        if self.mode() == Mode::Off {
-            return env.name("off");
+        match *self {
+            Self::Off => env.name("off"),
+            Self::Direct => env.name("direct"),
+            Self::Public { returns, caller, stack } => {
+                let [returns, caller, stack] = [returns, caller, stack].map(|part| env.boolean(part));
+                env.tuple([env.unsigned(self.number().into()), returns, caller, stack])
+            }
         }
-        let conditions =
-            |all: &BTreeSet<Condition>| env.list(all.iter().map(|condition| condition.to_term(env)));
-        let stacks = match self.stacks {
-            StackNeed::None => env.name("none"),
-            StackNeed::Sampled => STACKS.due.to_term(env),
-            StackNeed::Always => env.name("always"),
-        };
-        env.map([
-            (env.name("number"), env.unsigned(self.number().into())),
-            (env.name("entries"), conditions(&self.entries)),
-            (env.name("returns"), conditions(&self.returns)),
-            (env.name("withheld"), env.list(self.withheld.iter().map(|task| env.lend(*task)))),
-            (env.name("caller"), env.boolean(self.caller)),
-            (env.name("stacks"), stacks),
-        ])
     }
 }

@@ -1,40 +1,43 @@
 //! The armer: a thread that keeps the VM armed as the tracers want, and no more.
 //!
 //! Whenever what is wanted may have changed, it has a [plan](crate::plan) made, and carries that out. Calls are
-//! armed through a [`CallMechanism`]. If the server is lost, the armer has the [cleanup](crate::vm::cleanup) done.
+//! armed by [meta tracing](meta_trace), and take the [direct] route or the [public] one. If the server is lost, the armer has the [cleanup](crate::vm::cleanup) done.
 
-mod conflicts;
-pub mod counts;
+pub mod conflicts;
+pub mod direct;
 pub mod explain;
 mod flags;
 mod meta_trace;
-mod stack_depth;
+pub mod proof;
+mod public;
 pub mod uncaught;
 
 use crate::enif::Immediate;
-use crate::event::faults::{Fault, REPORTS, Report};
+use crate::event::faults::REPORTS;
 use crate::event::loads;
-use crate::event::prefilter::PREFILTER;
 use crate::event::returns::{self, Ended};
+use crate::event::stacks;
 use crate::filter::{Filter, tasks};
+use crate::functions::shapes::tracer_mode;
 use crate::functions::{Function, Mode, listing};
-use crate::plan::calls::Calls;
+use crate::plan::calls::{Calls, Route};
 use crate::plan::flags::Flags;
-use crate::plan::prefilter::Prefilter;
-use crate::probes::{self, declared};
+use crate::probes::{self, TAPS, declared};
 use crate::profile;
 use crate::vm::cleanup::Cleanup;
 use crate::vm::wakeup::ARMER;
-use crate::vm::{self, Mfa, names, server};
+use crate::vm::{self, erlang, names, server};
 use meta_trace::MetaTrace;
-use std::collections::{BTreeMap, BTreeSet};
+use public::Public;
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
-use tracetap_host::{self as host, Error, TracerState, lock};
+use tracetap_abi::raw::{TT_READS_CALLER, TT_READS_STACK};
+use tracetap_host::{self as host, Error, Stopped, TracerState, lock};
 
 /// How often it looks at the server and the tasks, while anything is armed.
 const POLL: Duration = Duration::from_millis(100);
@@ -53,30 +56,6 @@ struct Progress {
     outcome: Result<(), Error>,
     /// Whether the VM has the library. When it has not, the thread ends as soon as all is disarmed.
     is_loaded: bool,
-}
-
-/// A way to have the VM report calls.
-trait CallMechanism {
-    /// Arms the VM as the plan says, and tells the tracers of any part that cannot be had. The `untrimmed` modules
-    /// may have been armed for anything as they were loaded.
-    fn apply(
-        &mut self,
-        plan: Calls,
-        untrimmed: &BTreeSet<Immediate>,
-        tracers: &[Arc<TracerState>],
-    ) -> Result<(), Error>;
-
-    /// The plan that is in force.
-    fn armed(&mut self) -> &mut Calls;
-
-    /// The modules that have been armed as they were loaded, and not yet trimmed.
-    fn newly_loaded(&mut self) -> Result<Vec<Immediate>, Error>;
-}
-
-impl Default for Box<dyn CallMechanism> {
-    fn default() -> Self {
-        Box::new(MetaTrace::default())
-    }
 }
 
 /// The library has been loaded. The thread calls `on_wakeup` each time that it wakes. False if there is no
@@ -126,16 +105,17 @@ pub fn settle() -> Result<(), Error> {
 
 #[derive(Default)]
 struct Armer {
-    calls: Box<dyn CallMechanism>,
+    calls: MetaTrace,
+    public: Public,
     flags: Flags,
-    prefilter: Option<Prefilter>,
     /// How many loads had ended when it last looked for new code.
     loads: Option<u64>,
     /// The server that armed it all.
     server: Option<Immediate>,
     /// Of what the last server had armed.
     cleanup: Option<Cleanup>,
-    withheld: BTreeMap<Mfa, BTreeSet<Immediate>>,
+    /// Another tool may have let go of a function, or displaced us from one.
+    must_try_again: bool,
 }
 
 impl Armer {
@@ -152,16 +132,18 @@ impl Armer {
             on_wakeup();
             let cleared = self.watch_server();
             let reports: Vec<_> = REPORTS.1.try_iter().collect();
-            if ARMER.take_replan() || is_asked || !reports.is_empty() {
+            if ARMER.take_replan() || is_asked || self.must_try_again || !reports.is_empty() {
                 let outcome = cleared.and_then(|()| self.arm_or_give_up(&reports, is_asked));
-                reports.iter().for_each(|(function, _)| function.reported.store(false, Relaxed));
-                returns::end_overruns();
+                self.must_try_again = false;
+                reports.iter().for_each(|function| function.reported.store(false, Relaxed));
                 let mut progress = lock(&PROGRESS.0);
                 (progress.done, progress.outcome) = (asked, outcome);
                 PROGRESS.1.notify_all();
-            } else if !self.calls.armed().is_empty() {
+            } else if !self.calls.armed.is_empty() {
                 thread::park_timeout(POLL);
                 do_periodic_work();
+                let MetaTrace { armed, conflicts } = &mut self.calls;
+                self.must_try_again = conflicts.poll(armed, &host::running_tracers()).unwrap_or(false);
             } else if self.server.is_some() && !vm::is_guest() {
                 thread::park();
             } else {
@@ -185,17 +167,17 @@ impl Armer {
 
     fn abandon(&mut self, server: Immediate, why: &str) {
         server::give_up(server, why);
-        PREFILTER.remove();
-        counts::forget();
+        direct::turn_off();
+        returns::forget_all();
         probes::forget();
         profile::stop();
         tasks::ARMED.store(Arc::default());
-        let is_clean = self.calls.armed().is_empty() && DISMISSED.load(Relaxed) == server.bits();
+        let is_clean = self.calls.armed.is_empty() && DISMISSED.load(Relaxed) == server.bits();
         *self = Self { cleanup: (!is_clean).then(|| Cleanup::after(server)), ..Self::default() };
     }
 
     /// If the server stalls or ends meanwhile, nobody knows how far it has got, so all is cleared.
-    fn arm_or_give_up(&mut self, reports: &[Report], is_asked: bool) -> Result<(), Error> {
+    fn arm_or_give_up(&mut self, reports: &[&Function], is_asked: bool) -> Result<(), Error> {
         let armed = catch_unwind(AssertUnwindSafe(|| self.arm(reports, is_asked)));
         let (why, is_fatal) = match armed {
             Ok(Ok(())) => return Ok(()),
@@ -212,8 +194,8 @@ impl Armer {
         self.watch_server().and(Err(why))
     }
 
-    fn arm(&mut self, reports: &[Report], is_asked: bool) -> Result<(), Error> {
-        let tracers = host::running_tracers();
+    fn arm(&mut self, reports: &[&Function], is_asked: bool) -> Result<(), Error> {
+        let mut tracers = host::running_tracers();
         if tracers.is_empty() && self.server.is_none() {
             return Ok(());
         }
@@ -222,18 +204,24 @@ impl Armer {
             probes::arm()?;
             declared::arm()?;
             profile::arm()?;
-            stack_depth::arm(&tracers)?;
             vm::learn_release()?;
+            choose_route(&mut tracers);
+            tracers.iter().filter(|tracer| !tracer.has_started()).for_each(|tracer| warn_of_no_stack(tracer));
         }
         tasks::ARMED.store(Arc::new(
             tracers.iter().filter_map(|tracer| Filter::selection(tracer).cloned()).collect(),
         ));
-        let was_idle = self.calls.armed().is_empty();
+        let was_idle = self.calls.armed.is_empty();
         if was_idle {
             // What ended under an earlier tracer is no concern of the new one's.
             Ended::list().forget();
         }
         self.arm_calls(reports, &tracers, is_asked)?;
+        if tracers.is_empty() {
+            direct::turn_off();
+            returns::forget_all();
+            self.public = Public::default();
+        }
         if was_idle && !tracers.is_empty() && vm::was_started() {
             names::note_registered()?;
         }
@@ -242,72 +230,68 @@ impl Armer {
 
     fn arm_calls(
         &mut self,
-        reports: &[Report],
+        reports: &[&Function],
         tracers: &[Arc<TracerState>],
         is_asked: bool,
     ) -> Result<(), Error> {
-        let (mut untrimmed, loads) = (self.take_reports(reports), loads::ended());
-        if self.calls.armed().watches_loads && self.loads != Some(loads) {
-            untrimmed.extend(self.calls.newly_loaded()?);
+        let mut untrimmed: BTreeSet<_> = reports.iter().map(|function| function.mfa.module).collect();
+        let (loads, was_watching) = (loads::ended(), self.calls.armed.watches_loads);
+        if was_watching && self.loads != Some(loads) {
+            untrimmed.extend(erlang::armed_on_load()?);
             self.loads = Some(loads);
         }
-        if !is_asked && reports.is_empty() && untrimmed.is_empty() {
-            self.set_prefilter();
+        if !is_asked && !self.must_try_again && untrimmed.is_empty() {
             return Ok(());
         }
         listing::introduce_loaded(&untrimmed, tracers)?;
         let functions: Vec<_> = Function::all().filter(|function| function.wanted() != Mode::Off).collect();
-        let prefilter = Prefilter::plan(tracers, &functions);
-        if prefilter != std::mem::replace(&mut self.prefilter, prefilter) || is_asked {
-            PREFILTER.remove();
-        }
-        counts::arm(tracers, &functions)?;
         if let Some(most) = tracers.iter().map(|tracer| tracer.settings.pendingreturns).max() {
-            returns::RETURNS.limit.store(most, Relaxed);
+            returns::LIMIT.store(most, Relaxed);
         }
-        let was_watching = self.calls.armed().watches_loads;
-        let calls = Calls::plan(
-            tracers,
-            &functions,
-            &self.withheld,
-            prefilter.is_some_and(|prefilter| prefilter.skips),
-        );
-        self.calls.apply(calls, &untrimmed, tracers)?;
-        if self.calls.armed().watches_loads && (is_asked || !was_watching) {
-            // Code may have been loaded while the hooks were not there to see it.
+        let plan = if direct::is_on() {
+            Calls::plan(tracers, &functions, Route::Direct)
+        } else {
+            self.public.read(&functions, &untrimmed)?;
+            let (is_safe, can_read) =
+                (&|function: &Function| self.public.is_safe(function), Public::can_read(tracers)?);
+            tracers.iter().for_each(|tracer| self.public.warn(tracer, &functions));
+            Calls::plan(tracers, &functions, Route::Public { is_safe, can_read })
+        };
+        self.calls.apply(plan, &untrimmed, tracers)?;
+        if is_asked {
+            // Code may have been purged or loaded while the hooks were not there to see it.
+            stacks::forget_addresses();
+        }
+        if self.calls.armed.watches_loads && (is_asked || !was_watching) {
             loads::forget();
-            self.loads = None;
+            (self.loads, self.must_try_again) = (None, false);
             return self.arm_calls(&[], tracers, false);
         }
-        self.set_prefilter();
         Ok(())
     }
+}
 
-    /// The VM is armed as planned, and every module has been trimmed.
-    fn set_prefilter(&self) {
-        self.prefilter.inspect(|its| PREFILTER.set(its.tracer, self.loads.filter(|_| its.skips)));
+/// Turns the direct route on if any tracer has a use for it, and none refuses it. It stays on until the last tracer
+/// has gone, so one that refuses it meanwhile is stopped.
+fn choose_route(tracers: &mut Vec<Arc<TracerState>>) {
+    if direct::is_on() {
+        let why = "-x nodirect: another tracer is using the direct route, and a node has one route at a time";
+        tracers
+            .extract_if(.., |tracer| tracer.settings.nodirect)
+            .for_each(|it| it.stop(Stopped::Failed(why.into())));
     }
+    let has_calls = tracers.iter().any(|tracer| tracer_mode(tracer) != Mode::Off)
+        || TAPS.iter().any(|tap| (tap.wanted)() != Mode::Off);
+    if has_calls && tracers.iter().all(|tracer| !tracer.settings.nodirect) {
+        direct::turn_on();
+    }
+}
 
-    /// Notes which tasks are to be withheld, and returns the modules that are armed for too much.
-    fn take_reports(&mut self, reports: &[Report]) -> BTreeSet<Immediate> {
-        let mut untrimmed = BTreeSet::new();
-        for (function, fault) in reports {
-            match fault {
-                Fault::Stray => _ = untrimmed.insert(function.mfa.module),
-                Fault::Overflow(task) => {
-                    // If it is withheld already, its module has been loaded again.
-                    if !self.withheld.entry(function.mfa).or_default().insert(*task) {
-                        self.calls.armed().invalidate(function.mfa);
-                    }
-                }
-                Fault::Relief(task) => _ = self.withheld.entry(function.mfa).or_default().remove(task),
-            }
-        }
-        self.withheld.retain(|mfa, tasks| {
-            tasks.retain(|task| task.is_alive());
-            !tasks.is_empty() && mfa.find().is_some_and(|function| function.wanted() == Mode::Returns)
-        });
-        untrimmed
+fn warn_of_no_stack(tracer: &TracerState) {
+    let reads =
+        |probe| tracer.demand(probe).is_some_and(|its| its.reads & (TT_READS_CALLER | TT_READS_STACK) != 0);
+    if let Some((probe, _)) = probes::flags().into_iter().find(|(probe, _)| reads(probe)) {
+        tracer.warn(&format!("{} has no caller or stack; only calls and profile-N do", probe.full_name));
     }
 }
 

@@ -1,9 +1,9 @@
-//! OTP 25 and 26 trace an exception that nothing catches only in a process that has a trace flag, and calls are
-//! traced with none. So a tracer that may have missed one is told.
+//! OTP 25 and 26 trace an exception that nothing catches only in a process that has a tracer, and calls are traced
+//! with none. The direct route sees to that. On the public route, a tracer that may have missed one is told.
 
+use super::direct;
 use crate::event::returns::Ended;
 use crate::plan::flags;
-use crate::vm;
 use tracetap_host::TracerState;
 
 const WARNING: &str = "a process has ended within a traced call; if that was by an exception, this OTP has fired no \
@@ -12,8 +12,8 @@ const WARNING: &str = "a process has ended within a traced call; if that was by 
 
 /// What to tell a tracer, before these tasks are forgotten.
 pub fn warning(tracer: &TracerState, ended: &Ended) -> Option<String> {
-    let may_miss = vm::is_before_27()
+    let may_miss = !direct::sees_uncaught()
         && tracer.descriptions().any(crate::functions::shapes::has_exceptions)
         && flags::of_probes(tracer).is_empty();
-    (may_miss && ended.has_one_within_a_call()).then(|| WARNING.into())
+    (may_miss && !ended.is_empty()).then(|| WARNING.into())
 }

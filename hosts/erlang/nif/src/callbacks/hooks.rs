@@ -1,8 +1,8 @@
 //! What is done when one of the [hooks](crate::functions::hooks) is called.
 
-use crate::arm::counts;
-use crate::enif::{Term, Traced, Type};
-use crate::event::{loads, returns};
+use crate::arm::conflicts;
+use crate::enif::{Term, Traced, Type, atoms};
+use crate::event::{loads, returns, stacks};
 use crate::filter::tasks::{self, Root};
 use crate::functions::hooks::Hook;
 use crate::probes;
@@ -18,12 +18,11 @@ impl Hook {
             Self::Halt if !skips_exit_handlers(call.message) => {}
             Self::Halt | Self::Shutdown => host::program_ends(),
             Self::Trace => {}
-            Self::Hibernate => returns::forget(call.task),
-            Self::BeforeReplace => counts::before_replace(argument(0)?),
-            Self::Load => {
-                counts::await_last_reading();
-                loads::begin();
-            }
+            Self::Pattern => conflicts::expect_change(),
+            Self::Hibernate => returns::forget(call.task.promised_immediate()),
+            Self::Purge if argument(1)?.is(atoms::complete()) => stacks::forget_addresses(),
+            Self::Purge => {}
+            Self::Load => loads::begin(),
             Self::Register => {
                 let is_free = |name: &Term| name.type_of() == Type::Atom && !name.env.is_registered(*name);
                 let (name, task) =

@@ -1,17 +1,20 @@
-//! The `erl_tracer` callbacks, which run on the VM's schedulers. Each event of the VM starts here.
+//! What the VM calls, on its schedulers, for each event: the `erl_tracer` callbacks, and the hooks of the [direct]
+//! route. Each event of the VM starts here.
 
+mod calls;
+pub mod direct;
 mod hooks;
 
 use crate::api::{erl_tracer, mailboxes};
+use crate::arm::proof;
 use crate::enif::{Immediate, Term, Traced, atoms};
-use crate::event::faults::{self, Fault};
-use crate::event::prefilter::PREFILTER;
-use crate::event::source::{Event, EventKind};
-use crate::event::spec_result::{HAS_SPEC_RESULTS, SpecResult};
-use crate::event::{returns, stacks};
+use crate::event::returns::{self, Candidate};
+use crate::event::source::{Callers, Event, EventKind};
+use crate::event::spec_result::SpecResult;
+use crate::event::{costs, faults};
 use crate::filter::tasks;
-use crate::functions::shapes::{ALIAS, ENTRY, EXCEPTION, RETURN};
-use crate::functions::{Function, Mode};
+use crate::functions::Function;
+use crate::functions::shapes::{ENTRY, EXCEPTION, RETURN};
 use crate::vm::server;
 use crate::{probes, profile};
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,39 +31,36 @@ pub fn enabled([tag, state, tracee]: [Term; 3]) -> Immediate {
         let stays = server::pid().is_some() && !probes::spares_new_ports(state, tracee);
         return if stays { atoms::trace() } else { atoms::remove() };
     }
-    let is_wanted = server::pid().is_some()
-        && !server::is_own(task)
-        && (!tag.is(atoms::call()) || is_call_wanted(task, state.is(atoms::hook())));
-    if is_wanted {
-        host::admit(if tag.is(atoms::call()) { 1 } else { 2 });
-    }
+    let is_wanted = match server::pid().is_some() && !server::is_own(task) {
+        true if tag.is(atoms::call()) => direct::is_frame_wanted().unwrap_or(true),
+        true => {
+            host::charge(costs::public());
+            true
+        }
+        false => proof::is_prover(task) && proof::enabled(tag, state),
+    };
     if is_wanted { atoms::trace() } else { atoms::discard() }
-}
-
-#[inline]
-fn is_call_wanted(task: Immediate, is_hook: bool) -> bool {
-    let is_wanted = !returns::is_overrun(task) && (is_hook || !PREFILTER.rejects(task));
-    if is_wanted {
-        stacks::before_match_spec();
-    }
-    is_wanted
 }
 
 /// `trace(Tag, State, Tracee, SpecResult, Options)`.
 #[inline(always)]
 pub fn trace(event @ [tag, state, task, message, options]: [Term; 5]) -> Immediate {
-    // Each branch makes its own, so that a call's is not copied from memory to memory.
-    let (traced, _in_flight) = (|| Traced { task, message, options }, mailboxes::hold(&event));
-    if let Some(tracer) = erl_tracer::number(state) {
-        erl_tracer::trace(tracer, tag, &traced());
-    } else if tag.is(atoms::call()) {
-        enter(traced());
-    } else if tag.is(atoms::return_from()) {
-        leave(traced(), RETURN);
-    } else if tag.is(atoms::exception_from()) {
-        leave(traced(), EXCEPTION);
-    } else {
-        on_event(tag, &traced());
+    let traced = Traced { task, message, options };
+    let is_end = tag.is(atoms::return_from()) || tag.is(atoms::exception_from());
+    match erl_tracer::number(state) {
+        None if tag.is(atoms::call()) => _ = enter(traced),
+        None if is_end && proof::is_prover(task.promised_immediate()) => proof::trace(tag, state, task),
+        None if is_end => {
+            _ = leave(traced, state, if tag.is(atoms::return_from()) { RETURN } else { EXCEPTION })
+        }
+        tracer => mailboxes::with_event(
+            &|| event,
+            |to, message| message.env.send(to, message),
+            || match tracer {
+                Some(tracer) => _ = erl_tracer::trace(tracer, tag, &traced),
+                None => on_event(tag, &traced),
+            },
+        ),
     }
     atoms::ok()
 }
@@ -76,67 +76,43 @@ fn on_event(tag: Term, traced: &Traced) {
     probes::on_event(tag, traced);
 }
 
-#[inline(always)]
+/// A call on the public route.
+#[inline(never)]
 fn enter(traced: Traced) -> Option<()> {
+    // A hook has seen it, and the function is not yet armed for that route.
+    direct::is_frame_wanted().is_none().then_some(())?;
     let [module, name, arguments] = traced.message.as_tuple()?;
-    let function = Function::of(module, name, arguments.list_length()?);
-    let traced = Traced { message: arguments, ..traced };
-    let mut event = Event::new(traced, EventKind::Call(function, ENTRY));
-    if HAS_SPEC_RESULTS.load(Relaxed) || function.hook.is_some() {
-        read_spec_result(function, &mut event);
+    let (function, task) =
+        (Function::of(module, name, arguments.list_length()?), traced.task.promised_immediate());
+    let result = SpecResult(traced.match_spec_result());
+    if result.spec() != function.armed_as.load(Relaxed) {
+        faults::report(function);
     }
-    let is_wanted = function.probes[ENTRY].is_wanted();
-    if is_wanted {
-        host::fire(&function.probes[ENTRY], &event);
-    }
-    if !is_wanted || function.probes[ALIAS].is_wanted() || function.is_special() {
-        enter_otherwise(function, &event);
+    let call = result.has_frame().then(|| Candidate::public(function, task)).filter(|call| call.push(task));
+    let event = Event {
+        level: call.map(|call| call.level),
+        callers: Callers::Spec(result),
+        cost: costs::public(),
+        ..Event::new(Traced { message: arguments, ..traced }, EventKind::Call(function, ENTRY))
+    };
+    if calls::enter(function, &event) && call.is_none() {
+        calls::give_up_end(function, &event);
     }
     Some(())
 }
 
+/// The end of a call on the public route, or of a frame of the direct route's that no hook has seen end.
 #[inline(never)]
-fn read_spec_result<'e>(function: &'static Function, event: &mut Event<'e>) {
-    event.spec_result = SpecResult::of(event.traced.match_spec_result());
-    stacks::set_due(false);
-    event.level = returns::push(function, function.wanted(), event);
-    if event.spec_result.spec().is_some_and(|spec| spec != function.armed_as.load(Relaxed)) {
-        faults::report(function, Fault::Stray);
+fn leave(traced: Traced, state: Term, probe: usize) -> Option<()> {
+    let outcome = Traced { message: traced.extra()?, ..traced };
+    if let Some(depth) = state.as_small() {
+        direct::leave_unhooked(outcome, depth.unsigned_abs() as usize, probe);
+        return Some(());
     }
-}
-
-/// All that a call may be but its `function-entry`.
-#[inline(never)]
-fn enter_otherwise(function: &'static Function, event: &Event) {
-    if function.probes[ALIAS].is_wanted() {
-        host::fire(&function.probes[ALIAS], &Event { what: EventKind::Call(function, ALIAS), ..*event });
-    }
-    if let Some(native) = function.native.get().filter(|native| native[ENTRY].is_wanted()) {
-        host::fire(&native[ENTRY], event);
-    }
-    if let Some(tap) = function.tap {
-        (tap.enter)(&event.traced);
-    }
-    match function.hook {
-        Some(hook) => _ = hook.enter(&event.traced),
-        None if function.wanted() == Mode::Off => faults::report(function, Fault::Stray),
-        None => {}
-    }
-}
-
-#[inline(never)]
-fn leave(traced: Traced, probe: usize) -> Option<()> {
-    let level = returns::pop(traced.task);
     let [module, name, arity] = traced.message.as_tuple()?;
     let function = Function::of(module, name, arity.as_i64()? as u32);
-    function.hook.inspect(|hook| hook.leave());
-    let event = Event { level: Some(level?), ..Event::new(traced, EventKind::Call(function, probe)) };
-    if let Some(tap) = function.tap {
-        (tap.leave)(&traced, traced.extra().filter(|_| probe == RETURN));
-    }
-    if let Some(native) = function.native.get().filter(|native| native[RETURN].is_wanted()) {
-        host::fire(&native[RETURN], &event);
-    }
-    host::fire(&function.probes[probe], &event);
-    Some(())
+    let level = returns::end_public(traced.task.promised_immediate(), function);
+    let event =
+        Event { level, cost: costs::public(), ..Event::new(outcome, EventKind::Call(function, probe)) };
+    level.map(|_| calls::leave(function, probe, &event))
 }

@@ -35,7 +35,7 @@ macro_rules! atoms {
 pub(crate) use atoms;
 
 atoms! {
-    mod common: ok trace discard remove trace_status extra match_spec_result returns held hook port spawn spawned r#true r#false file line
+    mod common: ok trace discard remove trace_status extra match_spec_result tracetap_direct sample traced_call tracetap_nif undefined complete port spawn spawned r#true r#false file line
     call return_from exception_from
 }
 pub use common::*;

@@ -31,7 +31,7 @@ type Measure = unsafe extern "C" fn(sys::Term, *const c_void) -> usize;
 static MEASURE: LazyLock<Option<(Measure, usize)>> = LazyLock::new(|| {
     [(c"enif_term_size", size_of::<usize>()), (c"size_object_x", 1)].into_iter().find_map(|(name, unit)| {
         // SAFETY: these symbols are such functions.
-        Some((unsafe { super::walk::exported(name) }?, unit))
+        Some((unsafe { super::sys::exported(name) }?, unit))
     })
 });
 
@@ -173,13 +173,21 @@ impl Term<'_> {
     }
 
     /// `=:=`, unless both are too large.
+    #[inline]
     pub fn is_identical(self, other: Self) -> Option<bool> {
+        if self.is_immediate() || other.is_immediate() {
+            return Some(self.raw == other.raw);
+        }
         // SAFETY: both are live.
         self.is_comparable(other, false).then(|| unsafe { sys::enif_is_identical(self.raw, other.raw) } != 0)
     }
 
     /// The order of terms, unless both are too large.
+    #[inline]
     pub fn compare(self, other: Self) -> Option<Ordering> {
+        if let (Some(own), Some(its)) = (self.as_small(), other.as_small()) {
+            return Some(own.cmp(&its));
+        }
         // SAFETY: both are live.
         self.is_comparable(other, true).then(|| unsafe { sys::enif_compare(self.raw, other.raw) }.cmp(&0))
     }

@@ -6,13 +6,12 @@
 pub mod atoms;
 pub mod export;
 pub mod extent;
+pub mod external_format;
 pub mod layout;
 pub mod owned;
-pub mod switch;
 pub mod sys;
 mod term;
 mod traced;
-pub mod walk;
 
 pub use term::{Env, Immediate, Pairs, Term, Type};
 

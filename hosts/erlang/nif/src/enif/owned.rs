@@ -34,7 +34,7 @@ impl Owned {
         unsafe { Env::new(self.env).adopt(self.term) }
     }
 
-    /// Only for a thread that is not one of the VM's. False if the process has ended.
+    /// Not for a trace callback but a call's, in which the VM may hold a process's locks. False if the process has ended.
     pub fn send(self, to: Immediate) -> bool {
         // SAFETY: the message is in this environment, which is only freed afterwards.
         unsafe { sys::enif_send(ptr::null_mut(), &to.0, self.env, self.term) != 0 }
@@ -42,6 +42,61 @@ impl Owned {
 }
 
 impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: it is ours, and no term of it is borrowed.
+        unsafe { sys::enif_free_env(self.env) };
+    }
+}
+
+/// An environment in which one thread reads a process's terms, again and again. Little is ever made in it.
+pub struct Scratch {
+    env: *mut sys::Env,
+    /// Its [marks](Self::marks) while it is empty.
+    empty: std::cell::Cell<[usize; 4]>,
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        // SAFETY: any thread may make an environment.
+        let scratch = Self { env: unsafe { sys::enif_alloc_env() }, empty: Default::default() };
+        scratch.clear();
+        scratch
+    }
+
+    /// The words in which an environment notes what has been made in it. Clearing it would take much longer than
+    /// looking at these.
+    #[inline(always)]
+    fn marks(&self) -> [usize; 4] {
+        // SAFETY: an environment is larger than this.
+        unsafe { self.env.cast::<usize>().add(2).cast::<[usize; 4]>().read() }
+    }
+
+    #[cold]
+    fn clear(&self) {
+        // SAFETY: no term of it is borrowed.
+        unsafe { sys::enif_clear_env(self.env) };
+        self.empty.set(self.marks());
+    }
+
+    /// The work must not use it again.
+    #[inline(always)]
+    pub fn with<T>(&self, work: impl for<'e> FnOnce(Env<'e>) -> T) -> T {
+        // SAFETY: it is cleared only after the work, whose result holds no term.
+        let result = work(unsafe { Env::new(self.env) });
+        if self.marks() != self.empty.get() {
+            self.clear();
+        }
+        result
+    }
+
+    /// Whether it notices what is made in it, in this VM.
+    pub fn is_sound(&self) -> bool {
+        let makers: [fn(Env); 2] = [|env| _ = env.tuple([env.list([])]), |env| _ = env.binary(&[0; 100])];
+        makers.into_iter().all(|make| self.with(|env| (make(env), self.marks() != self.empty.get()).1))
+    }
+}
+
+impl Drop for Scratch {
     fn drop(&mut self) {
         // SAFETY: it is ours, and no term of it is borrowed.
         unsafe { sys::enif_free_env(self.env) };

@@ -66,7 +66,6 @@ unsafe extern "C" {
     pub fn enif_get_local_pid(env: *mut Env, term: Term, out: *mut Term) -> c_int;
     pub fn enif_get_local_port(env: *mut Env, term: Term, out: *mut Term) -> c_int;
     pub fn enif_get_tuple(env: *mut Env, term: Term, arity: *mut c_int, elements: *mut *const Term) -> c_int;
-    pub fn enif_get_list_cell(env: *mut Env, term: Term, head: *mut Term, tail: *mut Term) -> c_int;
     pub fn enif_get_list_length(env: *mut Env, term: Term, length: *mut c_uint) -> c_int;
     pub fn enif_inspect_binary(env: *mut Env, term: Term, out: *mut Binary) -> c_int;
     pub fn enif_get_map_size(env: *mut Env, term: Term, size: *mut usize) -> c_int;
@@ -117,11 +116,23 @@ unsafe extern "C" {
     pub fn enif_release_binary(binary: *mut Binary);
 
     pub fn enif_alloc_env() -> *mut Env;
+    pub fn enif_clear_env(env: *mut Env);
     pub fn enif_free_env(env: *mut Env);
     pub fn enif_self(env: *mut Env, out: *mut Term) -> *mut Term;
     pub fn enif_send(caller: *mut Env, to: *const Term, env: *mut Env, message: Term) -> c_int;
     pub fn enif_whereis_pid(env: *mut Env, name: Term, out: *mut Term) -> c_int;
     pub fn enif_is_process_alive(env: *mut Env, pid: *const Term) -> c_int;
     pub fn enif_is_port_alive(env: *mut Env, port: *const Term) -> c_int;
-    pub fn enif_consume_timeslice(env: *mut Env, percent: c_int) -> c_int;
+}
+
+/// One of the VM's private functions, if this release exports it.
+///
+/// # Safety
+/// `F` must be the type of the VM's function of this name.
+pub unsafe fn exported<F: Copy>(name: &std::ffi::CStr) -> Option<F> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
 }

@@ -187,12 +187,6 @@ impl<'e> Env<'e> {
         unsafe { sys::enif_self(self.0, &mut pid) };
         Immediate(pid)
     }
-
-    /// Makes the running process yield soon. Only for a NIF call or the trace of a call.
-    pub fn end_timeslice(self) {
-        // SAFETY: both of those have the running process's own environment.
-        unsafe { sys::enif_consume_timeslice(self.0, 100) };
-    }
 }
 
 impl<'e> Term<'e> {
@@ -264,9 +258,16 @@ impl<'e> Term<'e> {
         }
     }
 
+    /// An integer that fits in the term's word has all of its four low bits set.
+    #[inline(always)]
+    pub fn as_small(self) -> Option<i64> {
+        (self.raw & 0xf == 0xf).then_some(self.raw as i64 >> 4)
+    }
+
     #[inline]
     pub fn as_i64(self) -> Option<i64> {
-        answer!(enif_get_long(self.env.0, self.raw))
+        self.as_small()
+            .or_else(|| (!self.is_immediate()).then(|| answer!(enif_get_long(self.env.0, self.raw)))?)
     }
 
     pub fn as_u64(self) -> Option<u64> {
@@ -315,12 +316,15 @@ impl<'e> Term<'e> {
         (elements.len() == N).then(|| [(); N].map(|()| elements.next().unwrap_or(self)))
     }
 
-    /// A list's head and tail.
-    #[inline]
+    /// A list's head and tail. Its word is the address of those two, plus 1.
+    #[inline(always)]
     pub fn cell(self) -> Option<(Term<'e>, Term<'e>)> {
-        let mut head = 0;
-        let tail = answer!(enif_get_list_cell(self.env.0, self.raw, &mut head))?;
-        Some((self.env.made(head), self.env.made(tail)))
+        (self.raw & 3 == 1).then(|| {
+            // SAFETY: the term is live.  A literal's word may have one more low bit set.
+            let [head, tail] =
+                unsafe { ptr::with_exposed_provenance::<[sys::Term; 2]>(self.raw & !7).read() };
+            (self.env.made(head), self.env.made(tail))
+        })
     }
 
     /// A list's elements, but for an improper tail.

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "the boundary between terms and the ABI's handles")]
 
 use super::show;
-use super::source::Event;
+use super::source::{Callers, Event, EventKind};
 use super::stacks::{self, CallSite};
 use crate::enif::extent::MAX_KEY_BYTES;
 use crate::enif::layout::Bits;
@@ -285,8 +285,13 @@ impl Values for Event<'_> {
     }
 
     fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
-        let Some(function) = self.entered() else { return ControlFlow::Continue(()) };
-        stacks::walk(self.traced.task.env, function, self.spec_result.stack(), visit)
+        let EventKind::Call(function, _) = self.what else { return ControlFlow::Continue(()) };
+        visit(&function.frame.lend())?;
+        match self.callers {
+            Callers::None => ControlFlow::Continue(()),
+            Callers::Stack(stack) => stacks::walk(stack, |site| visit(&site.text.lend())),
+            Callers::Spec(result) => stacks::walk_trace(result.stack(), visit),
+        }
     }
 
     fn task_of(&self, value: Value) -> Option<u64> {

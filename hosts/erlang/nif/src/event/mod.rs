@@ -1,9 +1,10 @@
 //! An event of the VM as the core reads it, and the state that the event path shares with the armer.
 
+pub mod costs;
 pub mod faults;
 pub mod lend;
 pub mod loads;
-pub mod prefilter;
+
 pub mod returns;
 mod show;
 pub mod source;

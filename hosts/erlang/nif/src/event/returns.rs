@@ -1,161 +1,148 @@
-//! Keeps each task's pending returns within a bound.
+//! Each task's *pending* calls: those whose ends are to be fired, innermost last.
 //!
-//! To trace a return the VM pushes a frame, even for a tail call, so a loop's stack would grow for
-//! ever. A match spec cannot count, so the count is kept here. At the limit a task's returns are
-//! given up, and the armer has the function's match spec withhold them from that task. Until it has,
-//! the task yields at each call, which keeps the overshoot small; and if even that goes far, the
-//! task's calls are skipped.
-//!
-//! The counts outlive the tracers, as the frames do.
+//! On the direct route a call has a frame on its process's stack, but a tail call shares the frame of the call that
+//! has made it. When a frame returns or unwinds, all of its calls end. A loop's calls never do, so a task may have
+//! only so many frames, and a frame only so many calls. On the public route each call has a frame of the VM's.
 
-use super::source::Event;
-use crate::enif::{Immediate, Term, atoms};
-use crate::event::faults::{self, Fault};
-use crate::functions::shapes::{EXCEPTION, RETURN, tracer_mode};
-use crate::functions::{Function, Mode};
+use crate::enif::Immediate;
+use crate::functions::Function;
+use crate::jit::process::Process;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use tracetap_host::{self as host, Loss, Source, Tasks};
+use tracetap_host::{TaskEntry, Tasks};
 
-/// The frames past the limit at which a task's calls are skipped.
-const OVERRUN: usize = 100_000;
+/// The most frames that a task may have, and the most calls that a frame may.
+pub static LIMIT: AtomicU32 = AtomicU32::new(0);
 
-/// The bound on pending returns, and the state of each task against it.
-pub struct Returns {
-    pub limit: AtomicU32,
-    /// For each frame, whether its return is to be fired; and one word, for how many are.
-    pending: LazyLock<Tasks<bool>>,
-    /// The tasks whose calls are being skipped. It orders no other memory.
-    overruns: [AtomicU64; 64],
-    any_overrun: AtomicBool,
-    skipped: AtomicU64,
+/// A task's one word is how many of its calls are tail calls.
+static PENDING: LazyLock<Tasks<Call>> = LazyLock::new(|| Tasks::new(1, 32 << 20));
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    function: &'static Function,
+    /// The depth of its frame; 0 on the public route.
+    depth: u32,
+    /// How many earlier calls share that frame.
+    earlier: u32,
 }
 
-pub static RETURNS: Returns = Returns {
-    limit: AtomicU32::new(0),
-    pending: LazyLock::new(|| Tasks::new(1, 32 << 20)),
-    overruns: [const { AtomicU64::new(0) }; 64],
-    any_overrun: AtomicBool::new(false),
-    skipped: AtomicU64::new(0),
-};
+/// A call that may become pending.
+#[derive(Clone, Copy)]
+pub struct Candidate {
+    call: Call,
+    /// How many are pending around it.
+    pub level: u32,
+    pub needs_frame: bool,
+}
 
-/// Notes the frame of a call, if the VM is pushing one. Returns its level, if its return will fire.
-pub fn push(function: &'static Function, wanted: Mode, event: &Event) -> Option<u32> {
-    let (task, verdict) = (event.traced.task.promised_immediate(), event.spec_result.verdict());
-    let (level, fault) = match verdict {
-        Some(verdict) if verdict.is(atoms::returns()) => push_frame(task, wanted),
-        Some(verdict) if verdict.is(atoms::held()) => {
-            let pending = RETURNS.pending.hold(task.bits(), false).map_or(0, |held| held.words()[0].get());
-            (None, (pending <= u64::from(RETURNS.limit.load(Relaxed) / 2)).then_some(Fault::Relief(task)))
+fn pop_if(held: &mut TaskEntry<Call>, ends: impl FnOnce(&Call) -> bool) -> Option<Call> {
+    let call = held.notes().pop_if(|call| ends(call))?;
+    held.words()[0].update(|tail_calls| tail_calls - u64::from(call.earlier > 0));
+    Some(call)
+}
+
+impl Candidate {
+    /// For a call that a process is entering on the direct route. `None` if it is past a limit.
+    #[inline]
+    pub fn direct(function: &'static Function, process: Process) -> Option<Self> {
+        let shared = process.frame_on_top();
+        let depth = shared.unwrap_or_else(|| process.next_depth()).try_into().ok()?;
+        let mut first =
+            Self { call: Call { function, depth, earlier: 0 }, level: 0, needs_frame: shared.is_none() };
+        let Some(mut held) = PENDING.hold(process.pid().bits(), false) else { return Some(first) };
+        // Hibernation throws frames away unseen.
+        while pop_if(&mut held, |call| call.depth != 0 && process.frame_at(call.depth as usize).is_none())
+            .is_some()
+        {}
+        let (limit, tail_calls) = (LIMIT.load(Relaxed), held.words()[0].get() as u32);
+        first.level = held.notes().len() as u32;
+        match held.notes().last().filter(|last| last.depth == depth) {
+            // Loops must not take the room that other calls need.
+            Some(last) => {
+                let call = Call { earlier: last.earlier + 1, ..first.call };
+                (call.earlier < limit && !PENDING.is_tight()).then_some(Self { call, ..first })
+            }
+            None => (first.level - tail_calls < limit).then_some(first),
         }
-        _ => (None, None),
-    };
-    if let Some(fault) = fault {
-        faults::report(function, fault);
-        event.traced.task.env.end_timeslice();
     }
-    if level.is_none() && wanted == Mode::Returns {
-        let native = function.native.get().map_or(&function.probes[RETURN], |native| &native[RETURN]);
-        host::count_drop_where(
-            &[&function.probes[RETURN], &function.probes[EXCEPTION], native],
-            Loss::Return,
-            |filter| event.passes(filter),
-        );
+
+    /// For a call for which the VM is pushing a frame of its own.
+    pub fn public(function: &'static Function, task: Immediate) -> Self {
+        let level = PENDING.hold(task.bits(), false).map_or(0, |mut held| held.notes().len() as u32);
+        Self { call: Call { function, depth: 0, earlier: 0 }, level, needs_frame: false }
     }
-    level
+
+    pub fn function(self) -> &'static Function {
+        self.call.function
+    }
+
+    /// The VM has pushed its frame, at this depth.
+    pub fn at_depth(self, depth: usize) -> Option<Self> {
+        Some(Self { call: Call { depth: depth.try_into().ok()?, ..self.call }, ..self })
+    }
+
+    /// Makes it pending. False if there is no room.
+    #[inline]
+    pub fn push(self, task: Immediate) -> bool {
+        let Some(mut held) = PENDING.hold(task.bits(), true) else { return false };
+        let fits = PENDING.push(&mut held, self.call);
+        if fits {
+            held.words()[0].update(|tail_calls| tail_calls + u64::from(self.call.earlier > 0));
+        } else if self.call.depth == 0 {
+            // The VM's frames are known only by their order, which is now lost.
+            held.clear();
+        }
+        fits
+    }
 }
 
-fn push_frame(task: Immediate, wanted: Mode) -> (Option<u32>, Option<Fault>) {
-    let limit = RETURNS.limit.load(Relaxed);
-    let Some(mut held) = RETURNS.pending.hold(task.bits(), true) else {
-        return (None, Some(Fault::Overflow(task)));
-    };
-    let (level, pending) = (held.notes().len(), held.words()[0].get());
-    let fault = match wanted {
-        Mode::Returns => (pending >= limit.into()).then_some(Fault::Overflow(task)),
-        _ => Some(Fault::Stray),
-    };
-    if !RETURNS.pending.push(&mut held, fault.is_none()) {
-        // With a frame missing from the list, no return could be matched to its call.
-        held.clear();
-        return (None, Some(Fault::Overflow(task)));
+/// The frame of ours at this depth has ended. Gives `end` each of its calls, innermost first, with its level.
+#[inline]
+pub fn end_frame(task: Immediate, depth: usize, mut end: impl FnMut(&'static Function, u32)) {
+    let Some(mut held) = PENDING.hold(task.bits(), false) else { return };
+    while let Some(call) = pop_if(&mut held, |call| call.depth as usize >= depth) {
+        if call.depth as usize == depth {
+            end(call.function, held.notes().len() as u32);
+        }
     }
-    if fault.is_some() && level >= limit as usize + OVERRUN {
-        RETURNS.overruns.iter().any(|slot| slot.compare_exchange(0, task.bits(), Relaxed, Relaxed).is_ok());
-        RETURNS.any_overrun.store(true, Relaxed);
-    }
-    held.words()[0].set(pending + u64::from(fault.is_none()));
-    (fault.is_none().then_some(level as u32), fault)
 }
 
-/// Takes off the frame of a call that has ended. Returns its level, if its return is to be fired.
-pub fn pop(task: Term) -> Option<u32> {
-    let mut held = RETURNS.pending.hold(task.promised_immediate().bits(), false)?;
-    let fires = held.notes().pop()?;
-    held.words()[0].update(|pending| pending - u64::from(fires));
-    fires.then(|| held.notes().len() as u32)
+/// A frame of the VM's has ended. Returns its call's level, if that was pending.
+pub fn end_public(task: Immediate, function: &Function) -> Option<u32> {
+    let mut held = PENDING.hold(task.bits(), false)?;
+    pop_if(&mut held, |call| call.depth == 0 && std::ptr::eq(call.function, function))?;
+    Some(held.notes().len() as u32)
+}
+
+pub fn has_pending(task: Immediate) -> bool {
+    PENDING.hold(task.bits(), false).is_some()
 }
 
 /// The task's stack is gone.
-pub fn forget(task: Term) {
-    RETURNS.pending.hold(task.promised_immediate().bits(), false).iter_mut().for_each(|held| held.clear());
+pub fn forget(task: Immediate) {
+    PENDING.hold(task.bits(), false).iter_mut().for_each(|held| held.clear());
 }
 
-/// Whether this is a call that must be skipped.
-#[inline]
-pub fn is_overrun(task: Immediate) -> bool {
-    RETURNS.any_overrun.load(Relaxed) && skips(task)
+/// No tracer wants any call. The frames that remain will end unseen.
+pub fn forget_all() {
+    PENDING.clear();
 }
 
-#[cold]
-fn skips(task: Immediate) -> bool {
-    let is_overrun = RETURNS.overruns.iter().any(|slot| slot.load(Relaxed) == task.bits());
-    RETURNS.skipped.fetch_add(is_overrun.into(), Relaxed);
-    is_overrun
-}
-
-/// The armer has dealt with all that had been reported.
-pub fn end_overruns() {
-    RETURNS.any_overrun.store(false, Relaxed);
-    RETURNS.overruns.iter().for_each(|slot| slot.store(0, Relaxed));
-    report_skipped_calls();
-}
-
-/// The VM does not say which function a skipped call was of, so any tracer of calls may have lost it.
-pub fn report_skipped_calls() {
-    if let skipped @ 1.. = RETURNS.skipped.swap(0, Relaxed) {
-        let of_calls = host::tracers().into_iter().filter(|tracer| tracer_mode(tracer) != Mode::Off);
-        of_calls.for_each(|tracer| tracer.miss(Loss::Overrun, skipped));
-    }
-}
-
-/// The tasks that have made traced calls, and have ended.
-pub struct Ended(Vec<u64>);
+/// The tasks that have ended within traced calls.
+pub struct Ended(Vec<Immediate>);
 
 impl Ended {
     pub fn list() -> Self {
-        Self(
-            RETURNS
-                .pending
-                .tasks()
-                .into_iter()
-                .filter(|task| !Immediate::of_task(*task).is_alive())
-                .collect(),
-        )
+        Self(PENDING.tasks().into_iter().map(Immediate::of_task).filter(|task| !task.is_alive()).collect())
     }
 
-    pub fn has_one_within_a_call(&self) -> bool {
-        self.0
-            .iter()
-            .any(|task| RETURNS.pending.hold(*task, false).is_some_and(|held| held.words()[0].get() > 0))
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn forget(self) {
-        self.0
-            .into_iter()
-            .filter_map(|task| RETURNS.pending.hold(task, false))
-            .for_each(|mut held| held.clear());
-        RETURNS.pending.trim();
+        self.0.into_iter().for_each(forget);
+        PENDING.trim();
     }
 }

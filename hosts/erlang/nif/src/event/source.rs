@@ -2,12 +2,12 @@
 
 use super::lend;
 use super::spec_result::SpecResult;
-use super::stacks::CallSite;
-use crate::enif::Traced;
+use super::stacks::{self, CallSite};
+use crate::enif::{Traced, atoms};
 use crate::filter::Filter;
 use crate::functions::Function;
 use crate::functions::shapes::{ALIAS, ENTRY, RETURN};
-use std::sync::atomic::Ordering::Relaxed;
+use std::cell::Cell;
 use tracetap_abi::Value;
 use tracetap_host::{self as host, Probe, Source};
 
@@ -33,23 +33,36 @@ impl<'e> Traced<'e> {
 
 #[derive(Clone, Copy)]
 pub enum EventKind<'e> {
-    /// A function, and the place of the probe in its family. On an entry the message is its arguments.
+    /// A function, and the place of the probe in its family. The event's message is the list of the arguments, the
+    /// value that was returned, or `{Class, Reason}`.
     Call(&'static Function, usize),
     Other(&'e dyn Fn(usize) -> Value<'e>),
 }
 
+/// Where a call's caller and stack are to be found.
 #[derive(Clone, Copy)]
+pub enum Callers<'e> {
+    None,
+    /// On the direct route: the process's stack, from the call outwards.
+    Stack(&'e [usize]),
+    Spec(SpecResult<'e>),
+}
+
 pub struct Event<'e> {
     pub traced: Traced<'e>,
     pub what: EventKind<'e>,
     pub level: Option<u32>,
-    pub spec_result: SpecResult<'e>,
+    pub callers: Callers<'e>,
+    /// See `Source::cost`. It is 0 for the events that are [charged](tracetap_host::charge).
+    pub cost: u32,
+    /// Of an entry: whether any tracer that it has been given to wants the call's end.
+    pub is_end_wanted: Cell<bool>,
 }
 
 impl<'e> Event<'e> {
-    #[inline]
+    #[inline(always)]
     pub fn new(traced: Traced<'e>, what: EventKind<'e>) -> Self {
-        Self { traced, what, level: None, spec_result: SpecResult::None }
+        Self { traced, what, level: None, callers: Callers::None, cost: 0, is_end_wanted: Cell::new(false) }
     }
 
     /// The function, if this is the start of a call.
@@ -77,8 +90,8 @@ impl Source for Event<'_> {
             (_, 0) => self.task(),
             (EventKind::Call(function, _), 1) => lend::function(function),
             (EventKind::Call(_, ENTRY | ALIAS), _) => lend::arguments(self.traced.message),
-            (EventKind::Call(_, RETURN), _) => self.traced.extra().map(lend::term).into(),
-            _ => self.traced.extra().and_then(|raised| raised.tuple().nth(index - 3)).map(lend::term).into(),
+            (EventKind::Call(_, RETURN), _) => lend::term(self.traced.message),
+            _ => self.traced.message.element(index - 3).map(lend::term).into(),
         }
     }
 
@@ -87,9 +100,14 @@ impl Source for Event<'_> {
         self.level
     }
 
+    #[inline(always)]
+    fn cost(&self) -> u32 {
+        self.cost
+    }
+
     #[inline]
-    fn is_counted(&self) -> bool {
-        self.entered().is_some_and(|function| function.counted.load(Relaxed))
+    fn want_end(&self) {
+        self.is_end_wanted.set(true);
     }
 
     fn is_alias(&self) -> bool {
@@ -98,24 +116,24 @@ impl Source for Event<'_> {
 
     fn passes(&self, filter: &dyn host::Filter) -> bool {
         let matches = |filter: &Filter| {
-            self.entered().is_none_or(|function| {
-                filter.matches(
-                    function.mfa,
-                    self.spec_result.matches(),
-                    self.traced.task,
-                    self.traced.message,
-                )
-            })
+            self.entered()
+                .is_none_or(|function| filter.matches(function.mfa, self.traced.task, self.traced.message))
         };
         filter.admits(self.task_id()) && Filter::of(filter).is_none_or(matches)
     }
 
     fn caller(&self) -> Value<'_> {
-        let lend = |caller| CallSite::of(caller).map_or(lend::term(caller), lend::frame);
-        self.spec_result.caller().map(lend).into()
+        let nobody = || lend::term(self.traced.task.env.lend(atoms::undefined()));
+        match self.callers {
+            Callers::None => Value::NONE,
+            Callers::Stack(stack) => stacks::caller(stack).map_or_else(nobody, lend::frame),
+            Callers::Spec(result) => {
+                result.caller().map(|its| CallSite::of(its).map_or_else(nobody, lend::frame)).into()
+            }
+        }
     }
 
     fn stack(&self, frames: u32) -> Value<'_> {
-        self.entered().map(|_| host::stack(0, frames)).into()
+        (!matches!(self.callers, Callers::None)).then(|| host::stack(0, frames)).into()
     }
 }

@@ -1,111 +1,57 @@
-//! The caller and the stack of a call, which its match spec takes.
-//!
-//! A stack is costly, so for a sampler the match spec takes one only while a [switch](Switch) says that
-//! some thread is about to make an event that is not skipped. On OTP 25 the stack is [walked](Walk)
-//! instead, when a backend asks for it.
+//! The caller and the stack of a call. On the direct route they are read where they lie. On the public route the
+//! function's match spec takes them.
 
-#![allow(unsafe_code, reason = "the boundary with the VM")]
-
-use crate::enif::switch::Switch;
-use crate::enif::walk::{MAX_FRAMES, Walk};
-use crate::enif::{Env, Immediate, Term, atoms};
-use crate::functions::Function;
+use crate::enif::{Term, atoms};
 use crate::functions::frame::FrameText;
+use crate::jit::places::Modules;
+use crate::jit::{self, module, process};
 use crate::tables::chains::Chains;
 use crate::vm::Mfa;
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::ControlFlow;
-use std::sync::LazyLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use tracetap_host::{Frame, SkipHandle};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use tracetap_host::{Frame, scatter, with_ample_stack};
 
-pub const MAX_SAMPLERS: usize = 8;
-const NOBODY: u64 = u64::MAX;
+/// How much of a stack is read. Plain recursion may be millions of words deep, and is shown as one frame.
+const MAX_WORDS: usize = 16 << 10;
+const RECENT_BITS: u32 = 10;
+/// A thread that knows more return addresses than this forgets them.
+const MAX_KNOWN: usize = 1 << 16;
 
-/// How stacks are taken just now. None of it orders other memory.
-pub struct Stacks {
-    /// How many threads are about to make an event whose stack a sampler wants.
-    pub due: LazyLock<Switch>,
-    /// The VM's `backtrace_depth`, at which it cuts a stack trace; 0 where a match spec can take none.
-    pub depth: AtomicU32,
-    pub can_walk: AtomicBool,
-    has_samplers: AtomicBool,
-    samplers: [AtomicU64; MAX_SAMPLERS],
-}
-
-pub static STACKS: Stacks = Stacks {
-    due: LazyLock::new(Switch::new),
-    depth: AtomicU32::new(0),
-    can_walk: AtomicBool::new(false),
-    has_samplers: AtomicBool::new(false),
-    samplers: [const { AtomicU64::new(NOBODY) }; MAX_SAMPLERS],
-};
-
+/// The VM's `backtrace_depth`, at which a match spec's stack is cut; 0 where a match spec can take none.
+pub static SPEC_DEPTH: AtomicU32 = AtomicU32::new(0);
+/// How often code may have been freed, after which an address may be another function's.
+static PURGES: AtomicU64 = AtomicU64::new(0);
 static CALL_SITES: Chains<CallSite> = Chains::new();
 
-thread_local!(static IS_DUE: Cell<bool> = const { Cell::new(false) });
+thread_local!(static KNOWN: RefCell<Option<Box<Known>>> = const { RefCell::new(None) });
 
-/// `tracetap_nif:prove_walk(Frames)`, on OTP 25 alone: these are the frames round the caller.
-pub fn prove_walk([expected]: [Term; 1]) -> Immediate {
-    let texts = expected.list().map(|frame| CallSite::of(frame).map(|frame| &frame.text.text));
-    // SAFETY: it is called on OTP 25 alone, and this is a NIF call.
-    let walked = unsafe { Walk::new(expected.env) }.into_iter().flat_map(|walk| walked(walk, expected.env));
-    let walked: Vec<_> = walked.map(|frame| Some(&frame.text.text)).collect();
-    STACKS
-        .can_walk
-        .store(walked.get(1..).is_some_and(|outer| outer.starts_with(&texts.collect::<Vec<_>>())), Relaxed);
-    atoms::ok()
-}
-
-fn walked(walk: Walk, env: Env) -> impl Iterator<Item = &'static CallSite> {
-    (0..walk.len()).filter_map(move |index| walk.read(env, index, CallSite::of))
-}
-
-/// Says which samplers stacks are taken for. One keeps its place, so that no thread misses it.
-pub fn arm(samplers: &[SkipHandle]) {
-    let is_kept = |place: &&AtomicU64| samplers.contains(&SkipHandle(place.load(Relaxed)));
-    STACKS.samplers.iter().filter(|place| !is_kept(place)).for_each(|place| place.store(NOBODY, Relaxed));
-    for sampler in
-        samplers.iter().filter(|sampler| STACKS.samplers.iter().all(|place| place.load(Relaxed) != sampler.0))
-    {
-        STACKS
-            .samplers
-            .iter()
-            .any(|place| place.compare_exchange(NOBODY, sampler.0, Relaxed, Relaxed).is_ok());
-    }
-    STACKS.has_samplers.store(!samplers.is_empty(), Relaxed);
-}
-
-#[inline]
-pub fn before_match_spec() {
-    if STACKS.has_samplers.load(Relaxed) {
-        ask_samplers();
-    }
-}
-
-#[inline(never)]
-fn ask_samplers() {
-    let mut samplers =
-        STACKS.samplers.iter().map(|sampler| sampler.load(Relaxed)).filter(|sampler| *sampler != NOBODY);
-    set_due(samplers.any(|sampler| SkipHandle(sampler).is_due()));
-}
-
-#[inline]
-pub fn set_due(is_due: bool) {
-    if IS_DUE.replace(is_due) != is_due {
-        STACKS.due.number.fetch_add(if is_due { 1 } else { u32::MAX }, Relaxed);
-    }
+/// Code is about to be freed, or may have been.
+pub fn forget_addresses() {
+    PURGES.fetch_add(1, Release);
 }
 
 /// A place that a call will return to.
 pub struct CallSite {
     pub mfa: Mfa,
-    line: Option<u64>,
+    line: Option<u32>,
     pub text: FrameText,
 }
 
 impl CallSite {
+    /// `make` gives the module, the name and the file, if it is new.
+    fn find(mfa: Mfa, line: Option<u32>, make: impl FnOnce() -> [Option<String>; 3]) -> &'static Self {
+        let make = || {
+            let [module, name, file] = make();
+            let [module, name] = [module, name].map(Option::unwrap_or_default);
+            Self { mfa, line, text: FrameText::new(&module, &name, mfa.arity, file.zip(line)) }
+        };
+        let hash = mfa.hash() ^ u64::from(line.unwrap_or(0)) << 12;
+        CALL_SITES.find_or_add(hash, |site| (site.mfa, site.line) == (mfa, line), make)
+    }
+
     /// Of `{M, F, Arity, Location}`, where the place is `{File, Line}`, a stack trace's list of them, or unknown.
     #[inline]
     pub fn of(frame: Term) -> Option<&'static Self> {
@@ -113,40 +59,101 @@ impl CallSite {
         let listed =
             |key| place.list().filter_map(Term::as_tuple).find(|[its, _]| its.is(key)).map(|[_, part]| part);
         let place = place.as_tuple().or_else(|| Some([listed(atoms::file())?, listed(atoms::line())?]));
-        let (mfa, line) =
-            (Mfa::of(module, name, arity.as_u64()? as u32), place.and_then(|[_, line]| line.as_u64()));
-        let make = || {
-            let [module, name] = [module, name].map(|atom| atom.to_text().unwrap_or_default());
-            let place = place.and_then(|[file, _]| file.to_text()).zip(line.map(|line| line as u32));
-            let text = FrameText::new(&module, &name, mfa.arity, place);
-            Self { mfa, line, text }
-        };
-        Some(CALL_SITES.find_or_add(
-            mfa.hash() ^ line.unwrap_or(0) << 12,
-            |frame| (frame.mfa, frame.line) == (mfa, line),
-            make,
-        ))
+        let line = place.and_then(|[_, line]| line.as_u64()?.try_into().ok());
+        let texts = || [module.to_text(), name.to_text(), place.and_then(|[file, _]| file.to_text())];
+        Some(Self::find(Mfa::of(module, name, arity.as_u64()? as u32), line, texts))
     }
 }
 
-/// Visits each frame of the call that is being traced, from its function outwards. `trace` is what its match spec has
-/// taken. See `Values::walk_stack`.
-pub fn walk(
-    env: Env,
-    function: &Function,
-    trace: Option<Term>,
-    visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>,
-) -> ControlFlow<()> {
-    // SAFETY: only on OTP 25 is a walk proven, and this is the trace of a call.
-    let walk = STACKS.can_walk.load(Relaxed).then(|| unsafe { Walk::new(env) }).flatten();
-    let is_cut = match &walk {
-        Some(walk) => walk.len() == MAX_FRAMES,
-        None => trace.and_then(Term::list_length).is_none_or(|length| length >= STACKS.depth.load(Relaxed)),
-    };
-    visit(&function.frame.lend())?;
-    let traced = trace.into_iter().flat_map(Term::list).filter_map(CallSite::of);
-    for site in traced.chain(walk.into_iter().flat_map(|walk| walked(walk, env))) {
-        visit(&site.text.lend())?;
+/// What one thread knows of return addresses. `None` is a word that is in no function of the program's.
+struct Known {
+    purges: u64,
+    recent: Vec<(usize, Option<&'static CallSite>)>,
+    all: HashMap<usize, Option<&'static CallSite>>,
+    modules: Modules,
+}
+
+impl Known {
+    #[cold]
+    fn new(purges: u64) -> Box<Self> {
+        let recent = vec![(0, None); 1 << RECENT_BITS];
+        Box::new(Self { purges, recent, all: HashMap::new(), modules: Modules::default() })
     }
+
+    #[inline]
+    fn site(address: usize) -> Option<&'static CallSite> {
+        let (purges, place) =
+            (PURGES.load(Acquire), (scatter(address as u64) >> (64 - RECENT_BITS)) as usize);
+        KNOWN.with_borrow_mut(|known| {
+            known.take_if(|known| known.purges != purges || known.all.len() > MAX_KNOWN);
+            let known = known.get_or_insert_with(|| Self::new(purges));
+            if known.recent[place].0 != address {
+                known.recent[place] = (address, known.look_up(address));
+            }
+            known.recent[place].1
+        })
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, address: usize) -> Option<&'static CallSite> {
+        let locate = || {
+            let (name, line) = self.modules.locate(address as u64)?;
+            let [module, function] =
+                [name.module, name.function].map(|atom| crate::enif::Immediate::of_task(atom.into()));
+            let texts = || {
+                [
+                    jit::atom_text(name.module),
+                    jit::atom_text(name.function),
+                    line.and_then(|(file, _)| module::string(file)),
+                ]
+            };
+            let site = CallSite::find(
+                Mfa { module, name: function, arity: name.arity.into() },
+                line.map(|(_, line)| line),
+                texts,
+            );
+            (site.text.lend().module != jit::STUBS).then_some(site)
+        };
+        *self.all.entry(address).or_insert_with(|| with_ample_stack(locate).flatten())
+    }
+}
+
+/// Visits the places that a running process will return to, as its stack traces have them: one that repeats at once
+/// counts once. Breaks if `visit` does, or if the stack is too deep to be read whole.
+#[inline]
+pub fn walk(stack: &[usize], mut visit: impl FnMut(&'static CallSite) -> ControlFlow<()>) -> ControlFlow<()> {
+    let (frame_pointers, mut last) = (stack.as_ptr_range(), 0);
+    for &word in stack.iter().take(MAX_WORDS) {
+        // No term has its low two bits clear.
+        let is_address = word & 3 == 0 && word != 0 && word != last && word != process::frame_name();
+        if is_address
+            && !(frame_pointers.start.addr()..=frame_pointers.end.addr()).contains(&word)
+            && let Some(site) = Known::site(word)
+        {
+            last = word;
+            visit(site)?;
+        }
+    }
+    if stack.len() > MAX_WORDS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
+#[inline]
+pub fn caller(stack: &[usize]) -> Option<&'static CallSite> {
+    let mut caller = None;
+    let _ = walk(stack, |site| {
+        caller = Some(site);
+        ControlFlow::Break(())
+    });
+    caller
+}
+
+/// The same as [`walk`], for the stack trace that a match spec has taken.
+pub fn walk_trace(trace: Option<Term>, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
+    trace
+        .into_iter()
+        .flat_map(Term::list)
+        .filter_map(CallSite::of)
+        .try_for_each(|site| visit(&site.text.lend()))?;
+    let is_cut = trace.and_then(Term::list_length).is_none_or(|length| length >= SPEC_DEPTH.load(Relaxed));
     if is_cut { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }

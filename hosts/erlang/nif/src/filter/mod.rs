@@ -1,8 +1,4 @@
-//! A tracer's `tasks=` and `match=`.
-//!
-//! A function has one match spec for all of its tracers. So each user's clause becomes a condition
-//! with a number, and the spec's message says which of them a call has met. A few
-//! [guards](guard) are left out of that, and tested afterwards.
+//! A tracer's `tasks=` and `match=`. Both are tested here, on each event, where what they cost is seen.
 
 mod guard;
 pub mod tasks;
@@ -22,24 +18,26 @@ use tracetap_host::{self as host, Error, FilterRequest, TracerState};
 
 pub struct Filter {
     pub tasks: Option<Arc<Selection>>,
-    /// Each with what is left to test of it.
-    clauses: Option<Vec<(Arc<Clause>, Guards)>>,
-    /// How many times that could not be tested.
+    /// The first that a call matches says whether it fires.
+    clauses: Option<Vec<Clause>>,
+    /// How many times those could not be tested.
     untested: AtomicU64,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Clause {
-    pub number: u64,
+struct Clause {
     /// The module that it is for, and the name, if it is not for all.
     scope: [Option<Immediate>; 2],
-    /// What `tracetap_match` has made of it, in the external format.
-    pub condition: Vec<u8>,
+    arity: Option<u32>,
+    guards: Guards,
+    fires: bool,
 }
 
 impl Clause {
+    #[inline]
     fn is_for(&self, mfa: Mfa) -> bool {
-        self.scope.iter().zip([mfa.module, mfa.name]).all(|(scope, its)| scope.is_none_or(|only| only == its))
+        let has = |(scope, its): (&Option<_>, _)| scope.is_none_or(|only| only == its);
+        self.arity.is_none_or(|arity| arity == mfa.arity)
+            && self.scope.iter().zip([mfa.module, mfa.name]).all(has)
     }
 }
 
@@ -70,39 +68,23 @@ impl Filter {
         Self::of(tracer.filter.as_deref()?)?.tasks.as_ref()
     }
 
-    /// The clauses of a tracer's `match=` that are for a function, or for any. `None` if it has no `match=`.
-    pub fn clauses(tracer: &TracerState, mfa: Option<Mfa>) -> Option<impl Iterator<Item = &Arc<Clause>>> {
-        let clauses = Self::of(tracer.filter.as_deref()?)?.clauses.as_ref()?;
-        Some(
-            clauses
-                .iter()
-                .map(|(clause, _)| clause)
-                .filter(move |clause| mfa.is_none_or(|mfa| clause.is_for(mfa))),
-        )
+    pub fn has_match(tracer: &TracerState) -> bool {
+        tracer.filter.as_deref().and_then(Self::of).is_some_and(|filter| filter.clauses.is_some())
     }
 
-    /// Whether a call that has met these conditions is one of the tracer's.
-    pub fn matches<'e>(
-        &self,
-        mfa: Mfa,
-        met: impl Iterator<Item = u64>,
-        caller: Term<'e>,
-        arguments: Term<'e>,
-    ) -> bool {
+    /// Whether a call is one of the tracer's.
+    #[inline]
+    pub fn matches<'e>(&self, mfa: Mfa, caller: Term<'e>, arguments: Term<'e>) -> bool {
         let Some(clauses) = &self.clauses else { return true };
-        let mut is_untested = false;
-        for number in met {
-            let found = clauses.iter().find(|(clause, _)| clause.number == number && clause.is_for(mfa));
-            match found.map(
-                |(_, guards)| if guards.is_empty() { Some(true) } else { guards.hold(caller, arguments) },
-            ) {
-                Some(Some(true)) => return true,
-                Some(None) => is_untested = true,
-                _ => {}
+        for clause in clauses.iter().filter(|clause| clause.is_for(mfa)) {
+            match clause.guards.hold(caller, arguments) {
+                Some(true) => return clause.fires,
+                Some(false) => {}
+                None => {
+                    self.untested.fetch_add(1, Relaxed);
+                    break;
+                }
             }
-        }
-        if is_untested {
-            self.untested.fetch_add(1, Relaxed);
         }
         false
     }
@@ -125,12 +107,10 @@ impl host::Filter for Filter {
     }
 }
 
-fn compile(text: &str) -> Result<Vec<(Arc<Clause>, Guards)>, Error> {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    let clause = |(module, name, condition, guards): erlang::Clause| {
+fn compile(text: &str) -> Result<Vec<Clause>, Error> {
+    let clause = |(module, name, arity, guards, fires): erlang::Clause| {
         let scope = [module, name].map(|atom| Some(atom).filter(|atom| atom.to_text() != "_"));
-        let clause = Clause { number: NEXT.fetch_add(1, Relaxed), scope, condition: condition.0 };
-        Ok((Arc::new(clause), Guards::compile(guards.term())?))
+        Ok(Clause { scope, arity, guards: Guards::compile(guards.term())?, fires })
     };
     erlang::compile_match(text)?.map_err(|why| format!("match=: {why}"))?.into_iter().map(clause).collect()
 }

@@ -1,5 +1,4 @@
-//! The functions that the host must know of, whether or not a tracer wants them. They are armed with a state of
-//! their own, so that the prefilter never rejects their calls.
+//! The functions whose calls the host must know of, whether or not a tracer wants them.
 
 use super::Mode;
 
@@ -11,14 +10,16 @@ pub enum Hook {
     Shutdown,
     /// It throws the process's stack away, pending returns and all.
     Hibernate,
-    /// The module that is its first argument is about to be replaced or deleted.
-    BeforeReplace,
+    /// It may free a module's old code.
+    Purge,
     /// It changes which code is loaded.
     Load,
     Register,
     ApplicationStart,
     /// Another tool is setting trace flags.
     Trace,
+    /// Another tool is setting patterns, which before OTP 27 may displace ours.
+    Pattern,
 }
 
 pub const HOOKS: [(&str, &str, u32, Hook); 13] = [
@@ -26,8 +27,8 @@ pub const HOOKS: [(&str, &str, u32, Hook); 13] = [
     ("erlang", "halt", 2, Hook::Halt),
     ("erlang", "hibernate", 3, Hook::Hibernate),
     ("proc_lib", "hibernate", 3, Hook::Hibernate),
-    ("erlang", "prepare_loading", 2, Hook::BeforeReplace),
-    ("code", "delete", 1, Hook::BeforeReplace),
+    ("erts_internal", "purge_module", 2, Hook::Purge),
+    ("erts_internal", "trace_pattern", 3, Hook::Pattern),
     ("erlang", "finish_loading", 1, Hook::Load),
     ("erlang", "finish_after_on_load", 2, Hook::Load),
     ("erlang", "delete_module", 1, Hook::Load),

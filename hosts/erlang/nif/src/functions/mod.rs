@@ -5,6 +5,7 @@ pub mod frame;
 pub mod hooks;
 pub mod listing;
 pub mod shapes;
+pub mod tail_calls;
 
 use crate::enif::{Term, Traced};
 use crate::functions::hooks::Hook;
@@ -57,8 +58,6 @@ pub struct Function {
     pub reported: AtomicBool,
     /// The [number](crate::plan::spec::Spec::number) of what it should be armed for.
     pub armed_as: AtomicU32,
-    /// The VM is counting its calls, for the tracers that only count.
-    pub counted: AtomicBool,
     /// `lists:seq/2`.
     pub frame: FrameText,
 }
@@ -134,7 +133,7 @@ impl Function {
             introduced: false.into(),
             reported: false.into(),
             armed_as: 0.into(),
-            counted: false.into(),
+
             frame: FrameText::new(module, name, mfa.arity, None),
         }
     }
@@ -166,6 +165,12 @@ impl Function {
         };
         let tapped = self.tap.map(|tap| (tap.wanted)());
         own.max(tapped.max(self.hook.map(Hook::mode)).unwrap_or_default())
+    }
+
+    /// Whether a call's end can be of use to anyone. It is quicker than [`Self::wanted`].
+    #[inline]
+    pub fn may_want_end(&self) -> bool {
+        self.probes[RETURN].is_wanted() || self.probes[EXCEPTION].is_wanted() || self.is_special()
     }
 
     #[inline]

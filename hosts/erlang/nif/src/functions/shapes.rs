@@ -19,9 +19,6 @@ pub const EXCEPTION: usize = 2;
 /// `local-function-entry` or `global-function-entry`.
 pub const ALIAS: usize = 3;
 
-/// The place of `args` among an entry's arguments.
-pub const ARGS: u32 = 3;
-
 pub struct Shapes {
     calls: [&'static Shape; 3],
     local: &'static Shape,

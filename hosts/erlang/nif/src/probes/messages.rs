@@ -2,7 +2,8 @@
 //! specs say of each.
 
 use super::table::Id;
-use super::{external_format, message_queue, queue_layout, system, tags};
+use super::{message_queue, queue_layout, system, tags};
+use crate::enif::external_format;
 use crate::enif::{Immediate, Term, Traced, Type};
 use crate::event::lend;
 use crate::vm::server;

@@ -5,7 +5,6 @@ mod arming;
 mod code;
 pub mod declared;
 mod dyntrace;
-mod external_format;
 mod files;
 mod message_queue;
 mod messages;

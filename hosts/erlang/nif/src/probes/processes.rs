@@ -1,7 +1,8 @@
 //! A process's life: its start and end, links, names, scheduling, hibernation and collections.
 
 use super::table::Id;
-use super::{external_format, fire, tags};
+use super::{fire, tags};
+use crate::enif::external_format;
 use crate::enif::{Term, Traced, Type};
 use crate::event::lend;
 use crate::vm::server;

@@ -42,6 +42,8 @@ pub fn arm() -> Result<(), Error> {
         return Ok(());
     };
     if lock(&ROUTE).is_none() {
+        crate::event::stacks::SPEC_DEPTH
+            .store(crate::vm::erlang::stack_depth()?, std::sync::atomic::Ordering::Relaxed);
         let route = Route::start()?;
         *lock(&ROUTE) = Some(route);
     }

@@ -9,7 +9,7 @@ use super::sample::{SampledFrame, Stack};
 use crate::enif::atoms::atoms;
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term, Traced};
-use crate::event::stacks::STACKS;
+use crate::event::stacks::SPEC_DEPTH;
 use crate::vm::erlang;
 use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
 use std::sync::LazyLock;
@@ -190,6 +190,6 @@ fn stack(frames: Term) -> Option<Stack> {
         Some(SampledFrame::new(module.to_text()?, name.to_text()?, arity.as_u64()? as u32, line))
     };
     let is_cut = frames.list_length()?
-        >= Some(STACKS.depth.load(Relaxed)).filter(|depth| *depth > 0).unwrap_or(USUAL_DEPTH);
+        >= Some(SPEC_DEPTH.load(Relaxed)).filter(|depth| *depth > 0).unwrap_or(USUAL_DEPTH);
     Some(Stack { frames: frames.list().filter_map(frame).collect(), is_cut })
 }

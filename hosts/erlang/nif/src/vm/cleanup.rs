@@ -1,12 +1,11 @@
 //! Undoes what a server had armed, when it cannot do that itself.
 //!
 //! Only Erlang code can disarm the VM, and `init:restart()` or a purge may have taken every process and
-//! module of ours. So the library keeps the code of `tracetap_cleanup`, and the notes that that needs. It
+//! module of ours. So the library keeps the code of `tracetap_cleanup`. It
 //! asks `kernel_safe_sup`, which every node has, to start a process that loads the module and runs it.
 
 use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term, atoms};
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 use tracetap_host::{Error, lock, sleep};
@@ -15,22 +14,11 @@ const POLL: Duration = Duration::from_millis(5);
 /// How many times [`Cleanup::finish`] looks, which makes 20 seconds.
 const MAX_POLLS: u32 = 4000;
 
-/// What a cleanup needs, kept here since every process and module of ours may be gone by then.
-struct CleanupState {
-    code: Mutex<Option<Owned>>,
-    /// See `tracetap_cleanup:notes()`.
-    notes: Mutex<BTreeMap<Immediate, Owned>>,
-}
+static CODE: Mutex<Option<Owned>> = Mutex::new(None);
 
-static KEPT: CleanupState = CleanupState { code: Mutex::new(None), notes: Mutex::new(BTreeMap::new()) };
-
-/// `tracetap_nif:note(Key, Value)`.
-pub fn note([key, value]: [Term; 2]) -> Immediate {
-    if key.is(key.env.atom("code")) {
-        *lock(&KEPT.code) = Some(Owned::copy(value));
-    } else {
-        lock(&KEPT.notes).insert(key.promised_immediate(), Owned::copy(value));
-    }
+/// `tracetap_nif:keep_cleanup(Code)`.
+pub fn keep_code([code]: [Term; 1]) -> Immediate {
+    *lock(&CODE) = Some(Owned::copy(code));
     atoms::ok()
 }
 
@@ -50,7 +38,6 @@ impl Cleanup {
     pub fn finish(&mut self) -> Result<(), Error> {
         for _ in 0..MAX_POLLS {
             if self.advance() {
-                lock(&KEPT.notes).clear();
                 return Ok(());
             }
             sleep(POLL);
@@ -74,7 +61,7 @@ impl Cleanup {
         {
             self.in_hands_of = Some(cleaner);
         } else if !is_in_hand && let Some(supervisor) = Immediate::registered("kernel_safe_sup") {
-            let Some(code) = &*lock(&KEPT.code) else { return true };
+            let Some(code) = &*lock(&CODE) else { return true };
             Owned::make(|env| self.request(env, env.copy(code.term()))).send(supervisor);
             self.in_hands_of = Some(supervisor);
         }
@@ -85,13 +72,11 @@ impl Cleanup {
     /// takes for a failure to start: so it keeps no child, and logs nothing. The old server gets the reply.
     fn request<'e>(&self, env: Env<'e>, code: Term<'e>) -> Term<'e> {
         let (module, server) = (env.name("tracetap_cleanup"), env.lend(self.server));
-        let notes =
-            env.map(lock(&KEPT.notes).iter().map(|(key, value)| (env.lend(*key), env.copy(value.term()))));
         let steps = env.list([
             env.external_fun("erlang", "apply", 3),
             env.list([env.name("erlang"), module]),
             env.list([env.name("load_module"), env.name("run")]),
-            env.list([env.list([module, code]), env.list([server, notes])]),
+            env.list([env.list([module, code]), env.list([server])]),
         ]);
         let spawn = env.list([env.name("lists"), env.name("zipwith3"), steps]);
         let child = env.map([

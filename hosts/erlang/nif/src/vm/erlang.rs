@@ -17,9 +17,11 @@ pub type Listing = (Immediate, bool, Vec<(Immediate, u32, Immediate)>);
 pub type Selector = (bool, bool, bool, Vec<Root>);
 /// `name` or `application`, which one, its text, whether with children, and whether it exists.
 pub type Root = (String, Immediate, String, bool, bool);
-/// The module and the name that a clause of `match=` is for, or `'_'`; its condition in the external format; and
-/// the guards that the VM cannot test.
-pub type Clause = (Immediate, Immediate, Binary, Owned);
+/// The module and the name that a clause of `match=` is for, or `'_'`; its arity; its guards; and whether a call
+/// that matches it fires.
+pub type Clause = (Immediate, Immediate, Option<u32>, Owned, bool);
+/// A module's chunk `Code`, the numbers of its imports that are BIFs which call no code, and its atoms.
+pub type Code = (Binary, Vec<u64>, Vec<Immediate>);
 /// A function of the profiler's known chain of calls: its name, file and line.
 pub type KnownFrame = (String, String, u32);
 
@@ -39,18 +41,23 @@ functions! {
     fn available_modules() -> Vec<String> = tracetap_code:available;
     fn list_functions(modules: &[String]) -> Vec<Listing> = tracetap_code:listings;
 
-    // Calls.
+    /// `None` if the file of the code that is loaded cannot be found.
+fn read_code(module: Immediate) -> Option<Code> = tracetap_code:code;
+
+// Calls.
     /// Takes a `tracetap_vm:plan()`. Returns the functions that another tool has, and `None` if it has `on_load`.
     fn arm_calls(changes: &Owned) -> Vec<Option<Mfa>> = tracetap_vm:arm;
     fn armed_on_load() -> Vec<Immediate> = tracetap_vm:armed_on_load;
     fn compile_match(text: &str) -> Result<Vec<Clause>, String> = tracetap_match:compile;
-    /// Returns the depth at which stacks are then cut.
-    fn set_stack_depth(frames: u64) -> u32 = tracetap_stack:arm;
-    fn start_counters(functions: &[Mfa]) -> Vec<Option<u64>> = tracetap_counts:start;
-    fn read_counters(functions: &[Mfa]) -> Vec<Option<u64>> = tracetap_counts:read;
-    fn stop_counters(functions: &[Mfa]) -> () = tracetap_counts:stop;
+    /// The functions, of these, that another tool has disarmed or taken; and `None` if it has `on_load`.
+fn find_displaced(functions: &[Mfa]) -> Vec<Option<Mfa>> = tracetap_vm:displaced;
+/// The depth at which a match spec's stack is cut.
+fn stack_depth() -> u32 = tracetap_stack:depth;
+fn arm_samples(on: bool) -> () = tracetap_direct:arm;
+/// Returns the size of the sample's heap, and its stack trace.
+fn run_samples(step: Atom) -> (u64, Owned) = tracetap_direct:run;
 
-    // Processes and ports.
+// Processes and ports.
     /// Takes a `tracetap_flags:plan()`, and returns warnings.
     fn arm_flags(plan: &Owned) -> Vec<String> = tracetap_flags:arm;
     fn check_selector(text: &str, waits: bool) -> Result<Selector, String> = tracetap_tasks:check;
@@ -83,8 +90,8 @@ functions! {
 
     // Clients.
     fn answer(question: &[String]) -> Result<Vec<Vec<Option<String>>>, String> = tracetap_calls:answer;
-    /// The nanoseconds of an event that is discarded.
-    fn measure_event_cost() -> u64 = tracetap_remote_cost:measure;
+    /// The nanoseconds of a call that is traced, and that the library declines.
+    fn measure_event_cost() -> u32 = tracetap_remote_cost:measure;
     fn find_lost_arming(of_calls: bool, of_flags: bool) -> Vec<String> = tracetap_remote_losses:find;
 }
 
@@ -125,10 +132,4 @@ pub fn detach_on_exit(tracer: u64, owners: [Term; 2]) {
 /// Ends the node in an orderly way.
 pub fn quit() {
     server::tell(|env| env.name("quit"));
-}
-
-/// Has the server read a module's counters a last time, and call `tracetap_nif:last_counts/1`. Unlike the others,
-/// this is for the event path.
-pub fn read_last_counts(server: Immediate, module: Term) {
-    module.env.send(server, module.env.tuple([module.env.name("replacing"), module]));
 }

@@ -117,6 +117,12 @@ fn class_argument<'g>(class: Object<'g>, index: usize, budget: &Budget) -> Optio
 }
 
 impl Source for Event<'_> {
+    /// Half of what an empty hook adds to a call.
+    #[inline]
+    fn cost(&self) -> u32 {
+        if crate::python::layout::layout().minor == 11 { 40 } else { 18 }
+    }
+
     #[inline]
     fn task_id(&self) -> u64 {
         self.task

@@ -12,25 +12,15 @@ use crate::vm::erlang;
 use relay::Client;
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock};
 use tracetap_host::control::{self, Connection};
-use tracetap_host::{self as host, EventCost, TracerState, lock};
+use tracetap_host::{self as host, TracerState, lock};
 
 pub const NIFS: &[Nif] = &[nif!(c"remote", 1, remote)];
 
 static CLIENTS: Mutex<BTreeMap<u32, Client>> = Mutex::new(BTreeMap::new());
-
-/// Only a discarded event can be measured unseen by every tracer. On OTP 25 and 29 alike, one that fires
-/// costs the VM 1.6 times as much.
-pub fn event_cost() -> EventCost {
-    static DISCARDED: OnceLock<f64> = OnceLock::new();
-    let measure = || erlang::measure_event_cost().ok();
-    let discarded =
-        DISCARDED.get().copied().or_else(|| measure().map(|cost| *DISCARDED.get_or_init(|| cost as f64)));
-    discarded.map_or_else(EventCost::default, |discarded| EventCost { fired: discarded * 1.6, discarded })
-}
 
 /// What another tool has undone of the arming that a tracer relies on.
 pub fn losses(tracer: &TracerState) -> Vec<String> {

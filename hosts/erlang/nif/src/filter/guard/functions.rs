@@ -2,6 +2,7 @@
 
 use super::GuardFailure::{Fails, TooLarge};
 use super::{GuardFailure, boolean};
+use crate::enif::external_format;
 use crate::enif::layout::Bits;
 use crate::enif::{Env, Term, Type};
 use std::cmp::Ordering;
@@ -89,13 +90,12 @@ pub fn named(name: &str, arity: usize) -> Result<Function, Error> {
         ("floor", 1) => |env, of| rounded(env, of[0], f64::floor),
         ("round", 1) => |env, of| rounded(env, of[0], f64::round),
         ("trunc", 1) => |env, of| rounded(env, of[0], f64::trunc),
-        _ => {
-            return Err(format!(
-                "match=: {name}/{arity} cannot be in a guard that reads a native record, or compares two terms; \
-                 give it a guard of its own, after a comma"
-            )
-            .into());
-        }
+
+        ("node", 1) => |_, of| {
+            let has_node = matches!(of[0].type_of(), Type::Pid | Type::Port | Type::Reference);
+            has_node.then(|| external_format::node(of[0])).flatten().ok_or(Fails)
+        },
+        _ => return Err(format!("match=: a guard cannot have {name}/{arity}").into()),
     })
 }
 

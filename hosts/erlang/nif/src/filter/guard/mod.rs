@@ -1,8 +1,6 @@
-//! The guards of a `match=` that the VM's match specs cannot test, or not in bounded time: those that read a
-//! native record's field, and those that compare two terms of the program's. `tracetap_match` picks them
-//! out, and they are tested here, on a call that has passed all the others.
+//! The guards of a `match=`, into which `tracetap_match` has turned each clause's head too.
 //!
-//! A guard is compiled to steps on a small stack of terms, so testing it does not recurse.
+//! A guard is compiled to instructions for a small stack of terms, so testing it does not recurse.
 
 mod functions;
 
@@ -14,7 +12,7 @@ use tracetap_host::Error;
 /// The most terms that a guard may have in hand at once, and the deepest that it may be nested.
 const MAX_OPERANDS: usize = 32;
 const MAX_DEPTH: usize = 200;
-const TOO_LARGE: &str = "match=: a guard that reads a native record, or compares two terms, is too large";
+const TOO_LARGE: &str = "match=: a guard is too large or too deeply nested";
 
 /// Why a guard has no value.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +27,8 @@ enum Instruction {
     Constant(Constant),
     /// The list of the call's arguments.
     Arguments,
+    /// One of them, counted from 0.
+    Argument(usize),
     /// The process that calls.
     Caller,
     /// Replaces this many terms by the function's value.
@@ -41,35 +41,22 @@ enum Instruction {
 #[derive(Default)]
 struct Guard(Vec<Instruction>);
 
-/// What is left to test of one clause.
-#[derive(Default)]
-pub struct Guards {
-    all: Vec<Guard>,
-    /// The guards of earlier clauses that turn a call away.
-    refusals: Vec<Vec<Guard>>,
-}
+/// All that a clause tests.
+pub struct Guards(Vec<Guard>);
 
 impl Guards {
-    /// Of `{Guards, Refusals}`.
-    pub fn compile(term: Term) -> Result<Self, Error> {
-        let [all, refusals] = term.as_tuple().ok_or(TOO_LARGE)?;
-        let each = |guards: Term| guards.list().map(Guard::compile).collect::<Result<Vec<_>, _>>();
-        Ok(Self { all: each(all)?, refusals: refusals.list().map(each).collect::<Result<_, _>>()? })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty() && self.refusals.is_empty()
+    pub fn compile(list: Term) -> Result<Self, Error> {
+        list.list().map(Guard::compile).collect::<Result<_, _>>().map(Self)
     }
 
     /// `None` if that cannot be known in bounded time.
     #[inline(never)]
     pub fn hold<'e>(&self, caller: Term<'e>, arguments: Term<'e>) -> Option<bool> {
-        let all_hold = |guards: &[Guard]| {
-            guards.iter().try_fold(true, |so_far, guard| Some(so_far && guard.holds(caller, arguments)?))
-        };
-        self.refusals
+        self.0
             .iter()
-            .try_fold(all_hold(&self.all)?, |so_far, guards| Some(so_far && !all_hold(guards)?))
+            .map(|guard| guard.holds(caller, arguments))
+            .find(|holds| *holds != Some(true))
+            .unwrap_or(Some(true))
     }
 }
 
@@ -91,6 +78,9 @@ impl Guard {
         {
             (Some("const"), [_, constant], _) => {
                 return self.push(Instruction::Constant(Constant::copy(*constant)));
+            }
+            (Some("argument"), [_, place], _) => {
+                return self.push(Instruction::Argument(place.as_u64().ok_or(TOO_LARGE)? as usize));
             }
             (Some("self"), [_], _) => return self.push(Instruction::Caller),
             (Some(name @ ("andalso" | "orelse")), [_, operands @ ..], _) => {
@@ -139,19 +129,26 @@ impl Guard {
     }
 
     fn holds<'e>(&self, caller: Term<'e>, arguments: Term<'e>) -> Option<bool> {
-        match self.run(caller, arguments) {
+        // Most guards are short, and filling a large stack would take longer than they do.
+        let run = if self.0.len() <= 4 { Self::run::<4> } else { Self::run::<MAX_OPERANDS> };
+        match run(self, caller, arguments) {
             Ok(is_true) => Some(is_true),
-            Err(halt) => (halt == GuardFailure::Fails).then_some(false),
+            Err(failure) => (failure == GuardFailure::Fails).then_some(false),
         }
     }
 
-    fn run<'e>(&'e self, caller: Term<'e>, arguments: Term<'e>) -> Result<bool, GuardFailure> {
-        let (mut terms, mut count, mut next) = ([caller; MAX_OPERANDS], 0, 0);
+    fn run<'e, const OPERANDS: usize>(
+        &'e self,
+        caller: Term<'e>,
+        arguments: Term<'e>,
+    ) -> Result<bool, GuardFailure> {
+        let (mut terms, mut count, mut next) = ([caller; OPERANDS], 0, 0);
         while let Some(step) = self.0.get(next) {
             next += 1;
             terms[count - step.operands()] = match *step {
                 Instruction::Constant(ref constant) => constant.lend(caller.env),
                 Instruction::Arguments => arguments,
+                Instruction::Argument(place) => arguments.list().nth(place).ok_or(GuardFailure::Fails)?,
                 Instruction::Caller => caller,
                 Instruction::Call(function, operands) => {
                     function(caller.env, &terms[count - operands..count])?

@@ -5,8 +5,8 @@
 //! is in it, so each address is noted here together with the name of the function that lies below it.
 
 use super::layout::{Layout, PROCESS_WORDS};
-use super::x86;
-use super::x86::{HEAD_WORDS, Head, Name, Registers, SavedStackPointer};
+use crate::jit::x86;
+use crate::jit::x86::{HEAD_WORDS, Head, Name, Registers, SavedStackPointer};
 use crate::profile::sample::MAX_FRAMES;
 use std::ops::{Range, RangeInclusive};
 use tracetap_host::memory::MAX_PLACES;

@@ -4,13 +4,11 @@
 //! is still there. So code that has been loaded over purged code never lends it a name.
 
 use super::capture::{Capture, Mark};
-use super::module::{Header, Line, Module};
-use super::x86::{HEAD_WORDS, Head, Name};
-use super::{module, x86};
-use crate::enif::owned::Owned;
-use crate::enif::sys;
+use crate::jit::atom_text;
+use crate::jit::module::{self, Line};
+use crate::jit::x86::{self, HEAD_WORDS, Head, Name};
 use crate::profile::sample::{SampledFrame, Stack};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -47,7 +45,7 @@ pub struct Code {
     natives: HashMap<Name, Option<Arc<SampledFrame>>>,
     /// By their module's name and their term.
     files: HashMap<(u32, u64), Option<Arc<str>>>,
-    headers: BTreeMap<u64, Header>,
+    modules: crate::jit::places::Modules,
     since: Option<Instant>,
 }
 
@@ -112,7 +110,7 @@ impl Code {
         let line = lines.iter().rfind(|(start, _)| *start <= address).and_then(|(_, line)| line.as_ref());
         let (module, name, arity) = bare.function.clone()?;
         let line = line.map(|(file, number)| (file.to_string(), *number));
-        let frame = (module != super::proof::STUBS).then(|| SampledFrame::new(module, name, arity, line));
+        let frame = (module != crate::jit::STUBS).then(|| SampledFrame::new(module, name, arity, line));
         let bif = mark.is_return.then(|| x86::bif_called(mark.address)).flatten();
         let bif = bif.filter(|_| Head::at(code.start) == Some(mark.head)).and_then(|bif| self.native(bif));
         Some(CodeAddress { frame, bif, new_frame: x86::new_frame(code.start, mark.address) })
@@ -121,7 +119,7 @@ impl Code {
     fn read_function(&mut self, head: Head) -> Option<Arc<Function>> {
         let is_there = || (Head::at(head.address) == Some(head)).then_some(());
         is_there()?;
-        let module = self.module(head.address)?;
+        let module = self.modules.of(head.address)?;
         let (index, code) = module.function(head.address)?;
         let bare = self.native(head.name)?;
         let mut locate = |(file, number): Line| {
@@ -138,31 +136,4 @@ impl Code {
         self.functions.insert(head, function.clone());
         Some(function)
     }
-
-    fn module(&mut self, function: u64) -> Option<Module> {
-        let read =
-            |header: &Header| Module::read(*header).filter(|module| module.function(function).is_some());
-        self.headers.range(..function).next_back().and_then(|(_, header)| read(header)).or_else(|| {
-            let header = Header::find(function)?;
-            self.headers.insert(header.start, header);
-            read(&header)
-        })
-    }
-}
-
-/// The VM would crash on a word that only looks like an atom. But the external format can name an atom by
-/// its number, and there the VM checks.
-#[allow(unsafe_code, reason = "the boundary with the VM")]
-fn atom_text(word: u32) -> Option<String> {
-    let [_, high, middle, low] = (word >> 6).to_be_bytes();
-    let external = [131, b'K', high, middle, low];
-    let atom = Owned::make(|env| {
-        let mut term = 0;
-        // SAFETY: the buffers outlive the call, and the term is used only if the VM has made it.
-        unsafe {
-            let read = sys::enif_binary_to_term(env.raw(), external.as_ptr(), external.len(), &mut term, 0);
-            if read == 0 { env.list([]) } else { env.adopt(term) }
-        }
-    });
-    atom.term().to_text().filter(|_| atom.term().raw() == word as usize)
 }

@@ -9,7 +9,7 @@ use super::capture::{Capture, Interrupted, Scratch};
 use super::clock::Scheduler;
 use super::layout;
 use super::layout::Layout;
-use super::x86::Registers;
+use crate::jit::x86::Registers;
 
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};

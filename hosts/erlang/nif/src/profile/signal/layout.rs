@@ -6,8 +6,8 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use super::x86;
-use super::x86::{HEAD_WORDS, Head, Name, SavedStackPointer};
+use crate::jit::x86;
+use crate::jit::x86::{HEAD_WORDS, Head, Name, SavedStackPointer};
 use std::ops::Range;
 use tracetap_host::memory;
 

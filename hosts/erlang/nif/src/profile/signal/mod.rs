@@ -10,9 +10,7 @@ mod clock;
 mod code;
 mod handler;
 mod layout;
-mod module;
 mod proof;
-mod x86;
 
 use super::rates;
 use super::rates::Tick;

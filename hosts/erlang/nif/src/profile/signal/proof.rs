@@ -3,9 +3,10 @@
 
 use super::Sampler;
 use super::layout::{self, Known, Layout};
-use super::x86::Name;
 use crate::enif::{Immediate, Term};
 use crate::functions::frame::FrameText;
+use crate::jit::STUBS;
+use crate::jit::x86::Name;
 use crate::profile::sample::{SampledFrame, Stack};
 use crate::vm::terms::Atom;
 use crate::vm::{erlang, server};
@@ -17,8 +18,6 @@ use tracetap_host::lock;
 
 /// The module of the known calls.
 const HELPER: &str = "tracetap_profile";
-/// The module that the JIT gives its own stubs.
-pub const STUBS: &str = "erts_beamasm";
 
 /// A scheduler that a NIF keeps for longer is taken to be like the others.
 const TIMEOUT: Duration = Duration::from_millis(500);

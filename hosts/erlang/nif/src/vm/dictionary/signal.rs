@@ -3,7 +3,7 @@
 
 use super::MAX_SIZE;
 use crate::enif::owned::Owned;
-use crate::enif::walk::exported;
+use crate::enif::sys::exported;
 use crate::enif::{Env, Immediate, Term, atoms, sys};
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};

@@ -1,9 +1,7 @@
 //! What only a term's external form tells. Making that allocates, so it is done only for an
 //! argument that is being read, and only of a term that is small enough.
 
-#![allow(unsafe_code, reason = "the boundary with the VM")]
-
-use crate::enif::{Term, sys};
+use super::{Term, sys};
 
 /// The most that a term may weigh: its binaries' bytes, and eight for each part.
 const MAX_WEIGHT: usize = 1 << 20;

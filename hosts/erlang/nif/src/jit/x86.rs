@@ -1,5 +1,4 @@
-//! The few shapes of the JIT's x86-64 code that the profiler recognises. All of it may run in a signal
-//! handler.
+//! The few shapes of the JIT's x86-64 code that tracetap recognises. All of it may run in a signal handler.
 //!
 //! JIT code runs with `rsp` on the process's own stack. To call C it puts that pointer away, and moves
 //! `rsp` to a fixed place on the thread's stack.
