@@ -89,7 +89,10 @@ $(BENCH)/%.beam: benches/erlang/%.erl | native
 $(BENCH)/floor.so: benches/erlang/floor.c | native
 	$(CC) $(CFLAGS) -shared -o $@ $< $(ERL_INCLUDE)
 
-bench-files: $(BENCH_BEAMS) $(BENCH)/floor.so
+$(BENCH)/latency.d: cli/scripts/latency.d | native
+	cp $< $@
+
+bench-files: $(BENCH_BEAMS) $(BENCH)/floor.so $(BENCH)/latency.d
 
 bench: build bench-files
 	@scripts/need bench

@@ -36,12 +36,16 @@ cases() ->
         {"four of " ++ Counter, traced, 1, tracetap(lists:duplicate(4, Counter))},
         {"file", traced, 1, tracetap(["file path=bench.tap overwrite=true"])},
         {"D: @[probefunc, task] = count()", traced, 1, tracetap([script("{ @[probefunc, task] = count(); }")])},
+        {"floor, with returns", traced, 1, fun floor_with_returns/1},
+        {"-s latency", traced, 1, fun latency/1},
+        {"counter by=caller", traced, 1, tracetap(["counter by=caller"])},
+        {"a pattern that does not match", traced, 1, fun unmatched/1},
+        {Counter ++ ", -x nodirect", traced, 1, tracetap([Counter], #{nodirect => true})},
         {"call_count", traced, 1, fun call_count/1},
         {"counter, planned", traced, 1, tracetap(["counter"])},
         {"D: @[probefunc] = count(), planned", traced, 1, tracetap([script("{ @[probefunc] = count(); }")])},
-        {"D: a false predicate", traced, 1, false_predicate("@", #{})},
-        {"the same, guarding @[caller]", traced, 1, false_predicate("@[caller]", #{})},
-        {"the same, -x noplan", traced, 1, false_predicate("@[caller]", #{noplan => true})},
+        {"D: a false predicate", traced, 1, false_predicate("@")},
+        {"the same, guarding @[caller]", traced, 1, false_predicate("@[caller]")},
         {"every 1000th stack", traced, 1, tracetap([?SAMPLED])},
         {"every 1000th stack, beside a counter", traced, 1, tracetap([?SAMPLED, Counter])},
         {"D: @[caller] = count()", traced, 1, tracetap([script("{ @[caller] = count(); }")])},
@@ -73,6 +77,22 @@ floor_by_meta(_) ->
     1 = erlang:trace_pattern(?FUNCTION, true, [{meta, floor, []}]),
     fun() -> erlang:trace_pattern(?FUNCTION, false, [meta]) end.
 
+floor_with_returns(_) ->
+    1 = erlang:trace_pattern(?FUNCTION, [{'_', [], [{exception_trace}]}], [{meta, floor, []}]),
+    fun() -> erlang:trace_pattern(?FUNCTION, false, [meta]) end.
+
+%% The ready script, less the clause that prints.
+latency(_) ->
+    {ok, Script} = file:read_file("latency.d"),
+    [Clauses, _] = string:split(string:replace(Script, "$1", "bench:traced", all), "\nEND"),
+    ok = file:write_file("timed.d", [Clauses, "END { trunc(@us); trunc(@mean_us); trunc(@max_us); trunc(@total_us); trunc(@calls); }"]),
+    {ok, Tracer} = tracetap:attach("| script file=timed.d", #{zdefs => true}),
+    fun() -> {ok, #{offered := Offered, dropped := 0, errors := 0}} = tracetap:detach(Tracer), true = Offered >= 2 * ?CALLS end.
+
+unmatched(_) ->
+    Tracer = attach("erlang:bench:traced:function-entry match='fun([X]) when X < 0 -> true end' | print"),
+    fun() -> {ok, #{offered := 0}} = tracetap:detach(Tracer) end.
+
 floor_by_flag(Caller) ->
     by_flag(Caller, {tracer, floor, []}, fun() -> ok end).
 
@@ -80,9 +100,9 @@ call_count(_) ->
     1 = erlang:trace_pattern(?FUNCTION, true, [call_count]),
     fun() -> {call_count, ?CALLS} = erlang:trace_info(?FUNCTION, call_count), erlang:trace_pattern(?FUNCTION, false, [call_count]) end.
 
-false_predicate(Aggregation, Options) ->
+false_predicate(Aggregation) ->
     fun(_) ->
-        {ok, Tracer} = tracetap:attach(?PROBE ++ script("/args.args[0] > 1/ { " ++ Aggregation ++ " = count(); }"), Options),
+        {ok, Tracer} = tracetap:attach(?PROBE ++ script("/args.args[0] > 1/ { " ++ Aggregation ++ " = count(); }")),
         fun() -> {ok, #{rows := [], errors := 0}} = tracetap:detach(Tracer) end
     end.
 
@@ -123,9 +143,11 @@ trace_port(Caller) ->
         ?CALLS = length([Size || <<0, Size:32, _:Size/binary>> <= Records])
     end).
 
-tracetap(Backends) ->
+tracetap(Backends) -> tracetap(Backends, #{}).
+
+tracetap(Backends, Options) ->
     fun(_) ->
-        Tracers = [attach(?PROBE ++ Backend) || Backend <- Backends],
+        Tracers = [attach(?PROBE ++ Backend, Options) || Backend <- Backends],
         fun() ->
             [
                 begin
@@ -139,8 +161,10 @@ tracetap(Backends) ->
         end
     end.
 
-attach(Pipeline) ->
-    {ok, Tracer} = tracetap:attach(Pipeline),
+attach(Pipeline) -> attach(Pipeline, #{}).
+
+attach(Pipeline, Options) ->
+    {ok, Tracer} = tracetap:attach(Pipeline, Options),
     Tracer.
 
 %%% Memory

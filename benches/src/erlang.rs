@@ -5,20 +5,27 @@ use crate::times::Times;
 use std::env;
 use std::process::Command;
 
-const TARGETS: &[Target] = &[
-    ("counter by=task", "floor", 1.15),
-    ("counter by=task, 1,000-element argument", "floor, 1,000-element argument", 1.15),
-    ("four of counter by=task", "floor", 1.3),
-    ("file", "floor", 1.4),
-    ("file", "dbg:trace_port(file)", 0.5),
-    ("D: @[probefunc, task] = count()", "floor", 1.25),
-    ("counter, planned", "call_count", 1.5),
-    ("D: @[probefunc] = count(), planned", "call_count", 1.5),
-    ("every 1000th stack", "floor", 1.0),
-    ("every 1000th stack, beside a counter", "floor", 1.5),
-    ("D: @[caller] = count()", "a tracer process that counts callers", 0.8),
-    ("after detach", "never traced", 1.05),
-];
+/// The floor is lower from OTP 26, so the same cost is a greater part of it.
+fn targets(otp: f64) -> Vec<Target> {
+    let goal = |on_25, later| if otp < 26.0 { on_25 } else { later };
+    vec![
+        ("every 1000th stack", "floor", goal(0.06, 0.1)),
+        ("counter by=task", "floor", goal(0.15, 0.25)),
+        ("counter by=task, 1,000-element argument", "floor, 1,000-element argument", goal(0.15, 0.25)),
+        ("D: @[probefunc, task] = count()", "floor", goal(0.15, 0.25)),
+        ("a pattern that does not match", "floor", goal(0.15, 0.25)),
+        ("four of counter by=task", "floor", goal(0.3, 0.45)),
+        ("counter by=caller", "floor", goal(0.3, 0.45)),
+        ("file", "floor", goal(0.4, 0.6)),
+        ("file", "dbg:trace_port(file)", 0.5),
+        ("-s latency", "floor, with returns", goal(0.4, 0.45)),
+        ("counter, planned", "call_count", 1.5),
+        ("D: @[probefunc] = count(), planned", "call_count", 1.5),
+        ("D: @[caller] = count()", "a tracer process that counts callers", 0.8),
+        ("counter by=task, -x nodirect", "floor", 1.25),
+        ("after detach", "never traced", 1.05),
+    ]
+}
 
 /// A VM that calls a function of a module in `erlang/`, and halts.
 pub fn command(module: &str, function: &str) -> Command {
@@ -44,7 +51,7 @@ pub fn times(module: &str) -> (f64, Times) {
 
 pub fn speed(table: &mut Table) {
     let (otp, times) = times("bench");
-    table.compare(&format!("An Erlang call on OTP {otp}"), &times, TARGETS);
+    table.compare(&format!("An Erlang call on OTP {otp}"), &times, &targets(otp));
 }
 
 pub fn memory(table: &mut Table) {

@@ -7,7 +7,7 @@
  */
 
 #pragma D option quiet
-/* A traced loop holds a frame for each turn, up to this many. */
+/* A traced loop has a call pending for each turn, up to this many. */
 #pragma D option pendingreturns=1000
 
 this string exception;

@@ -3,9 +3,9 @@
 
 -export([suite/1, attach/1, attach/2, detach/1, total/1, counts/1, printed/2, eventually/1, load/2, leftovers/0, otp/0]).
 
-%% Runs a module's tests, giving each time enough on a slow machine, and halts.
-suite(Module) ->
-    Tests = [{timeout, 200, {Module, Name}} || {Name, 0} <- Module:module_info(exports), lists:suffix("_test", atom_to_list(Name))],
+%% Runs some modules' tests, giving each time enough on a slow machine, and halts.
+suite(Modules) ->
+    Tests = [{timeout, 200, {Module, Name}} || Module <- lists:flatten([Modules]), {Name, 0} <- Module:module_info(exports), lists:suffix("_test", atom_to_list(Name))],
     halt(case Tests =/= [] andalso eunit:test(Tests, [verbose]) of ok -> 0; _ -> 1 end).
 
 attach(Pipeline) -> attach(Pipeline, #{}).

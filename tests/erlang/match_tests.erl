@@ -1,4 +1,4 @@
-%% `match=': each tracer's own first filter, in the VM.
+%% `match=': each tracer's own first filter.
 -module(match_tests).
 -include_lib("eunit/include/eunit.hrl").
 -import(check, [attach/1, detach/1, total/1, counts/1]).

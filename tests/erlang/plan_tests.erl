@@ -8,49 +8,19 @@
 
 script(Text) -> ["| script x=quiet text='", Text, " END { trunc(@, 1000000); }'"].
 
-%% How the VM itself says that tracetap has armed a function.
-armed(Function) ->
-    Info =
-        case check:otp() >= 27 of
-            true -> fun(Item) -> hd([trace:info(Session, Function, Item) || {tracetap, _} = Session <- trace:session_info(all)]) end;
-            false -> fun(Item) -> erlang:trace_info(Function, Item) end
-        end,
-    [Item || Item <- [call_count, meta, meta_match_spec], {_, How} <- [Info(Item)], How =/= false, How =/= []].
-
-a_plain_count_fires_no_event_test() ->
-    work:f(loaded),
-    [
-        begin
-            Tracer = attach(Pipeline, Options),
-            ?assertEqual(Armed, armed({work, f, 1})),
-            work:calls(4, 1000),
-            ?assertEqual(4000, total(element(2, tracetap:read(Tracer, #{reset => true})))),
-            ?assertMatch(#{offered := 4000}, detach(Tracer))
-        end
-     || {Pipeline, Options, Armed} <- [
-            {?F " | counter", #{}, [call_count]},
-            {script(?F " { @[probefunc] = count(); }"), #{}, [call_count]},
-            {?F " | counter", #{noplan => true}, [meta]},
-            {?F " | counter", #{max_events => 5000}, [meta]},
-            {?F " | counter by=task", #{}, [meta]}
-        ]
-    ],
-    ?assertEqual([], check:leftovers()).
-
 a_script_s_exit_loses_no_count_and_adds_none_test() ->
     [code:ensure_loaded(Module) || Module <- [work, callers]],
     Count = ?F " { @ = count(); } erlang:callers:leaf:function-entry ",
     [
         begin
             Tracer = attach(script(Count ++ Ending)),
-            ?assertEqual(Armed, armed({work, f, 1})),
             work:call_f(1000),
             callers:leaf(x),
             work:call_f(After),
             check:eventually(fun() -> check:leftovers() =:= [] end),
             ?assertEqual(1000, total(detach(Tracer)))
         end
-     || {Ending, Armed, After} <- [{"{ done = 1; } tick-1ms /done/ { exit(0); }", [call_count], 0}, {"{ exit(0); }", [meta], 1000}]
+     || {Ending, After} <- [{"{ done = 1; } tick-1ms /done/ { exit(0); }", 0}, {"{ exit(0); }", 1000}]
     ].
 
 tracetap_s_own_calls_are_in_no_count_test() ->
@@ -64,7 +34,6 @@ counts_outlive_a_reload_and_a_deletion_test() ->
     [
         begin
             Tracer = attach("erlang:recounted:hit:function-entry | counter"),
-            ?assertEqual([call_count], armed({recounted, hit, 1})),
             [begin recounted:run(1000), Replace(), Load() end || _ <- [1, 2]],
             ?assertEqual(2000, total(detach(Tracer)))
         end
@@ -82,20 +51,12 @@ another_tool_s_counter_is_left_alone_test() ->
     ?assertEqual({call_count, 2}, erlang:trace_info({work, f, 1}, call_count)),
     erlang:trace_pattern({work, f, 1}, false, [call_count]).
 
-a_killed_server_s_counters_are_cleared_test() ->
-    work:f(loaded),
-    Tracer = attach(?F " | counter"),
-    exit(whereis(tracetap_server), kill),
-    check:eventually(fun() -> check:leftovers() =:= [] end),
-    ?assertMatch(#{stopped := failed}, detach(Tracer)).
-
-a_predicate_spares_the_caller_in_the_vm_and_its_faults_remain_test() ->
+a_predicate_s_faults_are_counted_test() ->
     Tracer = attach(script(?F " /args.args[0] > 90/ { @[caller] = count(); }")),
-    ?assertEqual([meta, meta_match_spec], armed({work, f, 1})),
     work:call_f(100),
     work:f(no_number),
     ?assertEqual(10, total(element(2, tracetap:read(Tracer, #{reset => true})))),
-    ?assertMatch(#{offered := 11, errors := 1}, detach(Tracer)).
+    ?assertMatch(#{offered := 101, errors := 1}, detach(Tracer)).
 
 a_sampler_takes_no_other_module_s_calls_for_its_own_test() ->
     Loads = [check:load(Module, ?SOURCE) || Module <- [unsampled, sampled_later]],

@@ -3,8 +3,7 @@
 -include_lib("eunit/include/eunit.hrl").
 -import(check, [attach/1, attach/2, detach/1, total/1, counts/1]).
 
-%% The limit, and as far past it as a task can get; a frame is at most six words.
--define(MOST_WORDS, (6 * 111000)).
+-define(MAX_WORDS, 50).
 
 stack(Pid) -> element(2, process_info(Pid, stack_size)).
 
@@ -27,22 +26,22 @@ an_endless_loop_holds_a_bounded_stack_and_its_entries_go_on_test() ->
     Loop = spawn(work, loop, [1]),
     pause(Loop),
     Turns = turn_until(Loop, 300000),
-    ?assert(stack(Loop) < ?MOST_WORDS),
-    #{dropped := Skipped} = Counted = detach(Entries),
-    ?assertEqual(Turns, total(Counted) + Skipped),
+    ?assert(stack(Loop) < ?MAX_WORDS),
+    ?assertEqual(Turns, total(detach(Entries))),
     #{dropped := GivenUp, warnings := [Warning | _]} = detach(Returns),
     ?assertEqual(Turns - 10000, GivenUp),
     ?assertNotEqual(nomatch, string:find(Warning, "returns were given up")),
-    %% Neither does it grow after the detach, nor by a limit's worth with each new attach.
+    %% Neither does it grow after the detach, nor with a new attach.
     Held = stack(Loop),
     Later = turn_until(Loop, Turns + 1000000),
     ?assertEqual(Held, stack(Loop)),
     Again = attach("erlang:work:loop:function-return | counter"),
     Last = turn_until(Loop, Later + 100000),
-    ?assertMatch(#{dropped := Dropped} when Dropped =:= Last - Later, detach(Again)),
+    ?assertMatch(#{dropped := Dropped} when Dropped =:= Last - Later - 10000, detach(Again)),
+    ?assertEqual(Held, stack(Loop)),
     exit(Loop, kill).
 
-an_uncaught_exception_is_fired_or_reported_test() ->
+an_uncaught_exception_is_fired_test() ->
     logger:set_primary_config(level, none),
     Said = fun(Probes, Calls) ->
         Run = fun() -> {_, Monitor} = spawn_monitor(served, work, [Calls]), receive {'DOWN', Monitor, _, _, _} -> ok end end,
@@ -51,7 +50,7 @@ an_uncaught_exception_is_fired_or_reported_test() ->
     end,
     ?assertEqual([], Said("", 1)),
     ?assertEqual(["class=error"], Said(", process-exit", no_number)),
-    ?assertEqual([case check:otp() < 27 of true -> "has ended within"; false -> "class=error" end], Said("", no_number)).
+    ?assertEqual(["class=error"], Said("", no_number)).
 
 entries_keep_their_arguments_past_the_limit_test() ->
     Tracer = attach("erlang:work:spin:function-* | counter by=probe,args.args", #{pendingreturns => 100}),
@@ -66,10 +65,9 @@ a_busy_gen_server_holds_a_bounded_stack_test() ->
     Returns = attach("erlang:gen_server::function-return | counter"),
     Entries = attach("erlang:work:handle_call:function-entry | counter"),
     [N = gen_server:call(Server, count, infinity) || N <- lists:seq(0, 99999)],
-    ?assert(stack(Server) < ?MOST_WORDS),
+    ?assert(stack(Server) < ?MAX_WORDS),
     ?assertMatch(#{dropped := GivenUp} when GivenUp > 100000, detach(Returns)),
-    #{dropped := Skipped} = Counted = detach(Entries),
-    ?assert(total(Counted) + Skipped >= 100000 andalso total(Counted) =< 100000),
+    ?assertEqual(100000, total(detach(Entries))),
     exit(Server, kill).
 
 returns_come_back_when_a_deep_recursion_has_unwound_test() ->

@@ -34,23 +34,23 @@ a_stack_has_frames_and_no_values_even_among_traced_returns_test() ->
     Start = [<<"callers:leaf/1">>, frame("callers:right/1", 7)],
     ?assertEqual(#{Start ++ [frame("callers:outer/1", 8)] => 1, Start ++ [frame("callers:holding/1", 14)] => 1}, stacks(Summary)).
 
-a_cut_stack_is_marked_and_ustackframes_lengthens_it_for_a_while_test() ->
-    Frames = fun(Calls, Options) ->
-        Tracer = attach(?LEAF " | counter by=stack", Options),
-        alone(fun() -> callers:deep(Calls) end),
-        [Stack] = maps:keys(stacks(detach(Tracer))),
-        Stack
-    end,
-    ?assertEqual(<<"...">>, lists:last(Frames(100, #{}))),
-    ?assertEqual(32, length(Frames(30, #{ustackframes => 40}))),
-    ?assertEqual(8, erlang:system_flag(backtrace_depth, 8)).
+a_cut_stack_is_marked_test() ->
+    [
+        begin
+            Tracer = attach(?LEAF " | counter by=stack", Options),
+            alone(fun() -> callers:deep(Calls) end),
+            [Stack] = maps:keys(stacks(detach(Tracer))),
+            ?assertEqual(<<"...">>, lists:last(Stack))
+        end
+     || {Calls, Options} <- [{100000, #{}}, {100, #{nodirect => true}}]
+    ].
 
 every_thousandth_call_has_its_stack_alone_and_beside_others_test() ->
     Sampled = ?LEAF " | sampler every=1000 stack=true | counter by=stack",
     [
         begin
             Tracers = [attach(Pipeline) || Pipeline <- [Sampled | Others]],
-            work:in_parallel(4, fun() -> [callers:outer(N) || N <- lists:seq(1, 25000)] end),
+            work:in_parallel(4, fun() -> lists:foreach(fun callers:outer/1, lists:seq(1, 25000)) end),
             [#{rows := [#{count := Count, estimate := Estimate}]} = Summary | Rest] = lists:map(fun check:detach/1, Tracers),
             [Stack] = maps:keys(stacks(Summary)),
             ?assert(lists:prefix([<<"callers:leaf/1">>, frame("callers:right/1", 7), frame("callers:outer/1", 8)], Stack)),

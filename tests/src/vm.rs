@@ -90,6 +90,11 @@ macro_rules! suites {
             }
 
             #[test]
+            fn on_otp_28() {
+                $crate::Otp::Release(28).suite(stringify!($module));
+            }
+
+            #[test]
             fn on_otp_29() {
                 $crate::Otp::Release(29).suite(stringify!($module));
             }

@@ -123,6 +123,7 @@ impl Routes {
             self.0.push(Arc::new([const { None }; PAGE]));
         }
         probe.set_wanted(!subscriptions.is_empty());
+        probe.set_always_wanted(subscriptions.iter().any(|its| its.tracking == Tracking::None));
         Arc::make_mut(&mut self.0[id / PAGE])[id % PAGE] =
             (!subscriptions.is_empty()).then(|| Route { probe, subscriptions: subscriptions.into() });
     }

@@ -107,6 +107,7 @@ pub struct Probe {
     pub place: Location<'static>,
     pub full_name: &'static str,
     wanted: &'static AtomicBool,
+    unpaired: AtomicBool,
 }
 
 // SAFETY: the pointers in `raw` lead to leaked data that never changes.
@@ -152,7 +153,7 @@ impl Probe {
                 by_name_only: shape.by_name_only,
                 function_alias: alias.map_or(c"", |alias| alias.0).as_ptr(),
             };
-            Probe { raw, shape, place, full_name: full_name.1, wanted }
+            Probe { raw, shape, place, full_name: full_name.1, wanted, unpaired: AtomicBool::new(false) }
         };
         shapes.map(make).collect::<Vec<_>>().leak()
     }
@@ -166,6 +167,17 @@ impl Probe {
     #[inline]
     pub fn is_wanted(&self) -> bool {
         self.wanted.load(Relaxed)
+    }
+
+    /// For the end of a call: whether some tracer wants it without having taken the entry. Any other says so at the entry,
+    /// by `Source::want_end`.
+    #[inline(always)]
+    pub fn is_always_wanted(&self) -> bool {
+        self.unpaired.load(Relaxed)
+    }
+
+    pub(crate) fn set_always_wanted(&self, is_wanted: bool) {
+        self.unpaired.store(is_wanted, Relaxed);
     }
 
     pub(crate) fn set_wanted(&self, wanted: bool) {

@@ -47,7 +47,7 @@ const REASONS: [&str; Loss::ALL.len()] = [
     "output came faster than it was read; sample, or raise -x bufsize",
     "there was no room for their keys; raise -x aggsize",
     "there was no room for their tasks' state; raise -x dynvarsize",
-    "returns were given up where a task had too many pending, as in a deep recursion or a loop; raise -x pendingreturns to keep them, or lower it if it slows a loop of tail calls",
+    "returns were given up where a task had too many pending, as in a deep recursion or a loop, or where the public route cannot have them; -x pendingreturns raises the limit",
     "a task's calls were skipped to keep its stack from growing; they may have been this tracer's",
     "they fired within a backend's callback",
     "samples came faster than they could be handled; lower the rate",

@@ -96,7 +96,7 @@ fn a_counter_is_a_sum_and_keeps_its_cheap_plan() {
         "work:f(0), {attach}, work:calls(4, 2500), {{ok, #{{dropped := 0}}}} = tracetap:detach(T)"
     ));
     let run = collector.scratch.shell(&format!("ERL_LIBS='{}' {program}", built("lib").display())).ok();
-    assert!(run.stdout.contains("1 function: call_count"), "{run:?}");
+    assert!(run.stdout.contains("1 function: counted with no call"), "{run:?}");
     let [metric] = &collector.items("metrics")[..] else { panic!() };
     assert_eq!(
         (&metric["sum"]["aggregation_temporality"], &metric["sum"]["is_monotonic"]),

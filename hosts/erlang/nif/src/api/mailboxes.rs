@@ -56,10 +56,15 @@ pub fn extension(name: &str) -> *const c_void {
     ptr::from_ref(&MAILBOXES).cast()
 }
 
+#[inline(always)]
+pub fn is_used() -> bool {
+    IS_USED.load(Relaxed)
+}
+
 /// Fires an event, which can be delivered meanwhile. `send` sends each message afterwards.
 #[inline(always)]
 pub fn with_event<'e>(event: &MakeEvent<'e>, send: fn(Immediate, Term), fire: impl FnOnce()) {
-    let is_used = IS_USED.load(Relaxed);
+    let is_used = is_used();
     let _held = is_used.then(|| InHand::new(event));
     fire();
     if is_used {

@@ -35,14 +35,15 @@ fn deliverable(function: &Function, probe: usize, event: &Event, fire: impl FnOn
 /// Returns whether anyone wants the call's end.
 #[inline(always)]
 pub fn enter(function: &'static Function, event: &Event) -> bool {
-    let is_wanted = function.probes[ENTRY].is_wanted();
-    let mut wants_end = false;
+    let is_wanted = function.wants(ENTRY);
+    let mut wants_end =
+        function.probes[RETURN].is_always_wanted() || function.probes[EXCEPTION].is_always_wanted();
     deliverable(function, ENTRY, event, || {
         if is_wanted {
             host::fire(&function.probes[ENTRY], event);
         }
-        if !is_wanted || function.probes[ALIAS].is_wanted() || function.is_special() {
-            wants_end = enter_otherwise(function, event);
+        if !(is_wanted || wants_end) || function.wants(ALIAS) || function.is_special() {
+            wants_end |= enter_otherwise(function, event);
         }
     });
     wants_end || event.is_end_wanted.get()
@@ -52,7 +53,7 @@ pub fn enter(function: &'static Function, event: &Event) -> bool {
 #[inline(never)]
 fn enter_otherwise(function: &'static Function, event: &Event) -> bool {
     let alias = Event { what: EventKind::Call(function, ALIAS), is_end_wanted: false.into(), ..*event };
-    if function.probes[ALIAS].is_wanted() {
+    if function.wants(ALIAS) {
         host::fire(&function.probes[ALIAS], &alias);
     }
     if let Some(native) = function.native.get().filter(|native| native[ENTRY].is_wanted()) {
@@ -85,7 +86,7 @@ pub fn leave(function: &'static Function, probe: usize, event: &Event) {
         if function.is_special() {
             leave_otherwise(function, probe, event);
         }
-        if function.probes[probe].is_wanted() {
+        if function.wants(probe) {
             host::fire(&function.probes[probe], event);
         }
     });

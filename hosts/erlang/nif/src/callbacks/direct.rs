@@ -7,6 +7,7 @@
 #![allow(unsafe_code, reason = "the VM calls these")]
 
 use super::calls;
+use crate::api::mailboxes;
 use crate::arm::direct::{Hooks, PROVEN};
 use crate::arm::proof::{Enter, Leave, Proven};
 use crate::enif::owned::Scratch;
@@ -139,18 +140,33 @@ fn fire_entry(process: Process, head: &Head, owner: Owner, arguments: Term) -> O
     let [module, name] =
         [head.module, head.name].map(|atom| arguments.env.lend(Immediate::of_task(atom as u64)));
     let function = Function::of(module, name, head.arity.into());
+    if function.wants_only_entry() && !mailboxes::is_used() {
+        tracetap_host::fire(&function.probes[ENTRY], &entry(process, function, arguments));
+        return None;
+    }
+    fire_any_entry(process, function, owner, arguments)
+}
+
+#[inline(always)]
+fn entry<'e>(process: Process<'e>, function: &'static Function, arguments: Term<'e>) -> Event<'e> {
+    let event = Event::new(traced(process, arguments), EventKind::Call(function, ENTRY));
+    Event { callers: Callers::Stack(process.stack()), cost: costs::direct(), ..event }
+}
+
+#[inline(never)]
+fn fire_any_entry(
+    process: Process,
+    function: &'static Function,
+    owner: Owner,
+    arguments: Term,
+) -> Option<Candidate> {
     let call = function.may_want_end().then(|| Candidate::direct(function, process)).flatten();
-    let event = Event {
-        level: call.map(|call| call.level),
-        callers: Callers::Stack(process.stack()),
-        cost: costs::direct(),
-        ..Event::new(traced(process, arguments), EventKind::Call(function, ENTRY))
-    };
+    let event = Event { level: call.map(|call| call.level), ..entry(process, function, arguments) };
     if calls::enter(function, &event) { make_pending(process, owner, call, function, &event) } else { None }
 }
 
 /// Another tool's frames go where the VM would put them, so the VM pushes ours too if there may be any.
-#[inline(never)]
+#[inline(always)]
 fn make_pending(
     process: Process,
     owner: Owner,

@@ -14,7 +14,7 @@ use crate::tables::chains::Chains;
 use crate::vm::Mfa;
 use frame::FrameText;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use tracetap_host::{self as host, Family, Location, Probe, Shape};
 
@@ -46,7 +46,11 @@ pub struct Tap {
 
 pub struct Function {
     pub mfa: Mfa,
-    pub probes: Family,
+    pub probes: &'static [Probe; 4],
+    /// Whether each of those is wanted. The core keeps them true.
+    flags: &'static [AtomicBool; 4],
+    /// It has a hook, a tap, or the probes of a BIF or a NIF.
+    is_special: AtomicBool,
     /// The further probes of a BIF or a NIF.
     pub native: OnceLock<Family>,
     /// Its probes of the provider `erl_tracer`, once one has fired.
@@ -76,7 +80,7 @@ impl Mfa {
 
     #[inline]
     pub fn hash(self) -> u64 {
-        self.module.bits() << 24 ^ self.name.bits() ^ u64::from(self.arity) << 48
+        self.module.bits() << 20 ^ self.name.bits() >> 6 ^ u64::from(self.arity) << 54
     }
 
     #[inline]
@@ -120,16 +124,22 @@ impl Function {
         let place =
             Location { module, function: &format!("{name}/{}", mfa.arity), function_alias: Some(name) };
 
+        let (flags, hook) =
+            (&*Box::leak(Box::<[AtomicBool; 4]>::default()), Hook::of(module, name, mfa.arity));
+        let tap = KNOWN_TAPS
+            .wait()
+            .iter()
+            .find(|tap| (tap.module, tap.name, tap.arity) == (module, name, mfa.arity));
+        let probes = Probe::flagged(place, SHAPES.family(is_exported).into_iter().zip(flags));
         Self {
             mfa,
-            probes: Probe::family(place, &SHAPES.family(is_exported)),
+            probes: probes.try_into().expect("there is one for each shape"),
+            flags,
+            is_special: (hook.is_some() || tap.is_some()).into(),
             native: OnceLock::new(),
             erl_tracer: OnceLock::new(),
-            hook: Hook::of(module, name, mfa.arity),
-            tap: KNOWN_TAPS
-                .wait()
-                .iter()
-                .find(|tap| (tap.module, tap.name, tap.arity) == (module, name, mfa.arity)),
+            hook,
+            tap,
             introduced: false.into(),
             reported: false.into(),
             armed_as: 0.into(),
@@ -140,6 +150,7 @@ impl Function {
 
     /// Gives it the probes of a BIF or of a NIF, which have yet to be introduced.
     pub fn make_native(&self, shapes: &[&'static Shape]) -> Family {
+        self.is_special.store(true, Release);
         self.native.get_or_init(|| Probe::family(self.probes[ENTRY].place, shapes))
     }
 
@@ -170,12 +181,24 @@ impl Function {
     /// Whether a call's end can be of use to anyone. It is quicker than [`Self::wanted`].
     #[inline]
     pub fn may_want_end(&self) -> bool {
-        self.probes[RETURN].is_wanted() || self.probes[EXCEPTION].is_wanted() || self.is_special()
+        self.wants(RETURN) | self.wants(EXCEPTION) | self.is_special()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_special(&self) -> bool {
-        self.hook.is_some() || self.tap.is_some() || self.native.get().is_some()
+        self.is_special.load(Acquire)
+    }
+
+    /// Whether its probe at this place is wanted.
+    #[inline(always)]
+    pub fn wants(&self, probe: usize) -> bool {
+        self.flags[probe].load(Relaxed)
+    }
+
+    /// Whether `function-entry` is all that is wanted of it.
+    #[inline(always)]
+    pub fn wants_only_entry(&self) -> bool {
+        self.wants(ENTRY) & !(self.wants(ALIAS) | self.may_want_end())
     }
 
     pub fn module_name(&self) -> &'static str {
@@ -193,7 +216,7 @@ pub fn introduce(functions: &[&'static Function]) {
     host::introduce(
         &new.iter()
             .filter(|function| !is_own(function.module_name()))
-            .map(|function| function.probes)
+            .map(|function| &function.probes[..])
             .collect::<Vec<_>>(),
     );
     // Release: a thread that finds the function introduced finds its routes.

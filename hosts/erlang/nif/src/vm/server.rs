@@ -24,6 +24,8 @@ struct Server {
     /// The server's pid, or 0 while there is none.
     pid: AtomicU64,
     own_processes: [AtomicU64; 256],
+    /// A bit for each that has ever been among those, which spares most tasks the search.
+    own_bits: AtomicU64,
     /// The helper that reports the server's [`progress`] when it is sent any message.
     pulse: AtomicU64,
     /// The server's reductions, as last reported.
@@ -37,6 +39,7 @@ struct Server {
 static SERVER: Server = Server {
     pid: AtomicU64::new(0),
     own_processes: [const { AtomicU64::new(0) }; 256],
+    own_bits: AtomicU64::new(0),
     pulse: AtomicU64::new(0),
     reductions: AtomicU64::new(0),
     stall: Mutex::new(None),
@@ -53,12 +56,18 @@ pub fn pid() -> Option<Immediate> {
 #[inline]
 pub fn is_own(task: Immediate) -> bool {
     let mut own = SERVER.own_processes.iter().map(|own| own.load(Relaxed)).take_while(|own| *own != 0);
-    own.any(|own| own == task.bits())
+    SERVER.own_bits.load(Relaxed) & own_bit(task) != 0 && own.any(|own| own == task.bits())
+}
+
+#[inline(always)]
+fn own_bit(task: Immediate) -> u64 {
+    1 << (tracetap_host::scatter(task.bits()) >> 58)
 }
 
 /// `tracetap_nif:hide(Pid)`. It takes the place of one that has ended, if there is one.
 pub fn hide([pid]: [Term; 1]) -> Immediate {
     let Some(pid) = pid.as_local_task().filter(|pid| !is_own(*pid)) else { return atoms::ok() };
+    SERVER.own_bits.fetch_or(own_bit(pid), Relaxed);
     let take = |own: u64| (own == 0 || !Immediate::of_task(own).is_alive()).then_some(pid.bits());
     SERVER.own_processes.iter().any(|own| own.fetch_update(Relaxed, Relaxed, take).is_ok());
     atoms::ok()
