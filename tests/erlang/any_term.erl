@@ -90,8 +90,9 @@ holds(Term, Parent) ->
     Parent ! {held, self()},
     stir(Term).
 
+%% It works a little, since `top' shows only the busiest.
 stir(Term) ->
-    receive stop -> exit(Term) after 200 -> stir(Term) end.
+    receive stop -> exit(Term) after 50 -> put(stirred, length(lists:seq(1, 20000))), stir(Term) end.
 
 %% Passes a term in each way, and says whether each gave it back. Only what the VM can copy leaves the process.
 pass({Nature, Term}) ->

@@ -12,6 +12,8 @@ fn memcheck(scratch: &Scratch, backends: &[&str]) -> Run {
     let mut valgrind = Command::new("valgrind");
     valgrind.args(["--quiet", "--leak-check=full", &format!("--error-exitcode={FAULT}")]);
     valgrind.args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]);
+    // A longer jump of the stack pointer is a switch to a spare stack.
+    valgrind.arg("--max-stackframe=500000");
     valgrind
         .arg(built("fixtures/churn"))
         .args(backends.iter().map(|backends| format!("toy::: | {backends}")));

@@ -1,5 +1,5 @@
 //! What each of tracetap's libraries gets by saying `use tracetap_heap as _`: an allocator, and its own
-//! [copy of the environment](environment).
+//! [`getenv`](environment) and [`getrandom`](random).
 //!
 //! They share `malloc` with the traced program. Once glibc has freed a large block, it takes all blocks of
 //! that size from its arenas, the program's too, and keeps them there when they are freed. Tracers' threads
@@ -9,6 +9,7 @@
 #![allow(unsafe_code, reason = "it is the boundary with the system's memory")]
 
 mod environment;
+mod random;
 mod reserve;
 
 use std::alloc::{GlobalAlloc, Layout, System};

@@ -38,8 +38,10 @@ impl Header {
             }
             (list, first) = (address, word);
         }
-        let mut headers = (1..=MAX_HEADER_WORDS).map(|words| Self { start: list - words * 8, list });
-        headers.find(|header| Module::read(*header).is_some_and(|module| module.has_whole_list()))
+        let headers = (1..=MAX_HEADER_WORDS).map(|words| Self { start: list - words * 8, list });
+        // Another word of the header may be equal to the count by chance, and the line table is then not in its place.
+        let modules = headers.filter_map(Module::read).filter(Module::has_whole_list);
+        modules.min_by_key(|module| module.lines(0).is_none()).map(|module| module.header)
     }
 }
 
