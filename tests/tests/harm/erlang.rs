@@ -100,7 +100,7 @@ fn every_term_through_every_backend(otp: Otp, seed: u32) {
 
     // The program waits until `top` has named one of the processes that keep terms.
     std::fs::remove_file(scratch.path("end")).unwrap();
-    let mut top = run(&["tracetap", "top", "--interval=200ms", "-c", &program]);
+    let mut top = run(&["tracetap", "top", "--interval=1s", "-c", &program]);
     top.await_output("watched");
     scratch.write("end", "");
     check(top.finish());
