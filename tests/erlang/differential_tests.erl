@@ -94,7 +94,9 @@ compare(Seed, Folder) ->
     ],
     %% The VM disarms a module's old code, so a reload hides some calls. Each of the others still has its end.
     {ReloadedReasons, ReloadedEvents, #{dropped := 0}} = by_tracetap(#{}, amid_others(run(?MODULES))),
-    same({Seed, reloading}, Reasons, ReloadedReasons),
+    %% A stack trace shows a call once if it repeats, but not if it does so in the old code and in the new.
+    Outcomes = fun(All) -> [case Reason of {Error, [_ | _]} when is_integer(Error) -> Error; {{nocatch, _} = Error, _} -> Error; _ -> Reason end || Reason <- All] end,
+    same({Seed, reloading}, Outcomes(Reasons), Outcomes(ReloadedReasons)),
     [?assertEqual({Seed, true, []}, {Seed, is_part(Its, All), lists:foldl(fun pair/2, [], Its)}) || {Its, All} <- lists:zip(ReloadedEvents, Events)],
     %% The public route gives up the ends of some functions, and before OTP 27 sees no exception that ends a process.
     {PublicReasons, PublicEvents, _} = by_tracetap(#{nodirect => true}, run([])),

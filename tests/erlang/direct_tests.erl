@@ -56,6 +56,13 @@ no_frame_keeps_old_code_alive_test() ->
      || Options <- [#{}, #{nodirect => true}]
     ].
 
+an_argument_that_is_the_rest_of_a_match_is_a_binary_test() ->
+    (check:load(walker, ["f(<<_:4, Rest/bits>>, N) -> f(Rest, N + 1); f(<<>>, N) -> N."]))(),
+    [Shown, Matched] = [attach(["erlang:walker:f:function-entry ", Its]) || Its <- ["| counter by=args.args.0", "match='fun([B, _]) when is_binary(B) -> true end' | counter"]],
+    walker:f(<<1, 35>>, 0),
+    ?assertEqual(maps:from_keys([[Text] || Text <- [<<"<<1,35>>">>, <<"<<18,3:4>>">>, <<"<<\"#\">>">>, <<"<<3:4>>">>, <<"<<>>">>]], 1), counts(detach(Shown))),
+    ?assertEqual(3, total(detach(Matched))).
+
 a_sensitive_process_is_hidden_test() ->
     Tracer = attach("erlang:work:f:function-* | counter by=args.args,args.value"),
     work:in_parallel(1, fun() -> [begin process_flag(sensitive, On), work:f(On) end || On <- [true, false, true]] end),
@@ -103,6 +110,17 @@ a_stack_is_whole_and_returns_have_one_test() ->
     [{[Stack], 2}] = maps:to_list(counts(detach(Tracer))),
     ?assertEqual({102, nomatch}, {length(string:split(Stack, "\n", all)), string:find(Stack, "...")}),
     ?assertEqual(8, erlang:system_flag(backtrace_depth, 8)).
+
+a_profiler_charges_a_caller_s_time_to_the_caller_test() ->
+    {module, _} = code:ensure_loaded(work),
+    Tracer = attach("erlang:work:f:function-return | counter"),
+    1 = erlang:trace_pattern({work, f, 1}, true, [call_time]),
+    Work = fun() -> work:f(x), erlang:trace(self(), true, [call, silent, {tracer, spawn_link(fun() -> timer:sleep(500) end)}]), work:f(x), work:spin(20000000) end,
+    {Whole, _} = timer:tc(fun() -> work:in_parallel(1, Work) end),
+    {call_time, [{_, 1, Seconds, Microseconds}]} = erlang:trace_info({work, f, 1}, call_time),
+    erlang:trace_pattern({work, f, 1}, false, [call_time]),
+    ?assert(Seconds * 1000000 + Microseconds < Whole / 2),
+    ?assertEqual(2, total(detach(Tracer))).
 
 profilers_count_the_same_beside_it_test() ->
     {module, _} = code:ensure_loaded(work),

@@ -49,7 +49,7 @@ cprof_keeps_the_counters_that_it_starts_after_tracetap_test() ->
     Tracer = attach(?ONE " | counter"),
     cprof:start(watched),
     ones(10),
-    ?assertEqual(is_shared(), says("cleared or taken", detach(Tracer))),
+    ?assertMatch(#{rows := [#{count := 10}], warnings := []}, detach(Tracer)),
     ones(10),
     ?assertMatch({watched, _, [{{watched, one, 1}, 20} | _]}, cprof:analyse(watched)),
     cprof:stop().

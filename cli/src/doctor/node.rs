@@ -26,6 +26,13 @@ pub fn examine(mut node: Node, address: &Address) -> Vec<Finding> {
 
 fn examine_node(node: &mut Node, findings: &mut Vec<Finding>) -> Result<()> {
     let (release, architecture) = (node.fact("otp_release")?, node.fact("system_architecture")?);
+    let route = match architecture.starts_with("x86_64") && node.fact("emu_flavor")? == "jit" {
+        true => {
+            "calls will take the direct route if it proves itself there, as --explain says at each attach"
+        }
+        false => "calls will take the public route, since the VM is not the x86-64 JIT",
+    };
+    findings.push(Finding::ok("route", route.to_string()));
     let host = node.call("code", "which", [atom(RELAY)])?;
     if let Some(file) = host.text().filter(|file| file.ends_with(".beam") && !file.starts_with("/dev/null")) {
         findings
@@ -38,13 +45,6 @@ fn examine_node(node: &mut Node, findings: &mut Vec<Finding>) -> Result<()> {
             findings.extend([c_library(node)?, Finding::of("folder", folder(node))]);
         }
     }
-    let route = match architecture.starts_with("x86_64") && node.fact("emu_flavor")? == "jit" {
-        true => {
-            "calls will take the direct route if it proves itself there, as --explain says at each attach"
-        }
-        false => "calls will take the public route, since the VM is not the x86-64 JIT",
-    };
-    findings.push(Finding::ok("route", route.to_string()));
     other_tracers(node, release.parse().unwrap_or(u32::MAX), findings)
 }
 

@@ -53,7 +53,7 @@ fn a_background_tracer_outlives_its_client_until_it_is_collected() {
 }
 
 #[test]
-fn status_loads_nothing_and_gives_the_rate_of_calls_that_the_vm_counts() {
+fn status_loads_nothing_and_gives_the_rate_and_cost_of_counted_calls() {
     let machine = Machine::new();
     let mut node = machine.node("app");
     assert_eq!(status(&machine), Vec::<Value>::new());
@@ -65,9 +65,9 @@ fn status_loads_nothing_and_gives_the_rate_of_calls_that_the_vm_counts() {
 
     node.eval("served:every(5, fun() -> served:f(1) end)");
     leave(&machine, "1h", &["-t", COUNT]);
-    wait_until("it has a rate, and no cost that was not measured", || {
+    wait_until("it has a rate and a cost", || {
         let line = &status(&machine)[0];
-        (1.0..400.0).contains(&line["rate"].as_f64().unwrap()) && line["overhead"].is_null()
+        (1.0..400.0).contains(&line["rate"].as_f64().unwrap()) && line["overhead"].is_number()
     });
 }
 

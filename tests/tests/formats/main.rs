@@ -162,9 +162,9 @@ fn calls_whose_returns_were_given_up_are_counted_and_their_time_is_set_apart() {
 
 #[test]
 fn a_killed_process_s_call_is_not_timed_to_the_end_of_the_trace() {
-    for (exits, note) in [("", "with erlang:::process-exit"), (", erlang:::process-exit", "0 dropped")] {
+    for exits in ["", ", erlang:::process-exit"] {
         let scratch = record(&erl("timed:kill(), timed:run()"), &format!("erlang:timed::function-*{exits}"));
-        let times = folded(&stacks(&scratch, &[]).says(0, note).stdout);
+        let times = folded(&stacks(&scratch, &[]).says(0, "0 dropped").stdout);
         assert!(times.total["timed:victim/1"] < times.total["timed:kill/0"], "{times:?}");
     }
 }

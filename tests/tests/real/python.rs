@@ -30,7 +30,8 @@ fn gunicorn_serves_the_same_with_each_kind_of_worker() {
         for workers in ["-k sync --preload", "-k gthread --threads 4", "-k gevent"] {
             println!("3.{minor}: {workers}");
             compare(BOTH, TRACERS, without_numbers, |trial| {
-                let arguments = format!("-m gunicorn -b 127.0.0.1:PORT {workers} wsgi_shop:app");
+                // An idle worker wakes twice in each timeout, and 3.14 can be attached to only then.
+                let arguments = format!("-m gunicorn -b 127.0.0.1:PORT --timeout 6 {workers} wsgi_shop:app");
                 serve(trial, &format!("{} {arguments}", python(trial, minor)), first_worker)
             });
         }
@@ -51,13 +52,17 @@ fn uvicorn_serves_the_same_on_each_event_loop() {
     }
 }
 
-/// Its master forks in C, without telling Python. Debian's build has the system's Python within it.
+/// Its master forks in C, and a worker can be attached to only if it tells Python of that. Debian's build has the system's Python within it.
 #[test]
 #[ignore = "make test-real"]
 fn uwsgi_serves_the_same_with_and_without_threads() {
-    for workers in ["--lazy-apps", "--lazy-apps --threads 4", "--py-call-fork-hooks"] {
+    for (workers, ways) in [
+        ("--lazy-apps", &[Way::Started][..]),
+        ("--py-call-fork-hooks", BOTH),
+        ("--py-call-fork-hooks --threads 4", BOTH),
+    ] {
         println!("{workers}");
-        compare(BOTH, TRACERS, without_numbers, |trial| {
+        compare(ways, TRACERS, without_numbers, |trial| {
             let uwsgi = format!(
                 "uwsgi --plugin python3 --master --die-on-term --disable-logging --http-socket 127.0.0.1:PORT \
                  --virtualenv {} --module wsgi_shop:app {workers}",

@@ -150,6 +150,13 @@ impl Trial {
         }
     }
 
+    /// Waits until the attached client, if there is one, has said that its node has gone.
+    pub fn await_loss(&mut self) {
+        if let Some(mut client) = self.client.take() {
+            client.finish().says(1, "stopped: lost");
+        }
+    }
+
     /// Notes the peak memory of a process and of each of its descendants.
     pub fn measure(&mut self, pid: u32) {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();

@@ -82,6 +82,7 @@ fn try_to_turn_on() -> Result<(), Error> {
         None => proof::prove().map(|proven| PROVEN.get_or_init(|| proven))?,
     };
     stacks::forget_addresses();
+    crate::jit::match_context::ARE_NO_TERMS.store(vm::is_before_27(), Relaxed);
     if !redirect(proven, true) {
         return Err("another tool has redirected the VM's tracing".into());
     }

@@ -160,6 +160,7 @@ impl Armer {
         if let Some(cleanup) = &mut self.cleanup {
             cleanup.finish()?;
             self.cleanup = None;
+            forget_calls();
         }
         self.server = self.server.or(server::pid());
         Ok(())
@@ -167,12 +168,13 @@ impl Armer {
 
     fn abandon(&mut self, server: Immediate, why: &str) {
         server::give_up(server, why);
-        direct::turn_off();
-        returns::forget_all();
         probes::forget();
         profile::stop();
         tasks::ARMED.store(Arc::default());
         let is_clean = self.calls.armed.is_empty() && DISMISSED.load(Relaxed) == server.bits();
+        if is_clean {
+            forget_calls();
+        }
         *self = Self { cleanup: (!is_clean).then(|| Cleanup::after(server)), ..Self::default() };
     }
 
@@ -218,8 +220,7 @@ impl Armer {
         }
         self.arm_calls(reports, &tracers, is_asked)?;
         if tracers.is_empty() {
-            direct::turn_off();
-            returns::forget_all();
+            forget_calls();
             self.public = Public::default();
         }
         if was_idle && !tracers.is_empty() && vm::was_started() {
@@ -269,6 +270,12 @@ impl Armer {
         }
         Ok(())
     }
+}
+
+/// Nothing is armed. Until then the hooks must stay, or the direct route's match spec would push a frame at each call.
+fn forget_calls() {
+    direct::turn_off();
+    returns::forget_all();
 }
 
 /// Turns the direct route on if any tracer has a use for it, and none refuses it. It stays on until the last tracer

@@ -18,6 +18,7 @@ use crate::event::source::{Callers, Event, EventKind};
 use crate::functions::Function;
 use crate::functions::shapes::{ENTRY, RETURN};
 use crate::jit::breakpoint::{Head, Owner};
+use crate::jit::match_context::{self, SubBinary};
 use crate::jit::process::{self, Process, Record};
 use crate::vm::server;
 use std::cell::{Cell, OnceCell, UnsafeCell};
@@ -25,6 +26,9 @@ use std::mem::{MaybeUninit, transmute};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// Room for the frames that other tools may push for one call.
+const OTHERS_WORDS: usize = 32;
 
 /// The VM's function that raises an exception. It answers null if the process has begun to exit.
 type Raise = unsafe extern "C" fn(*mut usize, usize, usize, usize) -> usize;
@@ -41,6 +45,8 @@ struct Local {
     scratch: Scratch,
     /// The cells of the list of a call's arguments.
     cells: UnsafeCell<[MaybeUninit<[usize; 2]>; 256]>,
+    /// For each argument, room for a binary that stands in for it.
+    binaries: UnsafeCell<[MaybeUninit<SubBinary>; 256]>,
 }
 
 thread_local! {
@@ -68,10 +74,12 @@ pub fn is_frame_wanted() -> Option<bool> {
 #[inline(always)]
 fn guarded<T: Default>(work: impl FnOnce(Env, &Local) -> T) -> T {
     #[cold]
+    #[inline(never)]
     fn new() -> &'static Local {
         Box::leak(Box::new(Local {
             scratch: Scratch::new(),
             cells: UnsafeCell::new([MaybeUninit::uninit(); 256]),
+            binaries: UnsafeCell::new([MaybeUninit::uninit(); 256]),
         }))
     }
     let work = || {
@@ -99,7 +107,11 @@ impl Local {
         // SAFETY: the caller's promise. A list's word is the address of its first cell, plus 1.
         unsafe {
             for place in (0..usize::from(length)).rev() {
-                cells.add(place).write([terms.add(place).read(), list]);
+                let term = match_context::as_term(
+                    terms.add(place).read(),
+                    self.binaries.get().cast::<SubBinary>().add(place),
+                );
+                cells.add(place).write([term, list]);
                 list = cells.add(place).expose_provenance() + 1;
             }
             env.adopt(list)
@@ -165,7 +177,7 @@ fn fire_any_entry(
     if calls::enter(function, &event) { make_pending(process, owner, call, function, &event) } else { None }
 }
 
-/// Another tool's frames go where the VM would put them, so the VM pushes ours too if there may be any.
+/// Another tool's frames must be pushed first.
 #[inline(always)]
 fn make_pending(
     process: Process,
@@ -175,7 +187,7 @@ fn make_pending(
     event: &Event,
 ) -> Option<Candidate> {
     let is_pending = match call {
-        Some(call) if call.needs_frame && (owner != Owner::OnlyUs || !process.can_push_frame()) => {
+        Some(call) if call.needs_frame && (owner != Owner::OnlyUs || !process.can_push_frame(0)) => {
             return Some(call);
         }
         Some(call) => call.push(process.pid()),
@@ -202,13 +214,18 @@ unsafe fn enter_in_the_vm(
     unsafe {
         let process = Process::new(words, &proven().process);
         let before = process.stack().len();
-        IS_FRAME_WANTED.set(Some(unpushed.is_some()));
+        // The VM would push ours before a profiler's, and then leave that out. So if there is room, ours comes afterwards.
+        let is_ours_to_push = process.can_push_frame(OTHERS_WORDS);
+        IS_FRAME_WANTED.set(Some(unpushed.is_some() && !is_ours_to_push));
         let answer = transmute::<usize, Enter>(proven().enter.original)(words, head, arguments);
         IS_FRAME_WANTED.set(None);
         if let Some(call) = unpushed {
             guarded(|env, local| {
-                let pushed =
-                    process.adopt_frame(head.mfa_address(), before).and_then(|depth| call.at_depth(depth));
+                let depth = match is_ours_to_push {
+                    true => Some(process.next_depth()).filter(|_| process.push_frame()),
+                    false => process.adopt_frame(head.mfa_address(), before),
+                };
+                let pushed = depth.and_then(|depth| call.at_depth(depth));
                 if !pushed.is_some_and(|call| call.push(process.pid())) {
                     let traced = traced(process, local.list(env, arguments, head.arity));
                     calls::give_up_end(

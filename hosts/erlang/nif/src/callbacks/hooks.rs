@@ -19,7 +19,7 @@ impl Hook {
             Self::Halt | Self::Shutdown => host::program_ends(),
             Self::Trace => {}
             Self::Pattern => conflicts::expect_change(),
-            Self::Hibernate => returns::forget(call.task.promised_immediate()),
+            Self::Hibernate => returns::hibernate(call.task.promised_immediate()),
             Self::Purge if argument(1)?.is(atoms::complete()) => stacks::forget_addresses(),
             Self::Purge => {}
             Self::Load => loads::begin(),

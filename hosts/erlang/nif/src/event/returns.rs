@@ -119,8 +119,14 @@ pub fn has_pending(task: Immediate) -> bool {
     PENDING.hold(task.bits(), false).is_some()
 }
 
-/// The task's stack is gone.
-pub fn forget(task: Immediate) {
+/// The task is about to hibernate. On the direct route it is seen later whether its frames have gone.
+pub fn hibernate(task: Immediate) {
+    if let Some(mut held) = PENDING.hold(task.bits(), false) {
+        while pop_if(&mut held, |call| call.depth == 0).is_some() {}
+    }
+}
+
+fn forget(task: Immediate) {
     PENDING.hold(task.bits(), false).iter_mut().for_each(|held| held.clear());
 }
 

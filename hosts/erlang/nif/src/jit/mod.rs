@@ -4,6 +4,7 @@
 #![allow(unsafe_code, reason = "the boundary with the VM's private memory")]
 
 pub mod breakpoint;
+pub mod match_context;
 pub mod module;
 pub mod places;
 pub mod pointer;

@@ -149,10 +149,11 @@ impl<'p> Process<'p> {
     }
 
     /// False if pushing a frame must be left to the VM, because it would collect, take a lock or set a frame pointer.
+    /// `more` words are to be taken first.
     #[inline(always)]
-    pub fn can_push_frame(self) -> bool {
+    pub fn can_push_frame(self, more: usize) -> bool {
         let Layout { stack_top, heap_top, record, link_words, .. } = *self.layout;
-        let needed = (link_words + self.frame_words() + CELL + RESERVED) * size_of::<usize>();
+        let needed = (link_words + self.frame_words() + CELL + RESERVED + more) * size_of::<usize>();
         let has_room = self.pointer(stack_top).addr() >= self.pointer(heap_top).addr() + needed;
         has_room && link_words == 1 && !matches!(record, Record::Flag(flag) if !self.has(flag))
     }
@@ -162,7 +163,7 @@ impl<'p> Process<'p> {
     pub fn push_frame(self) -> bool {
         let Layout { stack_top, heap_top, link, session, .. } = *self.layout;
         let (top, cell, size) = (self.pointer(stack_top), self.pointer(heap_top), 1 + self.frame_words());
-        if !self.can_push_frame() {
+        if !self.can_push_frame(0) {
             return false;
         }
         // SAFETY: all that is written lies in the free room between the heap and the stack, or is a field that

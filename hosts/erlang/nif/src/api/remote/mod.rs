@@ -28,7 +28,12 @@ pub fn losses(tracer: &TracerState) -> Vec<String> {
         tracer.descriptions().any(|description| crate::functions::shapes::mode_of(description) != Mode::Off);
     let has_flags = !flags::of_probes(tracer).is_empty();
     let may_ask = (traces_calls || has_flags) && !host::is_ending();
-    may_ask.then(|| erlang::find_lost_arming(traces_calls, has_flags).ok()).flatten().unwrap_or_default()
+    let stalled = |why: host::Error| Vec::from_iter(crate::vm::server::stall().map(|_| why.to_string()));
+    if may_ask {
+        erlang::find_lost_arming(traces_calls, has_flags).unwrap_or_else(stalled)
+    } else {
+        Vec::new()
+    }
 }
 
 /// Hangs up on the clients whose relay has ended.
