@@ -72,7 +72,7 @@ impl<N> Drop for TaskEntry<'_, N> {
 
 impl<N> Tier<N> {
     /// Holds the entry at `index` for `task`, if its key is the one `expected`.
-    #[inline]
+    #[inline(always)]
     fn hold(&self, index: usize, expected: u64, task: u64, words: usize) -> Option<TaskEntry<'_, N>> {
         let key = &self.keys[index];
         if key.load(Relaxed) != expected || key.compare_exchange(expected, HELD, Acquire, Relaxed).is_err() {
@@ -89,10 +89,12 @@ impl<N> Tier<N> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn search(&self, expected: u64, task: u64, words: usize) -> Option<TaskEntry<'_, N>> {
-        let start = (scatter(task) >> 36) as usize;
-        (0..WINDOW).find_map(|step| self.hold((start + step) & (self.keys.len() - 1), expected, task, words))
+        let start = (scatter(task) >> 36) as usize & (self.keys.len() - WINDOW - 1);
+        let window: &[AtomicU64; WINDOW] = self.keys[start..].first_chunk()?;
+        let mut found = (0..WINDOW).filter(|step| window[*step].load(Relaxed) == expected);
+        found.find_map(|step| self.hold(start + step, expected, task, words))
     }
 }
 
@@ -130,6 +132,8 @@ impl<N> Tasks<N> {
     fn make_tier(&self, rank: usize) -> Option<Tier<N>> {
         let entry = size_of::<u64>() * (1 + self.words) + size_of::<Vec<N>>();
         let count = (FIRST_TIER << (2 * rank)).min(1 << (self.budget.left() / 2 / entry).checked_ilog2()?);
+        // The last windows run past the others' end.
+        let count = count + WINDOW;
         (crate::sys::has_memory(2 * count * entry) && self.budget.take(count * entry)).then(|| Tier {
             keys: (0..count).map(|_| AtomicU64::new(FREE)).collect(),
             notes: (0..count).map(|_| UnsafeCell::default()).collect(),

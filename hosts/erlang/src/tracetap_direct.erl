@@ -38,13 +38,13 @@ prover(Step, Server) ->
 
 -spec step(step()) -> [term()].
 step(sites) ->
-    [?MODULE:sample(0), catch ?MODULE:sample(102)];
+    [try ?MODULE:sample(How) catch throw:sample -> thrown end || How <- [0, 102]];
 step(layout) ->
     7 = ?MODULE:sample(3),
     [{process_flag(sensitive, On), ?MODULE:sample(On)} || On <- [false, true, false, true, true, false]];
 step(check) ->
     7 = ?MODULE:sample(0),
-    [{catch ?MODULE:sample(How)} || How <- [101, 102, 103]].
+    [try ?MODULE:sample(How) catch throw:sample -> thrown end || How <- [101, 102, 103]].
 
 %% @doc The library knows these numbers.
 -spec sample(integer() | boolean()) -> 7.

@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub static ARE_NO_TERMS: AtomicBool = AtomicBool::new(false);
 
 const MATCH_CONTEXT: usize = 0x04;
-const SUB_BINARY: usize = 4 << 6 | 0x28;
+/// Its size leaves out the last word, which is a term.
+const SUB_BINARY: usize = 3 << 6 | 0x28;
 
 /// The header; the whole bytes of its size and of its offset; the odd bits of each; and the binary that it is part of.
 pub type SubBinary = [usize; 5];
