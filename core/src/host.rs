@@ -3,7 +3,7 @@
 
 pub use crate::control;
 pub use crate::event::cursor::{Page, advance};
-pub use crate::event::dispatch::{fire, fire_at};
+pub use crate::event::dispatch::{fire, fire_at, try_count};
 pub use crate::event::drops::{count_drop, count_drop_where};
 pub use crate::event::meter::charge;
 pub use crate::event::route::Demand;

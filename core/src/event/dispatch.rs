@@ -61,6 +61,28 @@ fn look_up_and_deliver<S: Source>(mut guard: EventGuard<'static>, probe: &'stati
     unsafe { deliver(guard, &*route, probe, source) }
 }
 
+/// Does what [`fire`] would, if that is only to count the event, so that a host need not make one. False if it has
+/// done nothing. `cost` is as for [`Source::cost`].
+#[inline(always)]
+pub fn try_count(probe: &'static Probe, cost: u32) -> bool {
+    let Some(thread) = probe.may_be_only_counted().then(Thread::known).flatten() else { return false };
+    let Some(mut guard) = thread.enter() else { return false };
+    // SAFETY: the route was found under this guard.
+    let Some(route) = guard.cached_route(probe.id()).map(|route| unsafe { &*route }) else { return false };
+    let (all, is_due) = (route.fast_counts(), |slot| thread.skips[usize::from(slot)].get() == 0);
+    if all.len() < route.subscriptions().len() || all.iter().any(|fast| fast.skips && is_due(fast.slot)) {
+        return false;
+    }
+    thread.meter.fire(cost);
+    for fast in all {
+        _ = fast.skips && thread.take_skip(fast.slot);
+        // SAFETY: as above.
+        count(unsafe { &*fast.count });
+        thread.meter.visit(fast.slot, cost);
+    }
+    true
+}
+
 /// Gives an event to one tracer alone: the one at this address, if it still wants the probe.
 pub fn fire_at<S: Source>(address: usize, probe: &'static Probe, source: &S) {
     let Some(thread) = Thread::current() else { return drops::count_without_record() };

@@ -123,7 +123,10 @@ impl Routes {
             self.0.push(Arc::new([const { None }; PAGE]));
         }
         probe.set_wanted(!subscriptions.is_empty());
-        probe.set_always_wanted(subscriptions.iter().any(|its| its.tracking == Tracking::None));
+        probe.set_hints(
+            subscriptions.iter().any(|its| its.tracking == Tracking::None),
+            subscriptions.iter().all(|its| its.fast_path.is_some()),
+        );
         Arc::make_mut(&mut self.0[id / PAGE])[id % PAGE] =
             (!subscriptions.is_empty()).then(|| Route { probe, subscriptions: subscriptions.into() });
     }

@@ -108,6 +108,7 @@ pub struct Probe {
     pub full_name: &'static str,
     wanted: &'static AtomicBool,
     unpaired: AtomicBool,
+    only_counted: AtomicBool,
 }
 
 // SAFETY: the pointers in `raw` lead to leaked data that never changes.
@@ -153,7 +154,15 @@ impl Probe {
                 by_name_only: shape.by_name_only,
                 function_alias: alias.map_or(c"", |alias| alias.0).as_ptr(),
             };
-            Probe { raw, shape, place, full_name: full_name.1, wanted, unpaired: AtomicBool::new(false) }
+            Probe {
+                raw,
+                shape,
+                place,
+                full_name: full_name.1,
+                wanted,
+                unpaired: false.into(),
+                only_counted: false.into(),
+            }
         };
         shapes.map(make).collect::<Vec<_>>().leak()
     }
@@ -176,8 +185,15 @@ impl Probe {
         self.unpaired.load(Relaxed)
     }
 
-    pub(crate) fn set_always_wanted(&self, is_wanted: bool) {
-        self.unpaired.store(is_wanted, Relaxed);
+    /// Whether every tracer that wants it either only counts it, or is a sampler that skips.
+    #[inline(always)]
+    pub(crate) fn may_be_only_counted(&self) -> bool {
+        self.only_counted.load(Relaxed)
+    }
+
+    pub(crate) fn set_hints(&self, is_always_wanted: bool, may_be_only_counted: bool) {
+        self.unpaired.store(is_always_wanted, Relaxed);
+        self.only_counted.store(may_be_only_counted, Relaxed);
     }
 
     pub(crate) fn set_wanted(&self, wanted: bool) {

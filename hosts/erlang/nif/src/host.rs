@@ -129,7 +129,7 @@ impl Host for Erlang {
     }
 
     fn calibrate(&self) {
-        let _ = arm::direct::measure_public();
+        let _ = crate::event::costs::measure();
     }
 
     fn is_charged(&self, tracer: &TracerState) -> bool {

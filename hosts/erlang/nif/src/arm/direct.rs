@@ -8,8 +8,8 @@
 
 use super::proof::{self, Proven};
 use crate::event::{costs, stacks};
-use crate::vm::{self, erlang};
-use std::sync::atomic::AtomicU32;
+use crate::vm;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 use tracetap_host::{Error, lock};
@@ -62,21 +62,8 @@ fn redirect(proven: &Proven, on: bool) -> bool {
     changed.filter(|is_changed| !is_changed).count() == 0
 }
 
-/// Measures a call on the route that is in use, unless that is known.
-fn measure(cost: &AtomicU32) -> Result<(), Error> {
-    if cost.load(Relaxed) == 0 {
-        let _ = cost.compare_exchange(0, erlang::measure_event_cost()?.max(1), Relaxed, Relaxed);
-    }
-    Ok(())
-}
-
-/// See `Host::calibrate`. It has been done before the direct route is turned on.
-pub fn measure_public() -> Result<(), Error> {
-    measure(&costs::PUBLIC)
-}
-
 fn try_to_turn_on() -> Result<(), Error> {
-    measure_public()?;
+    costs::measure()?;
     let proven = match PROVEN.get() {
         Some(proven) => proven,
         None => proof::prove().map(|proven| PROVEN.get_or_init(|| proven))?,
@@ -86,7 +73,7 @@ fn try_to_turn_on() -> Result<(), Error> {
     if !redirect(proven, true) {
         return Err("another tool has redirected the VM's tracing".into());
     }
-    measure(&costs::DIRECT)
+    Ok(())
 }
 
 /// If it cannot be, it is not tried again until it has been [turned off](turn_off).

@@ -20,12 +20,12 @@ use crate::functions::shapes::{ENTRY, RETURN};
 use crate::jit::breakpoint::{Head, Owner};
 use crate::jit::match_context::{self, SubBinary};
 use crate::jit::process::{self, Process, Record};
-use crate::vm::server;
+use crate::vm::{Mfa, server};
 use std::cell::{Cell, OnceCell, UnsafeCell};
 use std::mem::{MaybeUninit, transmute};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
-use std::sync::atomic::Ordering::Relaxed;
+use tracetap_host as host;
 
 /// Room for the frames that other tools may push for one call.
 const OTHERS_WORDS: usize = 32;
@@ -87,7 +87,7 @@ fn guarded<T: Default>(work: impl FnOnce(Env, &Local) -> T) -> T {
         local.scratch.with(|env| work(env, local))
     };
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        tracetap_host::fail_all("tracetap's Erlang host has panicked");
+        host::fail_all("tracetap's Erlang host has panicked");
         T::default()
     })
 }
@@ -126,43 +126,68 @@ fn traced<'e>(process: Process, message: Term<'e>) -> Traced<'e> {
 
 unsafe extern "C" fn enter(words: *mut usize, head: &Head, arguments: *const usize) -> usize {
     // SAFETY: the JIT is calling for this head's breakpoint, as it was when the layouts were proven.
-    let (process, owner) =
-        unsafe { (Process::new(words, &proven().process), proven().breakpoint.owner(head)) };
-    let is_seen = owner != Owner::Others
-        && !process.is_sensitive()
-        && server::pid().is_some()
-        && !server::is_own(process.pid());
-    let unpushed = is_seen.then(|| {
-        // SAFETY: those are the call's arguments, and a hook does not run within another.
-        guarded(|env, local| {
-            fire_entry(process, head, owner, unsafe { local.list(env, arguments, head.arity) })
-        })
-    });
-    match unpushed.flatten() {
-        // SAFETY: as above.
-        None if owner == Owner::OnlyUs => unsafe { head.original_instruction() },
-        // SAFETY: as above.
-        unpushed => unsafe { enter_in_the_vm(words, head, arguments, unpushed) },
+    unsafe {
+        let (process, owner) = (Process::new(words, &proven().process), proven().breakpoint.owner(head));
+        let is_seen = owner != Owner::Others
+            && !process.is_sensitive()
+            && server::pid().is_some()
+            && !server::is_own(process.pid());
+        let unpushed = if is_seen { see_entry(process, head, owner, arguments) } else { None };
+        match unpushed {
+            None if owner == Owner::OnlyUs => head.original_instruction(),
+            _ => enter_in_the_vm(words, head, arguments, unpushed),
+        }
     }
 }
 
-/// Fires a call's entry, and makes it pending if its end is wanted. Returns it if the VM must push its frame first.
+/// Counts a call's entry or fires it. Returns the call if it is to be pending, and the VM must be called first.
+///
+/// # Safety
+/// The arguments must be those with which the JIT has called.
 #[inline(always)]
-fn fire_entry(process: Process, head: &Head, owner: Owner, arguments: Term) -> Option<Candidate> {
-    let [module, name] =
-        [head.module, head.name].map(|atom| arguments.env.lend(Immediate::of_task(atom as u64)));
-    let function = Function::of(module, name, head.arity.into());
-    if function.wants_only_entry() && !mailboxes::is_used() {
-        tracetap_host::fire(&function.probes[ENTRY], &entry(process, function, arguments));
+unsafe fn see_entry(
+    process: Process,
+    head: &Head,
+    owner: Owner,
+    arguments: *const usize,
+) -> Option<Candidate> {
+    let [module, name] = [head.module, head.name].map(|atom| Immediate::of_task(atom as u64));
+    let known = Function::introduced(Mfa { module, name, arity: head.arity.into() });
+    let plain = known.filter(|function| function.wants_only_entry());
+    if plain.is_some_and(|function| host::try_count(&function.probes[ENTRY], costs::COUNTED)) {
         return None;
     }
-    fire_any_entry(process, function, owner, arguments)
+    // SAFETY: the caller's promise, and a hook does not run within another.
+    unsafe {
+        match plain.filter(|_| !mailboxes::is_used()) {
+            Some(function) => {
+                fire_plain_entry(process, function, arguments);
+                None
+            }
+            None => guarded(|env, local| {
+                let function = known
+                    .unwrap_or_else(|| Function::of(env.lend(module), env.lend(name), head.arity.into()));
+                fire_any_entry(process, function, owner, local.list(env, arguments, head.arity))
+            }),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`see_entry`].
+#[inline(never)]
+unsafe fn fire_plain_entry(process: Process, function: &'static Function, arguments: *const usize) {
+    guarded(|env, local| {
+        // SAFETY: the caller's promise.
+        let arguments = unsafe { local.list(env, arguments, function.mfa.arity as u8) };
+        host::fire(&function.probes[ENTRY], &entry(process, function, arguments));
+    });
 }
 
 #[inline(always)]
 fn entry<'e>(process: Process<'e>, function: &'static Function, arguments: Term<'e>) -> Event<'e> {
     let event = Event::new(traced(process, arguments), EventKind::Call(function, ENTRY));
-    Event { callers: Callers::Stack(process.stack()), cost: costs::direct(), ..event }
+    Event { callers: Callers::Stack(process.stack()), cost: costs::FIRED, ..event }
 }
 
 #[inline(never)]
@@ -247,9 +272,7 @@ unsafe extern "C" fn leave(words: *mut usize, name: usize, value: usize, tracer:
         }
         let process = Process::new(words, &proven().process);
         process.count_frames(-1);
-        guarded(|env, _| {
-            end_frame(traced(process, env.adopt(value)), process.stack(), RETURN, 3 * costs::direct())
-        });
+        guarded(|env, _| end_frame(traced(process, env.adopt(value)), process.stack(), RETURN, costs::ENDED));
     }
 }
 
@@ -274,7 +297,7 @@ pub fn leave_unhooked(traced: Traced, depth: usize, probe: usize) {
     let process =
         unsafe { Process::new(traced.task.env.raw().cast::<*mut usize>().add(1).read(), &proven.process) };
     if let Some(frame) = process.frame_at(depth) {
-        end_frame(traced, frame, probe, costs::PUBLIC.load(Relaxed));
+        end_frame(traced, frame, probe, costs::public());
     }
 }
 

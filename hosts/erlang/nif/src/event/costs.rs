@@ -1,19 +1,29 @@
-//! The nanoseconds that this VM spends on an event before the core has it, once they have been measured.
+//! The nanoseconds that the VM and the host spend on an event outside the core, for `--max-overhead`.
 
+use crate::vm::erlang;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use tracetap_host::Error;
 
-/// For a call that the library declines, on each route; 0 until it is known.
-pub static PUBLIC: AtomicU32 = AtomicU32::new(0);
-pub static DIRECT: AtomicU32 = AtomicU32::new(0);
+/// On the direct route, as `make bench` finds them: a call that is only counted, one that fires, and the keeping of
+/// one until it ends.
+pub const COUNTED: u32 = 12;
+pub const FIRED: u32 = 25;
+pub const ENDED: u32 = 80;
+
+/// For a call on the public route that the library declines; 0 until it has been measured.
+static DECLINED: AtomicU32 = AtomicU32::new(0);
+
+/// Measures this VM, unless that has been done. It must have been before the direct route is turned on.
+pub fn measure() -> Result<(), Error> {
+    if DECLINED.load(Relaxed) == 0 {
+        let _ = DECLINED.compare_exchange(0, erlang::measure_event_cost()?.max(1), Relaxed, Relaxed);
+    }
+    Ok(())
+}
 
 /// For an event that goes on to `trace/5`.
 #[inline]
 pub fn public() -> u32 {
-    PUBLIC.load(Relaxed) * 8 / 5
-}
-
-#[inline]
-pub fn direct() -> u32 {
-    DIRECT.load(Relaxed)
+    DECLINED.load(Relaxed) * 8 / 5
 }

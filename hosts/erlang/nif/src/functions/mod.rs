@@ -93,10 +93,13 @@ impl Function {
     /// The function of these atoms, with its probes known to every tracer.
     #[inline]
     pub fn of(module: Term, name: Term, arity: u32) -> &'static Self {
-        Mfa::of(module, name, arity)
-            .find()
-            .filter(|function| function.introduced.load(Acquire))
+        Self::introduced(Mfa::of(module, name, arity))
             .unwrap_or_else(|| Self::first_call(module, name, arity))
+    }
+
+    #[inline(always)]
+    pub fn introduced(mfa: Mfa) -> Option<&'static Self> {
+        mfa.find().filter(|function| function.introduced.load(Acquire))
     }
 
     /// The first call of a function that was loaded after the tracers were attached.
