@@ -315,10 +315,10 @@ fn try_once() -> Result<Proven, Error> {
         unsafe { pointer.redirect(pointer.original, observer) };
     }
     let observed = observe();
-    // SAFETY: they are the VM's own functions.
-    observers
-        .into_iter()
-        .for_each(|(pointer, observer)| _ = unsafe { pointer.redirect(observer, pointer.original) });
+    for (pointer, observer) in observers {
+        // SAFETY: it is the VM's own function.
+        unsafe { pointer.redirect(observer, pointer.original) };
+    }
     observed.map(|(process, breakpoint)| Proven { process, breakpoint, enter, leave, raise: raise.ok() })
 }
 

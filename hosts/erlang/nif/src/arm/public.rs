@@ -5,6 +5,7 @@ use crate::enif::Immediate;
 use crate::event::stacks::SPEC_DEPTH;
 use crate::functions::{Function, tail_calls};
 use crate::vm::erlang;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,8 +35,8 @@ impl Public {
     ) -> Result<(), Error> {
         self.safe.retain(|module, _| !reloaded.contains(module));
         for function in functions.iter().filter(|function| function.ends().any(Probe::is_wanted)) {
-            if !self.safe.contains_key(&function.mfa.module) {
-                self.safe.insert(function.mfa.module, safe_functions(function.mfa.module)?);
+            if let Entry::Vacant(unread) = self.safe.entry(function.mfa.module) {
+                unread.insert(safe_functions(function.mfa.module)?);
             }
         }
         Ok(())
