@@ -148,20 +148,22 @@ impl<'p> Process<'p> {
         self.stack().len() + self.frame_words()
     }
 
-    /// False if pushing a frame must be left to the VM, because it would collect, take a lock or set a frame pointer.
+    /// False if pushing a frame must be left to the VM, because it would collect or take a lock.
     /// `more` words are to be taken first.
     #[inline(always)]
     pub fn can_push_frame(self, more: usize) -> bool {
         let Layout { stack_top, heap_top, record, link_words, .. } = *self.layout;
         let needed = (link_words + self.frame_words() + CELL + RESERVED + more) * size_of::<usize>();
         let has_room = self.pointer(stack_top).addr() >= self.pointer(heap_top).addr() + needed;
-        has_room && link_words == 1 && !matches!(record, Record::Flag(flag) if !self.has(flag))
+        // The frame pointer is the word after the stack's top. As a function is entered they are equal, which proves that.
+        let can_link = link_words == 1 || self.pointer(stack_top + 1) == self.pointer(stack_top);
+        has_room && can_link && !matches!(record, Record::Flag(flag) if !self.has(flag))
     }
 
     /// As a function is entered: pushes a frame, and puts its tracer on the heap, just as the VM would, if it can.
     #[inline(always)]
     pub fn push_frame(self) -> bool {
-        let Layout { stack_top, heap_top, link, session, .. } = *self.layout;
+        let Layout { stack_top, heap_top, link, link_words, session, .. } = *self.layout;
         let (top, cell, size) = (self.pointer(stack_top), self.pointer(heap_top), 1 + self.frame_words());
         if !self.can_push_frame(0) {
             return false;
@@ -171,10 +173,15 @@ impl<'p> Process<'p> {
         unsafe {
             cell.cast::<[usize; CELL]>()
                 .write([atoms::tracetap_nif().bits() as usize, state_of(self.next_depth())]);
-            let top = top.sub(size);
+            let (outer, mut top) = (top, top.sub(size));
             top.cast::<[usize; 3]>().write([link, frame_name(), cell.addr() + 1]);
             if let Some(session) = session {
                 top.add(3).write(session);
+            }
+            if link_words == 2 {
+                top = top.sub(1);
+                top.write(outer.addr());
+                self.words.add(stack_top + 1).write(top.addr());
             }
             self.words.add(heap_top).write(cell.add(CELL).addr());
             self.words.add(stack_top).write(top.addr());
