@@ -27,12 +27,31 @@ struct tt_event;
 // The backend reads the stack.
 #define TT_READS_STACK 8
 
+// The backend asks `entry_time` or `is_recursive` as calls end. It need not want their entries. Set `TT_READS_CALLS` too.
+#define TT_READS_ENTRY 16
+
 // The backend only counts the probe's events, and reads nothing that could tell one from another.
 // So one event, on the keeper, may stand for `times` of them.
 #define TT_ONLY_COUNTS 1
 
 // The probe's events are among those that the backend's `skip` is to pass over.
 #define TT_SKIPS 2
+
+// With `TT_SKIPS`: the probe has a count of its own, which `skip` sets only on the probe's own events. Promise it
+// only if `TT_HAS(offer, circumstances)`.
+#define TT_SKIPS_APART 4
+
+// Under `TT_LIMITED`: an event uses up the limit only if the backend calls `spend`.
+#define TT_SPENDS 8
+
+// A later backend of the pipeline has tables, so what this one passes on may be aggregated.
+#define TT_AGGREGATED_LATER 1
+
+// The events that reach this backend use up the tracer's `max_events`.
+#define TT_LIMITED 2
+
+// The events may have fields, from an earlier backend or from a recording.
+#define TT_MAY_HAVE_FIELDS 4
 
 // Flag: `kind`, `host`, `length` and `bits` stand for this same value for as long as the tracer
 // lives, so they can key a cache.
@@ -240,11 +259,14 @@ typedef struct tt_offer {
   uint64_t arguments;
   // Comes back as `event->word` with each of the probe's events.
   uint64_t word;
-  // `TT_ONLY_COUNTS` and `TT_SKIPS`. With them the host may find a cheaper way to the same results.
+  // `TT_ONLY_COUNTS` and the flags after it. With them the host may find a cheaper way to the same results.
   uint32_t promises;
   // Promises that the backend does nothing with an event that fails the test, so that the host
   // need not fire it. The host may fire it all the same.
   void (*require)(struct tt_offer *offer, const struct tt_test *test);
+  // `TT_AGGREGATED_LATER`, `TT_LIMITED` and `TT_MAY_HAVE_FIELDS`. Not in release 0.1.0: ask
+  // `TT_HAS(offer, circumstances)`.
+  uint32_t circumstances;
 } tt_offer;
 
 // A value. Its layout never changes.
@@ -359,7 +381,7 @@ typedef struct tt_core {
   // The same for the outermost such call.
   uint64_t (*recall_root)(const struct tt_event *event);
   // Adds `value`, `times` times, to a table's row. `keys` has a value for each of the table's
-  // keys; one that is no number is keyed by its text, cut at 1 KB. Returns 0 if there is no room,
+  // keys; one that is no number is keyed by its text, with a digest if that is cut. Returns 0 if there is no room,
   // which is counted as a drop; otherwise 1, or for `TT_RUNNING_COUNT` the key's count so far.
   uint64_t (*aggregate)(const struct tt_event *event,
                         uint32_t table,
@@ -400,6 +422,25 @@ typedef struct tt_core {
                  struct tt_value stack,
                  bool (*visit)(void *context, const struct tt_frame *frame),
                  void *context);
+  // Like `aggregate`, for a value that is any plain number: a `TT_UINT` or a `TT_FLOAT` too. This and the members
+  // after it are in every core that has `frames`.
+  uint64_t (*aggregate_number)(const struct tt_event *event,
+                               uint32_t table,
+                               const struct tt_value *keys,
+                               uint32_t key_count,
+                               struct tt_value value,
+                               int64_t times);
+  // Given `TT_READS_ENTRY`, on a return or an exception: the `time` at which the call began. Otherwise 0.
+  uint64_t (*entry_time)(const struct tt_event *event);
+  // Given `TT_READS_CALLS`: whether the event's call is within another of the same function that the tracer has seen.
+  bool (*is_recursive)(const struct tt_event *event);
+  // Given `TT_SPENDS`: uses up one of `max_events`. If it is false there was none left, so do nothing with the event.
+  bool (*spend)(const struct tt_event *event);
+  // In `finish`: why the tracer has stopped, as JSON names it; and then each of its warnings, after a NUL.
+  struct tt_bytes (*ending)(const struct tt_event *event);
+  // Writes a number that tells the whole value from others that are written alike when they are cut. False if the
+  // value is too large for that.
+  bool (*digest)(const struct tt_event *event, struct tt_value value, uint64_t *out);
 } tt_core;
 
 // One firing of a probe. `collect`, `task_end` and `finish` get one too, without arguments, so
@@ -513,6 +554,15 @@ typedef struct tt_row {
   struct tt_wide squares;
   // How many events `count` stands for: the same, unless they were sampled.
   double estimate;
+  // What floats have added to `value`. This and the members after it are not in release 0.1.0: ask
+  // `TT_HAS(row, floats)`.
+  double floats;
+  // What they have added to `squares`.
+  double float_squares;
+  // The sum of the values, each as often as its event's weight says.
+  double sum_estimate;
+  // The same for their squares.
+  double squares_estimate;
 } tt_row;
 
 // A presenter's window on the merged results and the user's output, lent for one callback.

@@ -1,10 +1,15 @@
 //! `cargo install` installs only the command. So, outside a checkout, this has make build the hosts and the
 //! stock backends in `OUT_DIR/lib`, and `parts/bundle.rs` puts that folder inside the command.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::env;
+use std::fs;
+use std::hash::DefaultHasher;
+use std::hash::Hash;
+use std::hash::Hasher;
+use std::io;
+use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());

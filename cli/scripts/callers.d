@@ -8,12 +8,9 @@
 
 #pragma D option quiet
 
-/* Python's methods of one name differ in their classes, which a trace without arguments lacks. */
-inline string function = probeprov == "python" && args.qualname != NULL ? args.qualname : probefunc;
-
 erlang:$1:function-entry, python:$1:function-entry, perl:$1:sub-entry
 {
-    @calls[probemod, function, caller] = count();
+    @calls[probemod, probefunc, caller] = count();
 }
 
 END

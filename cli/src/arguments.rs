@@ -2,8 +2,17 @@
 
 mod mistakes;
 
-use crate::{calls, doctor, profile, scripts, status, top};
-use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+use crate::calls;
+use crate::doctor;
+use crate::profile;
+use crate::scripts;
+use crate::status;
+use crate::top;
+use clap::ArgAction;
+use clap::CommandFactory;
+use clap::FromArgMatches;
+use clap::Parser;
+use clap::Subcommand;
 use tracetap_client::flags::Trace;
 use tracetap_client::output::say;
 use tracetap_kit as kit;

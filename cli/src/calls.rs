@@ -2,16 +2,28 @@
 
 use anyhow::Result;
 use clap::Args;
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::time::Duration;
-use tracetap_client::flags::{Limits, Target, Writing, duration};
-use tracetap_client::output::{Out, say};
-use tracetap_client::{Progress, Session, Tracer, json, reach, request};
+use tracetap_client::Progress;
+use tracetap_client::Session;
+use tracetap_client::Tracer;
+use tracetap_client::flags::Limits;
+use tracetap_client::flags::Target;
+use tracetap_client::flags::Writing;
+use tracetap_client::flags::duration;
+use tracetap_client::json;
+use tracetap_client::output::Out;
+use tracetap_client::output::say;
+use tracetap_client::reach;
+use tracetap_client::request;
 use tracetap_core::control::Request;
 use tracetap_core::model::options::Settings;
 use tracetap_core::model::text::printable;
 use tracetap_core::results::Output;
-use tracetap_erlang_pattern::{Patterns, Showing, Watch};
+use tracetap_erlang_pattern::Patterns;
+use tracetap_erlang_pattern::Showing;
+use tracetap_erlang_pattern::Watch;
 
 const HELP: &str = "\
 It stops after 100 events or 15 seconds, unless --max-events or --duration says otherwise.

@@ -1,13 +1,17 @@
 //! `tracetap self`: what a shell, a script or a package needs of the installed command.
 
 use crate::arguments::Line;
-use anyhow::{Context, Result};
-use clap::{Command, CommandFactory, Subcommand};
+use anyhow::Context;
+use anyhow::Result;
+use clap::Command;
+use clap::CommandFactory;
+use clap::Subcommand;
 use clap_complete::Shell;
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
-use tracetap_client::{output, parts};
+use tracetap_client::output;
+use tracetap_client::parts;
 
 #[derive(Subcommand)]
 pub enum Installation {

@@ -1,16 +1,27 @@
 //! `tracetap profile`: samples stacks, and writes them in one of the formats of `report`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
 use clap::Args;
-use std::path::{Path, PathBuf};
-use tracetap_client::flags::{Limits, Target};
+use std::path::Path;
+use std::path::PathBuf;
+use tracetap_client::Progress;
+use tracetap_client::Session;
+use tracetap_client::Tracer;
+use tracetap_client::flags::Limits;
+use tracetap_client::flags::Target;
 use tracetap_client::output::say;
-use tracetap_client::{Progress, Session, Tracer, request};
+use tracetap_client::request;
+use tracetap_core::Datum;
+use tracetap_core::Row;
 use tracetap_core::control::Request;
 use tracetap_core::results::Output;
-use tracetap_core::{Datum, Row};
-use tracetap_report::profile::{Render, Unit};
-use tracetap_report::{Destination, Format, profile};
+use tracetap_report::Destination;
+use tracetap_report::Format;
+use tracetap_report::profile;
+use tracetap_report::profile::Render;
+use tracetap_report::profile::Unit;
 
 const FORMATS: &str = "folded, flamegraph, html, pprof, callgrind or summary";
 

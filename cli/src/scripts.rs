@@ -1,11 +1,15 @@
 //! `tracetap scripts`: lists the ready scripts, or prints one.
 
-use anyhow::{Context, Result};
+use anyhow::Context;
+use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 use std::io::Write;
-use tracetap_client::scripts::{Ready, hint};
-use tracetap_client::{json, output, table};
+use tracetap_client::json;
+use tracetap_client::output;
+use tracetap_client::scripts::Ready;
+use tracetap_client::scripts::hint;
+use tracetap_client::table;
 
 #[derive(Args)]
 pub struct Scripts {

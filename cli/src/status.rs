@@ -1,16 +1,31 @@
 //! `tracetap status` and `tracetap stop`: everyone's tracers on a running target.
 
-use anyhow::{Context, Result, bail};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
 use clap::Args;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Duration;
-use tracetap_client::flags::{Target, Writing};
-use tracetap_client::output::{self, Out, say};
-use tracetap_client::{Tracer, json, reach, request, show, table, vet};
+use tracetap_client::Tracer;
+use tracetap_client::flags::Target;
+use tracetap_client::flags::Writing;
+use tracetap_client::json;
+use tracetap_client::output;
+use tracetap_client::output::Out;
+use tracetap_client::output::say;
+use tracetap_client::reach;
+use tracetap_client::request;
+use tracetap_client::show;
+use tracetap_client::table;
+use tracetap_client::vet;
 use tracetap_core::Stopped;
-use tracetap_core::control::{Command, Report, Request, StoredResults, TracerStatus};
+use tracetap_core::control::Command;
+use tracetap_core::control::Report;
+use tracetap_core::control::Request;
+use tracetap_core::control::StoredResults;
+use tracetap_core::control::TracerStatus;
 use tracetap_core::model::text::printable;
 
 /// The table cuts a pipeline here.
@@ -165,6 +180,22 @@ fn show(stop: &Stop, number: usize, prefix: String, stored: Vec<StoredResults>, 
     vet::vet(pipeline)?;
     let mut options = request::options(&Target::default(), &Default::default())?;
     options.settings = theirs.settings.clone();
-    let tracer = Tracer::new(Request { pipeline: pipeline.clone(), options }, prefix, stop.writing.json)?;
+    let request = Request { pipeline: pipeline.clone(), options };
+    for (stage, file) in tracetap_core::control::backend_files(&request)?.iter().enumerate() {
+        let is_other_build =
+            theirs.shipped.iter().any(|(word, hash)| *word == file.word && *hash != file.hash);
+        let was_presented = stored[0]
+            .attached
+            .tables
+            .iter()
+            .any(|table| table.presented && usize::from(table.stage) == stage);
+        if is_other_build && (was_presented || file.has_presenter()?) {
+            bail!(
+                "{} here is not the build that the tracer was attached with, and would misread its results; put that build back",
+                file.word
+            );
+        }
+    }
+    let tracer = Tracer::new(request, prefix, stop.writing.json)?;
     show::stored(tracer, number, stored, stop.writing.json, out)
 }

@@ -1,10 +1,14 @@
 //! Tracing: requests are checked before any target is touched, and then a session runs them.
 
 use anyhow::Result;
-use tracetap_client::flags::{Target, Trace};
+use tracetap_client::Session;
+use tracetap_client::Tracer;
+use tracetap_client::flags::Target;
+use tracetap_client::flags::Trace;
 use tracetap_client::inject::Purpose;
+use tracetap_client::list;
 use tracetap_client::request::requests;
-use tracetap_client::{Session, Tracer, list, show};
+use tracetap_client::show;
 
 /// Returns the exit status.
 pub fn run(trace: &Trace) -> Result<u8> {

@@ -1,8 +1,15 @@
 //! Descriptions and pipelines.
 
 use tracetap_core::model::description::Description;
-use tracetap_core::model::pipeline::{Pipeline, StageText, conceal, expand, quote, rewrite};
-use tracetap_core::model::probe::{Location, Probe, Shape};
+use tracetap_core::model::pipeline::Pipeline;
+use tracetap_core::model::pipeline::StageText;
+use tracetap_core::model::pipeline::conceal;
+use tracetap_core::model::pipeline::expand;
+use tracetap_core::model::pipeline::quote;
+use tracetap_core::model::pipeline::rewrite;
+use tracetap_core::model::probe::Location;
+use tracetap_core::model::probe::Probe;
+use tracetap_core::model::probe::Shape;
 
 fn probe(module: &str, function: &str, alias: &str) -> &'static Probe {
     &Probe::family(

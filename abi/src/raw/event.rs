@@ -111,7 +111,7 @@ pub struct tt_core {
     pub recall_root: unsafe extern "C" fn(event: *const tt_event) -> u64,
 
     /// Adds `value`, `times` times, to a table's row. `keys` has a value for each of the table's
-    /// keys; one that is no number is keyed by its text, cut at 1 KB. Returns 0 if there is no room,
+    /// keys; one that is no number is keyed by its text, with a digest if that is cut. Returns 0 if there is no room,
     /// which is counted as a drop; otherwise 1, or for `TT_RUNNING_COUNT` the key's count so far.
     pub aggregate: unsafe extern "C" fn(
         event: *const tt_event,
@@ -156,6 +156,27 @@ pub struct tt_core {
         visit: unsafe extern "C" fn(context: *mut std::ffi::c_void, frame: *const tt_frame) -> bool,
         context: *mut std::ffi::c_void,
     ) -> bool,
+    /// Like `aggregate`, for a value that is any plain number: a `TT_UINT` or a `TT_FLOAT` too. This and the members
+    /// after it are in every core that has `frames`.
+    pub aggregate_number: unsafe extern "C" fn(
+        event: *const tt_event,
+        table: u32,
+        keys: *const tt_value,
+        key_count: u32,
+        value: tt_value,
+        times: i64,
+    ) -> u64,
+    /// Given `TT_READS_ENTRY`, on a return or an exception: the `time` at which the call began. Otherwise 0.
+    pub entry_time: unsafe extern "C" fn(event: *const tt_event) -> u64,
+    /// Given `TT_READS_CALLS`: whether the event's call is within another of the same function that the tracer has seen.
+    pub is_recursive: unsafe extern "C" fn(event: *const tt_event) -> bool,
+    /// Given `TT_SPENDS`: uses up one of `max_events`. If it is false there was none left, so do nothing with the event.
+    pub spend: unsafe extern "C" fn(event: *const tt_event) -> bool,
+    /// In `finish`: why the tracer has stopped, as JSON names it; and then each of its warnings, after a NUL.
+    pub ending: unsafe extern "C" fn(event: *const tt_event) -> tt_bytes,
+    /// Writes a number that tells the whole value from others that are written alike when they are cut. False if the
+    /// value is too large for that.
+    pub digest: unsafe extern "C" fn(event: *const tt_event, value: tt_value, out: *mut u64) -> bool,
 }
 
 /// One frame of a stack. Its texts are UTF-8, and last until the visit returns.

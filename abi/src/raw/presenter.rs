@@ -32,6 +32,15 @@ pub struct tt_row {
     pub squares: tt_wide,
     /// How many events `count` stands for: the same, unless they were sampled.
     pub estimate: f64,
+    /// What floats have added to `value`. This and the members after it are not in release 0.1.0: ask
+    /// `TT_HAS(row, floats)`.
+    pub floats: f64,
+    /// What they have added to `squares`.
+    pub float_squares: f64,
+    /// The sum of the values, each as often as its event's weight says.
+    pub sum_estimate: f64,
+    /// The same for their squares.
+    pub squares_estimate: f64,
 }
 
 /// What becomes of a row that has been visited.

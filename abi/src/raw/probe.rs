@@ -82,12 +82,26 @@ pub const TT_READS_CALLS: u32 = 2;
 pub const TT_READS_CALLER: u32 = 4;
 /// The backend reads the stack.
 pub const TT_READS_STACK: u32 = 8;
+/// The backend asks `entry_time` or `is_recursive` as calls end. It need not want their entries. Set `TT_READS_CALLS` too.
+pub const TT_READS_ENTRY: u32 = 16;
 
 /// The backend only counts the probe's events, and reads nothing that could tell one from another.
 /// So one event, on the keeper, may stand for `times` of them.
 pub const TT_ONLY_COUNTS: u32 = 1;
 /// The probe's events are among those that the backend's `skip` is to pass over.
 pub const TT_SKIPS: u32 = 2;
+/// With `TT_SKIPS`: the probe has a count of its own, which `skip` sets only on the probe's own events. Promise it
+/// only if `TT_HAS(offer, circumstances)`.
+pub const TT_SKIPS_APART: u32 = 4;
+/// Under `TT_LIMITED`: an event uses up the limit only if the backend calls `spend`.
+pub const TT_SPENDS: u32 = 8;
+
+/// A later backend of the pipeline has tables, so what this one passes on may be aggregated.
+pub const TT_AGGREGATED_LATER: u32 = 1;
+/// The events that reach this backend use up the tracer's `max_events`.
+pub const TT_LIMITED: u32 = 2;
+/// The events may have fields, from an earlier backend or from a recording.
+pub const TT_MAY_HAVE_FIELDS: u32 = 4;
 
 /// A test of a whole number in an event. It passes if the number is from `first` to `last`, a range
 /// that wraps round if `last` is the smaller; and it passes if there is no such number of 64 bits.
@@ -131,9 +145,12 @@ pub struct tt_offer {
     pub arguments: u64,
     /// Comes back as `event->word` with each of the probe's events.
     pub word: u64,
-    /// `TT_ONLY_COUNTS` and `TT_SKIPS`. With them the host may find a cheaper way to the same results.
+    /// `TT_ONLY_COUNTS` and the flags after it. With them the host may find a cheaper way to the same results.
     pub promises: u32,
     /// Promises that the backend does nothing with an event that fails the test, so that the host
     /// need not fire it. The host may fire it all the same.
     pub require: unsafe extern "C" fn(offer: *mut tt_offer, test: *const tt_test),
+    /// `TT_AGGREGATED_LATER`, `TT_LIMITED` and `TT_MAY_HAVE_FIELDS`. Not in release 0.1.0: ask
+    /// `TT_HAS(offer, circumstances)`.
+    pub circumstances: u32,
 }

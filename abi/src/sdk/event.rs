@@ -148,10 +148,65 @@ impl<'e> Event<'e> {
             let (visit, frame) = unsafe { (&mut *visit.cast::<F>(), Frame::from_raw(&*frame)) };
             catch_unwind(AssertUnwindSafe(|| visit(&frame))).unwrap_or(false)
         }
-        // SAFETY: every release's table starts with its size.
-        let size = unsafe { self.core().cast::<u32>().read() } as usize;
-        (size > std::mem::offset_of!(tt_core, frames))
+        self.has_later_functions()
             .then(|| call!(self.frames(stack.raw(), each::<F>, (&raw mut visit).cast())))
+    }
+
+    /// Whether the core is later than release 0.1.0.
+    #[inline]
+    fn has_later_functions(&self) -> bool {
+        // SAFETY: every release's table starts with its size.
+        unsafe { self.core().cast::<u32>().read() as usize > std::mem::offset_of!(tt_core, digest) }
+    }
+
+    /// As a call ends: when it began, if the backend is [reading entries](crate::Interest::reading_entry).
+    #[inline]
+    pub fn entry_time(&self) -> Option<u64> {
+        self.has_later_functions().then(|| call!(self.entry_time())).filter(|time| *time != 0)
+    }
+
+    /// Whether the event's call is within another of the same function.
+    #[inline]
+    pub fn is_recursive(&self) -> bool {
+        self.has_later_functions() && call!(self.is_recursive())
+    }
+
+    /// For a backend that is [spending](crate::Interest::spending): uses up one of the tracer's events. False if there
+    /// was none left.
+    pub fn spend(&self) -> bool {
+        !self.has_later_functions() || call!(self.spend())
+    }
+
+    /// In [`finish`](crate::Backend::finish): why the tracer has stopped, and its warnings.
+    pub fn ending(&self) -> Option<(&'e str, impl Iterator<Item = &'e str>)> {
+        let bytes = self.has_later_functions().then(|| call!(self.ending()))?;
+        // SAFETY: the core keeps the text for as long as the tracer.
+        let mut parts = str::from_utf8(unsafe { bytes.get() }?).ok()?.split('\0');
+        Some((parts.next()?, parts))
+    }
+
+    /// A number that tells the whole value from others that are written alike. `None` if it is too large.
+    pub fn digest(&self, value: Value) -> Option<u64> {
+        let mut digest = 0;
+        (self.has_later_functions() && call!(self.digest(value.raw(), &raw mut digest))).then_some(digest)
+    }
+
+    /// Like [`Self::aggregate`], for any number. Under release 0.1.0 one that is no `i64` is a counted drop.
+    #[inline]
+    pub fn aggregate_number(&self, table: Table, keys: &[Value], value: Value, times: i64) -> u64 {
+        match value.as_int() {
+            Some(value) => self.aggregate(table, keys, value, times),
+            None if self.has_later_functions() => {
+                call!(self.aggregate_number(
+                    table.0,
+                    keys.as_ptr().cast(),
+                    keys.len() as u32,
+                    value.raw(),
+                    times
+                ))
+            }
+            None => (self.lose(1), 0).1,
+        }
     }
 
     /// The fields that earlier backends added.

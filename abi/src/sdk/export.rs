@@ -146,12 +146,17 @@ unsafe extern "C" fn probe<B: Backend>(instance: *mut c_void, offer: *mut tt_off
         guard(
             |message| ((*offer).fail)(offer, message),
             || {
-                let answer = (*instance.cast::<Instance<B>>()).backend.probe(&Offer(&*offer))?;
+                // The offer of release 0.1.0 is shorter than ours, and that core knows fewer promises.
+                let (size, mut whole) = ((*offer).size as usize, std::mem::MaybeUninit::<tt_offer>::zeroed());
+                offer.cast::<u8>().copy_to(whole.as_mut_ptr().cast(), size.min(size_of::<tt_offer>()));
+                let answer =
+                    (*instance.cast::<Instance<B>>()).backend.probe(&Offer(whole.assume_init_ref()))?;
                 answer.test.inspect(|test| ((*offer).require)(offer, &test.0));
-                let offer = &mut *offer;
-                offer.promises = answer.promises;
-                (offer.interest, offer.reads) = (answer.when, answer.reads);
-                (offer.arguments, offer.word) = (answer.arguments, answer.word);
+                let is_understood =
+                    size >= size_of::<tt_offer>() || answer.promises & raw::TT_SKIPS_APART == 0;
+                (*offer).promises = if is_understood { answer.promises } else { 0 };
+                ((*offer).interest, (*offer).reads) = (answer.when, answer.reads);
+                ((*offer).arguments, (*offer).word) = (answer.arguments, answer.word);
                 Ok(TT_OK)
             },
         )

@@ -158,6 +158,21 @@ impl Probe {
 pub struct Offer<'a>(pub(crate) &'a tt_offer);
 
 impl Offer<'_> {
+    /// Whether a later backend has tables, so that what this one passes on may be aggregated.
+    pub fn is_aggregated_later(&self) -> bool {
+        self.0.circumstances & raw::TT_AGGREGATED_LATER != 0
+    }
+
+    /// Whether the events that reach this backend use up the tracer's `max_events`.
+    pub fn is_limited(&self) -> bool {
+        self.0.circumstances & raw::TT_LIMITED != 0
+    }
+
+    /// Whether the events may have fields, from an earlier backend or from a recording.
+    pub fn may_have_fields(&self) -> bool {
+        self.0.circumstances & raw::TT_MAY_HAVE_FIELDS != 0
+    }
+
     /// The probe.
     pub fn probe(&self) -> Probe {
         // SAFETY: probes are never freed.
@@ -246,6 +261,12 @@ impl Interest {
         self
     }
 
+    /// As calls end, it will ask for their [entry times](crate::Event::entry_time).
+    pub const fn reading_entry(mut self) -> Self {
+        self.reads |= raw::TT_READS_ENTRY;
+        self.reading_calls().reading_time()
+    }
+
     /// It will read the caller.
     pub const fn reading_caller(mut self) -> Self {
         self.reads |= raw::TT_READS_CALLER;
@@ -273,6 +294,18 @@ impl Interest {
     /// They are among those that it will [skip](crate::Event::skip).
     pub const fn skipping(mut self) -> Self {
         self.promises |= raw::TT_SKIPS;
+        self
+    }
+
+    /// It will [skip](crate::Event::skip) them, by a count of the probe's own.
+    pub const fn skipping_apart(mut self) -> Self {
+        self.promises |= raw::TT_SKIPS_APART;
+        self.skipping()
+    }
+
+    /// Only those for which it calls [`spend`](crate::Event::spend) use up the tracer's `max_events`.
+    pub const fn spending(mut self) -> Self {
+        self.promises |= raw::TT_SPENDS;
         self
     }
 

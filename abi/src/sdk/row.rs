@@ -21,18 +21,44 @@ pub struct Row<'a> {
     pub squares: u128,
     /// How many events `count` stands for: the same, unless they were sampled.
     pub estimate: f64,
+    /// What floats have added to `value`.
+    pub floats: f64,
+    /// What they have added to `squares`.
+    pub float_squares: f64,
+    /// The sum of the values, each as often as its event's weight says.
+    pub sum_estimate: f64,
+    /// The same for their squares.
+    pub squares_estimate: f64,
 }
 
 impl Row<'_> {
     /// # Safety
-    /// `row` and its keys must be lent by the core for as long as the result lives.
-    unsafe fn lent(row: *const tt_row) -> Self {
-        // SAFETY: the caller's promise.
-        let (row, keys) =
-            unsafe { (&*row, std::slice::from_raw_parts((*row).keys.cast(), (*row).key_count as usize)) };
+    /// `lent` and its keys must be lent by the core for as long as the result lives.
+    unsafe fn lent(lent: *const tt_row) -> Self {
+        // SAFETY: the caller's promise. The core's struct may be shorter than ours, and zero is valid in each member.
+        let (row, keys) = unsafe {
+            let mut row: tt_row = std::mem::zeroed();
+            let size = size_of::<tt_row>().min(lent.cast::<u32>().read() as usize);
+            lent.cast::<u8>().copy_to((&raw mut row).cast(), size);
+            let keys = std::slice::from_raw_parts(row.keys.cast(), row.key_count as usize);
+            (row, keys)
+        };
         let wide = |number: tt_wide| u128::from(number.high) << 64 | u128::from(number.low);
-        let tt_row { bucket, count, estimate, .. } = *row;
-        Self { keys, bucket, count, value: wide(row.value) as i128, squares: wide(row.squares), estimate }
+        let tt_row { bucket, count, estimate, floats, float_squares, sum_estimate, squares_estimate, .. } =
+            row;
+        let (value, squares) = (wide(row.value) as i128, wide(row.squares));
+        Self {
+            keys,
+            bucket,
+            count,
+            value,
+            squares,
+            estimate,
+            floats,
+            float_squares,
+            sum_estimate,
+            squares_estimate,
+        }
     }
 }
 

@@ -49,7 +49,9 @@ struct Calls {
     depth: u32,
     width: usize,
     counts: Table,
+    /// A recursion is in it once.
     times: Table,
+    durations: Table,
 }
 
 /// The texts of the event in hand. They never outgrow their first capacity.
@@ -141,7 +143,9 @@ impl Calls {
             kept.pop(place);
         }
         if let Some(took) = thread.took.filter(|_| is_wanted && does(event, COUNT) && does(event, TIME)) {
-            event.aggregate(self.times, &[event.probe().as_value()], took as i64, 1);
+            let key = [event.probe().as_value()];
+            event.aggregate(self.times, &key, if event.is_recursive() { 0 } else { took as i64 }, 1);
+            event.aggregate(self.durations, &key, took as i64, 1);
         }
         match self.slower_than {
             Some(_) if is_wanted => (self.count(event), does(event, ENTRY | RETURN | STACK)).1,
@@ -205,6 +209,7 @@ impl Backend for Calls {
             width: width.unwrap_or(1024) as usize,
             counts: setup.table("count", TableKind::Count, &["probe"])?,
             times: setup.table("time", TableKind::Sum, &["probe"])?,
+            durations: setup.table("duration", TableKind::Mean, &["probe"])?,
         })
     }
 

@@ -2,70 +2,76 @@
 //!
 //! A call is chosen or not as a whole: its return is passed exactly when its entry was.
 
+mod rate;
+mod stride;
+
+use fastrand::Rng;
+use rate::{Rate, SECOND};
 use std::ffi::CStr;
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use stride::{Place, Places, Stride};
 use tracetap_abi::{
     Backend, Event, Interest, Offer, OptionInfo, Result, Role, Setup, Verdict, export_backend,
 };
+use tracetap_heap as _;
 
-const SECOND: u64 = 1_000_000_000;
-/// A rate may run this far ahead of itself, so that a short burst is passed whole.
-const BURST: u64 = SECOND / 10;
+/// A probe's word, if its samples may feed an estimate.
+const VARIED: u64 = 1;
 
 struct Sampler {
     rule: Rule,
     adds_stack: bool,
+    /// As `stride=` has chosen.
+    is_varied: Option<bool>,
+    /// For the next thread.
+    seed: AtomicU64,
 }
 
 enum Rule {
     EveryOnThread(u64),
     EveryInTask(u64),
     Probability(f64),
-    Rate {
-        /// Nanoseconds for each event passed.
-        spacing: u64,
-        /// Until when the rate has been used up.
-        used_until: AtomicU64,
-    },
+    Rate(Rate),
 }
 
 #[derive(Default)]
 struct Thread {
-    /// The events since the last that was passed, with those that the core is yet to skip.
+    places: Places,
+    /// The events since the last that a rate passed.
     seen: u64,
-    random: fastrand::Rng,
+    random: Option<Rng>,
 }
 
-impl Rule {
+impl Sampler {
     /// The event's weight, if it is chosen.
     #[inline]
     fn choose(&self, thread: &mut Thread, event: &Event) -> Option<f64> {
-        match *self {
-            Self::EveryOnThread(every) => {
-                thread.seen += 1;
-                let weight = (thread.seen == every).then(|| std::mem::take(&mut thread.seen) as f64);
-                if event.skip(every - 1 - thread.seen) {
-                    thread.seen = every - 1;
+        let is_varied = event.word() == VARIED;
+        let random =
+            thread.random.get_or_insert_with(|| Rng::with_seed(self.seed.fetch_add(1, Relaxed)).fork());
+        match self.rule {
+            Rule::EveryOnThread(every) => {
+                let place = thread.places.of(event.probe().id());
+                let is_chosen = Stride { every, is_varied }.step(place, random);
+                if event.skip(place.until_chosen - 1) {
+                    place.until_chosen = 1;
                 }
-                weight
+                is_chosen.then_some(every as f64)
             }
-            Self::EveryInTask(every) => {
-                let seen = &event.task_state(true)?[0];
-                seen.set(seen.get() + 1);
-                (seen.get() == every).then(|| seen.take() as f64)
+            Rule::EveryInTask(every) => {
+                let [until, after, ..] = event.task_state(true)? else { return None };
+                let mut place = Place { until_chosen: until.get(), after_chosen: after.get() };
+                let is_chosen = Stride { every, is_varied }.step(&mut place, random);
+                until.set(place.until_chosen);
+                after.set(place.after_chosen);
+                is_chosen.then_some(every as f64)
             }
-            Self::Probability(chance) => (thread.random.f64() < chance).then(|| chance.recip()),
-            Self::Rate { spacing, ref used_until } => {
+            Rule::Probability(chance) => (random.f64() < chance).then(|| chance.recip()),
+            Rule::Rate(ref rate) if is_varied => rate.draw(event.time(), random),
+            Rule::Rate(ref rate) => {
                 thread.seen += 1;
-                let now = event.time();
-                let claim = |until: u64| {
-                    (until < now + BURST.max(spacing) - spacing + 1).then(|| until.max(now) + spacing)
-                };
-                used_until
-                    .fetch_update(Relaxed, Relaxed, claim)
-                    .ok()
-                    .map(|_| std::mem::take(&mut thread.seen) as f64)
+                rate.has_room(event.time()).then(|| std::mem::take(&mut thread.seen) as f64)
             }
         }
     }
@@ -75,11 +81,16 @@ impl Backend for Sampler {
     const NAME: &CStr = c"sampler";
     const ABOUT: &CStr = c"passes some events on";
     const OPTIONS: &[OptionInfo] = &[
-        OptionInfo::new(c"every", c"pass every Nth event"),
+        OptionInfo::new(c"every", c"pass one of every N events of each probe"),
         OptionInfo::new(c"probability", c"pass each event with this chance"),
-        OptionInfo::new(c"rate", c"pass at most N/s"),
+        OptionInfo::new(c"rate", c"pass N/s"),
         OptionInfo::new(c"per", c"where every= counts: thread (the default) or task"),
         OptionInfo::new(c"stack", c"true to add the stack to each event that is passed"),
+        OptionInfo::new(
+            c"stride",
+            c"fixed, or varied for unbiased estimates; varied if a later stage aggregates",
+        ),
+        OptionInfo::new(c"seed", c"a number, to make the same choices again"),
     ];
     type Thread = Thread;
 
@@ -101,26 +112,32 @@ impl Backend for Sampler {
         }
         let rule = match (every, chance, rate, in_task) {
             (Some(every), None, None, Some(true)) => {
-                setup.task_words(1);
+                setup.task_words(2);
                 Rule::EveryInTask(every.get())
             }
             (Some(every), None, None, _) => Rule::EveryOnThread(every.get()),
             (None, Some(chance), None, None) => Rule::Probability(chance),
-            (None, None, Some(rate), None) => {
-                Rule::Rate { spacing: SECOND.div_ceil(rate), used_until: AtomicU64::new(0) }
-            }
+            (None, None, Some(rate), None) => Rule::Rate(Rate::new(rate)),
             (None, _, _, Some(_)) => return Err("per= goes only with every=".into()),
             _ => return Err("give one of every=N, probability=P and rate=N/s".into()),
         };
-        Ok(Self { rule, adds_stack })
+        let is_varied = setup.parse_with("stride", "fixed or varied", |text| {
+            ["fixed", "varied"].contains(&text).then(|| text == "varied")
+        })?;
+        // Forks must not all make their parent's choices. A replay makes the same ones each time.
+        let seed = setup
+            .parse("seed", "a whole number")?
+            .unwrap_or(setup.start_time() ^ u64::from(setup.pid()) << 40);
+        Ok(Self { rule, adds_stack, is_varied, seed: Rng::with_seed(seed).u64(..).into() })
     }
 
-    fn probe(&self, _: &Offer) -> Result<Interest> {
-        let interest = Interest::always().reading_calls();
+    fn probe(&self, offer: &Offer) -> Result<Interest> {
+        let is_varied = self.is_varied.unwrap_or(self.adds_stack || offer.is_aggregated_later());
+        let interest = Interest::always().reading_calls().with_word(if is_varied { VARIED } else { 0 });
         let interest = if self.adds_stack { interest.reading_stack() } else { interest };
         Ok(match self.rule {
-            Rule::EveryOnThread(_) => interest.skipping(),
-            Rule::Rate { .. } => interest.reading_time(),
+            Rule::EveryOnThread(_) => interest.skipping_apart(),
+            Rule::Rate(_) => interest.reading_time(),
             _ => interest,
         })
     }
@@ -128,10 +145,8 @@ impl Backend for Sampler {
     #[inline]
     fn trace(&self, thread: &mut Thread, event: &Event) -> Verdict {
         let weight = match event.is_paired().then(|| event.probe().role()) {
-            None => self.rule.choose(thread, event),
-            Some(Role::Entry) => {
-                self.rule.choose(thread, event).filter(|weight| event.remember(weight.to_bits()))
-            }
+            None => self.choose(thread, event),
+            Some(Role::Entry) => self.choose(thread, event).filter(|weight| event.remember(weight.to_bits())),
             Some(_) => Some(f64::from_bits(event.recall())).filter(|weight| *weight > 0.0),
         };
         let Some(weight) = weight else { return Verdict::Keep };

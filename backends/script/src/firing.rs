@@ -4,7 +4,8 @@ use std::cell::Cell;
 use tracetap_abi::{Event, Table, Value};
 use tracetap_dlang::runtime::Firing;
 
-pub struct LiveEvent<'a>(pub &'a Event<'a>);
+/// With it, whether a clause may run; `None` until one of the tracer's limited events has been asked for.
+pub struct LiveEvent<'a>(pub &'a Event<'a>, pub Cell<Option<bool>>);
 
 /// Defines functions that are the event's own.
 macro_rules! forward {
@@ -34,6 +35,9 @@ impl<'a> Firing<'a> for LiveEvent<'a> {
         fn format<'b>(value: Value, buffer: &'b mut [u8]) -> &'b str;
         fn task_state(create: bool) -> Option<&'a [Cell<u64>]>;
         fn stop(status: i32) -> ();
+        fn entry_time() -> Option<u64>;
+        fn is_recursive() -> bool;
+        fn digest(value: Value) -> Option<u64>;
     }
 
     fn field(&self, name: &str) -> Option<Value<'a>> {
@@ -49,8 +53,15 @@ impl<'a> Firing<'a> for LiveEvent<'a> {
     }
 
     #[inline]
-    fn aggregate(&self, table: usize, keys: &[Value], value: i64, times: i64) {
-        self.0.aggregate(Table(table as u32), keys, value, times);
+    fn aggregate(&self, table: usize, keys: &[Value], value: Value, times: i64) {
+        self.0.aggregate_number(Table(table as u32), keys, value, times);
+    }
+
+    #[inline]
+    fn spend(&self) -> bool {
+        let may_run = self.1.get().unwrap_or_else(|| self.0.spend());
+        self.1.set(Some(may_run));
+        may_run
     }
 
     fn send(&self, message: &[u8]) {

@@ -9,9 +9,12 @@ mod setup;
 use firing::LiveEvent;
 use std::ffi::CStr;
 use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Verdict, export_backend};
+use tracetap_dlang::ProbeInfo;
 use tracetap_dlang::runtime::{Runtime, Scratch};
-use tracetap_dlang::{ProbeInfo, Promises};
 use tracetap_heap as _;
+
+/// Above the runtime's own word for a probe: its events use up the tracer's `max_events`.
+const LIMITED: u64 = 1 << 32;
 
 struct Script(Runtime);
 
@@ -43,12 +46,16 @@ impl Backend for Script {
                 .collect(),
         };
         let descriptions: Vec<_> = offer.selections().iter().map(|selection| selection.0 as usize).collect();
+        if !offer.may_have_fields() {
+            self.0.check_names(&info, &descriptions)?;
+        }
         let Some((word, reads)) = self.0.offer(info, &descriptions) else { return Ok(Interest::never()) };
 
         let is_read = |index: &usize| reads.arguments.unbounded_shr(*index as u32) & 1 != 0;
         let arguments = (0..probe.arguments().len()).filter(is_read);
-        let mut interest =
-            arguments.fold(Interest::always().with_word(word as u64), Interest::reading_argument);
+        let limited = if offer.is_limited() { LIMITED } else { 0 };
+        let mut interest = arguments
+            .fold(Interest::always().spending().with_word(word as u64 | limited), Interest::reading_argument);
         if reads.time {
             interest = interest.reading_time();
         }
@@ -61,22 +68,20 @@ impl Backend for Script {
         if probe.argument_index("depth").as_ref().is_some_and(is_read) {
             interest = interest.reading_calls();
         }
-        if let Some(Promises { only_counts, test }) = self.0.promises(word) {
-            interest = test.map_or(interest, |test| interest.requiring(test));
-            if only_counts {
-                interest = interest.only_counting();
-            }
+        if reads.entry {
+            interest = interest.reading_entry();
         }
-        Ok(interest)
+        Ok(if self.0.only_counts(word) { interest.only_counting() } else { interest })
     }
 
     #[inline]
     fn trace(&self, scratch: &mut Scratch, event: &Event) -> Verdict {
-        Verdict::pass_if(self.0.fire(scratch, event.word() as usize, &LiveEvent(event)))
+        let firing = LiveEvent(event, (event.word() & LIMITED == 0).then_some(true).into());
+        Verdict::pass_if(self.0.fire(scratch, (event.word() % LIMITED) as usize, &firing))
     }
 
     fn task_end(&self, event: &Event) -> Result {
-        self.0.task_ended(event.task_state(false).unwrap_or_default());
+        self.0.task_ended(event.task_id(), event.task_state(false).unwrap_or_default());
         Ok(())
     }
 

@@ -35,6 +35,13 @@ impl Console for Window<'_, '_> {
                 count: row.count,
                 value: row.value,
                 squares: row.squares,
+                floats: row.floats,
+                float_squares: row.float_squares,
+                estimates: (row.estimate != row.count as f64).then_some([
+                    row.estimate,
+                    row.sum_estimate,
+                    row.squares_estimate,
+                ]),
             })
         });
     }

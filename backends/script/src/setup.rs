@@ -1,5 +1,6 @@
 //! Compiles the backend's options to a program, and asks the core for what that needs.
 
+use rustix::process::{Pid, getpgid, getsid};
 use std::io::Read;
 use std::path::Path;
 use tracetap_abi::threads::isolated;
@@ -81,9 +82,14 @@ fn read(path: &Path) -> std::io::Result<String> {
 
 fn process(setup: &Setup) -> Process {
     let (uid, gid) = (setup.uid(), setup.gid());
+    // A recording does not have these.
+    let of_own =
+        |id: rustix::io::Result<Pid>| id.ok().filter(|_| !setup.is_replay()).map_or(-1, |id| id.as_raw_pid());
     Process {
         pid: setup.pid() as i32,
         ppid: setup.parent_pid() as i32,
+        pgid: of_own(getpgid(None)),
+        sid: of_own(getsid(None)),
         uid,
         gid,
         execname: setup.program().into(),

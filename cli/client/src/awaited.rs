@@ -4,7 +4,8 @@
 //! cannot answer.
 
 use std::time::Duration;
-use tracetap_core::control::{Command, Report};
+use tracetap_core::control::Command;
+use tracetap_core::control::Report;
 
 /// Far longer than any wait within a target.
 pub const TIMEOUT: Duration = Duration::from_secs(60);

@@ -1,11 +1,19 @@
 //! Results as JSON Lines. Objects may gain members, and never lose one.
 
-use serde_json::{Map, Value, json};
-use std::io::{self, Write};
-use std::time::{Duration, UNIX_EPOCH};
+use serde_json::Map;
+use serde_json::Value;
+use serde_json::json;
+use std::io;
+use std::io::Write;
+use std::time::Duration;
+use std::time::UNIX_EPOCH;
+use tracetap_core::Datum;
+use tracetap_core::Measure;
+use tracetap_core::Row;
+use tracetap_core::Stopped;
+use tracetap_core::Summary;
 use tracetap_core::model::probe::Listing;
 use tracetap_core::model::record::ShownEvent;
-use tracetap_core::{Datum, Measure, Row, Stopped, Summary};
 
 /// Writes an object of a type, with its tracer's number if it has one.
 pub fn write(out: &mut impl Write, kind: &str, tracer: Option<usize>, members: Value) -> io::Result<()> {
@@ -57,11 +65,13 @@ pub fn event(out: &mut impl Write, tracer: usize, event: &ShownEvent) -> io::Res
         serde_json::to_writer(&mut *line, text)?;
     }
     line.extend_from_slice(br#","args":{"#);
-    // Of two fields with one name, the later stands.
-    let is_last = |index: &usize| args[index + 1..].iter().all(|(name, _)| *name != args[*index].0);
-    for (count, (name, value)) in (0..args.len()).filter(is_last).map(|index| &args[index]).enumerate() {
-        line.extend((count > 0).then_some(b','));
-        serde_json::to_writer(&mut *line, name)?;
+    for (place, (name, value)) in args.iter().enumerate() {
+        line.extend((place > 0).then_some(b','));
+        // A field that is named like an argument, or like another field, hides neither.
+        match args[..place].iter().any(|(earlier, _)| earlier == name) {
+            false => serde_json::to_writer(&mut *line, name)?,
+            true => serde_json::to_writer(&mut *line, &format!("{name}#{}", place + 1))?,
+        }
         line.push(b':');
         serde_json::to_writer(&mut *line, value)?;
     }
@@ -83,25 +93,28 @@ pub fn event(out: &mut impl Write, tracer: usize, event: &ShownEvent) -> io::Res
 pub fn row(out: &mut impl Write, tracer: usize, row: &Row) -> io::Result<()> {
     let mut members = json!({"key": object(&row.key), "count": row.count});
     add_names(&mut members, &row.names);
-    let (kind, measure) = match &row.measure {
-        Measure::Sum(sum) => ("sum", Some(("sum", wide(*sum)))),
-        Measure::Min(least) => ("min", Some(("min", wide(*least)))),
-        Measure::Max(greatest) => ("max", Some(("max", wide(*greatest)))),
-        Measure::Mean(mean) => ("mean", Some(("mean", json!(mean)))),
-        Measure::Histogram(buckets) => (
-            "histogram",
-            Some((
-                "buckets",
-                buckets.iter().map(|(value, count)| json!({"value": value, "count": count})).collect(),
-            )),
-        ),
-        _ => ("count", None),
-    };
-    let name = (row.table != "count").then(|| ("name", json!(row.table)));
-    for (member, value) in
-        row.estimate.map(|estimate| ("estimate", json!(estimate))).into_iter().chain(measure).chain(name)
-    {
-        members[member] = value;
+    let number = |number: Datum| if let Datum::Int(whole) = number { wide(whole) } else { json!(number) };
+    let mut kind = "count";
+    if let Some(estimate) = row.estimate {
+        members["estimate"] = estimate.into();
+    }
+    if let Some((name, value)) = row.measure.number() {
+        (kind, members[name]) = (name, number(value));
+    }
+    if let Some((name, value)) = row.estimated.as_ref().and_then(Measure::number) {
+        members[format!("{name}_estimate")] = number(value);
+    }
+    if let Some(buckets) = row.measure.buckets() {
+        kind = "histogram";
+        members["buckets"] =
+            buckets.iter().map(|(value, count)| json!({"value": value, "count": count})).collect();
+        for (place, (_, estimate)) in row.estimated.iter().filter_map(Measure::buckets).flatten().enumerate()
+        {
+            members["buckets"][place]["estimate"] = json!(estimate);
+        }
+    }
+    if row.table != "count" {
+        members["name"] = json!(row.table);
     }
     write(out, kind, Some(tracer), members)
 }

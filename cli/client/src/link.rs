@@ -3,17 +3,31 @@
 use crate::awaited;
 use crate::awaited::ReplyTimer;
 use crate::output::say;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::OnceLock;
+use std::sync::Weak;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 use tracetap_core::control;
-use tracetap_core::control::{BackendFile, Command, LEASE, PROTOCOL, RELEASE, Report, Request};
-use tracetap_core::host::{lock, wall_time};
+use tracetap_core::control::BackendFile;
+use tracetap_core::control::Command;
+use tracetap_core::control::LEASE;
+use tracetap_core::control::PROTOCOL;
+use tracetap_core::control::RELEASE;
+use tracetap_core::control::Report;
+use tracetap_core::control::Request;
+use tracetap_core::host::lock;
+use tracetap_core::host::wall_time;
 
 const PULSE: Duration = Duration::from_millis(500);
 /// A target that answers no ping for this long is lost.

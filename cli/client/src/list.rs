@@ -1,13 +1,22 @@
 //! `-l`: the probes that the tracers match.
 
-use crate::flags::{Target, Words};
-use crate::output::{Out, say};
-use crate::targets::{DisconnectReason, TargetMessage, Targets};
+use crate::flags::Target;
+use crate::flags::Words;
+use crate::inject;
+use crate::json;
+use crate::output::Out;
+use crate::output::say;
+use crate::request;
+use crate::table;
+use crate::targets::DisconnectReason;
+use crate::targets::TargetMessage;
+use crate::targets::Targets;
 use crate::tracer::Tracer;
-use crate::{inject, json, request, table};
-use anyhow::{Result, bail};
+use anyhow::Result;
+use anyhow::bail;
 use std::io::Write;
-use tracetap_core::control::{Command, Report};
+use tracetap_core::control::Command;
+use tracetap_core::control::Report;
 use tracetap_core::model::probe::Listing;
 
 /// What -l lists when it is given no target: the first whose provider is named, or else the first of all.

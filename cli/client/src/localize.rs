@@ -4,9 +4,13 @@
 use crate::flags::Target;
 use crate::output::say;
 use crate::scripts;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
 use std::path::Path;
-use tracetap_core::model::pipeline::{StageText, rewrite};
+use tracetap_core::model::pipeline::StageText;
+use tracetap_core::model::pipeline::rewrite;
 
 pub fn for_running_targets(text: &str, target: &Target, is_background: bool) -> Result<String> {
     let mark = if target.pids.is_empty() && target.commands.is_empty() { "{node}" } else { "{pid}" };

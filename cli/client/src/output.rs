@@ -1,13 +1,19 @@
 //! Results go to standard output or a file; all else goes to standard error.
 
-use anyhow::{Context, Result, ensure};
-use rustix::termios::{OutputModes, tcgetattr};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
+use rustix::termios::OutputModes;
+use rustix::termios::tcgetattr;
 use std::fmt::Display;
-use std::fs::{File, OpenOptions};
+use std::fs::File;
+use std::fs::OpenOptions;
 use std::io;
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
+use std::io::Write;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 use tracetap_core::model::text::printable;
 use tracetap_format::is_trace;
 

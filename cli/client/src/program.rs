@@ -4,7 +4,8 @@ use std::env;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 
 /// Where a command's program is, as `execvp` would find it.
 pub fn locate(program: &Path) -> Option<PathBuf> {

@@ -2,15 +2,27 @@
 
 use crate::flags::Target;
 use crate::inject;
-use crate::link::{Link, Reports};
-use crate::node::{Address, Cookie, HostFiles, Node, epmd_port, process};
+use crate::link::Link;
+use crate::link::Reports;
+use crate::node::Address;
+use crate::node::Cookie;
+use crate::node::HostFiles;
+use crate::node::Node;
+use crate::node::epmd_port;
+use crate::node::process;
 use crate::output::say;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
 use std::collections::BTreeMap;
+use std::env;
+use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::thread;
+use std::time::Duration;
+use std::time::Instant;
 use tracetap_core::control;
 
 /// How long a process that has been woken may take to listen.

@@ -1,18 +1,28 @@
 //! From the command line to the requests that targets are sent.
 
-use crate::flags::{Limits, Overhead, Part, Target, Trace};
-use crate::{link, localize, parts, scripts};
-use anyhow::{Context, Result, bail};
+use crate::flags::Limits;
+use crate::flags::Overhead;
+use crate::flags::Part;
+use crate::flags::Target;
+use crate::flags::Trace;
+use crate::link;
+use crate::localize;
+use crate::parts;
+use crate::scripts;
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
 use std::env;
 use std::path::PathBuf;
 use tracetap_core::Options;
 use tracetap_core::control::Request;
-use tracetap_core::model::options::{Settings, environment_backend_path};
-use tracetap_core::model::pipeline::{conceal, expand, quote};
+use tracetap_core::model::options::Settings;
+use tracetap_core::model::options::environment_backend_path;
+use tracetap_core::model::pipeline::conceal;
+use tracetap_core::model::pipeline::expand;
+use tracetap_core::model::pipeline::quote;
 use tracetap_core::model::text::suggestion;
 
-/// The percentage of any one thread that tracing may take from a program that we did not start.
-const ATTACHED_OVERHEAD: f64 = 25.0;
 /// What -l lists when it is given no tracer: a glob never matches the core's own probes.
 const EVERY_PROBE: &str = "BEGIN, END, ERROR, :::";
 
@@ -36,7 +46,7 @@ pub fn options(target: &Target, limits: &Limits) -> Result<Options> {
     options.max_overhead = match limits.max_overhead {
         Some(Overhead::Percent(percent)) => Some(percent),
         Some(Overhead::Off) => None,
-        None => target.attaches().then_some(ATTACHED_OVERHEAD),
+        None => options.max_overhead.filter(|_| target.attaches()),
     };
     options.settings = limits.waits.then(waiting).into_iter().chain(limits.settings.clone()).collect();
     let directory = env::current_dir().context("cannot tell the working directory")?;

@@ -2,8 +2,12 @@
 //! lists. A ready script's opening comment says what it shows, and then how it is used.
 
 use crate::output::say;
-use anyhow::{Context, Result, bail, ensure};
-use include_dir::{Dir, include_dir};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
+use include_dir::Dir;
+use include_dir::include_dir;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;

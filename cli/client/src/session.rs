@@ -1,15 +1,25 @@
 //! One run of tracing: attach to each target as it arrives, merge what comes, and know when to stop.
 
-use crate::flags::{Limits, Target};
+use crate::flags::Limits;
+use crate::flags::Target;
+use crate::localize;
 use crate::output::say;
-use crate::targets::{DisconnectReason, TargetMessage, Targets};
+use crate::request;
+use crate::targets::DisconnectReason;
+use crate::targets::TargetMessage;
+use crate::targets::Targets;
 use crate::tracer::Tracer;
-use crate::{localize, request};
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::Context;
+use anyhow::Error;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
 use std::collections::VecDeque;
 use std::time::Instant;
 use tracetap_core::Stopped;
-use tracetap_core::control::{Command, LEASE, Report};
+use tracetap_core::control::Command;
+use tracetap_core::control::LEASE;
+use tracetap_core::control::Report;
 use tracetap_core::model::batch::Attached;
 use tracetap_core::model::error::Cause;
 use tracetap_core::results::Output;

@@ -1,16 +1,23 @@
 //! How the results of -t, -n and -s are shown.
 
-use crate::output::{Out, say};
-use crate::session::{Progress, Session};
+use crate::json;
+use crate::output::Out;
+use crate::output::say;
+use crate::session::Progress;
+use crate::session::Session;
+use crate::table;
 use crate::tracer::Tracer;
-use crate::{json, table};
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use anyhow::ensure;
 use serde_json::json;
 use std::collections::HashSet;
-use std::io::{self, Write};
-use std::time::{Duration, Instant};
+use std::io;
+use std::io::Write;
+use std::time::Duration;
+use std::time::Instant;
 use tracetap_core::control::StoredResults;
-use tracetap_core::model::text::{counted, printable};
+use tracetap_core::model::text::counted;
+use tracetap_core::model::text::printable;
 use tracetap_core::results::Output;
 
 /// Shows a session to its end, and returns the exit status. There is a label for each tracer.

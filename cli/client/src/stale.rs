@@ -2,7 +2,8 @@
 
 use crate::output::say;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 
 pub fn warn(library: &Path) {
     let changed = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();

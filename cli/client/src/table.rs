@@ -1,10 +1,13 @@
 //! Results as tables, for a terminal.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
+use tracetap_core::Datum;
+use tracetap_core::Measure;
+use tracetap_core::Row;
 use tracetap_core::model::probe::Listing;
 use tracetap_core::model::row::aside;
 use tracetap_core::model::text::printable;
-use tracetap_core::{Datum, Measure, Row};
 use unicode_width::UnicodeWidthStr;
 
 const BAR: i64 = 40;
@@ -48,12 +51,16 @@ pub fn rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
         let mut heading = names(first);
         heading.push(if first.measure == Measure::Count { name.to_string() } else { "count".into() });
         heading.extend(estimates.then(|| "estimate".into()));
-        heading.extend(measure(first).map(|(kind, _)| format!("{kind}({name})")));
+        heading.extend(first.measure.number().map(|(kind, _)| format!("{kind}({name})")));
+        let is_estimated =
+            table.iter().any(|row| row.estimated.as_ref().is_some_and(|its| its.number().is_some()));
+        heading.extend(is_estimated.then(|| "estimate".into()));
         let line = |row: &Row| {
             let numbers = [
                 Some(row.count.to_string()),
                 estimates.then(|| row.estimate.unwrap_or(row.count as u64).to_string()),
-                measure(row).map(|(_, value)| value),
+                number(&row.measure),
+                number(row.estimated.as_ref().unwrap_or(&row.measure)).filter(|_| is_estimated),
             ];
             row.key
                 .iter()
@@ -81,23 +88,23 @@ pub fn rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
     Ok(())
 }
 
-fn measure(row: &Row) -> Option<(&'static str, String)> {
-    match row.measure {
-        Measure::Sum(sum) => Some(("sum", sum.to_string())),
-        Measure::Min(least) => Some(("min", least.to_string())),
-        Measure::Max(greatest) => Some(("max", greatest.to_string())),
-        Measure::Mean(mean) => Some(("mean", format!("{mean:.2}"))),
-        _ => None,
+fn number(measure: &Measure) -> Option<String> {
+    match measure {
+        Measure::Mean(mean) => Some(format!("{mean:.2}")),
+        _ => measure.number().map(|(_, number)| number.to_string()),
     }
 }
 
 fn histogram(out: &mut impl Write, name: &str, row: &Row) -> io::Result<()> {
-    let Measure::Histogram(buckets) = &row.measure else { return Ok(()) };
+    let shown = row.estimated.as_ref().unwrap_or(&row.measure);
+    let (Some(buckets), Some(seen)) = (shown.buckets(), row.measure.buckets()) else { return Ok(()) };
+    let total = row.estimate.map_or(row.count, |estimate| estimate as i64);
     writeln!(out, "{name:>16}")?;
-    for (value, count) in buckets {
+    for ((value, estimate), (_, count)) in buckets.iter().zip(seen) {
         let length =
-            (i128::from(*count) * i128::from(BAR) / i128::from(row.count.max(1))).clamp(0, BAR.into());
-        writeln!(out, "{value:>16} |{:<1$} {count}", "@".repeat(length as usize), BAR as usize)?;
+            (i128::from(*estimate) * i128::from(BAR) / i128::from(total.max(1))).clamp(0, BAR.into());
+        let estimate = if row.estimated.is_some() { format!(", estimate {estimate}") } else { String::new() };
+        writeln!(out, "{value:>16} |{:<1$} {count}{estimate}", "@".repeat(length as usize), BAR as usize)?;
     }
     Ok(())
 }

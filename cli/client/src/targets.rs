@@ -3,22 +3,41 @@
 //! A started program finds the command's socket through its environment, so a wrapper script may
 //! stand between, and may start several VMs. Each connection is a target.
 
-use crate::flags::{Target, Words};
-use crate::link::{Link, Reports};
+use crate::flags::Target;
+use crate::flags::Words;
+use crate::inject;
+use crate::link;
+use crate::link::Link;
+use crate::link::Reports;
 use crate::output::say;
-use crate::{inject, link, reach};
-use anyhow::{Context, Result, bail};
-use crossbeam_channel::{Receiver, Sender, bounded};
-use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use crate::reach;
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use crossbeam_channel::Receiver;
+use crossbeam_channel::Sender;
+use crossbeam_channel::bounded;
+use rustix::process::Pid;
+use rustix::process::Signal;
+use rustix::process::kill_process;
+use signal_hook::consts::SIGHUP;
+use signal_hook::consts::SIGINT;
+use signal_hook::consts::SIGTERM;
 use std::io::IsTerminal;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::process;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::thread;
+use std::time::Duration;
+use std::time::Instant;
 use tracetap_core::control;
-use tracetap_core::control::{Command, Connection, Report, Request, Socket};
+use tracetap_core::control::Command;
+use tracetap_core::control::Connection;
+use tracetap_core::control::Report;
+use tracetap_core::control::Request;
+use tracetap_core::control::Socket;
 
 /// How long to wait for a VM after its command has ended without one: it may have put itself in the
 /// background.

@@ -2,13 +2,16 @@
 
 use crate::output::say;
 use crate::stale;
-use anyhow::{Result, anyhow};
+use anyhow::Result;
+use anyhow::anyhow;
 use tracetap_core::Stopped;
 use tracetap_core::control::Request;
-use tracetap_core::model::batch::{Attached, Batch};
+use tracetap_core::model::batch::Attached;
+use tracetap_core::model::batch::Batch;
 use tracetap_core::model::summary::Ending;
 use tracetap_core::model::text::counted;
-use tracetap_core::results::{Output, Results};
+use tracetap_core::results::Output;
+use tracetap_core::results::Results;
 
 /// The command may hold this many times the rows that a target may.
 const ROW_SHARES: usize = 16;

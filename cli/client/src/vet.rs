@@ -1,11 +1,14 @@
 //! `stop` runs the presenters of a pipeline that it has from the target, whose owner may be someone else.
 //! That must not let them run code, or write files, as this user.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
+use std::fs;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
+use std::path;
 use std::path::Path;
-use std::{fs, path};
 use tracetap_core::model::pipeline::Pipeline;
 
 pub fn vet(pipeline: &str) -> Result<()> {

@@ -2,18 +2,26 @@
 //! `testing` module, for which it writes records.
 
 use crate::made_up;
-use crate::made_up::{Attachment, Pass, events, verdicts};
+use crate::made_up::Attachment;
+use crate::made_up::Pass;
+use crate::made_up::events;
+use crate::made_up::verdicts;
 use anyhow::Result;
 use clap::Args;
 use std::io;
 use std::io::Write;
 use std::path::PathBuf;
-use tracetap_abi::testing::{END_OF_FIELD, END_OF_RECORD};
-use tracetap_client::output::{Out, say};
-use tracetap_client::{output, table};
+use tracetap_abi::testing::END_OF_FIELD;
+use tracetap_abi::testing::END_OF_RECORD;
+use tracetap_client::output;
+use tracetap_client::output::Out;
+use tracetap_client::output::say;
+use tracetap_client::table;
+use tracetap_core::Measure;
+use tracetap_core::Row;
+use tracetap_core::Stopped;
 use tracetap_core::model::text::printable;
 use tracetap_core::results::Output;
-use tracetap_core::{Measure, Row, Stopped};
 
 /// Output is collected after this many events, so that it does not overflow.
 const BATCH: usize = 256;
@@ -94,12 +102,11 @@ fn output_record(out: &mut Out, output: &Output) -> io::Result<()> {
 }
 
 fn row_record(out: &mut Out, row: &Row) -> io::Result<()> {
-    let (value, buckets) = match &row.measure {
-        Measure::Sum(value) | Measure::Min(value) | Measure::Max(value) => (value.to_string(), &[][..]),
-        Measure::Mean(mean) => (mean.to_string(), &[][..]),
-        Measure::Histogram(buckets) => (String::new(), &buckets[..]),
-        _ => Default::default(),
+    let value = match row.measure {
+        Measure::Mean(mean) => mean.to_string(),
+        ref other => other.number().map(|(_, number)| number.to_string()).unwrap_or_default(),
     };
+    let buckets = row.measure.buckets().unwrap_or_default();
     let (count, key) = (row.count.to_string(), row.key.iter().map(|(_, part)| part.to_string()));
     let key: Vec<_> = key.collect();
     let fields = ["row", &row.table, &count, &value].into_iter().chain(key.iter().map(String::as_str));

@@ -3,11 +3,17 @@
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::path::Path;
-use tracetap_client::output::{self, Out, say};
-use tracetap_client::{json, request, table};
-use tracetap_core::backend::loader::{Backend, BackendOption};
+use tracetap_client::json;
+use tracetap_client::output;
+use tracetap_client::output::Out;
+use tracetap_client::output::say;
+use tracetap_client::request;
+use tracetap_client::table;
+use tracetap_core::backend::loader::Backend;
+use tracetap_core::backend::loader::BackendOption;
 use tracetap_core::model::text::printable;
 
 #[derive(Args)]

@@ -1,11 +1,17 @@
 //! `backend new`: a project made from `cli/kit/templates`. It gets its own copy of the SDK or the header,
 //! so it builds with no registry and no checkout.
 
-use anyhow::{Context, Result, bail};
-use clap::{Args, ValueEnum};
-use include_dir::{Dir, DirEntry, include_dir};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use clap::Args;
+use clap::ValueEnum;
+use include_dir::Dir;
+use include_dir::DirEntry;
+use include_dir::include_dir;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
+use std::io::ErrorKind;
 use std::path::Path;
 use tracetap_client::output::say;
 use tracetap_client::request;

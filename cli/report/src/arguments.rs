@@ -2,12 +2,21 @@
 
 use crate::filter::Filter;
 use crate::format::Format;
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use anyhow::ensure;
 use clap::Args;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
-use tracetap_client::flags::{Limits, Part, Trace, Tracers, Writing, count, duration, setting};
+use tracetap_client::flags::Limits;
+use tracetap_client::flags::Part;
+use tracetap_client::flags::Trace;
+use tracetap_client::flags::Tracers;
+use tracetap_client::flags::Writing;
+use tracetap_client::flags::count;
+use tracetap_client::flags::duration;
+use tracetap_client::flags::setting;
 
 #[derive(Args)]
 pub struct Report {

@@ -1,12 +1,18 @@
 //! Where a report goes. An earlier file stays as it is until the new one is whole.
 
-use anyhow::{Context, Result, ensure};
-use std::fs::{File, Metadata, OpenOptions};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
+use std::fs;
+use std::fs::File;
+use std::fs::Metadata;
+use std::fs::OpenOptions;
+use std::io;
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::Path;
+use std::path::PathBuf;
 use tempfile::TempPath;
 use tracetap_client::output;
 use tracetap_client::output::Out;

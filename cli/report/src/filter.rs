@@ -8,7 +8,8 @@ use std::time::UNIX_EPOCH;
 use tracetap_core::model::description::Description;
 use tracetap_core::model::pipeline::Pipeline;
 use tracetap_format::Header;
-use tracetap_format::value::{Stored, Value};
+use tracetap_format::value::Stored;
+use tracetap_format::value::Value;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Filters")]

@@ -26,12 +26,15 @@ pub use recording::{Probe, Recording};
 pub use summary::functions;
 pub use writer::{Event, Loss, LossKind, Writer};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use anyhow::ensure;
 use html::Html;
 use input::merge::Merge;
 use input::progress::Progress;
 use perfetto::Perfetto;
-use profile::{Profiler, Render, Single};
+use profile::Profiler;
+use profile::Render;
+use profile::Single;
 use replay::Replayer;
 use std::io::IsTerminal;
 use summary::Summary;
@@ -74,7 +77,7 @@ fn write(report: &Report, writer: &mut dyn Writer, streams: bool) -> Result<()> 
 
 fn account(recording: &Recording) {
     let Recording { name, header, events, dropped, .. } = recording;
-    recording.flaws().iter().for_each(say);
+    recording.flaws().iter().chain(&recording.warnings()).for_each(say);
     let origin = match recording.has_header() {
         true => format!("; from '{}' on {}", header.pipeline, header.node),
         false => String::new(),

@@ -2,7 +2,10 @@
 
 use crate::arguments::Report;
 use crate::recording::Recording;
-use crate::writer::{Event, Loss, LossKind, Writer};
+use crate::writer::Event;
+use crate::writer::Loss;
+use crate::writer::LossKind;
+use crate::writer::Writer;
 use anyhow::Result;
 use serde_json::json;
 use std::io::Write;
@@ -82,7 +85,10 @@ impl Writer for Json {
                 "stopped": if recording.is_closed() { "closed" } else { "cut-off" },
                 "pipeline": recording.header.pipeline,
             });
-            if let flaws @ [_, ..] = &recording.flaws()[..] {
+            if let Some(stopped) = recording.stopped() {
+                summary["tracer_stopped"] = stopped.into();
+            }
+            if let flaws @ [_, ..] = &[recording.flaws(), recording.warnings()].concat()[..] {
                 summary["warnings"] = flaws.into();
             }
             json::write(out, "summary", Some(recording.index + 1), summary)?;

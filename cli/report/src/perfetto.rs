@@ -4,11 +4,22 @@
 //! get their times as they are copied out. Perfetto sorts them.
 
 use crate::recording::Recording;
-use crate::timeline::{Finished, Kind, Role, Sink, Slice, Track};
-use anyhow::{Context, Result};
+use crate::timeline::Finished;
+use crate::timeline::Kind;
+use crate::timeline::Role;
+use crate::timeline::Sink;
+use crate::timeline::Slice;
+use crate::timeline::Track;
+use anyhow::Context;
+use anyhow::Result;
 use foldhash::HashSet;
 use prost::Message;
-use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::BufWriter;
+use std::io::Read;
+use std::io::Seek;
+use std::io::Write;
 use tempfile::SpooledTempFile;
 use tracetap_client::output::Out;
 

@@ -7,11 +7,19 @@ use std::fmt;
 use std::fmt::Write;
 use tracetap_abi::Role;
 use tracetap_core::Datum;
-use tracetap_core::model::notation::{Collection, Notation};
-use tracetap_core::model::text::{Bounded, CUT, write_escaped};
+use tracetap_core::model::notation::Collection;
+use tracetap_core::model::notation::Notation;
+use tracetap_core::model::text::Bounded;
+use tracetap_core::model::text::CUT;
+use tracetap_core::model::text::write_escaped;
 use tracetap_erlang_notation as erlang;
-use tracetap_erlang_notation::{Buffer, View};
-use tracetap_format::value::{Mark, Name, Stored, Value, Values};
+use tracetap_erlang_notation::Buffer;
+use tracetap_erlang_notation::View;
+use tracetap_format::value::Mark;
+use tracetap_format::value::Name;
+use tracetap_format::value::Stored;
+use tracetap_format::value::Value;
+use tracetap_format::value::Values;
 
 impl Recording {
     /// A value's text in the recorded language, cut at `width` bytes. A text is itself, with no quotes.

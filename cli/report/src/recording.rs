@@ -1,11 +1,15 @@
 //! A recording: all that one tracer wrote on one node, in however many parts; and what it lacks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ops::Range;
 use tracetap_abi::Role;
 use tracetap_core::model::description::Description;
 use tracetap_core::model::text::counted;
-use tracetap_format::{End, Header, Schema};
+use tracetap_core::model::text::printable;
+use tracetap_format::End;
+use tracetap_format::Header;
+use tracetap_format::Schema;
 
 /// How many of a part's damaged regions are named one by one.
 const GAPS_NAMED: usize = 5;
@@ -28,6 +32,8 @@ pub struct Recording {
     /// What its source says that it lacks.
     pub(super) absent: Option<String>,
     pub(super) has_begun: bool,
+    /// Its source has given it again.
+    pub(super) is_repeated: bool,
     /// The report stopped before it could know how the recording ends.
     pub(super) is_left: bool,
     /// The events that came too late to be put in their places.
@@ -167,6 +173,21 @@ impl Recording {
     /// Whether each of its parts has its end.
     pub fn is_closed(&self) -> bool {
         self.parts.values().all(|part| part.end.is_some())
+    }
+
+    /// Why its tracer stopped, if it says.
+    pub fn stopped(&self) -> Option<&str> {
+        self.parts.values().last()?.end.as_ref()?.stopped.as_deref()
+    }
+
+    /// What its tracer warned of.
+    pub fn warnings(&self) -> Vec<String> {
+        let warnings = self.parts.values().filter_map(|part| part.end.as_ref()).flat_map(|end| &end.warnings);
+        let warnings =
+            warnings.map(|warning| format!("as {} was recorded: {}", self.name, printable(warning, &[])));
+        warnings
+            .chain(self.is_repeated.then(|| format!("{} has a trace twice, which was read once", self.name)))
+            .collect()
     }
 
     /// In how many places it is damaged.

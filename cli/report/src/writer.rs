@@ -1,6 +1,7 @@
 //! What a format's writer is given.
 
-use crate::recording::{Probe, Recording};
+use crate::recording::Probe;
+use crate::recording::Recording;
 use anyhow::Result;
 use tracetap_client::output::Out;
 use tracetap_format::event::Event as Stored;

@@ -1,10 +1,14 @@
 //! What is wrong with a command line, in one line that says what to do.
 
-use super::{Command, Line};
+use super::Command;
+use super::Line;
 use clap::CommandFactory;
-use clap::error::{ContextKind, Error};
+use clap::error::ContextKind;
+use clap::error::Error;
 use std::path::Path;
-use tracetap_client::flags::{Part, Target, Trace};
+use tracetap_client::flags::Part;
+use tracetap_client::flags::Target;
+use tracetap_client::flags::Trace;
 use tracetap_client::scripts;
 use tracetap_core::model::text::suggestion;
 

@@ -1,10 +1,15 @@
 //! Whether a `-c` command can be traced. It is never run: its VM is tried in its place.
 
+use super::Finding;
+use super::FindingPrinter;
+use super::vm;
 use super::vm::Language;
-use super::{Finding, FindingPrinter, vm};
-use anyhow::{Context, Result, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 use tracetap_client::program;
 use tracetap_client::program::interpreter_line;
 

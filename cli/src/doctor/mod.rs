@@ -12,10 +12,13 @@ mod vm;
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use tracetap_client::flags::Target;
 use tracetap_client::json;
-use tracetap_client::output::{self, Out, plain};
+use tracetap_client::output;
+use tracetap_client::output::Out;
+use tracetap_client::output::plain;
 use tracetap_core::model::text::printable;
 
 #[derive(Args)]

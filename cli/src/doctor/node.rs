@@ -4,11 +4,20 @@
 //! `tracetap_remote.erl` finds out by trying is foretold here.
 
 use super::Finding;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
+use std::env;
+use std::fs;
 use std::path::Path;
-use std::{env, fs};
-use tracetap_client::node::term::{Term, atom, string};
-use tracetap_client::node::{Address, HostFiles, Node, RELAY};
+use tracetap_client::node::Address;
+use tracetap_client::node::HostFiles;
+use tracetap_client::node::Node;
+use tracetap_client::node::RELAY;
+use tracetap_client::node::term::Term;
+use tracetap_client::node::term::atom;
+use tracetap_client::node::term::string;
 use tracetap_client::parts;
 
 /// The registered processes of other tracing tools.

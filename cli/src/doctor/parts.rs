@@ -1,8 +1,10 @@
 //! Whether the command has its own parts.
 
 use super::Finding;
-use anyhow::{Result, ensure};
-use tracetap_client::{parts, request};
+use anyhow::Result;
+use anyhow::ensure;
+use tracetap_client::parts;
+use tracetap_client::request;
 use tracetap_core::backend::loader::Backend;
 
 /// Those that the commands themselves put in pipelines, and that the manual takes for granted.

@@ -1,15 +1,20 @@
 //! Whether what is already running can be attached to.
 
+use super::Finding;
+use super::FindingPrinter;
+use super::node;
 use super::vm::Language;
-use super::{Finding, FindingPrinter, node};
-use anyhow::{Result, bail};
+use anyhow::Result;
+use anyhow::bail;
 use std::fs;
 use std::os::unix::net::UnixStream;
 use tracetap_client::flags::Target;
 use tracetap_client::link::Link;
 use tracetap_client::node::Cookie;
-use tracetap_client::reach::{self, Access};
-use tracetap_core::control::{Command, Report};
+use tracetap_client::reach;
+use tracetap_client::reach::Access;
+use tracetap_core::control::Command;
+use tracetap_core::control::Report;
 use tracetap_core::model::text::counted;
 
 const MAX_NAMED: usize = 10;

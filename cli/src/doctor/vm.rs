@@ -1,10 +1,16 @@
 //! Whether a VM that is installed here can be traced. It is given a program of ours, under a real tracer.
 
-use super::{Finding, FindingPrinter};
-use anyhow::{Context, Result, bail, ensure};
+use super::Finding;
+use super::FindingPrinter;
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
+use std::env;
+use std::io;
 use std::path::Path;
-use std::process::{Command, Output};
-use std::{env, io};
+use std::process::Command;
+use std::process::Output;
 use tracetap_client::node::HostFiles;
 use tracetap_client::parts;
 use tracetap_client::program::locate;

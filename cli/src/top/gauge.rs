@@ -1,10 +1,12 @@
 //! The tracers behind `top`, and their rows as rates.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
+use tracetap_core::Measure;
+use tracetap_core::Row;
 use tracetap_core::model::description::escape;
 use tracetap_core::model::pipeline::quote;
 use tracetap_core::results::Results;
-use tracetap_core::{Measure, Row};
 
 /// Samples a second, on each scheduler that is running.
 pub const SAMPLES: f64 = 997.0;
@@ -62,7 +64,7 @@ impl Gauge {
         let until = if is_busy { self.last_batch } else { Instant::now() };
         let seconds = (until - std::mem::replace(&mut self.since, until)).as_secs_f64();
         let rate = |row: Row| {
-            let amount = match (&row.measure, row.estimate) {
+            let amount = match (row.estimated.as_ref().unwrap_or(&row.measure), row.estimate) {
                 (Measure::Sum(sum), _) => *sum as f64,
                 (_, Some(estimate)) => estimate as f64,
                 _ => row.count as f64,

@@ -1,9 +1,11 @@
 //! Lays the tables out as lines of text, in the order that the user has chosen.
 
-use super::tables::{Line, Table};
+use super::tables::Line;
+use super::tables::Table;
 use std::cmp::Ordering;
 use tracetap_core::model::text::printable;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthChar;
+use unicode_width::UnicodeWidthStr;
 
 const NUMBER_WIDTH: usize = 8;
 const KEYS: &str = "Tab: table   Left, Right: sort by   r: reverse   Space: pause   q: quit";

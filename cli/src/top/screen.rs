@@ -1,14 +1,26 @@
 //! The terminal, taken over for as long as `top` runs.
 
-use super::page::{LineStyle, Page};
-use crossterm::event::{Event, KeyCode};
-use crossterm::style::{Attribute, Print, SetAttribute};
-use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
-use crossterm::{cursor, event, execute, queue, terminal};
+use super::page::LineStyle;
+use super::page::Page;
+use crossterm::cursor;
+use crossterm::event;
+use crossterm::event::Event;
+use crossterm::event::KeyCode;
+use crossterm::execute;
+use crossterm::queue;
+use crossterm::style::Attribute;
+use crossterm::style::Print;
+use crossterm::style::SetAttribute;
+use crossterm::terminal;
+use crossterm::terminal::EnterAlternateScreen;
+use crossterm::terminal::LeaveAlternateScreen;
 use rustix::termios;
-use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex};
+use rustix::termios::LocalModes;
+use rustix::termios::OptionalActions;
+use rustix::termios::SpecialCodeIndex;
 use std::io;
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
+use std::io::Write;
 use std::time::Duration;
 
 /// Dropping it puts the terminal back as it was.

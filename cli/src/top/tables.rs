@@ -1,9 +1,11 @@
 //! From the tracers' rates to the tables that are shown.
 
-use super::gauge::{Rate, SAMPLES};
+use super::gauge::Rate;
+use super::gauge::SAMPLES;
 use std::collections::BTreeMap;
+use tracetap_core::Datum;
+use tracetap_core::Row;
 use tracetap_core::model::description::Description;
-use tracetap_core::{Datum, Row};
 use tracetap_erlang_notation::is_compiler_made;
 
 /// The node is asked about this many of the processes that lead in each column.

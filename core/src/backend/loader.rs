@@ -3,19 +3,37 @@
 //! A file is checked before any of its code runs, and then [loaded](library) once for each content. So a rebuilt
 //! plugin is new code, and a repeated attach leaks nothing. Nothing is ever unloaded.
 
-use super::monitor::{in_backend, watched};
-use crate::model::error::{Error, Result, refuse};
+use super::monitor::in_backend;
+use super::monitor::watched;
+use crate::model::error::Error;
+use crate::model::error::Result;
+use crate::model::error::refuse;
 use crate::model::options::Options;
 use crate::model::text::suggestion;
-use crate::sys::c::{copy_sized, ended, string};
-use crate::sys::library::{self, ENTRY};
-use crate::sys::{PerProcess, isolated, lock};
-use object::{Object, ObjectKind, ObjectSegment, ObjectSymbol};
-use std::collections::{BTreeMap, BTreeSet};
+use crate::sys::PerProcess;
+use crate::sys::c::copy_sized;
+use crate::sys::c::ended;
+use crate::sys::c::string;
+use crate::sys::isolated;
+use crate::sys::library;
+use crate::sys::library::ENTRY;
+use crate::sys::lock;
+use object::Object;
+use object::ObjectKind;
+use object::ObjectSegment;
+use object::ObjectSymbol;
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
-use tracetap_abi::raw::{TT_ABI_VERSION, tt_backend, tt_option, tt_presenter};
+use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::OnceLock;
+use tracetap_abi::raw::TT_ABI_VERSION;
+use tracetap_abi::raw::tt_backend;
+use tracetap_abi::raw::tt_option;
+use tracetap_abi::raw::tt_presenter;
 use xxhash_rust::xxh3::xxh3_128;
 
 const MAX_SIZE: u64 = 512 << 20;
@@ -39,6 +57,11 @@ pub struct BackendFile {
 }
 
 impl BackendFile {
+    /// Loads it, to see whether it shows its own results.
+    pub fn has_presenter(&self) -> Result<bool> {
+        Ok(Backend::load(&self.word, &self.image)?.presenter.is_some())
+    }
+
     pub(crate) fn read(word: String, directory: &Path, search: &[PathBuf]) -> Result<Self> {
         let path = if word.contains('/') { directory.join(&word) } else { locate(&word, directory, search)? };
         let image = read(&path).map_err(|why| cannot_load(&word, why))?;

@@ -3,14 +3,19 @@
 //! Off the event path, a thread calls each backend within [`in_backend`], which notes whose code it is in. Another
 //! thread waits for it with a [`CallMonitor`], and can say what it waited for. The stuck thread itself is left alone.
 
-use crate::model::error::{Error, Result};
-use crate::sys::{self, lock};
-use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
+use crate::model::error::Error;
+use crate::model::error::Result;
+use crate::sys;
+use crate::sys::lock;
+use crossbeam_channel::Receiver;
+use crossbeam_channel::RecvTimeoutError;
+use crossbeam_channel::bounded;
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::sync::Arc;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// How long one call of a backend may go with no sign of life.

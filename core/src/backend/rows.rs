@@ -1,8 +1,12 @@
 //! Lends the rows of a table to a presenter or an exporter.
 
-use crate::model::row::{Cell, Datum};
-use tracetap_abi::raw::{tt_row, tt_row_fate, tt_wide};
-use tracetap_abi::{Value, raw};
+use crate::model::cell::Cell;
+use crate::model::row::Datum;
+use tracetap_abi::Value;
+use tracetap_abi::raw;
+use tracetap_abi::raw::tt_row;
+use tracetap_abi::raw::tt_row_fate;
+use tracetap_abi::raw::tt_wide;
 
 /// Lends a backend a row, and says whether it is to be kept.
 pub fn show_row(
@@ -13,6 +17,7 @@ pub fn show_row(
 ) -> bool {
     let keys: Vec<_> = key.iter().map(|datum| lend(datum).raw()).collect();
     let wide = |number: u128| tt_wide { low: number as u64, high: (number >> 64) as u64 };
+    let [estimate, sum_estimate, squares_estimate] = cell.estimates();
     let fate = visit(&tt_row {
         size: size_of::<tt_row>() as u32,
         key_count: keys.len() as u32,
@@ -21,7 +26,11 @@ pub fn show_row(
         count: cell.count,
         value: wide(cell.value as u128),
         squares: wide(cell.squares),
-        estimate: cell.count as f64 + cell.unseen,
+        estimate,
+        floats: cell.floats,
+        float_squares: cell.float_squares,
+        sum_estimate,
+        squares_estimate,
     });
     if fate == raw::TT_ROW_CLEARED {
         *cell = Cell::default();

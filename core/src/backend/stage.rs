@@ -1,13 +1,19 @@
 //! A stage: one backend's instance in one pipeline.
 
-use super::monitor::{in_backend, watched};
+use super::monitor::in_backend;
+use super::monitor::watched;
 use crate::backend::loader::Backend;
 use crate::model::description::Description;
 use crate::model::probe::Probe;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr;
-use tracetap_abi::raw::{self, tt_bytes, tt_event, tt_offer, tt_status, tt_test};
+use tracetap_abi::raw;
+use tracetap_abi::raw::tt_bytes;
+use tracetap_abi::raw::tt_event;
+use tracetap_abi::raw::tt_offer;
+use tracetap_abi::raw::tt_status;
+use tracetap_abi::raw::tt_test;
 
 pub struct Stage {
     pub backend: &'static Backend,
@@ -100,7 +106,7 @@ impl Stage {
     }
 
     /// Offers the backend a probe.
-    pub fn ask(&self, probe: &'static Probe) -> Result<Option<Answer>, String> {
+    pub fn ask(&self, probe: &'static Probe, circumstances: u32) -> Result<Option<Answer>, String> {
         let selections: Vec<u32> = (0..)
             .zip(&self.selections)
             .filter(|(_, selection)| selection.matches(probe))
@@ -118,6 +124,7 @@ impl Stage {
             word: 0,
             promises: 0,
             require,
+            circumstances,
         };
         let mut lent = OfferContext { raw, failure: String::new() };
         // SAFETY: the instance is this backend's, and the offer outlives the call.

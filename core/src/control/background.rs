@@ -2,17 +2,28 @@
 
 use super::Request;
 use crate::event::state::TracerState;
-use crate::model::batch::{Attached, Batch, MAX_WARNINGS};
-use crate::model::error::{Result, refuse};
+use crate::model::batch::Attached;
+use crate::model::batch::Batch;
+use crate::model::batch::MAX_WARNINGS;
+use crate::model::error::Result;
+use crate::model::error::refuse;
 use crate::model::options::Settings;
 use crate::model::record::Records;
-use crate::model::row::TableInfo;
-use crate::model::summary::{Loss, Stopped};
-use crate::sys::{self, PerProcess, lock};
-use crate::tracer::{Client, Handle, overhead, registry};
-use serde::{Deserialize, Serialize};
+use crate::model::summary::Loss;
+use crate::model::summary::Stopped;
+use crate::model::table::TableInfo;
+use crate::sys;
+use crate::sys::PerProcess;
+use crate::sys::lock;
+use crate::tracer::Client;
+use crate::tracer::Handle;
+use crate::tracer::overhead;
+use crate::tracer::registry;
+use serde::Deserialize;
+use serde::Serialize;
 use serde_bytes::ByteBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::Mutex;
 use std::time::Duration;
 
 /// The most background tracers, running or waiting to be collected.

@@ -4,20 +4,31 @@
 //! the program cannot reach, while the commands are carried out by a thread that shares the program's. That
 //! matters, since a backend may open a file in `create` and write to it on the program's threads.
 
+use super::Command;
+use super::PROTOCOL;
+use super::RELEASE;
+use super::Report;
 use super::protocol::readings;
-use super::{Command, PROTOCOL, RELEASE, Report, send};
+use super::send;
 use crate::sys;
 use crate::sys::lock;
 use crate::sys::socket::Socket;
 use crate::tracer::host;
-use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use crossbeam_channel::Receiver;
+use crossbeam_channel::Sender;
+use crossbeam_channel::bounded;
+use crossbeam_channel::unbounded;
 use std::io;
-use std::io::{Read, Write};
+use std::io::Read;
+use std::io::Write;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
+use std::sync::Condvar;
+use std::sync::Mutex;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 
 const MAX_PONGS: usize = 4;
 /// How long an ending program waits for its clients to read the last reports.

@@ -3,12 +3,18 @@
 //! It has an abstract name, so that no file is left behind however the program ends, and a private
 //! `/tmp` does not hide it. Such a name has no permissions, so each end asks the kernel who the other is.
 
-use super::{Connection, LEASE, serve};
-use crate::sys::socket::{self, Socket, is_from_owner};
-use crate::sys::{self};
-use crossbeam_channel::{Sender, bounded};
+use super::Connection;
+use super::LEASE;
+use super::serve;
+use crate::sys;
+use crate::sys::socket;
+use crate::sys::socket::Socket;
+use crate::sys::socket::is_from_owner;
+use crossbeam_channel::Sender;
+use crossbeam_channel::bounded;
 use std::io;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
+use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::time::Duration;
 

@@ -6,17 +6,24 @@
 //! variant within one, is sent only to a client that has asked for it. A target refuses a command or a
 //! member that it does not know, since that may be a limit; so a new member is sent only when it is set.
 
-use super::{StoredResults, TracerStatus};
-use crate::model::batch::{Attached, Batch};
+use super::StoredResults;
+use super::TracerStatus;
+use crate::model::batch::Attached;
+use crate::model::batch::Batch;
 use crate::model::error::Cause;
 use crate::model::options::Request;
 use crate::model::probe::Listing;
 use crate::model::summary::Stopped;
-use rmp_serde::decode::Error::{InvalidDataRead, InvalidMarkerRead};
+use rmp_serde::decode::Error::InvalidDataRead;
+use rmp_serde::decode::Error::InvalidMarkerRead;
+use serde::Deserialize;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use std::io::{self, BufReader, Read, Write};
+use std::io;
+use std::io::BufReader;
+use std::io::Read;
+use std::io::Write;
 
 /// Both ends must have the same.
 pub const PROTOCOL: u32 = 1;

@@ -1,14 +1,24 @@
 //! The target's end of the conversation.
 
+use super::Command;
+use super::Connection;
+use super::Report;
+use super::Request;
+use super::SOCKET_VARIABLE;
+use super::Socket;
+use super::background;
 use super::connection::QueuedReport;
-use super::{Command, Connection, Report, Request, SOCKET_VARIABLE, Socket, background};
 use crate::backend::loader::Backend;
 use crate::model::batch::Batch;
 use crate::model::error::Error;
 use crate::model::summary::Stopped;
 use crate::sys;
-use crate::tracer::{self, Client, Handle, host};
-use crossbeam_channel::{RecvTimeoutError, Sender};
+use crate::tracer;
+use crate::tracer::Client;
+use crate::tracer::Handle;
+use crate::tracer::host;
+use crossbeam_channel::RecvTimeoutError;
+use crossbeam_channel::Sender;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;

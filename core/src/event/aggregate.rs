@@ -3,9 +3,11 @@
 use super::context::EventContext;
 use super::keys;
 use crate::event::source::Source;
+use crate::model::cell::Cell;
+use crate::model::cell::Number;
 use crate::model::hash::scatter;
-use crate::model::row::{Cell, TableKind};
 use crate::model::summary::Loss;
+use crate::model::table::TableKind;
 use std::ptr;
 use tracetap_abi::Value;
 
@@ -27,12 +29,18 @@ struct CachedRow {
     /// Valid until a row is added to the half, or it is drained.
     cell: *mut Cell,
     kind: TableKind,
+    bucket: i64,
 }
 
 impl RowCache {
     pub const NONE: Self = Self(
-        [CachedRow { tag: 0, keys: [[0; 2]; CACHED_KEYS], cell: ptr::null_mut(), kind: TableKind::Count };
-            CACHED_ROWS],
+        [CachedRow {
+            tag: 0,
+            keys: [[0; 2]; CACHED_KEYS],
+            cell: ptr::null_mut(),
+            kind: TableKind::Count,
+            bucket: 0,
+        }; CACHED_ROWS],
     );
 
     /// A row's place, and its tag.
@@ -63,7 +71,7 @@ fn words(value: &Value) -> [u64; 2] {
 
 impl<S: Source> EventContext<'_, S> {
     #[inline(always)]
-    pub fn aggregate(&mut self, table: u32, keys: &[Value], value: i64, times: i64) -> u64 {
+    pub fn aggregate(&mut self, table: u32, keys: &[Value], value: Number, times: i64) -> u64 {
         let (stage, row_cache) = (self.stage, &mut self.half().row_cache);
         // Each number of keys gets code with no loop.
         let cached = match keys.len() {
@@ -72,7 +80,9 @@ impl<S: Source> EventContext<'_, S> {
             0 => row_cache.find(stage, table, &[]),
             _ => None,
         };
-        let Some(&CachedRow { cell, kind, .. }) = cached else {
+        let is_its_bucket =
+            |row: &&CachedRow| !row.kind.has_buckets() || row.kind.bucket(value.truncated()) == row.bucket;
+        let Some(&CachedRow { cell, kind, .. }) = cached.filter(is_its_bucket) else {
             return self.aggregate_by_search(table, keys, value, times);
         };
         // SAFETY: the cell is in this half, and the cached row would be gone if it had moved.
@@ -81,7 +91,7 @@ impl<S: Source> EventContext<'_, S> {
     }
 
     #[inline(never)]
-    fn aggregate_by_search(&mut self, number: u32, keys: &[Value], value: i64, times: i64) -> u64 {
+    fn aggregate_by_search(&mut self, number: u32, keys: &[Value], value: Number, times: i64) -> u64 {
         let (tracer, stage) = (self.tracer(), self.stage);
         let own = &tracer.stages[usize::from(stage)].tables;
         let index = own.start + number as usize;
@@ -91,51 +101,64 @@ impl<S: Source> EventContext<'_, S> {
             tracer.fail(stage.into(), "it aggregated into a table, or with keys, that it had not declared");
             return 0;
         };
-        let Some((cell, answer)) = self.find_cell(index, keys, value, times) else {
-            tracer.wake_keeper();
-            let events = self.raw.times;
-            self.tally().lose(Loss::Table, events);
-            return 0;
+        let bucket = table.info.kind.bucket(value.truncated());
+        let (cell, answer) = match self.find_cell(index, keys, bucket, times) {
+            Ok(found) => found,
+            Err(loss) => {
+                tracer.wake_keeper();
+                let events = self.raw.times;
+                self.tally().lose(loss, events);
+                return 0;
+            }
         };
         // SAFETY: the cell is in this half, where it has just been found.
         unsafe { &mut *cell }.add(table.info.kind, value, times, &self.raw);
-        if table.is_simple && keys.len() <= CACHED_KEYS && keys.iter().all(|key| key.identity().is_some()) {
+        if table.running.is_none()
+            && keys.len() <= CACHED_KEYS
+            && keys.iter().all(|key| key.identity().is_some())
+        {
             let (cached, tag) = self.half().row_cache.of(stage, number, keys);
-            (cached.tag, cached.cell, cached.kind) = (tag, cell, table.info.kind);
+            (cached.tag, cached.cell, cached.kind, cached.bucket) = (tag, cell, table.info.kind, bucket);
             cached.keys.iter_mut().zip(keys).for_each(|(known, key)| *known = words(key));
         }
         answer
     }
 
-    /// The row's cell, made if need be; and what `aggregate` is to answer. `None` if there is no room.
+    /// The row's cell, made if need be; and what `aggregate` is to answer.
     #[inline]
     fn find_cell(
         &mut self,
         index: usize,
         keys: &[Value],
-        value: i64,
+        bucket: i64,
         times: i64,
-    ) -> Option<(*mut Cell, u64)> {
+    ) -> Result<(*mut Cell, u64), Loss> {
         let (tracer, source) = (self.tracer(), self.source);
         let (table, (half, scratch)) = (&tracer.tables[index], self.buffers());
-        keys::spell(source, keys, table.running.is_some(), &mut scratch.text, &mut scratch.key);
-        let answer =
-            table.running.as_ref().map_or(Some(1), |counts| counts.add(&scratch.key, times as u64))?;
-        let (rows, bucket) = (&mut half.tables[index], table.info.kind.bucket(value));
+        keys::spell(source, keys, table.running.is_some(), &mut scratch.text, &mut scratch.key)
+            .ok_or(Loss::Key)?;
+        let answer = table
+            .running
+            .as_ref()
+            .map_or(Some(1), |counts| counts.add(&scratch.key, times as u64))
+            .ok_or(Loss::Table)?;
+        let rows = &mut half.tables[index];
         let hash = keys::hash(tracer.seed.wrapping_add(bucket as u64), &scratch.key);
         if let Some(cell) = rows.find(hash, &scratch.key, bucket) {
-            return Some((cell, answer));
+            return Ok((cell, answer));
         }
         if rows.len() % ROWS_A_WAKING == ROWS_A_WAKING - 1 {
             tracer.wake_keeper();
         }
         half.row_cache = RowCache::NONE;
         keys::label(source, keys, &mut scratch.text, &mut scratch.bytes);
-        let cell =
-            ptr::from_mut(rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes)?);
+        let cell = ptr::from_mut(
+            rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes)
+                .ok_or(Loss::Table)?,
+        );
         if !table.info.presented {
             keys.iter().for_each(|key| self.note_task(*key));
         }
-        Some((cell, answer))
+        Ok((cell, answer))
     }
 }

@@ -7,8 +7,10 @@ use super::thread;
 use crate::sys;
 use crate::sys::PerProcess;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
 use std::time::Duration;
 
 /// A thread that began an event just before the change had no fence, so its mark may still be in its processor's

@@ -9,8 +9,10 @@ use crate::event::source::Source;
 use crate::model::summary::Loss;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// In place of a stage: the note is the call itself, and its word is the depth.
+/// In place of a stage: the note is the call itself. Its word has the depth, and above that its entry's probe.
 const CALL: u8 = u8::MAX;
+/// Likewise: its word is the time at which the call began.
+const ENTRY_TIME: u8 = CALL - 1;
 
 /// An open call, or above it a word that some stage has remembered for it.
 #[derive(Clone, Copy)]
@@ -36,7 +38,7 @@ fn drop_from(notes: &mut Vec<CallRecord>, level: u32) {
 }
 
 fn depth(notes: &[CallRecord]) -> u64 {
-    notes.iter().rfind(|note| note.stage == CALL).map_or(0, |note| note.word)
+    notes.iter().rfind(|note| note.stage == CALL).map_or(0, |note| (note.word as u32).into())
 }
 
 impl<S: Source> EventContext<'_, S> {
@@ -47,14 +49,19 @@ impl<S: Source> EventContext<'_, S> {
         fits
     }
 
-    pub fn open_call(&mut self) {
+    pub fn open_call(&mut self, keeps_time: bool) {
         (self.needs_reset, self.call) = (true, Some(Call::GivenUp));
         self.source.want_end();
         let Some(level) = self.source.level() else { return };
         let Some(notes) = self.hold_task(true).map(|task| task.notes()) else { return };
         drop_from(notes, level);
         let depth = depth(notes) + 1;
-        if self.push_record(CallRecord { level, stage: CALL, word: depth }) {
+        let call = CallRecord { level, stage: CALL, word: depth | u64::from(self.probe.id().0) << 32 };
+        if self.push_record(call) {
+            if keeps_time {
+                let word = self.time();
+                self.push_record(CallRecord { level, stage: ENTRY_TIME, word });
+            }
             (self.raw.paired, self.call) = (true, Some(Call::Tracked { level, depth }));
         }
     }
@@ -116,8 +123,23 @@ impl<S: Source> EventContext<'_, S> {
     }
 
     pub fn recall(&mut self) -> u64 {
+        self.word_of(self.stage)
+    }
+
+    pub fn entry_time(&mut self) -> u64 {
+        self.word_of(ENTRY_TIME)
+    }
+
+    fn word_of(&mut self, stage: u8) -> u64 {
         let (Some(Call::Tracked { level, .. }), Some(task)) = (self.call, &mut self.task) else { return 0 };
         let mut its = task.notes().iter().rev().take_while(|note| note.level == level);
-        its.find(|note| note.stage == self.stage).map_or(0, |note| note.word)
+        its.find(|note| note.stage == stage).map_or(0, |note| note.word)
+    }
+
+    pub fn is_recursive(&mut self) -> bool {
+        let (Some(Call::Tracked { .. }), Some(task)) = (self.call, &mut self.task) else { return false };
+        let mut probes =
+            task.notes().iter().rev().filter(|note| note.stage == CALL).map(|note| note.word >> 32);
+        probes.next().is_some_and(|own| probes.any(|around| around == own))
     }
 }

@@ -7,14 +7,19 @@ use super::services;
 use super::state::TracerState;
 use super::tasks::TaskEntry;
 use super::thread::Thread;
-use crate::backend::stage::{BackendCall, Callback};
+use crate::backend::stage::BackendCall;
+use crate::backend::stage::Callback;
 use crate::event::source::Source;
 use crate::model::pipeline::MAX_STAGES;
 use crate::model::probe::Probe;
-use crate::model::summary::{Loss, Tally};
+use crate::model::summary::Loss;
+use crate::model::summary::Tally;
 use std::ffi::c_void;
 use std::ptr;
-use tracetap_abi::raw::{tt_event, tt_field, tt_status, tt_value};
+use tracetap_abi::raw::tt_event;
+use tracetap_abi::raw::tt_field;
+use tracetap_abi::raw::tt_status;
+use tracetap_abi::raw::tt_value;
 
 /// A thread's working space, so that no event needs any of its own.
 pub struct Scratch {
@@ -56,8 +61,8 @@ pub struct EventContext<'a, S> {
     pub stage: u8,
     /// Whether any of the members below, the weight or the pairing needs putting back.
     pub needs_reset: bool,
-    /// The present subscription is one that skips.
-    pub may_skip: bool,
+    /// If the present subscription is one that skips, its count.
+    pub skips_left: Option<&'a std::cell::Cell<u64>>,
     pub field_count: usize,
     pub field_text_used: usize,
     /// The task's entry in the present tracer's table, once it has been needed.
@@ -93,7 +98,7 @@ impl<'a, S: Source> EventContext<'a, S> {
             time: 0,
             stage: 0,
             needs_reset: false,
-            may_skip: false,
+            skips_left: None,
             field_count: 0,
             field_text_used: 0,
             task: None,
@@ -120,7 +125,7 @@ impl<'a, S: Source> EventContext<'a, S> {
 
     #[inline(never)]
     fn reset_all(&mut self) {
-        (self.needs_reset, self.may_skip) = (false, false);
+        (self.needs_reset, self.skips_left) = (false, None);
         (self.raw.weight, self.raw.paired) = (self.source.weight(), false);
         (self.field_count, self.field_text_used, self.task, self.call) = (0, 0, None, None);
     }
@@ -172,6 +177,13 @@ impl<'a, S: Source> EventContext<'a, S> {
             self.time = self.source.time().unwrap_or_else(|| self.buffers().1.clock.now());
         }
         self.time
+    }
+
+    /// Uses up one of the tracer's `max_events`. If there was none left, the event does not count as offered.
+    pub fn spend(&mut self) -> bool {
+        let is_left = self.tracer().spend_event();
+        self.tally().offered = self.tally().offered.saturating_sub((!is_left).into());
+        is_left
     }
 
     /// The task's entry in the tracer's table. A failure to create one is a counted drop.

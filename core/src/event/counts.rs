@@ -1,12 +1,24 @@
 //! A backend that only counts a probe's events need not be called for each. The lane counts them, and
 //! the keeper offers one event for them all, as it does for those that a host counts.
 
+use super::route::Demand;
 use crate::model::probe::Probe;
+use crate::model::probe::ProbeId;
+use crate::sys::stack::with_ample_stack;
+use std::cell::Cell;
+use std::cell::UnsafeCell;
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::Release;
 
 const PLACES: usize = 256;
+/// The probes' own skips come in pages of this many, each made when one of its probes first fires.
+const PAGE: usize = 64;
+
+type Page = Box<[Cell<u64>; PAGE]>;
 
 /// Only the lane's thread writes them, so a count needs no atomic operation; and it never falls.
 pub struct Counts {
@@ -15,6 +27,9 @@ pub struct Counts {
     /// The events that the tracer has [skipped](super::skips), and how many of those its keeper knows of.
     pub skipped: AtomicU64,
     skipped_before: AtomicU64,
+    /// How many more it skips: of the probes that share a count, and of each that has its own. The keeper reads neither.
+    shared_skips: Cell<u64>,
+    own_skips: UnsafeCell<Vec<Option<Page>>>,
 }
 
 /// Adds one to a count that only this thread writes.
@@ -26,7 +41,13 @@ pub fn count(counter: &AtomicU64) {
 impl Counts {
     pub fn new() -> Self {
         let places = [const { (AtomicPtr::new(ptr::null_mut()), AtomicU64::new(0)) }; PLACES];
-        Self { places, skipped: 0.into(), skipped_before: 0.into() }
+        Self {
+            places,
+            skipped: 0.into(),
+            skipped_before: 0.into(),
+            shared_skips: 0.into(),
+            own_skips: Vec::new().into(),
+        }
     }
 
     /// The probe's count. `None` if the place is another probe's, so that the backend must be called after all.
@@ -37,6 +58,26 @@ impl Counts {
             place.store(ptr::from_ref(probe).cast_mut(), Release);
         }
         ptr::eq(place.load(Relaxed), probe).then_some(count)
+    }
+
+    /// How many more of a probe's events are to be skipped. The cell lasts as long as the lane. `None` if there is no
+    /// memory for it.
+    ///
+    /// # Safety
+    /// Only the lane's own thread may call it, under a guard.
+    #[inline]
+    pub unsafe fn skips_left(&self, ProbeId(id): ProbeId, demand: &Demand) -> Option<&Cell<u64>> {
+        if !demand.skips_apart {
+            return Some(&self.shared_skips);
+        }
+        let (page, place) = (id as usize / PAGE, id as usize % PAGE);
+        // SAFETY: the caller's promise. No reference to the list is kept, and a page is never moved or freed.
+        unsafe {
+            if (&*self.own_skips.get()).get(page).is_none_or(Option::is_none) {
+                with_ample_stack(|| make_page(&mut *self.own_skips.get(), page))?;
+            }
+            (&*self.own_skips.get()).get(page)?.as_deref().map(|page| &page[place])
+        }
     }
 
     /// For the keeper: how many have been skipped since it last asked.
@@ -50,5 +91,13 @@ impl Counts {
             // SAFETY: a place holds null or a probe, which is never freed.
             Some((unsafe { place.load(Acquire).as_ref() }?, count.load(Relaxed)))
         })
+    }
+}
+
+#[cold]
+fn make_page(pages: &mut Vec<Option<Page>>, page: usize) {
+    if crate::sys::can_allocate() {
+        pages.resize_with(pages.len().max(page + 1), || None);
+        pages[page] = Some(Box::new([const { Cell::new(0) }; PAGE]));
     }
 }

@@ -12,18 +12,27 @@
 use super::context::EventContext;
 use super::counts::count;
 use super::drops;
-use super::lane::{Half, Lane};
-use super::route::{Subscription, Tracking};
+use super::lane::Half;
+use super::lane::Lane;
+use super::route::Subscription;
+use super::route::Tracking;
 use super::route_cache::CachedRoute;
+use super::route_cache::FastCount;
+use super::skips;
 use super::source::Source;
 use super::state::TracerState;
-use super::thread::{EventGuard, Thread};
+use super::thread::EventGuard;
+use super::thread::Thread;
 use crate::backend::stage::BackendCall;
 use crate::model::probe::Probe;
 use crate::model::summary::Loss;
-use crate::sys::stack::{SPARE_BYTES, SpareStack};
-use std::{ptr, slice};
-use tracetap_abi::raw::{TT_KEEP, TT_PASS, tt_status};
+use crate::sys::stack::SPARE_BYTES;
+use crate::sys::stack::SpareStack;
+use std::ptr;
+use std::slice;
+use tracetap_abi::raw::TT_KEEP;
+use tracetap_abi::raw::TT_PASS;
+use tracetap_abi::raw::tt_status;
 
 /// The stack that an event needs where it reaches a backend: 16 KB for the host, the core and the stock backends,
 /// and room for the frame of a signal that comes meanwhile.
@@ -69,13 +78,16 @@ pub fn try_count(probe: &'static Probe, cost: u32) -> bool {
     let Some(mut guard) = thread.enter() else { return false };
     // SAFETY: the route was found under this guard.
     let Some(route) = guard.cached_route(probe.id()).map(|route| unsafe { &*route }) else { return false };
-    let (all, is_due) = (route.fast_counts(), |slot| thread.skips[usize::from(slot)].get() == 0);
-    if all.len() < route.subscriptions().len() || all.iter().any(|fast| fast.skips && is_due(fast.slot)) {
+    // SAFETY: as above.
+    let (all, skips_left) = (route.fast_counts(), |fast: &FastCount| unsafe { fast.skips_left.as_ref() });
+    if all.len() < route.subscriptions().len()
+        || all.iter().filter_map(skips_left).any(|left| left.get() == 0)
+    {
         return false;
     }
     thread.meter.fire(cost);
     for fast in all {
-        _ = fast.skips && thread.take_skip(fast.slot);
+        skips_left(fast).map(skips::take);
         // SAFETY: as above.
         count(unsafe { &*fast.count });
         thread.meter.visit(fast.slot, cost);
@@ -109,12 +121,14 @@ unsafe fn deliver<S: Source>(
 ) {
     let (thread, mut done) = (guard.thread, 0);
     while let Some(fast) = route.fast_counts().get(done) {
+        // SAFETY: the caller's promise.
+        let skips_left = unsafe { fast.skips_left.as_ref() };
         // A sampler that has no skips left wants this event, and a plain counter cannot hold a weight.
-        if !(if fast.skips { thread.take_skip(fast.slot) } else { source.weight() == 1.0 }) {
+        if !skips_left.map_or_else(|| source.weight() == 1.0, skips::take) {
             break;
         }
         // If the host has counted the event itself, the tracer gets it from the host's total.
-        if fast.skips || !source.is_counted() {
+        if skips_left.is_some() || !source.is_counted() {
             // SAFETY: the caller's promise.
             count(unsafe { &*fast.count });
         }
@@ -242,7 +256,7 @@ fn run_pipeline<S: Source>(context: &mut EventContext<S>, subscription: &Subscri
         Tracking::None => passes_filter() && !(subscription.demand.skips && context.is_skipped(subscription)),
         Tracking::Opens if source.is_alias() => passes_filter() && context.rejoin_call(),
         Tracking::Opens if passes_filter() => {
-            context.open_call();
+            context.open_call(subscription.keeps_time);
             true
         }
         Tracking::Opens => {
@@ -267,9 +281,7 @@ fn run_pipeline<S: Source>(context: &mut EventContext<S>, subscription: &Subscri
 pub(crate) fn call_stage<S: Source>(context: &mut EventContext<S>, call: &BackendCall) -> bool {
     let mut status = call.enabled.map_or(TT_PASS, |enabled| context.call(enabled, call));
     if status == TT_PASS {
-        if call.limited && !context.tracer().spend_event() {
-            // The tracer has had its `max_events`, so this one does not count.
-            context.tally().offered -= 1;
+        if call.limited && !context.spend() {
             return false;
         }
         status = context.call(call.trace, call);

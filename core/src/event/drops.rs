@@ -1,7 +1,9 @@
 //! Counts the events that cannot be delivered, for each tracer that would have had them.
 
 use super::dispatch::open_half;
-use super::route::{MAX_TRACERS, ROUTES, Subscription};
+use super::route::MAX_TRACERS;
+use super::route::ROUTES;
+use super::route::Subscription;
 use super::source::Filter;
 use super::thread::Thread;
 use crate::model::probe::Probe;

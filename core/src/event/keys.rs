@@ -6,23 +6,34 @@ use super::values;
 use crate::event::source::Values;
 use crate::model::encode;
 use crate::model::hash::GOLDEN;
+use crate::model::text::Bounded;
 use crate::model::text::CUT;
 use crate::model::totals::MAX_KEY_LENGTH;
-use tracetap_abi::{Kind, Value};
+use std::fmt::Write;
+use tracetap_abi::Kind;
+use tracetap_abi::Value;
 
 /// Where the text of a stack is cut.
 const MAX_STACK: usize = 8192;
 
-/// Spells a key. A `canonical` one is the same for equal texts at different addresses.
+/// Spells a key. A `canonical` one is the same for equal texts at different addresses. `None` if a value is too large
+/// to be told from others.
 #[inline]
-pub fn spell(host: &impl Values, keys: &[Value], canonical: bool, text: &mut [u8], out: &mut Vec<u64>) {
+pub fn spell(
+    host: &impl Values,
+    keys: &[Value],
+    canonical: bool,
+    text: &mut [u8],
+    out: &mut Vec<u64>,
+) -> Option<()> {
     out.clear();
     for &key in keys {
         match key.identity() {
             Some(words) if !canonical || key.as_plain_bytes().is_none() => out.extend_from_slice(&words),
-            _ => spell_text(text_of(host, key, text), out),
+            _ => spell_text(text_of(host, key, text)?, out),
         }
     }
+    Some(())
 }
 
 fn spell_text(text: &[u8], out: &mut Vec<u64>) {
@@ -39,26 +50,27 @@ pub fn label(host: &impl Values, keys: &[Value], text: &mut [u8], out: &mut Vec<
     encode::array(out, keys.len());
     for &key in keys {
         if !encode::scalar(out, key) {
-            encode::text(out, text_of(host, key, text));
+            encode::text(out, text_of(host, key, text).unwrap_or(CUT.as_bytes()));
         }
     }
 }
 
-fn text_of<'a>(host: &impl Values, key: Value<'a>, buffer: &'a mut [u8]) -> &'a [u8] {
-    match key.as_plain_bytes() {
-        Some(text) if text.len() <= MAX_STACK => text,
-        Some(text) => {
-            let (kept, mark) = buffer[..MAX_STACK].split_at_mut(MAX_STACK - CUT.len());
-            kept.copy_from_slice(&text[..kept.len()]);
-            mark.copy_from_slice(CUT.as_bytes());
-            &buffer[..MAX_STACK]
-        }
-        None => values::format(
-            host,
-            key,
-            &mut buffer[..if key.kind() == Kind::Stack { MAX_STACK } else { MAX_KEY_LENGTH }],
-        ),
+/// If the text leaves anything out, a digest of the whole value follows it. Stacks that are cut alike are one key.
+#[inline]
+fn text_of<'a>(host: &impl Values, key: Value<'a>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let length = match key.as_plain_bytes() {
+        Some(text) if text.len() <= MAX_STACK => return Some(text),
+        _ if key.kind() == Kind::Stack => return Some(values::format(host, key, &mut buffer[..MAX_STACK])),
+        _ => values::format(host, key, &mut buffer[..MAX_KEY_LENGTH]).len(),
+    };
+    if memchr::memmem::find(&buffer[..length], CUT.as_bytes()).is_none() {
+        return Some(&buffer[..length]);
     }
+    let digest = super::digest::of(host, key, &mut buffer[MAX_STACK..])?;
+    let mut mark = Bounded::new(&mut buffer[length..]);
+    write!(mark, "#{digest:016x}").ok()?;
+    let end = length + mark.finish().len();
+    Some(&buffer[..end])
 }
 
 /// A quick hash, from a seed that the traced program's data cannot know.

@@ -8,12 +8,14 @@ use super::state::TracerState;
 use super::thread::Thread;
 use crate::model::pipeline::MAX_STAGES;
 use crate::model::record::Records;
-use crate::model::summary::{Loss, Tally};
+use crate::model::summary::Loss;
+use crate::model::summary::Tally;
 use crate::sys::stack::with_ample_stack;
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::Release;
 
 #[repr(align(128))]
 pub struct Lane {
@@ -88,7 +90,7 @@ impl Lane {
             })
         };
         let lane = Box::into_raw(Box::new(Self { halves: states.map(half), counts: Counts::new() }));
-        thread.skips[usize::from(tracer.slot.0)].set(0);
+
         // Release: the keeper sees the lane whole.
         thread.lanes[usize::from(tracer.slot.0)].store(lane, Release);
         // SAFETY: just made.

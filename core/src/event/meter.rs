@@ -2,8 +2,9 @@
 
 use super::route::MAX_TRACERS;
 use super::thread::Thread;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64};
 
 /// How many spans are being measured.
 pub static MEASURERS: AtomicU64 = AtomicU64::new(0);

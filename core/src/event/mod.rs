@@ -19,6 +19,7 @@ pub mod clock;
 pub mod context;
 pub mod counts;
 pub mod cursor;
+pub(crate) mod digest;
 pub mod dispatch;
 pub mod drops;
 pub mod keys;

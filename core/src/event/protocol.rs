@@ -7,11 +7,18 @@
 //! `tests/models` compiles this file with loom's atomics, so it takes them from its parent and uses nothing
 //! else of the core.
 
-use super::atomic::{AtomicU8, AtomicU64, compiler_fence, fence};
+use super::atomic::AtomicU8;
+use super::atomic::AtomicU64;
+use super::atomic::compiler_fence;
+use super::atomic::fence;
 use super::barrier_everywhere;
 use std::ptr;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::AcqRel;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// Says whether a thread is in an event, and in which.
 #[derive(Default)]

@@ -4,12 +4,16 @@
 use super::protocol::Generation;
 use super::state::TracerState;
 use crate::backend::stage::BackendCall;
-use crate::model::probe::{Probe, ProbeId};
-use crate::sys::{PerProcess, lock};
+use crate::model::probe::Probe;
+use crate::model::probe::ProbeId;
+use crate::sys::PerProcess;
+use crate::sys::lock;
 use arc_swap::ArcSwap;
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::LazyLock;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, LazyLock, Mutex};
 
 /// The most tracers at once.
 pub(crate) const MAX_TRACERS: usize = 256;
@@ -52,6 +56,8 @@ pub struct Demand {
     pub only_counts: bool,
     /// It [skips](super::skips) most of them.
     pub skips: bool,
+    /// It does so by a count of this probe's own.
+    pub skips_apart: bool,
 }
 
 /// One tracer's interest in one probe. With no backend to call, it is there only to keep track of open calls.
@@ -69,6 +75,8 @@ pub struct Subscription {
     pub tracking: Tracking,
     /// On a return or an exception: the tracer has the entry probe too.
     pub paired: bool,
+    /// On an entry: a backend will ask, as the call ends, when it began.
+    pub keeps_time: bool,
     pub demand: Demand,
 }
 

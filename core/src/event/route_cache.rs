@@ -2,25 +2,31 @@
 
 use super::dispatch::open_half;
 use super::lane::Lane;
-use super::route::{FastPath, GENERATION, ROUTES, Routes, Subscription};
+use super::route::FastPath;
+use super::route::GENERATION;
+use super::route::ROUTES;
+use super::route::Routes;
+use super::route::Subscription;
 use super::thread::Thread;
 use crate::model::probe::ProbeId;
 use crate::sys::stack::with_ample_stack;
+use std::cell::Cell;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 const CACHED_ROUTES: usize = 64;
 /// Any further tracer that has a fast path on one probe is offered its events as others are.
-const MAX_FAST_COUNTS: usize = 6;
+const MAX_FAST_COUNTS: usize = 4;
 
 /// All that an event needs of a subscription that has a [`FastPath`], whose gate is open.
 #[derive(Clone, Copy)]
 pub struct FastCount {
     /// In the thread's lane, which is freed only after a later generation and a grace period.
     pub count: *const AtomicU64,
+    /// If the tracer skips events, how many more; which is in the lane too. Otherwise null.
+    pub skips_left: *const Cell<u64>,
     pub slot: u8,
-    pub skips: bool,
 }
 
 /// A probe's subscriptions. They are in the cache's routes for as long as the generation is the latest.
@@ -39,7 +45,7 @@ impl CachedRoute {
         fast_count_length: 0,
         generation: u64::MAX,
         subscriptions: &[],
-        fast_counts: [FastCount { count: ptr::null(), slot: 0, skips: false }; MAX_FAST_COUNTS],
+        fast_counts: [FastCount { count: ptr::null(), skips_left: ptr::null(), slot: 0 }; MAX_FAST_COUNTS],
     };
 
     #[inline(always)]
@@ -112,11 +118,15 @@ impl RouteCache {
             // SAFETY: the subscription has been found under this guard, and the thread is our own.
             let lane =
                 unsafe { open_half(thread, subscription).and_then(|_| Lane::of(thread, subscription.slot)) }?;
-            let count = match fast_path {
-                FastPath::Counts => lane.counts.of(self.routes.probe(probe)?)?,
-                FastPath::Skips => &lane.counts.skipped,
+            let (count, skips_left) = match fast_path {
+                FastPath::Counts => (lane.counts.of(self.routes.probe(probe)?)?, ptr::null()),
+                // SAFETY: as above.
+                FastPath::Skips => (
+                    &lane.counts.skipped,
+                    ptr::from_ref(unsafe { lane.counts.skips_left(probe, &subscription.demand) }?),
+                ),
             };
-            Some(FastCount { count, slot: subscription.slot, skips: fast_path == FastPath::Skips })
+            Some(FastCount { count, skips_left, slot: subscription.slot })
         };
         for (place, fast_count) in
             cached.fast_counts.iter_mut().zip(subscriptions.iter().map_while(fast_count))

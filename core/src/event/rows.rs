@@ -1,7 +1,7 @@
 //! The rows of one table, as one thread adds to them; and the running counts that threads share.
 
 use super::budget::Budget;
-use crate::model::row::Cell;
+use crate::model::cell::Cell;
 use hashbrown::HashTable;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

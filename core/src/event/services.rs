@@ -5,20 +5,36 @@
 
 use super::context::EventContext;
 use super::stacks;
-use super::values::{self, is_live};
+use super::values;
+use super::values::is_live;
 use crate::event::cursor::Page;
 use crate::event::source::Source;
-use crate::model::probe::{Family, Location, Probe, Shape};
-use crate::model::record::{self, RecordKind};
-use crate::model::summary::{Loss, Stopped};
-use std::ffi::{CStr, c_char, c_void};
+use crate::model::cell::Number;
+use crate::model::probe::Family;
+use crate::model::probe::Location;
+use crate::model::probe::Probe;
+use crate::model::probe::Shape;
+use crate::model::record;
+use crate::model::record::RecordKind;
+use crate::model::summary::Loss;
+use crate::model::summary::Stopped;
+use std::ffi::CStr;
+use std::ffi::c_char;
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::AssertUnwindSafe;
+use std::panic::catch_unwind;
+use std::ptr;
+use std::slice;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{ptr, slice};
 use tracetap_abi::Value;
-use tracetap_abi::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_frame, tt_value};
+use tracetap_abi::raw::tt_bytes;
+use tracetap_abi::raw::tt_core;
+use tracetap_abi::raw::tt_event;
+use tracetap_abi::raw::tt_field;
+use tracetap_abi::raw::tt_frame;
+use tracetap_abi::raw::tt_value;
 
 /// The probe of the events lent to `collect`, `task_end` and `finish`. Nobody can select it.
 pub static UPKEEP: LazyLock<Family> = LazyLock::new(|| {
@@ -167,7 +183,7 @@ services! {
     }
 
     fn aggregate(context, table: u32, keys: *const tt_value, count: u32, value: i64, times: i64) -> u64 {
-        context.aggregate(table, lent(keys.cast(), count), value, times)
+        context.aggregate(table, lent(keys.cast(), count), value.into(), times)
     }
 
     fn show(context, fields: *const tt_field, count: u32, width: u32) -> bool {
@@ -228,6 +244,35 @@ services! {
 
     fn frames(context, stack: tt_value, visit: unsafe extern "C" fn(*mut c_void, *const tt_frame) -> bool, data: *mut c_void) -> bool {
         stacks::walk(context.source, Value::from_raw(stack), |frame| visit(data, &frame.raw()))
+    }
+
+    fn aggregate_number(context, table: u32, keys: *const tt_value, count: u32, value: tt_value, times: i64) -> u64 {
+        let Some(value) = Number::of(Value::from_raw(value)) else {
+            context.tally().lose(Loss::Backend, 1);
+            return 0;
+        };
+        context.aggregate(table, lent(keys.cast(), count), value, times)
+    }
+
+    fn entry_time(context) -> u64 {
+        context.entry_time()
+    }
+
+    fn is_recursive(context) -> bool {
+        context.is_recursive()
+    }
+
+    fn spend(context) -> bool {
+        context.spend()
+    }
+
+    fn ending(context) -> tt_bytes {
+        context.tracer().ending.get().map_or(tt_bytes::NONE, |ending| tt_bytes::of(ending.as_bytes()))
+    }
+
+    fn digest(context, value: tt_value, out: *mut u64) -> bool {
+        let source = context.source;
+        super::digest::of(source, Value::from_raw(value), &mut context.buffers().1.text).map(|digest| out.write(digest)).is_some()
     }
 }
 

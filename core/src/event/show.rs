@@ -1,6 +1,7 @@
 //! Encodes an event that a backend shows to the user. [`Record::event`](crate::model::record::Record::event) decodes it.
 
-use super::source::{Source, Values};
+use super::source::Source;
+use super::source::Values;
 use super::values;
 use crate::model::encode;
 use crate::model::probe::Probe;

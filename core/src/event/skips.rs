@@ -2,37 +2,36 @@
 //! backend for them.
 
 use super::context::EventContext;
+use super::lane::Lane;
 use super::route::Subscription;
-use super::thread::Thread;
 use crate::event::source::Source;
+use std::cell::Cell;
 
-impl Thread {
-    /// Uses up one of a tracer's skips, if it has any left.
-    #[inline]
-    pub(super) fn take_skip(&self, slot: u8) -> bool {
-        let left = &self.skips[usize::from(slot)];
-        left.get().checked_sub(1).map(|fewer| left.set(fewer)).is_some()
-    }
+/// Uses up one skip, if any is left.
+#[inline(always)]
+pub fn take(left: &Cell<u64>) -> bool {
+    left.get().checked_sub(1).map(|fewer| left.set(fewer)).is_some()
 }
 
 impl<S: Source> EventContext<'_, S> {
     /// For a subscription that skips: whether this event is passed over.
     #[inline]
     pub fn is_skipped(&mut self, subscription: &Subscription) -> bool {
-        let is_skipped = self.thread.take_skip(subscription.slot);
+        // SAFETY: this is the record's own thread, in an event.
+        let left = unsafe {
+            Lane::of(self.thread, subscription.slot)
+                .and_then(|lane| lane.counts.skips_left(self.probe.id(), &subscription.demand))
+        };
+        let is_skipped = left.is_some_and(take);
         if is_skipped {
             self.tally().offered += 1;
         } else {
-            (self.needs_reset, self.may_skip) = (true, true);
+            (self.needs_reset, self.skips_left) = (true, left);
         }
         is_skipped
     }
 
     pub fn skip(&mut self, count: u64) -> bool {
-        let is_able = self.may_skip && self.stage == 0;
-        if is_able {
-            self.thread.skips[usize::from(self.tracer().slot.0)].set(count);
-        }
-        is_able
+        self.skips_left.filter(|_| self.stage == 0).map(|left| left.set(count)).is_some()
     }
 }

@@ -6,7 +6,8 @@ use std::any::Any;
 use std::ffi::CStr;
 use std::fmt;
 use std::ops::ControlFlow;
-use tracetap_abi::{Frame, Value};
+use tracetap_abi::Frame;
+use tracetap_abi::Value;
 
 /// One event, as its host lends it. Runs on the event path.
 ///
@@ -112,6 +113,16 @@ pub trait Values {
 
     /// The number of the task that a value is, if [`Host::name_tasks`] may know it.
     fn task_of(&self, _value: Value) -> Option<u64> {
+        None
+    }
+
+    /// Whether it has [`Self::digest`]. Otherwise the core makes one by reading every part of the value.
+    fn has_own_digests(&self) -> bool {
+        false
+    }
+
+    /// See `tt_core::digest`.
+    fn digest(&self, _value: Value) -> Option<u64> {
         None
     }
 

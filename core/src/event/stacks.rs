@@ -3,14 +3,19 @@
 //! A host only [walks](Values::walk_stack) its frames. A value here holds no frame, only which ones are meant, so
 //! each read walks the stack again.
 
-use super::cursor::{Page, advance};
+use super::cursor::Page;
+use super::cursor::advance;
 use super::source::Values;
-use crate::model::text::{Bounded, CUT, write_escaped};
+use crate::model::text::Bounded;
+use crate::model::text::CUT;
+use crate::model::text::write_escaped;
 use std::fmt;
 use std::fmt::Write;
 use std::ops::ControlFlow;
+use tracetap_abi::Frame;
+use tracetap_abi::Kind;
+use tracetap_abi::Value;
 use tracetap_abi::raw::tt_value;
-use tracetap_abi::{Frame, Kind, Value};
 
 /// A handle whose `host` is this or more is the core's own. A host must use lower numbers.
 pub const FIRST_CORE_HANDLE: u16 = u16::MAX - 7;

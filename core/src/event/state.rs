@@ -1,7 +1,8 @@
 //! The state of a tracer that its keeper shares with the event path.
 
 use super::budget::Budget;
-use super::route::{GENERATION, Slot};
+use super::route::GENERATION;
+use super::route::Slot;
 use super::source::Filter;
 use super::stream::Stream;
 use crate::backend::stage::Stage;
@@ -12,22 +13,28 @@ use crate::event::rows::RunningCounts;
 use crate::event::tasks::Tasks;
 use crate::model::batch::MAX_WARNINGS;
 use crate::model::description::Description;
-use crate::model::options::{Request, Settings};
-use crate::model::row::TableInfo;
-use crate::model::summary::{Loss, Stopped};
+use crate::model::options::Request;
+use crate::model::options::Settings;
+use crate::model::summary::Loss;
+use crate::model::summary::Stopped;
+use crate::model::table::TableInfo;
 use crate::model::totals::Totals;
 use crate::sys::lock;
+use std::sync::Arc;
+use std::sync::Condvar;
+use std::sync::Mutex;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread::Thread;
 use std::time::Instant;
 
 pub(crate) struct Table {
     pub info: TableInfo,
     pub running: Option<RunningCounts>,
-    /// A key alone finds its row: it has neither buckets nor running counts.
-    pub is_simple: bool,
+    /// Its backend may tell one event of a probe from another.
+    pub is_finer_than_probes: AtomicBool,
 }
 
 /// One of a tracer's descriptions, and whether it has matched a probe.
@@ -66,6 +73,7 @@ pub struct TracerState {
     pub(crate) selectors: Vec<Selector>,
     /// Whether the pipeline named the probes, and not its first backend.
     pub(crate) names_probes: bool,
+    pub(crate) is_replay: bool,
     pub(crate) max_events: Option<u64>,
     pub(crate) spent_events: CachePadded<AtomicU64>,
     pub(crate) tasks: Tasks<CallRecord>,
@@ -84,6 +92,8 @@ pub struct TracerState {
     pub(crate) woken: AtomicBool,
     pub(crate) warnings: Mutex<Vec<String>>,
     pub(crate) stopped: OnceLock<Stopped>,
+    /// See `tt_core::ending`.
+    pub(crate) ending: OnceLock<String>,
     /// A failure outranks the reason for stopping, which may have come first.
     pub(crate) failure: OnceLock<(Option<usize>, String)>,
     pub(crate) delivered: (Mutex<bool>, Condvar),
@@ -118,7 +128,7 @@ impl TracerState {
 
     /// Asks for a reading soon. It costs a system call only once between two readings.
     #[inline]
-    pub(crate) fn wake_keeper(&self) {
+    pub fn wake_keeper(&self) {
         if !self.woken.load(Relaxed) {
             self.woken.store(true, Relaxed);
             self.keeper.unpark();

@@ -1,7 +1,8 @@
 //! What backends `stream` to their presenters. Unlike other output it is never dropped: when the client
 //! is behind, it is refused, and the backend tries again.
 
-use crate::model::record::{RecordKind, Records};
+use crate::model::record::RecordKind;
+use crate::model::record::Records;
 use crate::sys::lock;
 use std::sync::Mutex;
 

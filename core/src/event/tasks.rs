@@ -9,7 +9,9 @@ use crate::model::hash::scatter;
 use std::cell::UnsafeCell;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::Release;
 
 const FREE: u64 = 0;
 const HELD: u64 = u64::MAX;

@@ -4,19 +4,30 @@ use super::barrier;
 use super::context::Scratch;
 use super::lane::Lane;
 use super::meter::Meter;
-use super::protocol::{self, Mark};
+use super::protocol;
+use super::protocol::Mark;
 use super::route::Routes;
-use super::route_cache::{CachedRoute, RouteCache};
+use super::route_cache::CachedRoute;
+use super::route_cache::RouteCache;
 use crate::event::route::MAX_TRACERS;
 use crate::model::probe::ProbeId;
 use crate::sys;
-use crate::sys::stack::{Bounds, SpareStack, with_ample_stack};
-use std::cell::{Cell, UnsafeCell};
+use crate::sys::stack::Bounds;
+use crate::sys::stack::SpareStack;
+use crate::sys::stack::with_ample_stack;
+use std::cell::Cell;
+use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, fence};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
 use std::time::Duration;
 
 /// How many milliseconds of sleep a grace period gives one callback. Sleeps are counted, not timed,
@@ -43,8 +54,6 @@ pub struct Thread {
     route_cache: UnsafeCell<RouteCache>,
     /// By the tracers' slots. The thread makes a lane; the tracer's keeper takes it away.
     pub lanes: [AtomicPtr<Lane>; MAX_TRACERS],
-    /// By the same slots: how many more events each tracer [skips](super::skips).
-    pub skips: [Cell<u64>; MAX_TRACERS],
     pub scratch: UnsafeCell<Scratch>,
     pub meter: Meter,
     taken: AtomicBool,
@@ -142,7 +151,7 @@ impl Thread {
     #[inline(never)]
     fn append() -> &'static Self {
         let record = Box::leak(Box::<Self>::new_uninit()).as_mut_ptr();
-        // SAFETY: `lanes` and `skips` start as zeroes, and each other field is written here.
+        // SAFETY: `lanes` starts as zeroes, and each other field is written here.
         let thread: &'static Self = unsafe {
             record.write_bytes(0, 1);
             (&raw mut (*record).mark).write(Mark::default());

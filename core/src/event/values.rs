@@ -2,9 +2,11 @@
 
 use super::stacks;
 use crate::event::source::Values;
-use crate::model::text::{Bounded, write_escaped};
+use crate::model::text::Bounded;
+use crate::model::text::write_escaped;
 use std::fmt::Write;
-use tracetap_abi::{Kind, Value};
+use tracetap_abi::Kind;
+use tracetap_abi::Value;
 
 #[inline]
 pub fn is_live(value: Value) -> bool {

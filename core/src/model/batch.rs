@@ -1,10 +1,13 @@
 //! What a tracer's keeper sends to its client.
 
 use super::record::Records;
-use super::row::TableInfo;
-use super::summary::{Ending, Stopped, Tally};
+use super::summary::Ending;
+use super::summary::Stopped;
+use super::summary::Tally;
+use super::table::TableInfo;
 use super::totals::Totals;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
 /// Past this many different warnings, a tracer's are no longer shown.
 pub(crate) const MAX_WARNINGS: usize = 100;

@@ -1,6 +1,7 @@
 //! Probe descriptions: `provider:module:function:name`, each field a glob.
 
-use super::error::{Result, refuse};
+use super::error::Result;
+use super::error::refuse;
 use super::probe::Probe;
 use super::text::suggestion;
 use std::collections::BTreeSet;

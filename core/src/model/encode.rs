@@ -1,7 +1,8 @@
 //! MessagePack into a vector, which cannot fail.
 
 use rmp::encode as mp;
-use tracetap_abi::{Kind, Value};
+use tracetap_abi::Kind;
+use tracetap_abi::Value;
 
 pub fn array(out: &mut Vec<u8>, length: usize) {
     let _ = mp::write_array_len(out, length as u32);

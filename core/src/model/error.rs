@@ -1,6 +1,7 @@
 //! Errors are messages for the user: what was wrong, where, and what to do.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 use std::fmt;
 
 /// Why a tracer was refused.

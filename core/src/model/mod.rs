@@ -1,6 +1,7 @@
 //! Plain data, and its text forms: probes, descriptions, pipelines, options, rows and errors.
 
 pub mod batch;
+pub(crate) mod cell;
 pub mod description;
 pub(crate) mod encode;
 pub mod error;
@@ -12,5 +13,6 @@ pub mod probe;
 pub mod record;
 pub mod row;
 pub mod summary;
+pub mod table;
 pub mod text;
 pub(crate) mod totals;

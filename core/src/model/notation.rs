@@ -2,7 +2,8 @@
 //! carries it, so that a reader who knows no language writes recorded values alike.
 
 use super::text::CUT;
-use std::fmt::{self, Write};
+use std::fmt;
+use std::fmt::Write;
 
 /// What has elements.
 #[derive(Clone, Copy, PartialEq, Eq)]

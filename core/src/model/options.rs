@@ -1,13 +1,15 @@
 //! What a tracer is given beside its pipeline.
 
-use super::error::{Result, refuse};
+use super::error::Result;
+use super::error::refuse;
 use super::text::suggestion;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 /// Limits and settings for one tracer. Start from `Options::default()`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Options {
@@ -15,7 +17,7 @@ pub struct Options {
     pub duration: Option<Duration>,
     /// Stop when this many events have reached the last backend.
     pub max_events: Option<u64>,
-    /// Stop when it takes more than this percentage of one thread's time.
+    /// Stop when it takes more than this percentage of one thread's time. It is 25 by default.
     pub max_overhead: Option<f64>,
     /// The tasks to trace, as `tasks=` takes them, unless the pipeline says.
     pub tasks: Option<String>,
@@ -40,6 +42,37 @@ pub struct Options {
     /// The program has started it from its own configuration.
     #[doc(hidden)]
     pub permanent: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            duration: None,
+            max_events: None,
+            max_overhead: Some(25.0),
+            tasks: None,
+            settings: Vec::new(),
+            directory: None,
+            backend_path: Vec::new(),
+            shipped: Vec::new(),
+            clock_offset: 0,
+            owner: None,
+            background: false,
+            permanent: false,
+        }
+    }
+}
+
+impl Options {
+    /// Sets `max_overhead` from a percentage, or `off`.
+    pub fn limit_overhead(&mut self, limit: &str) -> Result {
+        self.max_overhead = match limit.trim_end_matches('%').parse() {
+            _ if limit == "off" => None,
+            Ok(percent) if percent > 0.0 && percent <= 100.0 => Some(percent),
+            _ => refuse!("max_overhead={limit}: expected a percentage above 0 and up to 100, or off"),
+        };
+        Ok(())
+    }
 }
 
 /// The folders of `TRACETAP_BACKEND_PATH`.

@@ -5,12 +5,17 @@
 
 use super::description::escape;
 use crate::sys::c::c_string;
-use serde::{Deserialize, Serialize};
-use std::ffi::{CStr, CString};
+use serde::Deserialize;
+use serde::Serialize;
+use std::ffi::CStr;
+use std::ffi::CString;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use tracetap_abi::raw::{tt_argument, tt_probe};
-use tracetap_abi::{ArgumentType, Role};
+use tracetap_abi::ArgumentType;
+use tracetap_abi::Role;
+use tracetap_abi::raw::tt_argument;
+use tracetap_abi::raw::tt_probe;
 
 /// The most arguments of a probe: an offer has a bit for each.
 pub const MAX_ARGUMENTS: usize = 64;

@@ -1,9 +1,11 @@
 //! Records: what backends show, write, send and warn of, in the order of their events.
 
 use super::batch::Attached;
-use super::row::{self, Datum};
+use super::row;
+use super::row::Datum;
 use super::text::printable;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 use std::collections::HashMap;
 use std::fmt;
 

@@ -1,10 +1,15 @@
-//! Tables of results, and their rows.
+//! The rows of results, as users get them.
 
+use super::cell::Cell;
+use super::table::TableInfo;
+use super::table::TableKind;
 use super::text::printable;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::Deserialize;
+use serde::Deserializer;
+use serde::Serialize;
+use serde::de;
 use std::cmp::Ordering;
 use std::fmt;
-use tracetap_abi::raw;
 
 /// A value that has left the traced program: a number, or else its text in the traced language.
 #[derive(Clone, Debug, PartialEq, PartialOrd, Serialize)]
@@ -71,129 +76,6 @@ fn spell(bytes: &[u8]) -> String {
         .fold(String::new(), |text, chunk| text + chunk.valid() + &chunk.invalid().escape_ascii().to_string())
 }
 
-/// What a table keeps for each key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum TableKind {
-    Count,
-    Sum,
-    Min,
-    Max,
-    Mean,
-    Histogram,
-    Buckets,
-}
-
-impl TableKind {
-    pub(crate) fn of(kind: raw::tt_table_kind) -> Option<Self> {
-        Some(match kind {
-            raw::TT_COUNT | raw::TT_RUNNING_COUNT => Self::Count,
-            raw::TT_SUM => Self::Sum,
-            raw::TT_MIN => Self::Min,
-            raw::TT_MAX => Self::Max,
-            raw::TT_MEAN => Self::Mean,
-            raw::TT_HISTOGRAM => Self::Histogram,
-            raw::TT_BUCKETS => Self::Buckets,
-            _ => return None,
-        })
-    }
-
-    pub(crate) fn raw(self) -> raw::tt_table_kind {
-        (0..=raw::TT_BUCKETS).find(|kind| Self::of(*kind) == Some(self)).unwrap_or_default()
-    }
-
-    pub(crate) fn has_buckets(self) -> bool {
-        matches!(self, Self::Histogram | Self::Buckets)
-    }
-
-    #[inline]
-    pub(crate) fn bucket(self, value: i64) -> i64 {
-        match self {
-            Self::Buckets => value,
-            Self::Histogram => {
-                value.unsigned_abs().checked_ilog2().map_or(0, |power| value.signum() << power)
-            }
-            _ => 0,
-        }
-    }
-}
-
-/// A table, as its backend declared it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TableInfo {
-    pub name: String,
-    pub kind: TableKind,
-    pub keys: Vec<String>,
-    pub stage: u8,
-    /// Its backend has a presenter, which shows it.
-    pub presented: bool,
-    /// See `tt_results::set_bounds`. Only the traced program needs them.
-    #[serde(skip)]
-    pub bounds: Vec<i64>,
-}
-
-/// What has been added to one row.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(from = "SentCell", into = "SentCell")]
-pub(crate) struct Cell {
-    /// How many events have added to it.
-    pub events: u64,
-    pub count: i64,
-    /// The events that sampling left out, by their weights.
-    pub unseen: f64,
-    pub value: i128,
-    pub squares: u128,
-}
-
-/// Cells are sent by the thousand, so they go without their members' names.
-type SentCell = (u64, i64, f64, i128, u128);
-
-impl From<Cell> for SentCell {
-    fn from(Cell { events, count, unseen, value, squares }: Cell) -> Self {
-        (events, count, unseen, value, squares)
-    }
-}
-
-impl From<SentCell> for Cell {
-    fn from((events, count, unseen, value, squares): SentCell) -> Self {
-        Self { events, count, unseen, value, squares }
-    }
-}
-
-impl Cell {
-    #[inline(always)]
-    pub fn add(&mut self, kind: TableKind, value: i64, times: i64, event: &raw::tt_event) {
-        if kind == TableKind::Count && event.weight == 1.0 {
-            (self.events, self.count) = (self.events + event.times, self.count.wrapping_add(times));
-        } else {
-            self.add_any(kind, value, times, event);
-        }
-    }
-
-    #[inline(never)]
-    fn add_any(&mut self, kind: TableKind, value: i64, times: i64, event: &raw::tt_event) {
-        let value = i128::from(value);
-        let squares = ((value * value) as u128).wrapping_mul(times as u128);
-        let value =
-            if matches!(kind, TableKind::Min | TableKind::Max) { value } else { value * i128::from(times) };
-        let unseen = (event.weight - 1.0) * times as f64;
-        self.merge(kind, &Self { events: event.times, count: times, unseen, value, squares });
-    }
-
-    #[inline]
-    pub fn merge(&mut self, kind: TableKind, other: &Self) {
-        self.value = match kind {
-            _ if self.events == 0 => other.value,
-            TableKind::Min => self.value.min(other.value),
-            TableKind::Max => self.value.max(other.value),
-            _ => self.value.wrapping_add(other.value),
-        };
-        self.events += other.events;
-        self.count = self.count.wrapping_add(other.count);
-        self.unseen += other.unseen;
-        self.squares = self.squares.wrapping_add(other.squares);
-    }
-}
-
 /// What a row holds beside its count.
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
 #[non_exhaustive]
@@ -210,6 +92,48 @@ pub enum Measure {
     Mean(f64),
     /// Each bucket that has a count, and the count, in rising order.
     Histogram(Vec<(i64, i64)>),
+    /// The sum of values of which some are floats.
+    FloatSum(f64),
+    /// The least value, which is a float.
+    FloatMin(f64),
+    /// The greatest value, which is a float.
+    FloatMax(f64),
+}
+
+impl Measure {
+    /// Its name, as in JSON, and its value; unless it is a count or a histogram.
+    pub fn number(&self) -> Option<(&'static str, Datum)> {
+        Some(match *self {
+            Self::Sum(sum) => ("sum", Datum::Int(sum)),
+            Self::Min(least) => ("min", Datum::Int(least)),
+            Self::Max(greatest) => ("max", Datum::Int(greatest)),
+            Self::FloatSum(sum) => ("sum", Datum::Float(sum)),
+            Self::FloatMin(least) => ("min", Datum::Float(least)),
+            Self::FloatMax(greatest) => ("max", Datum::Float(greatest)),
+            Self::Mean(mean) => ("mean", Datum::Float(mean)),
+            Self::Count | Self::Histogram(_) => return None,
+        })
+    }
+
+    /// Its buckets, if it is a histogram.
+    pub fn buckets(&self) -> Option<&[(i64, i64)]> {
+        if let Self::Histogram(buckets) = self { Some(buckets) } else { None }
+    }
+
+    /// What sampled events stand for, if that differs from what they are.
+    fn estimate(kind: TableKind, all: &Cell, buckets: &[(i64, &Cell)]) -> Option<Self> {
+        let [count, sum, _] = all.estimates();
+        let bucket = |(bucket, cell): &(i64, &Cell)| (*bucket, cell.estimates()[0].round() as i64);
+        match kind {
+            TableKind::Sum if all.floats == 0.0 => Some(Self::Sum(sum.round() as i128)),
+            TableKind::Sum => Some(Self::FloatSum(sum)),
+            TableKind::Mean => Some(Self::Mean(sum / count)),
+            TableKind::Histogram | TableKind::Buckets => {
+                Some(Self::Histogram(buckets.iter().map(bucket).collect()))
+            }
+            TableKind::Count | TableKind::Min | TableKind::Max => None,
+        }
+    }
 }
 
 /// One row of a tracer's results.
@@ -228,6 +152,8 @@ pub struct Row {
     pub estimate: Option<u64>,
     /// What it holds beside the count.
     pub measure: Measure,
+    /// After sampling, what its sum, its mean or its histogram stands for.
+    pub estimated: Option<Measure>,
 }
 
 /// Which of these members are tasks with names, and those names.
@@ -257,15 +183,20 @@ impl Row {
             // Only its presenter knows what its buckets stand for.
             TableKind::Buckets if table.presented => Measure::Count,
             TableKind::Count => Measure::Count,
+            TableKind::Sum if all.floats != 0.0 => Measure::FloatSum(all.number().as_float()),
+            TableKind::Min if all.floats != 0.0 => Measure::FloatMin(all.floats),
+            TableKind::Max if all.floats != 0.0 => Measure::FloatMax(all.floats),
             TableKind::Sum => Measure::Sum(all.value),
             TableKind::Min => Measure::Min(all.value),
             TableKind::Max => Measure::Max(all.value),
-            TableKind::Mean => Measure::Mean(all.value as f64 / all.count.max(1) as f64),
+            TableKind::Mean => Measure::Mean(all.number().as_float() / all.count.max(1) as f64),
             TableKind::Histogram | TableKind::Buckets => {
                 Measure::Histogram(buckets.iter().map(|(bucket, cell)| (*bucket, cell.count)).collect())
             }
         };
-        let estimate = (all.unseen != 0.0).then(|| (all.count as f64 + all.unseen).round() as u64);
+        let estimate = (all.unseen[0] != 0.0).then(|| all.estimates()[0].round() as u64);
+        let estimated = Measure::estimate(table.kind, &all, &buckets)
+            .filter(|_| estimate.is_some() && measure != Measure::Count);
         Self {
             table: table.name.clone(),
             key: table.keys.iter().cloned().zip(key).collect(),
@@ -273,13 +204,20 @@ impl Row {
             count: all.count,
             estimate,
             measure,
+            estimated,
         }
     }
 
     /// By the measure, then the count, then the key.
     pub(crate) fn order(&self, other: &Self) -> Ordering {
         fn rank(row: &Row) -> impl PartialOrd {
-            (Some(&row.measure).filter(|measure| !matches!(measure, Measure::Histogram(_))), row.count)
+            let number =
+                row.estimated.as_ref().unwrap_or(&row.measure).number().map(|(_, number)| match number {
+                    Datum::Int(whole) => (whole as f64, whole),
+                    Datum::Float(float) => (float, 0),
+                    _ => (0.0, 0),
+                });
+            (number, row.estimate.map_or(row.count, |estimate| estimate as i64))
         }
         let by_key = |((_, a), (_, b)): (&(String, Datum), &(String, Datum))| match (a, b) {
             (Datum::Float(a), Datum::Float(b)) => a.total_cmp(b),

@@ -1,7 +1,9 @@
 //! The account of a tracer: what it was offered, what it lost, and why it stopped.
 
 use super::text::counted;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::Deserialize;
+use serde::Deserializer;
+use serde::Serialize;
 
 /// Why an event was dropped. They are sent to a client by their places, so a new one goes last.
 #[derive(Clone, Copy, Debug)]
@@ -20,10 +22,11 @@ pub enum Loss {
     Recording,
     Stack,
     Memory,
+    Key,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::Unknown,
         Self::Backend,
         Self::Output,
@@ -37,6 +40,7 @@ impl Loss {
         Self::Recording,
         Self::Stack,
         Self::Memory,
+        Self::Key,
     ];
 }
 
@@ -55,6 +59,7 @@ const REASONS: [&str; Loss::ALL.len()] = [
     "the recording lacks them, since its own tracer dropped them; they may have been this tracer's",
     "their thread had too little stack left to handle them safely; they may have been this tracer's",
     "the program had no memory left for their thread; they may have been this tracer's",
+    "their keys were too large to be told apart; take a part of the value as the key",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,13 @@
 //! Rows merged across threads, readings and targets, within a limit of memory.
 
-use super::row::{Cell, Datum, Row, TableInfo, TableKind};
-use super::text::CUT;
-use serde::{Deserialize, Serialize};
+use super::cell::Cell;
+use super::row::Datum;
+use super::row::Row;
+use super::table::TableInfo;
+use super::table::TableKind;
+
+use serde::Deserialize;
+use serde::Serialize;
 use serde_bytes::ByteBuf;
 use std::collections::hash_map::Entry;
 
@@ -11,9 +16,8 @@ type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 /// What a row takes beside its label, the map's slack and the allocator's included.
 const ROW_BYTES: usize = 200;
 
-/// Where the text of a key is cut. A cut falls between characters, so it may come a little earlier.
+/// Where the text of a key is cut.
 pub const MAX_KEY_LENGTH: usize = 1024;
-const MIN_CUT: usize = MAX_KEY_LENGTH - 4;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
@@ -26,11 +30,6 @@ pub(crate) struct Totals {
 impl Totals {
     pub fn is_empty(&self) -> bool {
         self.cells.is_empty()
-    }
-
-    pub fn has_cut_key(&self) -> bool {
-        let long = self.cells.keys().map(|(_, label, _)| label).filter(|label| label.len() >= MIN_CUT);
-        long.flat_map(|label| decode(label)).any(|key| matches!(key, Datum::Text(text) if is_cut(&text)))
     }
 
     /// Adds to a row. Returns how many events were lost because it is new and there is no room.
@@ -84,9 +83,4 @@ impl Totals {
 
 fn decode(label: &[u8]) -> Vec<Datum> {
     rmp_serde::from_slice(label).unwrap_or_default()
-}
-
-/// Whether this is the label of a key that was cut. A stack says that of itself, in its last line.
-fn is_cut(label: &str) -> bool {
-    label.len() >= MIN_CUT && label.ends_with(CUT) && !label.contains('\n')
 }

@@ -1,18 +1,23 @@
 //! Ties the core to the life of the program: its start, its forks, and its end.
 
-use crate::control::{Disconnect, Start};
+use crate::control;
+use crate::control::Disconnect;
+use crate::control::Start;
 use crate::event::thread;
 use crate::model::summary::Stopped;
-use crate::sys::{fork, signals};
+use crate::sys;
+use crate::sys::fork;
+use crate::sys::signals;
+use crate::tracer::host;
 use crate::tracer::host::Host;
-use crate::tracer::{host, registry};
-use crate::{control, sys};
+use crate::tracer::registry;
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::Once;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 
 /// Makes this the process's host, unless it has one.
 ///

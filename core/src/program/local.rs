@@ -1,17 +1,25 @@
 //! A program that traces itself: both ends of a tracer, in one process.
 
 use crate::event::state::TracerState;
-use crate::model::batch::{Attached, Batch};
+use crate::model::batch::Attached;
+use crate::model::batch::Batch;
 use crate::model::error::Result;
 use crate::model::options::Options;
 use crate::model::row::Row;
-use crate::model::summary::{Ending, Stopped, Summary, Tally};
+use crate::model::summary::Ending;
+use crate::model::summary::Stopped;
+use crate::model::summary::Summary;
+use crate::model::summary::Tally;
 use crate::model::text::printable;
-use crate::results::{Output, Results};
+use crate::results::Output;
+use crate::results::Results;
 use crate::sys::lock;
 use crate::tracer;
 use std::io::Write;
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::MutexGuard;
+use std::sync::TryLockError;
 
 /// Shows the user what a tracer prints. Called on the tracer's keeper.
 pub trait Listener: Send + 'static {

@@ -2,12 +2,22 @@
 
 mod presenter;
 
-use crate::model::batch::{Attached, Batch, MAX_WARNINGS};
+use crate::model::batch::Attached;
+use crate::model::batch::Batch;
+use crate::model::batch::MAX_WARNINGS;
 use crate::model::error::Result;
-use crate::model::options::{Options, Settings};
-use crate::model::record::{RecordKind, ShownEvent};
-use crate::model::row::{self, Row, TableInfo};
-use crate::model::summary::{Ending, Loss, Stopped, Summary, Tally};
+use crate::model::options::Options;
+use crate::model::options::Settings;
+use crate::model::record::RecordKind;
+use crate::model::record::ShownEvent;
+use crate::model::row;
+use crate::model::row::Row;
+use crate::model::summary::Ending;
+use crate::model::summary::Loss;
+use crate::model::summary::Stopped;
+use crate::model::summary::Summary;
+use crate::model::summary::Tally;
+use crate::model::table::TableInfo;
 use crate::model::text::printable;
 use crate::model::totals::Totals;
 use crate::tracer::setup::TracerSetup;
@@ -146,9 +156,6 @@ impl Results {
     /// Every target has ended.
     pub fn finish(&mut self, out: &mut Vec<Output>) {
         if !self.targets.is_empty() {
-            if self.totals.has_cut_key() {
-                self.warn("some keys were too long and are cut, so those that begin alike share a row", out);
-            }
             self.present(out, None, Presenter::finish);
         }
     }

@@ -3,15 +3,22 @@
 #![allow(unsafe_code, reason = "the boundary with backends")]
 
 use super::Output;
-use crate::backend::monitor::{in_backend, note_progress};
+use crate::backend::monitor::in_backend;
+use crate::backend::monitor::note_progress;
 use crate::backend::rows::show_row;
 use crate::model::error::Result;
-use crate::model::row::TableInfo;
+use crate::model::table::TableInfo;
 use crate::model::text::printable;
 use crate::model::totals::Totals;
 use crate::tracer::setup::TracerSetup;
 use std::ffi::c_void;
-use tracetap_abi::raw::{self, tt_bytes, tt_presenter, tt_row, tt_row_fate, tt_status, tt_view};
+use tracetap_abi::raw;
+use tracetap_abi::raw::tt_bytes;
+use tracetap_abi::raw::tt_presenter;
+use tracetap_abi::raw::tt_row;
+use tracetap_abi::raw::tt_row_fate;
+use tracetap_abi::raw::tt_status;
+use tracetap_abi::raw::tt_view;
 
 pub struct Presenter {
     pub stage: u8,

@@ -1,6 +1,8 @@
 //! Strings and structs, as they come from C and go to it.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::CStr;
+use std::ffi::CString;
+use std::ffi::c_char;
 
 /// The text for C, which cannot hold a NUL.
 pub fn c_string(text: &str) -> CString {

@@ -3,8 +3,9 @@
 
 use std::ops::Deref;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 // Both change only while the process has one thread.
 static FORKED: AtomicBool = AtomicBool::new(false);

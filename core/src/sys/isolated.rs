@@ -1,6 +1,8 @@
 //! Descriptors that a thread of the program's table needs again and again, kept out of that table.
 
-use crossbeam_channel::{Sender, bounded, unbounded};
+use crossbeam_channel::Sender;
+use crossbeam_channel::bounded;
+use crossbeam_channel::unbounded;
 use std::io;
 use std::thread::JoinHandle;
 use tracetap_abi::threads::spawn_isolated;

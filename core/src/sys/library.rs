@@ -4,18 +4,29 @@
 //! backend that is installed with the host is as safe as the host's own library, and is loaded from its file. perf
 //! can read symbols only from a file.
 
-use crate::sys::{Isolated, PerProcess, lock};
+use crate::sys::Isolated;
+use crate::sys::PerProcess;
+use crate::sys::lock;
 use arc_swap::ArcSwap;
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-use std::ffi::{CString, OsStr, c_char, c_void};
+use libloading::os::unix::Library;
+use libloading::os::unix::RTLD_LOCAL;
+use libloading::os::unix::RTLD_NOW;
+use std::ffi::CString;
+use std::ffi::OsStr;
+use std::ffi::c_char;
+use std::ffi::c_void;
+use std::fs;
 use std::fs::File;
+use std::io;
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex};
-use std::{fs, io};
+use std::path::Path;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::sync::Mutex;
 use tracetap_abi::raw::tt_backend;
-use tracetap_abi::threads::{Guarded, isolated};
+use tracetap_abi::threads::Guarded;
+use tracetap_abi::threads::isolated;
 
 pub const ENTRY: &str = "tracetap_backend";
 

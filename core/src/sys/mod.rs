@@ -14,7 +14,9 @@ pub mod socket;
 pub mod stack;
 mod threads;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+use std::sync::MutexGuard;
+use std::sync::PoisonError;
 
 pub use fork::{PerProcess, is_forked};
 pub use isolated::Isolated;

@@ -1,7 +1,9 @@
 //! The process that the core lives in.
 
 use super::isolated;
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::CStr;
+use std::ffi::OsStr;
+use std::ffi::c_void;
 use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;

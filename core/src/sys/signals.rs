@@ -2,13 +2,17 @@
 //! results would die with them.
 
 use crate::sys;
-use rustix::thread::{Timespec, futex};
+use rustix::thread::Timespec;
+use rustix::thread::futex;
 use std::ffi::c_int;
+use std::mem;
+use std::process;
+use std::ptr;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI32, AtomicU32};
 use std::time::Duration;
-use std::{mem, process, ptr};
 
 /// The longest that the program outlives the signal.
 const MAX_DELAY: Duration = Duration::from_secs(2);

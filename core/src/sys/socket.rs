@@ -3,15 +3,24 @@
 //! Where the kernel will not isolate a thread, the socket is among the program's descriptors. The child of a
 //! `fork` then closes it, or the other end would not learn of this program's death for as long as any child lived.
 
-use std::hash::{BuildHasher, RandomState};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::fs;
+use std::hash::BuildHasher;
+use std::hash::RandomState;
+use std::io;
+use std::mem;
+use std::os::fd::AsRawFd;
+use std::os::fd::OwnedFd;
+use std::os::fd::RawFd;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::SocketAddr;
+use std::os::unix::net::UnixListener;
+use std::os::unix::net::UnixStream;
 use std::sync::Once;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::{fs, io, mem};
-use tracetap_abi::threads::{Guarded, Identity, identify};
+use tracetap_abi::threads::Guarded;
+use tracetap_abi::threads::Identity;
+use tracetap_abi::threads::identify;
 
 /// The [`mark`] of each socket that is in the program's table, or 0.
 static SHARED: [AtomicU64; 128] = [const { AtomicU64::new(0) }; 128];

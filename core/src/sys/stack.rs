@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::mem;
+use std::panic;
 use std::panic::AssertUnwindSafe;
+use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::AcqRel;
-use std::{mem, panic, ptr};
 
 /// Only the pages that are touched take memory.
 pub const SPARE_BYTES: usize = 1 << 20;

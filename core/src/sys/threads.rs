@@ -1,8 +1,10 @@
 //! The threads of this process, by the kernel's numbers for them.
 
 use rustix::thread::MembarrierCommand;
+use std::fs;
+use std::io;
+use std::mem;
 use std::path::Path;
-use std::{fs, io, mem};
 
 /// The calling thread's number.
 pub fn thread_id() -> u32 {

@@ -2,16 +2,23 @@
 //! for that tracer alone. `profile-N` is made here too, and fired by the host.
 
 use crate::event::cursor::Page;
-use crate::event::source::{Source, Values};
+use crate::event::source::Source;
+use crate::event::source::Values;
 use crate::model::description::Description;
-use crate::model::error::{Result, refuse};
-use crate::model::probe::{Family, Fidelity, Location, Probe, Shape};
+use crate::model::error::Result;
+use crate::model::error::refuse;
+use crate::model::probe::Family;
+use crate::model::probe::Fidelity;
+use crate::model::probe::Location;
+use crate::model::probe::Probe;
+use crate::model::probe::Shape;
 use crate::model::text::Bounded;
 use crate::sys::lock;
 use crate::tracer::host;
 use std::cell::Cell;
 use std::fmt;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
+use std::sync::Mutex;
 use std::time::Duration;
 use tracetap_abi::Value;
 

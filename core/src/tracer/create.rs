@@ -5,20 +5,30 @@ use super::setup::TracerSetup;
 use crate::backend::stage::Stage;
 use crate::event::budget::Budget;
 use crate::event::protocol::Gate;
-use crate::event::route::{MAX_TRACERS, Slot};
+use crate::event::route::MAX_TRACERS;
+use crate::event::route::Slot;
 use crate::event::rows::RunningCounts;
-use crate::event::state::{CachePadded, Selector, Table, TracerState};
+use crate::event::state::CachePadded;
+use crate::event::state::Selector;
+use crate::event::state::Table;
+use crate::event::state::TracerState;
 use crate::event::stream::Stream;
 use crate::event::tasks::Tasks;
 use crate::model::batch::Attached;
-use crate::model::error::{Cause, Result, refuse};
+use crate::model::error::Cause;
+use crate::model::error::Result;
+use crate::model::error::refuse;
 use crate::model::options::Request;
 use crate::model::pipeline::StageText;
-use crate::model::row::TableInfo;
-use crate::tracer::host::{self, FilterRequest};
-use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, OnceLock};
+use crate::model::table::TableInfo;
+use crate::tracer::host;
+use crate::tracer::host::FilterRequest;
+use std::hash::BuildHasher;
+use std::hash::RandomState;
+use std::sync::Mutex;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::thread;
 use std::time::Instant;
 
@@ -49,7 +59,7 @@ impl TracerState {
         }
         let settings = tracer_setup.settings;
         let table = |(info, running): (TableInfo, bool)| Table {
-            is_simple: !running && !info.kind.has_buckets(),
+            is_finer_than_probes: false.into(),
             running: running.then(|| RunningCounts::new(settings.aggsize / 6)),
             info,
         };
@@ -64,6 +74,7 @@ impl TracerState {
             stream: Stream::default(),
             selectors,
             names_probes,
+            is_replay: tracer_setup.process.is_replayed,
             max_events: tracer_setup.options.max_events,
             spent_events: CachePadded(AtomicU64::new(0)),
             offered: Mutex::new((0, Instant::now())),
@@ -78,6 +89,7 @@ impl TracerState {
             woken: AtomicBool::new(false),
             warnings: Mutex::default(),
             stopped: OnceLock::new(),
+            ending: OnceLock::new(),
             failure: OnceLock::new(),
             delivered: Default::default(),
             start: (tracer_setup.start_time, tracer_setup.start_wall_time),

@@ -7,10 +7,14 @@ use crate::backend::rows::show_row;
 use crate::event::state::Export;
 use crate::sys::c::c_string;
 use crate::sys::lock;
-use crate::tracer::setup::{open_results, set_bounds};
+use crate::tracer::setup::open_results;
+use crate::tracer::setup::set_bounds;
 use std::ffi::c_void;
 use std::sync::Arc;
-use tracetap_abi::raw::{tt_results, tt_row, tt_row_fate, tt_table};
+use tracetap_abi::raw::tt_results;
+use tracetap_abi::raw::tt_row;
+use tracetap_abi::raw::tt_row_fate;
+use tracetap_abi::raw::tt_table;
 
 pub static EXTENSION: tt_results =
     tt_results { size: size_of::<tt_results>() as u32, set_bounds, open: open_results, read, close };

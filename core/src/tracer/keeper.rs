@@ -6,38 +6,62 @@
 pub(super) mod replay;
 
 use super::Client;
-use super::core_probes::{self, BEGIN, END, KEEPER_TASK, KeeperEvent};
+use super::core_probes;
+use super::core_probes::BEGIN;
+use super::core_probes::END;
+use super::core_probes::KEEPER_TASK;
+use super::core_probes::KeeperEvent;
 use super::counted::Counted;
 use super::names::Names;
 use super::setup::TracerSetup;
 use super::subscribe::KeeperRoute;
-use crate::backend::stage::{BackendCall, Stage};
+use crate::backend::stage::BackendCall;
+use crate::backend::stage::Stage;
 use crate::event::aggregate::RowCache;
 use crate::event::barrier::barrier_everywhere;
 use crate::event::context::EventContext;
 use crate::event::dispatch;
 use crate::event::drops::WITHOUT_RECORD;
-use crate::event::lane::{Half, Lane};
+use crate::event::lane::Half;
+use crate::event::lane::Lane;
 use crate::event::route::GENERATION;
 use crate::event::services::UPKEEP;
 use crate::event::state::TracerState;
-use crate::event::thread::{self as threads, Stuck, Thread};
+use crate::event::thread as threads;
+use crate::event::thread::Stuck;
+use crate::event::thread::Thread;
 use crate::model::batch::Batch;
+use crate::model::batch::MAX_WARNINGS;
+use crate::model::cell::Cell;
 use crate::model::error::Result;
 use crate::model::probe::Probe;
-use crate::model::record::{self, RecordKind};
-use crate::model::summary::{Ending, Loss, Stopped, Tally};
+use crate::model::record;
+use crate::model::record::RecordKind;
+use crate::model::summary::Ending;
+use crate::model::summary::Loss;
+use crate::model::summary::Stopped;
+use crate::model::summary::Summary;
+use crate::model::summary::Tally;
 use crate::model::totals::Totals;
 use crate::sys::lock;
-use crate::tracer::{host, registry};
-use crossbeam_channel::{Receiver, Sender};
+use crate::tracer::host;
+use crate::tracer::registry;
+use crossbeam_channel::Receiver;
+use crossbeam_channel::Sender;
 use std::collections::HashSet;
 use std::ffi::c_void;
+use std::mem;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::MutexGuard;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::time::{Duration, Instant};
-use std::{mem, ptr, thread};
-use tracetap_abi::raw::{tt_event, tt_status};
+use std::thread;
+use std::time::Duration;
+use std::time::Instant;
+use tracetap_abi::raw::tt_event;
+use tracetap_abi::raw::tt_status;
 
 /// Lanes are read this often, and sooner when asked, but not within `MIN_REST` of the last time.
 const READING_PERIOD: Duration = Duration::from_millis(250);
@@ -48,6 +72,18 @@ const SWEEP_REST: Duration = Duration::from_millis(20);
 const BUSY_SWEEP_REST: Duration = Duration::from_millis(4);
 const SWEEP_REST_A_TASK: Duration = Duration::from_micros(2);
 const MANY_ENDED: usize = 32;
+
+const NO_ESTIMATES: &str = "these are the recorded samples alone, which were taken at a fixed stride and would give a \
+    biased estimate; for one, record with sampler stride=varied";
+
+/// Which estimates can be made from the events' weights.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Estimates {
+    None,
+    /// Only of how often each probe has fired, since the samples may be in step with a loop.
+    ByProbe,
+    All,
+}
 
 /// The sender is dropped when the order has been carried out.
 pub enum KeeperCommand {
@@ -130,6 +166,9 @@ struct Keeper<'a> {
     without_record: u64,
     /// The time of its own events, if that is not the present.
     time: Option<u64>,
+    estimates: Estimates,
+    /// All that it has counted and been warned of, for the backends to keep.
+    account: (Tally, Vec<String>),
 }
 
 impl<'a> Keeper<'a> {
@@ -140,7 +179,20 @@ impl<'a> Keeper<'a> {
         shared: Arc<Shared>,
     ) -> Self {
         let (stuck, ended, counted, names) = Default::default();
-        Self { live, thread, routes, shared, stuck, ended, counted, names, without_record: 0, time: None }
+        Self {
+            live,
+            thread,
+            routes,
+            shared,
+            stuck,
+            ended,
+            counted,
+            names,
+            without_record: 0,
+            time: None,
+            estimates: Estimates::All,
+            account: Default::default(),
+        }
     }
 
     fn outbox(&self) -> MutexGuard<'_, Outbox> {
@@ -237,7 +289,7 @@ impl<'a> Keeper<'a> {
         self.take_counts();
         let of_filter = self.live.filter.iter().flat_map(|filter| filter.warnings());
         let warnings: Vec<_> = of_filter.chain(host::current().losses(self.live)).collect();
-        self.outbox().batch.warnings.extend(warnings);
+        lock(&self.live.warnings).extend(warnings);
         registry::unsubscribe(self.live);
         host::current().rearm();
         self.read();
@@ -246,12 +298,13 @@ impl<'a> Keeper<'a> {
         self.sweep();
         self.fire_each(&END[0]);
         self.read();
+        self.live.ending.get_or_init(|| self.describe_ending());
         for stage in &self.live.stages {
             self.upkeep(stage, "finish", stage.backend.table.finish, None);
         }
         let side = self.turn();
         self.drain(side);
-        let ending = self.live.stopped().map(|stopped| Ending { stopped, unmatched: self.live.unmatched() });
+        let ending = self.ending();
         let mut outbox = self.outbox();
         if !self.stuck.is_empty() {
             outbox
@@ -260,6 +313,20 @@ impl<'a> Keeper<'a> {
                 .push("a thread is stuck in a backend's callback; what it has counted is missing".into());
         }
         outbox.end(ending);
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        self.live.stopped().map(|stopped| Ending { stopped, unmatched: self.live.unmatched() })
+    }
+
+    fn describe_ending(&self) -> String {
+        let summary = Summary {
+            warned: self.account.1.clone(),
+            unmatched: Vec::new(),
+            ..Summary::new(&self.account.0, self.ending())
+        };
+        let name = summary.stopped.as_ref().map_or("", Stopped::name).to_string();
+        [vec![name], summary.warnings()].concat().join("\0")
     }
 
     /// Lends backends an event of the keeper's own.
@@ -409,7 +476,21 @@ impl<'a> Keeper<'a> {
         tally.offered = tally.dropped() + lanes.map(|lane| lane.counts.newly_skipped()).sum::<u64>();
         let shown = halves.iter_mut().flat_map(|half| half.shown_tasks.new.drain(..));
         let names = self.names.find(shown);
-        let batch = &mut self.outbox().batch;
+        let mut warnings = mem::take(&mut *lock(&live.warnings));
+        let records = halves
+            .iter()
+            .flat_map(|half| half.records.iter())
+            .filter(|record| record.kind == RecordKind::Warning);
+        for warning in warnings
+            .iter()
+            .cloned()
+            .chain(records.map(|record| String::from_utf8_lossy(record.payload).into()))
+        {
+            if self.account.1.len() < MAX_WARNINGS && !self.account.1.contains(&warning) {
+                self.account.1.push(warning);
+            }
+        }
+        let batch = &mut lock(&self.shared.outbox).batch;
         for half in &mut halves {
             tally.absorb(&mem::take(&mut half.tally));
             self.take_rows(half, batch, &mut tally);
@@ -420,7 +501,9 @@ impl<'a> Keeper<'a> {
         live.dropped.fetch_add(tally.dropped(), Relaxed);
         live.note_offered(tally.offered);
         batch.tally.absorb(&tally);
-        batch.warnings.append(&mut lock(&live.warnings));
+        self.account.0.absorb(&tally);
+        warnings.append(&mut lock(&live.warnings));
+        batch.warnings.append(&mut warnings);
     }
 
     fn take_rows(&self, half: &mut Half, batch: &mut Batch, tally: &mut Tally) {
@@ -428,7 +511,16 @@ impl<'a> Keeper<'a> {
         let mut export = self.live.export.as_ref().map(|export| lock(&export.totals));
         half.row_cache = RowCache::NONE;
         for ((number, table), rows) in (0..).zip(&self.live.tables).zip(&mut half.tables) {
+            let may_estimate = match self.estimates {
+                Estimates::All => true,
+                Estimates::ByProbe => !table.is_finer_than_probes.load(Relaxed),
+                Estimates::None => false,
+            };
             rows.drain(&self.live.table_budget, |label, bucket, cell| {
+                if !may_estimate && cell.unseen[0] != 0.0 {
+                    self.live.warn(NO_ESTIMATES);
+                }
+                let cell = &Cell { unseen: if may_estimate { cell.unseen } else { [0.0; 3] }, ..*cell };
                 let add = |totals: &mut Totals| {
                     totals.add((number, label.to_vec().into(), bucket), table.info.kind, cell, limit)
                 };

@@ -19,15 +19,22 @@ mod supervisor;
 
 pub use core_probes::period;
 
-use crate::backend::monitor::{prepare_to_wait, watched};
+use crate::backend::monitor::prepare_to_wait;
+use crate::backend::monitor::watched;
 use crate::event::state::TracerState;
-use crate::model::batch::{Attached, Batch};
+use crate::model::batch::Attached;
+use crate::model::batch::Batch;
 use crate::model::error::Result;
 use crate::model::options::Options;
 use crate::model::probe::Listing;
 use crate::model::summary::Stopped;
 use crate::sys;
-use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
+use crossbeam_channel::Receiver;
+use crossbeam_channel::Sender;
+use crossbeam_channel::bounded;
+use crossbeam_channel::select;
+use crossbeam_channel::unbounded;
+pub use keeper::Estimates;
 use keeper::KeeperCommand;
 pub use keeper::replay::{RecordedAttach, Replay};
 use std::sync::Arc;

@@ -4,17 +4,25 @@
 //! measured of its VM; and it notes which tracer it is in, which the watchdog looks at now and then.
 //! So a backend that is slow once in a million events is charged as truly as one that always is.
 
-use crate::event::meter::{MEASURERS, Spending};
+use crate::event::meter::MEASURERS;
+use crate::event::meter::Spending;
 use crate::event::state::TracerState;
-use crate::event::thread::{self as threads, Thread};
+use crate::event::thread as threads;
+use crate::event::thread::Thread;
 use crate::model::summary::Stopped;
-use crate::sys::{self, PerProcess, lock};
-use crate::tracer::{host, registry};
+use crate::sys;
+use crate::sys::PerProcess;
+use crate::sys::lock;
+use crate::tracer::host;
+use crate::tracer::registry;
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
+use std::hash::RandomState;
+use std::sync::Arc;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 
 /// After each span, costs are judged over the last `SPANS`, which make a second.
 const SPAN: Duration = Duration::from_millis(50);
@@ -232,7 +240,8 @@ pub(crate) fn measure(tracers: &[Arc<TracerState>]) -> Vec<Cost> {
         let (metered, offered) = (rate(metered, span.length), rate(offered - earlier, end - start));
         let is_unmetered = offered > 2.0 * metered && tracer.is_given_counts.load(Relaxed);
         Cost {
-            overhead: (!is_unmetered).then(|| worst(spans, &[tracer], span.length).1),
+            overhead: (!is_unmetered || span.is_charged[index])
+                .then(|| worst(spans, &[tracer], span.length).1),
             events_a_second: if is_unmetered { offered } else { metered },
         }
     };

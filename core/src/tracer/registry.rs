@@ -3,14 +3,22 @@
 //! Its mutex is the core's only shared lock. It is held to edit lists, never while a backend runs, and the event
 //! path takes it only to introduce a probe that has just appeared.
 
-use crate::event::route::{GENERATION, ROUTES, Routes, Subscription};
+use crate::event::route::GENERATION;
+use crate::event::route::ROUTES;
+use crate::event::route::Routes;
+use crate::event::route::Subscription;
 use crate::event::state::TracerState;
-use crate::model::probe::{Family, Probe, ProbeId};
+use crate::model::probe::Family;
+use crate::model::probe::Probe;
+use crate::model::probe::ProbeId;
 use crate::model::summary::Stopped;
+use crate::sys::is_forked;
+use crate::sys::lock;
 use crate::sys::stack::with_ample_stack;
-use crate::sys::{is_forked, lock};
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::MutexGuard;
 
 static REGISTRY: Mutex<Registry> =
     Mutex::new(Registry { families: BTreeMap::new(), tracers: Vec::new(), retired: Vec::new() });

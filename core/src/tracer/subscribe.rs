@@ -1,19 +1,40 @@
 //! Which probes a tracer gets: its descriptions are matched, then its backends are asked.
 
 use super::core_probes;
-use crate::backend::stage::{Answer, BackendCall, Stage};
-use crate::event::route::{Demand, FastPath, ROUTES, Subscription, Tracking};
-use crate::event::state::{Selector, TracerState};
-use crate::model::description::{Description, LANGUAGES};
-use crate::model::error::{Cause, Error, Result};
+use crate::backend::stage::Answer;
+use crate::backend::stage::BackendCall;
+use crate::backend::stage::Stage;
+use crate::event::route::Demand;
+use crate::event::route::FastPath;
+use crate::event::route::ROUTES;
+use crate::event::route::Subscription;
+use crate::event::route::Tracking;
+use crate::event::state::Selector;
+use crate::event::state::TracerState;
+use crate::model::description::Description;
+use crate::model::description::LANGUAGES;
+use crate::model::error::Cause;
+use crate::model::error::Error;
+use crate::model::error::Result;
 use crate::model::options::Settings;
-use crate::model::probe::{Family, Fidelity, Probe};
-use crate::tracer::host::{self, Discovery};
+use crate::model::probe::Family;
+use crate::model::probe::Fidelity;
+use crate::model::probe::Probe;
+use crate::tracer::host;
+use crate::tracer::host::Discovery;
 use crate::tracer::registry;
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Role;
-use tracetap_abi::raw::{TT_ONLY_COUNTS, TT_READS_CALLS, TT_SKIPS};
+use tracetap_abi::raw::TT_AGGREGATED_LATER;
+use tracetap_abi::raw::TT_LIMITED;
+use tracetap_abi::raw::TT_MAY_HAVE_FIELDS;
+use tracetap_abi::raw::TT_ONLY_COUNTS;
+use tracetap_abi::raw::TT_READS_CALLS;
+use tracetap_abi::raw::TT_READS_ENTRY;
+use tracetap_abi::raw::TT_SKIPS;
+use tracetap_abi::raw::TT_SKIPS_APART;
+use tracetap_abi::raw::TT_SPENDS;
 
 impl Selector {
     /// Has the host find the probes of each description, and refuses one that can match nothing.
@@ -127,19 +148,30 @@ impl TracerState {
     fn ask(&self, probe: &'static Probe, stages: &[Stage], limited: bool) -> Answers {
         let mut all = Answers::default();
         for stage in stages {
-            let answer = stage.ask(probe).map_err(|why| self.fail(stage.index.into(), &why));
+            let later = &self.stages[usize::from(stage.index) + 1..];
+            let is_last = stage.keeps_events || later.is_empty();
+            let is_limited = limited && is_last && self.max_events.is_some();
+            let circumstances = [
+                (later.iter().any(|stage| !stage.tables.is_empty()), TT_AGGREGATED_LATER),
+                (is_limited, TT_LIMITED),
+                (stage.index > 0 || self.is_replay, TT_MAY_HAVE_FIELDS),
+            ];
+            let circumstances = circumstances.iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag).sum();
+            let answer = stage.ask(probe, circumstances).map_err(|why| self.fail(stage.index.into(), &why));
             let Ok(Some(Answer { backend_call, reads, arguments, promises })) = answer else { break };
-            let is_last = stage.keeps_events || usize::from(stage.index) + 1 == self.stages.len();
-            all.calls.push(BackendCall {
-                limited: limited && is_last && self.max_events.is_some(),
-                ..backend_call
-            });
+            all.calls.push(BackendCall { limited: is_limited && promises & TT_SPENDS == 0, ..backend_call });
+            if promises & TT_ONLY_COUNTS == 0 && !core_probes::is_own(probe) {
+                self.tables[stage.tables.clone()]
+                    .iter()
+                    .for_each(|table| table.is_finer_than_probes.store(true, Relaxed));
+            }
             let demand = &mut all.demand;
             (demand.reads, demand.arguments) = (demand.reads | reads, demand.arguments | arguments);
             // Only the first stage can answer for an event's going nowhere.
-            if stage.index == 0 && !self.settings.noplan && !all.calls[0].limited {
+            if stage.index == 0 && !self.settings.noplan && !is_limited {
                 demand.only_counts = promises & TT_ONLY_COUNTS != 0 && is_last && self.filter.is_none();
-                demand.skips = promises & TT_SKIPS != 0;
+                (demand.skips, demand.skips_apart) =
+                    (promises & TT_SKIPS != 0, promises & TT_SKIPS_APART != 0);
             }
             if is_last {
                 break;
@@ -177,6 +209,7 @@ impl TracerState {
         let (tracks, paired) =
             (wants(&[Role::Return, Role::Exception]) && answers.iter().any(pairs), wants(&[Role::Entry]));
         self.tracks_calls.fetch_or(tracks, Relaxed);
+        let keeps_time = answers.iter().any(|(_, its)| its.demand.reads & TT_READS_ENTRY != 0);
         let subscription = |(probe, its): (&'static Probe, Answers)| {
             let tracking = match probe.shape.role {
                 Role::Entry if tracks => Tracking::Opens,
@@ -207,6 +240,7 @@ impl TracerState {
                     only_call,
                     tracking,
                     paired,
+                    keeps_time,
                     demand,
                 },
             ))

@@ -1,16 +1,24 @@
 //! The supervisor: a thread that starts a tracer's keeper and waits for it. If the keeper gets stuck in a backend, or
 //! panics, the supervisor disarms the tracer and tells the client why.
 
-use super::keeper::{self, KeeperCommand, Shared};
+use super::keeper;
+use super::keeper::KeeperCommand;
+use super::keeper::Shared;
 use super::setup::TracerSetup;
-use crate::backend::monitor::{CallMonitor, prepare_to_wait};
+use crate::backend::monitor::CallMonitor;
+use crate::backend::monitor::prepare_to_wait;
 use crate::event::state::TracerState;
-use crate::model::error::{Error, Result};
+use crate::model::error::Error;
+use crate::model::error::Result;
 use crate::model::summary::Ending;
 use crate::sys;
-use crate::tracer::{host, registry};
-use crossbeam_channel::{Receiver, Sender, bounded};
-use std::sync::{Arc, TryLockError};
+use crate::tracer::host;
+use crate::tracer::registry;
+use crossbeam_channel::Receiver;
+use crossbeam_channel::Sender;
+use crossbeam_channel::bounded;
+use std::sync::Arc;
+use std::sync::TryLockError;
 
 pub fn supervise(
     tracer_setup: TracerSetup,

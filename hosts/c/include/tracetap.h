@@ -187,7 +187,7 @@ typedef struct tracetap_options {
   uint64_t duration;
   // Stop when so many events have reached the last backend.
   uint64_t max_events;
-  // Stop when it takes more than this percentage of one thread's time.
+  // Stop when it takes more than this percentage of one thread's time. 0 stands for 25, and 100 for no limit.
   double max_overhead;
   // Each as the command's `-x` takes it, as in "bufsize=4m", and then NULL.
   const char *const *settings;
@@ -215,6 +215,10 @@ typedef struct tracetap_row {
   int64_t estimate;
   // The sum, least, greatest or mean. A mean, or a sum past 64 bits, is a `TT_FLOAT`.
   tt_value value;
+  // What `value` and `buckets` would have been with no sampler. Not in release 0.1.0: ask
+  // `TT_HAS(row, estimated_buckets)`.
+  tt_value estimated_value;
+  const tracetap_bucket *estimated_buckets;
 } tracetap_row;
 
 // The account of a tracer. tracetap sets its `size`.

@@ -19,6 +19,8 @@ pub struct RawRow {
     count: i64,
     estimate: i64,
     value: tt_value,
+    estimated_value: tt_value,
+    estimated_buckets: *const [i64; 2],
 }
 
 fn integer<'a>(number: i128) -> Value<'a> {
@@ -42,15 +44,24 @@ pub fn lend(row: &Row, visit: impl FnOnce(&RawRow)) {
     };
     let (table, texts): (_, Vec<_>) = (c_string(&row.table), row.key.iter().map(spell).collect());
     let keys: Vec<_> = row.key.iter().zip(&texts).map(field).collect();
-    let (kind, value, buckets) = match &row.measure {
-        Measure::Sum(sum) => (TableKind::Sum, integer(*sum), &[][..]),
-        Measure::Min(least) => (TableKind::Min, integer(*least), &[][..]),
-        Measure::Max(greatest) => (TableKind::Max, integer(*greatest), &[][..]),
-        Measure::Mean(mean) => (TableKind::Mean, (*mean).into(), &[][..]),
-        Measure::Histogram(buckets) => (TableKind::Histogram, Value::NONE, &buckets[..]),
-        _ => (TableKind::Count, Value::NONE, &[][..]),
+    let value = |measure: &Measure| match measure.number() {
+        Some((_, Datum::Int(number))) => integer(number),
+        Some((_, Datum::Float(number))) => number.into(),
+        _ => Value::NONE,
     };
-    let buckets: Vec<[i64; 2]> = buckets.iter().map(|bucket| (*bucket).into()).collect();
+    let buckets = |measure: &Measure| {
+        measure.buckets().unwrap_or_default().iter().map(|bucket| (*bucket).into()).collect::<Vec<[i64; 2]>>()
+    };
+    let kind = match row.measure {
+        Measure::Sum(_) | Measure::FloatSum(_) => TableKind::Sum,
+        Measure::Min(_) | Measure::FloatMin(_) => TableKind::Min,
+        Measure::Max(_) | Measure::FloatMax(_) => TableKind::Max,
+        Measure::Mean(_) => TableKind::Mean,
+        Measure::Histogram(_) => TableKind::Histogram,
+        _ => TableKind::Count,
+    };
+    let estimated = row.estimated.as_ref().unwrap_or(&row.measure);
+    let (buckets, estimated_buckets) = (buckets(&row.measure), buckets(estimated));
     visit(&RawRow {
         size: size_of::<RawRow>() as u32,
         kind,
@@ -61,6 +72,8 @@ pub fn lend(row: &Row, visit: impl FnOnce(&RawRow)) {
         buckets: buckets.as_ptr(),
         count: row.count,
         estimate: row.estimate.map_or(row.count, |estimate| estimate as i64),
-        value: value.raw(),
+        value: value(&row.measure).raw(),
+        estimated_value: value(estimated).raw(),
+        estimated_buckets: estimated_buckets.as_ptr(),
     });
 }

@@ -72,12 +72,14 @@ unsafe fn read_options(given: *const RawOptions) -> Result<Options> {
         (name.into(), value.into())
     };
     if !(0.0..).contains(&given.max_overhead) {
-        return Err("max_overhead must be a percentage, or 0 for no limit".into());
+        return Err("max_overhead must be a percentage, or 100 for no limit".into());
     }
     let mut options = Options::default();
     options.duration = (given.duration > 0).then(|| Duration::from_nanos(given.duration));
     options.max_events = (given.max_events > 0).then_some(given.max_events);
-    options.max_overhead = (given.max_overhead > 0.0).then_some(given.max_overhead);
+    if given.max_overhead > 0.0 {
+        options.max_overhead = Some(given.max_overhead).filter(|percent| *percent < 100.0);
+    }
     options.settings = settings.map(split).collect();
     Ok(options)
 }

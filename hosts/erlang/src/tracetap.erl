@@ -40,6 +40,7 @@
     count := integer(),
     names => #{atom() => binary()},
     estimate => non_neg_integer(),
+    estimated => number() | [{integer(), integer()}],
     sum | min | max | mean => number(),
     buckets => [{Bucket :: integer(), Count :: integer()}]
 }.

@@ -72,27 +72,23 @@ definition(Module, Name) ->
 %% A file that has been built again since it was loaded may have other records, and is not believed.
 -spec attributes(module()) -> [{atom(), term()}].
 attributes(Module) ->
-    case beam(Module) of
-        {ok, Beam} ->
-            IsLoaded = not erlang:module_loaded(Module) orelse beam_lib:md5(Beam) =:= {ok, {Module, erlang:get_module_info(Module, md5)}},
-            Attributes = [{Name, Value} || IsLoaded, {attribute, _, Name, Value} <- forms(Beam), lists:member(Name, [record, native_record, import_record])],
-            true = garbage_collect(),
-            Attributes;
-        _ ->
-            []
-    end.
+    IsLoaded = fun(Beam) -> not erlang:module_loaded(Module) orelse beam_lib:md5(Beam) =:= {ok, {Module, erlang:get_module_info(Module, md5)}} end,
+    Attributes =
+        case lists:search(IsLoaded, beams(Module)) of
+            {value, Beam} -> [{Name, Value} || {attribute, _, Name, Value} <- forms(Beam), lists:member(Name, [record, native_record, import_record])];
+            false -> []
+        end,
+    true = garbage_collect(),
+    Attributes.
 
--spec beam(module()) -> {ok, binary()} | error.
-beam(Module) ->
-    case code:which(Module) of
-        [_ | _] = File ->
-            case erl_prim_loader:get_file(File) of
-                {ok, Beam, _} -> {ok, Beam};
-                error -> error
-            end;
-        _ ->
-            error
-    end.
+%% Whoever loads a module may name any file for it, or none. So it may also be on the code path, or beside its source.
+-spec beams(module()) -> [binary()].
+beams(Module) ->
+    Name = atom_to_list(Module) ++ ".beam",
+    Compiled = [Fact || erlang:module_loaded(Module), Fact <- erlang:get_module_info(Module, compile)],
+    Folders = [filename:dirname(Source) || {source, [_ | _] = Source} <- Compiled],
+    Files = [code:which(Module), code:where_is_file(Name) | [filename:join([Folder, Beside, Name]) || Folder <- Folders, Beside <- [".", "../ebin"]]],
+    [Beam || [_ | _] = File <- lists:uniq(Files), {ok, Beam, _} <- [erl_prim_loader:get_file(File)]].
 
 -spec forms(binary()) -> [erl_parse:abstract_form()].
 forms(Beam) ->

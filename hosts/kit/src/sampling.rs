@@ -4,7 +4,9 @@
 //! an [`Account`], and one look gives a sample for each whole period that is in it. Nothing is lost to lateness or
 //! to rounding.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
+use std::time::Instant;
 use tracetap_core::host::{Loss, Probe, count_drop, profiles};
 
 /// Each period is an event of its own, so that a script's `count()` is right without reading weights. Past this
@@ -27,12 +29,18 @@ pub fn shortest_period() -> Option<Duration> {
 }
 
 impl Account {
-    /// Keeps to these rates, as [`profiles`] gives them. One that is new starts from nothing.
+    /// Keeps to these rates, as [`profiles`] gives them. One that is new starts anywhere in its period, so that a
+    /// thread which uses less than a period has its fair chance of a sample.
     pub fn set_rates(&mut self, rates: &[(&'static Probe, Duration)]) {
         self.0.retain(|balance| rates.iter().any(|(probe, _)| probe.id() == balance.probe.id()));
         for &(probe, period) in rates {
             if self.0.iter().all(|balance| balance.probe.id() != probe.id()) {
-                self.0.push(Balance { probe, period: period.as_nanos() as u64, nanoseconds: 0 });
+                let period = period.as_nanos() as u64;
+                self.0.push(Balance {
+                    probe,
+                    period,
+                    nanoseconds: RandomState::new().hash_one(Instant::now()) % period,
+                });
             }
         }
     }
@@ -84,6 +92,7 @@ mod tests {
             &Probe::family(Location::default(), &[Shape::new("profile", "profile-1ms", &[]).leak()])[0];
         let (mut account, mut used, mut weights) = (Account::default(), 0, 0.0);
         account.set_rates(&[(probe, Duration::from_millis(1))]);
+        used += account.0[0].nanoseconds;
         for nanoseconds in [300_000, 900_000, 4_100_000, 2_345_678_901, 1] {
             let mut events = 0;
             account.add(nanoseconds);

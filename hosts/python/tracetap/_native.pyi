@@ -3,7 +3,7 @@ from typing import TypeAlias
 
 _Key: TypeAlias = tuple[tuple[str, bool | int | float | str | None], ...]
 _Value: TypeAlias = int | float | tuple[tuple[int, int], ...] | None
-Rows: TypeAlias = tuple[tuple[str, _Key, int, int | None, _Value], ...]
+Rows: TypeAlias = tuple[tuple[str, _Key, int, int | None, _Value, _Value], ...]
 Account: TypeAlias = tuple[int, int, int, str | None, tuple[str, ...]]
 
 def install(gc_callbacks: list[Callable[..., object]], backend_folder: bytes, /) -> None: ...

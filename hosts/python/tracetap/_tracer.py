@@ -27,6 +27,8 @@ class Row(SimpleNamespace):
     """What the count would have been without a sampler, if there was one."""
     value: int | float | dict[int, int] | None
     """A sum, minimum, maximum or mean, or a plugin's histogram. None for a count, or D's histograms."""
+    estimated: int | float | dict[int, int] | None
+    """What a sum, a mean or a histogram would have been without a sampler, if there was one."""
 
 
 class Summary(SimpleNamespace):
@@ -49,8 +51,9 @@ def _rows(rows: "_native.Rows") -> list[Row]:
             count=count,
             estimate=estimate,
             value=dict(value) if isinstance(value, tuple) else value,
+            estimated=dict(estimated) if isinstance(estimated, tuple) else estimated,
         )
-        for table, key, count, estimate, value in rows
+        for table, key, count, estimate, value, estimated in rows
     ]
 
 
@@ -99,14 +102,15 @@ class Tracer:
 
 
 def attach(
-    pipeline: str, *, duration: float | None = None, max_events: int | None = None, **settings: str | int
+    pipeline: str, *, duration: float | None = None, max_events: int | None = None, **settings: str | float
 ) -> Tracer:
     """Attaches a tracer: `PROBES | BACKEND key=value ... | BACKEND ...`.
 
     A D program is a backend too: `| script file=NAME.d`, or `| script text="..."`.
 
-    It stops after `duration` seconds or `max_events` events. The `settings` are those of the command's
-    `-x`, with True for one that takes no value. What it prints goes to standard output.
+    It stops after `duration` seconds or `max_events` events, or past `max_overhead`: a percentage of one
+    thread, 25 by default, or "off". The other `settings` are those of the command's `-x`, with True for one
+    that takes no value. What it prints goes to standard output.
     """
     if duration is not None and not (isinstance(duration, int | float) and 0 < duration < 1 << 40):
         raise ValueError("duration must be a number of seconds above 0")

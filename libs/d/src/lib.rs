@@ -18,6 +18,7 @@
 mod checker;
 mod compiler;
 mod diagnostic;
+mod item;
 mod lexer;
 pub mod limits;
 mod options;
@@ -29,7 +30,7 @@ pub mod runtime;
 mod script;
 mod types;
 
-pub use compiler::{ProbeInfo, Promises, Reads};
+pub use compiler::{ProbeInfo, Reads};
 pub use diagnostic::Diagnostic;
 pub use program::{Aggregation, Function, Program};
 pub use script::{Process, Script, Source};

@@ -4,30 +4,12 @@
 //! tag: a clause's record begins, a fault has happened, or an output of the record follows.
 
 use crate::ProbeInfo;
+use crate::item::Item;
 use rmp::{Marker, decode, encode};
-use tracetap_abi::Value;
 
 const RECORD: u64 = 0;
 const FAULT: u64 = 1;
 const FIRST_OUTPUT: u64 = 2;
-
-/// A recorded value, or a key of an aggregation. Numbers sort before texts.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Item {
-    /// A number that cannot be known.
-    Unknown,
-    Number(i128),
-    Text(Vec<u8>),
-}
-
-impl Item {
-    /// What a plain value says.
-    pub fn of(value: Value) -> Self {
-        let number = value.as_int().map(i128::from).or(value.as_uint().map(i128::from));
-        let text = || value.as_plain_bytes().map(|bytes| Self::Text(bytes.into()));
-        number.map(Self::Number).or_else(text).unwrap_or(Self::Unknown)
-    }
-}
 
 /// Why a clause was ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,10 +23,13 @@ pub(crate) enum Fault {
     NoNamedArgument,
     NoCaller,
     NoStack,
+    NoEntry,
+    Missing,
+    KeyTooLarge,
 }
 
 impl Fault {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 12] = [
         Self::BadAddress,
         Self::IllegalOperation,
         Self::DivideByZero,
@@ -54,11 +39,17 @@ impl Fault {
         Self::NoNamedArgument,
         Self::NoCaller,
         Self::NoStack,
+        Self::NoEntry,
+        Self::Missing,
+        Self::KeyTooLarge,
     ];
 
     /// Whether it is the probe that lacks something, whatever the event's values.
     pub fn is_lack(self) -> bool {
-        matches!(self, Self::NoIndexedArgument | Self::NoNamedArgument | Self::NoCaller | Self::NoStack)
+        matches!(
+            self,
+            Self::NoIndexedArgument | Self::NoNamedArgument | Self::NoCaller | Self::NoStack | Self::NoEntry
+        )
     }
 
     /// DTrace's number for it, which `ERROR` has in `arg4`.
@@ -94,6 +85,10 @@ impl Writer<'_> {
 
     pub fn signed(&mut self, number: i64) {
         let _ = encode::write_sint(self.0, number);
+    }
+
+    pub fn float(&mut self, number: f64) {
+        let _ = encode::write_f64(self.0, number);
     }
 
     pub fn text(&mut self, text: &[u8]) {
@@ -166,6 +161,7 @@ impl Reader<'_> {
     fn item(&mut self) -> Option<Item> {
         match Marker::from_u8(*self.0.first()?) {
             Marker::Null => decode::read_nil(&mut self.0).ok().map(|()| Item::Unknown),
+            Marker::F64 => decode::read_f64(&mut self.0).ok().map(Item::Float),
             Marker::Bin8 | Marker::Bin16 | Marker::Bin32 => self.text().map(|text| Item::Text(text.into())),
             _ => decode::read_int(&mut self.0).ok().map(Item::Number),
         }

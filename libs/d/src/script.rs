@@ -25,6 +25,9 @@ impl Source {
 pub struct Process {
     pub pid: i32,
     pub ppid: i32,
+    /// Its process group and its session.
+    pub pgid: i32,
+    pub sid: i32,
     pub uid: u32,
     pub gid: u32,
     pub execname: String,

@@ -35,10 +35,12 @@ impl IntType {
             "int32_t" | "pid_t" | "id_t" | "processorid_t" | "boolean_t" => Self::INT,
             "int64_t" | "intptr_t" | "intmax_t" | "ssize_t" | "ptrdiff_t" | "off_t" | "time_t"
             | "hrtime_t" | "longlong_t" => Self::LONG,
-            "uint8_t" | "uchar_t" => Self::unsigned(1),
-            "uint16_t" | "ushort_t" => Self::unsigned(2),
-            "uint32_t" | "uint_t" | "uid_t" | "gid_t" => Self::UINT,
-            "uint64_t" | "uintptr_t" | "uintmax_t" | "size_t" | "ulong_t" | "u_longlong_t" => Self::ULONG,
+            "uint8_t" | "uchar_t" | "uchar" => Self::unsigned(1),
+            "uint16_t" | "ushort_t" | "ushort" => Self::unsigned(2),
+            "uint32_t" | "uint_t" | "uint" | "uid_t" | "gid_t" => Self::UINT,
+            "uint64_t" | "uintptr_t" | "uintmax_t" | "size_t" | "ulong_t" | "ulong" | "u_longlong_t" => {
+                Self::ULONG
+            }
             _ => return None,
         })
     }
@@ -75,6 +77,9 @@ impl IntType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Type {
     Int(IntType),
+    Float,
+    /// What is computed from a live value: an integer, signed or not; a float; or missing.
+    Number,
     String,
     /// A value of the traced program. It is read as an integer or as a string, as its use demands.
     Value,
@@ -91,11 +96,28 @@ impl Type {
         matches!(self, Self::Value | Self::Argument)
     }
 
+    /// Whether it is read as a number whose kind is known only as the probe fires.
+    pub fn is_dynamic(self) -> bool {
+        self.is_live() || matches!(self, Self::Float | Self::Number)
+    }
+
+    /// The type of a variable or a key that is given both of these. Of two that are not numbers, it is the first.
+    pub fn widened(self, given: Self) -> Self {
+        match (self, given) {
+            _ if self == given => self,
+            (Self::Int(one), Self::Int(other)) if one.holds(other) => self,
+            (Self::Int(one), Self::Int(other)) if other.holds(one) && (other.signed || !one.signed) => given,
+            (Self::Int(_), Self::Int(_)) => Self::LONG,
+            (Self::Int(_) | Self::Float, _) if given.as_int().is_some() => Self::Number,
+            _ => self,
+        }
+    }
+
     /// The integer type that it is read as, if it can be.
     pub fn as_int(self) -> Option<IntType> {
         match self {
             Self::Int(ty) => Some(ty),
-            Self::Value | Self::Argument => Some(IntType::LONG),
+            Self::Float | Self::Number | Self::Value | Self::Argument => Some(IntType::LONG),
             Self::String | Self::Stack => None,
         }
     }
@@ -108,6 +130,8 @@ impl Display for Type {
                 let name = ["char", "short", "int", "long"][bytes.ilog2() as usize];
                 write!(f, "{}{name}", if *signed { "" } else { "unsigned " })
             }
+            Self::Float => f.write_str("double"),
+            Self::Number => f.write_str("number"),
             Self::String => f.write_str("string"),
             Self::Value => f.write_str("live value"),
             Self::Argument => f.write_str("probe argument"),
@@ -134,6 +158,10 @@ pub(crate) enum Arithmetic {
 impl Arithmetic {
     pub fn is_shift(self) -> bool {
         matches!(self, Self::ShiftLeft | Self::ShiftRight)
+    }
+
+    pub fn is_bitwise(self) -> bool {
+        self.is_shift() || matches!(self, Self::And | Self::Or | Self::Xor)
     }
 
     /// The type that the operation is done in.

@@ -86,7 +86,8 @@ impl<'a> Firing<'a> for &'a Task<'a> {
         Some(&self.state)
     }
 
-    fn aggregate(&self, table: usize, _: &[Value], value: i64, _: i64) {
+    fn aggregate(&self, table: usize, _: &[Value], value: Value, _: i64) {
+        let value = value.as_int().unwrap();
         self.rig.sums[table].fetch_add(value, Relaxed);
     }
 
@@ -142,7 +143,7 @@ fn tasks_that_end_leave_room_for_ever() {
     for _ in 0..500 {
         let task = rig.task();
         task.fire(&mut Scratch::default(), 0, 0..10);
-        rig.runtime.task_ended(&task.state);
+        rig.runtime.task_ended(0, &task.state);
     }
     assert_eq!(rig.dropped.into_inner(), 0);
 }

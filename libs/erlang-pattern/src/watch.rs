@@ -112,16 +112,25 @@ impl Watch {
             let called = self.called(&row.key.first()?.1.to_string())?;
             Some(format!("{}/{}", called.name, called.arity))
         };
-        let times = |name: &str| {
-            let is_its = |row: &&Row| function(row).is_some_and(|its| its == name);
-            rows.iter().filter(|row| row.table == "time").find(is_its).and_then(|row| match row.measure {
-                Measure::Sum(sum) => Some([sum as f64, sum as f64 / row.count.max(1) as f64].map(time)),
-                _ => None,
-            })
+        // A function has a row for its returns, and one for its exceptions.
+        let add_up = |name: &str, table: &str, amount: fn(&Row) -> f64| {
+            let its =
+                rows.iter().filter(|row| row.table == table && function(row).is_some_and(|its| its == name));
+            its.map(amount).sum::<f64>()
+        };
+        let sum: fn(&Row) -> f64 = |row| match row.measure {
+            Measure::Sum(sum) => sum as f64,
+            Measure::Mean(mean) => mean * row.count as f64,
+            _ => 0.0,
         };
         let line = |row: &Row| {
             let name = function(row)?;
-            let [total, mean] = times(&name).unwrap_or_default();
+            let timed = add_up(&name, "time", |row| row.count as f64);
+            let times = [add_up(&name, "time", sum), add_up(&name, "duration", sum) / timed];
+            let [total, mut mean] = if timed > 0.0 { times.map(time) } else { Default::default() };
+            if timed > 0.0 && timed != row.count as f64 {
+                mean = format!("{mean:>10}  of the {timed} that were seen to end");
+            }
             Some([name, row.count.to_string(), total, mean])
         };
         let mut lines: Vec<_> = rows.iter().filter(|row| row.table == "count").filter_map(line).collect();

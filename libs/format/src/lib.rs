@@ -77,10 +77,15 @@ pub struct Schema {
 }
 
 /// The last chunk of a file that was closed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct End {
     /// The events in this file.
     pub events: u64,
     /// Whether the trace goes on in the next part.
     pub continued: bool,
+    /// In a trace's last part: why its tracer stopped, as JSON names it, and what that warned of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }

@@ -3,6 +3,7 @@
 use crate::queue::{Batch, Inbox};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use std::collections::HashSet;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,6 +27,8 @@ pub(crate) struct Shared {
     pub released: AtomicU64,
     pub delivered: AtomicU64,
     pub failed: AtomicU64,
+    /// How the tracer has ended. It is set before `closing`.
+    pub end: OnceLock<End>,
     lost: Mutex<Span>,
 }
 
@@ -268,7 +271,8 @@ impl Feed {
     }
 
     pub fn ending(&self, events: u64, continued: bool) -> Vec<u8> {
-        self.chunk(Kind::End, Compression::None, 0, &chunk::describe(&End { events, continued }))
+        let last = self.shared.end.get().filter(|_| !continued).cloned().unwrap_or_default();
+        self.chunk(Kind::End, Compression::None, 0, &chunk::describe(&End { events, continued, ..last }))
     }
 
     fn chunk(&self, kind: Kind, compression: Compression, count: u32, payload: &[u8]) -> Vec<u8> {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::{JoinHandle, Thread};
 use std::time::{Duration, Instant};
 use tracetap_abi::{Event, Probe, Result, threads};
+use tracetap_format::End;
 
 /// How long a thread that has been abandoned is given to notice.
 const PARTING: Duration = Duration::from_millis(500);
@@ -136,6 +137,10 @@ impl Writer {
         meanwhile: impl Fn(),
     ) -> Account {
         let start = Instant::now();
+        if let Some((stopped, warnings)) = event.ending() {
+            let (stopped, warnings) = (Some(stopped.into()), warnings.map(String::from).collect());
+            self.news.shared.end.get_or_init(|| End { stopped, warnings, ..End::default() });
+        }
         // Asking the core shows it that the keeper is not stuck, however long a slow disk takes.
         let meanwhile = || (event.dropped(), meanwhile());
         let is_drained = |released| {

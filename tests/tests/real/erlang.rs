@@ -74,7 +74,7 @@ fn build_till() -> Scratch {
 fn an_elixir_release_is_upgraded_and_restarted_the_same() {
     let tracers = [
         "erlang:Elixir.*::function-entry | counter",
-        "erlang:Elixir.Till*:: | file path=calls.tap",
+        "erlang:Elixir.Till*:: | file path=calls.tap overwrite=true",
         "message-*, process-*, module-*, gc_*, port-*, profile-97 | counter by=probe,task",
     ];
     let build = build_till();

@@ -89,7 +89,10 @@ pub fn compare(
 /// A `steady` for logs: each number, such as a time, a port or a pid, becomes `#`, and the lines are sorted.
 pub fn without_numbers(text: &str) -> String {
     let mask = |line: &str| {
-        let mut masked: Vec<_> = line.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }).collect();
+        let words: Vec<_> =
+            line.split(' ').map(|word| if word.starts_with("0x") { "0" } else { word }).collect();
+        let mut masked: Vec<_> =
+            words.join(" ").chars().map(|c| if c.is_ascii_digit() { '#' } else { c }).collect();
         masked.dedup_by(|a, b| (*a, *b) == ('#', '#'));
         String::from_iter(masked)
     };

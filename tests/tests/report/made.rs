@@ -57,7 +57,7 @@ impl Made {
     }
 
     pub fn end(&mut self, time: u64, continued: bool) -> &[u8] {
-        let end = End { events: self.events, continued };
+        let end = End { events: self.events, continued, ..End::default() };
         &self.chunk(Kind::End, time, 0, &chunk::describe(&end)).bytes
     }
 }

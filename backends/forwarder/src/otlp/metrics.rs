@@ -40,11 +40,19 @@ struct Table {
 #[derive(Default)]
 struct Total {
     count: i64,
-    estimate: f64,
     value: i128,
-    squares: u128,
-    /// A value in each bucket, or the bucket's number; and its count.
-    buckets: Vec<(i64, u64)>,
+    floats: f64,
+    squares: f64,
+    /// What the count and the sum stand for.
+    estimates: [f64; 2],
+    /// A value in each bucket, or the bucket's number; and its count, and what that stands for.
+    buckets: Vec<(i64, [u64; 2])>,
+}
+
+impl Total {
+    fn sum(&self, shape: Shape) -> f64 {
+        if shape == Shape::Estimated { self.estimates[1] } else { self.value as f64 + self.floats }
+    }
 }
 
 /// One of the metrics that a table makes.
@@ -52,6 +60,8 @@ struct Total {
 enum Shape {
     Main,
     Estimate,
+    /// The main one, as it would have been with no sampler.
+    Estimated,
     Squares,
 }
 
@@ -78,8 +88,9 @@ impl Table {
         let total = self.by_key.entry(Pairs { pairs: distinct(named) }.encode_to_vec()).or_default();
         (total.count, total.value) =
             (total.count.wrapping_add(row.count), total.value.wrapping_add(row.value));
-        (total.estimate, total.squares) = (total.estimate + row.estimate, row.squares);
-        let count = row.count.max(0) as u64;
+        (total.floats, total.squares) = (total.floats + row.floats, row.squares as f64 + row.float_squares);
+        total.estimates = [total.estimates[0] + row.estimate, total.estimates[1] + row.sum_estimate];
+        let count = [row.count.max(0) as u64, row.estimate.round() as u64];
         match self.kind {
             TableKind::Histogram => {
                 total.buckets.push((self.bounds.partition_point(|bound| *bound < row.bucket) as i64, count))
@@ -103,35 +114,46 @@ impl Table {
     }
 
     fn shapes(&self) -> impl Iterator<Item = Shape> + use<> {
-        let is_sampled = self.totals.iter().any(|(_, total)| total.estimate != total.count as f64);
+        let is_sampled = self.totals.iter().any(|(_, total)| total.estimates[0] != total.count as f64);
         let shapes = [
             (Shape::Main, true),
             (Shape::Estimate, is_sampled),
+            (
+                Shape::Estimated,
+                is_sampled && !matches!(self.kind, TableKind::Count | TableKind::Min | TableKind::Max),
+            ),
             (Shape::Squares, self.kind == TableKind::Mean),
         ];
         shapes.into_iter().filter_map(|(shape, has_it)| has_it.then_some(shape))
     }
 
     fn is_histogram(&self, shape: Shape) -> bool {
-        shape == Shape::Main
+        matches!(shape, Shape::Main | Shape::Estimated)
             && matches!(self.kind, TableKind::Mean | TableKind::Histogram | TableKind::Buckets)
     }
 
-    fn histogram(&self, total: &Total, attributes: Vec<KeyValue>, period: Period) -> HistogramPoint {
-        let (start_time, time, sum) = (period.start, period.end, Some(total.value as f64));
+    fn histogram(
+        &self,
+        shape: Shape,
+        total: &Total,
+        attributes: Vec<KeyValue>,
+        period: Period,
+    ) -> HistogramPoint {
+        let (start_time, time, sum) = (period.start, period.end, Some(total.sum(shape)));
+        let which = usize::from(shape == Shape::Estimated);
         let mut point = HistogramPoint { start_time, time, sum, attributes, ..HistogramPoint::default() };
-        point.count = total.count.max(0) as u64;
+        point.count = [total.count.max(0) as u64, total.estimates[0].round() as u64][which];
         if self.kind == TableKind::Mean {
             return point;
         } else if self.bounds.is_empty() {
             (point.bounds, point.bucket_counts) =
-                total.buckets.iter().map(|(value, count)| (*value as f64, *count)).unzip();
+                total.buckets.iter().map(|(value, count)| (*value as f64, count[which])).unzip();
             point.bucket_counts.push(0);
         } else {
             point.bounds = self.bounds.iter().map(|bound| *bound as f64).collect();
             point.bucket_counts = vec![0; self.bounds.len() + 1];
             for (bucket, count) in &total.buckets {
-                point.bucket_counts[(*bucket).clamp(0, self.bounds.len() as i64) as usize] += count;
+                point.bucket_counts[(*bucket).clamp(0, self.bounds.len() as i64) as usize] += count[which];
             }
             // The table has seen only the numbers of its buckets.
             point.sum = point.sum.filter(|_| self.kind == TableKind::Histogram);
@@ -144,12 +166,13 @@ impl Table {
         let attributes = Pairs::decode(&key[..]).unwrap_or_default().pairs;
         let (int, double) = match shape {
             _ if self.is_histogram(shape) => {
-                return self.histogram(total, attributes, period).encode_to_vec();
+                return self.histogram(shape, total, attributes, period).encode_to_vec();
             }
             Shape::Main if self.kind == TableKind::Count => (Some(total.count), 0.0),
-            Shape::Main => (total.value.try_into().ok(), total.value as f64),
-            Shape::Estimate => (None, total.estimate),
-            Shape::Squares => (None, total.squares as f64),
+            Shape::Main => (total.value.try_into().ok().filter(|_| total.floats == 0.0), total.sum(shape)),
+            Shape::Estimate => (None, total.estimates[0]),
+            Shape::Estimated => (None, total.sum(shape)),
+            Shape::Squares => (None, total.squares),
         };
         let double = int.is_none().then_some(double);
         NumberPoint { start_time: period.start, time: period.end, double, int, attributes }.encode_to_vec()
@@ -161,6 +184,7 @@ impl Table {
         let suffix = match shape {
             Shape::Main => "",
             Shape::Estimate => ".estimate",
+            Shape::Estimated => ".estimated",
             Shape::Squares => ".squares",
         };
         let name = format!("{prefix}.{}{suffix}", if own.is_empty() { "anonymous" } else { &own });
@@ -172,7 +196,7 @@ impl Table {
             (Shape::Main, TableKind::Min | TableKind::Max) => {
                 metric.gauge = Some(Points { temporality: 0, ..points })
             }
-            (Shape::Main, TableKind::Sum) => metric.sum = Some(points),
+            (Shape::Main | Shape::Estimated, TableKind::Sum) => metric.sum = Some(points),
             _ => metric.sum = Some(Points { is_monotonic: true, ..points }),
         }
         metric

@@ -2,13 +2,17 @@
 
 mod values;
 
+use crate::output;
 use crate::output::Out;
-use crate::{output, scripts};
-use clap::{ArgMatches, Args};
+use crate::scripts;
+use clap::ArgMatches;
+use clap::Args;
 use std::path::PathBuf;
 use std::time::Duration;
+use values::command;
+use values::overhead;
+use values::pid;
 pub use values::{Overhead, Words, count, duration, setting};
-use values::{command, overhead, pid};
 
 // What to trace.
 #[derive(Args, Clone, Default)]

@@ -1,10 +1,12 @@
 //! How the Erlang host gets into a VM that -c starts. A running one is reached over distribution.
 
-use super::{Purpose, names_provider};
+use super::Purpose;
+use super::names_provider;
 use crate::parts;
 use anyhow::Result;
+use std::env;
 use std::path::Path;
-use std::{env, process};
+use std::process;
 
 const PROGRAMS: [&str; 8] = ["erl", "erlc", "escript", "rebar3", "elixir", "elixirc", "iex", "mix"];
 

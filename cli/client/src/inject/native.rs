@@ -1,6 +1,7 @@
 //! A program with `libtracetap` lets the command in by itself, so there is only a mistake to name.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use anyhow::ensure;
 
 /// For a process that does not listen: an error, which says what to do, if it has `libtracetap`.
 pub fn check(pid: i32) -> Result<()> {

@@ -3,14 +3,20 @@
 //! Many commands run some perl on their way to another language. So nothing is done unless the tracers
 //! speak of Perl, or the command is a Perl program and they speak of no other language.
 
-use super::{Alarm, Purpose, names_provider};
-use crate::{parts, program};
-use anyhow::{Result, bail};
-use std::ffi::{OsStr, OsString};
+use super::Alarm;
+use super::Purpose;
+use super::names_provider;
+use crate::parts;
+use crate::program;
+use anyhow::Result;
+use anyhow::bail;
+use std::env;
+use std::ffi::OsStr;
+use std::ffi::OsString;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 const PROBES: [&str; 7] =
     ["sub-entry", "sub-return", "sub-*", "op-entry", "phase-change", "loading-file", "loaded-file"];

@@ -1,11 +1,21 @@
 //! From a node's name to its port, by way of epmd; and the cookie to show there.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::anyhow;
+use anyhow::bail;
+use anyhow::ensure;
+use std::env;
+use std::fs;
+use std::io;
+use std::io::Read;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::net::TcpStream;
+use std::net::ToSocketAddrs;
+use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fs, io};
 use tracetap_core::model::text::suggestion;
 
 const EPMD_PORT: u16 = 4369;

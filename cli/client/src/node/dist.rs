@@ -1,15 +1,26 @@
 //! Erlang distribution, as a hidden node that has one process.
 
-use super::address::{Address, this_host};
-use super::term::{Term, atom, tuple};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use super::address::Address;
+use super::address::this_host;
+use super::term::Term;
+use super::term::atom;
+use super::term::tuple;
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::anyhow;
+use anyhow::bail;
+use anyhow::ensure;
 use std::collections::VecDeque;
 use std::io;
-use std::io::{ErrorKind, Read, Write};
+use std::io::ErrorKind;
+use std::io::Read;
+use std::io::Write;
 use std::net::TcpStream;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::sync::{Arc, Mutex};
+use std::os::unix::net::SocketAddr;
+use std::os::unix::net::UnixDatagram;
+use std::sync::Arc;
+use std::sync::Mutex;
 use std::time::Duration;
 use tracetap_core::host::lock;
 

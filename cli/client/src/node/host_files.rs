@@ -1,9 +1,14 @@
 //! The Erlang host, packed to be sent to a node.
 
-use super::term::{Term, atom, tuple};
+use super::term::Term;
+use super::term::atom;
+use super::term::tuple;
 use crate::parts;
-use anyhow::{Context, Result, ensure};
-use std::{env, fs};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
+use std::env;
+use std::fs;
 
 pub const RELAY: &str = "tracetap_remote";
 

@@ -7,14 +7,20 @@ mod host_files;
 pub mod process;
 pub mod term;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use anyhow::bail;
 use dist::Connection;
-use std::io::{Read, Write};
+use std::io::Read;
+use std::io::Write;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::thread;
-use std::time::{Duration, Instant};
-use term::{Term, atom, string, tuple};
+use std::time::Duration;
+use std::time::Instant;
+use term::Term;
+use term::atom;
+use term::string;
+use term::tuple;
 
 pub use address::{Address, Cookie, epmd_port};
 pub use host_files::{HostFiles, RELAY};

@@ -1,11 +1,18 @@
 //! From the pid of a local Erlang VM to the way to its node.
 
 use super::address;
-use super::address::{Address, Cookie};
-use anyhow::{Context, Result, bail};
+use super::address::Address;
+use super::address::Cookie;
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::net::IpAddr;
+use std::net::Ipv4Addr;
+use std::net::Ipv6Addr;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::path::PathBuf;
 
 /// In `/proc/net/tcp`.
 const LISTENING: &str = "0A";

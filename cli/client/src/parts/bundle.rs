@@ -3,15 +3,27 @@
 //! Traced programs load them by path. So everyone may read them, since root traces other users' programs;
 //! and nobody else may be able to replace them, or any folder above them.
 
-use anyhow::{Context, Result, ensure};
-use include_dir::{Dir, DirEntry, include_dir};
-use rustix::fs::{StatVfsMountFlags, statvfs};
-use rustix::process::{getegid, geteuid};
-use std::fs::{DirBuilder, Permissions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
+use include_dir::Dir;
+use include_dir::DirEntry;
+use include_dir::include_dir;
+use rustix::fs::StatVfsMountFlags;
+use rustix::fs::statvfs;
+use rustix::process::getegid;
+use rustix::process::geteuid;
+use std::env;
+use std::fs;
+use std::fs::DirBuilder;
+use std::fs::Permissions;
+use std::io::ErrorKind;
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::path::PathBuf;
 
 /// Empty in a checkout.
 static BUNDLE: Dir = include_dir!("$OUT_DIR/lib");

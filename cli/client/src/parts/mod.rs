@@ -4,7 +4,9 @@
 
 mod bundle;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
 use std::env;
 use std::path::PathBuf;
 

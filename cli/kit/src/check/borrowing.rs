@@ -5,15 +5,31 @@
 
 #![allow(unsafe_code, reason = "it lends raw memory to a backend, and stands between it and the core")]
 
-use super::trials::{Subject, attach, detach, giving, stage, wanted};
-use crate::made_up::{Pass, ValueObserver, events};
-use anyhow::{Result, ensure};
-use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_char, c_void};
+use super::trials::Subject;
+use super::trials::attach;
+use super::trials::detach;
+use super::trials::giving;
+use super::trials::stage;
+use super::trials::wanted;
+use crate::made_up::Pass;
+use crate::made_up::ValueObserver;
+use crate::made_up::events;
+use anyhow::Result;
+use anyhow::ensure;
+use std::cell::Cell;
+use std::cell::RefCell;
+use std::ffi::CStr;
+use std::ffi::c_char;
+use std::ffi::c_void;
 use std::hint::black_box;
+use std::ptr;
+use std::slice;
 use std::sync::OnceLock;
-use std::{ptr, slice};
-use tracetap_abi::raw::{TT_OK, tt_backend, tt_setting, tt_setup, tt_status};
+use tracetap_abi::raw::TT_OK;
+use tracetap_abi::raw::tt_backend;
+use tracetap_abi::raw::tt_setting;
+use tracetap_abi::raw::tt_setup;
+use tracetap_abi::raw::tt_status;
 use tracetap_core::backend::loader::Backend;
 
 pub const KEPT: &str =

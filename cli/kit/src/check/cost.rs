@@ -3,15 +3,28 @@
 #![allow(unsafe_code, reason = "it gives the core tables of functions")]
 
 use super::doing;
-use super::trials::{Subject, attach, detach, stage, wanted};
-use crate::made_up::events::{self, Event};
-use crate::made_up::{Attachment, IMPLIED, Pass};
-use anyhow::{Result, ensure};
+use super::trials::Subject;
+use super::trials::attach;
+use super::trials::detach;
+use super::trials::stage;
+use super::trials::wanted;
+use crate::made_up::Attachment;
+use crate::made_up::IMPLIED;
+use crate::made_up::Pass;
+use crate::made_up::events;
+use crate::made_up::events::Event;
+use anyhow::Result;
+use anyhow::ensure;
 use std::ffi::CStr;
-use std::time::{Duration, Instant};
-use tracetap_abi::{Interest, Offer, Setup, Verdict};
+use std::time::Duration;
+use std::time::Instant;
+use tracetap_abi::Interest;
+use tracetap_abi::Offer;
+use tracetap_abi::Setup;
+use tracetap_abi::Verdict;
+use tracetap_core::Stopped;
+use tracetap_core::Summary;
 use tracetap_core::backend::loader::Backend;
-use tracetap_core::{Stopped, Summary};
 
 const TIMED_ROUNDS: usize = 10;
 const TIMED_ROUND: Duration = Duration::from_millis(2);

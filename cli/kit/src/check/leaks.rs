@@ -2,10 +2,14 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use super::trials::{Subject, detach, give};
+use super::trials::Subject;
+use super::trials::detach;
+use super::trials::give;
 use crate::made_up::events;
-use anyhow::{Result, bail};
-use std::{fs, thread};
+use anyhow::Result;
+use anyhow::bail;
+use std::fs;
+use std::thread;
 
 /// The attaches in each round. The first is for what is set up once. They double, so that a list which
 /// doubles as it fills grows in each.

@@ -9,22 +9,31 @@ mod odd;
 mod trials;
 
 use crate::made_up::events;
-use anyhow::{Context, Result};
+use anyhow::Context;
+use anyhow::Result;
 use clap::Args;
-use crossbeam_channel::{RecvTimeoutError, unbounded};
+use crossbeam_channel::RecvTimeoutError;
+use crossbeam_channel::unbounded;
+use std::env;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, Write};
+use std::io;
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::Seek;
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::process::Stdio;
+use std::thread;
 use std::time::Duration;
-use std::{env, io, thread};
 use tracetap_client::flags::duration;
 use tracetap_client::output;
 use tracetap_client::output::say;
 use tracetap_core::model::text::printable;
-use trials::{TRIALS, Trial};
+use trials::TRIALS;
+use trials::Trial;
 
 const ORDINARY_EVENTS: &str = include_str!("ordinary.events");
 /// What begins each line of a trial's, so that it is told from what the backend prints.

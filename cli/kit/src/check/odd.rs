@@ -1,11 +1,18 @@
 //! Options and values that a backend's author may not have thought of.
 
 use super::doing;
-use super::trials::{Subject, detach, give, stage};
+use super::trials::Subject;
+use super::trials::detach;
+use super::trials::give;
+use super::trials::stage;
+use crate::made_up::events;
 use crate::made_up::events::Line;
-use crate::made_up::term::{Reader, Term};
-use crate::made_up::{events, pipeline};
-use anyhow::{Result, anyhow, ensure};
+use crate::made_up::pipeline;
+use crate::made_up::term::Reader;
+use crate::made_up::term::Term;
+use anyhow::Result;
+use anyhow::anyhow;
+use anyhow::ensure;
 use std::collections::HashSet;
 use tracetap_abi::Kind;
 use tracetap_core::model::text::counted;

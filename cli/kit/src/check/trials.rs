@@ -1,20 +1,37 @@
 //! The trials, and the backend as each has it in its own process.
 
-use super::{Check, borrowing, cost, doing, leaks, odd};
-use crate::made_up::events::{self, Event, Line};
-use crate::made_up::{self, Attachment, Pass, THREADS};
-use anyhow::{Result, anyhow, bail, ensure};
-use std::path::{self, Path};
+use super::Check;
+use super::borrowing;
+use super::cost;
+use super::doing;
+use super::leaks;
+use super::odd;
+use crate::made_up;
+use crate::made_up::Attachment;
+use crate::made_up::Pass;
+use crate::made_up::THREADS;
+use crate::made_up::events;
+use crate::made_up::events::Event;
+use crate::made_up::events::Line;
+use anyhow::Result;
+use anyhow::anyhow;
+use anyhow::bail;
+use anyhow::ensure;
+use std::path;
+use std::path::Path;
 use std::sync::Barrier;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 use tracetap_abi::raw::TT_ABI_VERSION;
+use tracetap_core::Options;
+use tracetap_core::Stopped;
+use tracetap_core::Summary;
 use tracetap_core::backend::loader::Backend;
 use tracetap_core::model::pipeline::quote;
 use tracetap_core::model::text::counted;
-use tracetap_core::{Options, Stopped, Summary, tracer};
+use tracetap_core::tracer;
 
 /// How long one run of the load lasts.
 const LOAD_TIME: Duration = Duration::from_millis(40);

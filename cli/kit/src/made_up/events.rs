@@ -1,17 +1,30 @@
 //! A file of made-up events. Each is a line as `print` writes it: `SECONDS TASK PROBE name=value ...`.
 
-use super::term::{Reader, Term};
-use anyhow::{Context, Result, anyhow, ensure};
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ffi::{CStr, CString};
+use super::term::Reader;
+use super::term::Term;
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::anyhow;
+use anyhow::ensure;
+use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::collections::HashSet;
+use std::ffi::CStr;
+use std::ffi::CString;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::ptr;
-use tracetap_abi::{ArgumentType, Kind, Role};
+use tracetap_abi::ArgumentType;
+use tracetap_abi::Kind;
+use tracetap_abi::Role;
 use tracetap_core::host;
-use tracetap_core::model::description::{Description, Field};
-use tracetap_core::model::probe::{Location, MAX_ARGUMENTS, Probe, Shape};
+use tracetap_core::model::description::Description;
+use tracetap_core::model::description::Field;
+use tracetap_core::model::probe::Location;
+use tracetap_core::model::probe::MAX_ARGUMENTS;
+use tracetap_core::model::probe::Probe;
+use tracetap_core::model::probe::Shape;
 
 const MAX_SIZE: u64 = 16 << 20;
 /// Written as arguments, but read by functions of their own.

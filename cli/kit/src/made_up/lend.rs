@@ -4,14 +4,21 @@
 #![allow(unsafe_code, reason = "the boundary between terms and the ABI's handles")]
 
 use super::events::Event;
-use super::term::{NOTATION, Term};
+use super::term::NOTATION;
+use super::term::Term;
+use std::fmt;
+use std::ptr;
 use std::sync::LazyLock;
-use std::{fmt, ptr};
-use tracetap_abi::raw::{TT_STABLE, tt_value};
-use tracetap_abi::{Kind, Value};
+use tracetap_abi::Kind;
+use tracetap_abi::Value;
+use tracetap_abi::raw::TT_STABLE;
+use tracetap_abi::raw::tt_value;
+use tracetap_host::Page;
+use tracetap_host::Source;
+use tracetap_host::Values;
+use tracetap_host::advance;
 use tracetap_host::notation::Notation;
 use tracetap_host::text::Bounded;
-use tracetap_host::{Page, Source, Values, advance};
 
 static WORDS: LazyLock<Notation> = LazyLock::new(|| Notation::parse(NOTATION).expect("it has every word"));
 

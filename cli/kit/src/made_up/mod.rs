@@ -11,19 +11,29 @@ pub mod verdicts;
 pub use lend::ValueObserver;
 
 use anyhow::Result;
-use crossbeam_channel::{Receiver, Sender, unbounded};
-use events::{Event, Line};
+use crossbeam_channel::Receiver;
+use crossbeam_channel::Sender;
+use crossbeam_channel::unbounded;
+use events::Event;
+use events::Line;
 use std::ffi::c_void;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use tracetap_abi::raw::{tt_bytes, tt_event, tt_mailboxes};
+use tracetap_abi::raw::tt_bytes;
+use tracetap_abi::raw::tt_event;
+use tracetap_abi::raw::tt_mailboxes;
 use tracetap_client::request;
-use tracetap_core::host::{Discovery, Host, Listener};
+use tracetap_core::Error;
+use tracetap_core::Options;
+use tracetap_core::Tracer;
+use tracetap_core::host;
+use tracetap_core::host::Discovery;
+use tracetap_core::host::Host;
+use tracetap_core::host::Listener;
 use tracetap_core::model::batch::Attached;
 use tracetap_core::model::description::Description;
 use tracetap_core::results::Output;
-use tracetap_core::{Error, Options, Tracer, host};
 
 /// The backend that the core adds to a pipeline that passes events on.
 pub const IMPLIED: &str = "print";
@@ -66,7 +76,10 @@ impl Listener for Collector {
 impl Attachment {
     pub fn new(backends: &str, options: &Options) -> Result<Self> {
         let ((began, attached), (heard, outputs)) = (unbounded(), unbounded());
-        let tracer = Tracer::attach(&pipeline(backends), options, Collector(began, heard))?;
+        // There is no program to spare.
+        let mut options = options.clone();
+        options.max_overhead = None;
+        let tracer = Tracer::attach(&pipeline(backends), &options, Collector(began, heard))?;
         Ok(Self { tracer, attached: attached.recv()?, outputs })
     }
 }

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::fmt::Write;
 use tracetap_abi::Kind;
-use tracetap_core::model::notation::{Collection, Notation};
-use tracetap_erlang_notation::{MAX_DEPTH, write_atom};
+use tracetap_core::model::notation::Collection;
+use tracetap_core::model::notation::Notation;
+use tracetap_erlang_notation::MAX_DEPTH;
+use tracetap_erlang_notation::write_atom;
 
 pub const NOTATION: &str = "[\t]\t{\t}\t}\t#{\t}\t,\t => \t\"\t\ttrue\tfalse\t-";
 

@@ -6,7 +6,10 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::path::Path;
 use std::sync::OnceLock;
-use tracetap_abi::raw::{TT_KEEP, tt_backend, tt_event, tt_status};
+use tracetap_abi::raw::TT_KEEP;
+use tracetap_abi::raw::tt_backend;
+use tracetap_abi::raw::tt_event;
+use tracetap_abi::raw::tt_status;
 use tracetap_core::Options;
 use tracetap_core::backend::loader::Backend;
 

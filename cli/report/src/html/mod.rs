@@ -4,18 +4,25 @@
 
 use crate::profile::Profile;
 use crate::recording::Recording;
-use crate::timeline::{Finished, Sink, Slice, Track};
+use crate::timeline::Finished;
+use crate::timeline::Sink;
+use crate::timeline::Slice;
+use crate::timeline::Track;
 use anyhow::Result;
 use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use foldhash::HashMap;
-use serde_json::{Value, json};
-use std::io::{self, BufWriter, Write};
+use serde_json::Value;
+use serde_json::json;
+use std::io;
+use std::io::BufWriter;
+use std::io::Write;
 use std::time::Duration;
 use tracetap_client::json;
-use tracetap_client::output::{Out, say};
+use tracetap_client::output::Out;
+use tracetap_client::output::say;
 use tracetap_core::model::text::counted;
 
 /// What a browser holds with ease: slices, the bytes of their details, and the flame graph's frames.
@@ -167,7 +174,13 @@ impl Sink for Html {
             let dropped = || {
                 format!("{} dropped {}", groups[recording.index].name, counted(recording.dropped, "event"))
             };
-            notes.extend((recording.dropped > 0).then(dropped).into_iter().chain(recording.flaws()));
+            notes.extend(
+                (recording.dropped > 0)
+                    .then(dropped)
+                    .into_iter()
+                    .chain(recording.flaws())
+                    .chain(recording.warnings()),
+            );
         }
         let groups = groups.iter().enumerate().map(|(index, group)| {
             let origin =

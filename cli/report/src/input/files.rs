@@ -4,9 +4,13 @@
 //! order in which they were begun. So a second reader goes a fixed number of chunks ahead and notes where
 //! each is, and a chunk is read for good when its time has come.
 
-use crate::input::intake::{Intake, Stream, tracer_of};
+use crate::input::intake::Intake;
+use crate::input::intake::Stream;
+use crate::input::intake::tracer_of;
 use crate::input::source::Source;
-use anyhow::{Context, Result, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
@@ -15,8 +19,12 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::rc::Rc;
 use tracetap_format::Header;
-use tracetap_format::chunk::{HEAD, Head, Kind};
-use tracetap_format::reader::{Chunk, Chunks, Found};
+use tracetap_format::chunk::HEAD;
+use tracetap_format::chunk::Head;
+use tracetap_format::chunk::Kind;
+use tracetap_format::reader::Chunk;
+use tracetap_format::reader::Chunks;
+use tracetap_format::reader::Found;
 
 /// How far the second reader goes ahead: some 750 MB of full chunks, where a thread holds one for a quarter second.
 const AHEAD: usize = 8192;
@@ -95,6 +103,8 @@ impl Files {
             match chunks.next_packed().with_context(|| format!("cannot read {}", path.display()))? {
                 None => self.read_ahead = None,
                 Some(Found::Broken(chunk)) => intake.take(stream, chunk)?,
+                Some(Found::Whole { head, .. }) if head.kind == Some(Kind::Events) && stream.is_repeating => {
+                }
                 Some(Found::Whole { offset, head, .. }) if head.kind == Some(Kind::Events) => {
                     intake.place(stream);
                     self.found += 1;

@@ -4,15 +4,23 @@
 //! of each one's next event.
 
 use crate::filter::Filter;
-use crate::recording::{Part, Probe, Recording};
-use crate::writer::{Event, Loss, LossKind, Writer};
-use anyhow::{Result, bail};
+use crate::recording::Part;
+use crate::recording::Probe;
+use crate::recording::Recording;
+use crate::writer::Event;
+use crate::writer::Loss;
+use crate::writer::LossKind;
+use crate::writer::Writer;
+use anyhow::Result;
+use anyhow::bail;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use tracetap_client::output::Out;
+use tracetap_format::Header;
+use tracetap_format::Schema;
+use tracetap_format::event;
 use tracetap_format::event::Events;
 use tracetap_format::reader::Chunk;
-use tracetap_format::{Header, Schema, event};
 
 /// When more bytes than this are held, events are given out without waiting for earlier ones.
 const MAX_HELD: usize = 64 << 20;
@@ -27,11 +35,21 @@ pub struct Stream {
     place: Option<(usize, u64)>,
     /// Something has been lost since its last events.
     is_broken: bool,
+    /// Some of the present part's events have come, so that its header would now begin a copy of it.
+    has_events: bool,
+    /// It is in such a copy.
+    pub is_repeating: bool,
 }
 
 impl Stream {
+    /// A message begins, which has the header again.
+    pub fn begin_message(&mut self) {
+        self.has_events = false;
+    }
+
     /// A copy with which its next chunk of events can be handed over later, out of turn.
     pub fn fork(&mut self) -> Self {
+        self.has_events = true;
         Self { is_broken: std::mem::take(&mut self.is_broken), ..self.clone() }
     }
 }
@@ -97,15 +115,17 @@ impl Intake {
 
     /// The name is the user's word for it in every message.
     pub fn stream(&self, name: &str) -> Stream {
-        Stream { name: name.into(), place: None, is_broken: false }
+        Stream { name: name.into(), place: None, is_broken: false, has_events: false, is_repeating: false }
     }
 
     /// A header may come again; that of another part or tracer begins it.
     pub fn take(&mut self, stream: &mut Stream, chunk: Chunk) -> Result<()> {
         match chunk {
             Chunk::Header(header) => self.begin(stream, header)?,
+            _ if stream.is_repeating => {}
             Chunk::Probes(schemas) => self.learn(stream, schemas),
             Chunk::Events { time, payload, .. } => {
+                stream.has_events = true;
                 self.begin_recording(stream, time);
                 if std::mem::take(&mut stream.is_broken) {
                     self.lose(stream, time);
@@ -186,11 +206,17 @@ impl Intake {
         let (schemas, is_first) = (std::mem::take(&mut header.probes), header.part == 0);
         let known = self.recordings.iter().position(|other| tracer_of(&other.header) == tracer_of(&header));
         match known.and_then(|index| Some((index, self.recordings[index].parts.get(&header.part)?))) {
-            Some((index, _)) if stream.place == Some((index, header.part)) => {}
+            Some((index, _)) if stream.place == Some((index, header.part)) => {
+                stream.is_repeating = stream.has_events;
+                self.recordings[index].is_repeated |= stream.has_events;
+            }
             Some((_, Part { name, .. })) => {
                 bail!("{name} and {} are the same trace, whose events would be counted twice", stream.name)
             }
-            None => _ = self.add_part(stream, known, header),
+            None => {
+                (stream.has_events, stream.is_repeating) = (false, false);
+                self.add_part(stream, known, header);
+            }
         }
         self.learn(stream, schemas);
         if is_first {

@@ -8,10 +8,12 @@ mod pipe;
 pub mod progress;
 pub mod source;
 
-use anyhow::{Context, Result};
+use anyhow::Context;
+use anyhow::Result;
 use files::Files;
 use intake::Intake;
-use nats::{Nats, NatsOptions};
+use nats::Nats;
+use nats::NatsOptions;
 use pipe::Pipe;
 use source::Source;
 use std::ffi::OsString;

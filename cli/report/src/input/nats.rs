@@ -4,22 +4,34 @@
 //! temporary file, and given from there in the order of time. What comes after that, with `--follow`, is
 //! held for [`LAG`].
 
-use crate::input::intake::{Intake, Stream, tracer_of};
+use crate::input::intake::Intake;
+use crate::input::intake::Stream;
+use crate::input::intake::tracer_of;
 use crate::input::source::Source;
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::anyhow;
+use anyhow::bail;
 use clap::Args;
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
+use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 use tracetap_client::output::say;
 use tracetap_core::model::pipeline::expand_value;
 use tracetap_core::model::text::counted;
-use tracetap_format::reader::{Chunk, Chunks};
-use tracetap_format::{End, Header};
-use tracetap_nats::{Address, Credentials, Message, Reader};
+use tracetap_format::End;
+use tracetap_format::Header;
+use tracetap_format::reader::Chunk;
+use tracetap_format::reader::Chunks;
+use tracetap_nats::Address;
+use tracetap_nats::Credentials;
+use tracetap_nats::Message;
+use tracetap_nats::Reader;
 
 /// Some times as long as a forwarder holds an event before it sends it.
 const LAG: Duration = Duration::from_secs(2);
@@ -121,6 +133,7 @@ impl Sender {
 
     fn give(&mut self, bytes: &[u8], intake: &mut Intake) -> Result<()> {
         let mut follows_gap = false;
+        self.stream.begin_message();
         for chunk in Chunks::new(bytes) {
             let chunk = match chunk? {
                 Chunk::Header(header) => {
@@ -129,7 +142,7 @@ impl Sender {
                 }
                 Chunk::End { end: End { continued: true, .. }, .. } => continue,
                 // What it lacks is said below, with the reason.
-                Chunk::End { time, .. } => Chunk::End { time, end: End { events: 0, continued: false } },
+                Chunk::End { time, end } => Chunk::End { time, end: End { events: 0, ..end } },
                 chunk => chunk,
             };
             if let Chunk::Events { time, .. } = chunk

@@ -3,16 +3,24 @@
 //! Nothing says what is still to come. So the chunks of an old trace are held for as long as there
 //! is room, and those of one that is being made now for [`LAG`].
 
-use crate::input::intake::{Intake, Stream};
+use crate::input::intake::Intake;
+use crate::input::intake::Stream;
 use crate::input::source::Source;
-use anyhow::{Context, Result, ensure};
-use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::ensure;
+use crossbeam_channel::Receiver;
+use crossbeam_channel::RecvTimeoutError;
+use crossbeam_channel::bounded;
 use std::fs::File;
 use std::io;
 use std::io::Read;
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
-use tracetap_format::reader::{Chunk, Chunks};
+use std::time::Duration;
+use std::time::Instant;
+use std::time::SystemTime;
+use tracetap_format::reader::Chunk;
+use tracetap_format::reader::Chunks;
 
 /// Many times as long as a tracer holds an event before it writes it.
 const LAG: Duration = Duration::from_secs(2);

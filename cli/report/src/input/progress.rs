@@ -1,8 +1,10 @@
 //! A line on the terminal that says how far a long report has got.
 
 use std::io;
-use std::io::{IsTerminal, Write};
-use std::time::{Duration, Instant};
+use std::io::IsTerminal;
+use std::io::Write;
+use std::time::Duration;
+use std::time::Instant;
 
 /// Work that is over sooner shows nothing.
 const AT_FIRST: Duration = Duration::from_millis(500);

@@ -1,7 +1,11 @@
 //! Folded stacks, and the flame graph that inferno draws from them.
 
-use super::tree::{Node, NodeId, Profile};
-use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
+use super::tree::Node;
+use super::tree::NodeId;
+use super::tree::Profile;
+use inferno::flamegraph::Options;
+use inferno::flamegraph::TextTruncateDirection;
+use inferno::flamegraph::from_lines;
 use std::io;
 use std::io::Write;
 use tracetap_core::model::text::CUT;

@@ -1,7 +1,8 @@
 //! What each probe's events mean for a profile. All that a profile knows of languages is here.
 
 use super::pairing::Ending;
-use super::tree::{FunctionId, Profile};
+use super::tree::FunctionId;
+use super::tree::Profile;
 use crate::recording::Recording;
 use crate::writer::Event;
 use foldhash::HashMap;

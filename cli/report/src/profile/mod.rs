@@ -21,15 +21,29 @@ pub use tree::{Line, Profile, Unit};
 
 use crate::arguments::Report;
 use crate::recording::Recording;
-use crate::writer::{Event, Loss, LossKind, Writer};
-use anyhow::{Context, Result};
-use meaning::{ProbeRole, Survey, nests_by_thread};
-use pairing::{CallStep, MAX_OPEN, Pairing, Partial, Position, UNTIMED};
+use crate::writer::Event;
+use crate::writer::Loss;
+use crate::writer::LossKind;
+use crate::writer::Writer;
+use anyhow::Context;
+use anyhow::Result;
+use meaning::ProbeRole;
+use meaning::Survey;
+use meaning::nests_by_thread;
+use pairing::CallStep;
+use pairing::MAX_OPEN;
+use pairing::Pairing;
+use pairing::Partial;
+use pairing::Position;
+use pairing::UNTIMED;
 use std::io;
 use tracetap_abi::Role;
-use tracetap_client::output::{Out, say};
+use tracetap_client::output::Out;
+use tracetap_client::output::say;
 use tracetap_core::model::text::counted;
-use tracetap_format::value::{Name, Stored, Value};
+use tracetap_format::value::Name;
+use tracetap_format::value::Stored;
+use tracetap_format::value::Value;
 use tree::NodeId;
 
 /// What has been seen of a recording.

@@ -1,9 +1,20 @@
 //! Random programs, whose times a plain model works out, against the pairing and the tree.
 
-use super::pairing::{Call, CallStep, Ending, MAX_OPEN, Pairing, Partial, Position, UNTIMED};
-use super::tree::{FunctionId, NodeId, Profile, Unit};
+use super::pairing::Call;
+use super::pairing::CallStep;
+use super::pairing::Ending;
+use super::pairing::MAX_OPEN;
+use super::pairing::Pairing;
+use super::pairing::Partial;
+use super::pairing::Position;
+use super::pairing::UNTIMED;
+use super::tree::FunctionId;
+use super::tree::NodeId;
+use super::tree::Profile;
+use super::tree::Unit;
 use fastrand::Rng;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 

@@ -6,7 +6,10 @@
 //! the calls that are certain, or to nothing if none is.
 
 use super::slot;
-use super::tree::{FunctionId, NodeId, Profile, Unit};
+use super::tree::FunctionId;
+use super::tree::NodeId;
+use super::tree::Profile;
+use super::tree::Unit;
 use foldhash::HashMap;
 use std::rc::Rc;
 

@@ -1,6 +1,7 @@
 //! pprof's format: the message `Profile` of its `profile.proto`, in gzip.
 
-use super::tree::{Profile, Unit};
+use super::tree::Profile;
+use super::tree::Unit;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;

@@ -1,6 +1,7 @@
 //! Adds recorded stacks to a profile.
 
-use super::tree::{NodeId, Profile};
+use super::tree::NodeId;
+use super::tree::Profile;
 use tracetap_core::model::text::CUT;
 use tracetap_format::stack;
 

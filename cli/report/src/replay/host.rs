@@ -8,7 +8,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_format::Header;
 use tracetap_host as host;
-use tracetap_host::{Description, Discovery, Error, Filter, FilterRequest, Host, lock};
+use tracetap_host::Description;
+use tracetap_host::Discovery;
+use tracetap_host::Error;
+use tracetap_host::Filter;
+use tracetap_host::FilterRequest;
+use tracetap_host::Host;
+use tracetap_host::lock;
 
 static HOST: Replaying = Replaying { program: Mutex::new(None), ended: Mutex::new(None) };
 

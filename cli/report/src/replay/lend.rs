@@ -2,21 +2,33 @@
 
 #![allow(unsafe_code, reason = "the boundary between recorded values and the ABI's handles")]
 
-use crate::recorded::{self, Shape};
+use crate::recorded;
+use crate::recorded::Shape;
 use crate::writer::Event;
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::fmt;
 use std::ops::ControlFlow;
+use tracetap_abi::Frame;
+use tracetap_abi::Kind;
+use tracetap_abi::Role;
+use tracetap_abi::Value;
 use tracetap_abi::raw::tt_value;
-use tracetap_abi::{Frame, Kind, Role, Value};
 use tracetap_erlang_notation::elixir::split_function;
 use tracetap_erlang_notation::is_printable;
 use tracetap_format::stack;
-use tracetap_format::value::{self as format, Mark, Name, Stored};
+use tracetap_format::value as format;
+use tracetap_format::value::Mark;
+use tracetap_format::value::Name;
+use tracetap_format::value::Stored;
+use tracetap_host as host;
+use tracetap_host::Page;
+use tracetap_host::Source;
+use tracetap_host::Values;
+use tracetap_host::advance;
 use tracetap_host::notation::Collection;
-use tracetap_host::text::{Bounded, CUT};
-use tracetap_host::{self as host, Page, Source, Values, advance};
+use tracetap_host::text::Bounded;
+use tracetap_host::text::CUT;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A handle's `bits` hold where its value lies in the event's bytes. In a cursor, `length` is how many elements have gone by.

@@ -1,12 +1,16 @@
 //! Makes the core's probes out of a recording's. Recordings that have the same probes share them.
 
-use crate::recording::{Probe, Recording};
+use crate::recording::Probe;
+use crate::recording::Recording;
 use std::collections::HashMap;
 use std::ffi::CString;
-use tracetap_abi::{ArgumentType, Role};
+use tracetap_abi::ArgumentType;
+use tracetap_abi::Role;
 use tracetap_core::host;
 use tracetap_core::model::probe as core;
-use tracetap_core::model::probe::{Family, Location, Shape};
+use tracetap_core::model::probe::Family;
+use tracetap_core::model::probe::Location;
+use tracetap_core::model::probe::Shape;
 
 /// A recorded probe, as it is fired.
 #[derive(Clone, Copy)]

@@ -4,13 +4,19 @@ use super::host;
 use super::probes::Mapped;
 use crate::recording::Recording;
 use crate::writer::Event;
-use anyhow::{Result, anyhow};
-use std::collections::{HashMap, HashSet};
+use anyhow::Result;
+use anyhow::anyhow;
+use std::collections::HashMap;
+use std::collections::HashSet;
 use tracetap_abi::Role;
 use tracetap_client::Tracer;
 use tracetap_client::output::say;
-use tracetap_core::host::{Process, ReplayThread};
-use tracetap_core::tracer::{RecordedAttach, Replay};
+use tracetap_core::host::Process;
+use tracetap_core::host::ReplayThread;
+use tracetap_core::model::pipeline::{Pipeline, StageText};
+use tracetap_core::tracer::Estimates;
+use tracetap_core::tracer::RecordedAttach;
+use tracetap_core::tracer::Replay;
 use tracetap_format::Header;
 
 /// Past this many threads, one takes over the record of another, as it would of one that had ended.
@@ -55,7 +61,8 @@ impl Target {
             let Header { pid, parent_pid, uid, gid, start_time, start_wall_time, .. } = target.header;
             let program = target.header.program.clone();
             let process = Process { pid, parent_pid, uid, gid, program, is_replayed: true };
-            let past = RecordedAttach { process, start_time, start_wall_time };
+            let past =
+                RecordedAttach { process, start_time, start_wall_time, estimates: estimates(&target.header) };
             let (replay, attached) = Replay::attach(&tracer.request, past, target.clock(time), seat)
                 .map_err(|error| anyhow!(tracer.about(&error.to_string())))?;
             tracer.join(attached);
@@ -144,4 +151,20 @@ impl Target {
             });
         }
     }
+}
+
+/// What can be estimated from a recording, given how each `sampler` of its pipeline chose.
+fn estimates(header: &Header) -> Estimates {
+    let of_sampler = |stage: &StageText| {
+        let option =
+            |name| stage.options.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str());
+        let is_varied = option("stride").map_or(option("stack") == Some("true"), |stride| stride == "varied");
+        match (option("every"), option("per")) {
+            _ if is_varied || option("probability").is_some() => Estimates::All,
+            (Some(_), None | Some("thread")) => Estimates::ByProbe,
+            _ => Estimates::None,
+        }
+    };
+    let stages = Pipeline::parse(&header.pipeline).unwrap_or_default().stages;
+    stages.iter().filter(|stage| stage.backend == "sampler").map(of_sampler).min().unwrap_or(Estimates::All)
 }

@@ -3,18 +3,29 @@
 mod activity;
 
 use crate::arguments::Report;
-use crate::profile::{Line, Profile, Profiler, Unit};
+use crate::profile::Line;
+use crate::profile::Profile;
+use crate::profile::Profiler;
+use crate::profile::Unit;
 use crate::recording::Recording;
-use crate::writer::{Event, Loss, LossKind, Writer};
-use activity::{Activity, Amounts, MAX_TASKS, Task};
+use crate::writer::Event;
+use crate::writer::Loss;
+use crate::writer::LossKind;
+use crate::writer::Writer;
+use activity::Activity;
+use activity::Amounts;
+use activity::MAX_TASKS;
+use activity::Task;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::io;
 use std::io::Write;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
+use std::time::UNIX_EPOCH;
 use tracetap_client::output::Out;
 use tracetap_client::table;
-use tracetap_core::model::text::{counted, printable};
+use tracetap_core::model::text::counted;
+use tracetap_core::model::text::printable;
 
 /// The rows of each table.
 const ROWS: usize = 10;
@@ -48,6 +59,9 @@ impl Summary {
             let start = if recording.has_header() { format!(", from {start}") } else { String::new() };
             lines.push(format!("  events   span {}{start}", time((last - first) as f64)));
         }
+        lines.extend(
+            recording.stopped().filter(|why| *why != "target-exit").map(|why| format!("  stopped  {why}")),
+        );
         lines.extend(recording.flaws().iter().map(|flaw| format!("  missing  {flaw}")));
         lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line, &[])))
     }

@@ -1,16 +1,29 @@
 //! Turns events into slices.
 
-use super::arrows::{Arrows, Coverage, End, Outcome};
+use super::Kind;
+use super::Role;
+use super::Sink;
+use super::Slice;
+use super::arrows::Arrows;
+use super::arrows::Coverage;
+use super::arrows::End;
+use super::arrows::Outcome;
 use super::messages::Message;
-use super::tracks::{Task, Tracks};
-use super::{Kind, Role, Sink, Slice};
-use crate::profile::{Call, Ending, Profile, Profiler, slot};
-use crate::recording::{Probe, Recording};
+use super::tracks::Task;
+use super::tracks::Tracks;
+use crate::profile::Call;
+use crate::profile::Ending;
+use crate::profile::Profile;
+use crate::profile::Profiler;
+use crate::profile::slot;
+use crate::recording::Probe;
+use crate::recording::Recording;
 use crate::writer::Event;
 use anyhow::Result;
 use std::fmt::Write;
 use tracetap_client::output::Out;
-use tracetap_core::model::text::{counted, printable};
+use tracetap_core::model::text::counted;
+use tracetap_core::model::text::printable;
 use tracetap_format::value::Stored;
 
 /// The loads that may be open in a task. One that fails may have no end.

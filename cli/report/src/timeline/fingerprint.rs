@@ -4,7 +4,11 @@
 //! picks for its origin; a map's keys come in each node's own order; and so a large message is cut at
 //! different places. The fingerprint leaves all three out.
 
-use tracetap_format::value::{Mark, Name, Stored, Value, Values};
+use tracetap_format::value::Mark;
+use tracetap_format::value::Name;
+use tracetap_format::value::Stored;
+use tracetap_format::value::Value;
+use tracetap_format::value::Values;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// What a value costs besides its text. No value takes twice its cost in a file.

@@ -1,10 +1,16 @@
 //! Reads Erlang's sends and arrivals.
 
-use super::arrows::{Address, MessageKey};
-use super::fingerprint::{Fingerprint, around_origin};
+use super::arrows::Address;
+use super::arrows::MessageKey;
+use super::fingerprint::Fingerprint;
+use super::fingerprint::around_origin;
 use crate::writer::Event;
-use tracetap_format::value::{Mark, Name, Stored, Value};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use tracetap_format::value::Mark;
+use tracetap_format::value::Name;
+use tracetap_format::value::Stored;
+use tracetap_format::value::Value;
+use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// An event's message.
 pub struct Message<'a> {

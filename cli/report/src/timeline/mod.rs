@@ -12,17 +12,26 @@ mod messages;
 mod tracks;
 
 use crate::arguments::Report;
-use crate::profile::{Profile, Profiler, slot};
+use crate::profile::Profile;
+use crate::profile::Profiler;
+use crate::profile::slot;
 use crate::recording::Recording;
-use crate::writer::{Event, Loss, LossKind, Writer};
+use crate::writer::Event;
+use crate::writer::Loss;
+use crate::writer::LossKind;
+use crate::writer::Writer;
 use activity::Activity;
 use anyhow::Result;
-use arrows::{Coverage, Lost, Tally};
+use arrows::Coverage;
+use arrows::Lost;
+use arrows::Tally;
 use std::borrow::Cow;
 use std::time::Duration;
-use tracetap_client::output::{Out, say};
+use tracetap_client::output::Out;
+use tracetap_client::output::say;
 use tracetap_core::model::pipeline::Pipeline;
-use tracetap_core::model::text::{counted, printable};
+use tracetap_core::model::text::counted;
+use tracetap_core::model::text::printable;
 
 /// How long an attach may take to arm its probes.
 const ARMING: i64 = 2_000_000_000;

@@ -1,6 +1,9 @@
 //! The tracks, and what is under way on each.
 
-use super::{Kind, Role, Slice, Track};
+use super::Kind;
+use super::Role;
+use super::Slice;
+use super::Track;
 use crate::profile::slot;
 use crate::recording::Recording;
 use foldhash::HashMap;

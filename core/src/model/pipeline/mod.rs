@@ -6,7 +6,8 @@ pub(crate) use secrets::conceal_in;
 pub use secrets::{conceal, conceal_url, expand, expand_value};
 
 use super::description::Description;
-use super::error::{Result, refuse};
+use super::error::Result;
+use super::error::refuse;
 use std::iter::Peekable;
 use std::str::Chars;
 

@@ -4,7 +4,9 @@
 //! own options have them; any text of a pipeline that is kept or shown has been [concealed](conceal).
 
 use super::rewrite;
-use crate::model::error::{Error, Result, refuse};
+use crate::model::error::Error;
+use crate::model::error::Result;
+use crate::model::error::refuse;
 
 const HIDDEN: &str = "***";
 

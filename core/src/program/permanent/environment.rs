@@ -1,7 +1,8 @@
 //! Permanent tracers from environment variables, a pipeline in each.
 
-use super::{Log, default_options, start};
-use crate::model::error::{Result, refuse};
+use super::Log;
+use super::start;
+use crate::model::error::Result;
 use crate::model::options::Options;
 use crate::tracer::host;
 use std::env;
@@ -44,14 +45,10 @@ pub fn start_from_environment(log: Log) {
 
 /// Words such as `max_overhead=5 aggsize=32m`. The settings are checked with the pipeline.
 fn options(text: &str) -> Result<Options> {
-    let mut options = default_options();
+    let mut options = Options::default();
     for word in text.split_whitespace() {
         match word.split_once('=').unwrap_or((word, "")) {
-            ("max_overhead", "off") => options.max_overhead = None,
-            ("max_overhead", percent) => match percent.trim_end_matches('%').parse() {
-                Ok(percent) if percent > 0.0 && percent <= 100.0 => options.max_overhead = Some(percent),
-                _ => refuse!("{word}: expected a percentage above 0 and up to 100, or off"),
-            },
+            ("max_overhead", limit) => options.limit_overhead(limit)?,
             (name, value) => options.settings.push((name.into(), value.into())),
         }
     }

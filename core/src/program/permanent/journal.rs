@@ -1,11 +1,16 @@
 //! What a permanent tracer has to say, on its way to the program's log at a bounded rate.
 
 use crate::model::error::Error;
-use crate::model::row::{Measure, Row, aside};
-use crate::model::summary::{Stopped, Summary};
-use crate::model::text::{counted, printable};
+use crate::model::row::Measure;
+use crate::model::row::Row;
+use crate::model::row::aside;
+use crate::model::summary::Stopped;
+use crate::model::summary::Summary;
+use crate::model::text::counted;
+use crate::model::text::printable;
 use crate::results::Output;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 
 /// In each period a tracer may log so many lines of its output and of warnings, and its drops and its errors once.
 const PERIOD: Duration = Duration::from_secs(60);
@@ -158,14 +163,13 @@ impl Journal {
 
 fn row_line(row: &Row) -> String {
     let keys = row.key.iter().map(|(name, value)| format!(" {name}={value}{}", aside(&row.names, name)));
-    let measure = match &row.measure {
-        Measure::Count => String::new(),
-        Measure::Sum(sum) => format!(" sum={sum}"),
-        Measure::Min(least) => format!(" min={least}"),
-        Measure::Max(greatest) => format!(" max={greatest}"),
-        Measure::Mean(mean) => format!(" mean={mean}"),
-        Measure::Histogram(buckets) => format!(" buckets={buckets:?}"),
+    let describe = |measure: &Measure, suffix: &str| match (measure, measure.number()) {
+        (Measure::Histogram(buckets), _) => format!(" buckets{suffix}={buckets:?}"),
+        (Measure::Mean(mean), _) => format!(" mean{suffix}={mean}"),
+        (_, number) => number.map(|(name, number)| format!(" {name}{suffix}={number}")).unwrap_or_default(),
     };
+    let measure = describe(&row.measure, "")
+        + &row.estimated.as_ref().map(|its| describe(its, "_estimate")).unwrap_or_default();
     let estimate = row.estimate.map_or(String::new(), |estimate| format!(" estimate={estimate}"));
     format!("{}:{} count={}{estimate}{measure}", row.table, keys.collect::<String>(), row.count)
 }

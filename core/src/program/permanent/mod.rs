@@ -6,18 +6,23 @@
 mod environment;
 mod journal;
 
+use crate::control;
 use crate::event::state::TracerState;
 use crate::model::batch::Batch;
 use crate::model::error::Result;
-use crate::model::options::{Options, Request};
-use crate::model::pipeline::{self, Pipeline};
+use crate::model::options::Options;
+use crate::model::options::Request;
+use crate::model::pipeline;
+use crate::model::pipeline::Pipeline;
 use crate::model::summary::Stopped;
 use crate::results::Results;
-use crate::tracer::{self, Client};
-use crate::{control, sys};
+use crate::sys;
+use crate::tracer;
+use crate::tracer::Client;
 use journal::Journal;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use environment::{is_in_environment, start_from_environment};
@@ -26,11 +31,6 @@ pub use journal::{Level, Log, to_stderr};
 const FIRST_REST: Duration = Duration::from_secs(1);
 /// A tracer that has run for this long rests as it did at first.
 const MAX_REST: Duration = Duration::from_secs(15 * 60);
-
-/// What a permanent tracer has unless it is told otherwise.
-pub fn default_options() -> Options {
-    Options { max_overhead: Some(25.0), ..Options::default() }
-}
 
 /// Starts a tracer, or logs why it cannot. `source` tells the user where it was configured. The host is asked
 /// to arm its probes, so the caller must hold nothing that that needs.

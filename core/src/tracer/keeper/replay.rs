@@ -1,21 +1,25 @@
 //! A tracer over recorded events. It has no thread and no clock: whoever replays does the keeper's
 //! work between two events, at the recorded times. So nothing races, and nothing is dropped for haste.
 
+use super::Estimates;
 use super::Keeper;
 use crate::event::dispatch::fire_at;
 use crate::event::source::Source;
 use crate::event::state::TracerState;
 use crate::event::thread::ReplayThread;
-use crate::model::batch::{Attached, Batch};
+use crate::model::batch::Attached;
+use crate::model::batch::Batch;
 use crate::model::error::Result;
 use crate::model::options::Request;
 use crate::model::probe::Probe;
 use crate::model::summary::Stopped;
 use crate::sys::Process;
+use crate::tracer::Client;
+use crate::tracer::registry;
 use crate::tracer::setup::TracerSetup;
-use crate::tracer::{Client, registry};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
 /// Buffers and tables that the user has not sized: there is no traced program to spare.
 const ROOM: usize = 256 << 20;
@@ -25,6 +29,7 @@ pub struct RecordedAttach {
     pub process: Process,
     pub start_time: u64,
     pub start_wall_time: u64,
+    pub estimates: Estimates,
 }
 
 /// All its times are on the recorded program's monotonic clock.
@@ -62,7 +67,7 @@ impl Replay {
         // SAFETY: the keeper never leaves this struct, which holds the tracer for longer.
         let mut keeper =
             Keeper::new(unsafe { &*Arc::as_ptr(&live) }, seat.0, live.keeper_routes(), Arc::default());
-        keeper.time = Some(time);
+        (keeper.time, keeper.estimates) = (Some(time), past.estimates);
         let nanos = |span: std::time::Duration| span.as_nanos().try_into().unwrap_or(u64::MAX);
         let tick = |(route, period)| (time.saturating_add(nanos(period)), route, nanos(period));
         let ticks = keeper.periods().map(tick).collect();

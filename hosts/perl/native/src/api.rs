@@ -23,6 +23,7 @@ fn read_options(words: &[String]) -> Result<Options, Error> {
                 let count = value.parse().ok().filter(|count| *count > 0);
                 options.max_events = Some(count.ok_or("max_events must be a whole number above 0")?);
             }
+            "max_overhead" => options.limit_overhead(value)?,
             "noplan" | "quiet" | "zdefs" if ["", "0"].contains(&value.as_str()) => {}
             "noplan" | "quiet" | "zdefs" => options.settings.push((name.clone(), String::new())),
             _ => options.settings.push((name.clone(), value.clone())),
@@ -103,14 +104,12 @@ fn rows(perl: Perl, rows: &[Row]) -> Made {
 fn row(perl: Perl, row: &Row) -> Made {
     let key = row.key.iter().map(|(name, value)| (name.as_str(), datum(perl, value)));
     let bucket = |(from, count): &(i64, i64)| array(perl, [*from, *count].map(|n| integer(perl, n.into())));
-    let measure = match &row.measure {
-        Measure::Sum(sum) => Some(("sum", integer(perl, *sum))),
-        Measure::Min(least) => Some(("min", integer(perl, *least))),
-        Measure::Max(most) => Some(("max", integer(perl, *most))),
-        Measure::Mean(mean) => Some(("mean", float(perl, *mean))),
-        Measure::Histogram(buckets) => Some(("buckets", array(perl, buckets.iter().map(bucket)))),
-        _ => None,
+    let member = |measure: &Measure| {
+        let buckets = measure.buckets().map(|buckets| ("buckets", array(perl, buckets.iter().map(bucket))));
+        measure.number().map(|(name, number)| (name, datum(perl, &number))).or(buckets)
     };
+    let estimated = row.estimated.as_ref().and_then(member).map(|(_, value)| ("estimated", value));
+    let measure = member(&row.measure).into_iter().chain(estimated);
     let fields = [
         ("table", text(perl, &row.table)),
         ("key", perl.collect(Type::Hash, key)),

@@ -37,7 +37,9 @@ pub fn attach<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
     let budget = Budget::new();
     let settings = Dict::of(settings).into_iter().flat_map(|settings| settings.pairs(&budget));
     options.settings = settings.filter_map(|[name, value]| name.to_text().zip(value.to_text())).collect();
-    match gil.released(|| tracetap_host::attach_with(&pipeline, &options)) {
+    let limit = options.settings.extract_if(.., |(name, _)| name == "max_overhead").last();
+    let limited = limit.map_or(Ok(()), |(_, limit)| options.limit_overhead(&limit));
+    match limited.and_then(|()| gil.released(|| tracetap_host::attach_with(&pipeline, &options))) {
         Ok(tracer) => {
             let number = LAST_NUMBER.get(gil).get() + 1;
             LAST_NUMBER.get(gil).set(number);
@@ -100,6 +102,7 @@ fn rows<'g>(gil: Gil<'g>, rows: &[Row]) -> Outcome<'g> {
             Owned::int(gil, row.count),
             row.estimate.map_or_else(|| none(gil), |estimate| Owned::int(gil, estimate)),
             measure(gil, &row.measure),
+            measure(gil, row.estimated.as_ref().unwrap_or(&Measure::Count)),
         ];
         Owned::tuple(gil, parts)
     };
@@ -119,10 +122,9 @@ fn datum<'g>(gil: Gil<'g>, datum: &Datum) -> Outcome<'g> {
 fn measure<'g>(gil: Gil<'g>, measure: &Measure) -> Outcome<'g> {
     let bucket =
         |(least, count): &(i64, i64)| Owned::tuple(gil, [Owned::int(gil, *least), Owned::int(gil, *count)]);
-    match measure {
-        Measure::Sum(number) | Measure::Min(number) | Measure::Max(number) => Owned::int(gil, *number),
-        Measure::Mean(mean) => Owned::float(gil, *mean),
-        Measure::Histogram(buckets) => Owned::tuple(gil, buckets.iter().map(bucket)),
+    match (measure.number(), measure.buckets()) {
+        (Some((_, number)), _) => datum(gil, &number),
+        (_, Some(buckets)) => Owned::tuple(gil, buckets.iter().map(bucket)),
         _ => none(gil),
     }
 }

@@ -9,13 +9,20 @@
 use crate::jobs::{self, Turn};
 use crate::python::builtin::{Outcome, none};
 use crate::python::{Gil, Object, Thread};
+use crate::python::{is_finalizing, sys};
 use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{mem, panic, ptr};
 use tracetap_host as host;
 
 /// The longest that a `fork` waits for a job.
 const TIMEOUT: Duration = Duration::from_secs(2);
+
+static REVIVE: OnceLock<fn(Gil)> = OnceLock::new();
+static IS_REVIVAL_DUE: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static IS_PYTHON_TOLD: Cell<bool> = const { Cell::new(false) };
@@ -26,14 +33,45 @@ thread_local! {
 }
 
 /// To be called after the core is installed, so that this runs before its handler takes a lock that jobs need.
-pub fn install() {
+/// `revive` makes the child of a `fork` a traced program.
+pub fn install(revive: fn(Gil)) {
     extern "C" fn before() {
         let _ = panic::catch_unwind(|| TURN.try_with(|turn| turn.set(await_job())));
     }
     extern "C" fn after() {
         let _ = TURN.try_with(Cell::take);
     }
-    host::on_fork(before, after, after);
+    extern "C" fn after_in_child() {
+        extern "C" fn pending(_: *mut c_void) -> c_int {
+            // SAFETY: Python holds the lock as it makes a pending call.
+            let _ = panic::catch_unwind(|| revive_if_due(unsafe { Gil::assume() }));
+            0
+        }
+        after();
+        if !IS_PYTHON_TOLD.get() && !is_finalizing() {
+            IS_REVIVAL_DUE.store(true, Relaxed);
+            // SAFETY: it may be called without the lock, and the function is never unloaded.
+            unsafe { sys::Py_AddPendingCall(pending, ptr::null_mut()) };
+        }
+    }
+    REVIVE.get_or_init(|| revive);
+    host::on_fork(before, after, after_in_child);
+}
+
+/// In the child of a `fork` that Python was not told of, this is done at the first event, or as the first code runs.
+#[inline(always)]
+pub fn revive_if_due(gil: Gil) {
+    #[cold]
+    fn revive(gil: Gil) {
+        IS_REVIVAL_DUE.store(false, Relaxed);
+        // Threads that were left behind in the parent may be waiting for the lock, and ours would queue behind them.
+        if let Some(revive) = REVIVE.get().filter(|_| !Thread::current(gil).has_company()) {
+            in_child(|| revive(gil));
+        }
+    }
+    if IS_REVIVAL_DUE.load(Relaxed) {
+        revive(gil);
+    }
 }
 
 fn await_job() -> Option<Turn> {
@@ -78,6 +116,7 @@ pub fn in_os_fork<T>(fork: impl FnOnce() -> T) -> T {
 /// that a signal's handler raises in one of those. So a signal that comes during our work is held until
 /// `os.fork` returns.
 pub fn in_child(work: impl FnOnce()) {
+    IS_REVIVAL_DUE.store(false, Relaxed);
     IS_PYTHON_TOLD.set(false);
     // SAFETY: a zeroed set is valid, and each outlives the calls.
     unsafe {

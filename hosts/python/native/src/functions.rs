@@ -20,6 +20,8 @@ use tracetap_host::{Description, Location, scatter};
 /// A program that makes code without end would otherwise make names without end.
 const MAX_NAME_BYTES: usize = 16 << 20;
 const MAX_FUNCTIONS: usize = 200_000;
+/// The most modules that one code object is told apart in.
+const MAX_MODULES: usize = 256;
 /// A longer table of lines gets an index.
 const SHORT_LINE_TABLE: usize = 4096;
 /// In place of a name that is not known, or for which there is no room.
@@ -35,6 +37,7 @@ pub fn module_named(name: String) -> String {
 #[derive(Clone, Copy)]
 pub struct Name<'a> {
     pub module: &'a str,
+    /// It is qualified.
     pub function: &'a str,
 }
 
@@ -55,11 +58,12 @@ impl fmt::Display for Name<'_> {
 
 pub struct Function {
     pub name: Name<'static>,
-    pub qualname: &'static str,
+    /// Without its class.
+    pub short_name: &'static str,
     probed: OnceCell<&'static Probed>,
 }
 
-/// What the host knows of one code object.
+/// What the host knows of one code object, as one module runs it.
 pub struct Record {
     pub probed: Cell<Option<&'static Probed>>,
     /// The [`Table::arming`] at which it was found that no tracer could want it.
@@ -71,6 +75,10 @@ pub struct Record {
     index: OnceCell<Index>,
     /// Its code, while that is in [`Table::disabled`].
     disabled: Cell<Option<Raw>>,
+    /// The globals of its module, if the code is from that module's file. Other code is often run under several names.
+    home: Option<Raw>,
+    /// The same code in another module.
+    next: OnceCell<Box<Record>>,
 }
 
 type SetExtra = unsafe extern "C" fn(Raw, isize, *mut c_void) -> c_int;
@@ -172,22 +180,29 @@ impl Function {
             key = [no_room(); 3];
         }
         let [module, function, qualname] = key;
-        let make = || Self { name: Name { module, function }, qualname, probed: OnceCell::new() };
+        let make = || Self {
+            name: Name { module, function: qualname },
+            short_name: function,
+            probed: OnceCell::new(),
+        };
         functions.entry(key).or_insert_with(|| Box::leak(Box::new(make())))
     }
 
     fn is_named_by(&self, description: &Description) -> bool {
-        description.module.matches(self.name.module)
-            && [self.name.function, self.qualname].iter().any(|name| description.function.matches(name))
+        description.module.matches(self.name.module) && self.has_name_of(description)
+    }
+
+    fn has_name_of(&self, description: &Description) -> bool {
+        [self.name.function, self.short_name].iter().any(|name| description.function.matches(name))
     }
 }
 
 /// Gives probes to those of the functions that have none, and offers them to the tracers.
 pub fn introduce<'f>(gil: Gil, functions: impl IntoIterator<Item = &'f Function>) {
     let make = |function: &Function| {
-        let Function { name: Name { module, function: name }, qualname, .. } = *function;
+        let Function { name: Name { module, function: name }, short_name, .. } = *function;
         let place =
-            Location { module, function: name, function_alias: (qualname != name).then_some(qualname) };
+            Location { module, function: name, function_alias: (short_name != name).then_some(short_name) };
         *function.probed.get_or_init(|| Probed::new(gil, place))
     };
     let lacks_probes = |function: &&Function| function.probed.get().is_none() && !function.name.is_own();
@@ -204,18 +219,56 @@ impl Record {
     /// That of the frame's code. `None` only for want of memory.
     #[inline]
     pub fn of<'g>(frame: Frame<'g>) -> Option<&'g Self> {
-        Self::find(frame.code()).or_else(|| Self::make(frame))
+        match Self::find(frame.code()) {
+            Some(first) if first.is_at_home(frame) => Some(first),
+            Some(first) => Some(first.in_module_of(frame)),
+            None => Self::make_first(frame),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_at_home(&self, frame: Frame) -> bool {
+        self.home.is_some_and(|home| frame.globals().is_some_and(|globals| globals.raw() == home))
     }
 
     #[cold]
-    fn make<'g>(frame: Frame<'g>) -> Option<&'g Self> {
+    fn in_module_of(&self, frame: Frame) -> &Self {
+        let name = frame.globals().and_then(|globals| globals.get(b"__name__")?.as_text());
+        let is_its = |record: &&Self| match record.function.name.module {
+            UNKNOWN => name.is_none(),
+            module => name.is_some_and(|name| {
+                name.chars().eq(module.chars()) || module == "__main__" && name.is(b"__mp_main__")
+            }),
+        };
+        let all = || std::iter::successors(Some(self), |record| record.next.get().map(|next| &**next));
+        all().find(is_its).unwrap_or_else(|| match all().enumerate().last() {
+            Some((place, last)) if place < MAX_MODULES => {
+                last.next.get_or_init(|| Self::make(frame, place + 1 < MAX_MODULES))
+            }
+            last => last.map_or(self, |(_, last)| last),
+        })
+    }
+
+    /// Whether its code's events must go on, because some tracer may want them in another module.
+    pub fn may_be_wanted_elsewhere(&self, gil: Gil) -> bool {
+        let descriptions = TABLE.get(gil).descriptions.borrow();
+        let is_shared = self.home.is_none() || self.next.get().is_some();
+        is_shared && descriptions.iter().any(|description| self.function.has_name_of(description))
+    }
+
+    #[cold]
+    fn make(frame: Frame, names_module: bool) -> Box<Self> {
         let (code, gil) = (frame.code(), frame.code().object().gil());
         let (table, _quiet) = (TABLE.get(gil), Quiet::begin(gil));
-        let module = frame.globals().and_then(|globals| globals.get(b"__name__")?.as_text());
-        let [file, name, qualname] = code.names();
+        let global = |name: &[u8]| frame.globals()?.get(name)?.as_text();
+        let (module, [file, name, qualname]) = (global(b"__name__").filter(|_| names_module), code.names());
+        let is_home = file.is_some_and(|file| {
+            global(b"__file__").is_some_and(|its| its.chars().eq(file.chars()))
+                || file.chars().take(8).eq("<frozen ".chars())
+        });
         let [module, file, name, qualname] =
             [module, file, name, qualname].map(|text| text.map_or(UNKNOWN.into(), |text| text.to_name()));
-        let record = Box::new(Self {
+        Box::new(Self {
             probed: Cell::new(None),
             passed_over: Cell::new(0),
             function: Function::named(gil, [&module_named(module), &name, &qualname]),
@@ -223,7 +276,15 @@ impl Record {
             lines: [const { Cell::new((c_int::MIN, 0)) }; 4],
             index: OnceCell::new(),
             disabled: Cell::new(None),
-        });
+            home: frame.globals().filter(|_| is_home).map(Object::raw),
+            next: OnceCell::new(),
+        })
+    }
+
+    #[cold]
+    fn make_first<'g>(frame: Frame<'g>) -> Option<&'g Self> {
+        let (code, gil, record) = (frame.code(), frame.code().object().gil(), Self::make(frame, true));
+        let (table, _quiet) = (TABLE.get(gil), Quiet::begin(gil));
         // SAFETY: the index is ours, and the code object takes the record.
         unsafe {
             table.set_extra.get()?(

@@ -156,6 +156,10 @@ impl Host for Python {
         plan::counts(tracer)
     }
 
+    fn is_charged(&self, tracer: &TracerState) -> bool {
+        tracer.descriptions().any(names_calls)
+    }
+
     fn rearm(&self) {
         armer::rearm();
     }

@@ -69,7 +69,7 @@ fn install<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
     tool::install(gil)?;
     ONCE.call_once(|| {
         host::install(OsStr::from_bytes(folder).into());
-        forks::install();
+        forks::install(process::revive);
         process::install(gil);
     });
     none(gil)

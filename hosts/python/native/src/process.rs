@@ -21,6 +21,7 @@ static HAS_STARTER: AtomicBool = AtomicBool::new(false);
 
 static EXIT: Diverted = Diverted::new();
 static EXEC: [Diverted; 2] = [const { Diverted::new() }; 2];
+static SIGNAL: Diverted = Diverted::new();
 static FORK: [Diverted; 2] = [const { Diverted::new() }; 2];
 
 /// Sees to it that the last results leave, however the program ends.
@@ -42,8 +43,27 @@ pub fn install(gil: Gil) {
         let function = Object::module(gil, b"posix").and_then(|posix| posix.attribute(name));
         function.inspect(|function| diverted.divert(*function, ours));
     }
+    let setter = Object::module(gil, b"_signal").and_then(|module| module.attribute(b"signal"));
+    setter.inspect(|function| SIGNAL.divert(*function, signal));
     // A program that cannot be attached to is better than one that cannot import tracetap.
     let _ = control::listen();
+}
+
+/// The program may have gone back to dying of `SIGTERM`, as a server does that raises it again after its shutdown.
+fn guard_against_termination() {
+    if !host::is_forked() && !host::tracers().is_empty() {
+        host::finish_before(libc::SIGTERM);
+    }
+}
+
+extern "C-unwind" fn signal(module: Raw, arguments: *const Raw, count: usize, names: Raw) -> Raw {
+    let previous = SIGNAL.original()(module, arguments, count, names);
+    // SAFETY: CPython holds the lock, and lends so many arguments.
+    let first = unsafe { (count > 0).then(|| Object::borrow(Gil::assume(), *arguments)).flatten() };
+    if first.and_then(Object::as_int) == Some(libc::SIGTERM.into()) {
+        guard_against_termination();
+    }
+    previous
 }
 
 /// A call that Python will refuse, such as `os._exit(None)`, is not the end.
@@ -177,7 +197,7 @@ pub fn forked<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
 }
 
 /// Makes the child a program of its own, unless it is only on its way to an `exec`.
-fn revive(gil: Gil) {
+pub fn revive(gil: Gil) {
     let forker = Thread::current(gil).frames().next().and_then(crate::functions::Record::of);
     if forker.is_none_or(|forker| forker.function.name.module != "subprocess") && host::revive() {
         api::forget_tracers(gil);
@@ -195,6 +215,23 @@ fn revive(gil: Gil) {
 
 /// `exiting()`: the interpreter is about to be taken apart.
 pub fn exiting<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
+    extern "C" fn handlers_are_gone(_: Raw) {
+        let _ = std::panic::catch_unwind(guard_against_termination);
+    }
     armer::close(module.gil());
+    let (_quiet, tracers) =
+        (Quiet::begin(module.gil()), if host::is_forked() { Vec::new() } else { host::tracers() });
+    tracers.iter().for_each(|tracer| tracer.wake_keeper());
+    if !tracers.is_empty() {
+        // Python is about to take away the program's handlers of signals. Soon after that, and before it finalizes
+        // any module, it clears `sys.ps2`, which only an interactive prompt reads.
+        // SAFETY: the lock is held, the pointer is never followed, and the function is never unloaded.
+        unsafe {
+            let capsule = sys::PyCapsule_New(ptr::dangling_mut(), ptr::null(), handlers_are_gone);
+            Owned::steal(module.gil(), capsule)
+                .map(|capsule| sys::PySys_SetObject(c"ps2".as_ptr(), capsule.raw()))
+                .ok();
+        }
+    }
     none(module.gil())
 }

@@ -2,10 +2,12 @@
 
 use super::Checker;
 use super::subroutines::check_count;
+use super::typed::Typed;
 use super::variables::{check_key_count, fit_keys};
 use crate::diagnostic::{Result, Span, suggest};
 use crate::limits;
 use crate::parser::ast::{self, ExprKind};
+use crate::program::Expr;
 use crate::program::{Aggregate, Aggregation, Buckets, Function, Int};
 use crate::types::{IntType, Type};
 
@@ -31,15 +33,6 @@ fn prototype(function: Function) -> String {
         _ => "value",
     };
     format!("{}({parameters})", function.name())
-}
-
-/// An integer key is shown as wide as the widest that it is given.
-fn widen(known: &mut Type, given: Type) {
-    if let (Type::Int(known), Type::Int(given)) = (known, given)
-        && *known != given
-    {
-        *known = if known.signed == given.signed { known.common(given) } else { IntType::LONG };
-    }
 }
 
 impl<'t> Checker<'t> {
@@ -92,10 +85,10 @@ impl<'t> Checker<'t> {
             return call.span.refuse(format!("`{name}` is redefined with {differs}"), hint);
         }
         let keys = fit_keys(keys, &known.key_types, name, target.span)?;
-        known.key_types.iter_mut().zip(&keys).for_each(|(known, key)| widen(known, key.ty));
+        known.key_types.iter_mut().zip(&keys).for_each(|(known, key)| *known = known.widened(key.ty));
         Ok(Some(Aggregate {
             table,
-            keys: keys.into_iter().map(|key| key.code).collect(),
+            keys: keys.into_iter().map(Typed::into_key).collect(),
             value,
             times,
             buckets,
@@ -112,11 +105,19 @@ impl<'t> Checker<'t> {
         &mut self,
         function: Function,
         arguments: &'t [ast::Expr<'t>],
-    ) -> Result<(Int, Option<Buckets>, Int)> {
+    ) -> Result<(Expr, Option<Buckets>, Int)> {
         let Some((value, rest)) = arguments.split_first() else {
-            return Ok((Int::Constant(0), None, Int::Constant(1)));
+            return Ok((Expr::Int(Int::Constant(0)), None, Int::Constant(1)));
         };
-        let value = self.expr(value)?.integer()?.0;
+        let value = self.expr(value)?;
+        // As in DTrace, a difference of unsigned numbers, such as two timestamps, may be negative.
+        let is_large =
+            value.ty == Type::Int(IntType::ULONG) && !matches!(value.code, Expr::Int(Int::Arithmetic(..)));
+        let value = if is_large || value.ty.is_dynamic() {
+            Expr::Data(value.number()?)
+        } else {
+            Expr::Int(value.integer()?.0)
+        };
         let count = match function {
             Function::Lquantize => rest.len().min(3),
             Function::Llquantize => 4,

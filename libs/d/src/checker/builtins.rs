@@ -31,7 +31,7 @@ const RESERVED: &[&str] = &[
 ];
 
 /// tracetap's own. A script that was written for DTrace may have variables of these names.
-const ADDED: &[&str] = &["node", "task", "weight"];
+const ADDED: &[&str] = &["elapsed", "node", "recursive", "task", "weight"];
 
 const OF_THE_KERNEL: &[&str] = &[
     "chip",
@@ -79,6 +79,8 @@ impl<'t> Checker<'t> {
         }
         self.clause.reads.time |= matches!(name.word, "timestamp" | "walltimestamp");
         self.clause.reads.caller |= matches!(name.word, "caller" | "ucaller");
+        self.clause.reads.entry |= matches!(name.word, "elapsed" | "recursive");
+        self.program.reads_weight |= name.word == "weight";
         let process = &self.program.process;
         let constant = |number, ty| Typed::int(Int::Constant(number), ty);
         let varying = |builtin, ty| Typed::int(Int::Builtin(builtin), ty);
@@ -98,6 +100,8 @@ impl<'t> Checker<'t> {
             "id" => varying(Builtin::ProbeId, IntType::UINT),
             "epid" => varying(Builtin::ClauseId, IntType::UINT),
             "weight" => varying(Builtin::Weight, IntType::LONG),
+            "elapsed" => varying(Builtin::Elapsed, IntType::LONG),
+            "recursive" => varying(Builtin::Recursive, IntType::INT),
             "probeprov" => field(0),
             "probemod" => field(1),
             "probefunc" => field(2),

@@ -56,7 +56,11 @@ impl<'t> Checker<'t> {
                 if stars_left == 0 && !conversion.accepts(value.ty) {
                     return mismatch(value.span, conversion, "this", value.ty);
                 }
-                checked.push(value.key(if stars_left == 0 { conversion.wants() } else { Type::LONG })?);
+                checked.push(if stars_left == 0 {
+                    value.key(conversion.wants())
+                } else {
+                    value.convert(Type::LONG)
+                }?);
             }
         }
         if let Some(extra) = values.next() {
@@ -122,8 +126,13 @@ fn check_joinable(first: &Aggregation, other: &Aggregation, span: Span) -> Resul
 fn check_printa_format(format: &Format, aggregation: &Aggregation, span: Span) -> Result<()> {
     let mut keys = aggregation.key_types.iter().enumerate();
     for conversion in format.conversions() {
-        if conversion.stars() > 0 {
-            return span.refuse("`printa` has no argument for `*`", "write the width in the format");
+        for _ in 0..conversion.stars() {
+            if keys.next().is_none_or(|(_, ty)| ty.as_int().is_none()) {
+                return span.refuse(
+                    "`*` takes the next key, and that is no integer",
+                    "write the width in the format",
+                );
+            }
         }
         let (what, ty) = if conversion.aggregated {
             ("an aggregation's value".to_owned(), Type::LONG)

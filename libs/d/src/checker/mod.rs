@@ -11,6 +11,7 @@ mod operators;
 mod subroutines;
 mod typed;
 mod variables;
+mod widths;
 
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::options::Options;
@@ -22,6 +23,7 @@ use crate::{Reads, Script, limits};
 use std::collections::HashMap;
 use typed::Typed;
 use variables::{Binding, Symbol};
+use widths::Widths;
 
 struct Checker<'t> {
     tree: &'t Tree<'t>,
@@ -29,6 +31,7 @@ struct Checker<'t> {
     /// The clause being checked.
     clause: Clause,
     symbols: HashMap<(Scope, &'t str), Symbol<'t>>,
+    widths: Widths<'t>,
     /// The parameters of the inline being expanded.
     bindings: Vec<Binding<'t>>,
     /// The new variables whose first values are being checked.
@@ -43,7 +46,24 @@ struct Checker<'t> {
     nodes: usize,
 }
 
+/// An undeclared variable may turn out to be too narrow for a later assignment. Then the checking begins again.
 pub(crate) fn check(script: &Script, tree: &Tree, options: Options) -> Result<Program> {
+    let mut widths = Widths::default();
+    loop {
+        let checker = check_once(script, tree, options.clone(), widths)?;
+        match checker.widths.for_another_round() {
+            Some(wider) => widths = wider,
+            None => return Ok(checker.program),
+        }
+    }
+}
+
+fn check_once<'t>(
+    script: &Script,
+    tree: &'t Tree<'t>,
+    options: Options,
+    widths: Widths<'t>,
+) -> Result<Checker<'t>> {
     let program = Program {
         clauses: Vec::new(),
         descriptions: Vec::new(),
@@ -51,6 +71,8 @@ pub(crate) fn check(script: &Script, tree: &Tree, options: Options) -> Result<Pr
         outputs: Vec::new(),
         argument_names: Vec::new(),
         members: Vec::new(),
+        joined: Vec::new(),
+        reads_weight: false,
         layout: Layout::default(),
         passes: false,
         options,
@@ -62,6 +84,7 @@ pub(crate) fn check(script: &Script, tree: &Tree, options: Options) -> Result<Pr
         program,
         clause: empty_clause(),
         symbols: HashMap::new(),
+        widths,
         bindings: Vec::new(),
         being_assigned: Vec::new(),
         aggregations: Vec::new(),
@@ -88,7 +111,7 @@ pub(crate) fn check(script: &Script, tree: &Tree, options: Options) -> Result<Pr
         ));
     }
     checker.finish_aggregations()?;
-    Ok(checker.program)
+    Ok(checker)
 }
 
 fn empty_clause() -> Clause {
@@ -152,6 +175,7 @@ impl<'t> Checker<'t> {
     fn expr_of_kind(&mut self, kind: &'t ExprKind<'t>, span: Span) -> Result<Typed> {
         match kind {
             ExprKind::Integer(number, ty) => Ok(Typed::int(Int::Constant(*number), *ty)),
+            ExprKind::Float(number) => Ok(Typed::data(Data::Float(*number), Type::Float)),
             ExprKind::String(bytes) => self.spend(bytes.len() / 64, span).map(|()| self.literal(bytes)),
             ExprKind::Name(name) => self.read(*name, &[]),
             ExprKind::Aggregation(name) => aggregations::misplaced(name, span),

@@ -16,8 +16,24 @@ pub(super) fn division_by_zero<T>(divisor: Span) -> Result<T> {
     divisor.refuse("this divides by zero", "the divisor is a constant, and it is 0")
 }
 
+/// The type of an operation of which an operand is a dynamic number.
+pub(super) fn dynamic_result(operator: Arithmetic, left: Type, right: &Typed) -> Result<Type> {
+    let is_float = left == Type::Float || right.ty == Type::Float;
+    if right.as_constant().is_some_and(|number| operator.apply(IntType::LONG, 0, number).is_none()) {
+        return division_by_zero(right.span);
+    }
+    if is_float && operator.is_bitwise() {
+        return right.span.refuse("a float has no bits to operate on", "cast it: `(long)x`");
+    }
+    Ok(if is_float { Type::Float } else { Type::Number })
+}
+
 fn arithmetic(operator: Arithmetic, left: Typed, right: Typed) -> Result<Typed> {
     let divisor = right.span;
+    if left.ty.is_dynamic() || right.ty.is_dynamic() {
+        let ty = dynamic_result(operator, left.ty, &right)?;
+        return Ok(Typed::data(Data::Arithmetic(operator, [left.number()?, right.number()?].into()), ty));
+    }
     let ((left, left_type), (right, right_type)) = (left.integer()?, right.integer()?);
     let ty = operator.result(left_type, right_type);
     let right = if operator.is_shift() { right } else { fold::cast(right, right_type, ty) };
@@ -29,7 +45,9 @@ fn arithmetic(operator: Arithmetic, left: Typed, right: Typed) -> Result<Typed> 
 
 fn compare(comparison: Comparison, left: Typed, right: Typed, with_null: bool) -> Result<Int> {
     if left.ty == Type::String || right.ty == Type::String {
-        return Ok(match [left.text()?, right.text()?] {
+        // A live value is not converted, so that it can be seen to be missing.
+        let text = |typed: Typed| if typed.ty == Type::Value { typed.value() } else { typed.text() };
+        return Ok(match [text(left)?, text(right)?] {
             [Data::Literal(left), Data::Literal(right)] => {
                 Int::Constant(comparison.accepts(left.cmp(&right)).into())
             }
@@ -37,15 +55,18 @@ fn compare(comparison: Comparison, left: Typed, right: Typed, with_null: bool) -
         });
     }
     // A value that is no number is unequal to every number, so this needs no fault.
-    if comparison.is_equality() && (left.ty.is_live() || right.ty.is_live()) {
-        let (live, other) = if left.ty.is_live() { (left, right) } else { (right, left) };
-        let live = live.value()?;
-        let equal = if with_null {
-            Int::IsNull(live.unwatched().into())
-        } else {
-            Int::Same([live, other.value()?].into())
-        };
-        return Ok(if comparison == Comparison::Equal { equal } else { fold::not(equal) });
+    if comparison.is_equality() && (left.ty.is_dynamic() || right.ty.is_dynamic()) {
+        let (live, other) = if left.ty.is_dynamic() { (left, right) } else { (right, left) };
+        if !with_null {
+            return Ok(Int::Same(comparison, [live.value()?, other.value()?].into()));
+        }
+        let is_there = Int::Truth(live.value()?.unwatched().into());
+        return Ok(if comparison == Comparison::Equal { fold::not(is_there) } else { is_there });
+    }
+    if left.ty.is_dynamic() || right.ty.is_dynamic() {
+        let is_unsigned = [left.ty, right.ty].contains(&Type::Int(IntType::ULONG));
+        let ty = if is_unsigned { IntType::ULONG } else { IntType::LONG };
+        return Ok(Int::CompareNumbers(comparison, ty, [left.number()?, right.number()?].into()));
     }
     let ((left, left_type), (right, right_type)) = (left.integer()?, right.integer()?);
     let ty = left_type.common(right_type);
@@ -145,7 +166,8 @@ fn choice(condition: Int, yes: Typed, no: Typed) -> Result<Typed> {
         }
         (Type::String, _) | (_, Type::String) => (Type::String, [yes.text()?, no.text()?]),
         (Type::Value, _) | (_, Type::Value) => (Type::Value, [yes.value()?, no.value()?]),
-        _ => (Type::Argument, [yes.value()?, no.value()?]),
+        (Type::Argument, _) | (_, Type::Argument) => (Type::Argument, [yes.value()?, no.value()?]),
+        (one, other) => (if one == other { one } else { Type::Number }, [yes.number()?, no.number()?]),
     };
     Ok(Typed::data(Data::Choose(condition.into(), branches.into()), ty))
 }

@@ -5,11 +5,15 @@ use super::{Checker, actions};
 use crate::diagnostic::{Result, Span, suggest};
 use crate::limits;
 use crate::parser::ast::{self, Name};
+use crate::program::Part;
 use crate::program::{Data, Expr, Function, Int, Subroutine};
 use crate::types::{IntType, Type};
 
 /// A prototype, in which `[` stands before the optional parameters; what it calls; and its result.
 type Signature = (&'static str, Subroutine, Type);
+
+/// Each probe has a copy of every joined text, so further ones are made as it fires.
+const MAX_JOINED: usize = 8;
 
 const SIZE: Type = Type::Int(IntType::ULONG);
 
@@ -23,9 +27,9 @@ const SIGNATURES: &[Signature] = &[
     ("htons(int)", Subroutine::ByteSwap(2), Type::Int(IntType::unsigned(2))),
     ("index(string, string[, int])", Subroutine::Index, Type::INT),
     ("kindof(value)", Subroutine::Kindof, Type::String),
-    ("length(value)", Subroutine::Length, Type::LONG),
+    ("length(value)", Subroutine::Length, Type::Number),
     ("lltostr(int[, int])", Subroutine::Lltostr, Type::String),
-    ("memsize(value)", Subroutine::Memsize, Type::LONG),
+    ("memsize(value)", Subroutine::Memsize, Type::Number),
     ("ntohl(int)", Subroutine::ByteSwap(4), Type::Int(IntType::UINT)),
     ("ntohll(int)", Subroutine::ByteSwap(8), SIZE),
     ("ntohs(int)", Subroutine::ByteSwap(2), Type::Int(IntType::unsigned(2))),
@@ -132,13 +136,38 @@ impl<'t> Checker<'t> {
                 code => code,
             });
         }
-        self.program.layout.speculates |= subroutine == Subroutine::Speculation;
-        let code = match ty {
-            Type::Int(_) => Expr::Int(Int::Call(subroutine, codes)),
-            _ if subroutine == Subroutine::Cut && codes.len() == 1 => codes.remove(0),
+        let layout = &mut self.program.layout;
+        if subroutine == Subroutine::Speculation && layout.speculations.is_none() {
+            (layout.speculations, layout.task_words) = (Some(layout.task_words), layout.task_words + 1);
+        }
+        let joined = (subroutine == Subroutine::Strjoin).then(|| self.join(&codes)).flatten();
+        let code = match (ty, &codes[..], joined) {
+            (.., Some(joined)) => Expr::Data(joined),
+            (Type::Int(_), ..) => Expr::Int(Int::Call(subroutine, codes)),
+            (Type::Number, [Expr::Data(value)], _) => {
+                Expr::Data(Data::Measure(subroutine, value.clone().into()))
+            }
+            (_, [_], _) if subroutine == Subroutine::Cut => codes.remove(0),
             _ => Expr::Data(Data::Call(subroutine, codes)),
         };
         Ok(Typed { code, ty, span: call })
+    }
+
+    /// `strjoin`, if its result depends on the probe alone. It is then made once, and found as a key by its address.
+    fn join(&mut self, texts: &[Expr]) -> Option<Data> {
+        let joined = &mut self.program.joined;
+        let parts = |text: &Expr| match text {
+            Expr::Data(Data::Literal(bytes)) => Some(vec![Part::Literal(bytes.clone())]),
+            Expr::Data(Data::ProbeField(place)) => Some(vec![Part::ProbeField(*place)]),
+            Expr::Data(Data::Joined(place)) => Some(joined[*place].clone()),
+            _ => None,
+        };
+        let parts = texts.iter().map(parts).collect::<Option<Vec<_>>>()?.concat();
+        let place = joined.iter().position(|known| *known == parts).unwrap_or(joined.len());
+        if place == joined.len() && place < MAX_JOINED && parts.len() <= MAX_JOINED {
+            joined.push(parts);
+        }
+        (place < joined.len()).then_some(Data::Joined(place))
     }
 
     fn stack(&mut self, arguments: &'t [ast::Expr<'t>], call: Span) -> Result<Typed> {

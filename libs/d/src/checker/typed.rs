@@ -35,6 +35,7 @@ impl Typed {
         let hint = match (self.ty, wanted) {
             (Type::Stack, _) => "a stack can be printed, or be a key of an aggregation",
             (Type::Argument, Type::String) => "read its text with `copyinstr(...)`",
+            (Type::Float | Type::Number, Type::String) => "make a string of it with `stringof(...)`",
             (Type::Int(_), Type::String) => "make a string of a number with `lltostr(...)`",
             (Type::String, _) => {
                 "compare a string with `==`, join it with `strjoin`, measure it with `strlen`"
@@ -57,10 +58,19 @@ impl Typed {
         self.integer().map(|(code, from)| fold::cast(code, from, to))
     }
 
+    /// An integer, a float, or missing.
+    pub fn number(self) -> Result<Data> {
+        match self.ty {
+            Type::Value | Type::Argument => Ok(Data::Number(self.value()?.into())),
+            Type::String | Type::Stack => self.mismatch(Type::LONG),
+            _ => self.value(),
+        }
+    }
+
     /// An integer that is not 0 if this is true.
     pub fn truth(self) -> Result<Int> {
         match self.code {
-            Expr::Data(code) if self.ty.is_live() => Ok(Int::Truth(code.into())),
+            Expr::Data(code) if self.ty.is_dynamic() => Ok(Int::Truth(code.into())),
             _ if self.ty == Type::String => self
                 .span
                 .refuse("a string is neither true nor false", "compare it: `... != \"\"` or `... != NULL`"),
@@ -75,7 +85,7 @@ impl Typed {
     fn stringof(self) -> Result<Data> {
         match (self.ty, self.code) {
             (Type::String, Expr::Data(code)) => Ok(code),
-            (Type::Value | Type::Argument, Expr::Data(code)) => Ok(Data::TextOf(code.into())),
+            (ty, Expr::Data(code)) if ty.is_dynamic() => Ok(Data::TextOf(code.into())),
             (_, Expr::Int(Int::Constant(0))) => Ok(Data::Literal([].into())),
             (_, code) => Self { code, ..self }.mismatch(Type::String),
         }
@@ -95,6 +105,8 @@ impl Typed {
         let span = self.span;
         let code = match to {
             Type::Int(ty) => Expr::Int(self.integer_as(ty)?),
+            Type::Float if self.ty != to => Expr::Data(Data::ToFloat(self.number()?.into())),
+            Type::Float | Type::Number => Expr::Data(self.number()?),
             Type::String => Expr::Data(self.text()?),
             Type::Argument if self.ty == Type::String => return self.mismatch(to),
             Type::Value | Type::Argument => Expr::Data(self.value()?),
@@ -116,13 +128,21 @@ impl Typed {
         }
     }
 
-    /// Converts it to a key of the given type. An integer keeps its own size.
+    /// Converts it for a key or a conversion of the given type. A number keeps its own kind.
     pub fn key(self, ty: Type) -> Result<Typed> {
         match (self.ty, ty) {
-            (Type::Int(_), Type::Int(_)) => Ok(self),
+            (Type::Int(_), Type::Int(_) | Type::Float | Type::Number) => Ok(self),
             (Type::Int(_), Type::String) => self.mismatch(ty),
-            (_, Type::Int(_)) => self.convert(Type::LONG),
+            (_, Type::Int(_) | Type::Float | Type::Number) => self.convert(Type::Number),
             _ => self.convert(ty),
+        }
+    }
+
+    /// The code of a key.
+    pub fn into_key(self) -> Expr {
+        match self.code {
+            Expr::Data(code) if self.ty.is_live() => Expr::Data(Data::Whole(code.into())),
+            code => code,
         }
     }
 }

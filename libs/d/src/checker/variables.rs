@@ -2,11 +2,13 @@
 
 use super::builtins::is_reserved;
 use super::operators::division_by_zero;
+use super::operators::dynamic_result;
 use super::typed::Typed;
 use super::{Checker, aggregations};
 use crate::diagnostic::{Result, Span};
 use crate::limits;
 use crate::parser::ast::{self, ExprKind, Inline, Name, Scope};
+use crate::program::NumberUpdate;
 use crate::program::{Data, Dynamic, Expr, Int, Storage, Unset, Update};
 use crate::runtime::held_words;
 use crate::types::{Arithmetic, IntType, Type};
@@ -25,6 +27,7 @@ pub(super) struct Variable {
     /// Without the keys of a use.
     place: Storage,
     span: Span,
+    is_declared: bool,
 }
 
 /// An inline's parameter, its argument, and the size of that.
@@ -72,10 +75,12 @@ impl<'t> Checker<'t> {
             (Scope::Global, Type::Int(_), 0) => Storage::GlobalInt(take(&mut layout.globals, 1)),
             (Scope::Task, Type::Int(_), 0) => Storage::TaskInt(take(&mut layout.task_words, 1)),
             (Scope::Clause, Type::Int(_), 0) => Storage::LocalInt(take(&mut layout.local_ints, 1)),
-            (Scope::Task, _, 0) => Storage::TaskData(take(
-                &mut layout.task_words,
-                held_words(self.program.options.string_bytes()),
-            )),
+            (Scope::Task, _, 0) => {
+                let is_number = matches!(ty, Type::Float | Type::Number);
+                let words =
+                    held_words(if is_number { 8 } else { self.program.options.string_bytes().max(8) });
+                Storage::TaskData(take(&mut layout.task_words, words)..layout.task_words)
+            }
             (Scope::Clause, _, 0) => Storage::LocalData(take(&mut layout.local_data, 1)),
             (Scope::Clause, ..) => {
                 return name
@@ -104,12 +109,13 @@ impl<'t> Checker<'t> {
         Ok(place)
     }
 
-    fn declare(&mut self, name: Name<'t>, ty: Type, keys: Vec<Type>) -> Result<Variable> {
+    fn declare(&mut self, name: Name<'t>, ty: Type, keys: Vec<Type>, is_declared: bool) -> Result<Variable> {
         check_key_count(keys.len(), name.span)?;
         if ty == Type::Stack || keys.contains(&Type::Stack) {
             return name.span.refuse("a variable cannot hold a stack", "print it, or aggregate by it");
         }
-        let variable = Variable { ty, place: self.allocate(name, ty, keys.len())?, keys, span: name.span };
+        let variable =
+            Variable { ty, place: self.allocate(name, ty, keys.len())?, keys, span: name.span, is_declared };
         self.define(name, Symbol::Variable(variable.clone()))?;
         Ok(variable)
     }
@@ -117,7 +123,7 @@ impl<'t> Checker<'t> {
     pub(super) fn declaration(&mut self, name: Name<'t>, ty: Type, keys: &[Type]) -> Result<()> {
         match self.symbol(name) {
             Some(Symbol::Variable(same)) if same.ty == ty && same.keys == keys => Ok(()),
-            _ => self.declare(name, ty, keys.to_vec()).map(drop),
+            _ => self.declare(name, ty, keys.to_vec(), true).map(drop),
         }
     }
 
@@ -199,11 +205,13 @@ impl<'t> Checker<'t> {
         let mut variable = match self.symbol(name) {
             Some(Symbol::Variable(variable)) => variable.clone(),
             Some(_) => return name.span.refuse(format!("`{name}` is a constant"), "assign to a variable"),
-            None => self.declare(name, ty, keys.iter().map(|key| key.ty).collect())?,
+            None => {
+                self.declare(name, self.widths.of(name, ty), keys.iter().map(|key| key.ty).collect(), false)?
+            }
         };
         let keys = fit_keys(keys, &variable.keys, &name.to_string(), name.span)?;
         if let Storage::Dynamic(dynamic) = &mut variable.place {
-            dynamic.keys = keys.into_iter().map(|key| key.code).collect();
+            dynamic.keys = keys.into_iter().map(Typed::into_key).collect();
         }
         Ok(variable)
     }
@@ -224,6 +232,7 @@ impl<'t> Checker<'t> {
                 Ok(match ty {
                     Type::Int(ty) => Typed::int(Int::Load(place), ty),
                     Type::String => Typed::data(Data::Load(place, Unset::Empty), ty),
+                    Type::Float => Typed::data(Data::ToFloat(Data::Load(place, Unset::Zero).into()), ty),
                     _ => Typed::data(Data::Load(place, Unset::Zero), ty),
                 })
             }
@@ -261,7 +270,11 @@ impl<'t> Checker<'t> {
 
     #[inline(never)]
     fn store(&mut self, name: Name<'t>, keys: Vec<Typed>, value: Typed) -> Result<Typed> {
-        let Variable { ty, place, span, .. } = self.variable(name, keys, value.ty)?;
+        let Variable { ty, place, span, is_declared, .. } = self.variable(name, keys, value.ty)?;
+        // Assigning 0 frees a variable of any type.
+        if !is_declared && value.as_constant() != Some(0) {
+            self.widths.assign(name, ty, value.ty);
+        }
         let (given, at) = (value.ty, value.span);
         let code = match value.convert(ty).map(|value| value.code) {
             Ok(Expr::Int(value)) => Expr::Int(Int::Store(place, value.into())),
@@ -285,13 +298,24 @@ impl<'t> Checker<'t> {
         gives_old: bool,
     ) -> Result<Typed> {
         let (name, keys) = self.target(target, target.span)?;
-        let Variable { ty, place, .. } = self.variable(name, keys, Type::LONG)?;
+        let Variable { ty, place, is_declared, .. } = self.variable(name, keys, Type::LONG)?;
         let Some(variable_type) = ty.as_int() else {
             return target
                 .span
                 .refuse(format!("`{name}` is a string, not an integer"), "join strings with `strjoin`");
         };
-        let (divisor, (operand, operand_type)) = (operand.span, self.expr(operand)?.integer()?);
+        let operand = self.expr(operand)?;
+        if !is_declared {
+            self.widths.assign(name, ty, Type::LONG.widened(operand.ty));
+        }
+        if ty.is_dynamic() || operand.ty.is_dynamic() {
+            dynamic_result(operator, ty, &operand)?;
+            let update =
+                NumberUpdate { place, variable_type: ty, operator, operand: operand.number()?, gives_old };
+            let updated = Typed::data(Data::Update(update.into()), Type::Number);
+            return if ty.is_live() { Ok(updated) } else { updated.convert(ty) };
+        }
+        let (divisor, (operand, operand_type)) = (operand.span, operand.integer()?);
         let operation_type = operator.result(variable_type, operand_type);
         if matches!(operand, Int::Constant(number) if operator.apply(operation_type, 0, number).is_none()) {
             return division_by_zero(divisor);

@@ -50,7 +50,9 @@ pub(crate) fn not(code: Int) -> Int {
 /// 1 if it is not 0.
 pub(crate) fn boolean(code: Int) -> Int {
     match code {
-        Int::Compare(..) | Int::CompareText(..) | Int::Same(_) | Int::Truth(_) | Int::IsNull(_) => code,
+        Int::Compare(..) | Int::CompareText(..) | Int::CompareNumbers(..) | Int::Same(..) | Int::Truth(_) => {
+            code
+        }
         _ => compare(Comparison::NotEqual, IntType::LONG, [code, Int::Constant(0)]),
     }
 }

@@ -30,6 +30,8 @@ pub struct Reads {
     pub time: bool,
     pub caller: bool,
     pub stack: bool,
+    /// When the call began, or what calls are around it.
+    pub entry: bool,
 }
 
 impl Reads {
@@ -39,6 +41,7 @@ impl Reads {
             time: self.time || other.time,
             caller: self.caller || other.caller,
             stack: self.stack || other.stack,
+            entry: self.entry || other.entry,
         }
     }
 }
@@ -67,6 +70,10 @@ impl Shape {
             _ => Some((clause, true)),
         };
         Self { clauses: clauses.into_iter().filter_map(settle).collect(), arguments: probe.arguments.clone() }
+    }
+
+    pub fn runs(&self, clause: usize) -> bool {
+        self.clauses.iter().any(|(its, _)| *its == clause)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -101,7 +108,8 @@ pub(crate) struct Plan {
     pub steps: Box<[CompiledClause]>,
     pub arguments: Arguments,
     pub reads: Reads,
-    pub promises: Promises,
+    /// Each clause only aggregates constants, by keys that are the same for every event.
+    pub only_counts: bool,
 }
 
 pub(crate) struct Arguments {
@@ -118,33 +126,19 @@ pub(crate) struct CompiledClause {
     pub tally: Option<Tally>,
 }
 
-/// What a program can promise of a probe, so that the host may spare itself events.
-#[derive(Clone, Copy, Debug)]
-pub struct Promises {
-    /// Each clause only aggregates constants, by keys that are the same for every event.
-    pub only_counts: bool,
-    /// No clause runs unless this passes.
-    pub test: Option<tracetap_abi::Test>,
-}
-
 impl Plan {
-    fn promises(program: &Program, steps: &[CompiledClause]) -> Promises {
+    fn only_counts(program: &Program, steps: &[CompiledClause]) -> bool {
         let is_constant = |tally: &Tally| {
             tally.argument.is_none()
-                && tally.keys.iter().all(|key| matches!(key, Key::ProbeField(_) | Key::Literal(_)))
+                && tally
+                    .keys
+                    .iter()
+                    .all(|key| matches!(key, Key::ProbeField(_) | Key::Joined(_) | Key::Literal(_)))
         };
         let only_counts = |step: &CompiledClause| {
             matches!(step.guard, Guard::Open) && step.tally.as_ref().is_some_and(is_constant)
         };
-        let mut tests = steps.iter().map(|step| match step.guard {
-            Guard::Decides(test) | Guard::Filters(test) => Some(test),
-            _ => None,
-        });
-        let test = tests.next().flatten().filter(|first| tests.all(|other| other == Some(*first)));
-        Promises {
-            only_counts: steps.iter().all(only_counts) && !program.needs_counts_in_order(),
-            test: test.and_then(|test| test.declared()),
-        }
+        steps.iter().all(only_counts) && !program.needs_counts_in_order()
     }
 
     pub fn compile(program: &Program, shape: &Shape) -> Self {
@@ -168,6 +162,6 @@ impl Plan {
             }
         };
         let steps: Box<[_]> = shape.clauses.iter().map(step).collect();
-        Self { promises: Self::promises(program, &steps), steps, arguments, reads }
+        Self { only_counts: Self::only_counts(program, &steps), steps, arguments, reads }
     }
 }

@@ -38,17 +38,6 @@ impl Test {
         number.wrapping_sub(self.first) as u64 <= self.last.wrapping_sub(self.first) as u64
     }
 
-    /// The same test in the ABI's terms, if it has them.
-    pub fn declared(&self) -> Option<tracetap_abi::Test> {
-        let test = tracetap_abi::Test::within(self.argument, self.first, self.last);
-        let test = self.element.map_or(test, |element| test.of_element(element));
-        match self.operation {
-            None => Some(test),
-            Some((Arithmetic::Remainder, divisor @ 1..)) => Some(test.of_remainder(divisor)),
-            Some(_) => None,
-        }
-    }
-
     fn new((argument, element): (usize, Option<u16>), comparison: Comparison, bound: i64) -> Option<Self> {
         let (first, last) = match comparison {
             Comparison::Equal => (bound, bound),
@@ -61,20 +50,16 @@ impl Test {
         Some(Self { argument, element, operation: None, first, last })
     }
 
-    /// The test of `argument OPERATOR constant`.
-    fn after(
-        operator: Arithmetic,
-        operands: &[Int; 2],
-        arguments: &Arguments,
-        comparison: Comparison,
-        bound: i64,
-    ) -> Option<Self> {
-        let (Int::Number(value), right) = (&operands[0], constant(&operands[1])?) else { return None };
-        operator.apply(IntType::LONG, 1, right)?;
-        Some(Self {
-            operation: Some((operator, right)),
-            ..Self::new(arguments.operand(value)?, comparison, bound)?
-        })
+    /// The test of an argument, or of `argument OPERATOR constant`.
+    fn of_number(code: &Data, arguments: &Arguments, comparison: Comparison, bound: i64) -> Option<Self> {
+        let Data::Arithmetic(operator, operands) = code else {
+            return Self::new(arguments.operand(code)?, comparison, bound);
+        };
+        let right = signed_constant(&operands[1])?;
+        // A sum or a product may not fit in 64 bits.
+        let divides = matches!(operator, Arithmetic::Divide | Arithmetic::Remainder) && right > 0;
+        let test = Self::new(arguments.operand(&operands[0])?, comparison, bound)?;
+        (divides || operator.is_bitwise()).then_some(Self { operation: Some((*operator, right)), ..test })
     }
 
     /// The opposite test, unless nothing would pass it.
@@ -85,28 +70,12 @@ impl Test {
 
     fn of(code: &Int, arguments: &Arguments) -> Option<Self> {
         match code {
-            Int::Truth(value) => Self::new(arguments.operand(value)?, Comparison::NotEqual, 0),
-            Int::IsNull(value) => Self::new(arguments.operand(value)?, Comparison::Equal, 0),
-            Int::Arithmetic(operator, IntType::LONG, operands) => {
-                Self::after(*operator, operands, arguments, Comparison::NotEqual, 0)
+            Int::Truth(value) => Self::of_number(value, arguments, Comparison::NotEqual, 0),
+            Int::Same(comparison, pair) | Int::CompareNumbers(comparison, IntType::LONG, pair) => {
+                Self::of_number(&pair[0], arguments, *comparison, signed_constant(&pair[1])?)
             }
-            Int::Same(pair) => match &pair[1] {
-                Data::Int(_, number) => {
-                    Self::new(arguments.operand(&pair[0])?, Comparison::Equal, constant(number)?)
-                }
-                _ => None,
-            },
-            Int::Compare(comparison, IntType::LONG, pair) => {
-                match (&pair[0], *comparison, constant(&pair[1])?) {
-                    (Int::Number(value), _, bound) => {
-                        Self::new(arguments.operand(value)?, *comparison, bound)
-                    }
-                    (Int::Arithmetic(operator, IntType::LONG, operands), _, bound) => {
-                        Self::after(*operator, operands, arguments, *comparison, bound)
-                    }
-                    (test, Comparison::Equal, 0) => Self::of(test, arguments)?.negated(),
-                    _ => None,
-                }
+            Int::Compare(Comparison::Equal, _, pair) if constant(&pair[1]) == Some(0) => {
+                Self::of(&pair[0], arguments)?.negated()
             }
             _ => None,
         }
@@ -115,6 +84,11 @@ impl Test {
 
 fn constant(code: &Int) -> Option<i64> {
     if let Int::Constant(number) = code { Some(*number) } else { None }
+}
+
+fn signed_constant(code: &Data) -> Option<i64> {
+    let Data::Int(ty, code) = code else { return None };
+    constant(code).filter(|number| ty.signed || *number >= 0)
 }
 
 impl Guard {
@@ -133,6 +107,7 @@ impl Guard {
 impl Arguments {
     /// Which argument this reads, and which of its elements, if that is all it does.
     fn operand(&self, data: &Data) -> Option<(usize, Option<u16>)> {
+        let data = if let Data::Number(value) = data { value } else { data };
         let Data::Element(whole, key, _) = data else { return Some((self.place(data)?, None)) };
         let Expr::Int(index) = &**key else { return None };
         Some((self.place(whole)?, Some(constant(index)?.try_into().ok()?)))
@@ -163,6 +138,7 @@ pub(crate) struct Tally {
 
 pub(crate) enum Key {
     ProbeField(usize),
+    Joined(usize),
     Task,
     Argument(usize),
     TextOfArgument(usize),
@@ -178,16 +154,18 @@ impl Tally {
             return None;
         }
         let (argument, constant) = match &aggregate.value {
-            Int::Number(value) => (Some(arguments.place(value)?), 0),
-            other => (None, constant(other)?),
+            Expr::Data(Data::Number(value)) => (Some(arguments.place(value)?), 0),
+            Expr::Int(code) => (None, constant(code)?),
+            Expr::Data(_) => return None,
         };
         let key = |key: &Expr| match key {
             Expr::Data(Data::ProbeField(place)) => Some(Key::ProbeField(*place)),
-            Expr::Data(Data::Task) => Some(Key::Task),
+            Expr::Data(Data::Joined(place)) => Some(Key::Joined(*place)),
+            Expr::Data(Data::Whole(value)) if matches!(**value, Data::Task) => Some(Key::Task),
             Expr::Data(Data::Literal(bytes)) => Some(Key::Literal(bytes.clone())),
             Expr::Data(Data::TextOf(value)) => arguments.place(value).map(Key::TextOfArgument),
-            Expr::Data(value) => arguments.place(value).map(Key::Argument),
-            Expr::Int(_) => None,
+            Expr::Data(Data::Whole(value)) => arguments.place(value).map(Key::Argument),
+            _ => None,
         };
         let keys = aggregate.keys.iter().map(key).collect::<Option<_>>()?;
         Some(Self { table: aggregate.table, keys, argument, constant, buckets: aggregate.buckets.clone() })

@@ -1,11 +1,11 @@
-//! Integer, character and string constants, as in C.
+//! Numbers, characters and strings, as in C.
 
 use super::{Lexer, Token, is_word_part, leading};
 use crate::diagnostic::Result;
 use crate::types::IntType;
 
 /// The value of an integer constant, and the first type that C allows it and that holds it.
-pub(super) fn integer(text: &str) -> Option<(i64, IntType)> {
+fn integer(text: &str) -> Option<(i64, IntType)> {
     let text = text.to_ascii_lowercase();
     let digits = text.trim_end_matches(['u', 'l']);
     let suffix = &text[digits.len()..];
@@ -25,21 +25,27 @@ pub(super) fn integer(text: &str) -> Option<(i64, IntType)> {
     types.find(|ty| ty.read(number as i64) == number.into()).map(|ty| (number as i64, ty))
 }
 
+pub(super) fn number<'s>(text: &str) -> Option<Token<'s>> {
+    let is_float =
+        text.starts_with(|c: char| c.is_ascii_digit() || c == '.') && text.contains(['.', 'e', 'E']);
+    let float = || text.parse().ok().filter(|float: &f64| is_float && float.is_finite()).map(Token::Float);
+    integer(text).map(|(number, ty)| Token::Integer(number, ty)).or_else(float)
+}
+
 impl<'s> Lexer<'s, '_> {
     pub(super) fn number(&mut self) -> Result<Token<'s>> {
-        let start = self.at;
-        let text = self.take(leading(self.rest(), |c| is_word_part(c) || c == '.'));
-        match integer(text) {
-            Some((number, ty)) => Ok(Token::Integer(number, ty)),
-            None if text.contains(['.', 'e', 'E']) && text.parse::<f64>().is_ok() => {
-                self.since(start).refuse(
-                    "floating-point numbers are not supported",
-                    "scale to whole numbers: `x * 15 / 10` for `x * 1.5`",
-                )
-            }
+        let (start, is_part) = (self.at, |c| is_word_part(c) || c == '.');
+        let digits = self.take(leading(self.rest(), is_part));
+        if digits.ends_with(['e', 'E']) && !digits.contains(['x', 'X']) && self.rest().starts_with(['+', '-'])
+        {
+            self.take_char();
+            self.take(leading(self.rest(), is_part));
+        }
+        match number(&self.code[start..self.at]) {
+            Some(token) => Ok(token),
             None => self.since(start).refuse(
-                "this is not an integer constant of at most 64 bits",
-                "write it in decimal (42), octal (052) or hexadecimal (0x2a), with U, L or LL after it",
+                "this is not a float, or an integer constant of at most 64 bits",
+                "write it in decimal (42, 4.2), octal (052) or hexadecimal (0x2a), with U, L or LL after an integer",
             ),
         }
     }

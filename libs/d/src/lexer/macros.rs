@@ -4,7 +4,8 @@ use super::{Context, Lexer, Token, is_word_part, leading, literal};
 use crate::diagnostic::{Diagnostic, Result, suggest};
 use std::borrow::Cow;
 
-const NAMES: [&str; 6] = ["target", "pid", "uid", "euid", "gid", "egid"];
+const NAMES: [&str; 11] =
+    ["target", "pid", "ppid", "pgid", "sid", "projid", "taskid", "uid", "euid", "gid", "egid"];
 
 /// More than this, and a short script could expand to a very long one.
 const ARGUMENT_BYTES: usize = 4096;
@@ -52,6 +53,11 @@ impl<'s> Lexer<'s, '_> {
             ("target", _) => script.process.pid.into(),
             // The script runs in its target, where the tracing command is not known.
             ("pid", _) => -1,
+            ("ppid", _) => script.process.ppid.into(),
+            ("pgid", _) => script.process.pgid.into(),
+            ("sid", _) => script.process.sid.into(),
+            // Linux has no projects, nor tasks in that sense.
+            ("projid" | "taskid", _) => 0,
             ("uid" | "euid", _) => script.process.uid.into(),
             ("gid" | "egid", _) => i64::from(script.process.gid),
             _ => {
@@ -76,9 +82,13 @@ impl<'s> Lexer<'s, '_> {
             return Ok(Token::String(value.unwrap_or_default().as_bytes().to_vec()));
         }
         let value = value.unwrap_or(Cow::Borrowed("0"));
-        if let Some((number, ty)) = literal::integer(value.strip_prefix(['-', '+']).unwrap_or(&value)) {
-            let number = if value.starts_with('-') { number.wrapping_neg() } else { number };
-            return Ok(Token::Integer(ty.wrap(number), ty));
+        match (literal::number(value.strip_prefix(['-', '+']).unwrap_or(&value)), value.starts_with('-')) {
+            (Some(Token::Integer(number, ty)), true) => {
+                return Ok(Token::Integer(ty.wrap(number.wrapping_neg()), ty));
+            }
+            (Some(Token::Float(number)), true) => return Ok(Token::Float(-number)),
+            (Some(number), _) => return Ok(number),
+            (None, _) => {}
         }
         if let Some(quoted) = value.strip_prefix('"').and_then(|value| value.strip_suffix('"')) {
             return Ok(Token::String(quoted.as_bytes().to_vec()));
@@ -90,7 +100,7 @@ impl<'s> Lexer<'s, '_> {
                 Ok(Token::Word(word))
             }
             _ => self.since(start).refuse(
-                format!("'{value}' is neither an integer nor a name"),
+                format!("'{value}' is neither a number nor a name"),
                 format!("write `${}` to take it as a string", &self.code[start..self.at]),
             ),
         }

@@ -20,6 +20,7 @@ pub(crate) enum Token<'s> {
     /// `@name`, with its `@`.
     Aggregation(&'s str),
     Integer(i64, IntType),
+    Float(f64),
     String(Vec<u8>),
     Sign(&'static str),
     /// A `/` that closes a predicate.

@@ -3,6 +3,7 @@
 use super::{Console, Item, Row};
 use crate::types::Type;
 use crate::{Aggregation, Function};
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use tracetap_abi::RowFate;
 
@@ -12,6 +13,10 @@ pub(super) struct Table {
     /// From `normalize`; never 0.
     pub divisor: i128,
     pub printed: bool,
+    /// Sampled events are shown as what they stand for.
+    makes_estimates: bool,
+    /// The user has been told so.
+    has_said_so: Cell<bool>,
 }
 
 /// All that has been aggregated under one key.
@@ -20,21 +25,67 @@ pub(super) struct Entry {
     pub count: i128,
     value: i128,
     squares: u128,
-    /// The buckets that are not empty.
-    pub buckets: BTreeMap<usize, i128>,
+    floats: f64,
+    float_squares: f64,
+    /// What the count, the sum and the squares stand for.
+    estimates: [f64; 3],
+    pub is_sampled: bool,
+    /// The buckets that are not empty: each one's count, and what that stands for.
+    pub buckets: BTreeMap<usize, (i128, f64)>,
 }
 
 impl Entry {
     fn add(&mut self, function: Function, row: &Row) {
-        self.value = match function {
+        let (mine, its) = (number(self.value, self.floats), number(row.value, row.floats));
+        (self.value, self.floats) = match function {
             // A row that has been cleared has no least or greatest value.
-            _ if row.count == 0 => self.value,
-            Function::Min if self.count != 0 => self.value.min(row.value),
-            Function::Max if self.count != 0 => self.value.max(row.value),
-            _ => self.value.wrapping_add(row.value),
+            _ if row.count == 0 => (self.value, self.floats),
+            Function::Min if self.count != 0 && mine <= its => (self.value, self.floats),
+            Function::Max if self.count != 0 && mine >= its => (self.value, self.floats),
+            Function::Min | Function::Max => (row.value, row.floats),
+            _ => (self.value.wrapping_add(row.value), self.floats + row.floats),
         };
         self.count += i128::from(row.count);
         self.squares = self.squares.wrapping_add(row.squares);
+        self.float_squares += row.float_squares;
+        self.is_sampled |= row.estimates.is_some();
+        let seen = [row.count as f64, row.value as f64 + row.floats, row.squares as f64 + row.float_squares];
+        self.estimates.iter_mut().zip(row.estimates.unwrap_or(seen)).for_each(|(sum, more)| *sum += more);
+    }
+
+    pub fn estimated_count(&self) -> i128 {
+        self.estimates[0].round() as i128
+    }
+
+    /// Each bucket that is not empty, and what it stands for.
+    pub fn estimated_buckets(&self) -> impl Iterator<Item = (usize, i128)> {
+        let shown =
+            |(count, estimate): (i128, f64)| if self.is_sampled { estimate.round() as i128 } else { count };
+        self.buckets.iter().map(move |(bucket, counts)| (*bucket, shown(*counts)))
+    }
+
+    /// The result of a function that is no histogram. One of integers is an integer, unless a fraction is wanted.
+    fn result(&self, function: Function, is_estimate: bool, wants_fraction: bool) -> Item {
+        let seen =
+            [self.count as f64, self.value as f64 + self.floats, self.squares as f64 + self.float_squares];
+        let [count, sum, squares] = if is_estimate { self.estimates } else { seen };
+        let is_whole = self.floats == 0.0 && !wants_fraction;
+        let is_exact = is_whole && !is_estimate;
+        let rough = match function {
+            Function::Count if is_estimate => return Item::Number(self.estimated_count()),
+            Function::Count => return Item::Number(self.count),
+            _ if self.count <= 0 => return Item::Number(0),
+            Function::Avg if is_exact => return Item::Number(self.value / self.count),
+            Function::Stddev if is_exact && self.float_squares == 0.0 => {
+                return Item::Number(self.deviation());
+            }
+            Function::Avg => sum / count,
+            Function::Stddev => (squares / count - (sum / count).powi(2)).max(0.0).sqrt(),
+            Function::Sum if is_estimate && is_whole => sum.round(),
+            Function::Sum if is_estimate => sum,
+            _ => return number(self.value, self.floats),
+        };
+        if is_whole { Item::Number(rough as i128) } else { Item::Float(rough) }
     }
 
     /// The standard deviation of the population, rounded down.
@@ -49,9 +100,13 @@ impl Entry {
     }
 }
 
+fn number(whole: i128, floats: f64) -> Item {
+    if floats == 0.0 { Item::Number(whole) } else { Item::Float(whole as f64 + floats) }
+}
+
 impl Table {
-    pub fn new((place, about): (usize, Aggregation)) -> Self {
-        Self { place, about, divisor: 1, printed: false }
+    pub fn new(place: usize, about: Aggregation, makes_estimates: bool) -> Self {
+        Self { place, about, divisor: 1, printed: false, makes_estimates, has_said_so: Cell::new(false) }
     }
 
     /// A row's key, with its integers in their declared types.
@@ -68,37 +123,41 @@ impl Table {
         let mut entries = HashMap::<_, Entry>::new();
         let buckets = self.about.buckets.as_ref().map_or(0, |buckets| buckets.count());
         console.rows(self.place, &mut |mut row| {
+            row.estimates = row.estimates.filter(|_| self.makes_estimates);
             let entry = entries.entry(self.key(&mut row)).or_default();
             entry.add(self.about.function, &row);
             if row.bucket < buckets && row.count != 0 {
-                *entry.buckets.entry(row.bucket).or_default() += i128::from(row.count);
+                let (count, estimate) = entry.buckets.entry(row.bucket).or_default();
+                *count += i128::from(row.count);
+                *estimate += row.estimates.map_or(row.count as f64, |[count, ..]| count);
             }
             RowFate::Stays
         });
+        let is_estimated = !matches!(self.about.function, Function::Min | Function::Max)
+            && entries.values().any(|entry| entry.is_sampled);
+        if is_estimated && !console.wants_json() && !self.has_said_so.replace(true) {
+            console.warn(&format!("{} is an estimate, from samples", self.about.name));
+        }
         entries
     }
 
     /// What an entry is sorted by: its result, or the sum of what a histogram holds.
-    pub fn rank(&self, entry: &Entry) -> i128 {
-        if let Some(buckets) = &self.about.buckets {
-            let worth = entry
-                .buckets
-                .iter()
-                .map(|(bucket, count)| count.saturating_mul(buckets.value(*bucket).into()));
-            return worth.fold(0, i128::saturating_add);
-        }
-        match self.about.function {
-            Function::Count => entry.count,
-            _ if entry.count <= 0 => 0,
-            Function::Avg => entry.value / entry.count,
-            Function::Stddev => entry.deviation(),
-            _ => entry.value,
-        }
+    pub fn rank(&self, entry: &Entry) -> Item {
+        let Some(buckets) = &self.about.buckets else {
+            return entry.result(self.about.function, entry.is_sampled, false);
+        };
+        let worth = entry
+            .estimated_buckets()
+            .map(|(bucket, count)| count.saturating_mul(buckets.value(bucket).into()));
+        Item::Number(worth.fold(0, i128::saturating_add))
     }
 
-    /// What is shown for an entry that is no histogram.
-    pub fn result(&self, entry: &Entry) -> i128 {
-        self.rank(entry) / self.divisor
+    /// What is shown for an entry that is no histogram: of its events, or of what they stand for.
+    pub fn result(&self, entry: &Entry, is_estimate: bool, wants_fraction: bool) -> Item {
+        match entry.result(self.about.function, is_estimate, wants_fraction) {
+            Item::Number(whole) if !wants_fraction => Item::Number(whole / self.divisor),
+            other => Item::Float(other.as_float().unwrap_or_default() / self.divisor as f64),
+        }
     }
 
     /// Keeps the greatest entries, or for a negative number the least.

@@ -2,6 +2,7 @@
 
 use super::Item;
 use super::aggregation::{Entry, Table};
+use crate::Function;
 use crate::record::Header;
 use crate::types::Type;
 use serde_json::{Map, Number, Value, json};
@@ -24,6 +25,7 @@ fn value((item, ty): (&Item, &Type)) -> Value {
         (Item::Unknown, _) => Value::Null,
         (Item::Number(bits), Type::Int(ty)) => number(ty.read(*bits as i64)),
         (Item::Number(whole), _) => number(*whole),
+        (Item::Float(float), _) => json!(float),
         (Item::Text(frames), Type::Stack) => String::from_utf8_lossy(frames).lines().collect(),
         (Item::Text(text), _) => String::from_utf8_lossy(text).into(),
     }
@@ -57,14 +59,29 @@ pub(super) fn entry(table: &Table, key: &[Item], entry: &Entry) -> String {
     let function = about.function.name();
     let mut object = json!({"type": function, "name": about.name, "key": named});
     object["count"] = number(entry.count);
+    if entry.is_sampled {
+        object["estimate"] = number(entry.estimated_count());
+    }
+    let result = |is_estimate| value((&table.result(entry, is_estimate, false), &Type::Number));
     match &about.buckets {
-        None => object[function] = number(table.result(entry)),
+        None => {
+            object[function] = result(false);
+            if entry.is_sampled && matches!(about.function, Function::Sum | Function::Avg | Function::Stddev)
+            {
+                object[format!("{function}_estimate")] = result(true);
+            }
+        }
         Some(buckets) => {
-            let bucket = |(bucket, count): (&usize, &i128)| {
-                let (least, greatest) = buckets.range(*bucket);
-                json!({"min": least, "max": greatest, "count": number(count / table.divisor)})
+            let bucket = |((bucket, estimate), (count, _)): ((usize, i128), &(i128, f64))| {
+                let (least, greatest) = buckets.range(bucket);
+                let mut bucket =
+                    json!({"min": least, "max": greatest, "count": number(count / table.divisor)});
+                if entry.is_sampled {
+                    bucket["estimate"] = number(estimate / table.divisor);
+                }
+                bucket
             };
-            object["buckets"] = entry.buckets.iter().map(bucket).collect();
+            object["buckets"] = entry.estimated_buckets().zip(entry.buckets.values()).map(bucket).collect();
         }
     }
     line(&object)

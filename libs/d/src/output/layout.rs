@@ -4,7 +4,7 @@ use super::Item;
 use crate::diagnostic::harmless;
 use crate::options::Options;
 use crate::record::Header;
-use crate::types::{IntType, Type};
+use crate::types::Type;
 use std::collections::HashMap;
 use std::fmt::Write;
 
@@ -40,19 +40,18 @@ pub(super) fn column(options: &Options, item: &Item, ty: Type, string_width: usi
         }
         _ => {
             let width = [3, 5, 8, 16][ty.as_int().map_or(8, |ty| ty.bytes).ilog2() as usize];
-            let _ = write!(out, " {:width$}", bare_number(item, ty));
+            let _ = write!(out, " {:>width$}", bare_number(item, ty));
         }
     }
 }
 
-/// Without a format dtrace goes by size alone: small integers are unsigned, and large ones signed.
-fn bare_number(item: &Item, ty: Type) -> i128 {
+/// A number with no format. A missing one is a dash.
+pub(super) fn bare_number(item: &Item, ty: Type) -> String {
     match (item, ty) {
-        (Item::Number(number), Type::Int(IntType { bytes, .. })) => {
-            IntType { bytes, signed: bytes >= 4 }.read(*number as i64)
-        }
-        (Item::Number(number), _) => *number,
-        _ => -1,
+        (Item::Number(number), Type::Int(ty)) => ty.read(*number as i64).to_string(),
+        (Item::Number(number), _) => number.to_string(),
+        (Item::Float(float), _) => format!("{float:?}"),
+        _ => "-".into(),
     }
 }
 
@@ -60,7 +59,7 @@ pub(super) fn trace(options: &Options, item: &Item, ty: Type, out: &mut String) 
     match item {
         _ if !options.quiet || ty == Type::Stack => column(options, item, ty, 33, out),
         Item::Text(text) => out.push_str(&shown(text)),
-        _ => out.push_str(&bare_number(item, ty).to_string()),
+        _ => out.push_str(&bare_number(item, ty)),
     }
 }
 

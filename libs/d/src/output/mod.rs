@@ -11,7 +11,7 @@ mod layout;
 mod printa;
 mod printf;
 
-pub use crate::record::Item;
+pub use crate::item::Item;
 
 use crate::Program;
 use crate::diagnostic::harmless;
@@ -44,6 +44,11 @@ pub struct Row {
     /// The sum, the least or the greatest value.
     pub value: i128,
     pub squares: u128,
+    /// What floats have added to those two.
+    pub floats: f64,
+    pub float_squares: f64,
+    /// After sampling: what the count, the sum and the squares stand for.
+    pub estimates: Option<[f64; 3]>,
 }
 
 /// A message is not from this program's runtime.
@@ -78,7 +83,13 @@ struct State {
 
 impl Printer {
     pub fn new(program: Program) -> Self {
-        let tables = program.aggregations.iter().cloned().enumerate().map(Table::new).collect();
+        let tables = program
+            .aggregations
+            .iter()
+            .cloned()
+            .enumerate()
+            .map(|(place, about)| Table::new(place, about, !program.reads_weight))
+            .collect();
         let state = State { options: program.options.clone(), tables, layout: Layout::default() };
         Self {
             program,
@@ -119,8 +130,16 @@ impl Printer {
         if self.state.options.aggsortrev {
             unprinted.reverse();
         }
-        for table in unprinted {
-            self.state.printa(console, None, &[table], &mut text);
+        let render = |table: usize| {
+            let mut lines = String::new();
+            self.state.printa(console, None, &[table], &mut lines).then_some((table, lines))
+        };
+        let rendered: Vec<_> = unprinted.into_iter().filter_map(render).collect();
+        for (table, lines) in &rendered {
+            if rendered.len() > 1 {
+                text.extend([&self.state.tables[*table].about.name, "\n"]);
+            }
+            text.push_str(lines);
         }
         if !console.wants_json() {
             console.write(&text);
@@ -238,6 +257,9 @@ fn describe(program: &Program, header: &Header, report: FaultReport) -> Option<S
         Fault::DivideByZero => "divide-by-zero".into(),
         Fault::NoScratch => "out of scratch space".into(),
         Fault::NotANumber => "value is not a number".into(),
+        Fault::Missing => "a missing value cannot be made an integer".into(),
+        Fault::KeyTooLarge => "value is too large to be told from others".into(),
+        Fault::NoEntry => "elapsed is known only as a call ends".into(),
         Fault::NoCaller => "the host gives no caller".into(),
         Fault::NoStack => "the host gives no stack".into(),
         Fault::NoIndexedArgument => format!("probe has no args[{detail}]"),

@@ -12,7 +12,7 @@ use std::fmt::Write;
 struct Line {
     key: Vec<Item>,
     entries: Vec<Entry>,
-    ranks: Vec<i128>,
+    ranks: Vec<Item>,
 }
 
 /// The items from `first` on, and then those before it.
@@ -71,7 +71,14 @@ impl State {
                     keys.for_each(|(item, ty)| layout::column(&self.options, item, ty, 50, out));
                     for (table, entry) in values {
                         if !histogram::draw(table, entry, out) {
-                            let _ = write!(out, " {:16}", table.result(entry));
+                            let _ = write!(
+                                out,
+                                " {:>16}",
+                                layout::bare_number(
+                                    &table.result(entry, entry.is_sampled, false),
+                                    Type::Number
+                                )
+                            );
                         }
                     }
                     out.push('\n');
@@ -90,22 +97,30 @@ fn formatted<'a>(
 ) {
     let mut value = None;
     for piece in &format.0 {
-        match piece {
-            Piece::Text(text) => out.push_str(text),
-            Piece::Conversion(conversion) if conversion.aggregated => {
+        let conversion = match piece {
+            Piece::Text(text) => {
+                out.push_str(text);
+                continue;
+            }
+            Piece::Conversion(conversion) => {
+                printf::with_stars(conversion, &mut keys.by_ref().map(|(item, _)| item))
+            }
+        };
+        match conversion {
+            Some(conversion) if conversion.aggregated => {
                 // Conversions past the last aggregation show it again.
                 value = values.next().or(value);
                 if let Some((table, entry)) = value
                     && !histogram::draw(table, entry, out)
                 {
-                    printf::convert(conversion, &Item::Number(table.result(entry)), Type::Value, out);
+                    let result = table.result(entry, entry.is_sampled, conversion.is_float());
+                    printf::convert(&conversion, &result, Type::Number, out);
                 }
             }
-            Piece::Conversion(conversion) => {
-                if let Some((item, ty)) = keys.next() {
-                    printf::convert(conversion, item, ty, out);
-                }
+            Some(conversion) => {
+                keys.next().into_iter().for_each(|(item, ty)| printf::convert(&conversion, item, ty, out))
             }
+            None => {}
         }
     }
 }

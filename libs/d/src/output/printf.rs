@@ -1,7 +1,7 @@
 //! `printf`'s conversions.
 
 use super::Item;
-use super::layout::{pad, shown, stack};
+use super::layout::{bare_number, pad, shown, stack};
 use crate::diagnostic::escape;
 use crate::limits;
 use crate::program::format::{Amount, Conversion, Format, Piece};
@@ -15,17 +15,7 @@ pub(super) fn printf(format: &Format, types: &[Type], items: &[Item], out: &mut 
         match piece {
             Piece::Text(text) => out.push_str(text),
             Piece::Conversion(conversion) => {
-                let mut conversion = *conversion;
-                let mut star = || arguments.next().map(|(item, _)| number_of(item));
-                let fixed =
-                    |amount: i128| Amount::Fixed(amount.unsigned_abs().min(limits::WIDTH as u128) as usize);
-                if conversion.width == Some(Amount::FromArgument) {
-                    let width = star()?;
-                    (conversion.width, conversion.left) = (Some(fixed(width)), conversion.left || width < 0);
-                }
-                if conversion.precision == Some(Amount::FromArgument) {
-                    conversion.precision = Some(star()?).filter(|precision| *precision >= 0).map(fixed);
-                }
+                let conversion = with_stars(conversion, &mut arguments.by_ref().map(|(item, _)| item))?;
                 let (item, ty) = arguments.next()?;
                 convert(&conversion, item, *ty, out);
             }
@@ -34,8 +24,28 @@ pub(super) fn printf(format: &Format, types: &[Type], items: &[Item], out: &mut 
     Some(())
 }
 
+/// The conversion, with each `*` taken from the items. `None` if there are too few.
+pub(super) fn with_stars(
+    conversion: &Conversion,
+    items: &mut dyn Iterator<Item = &Item>,
+) -> Option<Conversion> {
+    let mut conversion = *conversion;
+    let fixed = |amount: i128| Amount::Fixed(amount.unsigned_abs().min(limits::WIDTH as u128) as usize);
+    if conversion.width == Some(Amount::FromArgument) {
+        let width = number_of(items.next()?);
+        (conversion.width, conversion.left) = (Some(fixed(width)), conversion.left || width < 0);
+    }
+    if conversion.precision == Some(Amount::FromArgument) {
+        conversion.precision = Some(number_of(items.next()?)).filter(|precision| *precision >= 0).map(fixed);
+    }
+    Some(conversion)
+}
+
 fn number_of(item: &Item) -> i128 {
-    if let Item::Number(number) = item { *number } else { -1 }
+    match item {
+        Item::Number(number) => *number,
+        _ => item.as_float().unwrap_or_default() as i128,
+    }
 }
 
 fn fixed(amount: Option<Amount>) -> Option<usize> {
@@ -57,7 +67,11 @@ pub(super) fn convert(conversion: &Conversion, item: &Item, ty: Type, out: &mut 
         ('s', Item::Text(bytes)) => shown(cut(bytes, precision.unwrap_or(usize::MAX))),
         (_, Item::Text(bytes)) => shown(bytes),
         ('s' | 'S' | 'a' | 'A', Item::Unknown) => String::new(),
-        ('s' | 'S', _) => number.to_string(),
+        (_, Item::Unknown) | ('s' | 'S', _) => bare_number(item, ty),
+        (_, Item::Float(value)) if conversion.is_float() => float(conversion, *value),
+        _ if conversion.is_float() => float(conversion, number as f64),
+        // Cutting its fraction would show another number.
+        (_, Item::Float(value)) if *value != number as f64 => bare_number(item, ty),
         ('a' | 'A', _) => format!("{:#x}", number as u64),
         ('c', _) => shown(&[number as u8]),
         ('C', _) => escaped(&[number as u8]),
@@ -89,13 +103,11 @@ fn integer(conversion: &Conversion, number: i128, bytes: u8) -> String {
         _ => size.to_string(),
     };
     if conversion.grouped && (signed || conversion.letter == 'u') {
-        (1..digits.len()).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, ','));
+        group(digits.len(), &mut digits);
     }
     let least = precision.unwrap_or(0);
     let prefix = match conversion.letter {
-        _ if signed && number < 0 => "-",
-        _ if signed && conversion.plus => "+",
-        _ if signed && conversion.space => " ",
+        _ if signed => sign(conversion, number < 0),
         'o' if conversion.alternate && least <= digits.len() && !digits.starts_with('0') => "0",
         'x' | 'p' if conversion.alternate && size != 0 => "0x",
         'X' if conversion.alternate && size != 0 => "0X",
@@ -104,4 +116,51 @@ fn integer(conversion: &Conversion, number: i128, bytes: u8) -> String {
     let fills = conversion.zeros && !conversion.left && precision.is_none();
     let least = if fills { fixed(conversion.width).unwrap_or(0).saturating_sub(prefix.len()) } else { least };
     format!("{prefix}{digits:0>least$}")
+}
+
+/// `%e`, `%f` or `%g`, as in C.
+fn float(conversion: &Conversion, number: f64) -> String {
+    let (size, precision) = (number.abs(), fixed(conversion.precision).unwrap_or(6));
+    let scientific = |precision: usize| {
+        let text = format!("{size:.precision$e}");
+        let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+        (digits.to_owned(), exponent.parse::<i32>().unwrap_or(0))
+    };
+    let (mut digits, exponent) = match (conversion.letter.to_ascii_lowercase(), precision.max(1) - 1) {
+        _ if !size.is_finite() => (size.to_string().to_lowercase(), None),
+        ('f', _) => (format!("{size:.precision$}"), None),
+        ('e', _) => (scientific(precision).0, Some(scientific(precision).1)),
+        (_, decimals) => match scientific(decimals) {
+            (_, exponent) if (-4..=decimals as i32).contains(&exponent) => {
+                (format!("{size:.0$}", (decimals as i32 - exponent) as usize), None)
+            }
+            (digits, exponent) => (digits, Some(exponent)),
+        },
+    };
+    if conversion.letter.eq_ignore_ascii_case(&'g') && !conversion.alternate && digits.contains('.') {
+        digits.truncate(digits.trim_end_matches('0').trim_end_matches('.').len());
+    }
+    if conversion.grouped && size.is_finite() {
+        group(digits.find('.').unwrap_or(digits.len()), &mut digits);
+    }
+    digits.extend(exponent.map(|exponent| format!("e{exponent:+03}")));
+    if conversion.letter.is_ascii_uppercase() {
+        digits.make_ascii_uppercase();
+    }
+    let sign = sign(conversion, number < 0.0);
+    let fills = conversion.zeros && !conversion.left && size.is_finite();
+    let least = if fills { fixed(conversion.width).unwrap_or(0).saturating_sub(sign.len()) } else { 0 };
+    format!("{sign}{digits:0>least$}")
+}
+
+fn sign(conversion: &Conversion, is_negative: bool) -> &'static str {
+    [(is_negative, "-"), (conversion.plus, "+"), (conversion.space, " ")]
+        .iter()
+        .find(|(holds, _)| *holds)
+        .map_or("", |(_, sign)| sign)
+}
+
+/// Puts commas among the first so many digits.
+fn group(count: usize, digits: &mut String) {
+    (1..count).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, ','));
 }

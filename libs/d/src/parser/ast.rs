@@ -88,6 +88,7 @@ type Operand<'s> = Box<Expr<'s>>;
 
 pub(crate) enum ExprKind<'s> {
     Integer(i64, IntType),
+    Float(f64),
     String(Vec<u8>),
     Name(Name<'s>),
     Aggregation(&'s str),
@@ -115,6 +116,7 @@ impl ExprKind<'_> {
         let tallest = |all: &[Expr]| all.iter().map(|expr| expr.height).max().unwrap_or(0);
         1 + match self {
             Self::Integer(..)
+            | Self::Float(_)
             | Self::String(_)
             | Self::Name(_)
             | Self::Aggregation(_)

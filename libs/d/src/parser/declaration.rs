@@ -20,7 +20,6 @@ pub(super) fn check_supported(word: &str, span: Span) -> Result<()> {
         "struct" | "union" | "offsetof" => ("structs and unions", "use one variable for each member"),
         "translator" | "xlate" => ("translators", "arguments have names already: `args.NAME`"),
         "provider" => ("provider definitions", "declare probes in the traced program"),
-        "float" | "double" => ("floating-point types", "scale to whole numbers"),
         "void" | "caddr_t" => return pointers(span),
         "extern" | "static" | "auto" | "register" => ("storage classes", "leave it out"),
         "for" | "while" | "do" | "goto" | "break" | "continue" => {
@@ -52,13 +51,13 @@ impl<'s> Parser<'s, '_> {
     pub(super) fn begins_type(&self, word: &str) -> bool {
         C_INTEGER_WORDS.contains(&word)
             || QUALIFIERS.contains(&word)
-            || matches!(word, "string" | "enum")
+            || matches!(word, "string" | "enum" | "double" | "float")
             || IntType::named(word).is_some()
             || self.typedefs.contains_key(word)
     }
 
     pub(super) fn begins_declaration(&self, word: &str) -> bool {
-        let unsupported = ["struct", "union", "translator", "provider", "float", "double", "void", "caddr_t"];
+        let unsupported = ["struct", "union", "translator", "provider", "void", "caddr_t"];
         self.begins_type(word)
             || matches!(word, "self" | "this" | "inline" | "typedef" | "extern" | "static")
             || unsupported.contains(&word)
@@ -83,7 +82,7 @@ impl<'s> Parser<'s, '_> {
         if !self.at_type()? {
             return self.expected(
                 "a type",
-                "the types are C's integers, such as `int` and `uint64_t`, and `string`",
+                "the types are C's integers, such as `int` and `uint64_t`, `double` and `string`",
             );
         }
         let start = self.peek()?.1;
@@ -95,6 +94,7 @@ impl<'s> Parser<'s, '_> {
             match self.next()? {
                 Token::Word("enum") => Some(self.enumeration()?),
                 Token::Word("string") => Some(Type::String),
+                Token::Word("double" | "float") => Some(Type::Float),
                 Token::Word(word) => self.typedefs.get(word).copied().or(IntType::named(word).map(Type::Int)),
                 _ => None,
             }

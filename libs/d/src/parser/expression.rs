@@ -225,6 +225,7 @@ impl<'s> Parser<'s, '_> {
 
     fn constant(&mut self) -> Result<ExprKind<'s>> {
         let mut bytes = match self.next()? {
+            Token::Float(number) => return Ok(ExprKind::Float(number)),
             Token::Integer(number, ty) => return Ok(ExprKind::Integer(number, ty)),
             Token::Aggregation(name) => return Ok(ExprKind::Aggregation(name)),
             Token::String(bytes) => bytes,

@@ -90,6 +90,11 @@ impl Buckets {
         }
     }
 
+    /// The bucket of a value that has a fraction.
+    pub fn of_float(&self, value: f64) -> usize {
+        self.of(if *self == Self::Powers { value } else { value.floor() } as i64)
+    }
+
     /// The value that a bucket is shown as. That of an underflow is one below the next bucket's.
     pub fn value(&self, bucket: usize) -> i64 {
         match self {

@@ -109,10 +109,7 @@ impl Conversion {
         match it.letter {
             'd' | 'i' | 'u' | 'o' | 'x' | 'X' | 'p' | 'c' | 'C' | 's' | 'S' | 'Y' | 'T' | 'k' | 'a' | 'A'
             | '%' => Ok(it),
-            'e' | 'E' | 'f' | 'g' | 'G' => Err((
-                format!("`%{}`: floating point is not supported", it.letter),
-                "scale to whole numbers for `%d`",
-            )),
+            'e' | 'E' | 'f' | 'F' | 'g' | 'G' => Ok(it),
             '$' => Err(("`%n$` is not supported".into(), "give the arguments in the format's order")),
             other => {
                 Err((format!("`%{other}` is no conversion"), "use `%d` for an integer and `%s` for a string"))
@@ -136,6 +133,10 @@ impl Conversion {
             Type::String => matches!(ty, Type::String | Type::Value),
             wanted => ty == wanted,
         }
+    }
+
+    pub fn is_float(&self) -> bool {
+        matches!(self.letter.to_ascii_lowercase(), 'e' | 'f' | 'g')
     }
 
     /// How many integers it takes before its value.

@@ -26,6 +26,10 @@ pub struct Program {
     pub(crate) argument_names: Vec<String>,
     /// Where each `value.NAME` and `value["NAME"]` stands.
     pub(crate) members: Vec<Span>,
+    /// The texts that are joined from literals and the probe's name, once for each probe.
+    pub(crate) joined: Vec<Vec<Part>>,
+    /// It reads `weight`, and so makes its own estimates.
+    pub(crate) reads_weight: bool,
     pub(crate) layout: Layout,
     pub(crate) passes: bool,
     pub(crate) options: Options,
@@ -121,7 +125,8 @@ pub(crate) struct Layout {
     pub dynamics: usize,
     /// If there are `self->` arrays, the first of the task's two words about them.
     pub task_arrays: Option<usize>,
-    pub speculates: bool,
+    /// If it speculates, the task's word that counts those that it has begun and not ended.
+    pub speculations: Option<usize>,
     /// The most levels of expressions inside one another, and of `if` statements.
     pub nesting: usize,
     pub if_nesting: usize,

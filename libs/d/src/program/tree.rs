@@ -1,8 +1,7 @@
-//! Typed code. Every conversion is explicit and every variable has its place, so running it takes
-//! no look-up by name and no decision by type.
+//! Typed code. Every conversion is explicit and every variable has its place, so running it takes no look-up by name.
 
 use super::Buckets;
-use crate::types::{Arithmetic, Comparison, IntType};
+use crate::types::{Arithmetic, Comparison, IntType, Type};
 
 #[derive(Clone)]
 pub(crate) enum Expr {
@@ -21,22 +20,22 @@ pub(crate) enum Int {
     Cast(IntType, Box<Int>),
     Arithmetic(Arithmetic, IntType, Box<[Int; 2]>),
     Compare(Comparison, IntType, Box<[Int; 2]>),
+    /// Of dynamic numbers. The type is the one in which C would compare them.
+    CompareNumbers(Comparison, IntType, Box<[Data; 2]>),
     CompareText(Comparison, Box<[Data; 2]>),
-    /// Whether two values are equal, whatever they are.
-    Same(Box<[Data; 2]>),
-    /// A value as a number; a fault if it is none.
+    /// `==` or `!=` of two values, whatever they are.
+    Same(Comparison, Box<[Data; 2]>),
+    /// A value as an integer; a fault if it is no number.
     Number(Box<Data>),
-    /// Whether a value is anything but 0 or false.
+    /// Whether a value is anything but missing, 0 or false.
     Truth(Box<Data>),
-    /// Whether a value is missing, 0 or false.
-    IsNull(Box<Data>),
     /// `?:`, and so `&&` and `||`.
     Choose(Box<[Int; 3]>),
     Then(Box<Expr>, Box<Int>),
     Call(Subroutine, Vec<Expr>),
 }
 
-/// Code that gives a string or a live value.
+/// Code that gives a string, a live value or a dynamic number.
 ///
 /// A string may be a live value that has not been read yet. It is never a number or missing.
 #[derive(Clone)]
@@ -44,11 +43,23 @@ pub(crate) enum Data {
     Literal(Box<[u8]>),
     /// One of the four fields of the probe's name.
     ProbeField(usize),
+    /// One of the program's joined texts, which depend on the probe alone.
+    Joined(usize),
     Task,
     Caller,
     Stack(usize),
     Argument(Argument),
     Int(IntType, Box<Int>),
+    Float(f64),
+    /// A value as a number, or missing; otherwise a fault.
+    Number(Box<Data>),
+    ToFloat(Box<Data>),
+    Arithmetic(Arithmetic, Box<[Data; 2]>),
+    Update(Box<NumberUpdate>),
+    /// `length` or `memsize`.
+    Measure(Subroutine, Box<Data>),
+    /// A live value as a key: if its text is cut, a digest of the whole follows.
+    Whole(Box<Data>),
     /// A value as a string.
     TextOf(Box<Data>),
     /// An element or a map's value, by an integer or a string. If the script counts on a name's being
@@ -97,6 +108,8 @@ pub(crate) enum Builtin {
     ProbeId,
     ClauseId,
     Weight,
+    Elapsed,
+    Recursive,
 }
 
 /// Where a variable is kept.
@@ -105,8 +118,8 @@ pub(crate) enum Storage {
     GlobalInt(usize),
     TaskInt(usize),
     LocalInt(usize),
-    /// From this word of the task's.
-    TaskData(usize),
+    /// In these words of the task's.
+    TaskData(std::ops::Range<usize>),
     LocalData(usize),
     Dynamic(Box<Dynamic>),
 }
@@ -128,6 +141,23 @@ pub(crate) struct Update {
     pub operation_type: IntType,
     pub operand: Int,
     pub gives_old: bool,
+}
+
+/// The same, where the variable or the operand is a dynamic number.
+#[derive(Clone)]
+pub(crate) struct NumberUpdate {
+    pub place: Storage,
+    pub variable_type: Type,
+    pub operator: Arithmetic,
+    pub operand: Data,
+    pub gives_old: bool,
+}
+
+/// A part of a text that depends on the probe alone.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Part {
+    Literal(Box<[u8]>),
+    ProbeField(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,7 +215,8 @@ pub(crate) enum ActionKind {
 pub(crate) struct Aggregate {
     pub table: usize,
     pub keys: Vec<Expr>,
-    pub value: Int,
+    /// An integer, or a dynamic number.
+    pub value: Expr,
     pub times: Int,
     pub buckets: Option<Buckets>,
 }

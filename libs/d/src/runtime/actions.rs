@@ -3,14 +3,14 @@
 use super::data::{Datum, Scalar, is_key_as_it_is};
 use super::frame::{Frame, Outcome};
 use super::speculation::{Ending, Full};
-use super::warnings::Warning;
+
 use super::{Firing, Loss};
 use crate::limits;
 use crate::program::{Action, ActionKind, Aggregate, Data, Expr, Int};
 use crate::record::{Fault, Writer};
 use std::mem::take;
 use std::sync::atomic::Ordering::Relaxed;
-use tracetap_abi::Value;
+use tracetap_abi::{Kind, Value};
 
 impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     pub fn actions(&mut self, actions: &'a [Action]) -> Outcome<()> {
@@ -52,12 +52,20 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         for (slot, key) in keys.iter_mut().zip(&aggregate.keys) {
             *slot = self.key(key)?;
         }
-        self.has_guessed = false;
-        let (value, times) = (self.int(&aggregate.value)?, self.int(&aggregate.times)?);
-        if self.has_guessed {
-            self.runtime.warnings.note(Warning::Missing, self.clause, self.action);
+        let value = match &aggregate.value {
+            Expr::Int(code) => self.int(code)?.into(),
+            Expr::Data(code) => self.number_of(code)?,
+        };
+        let (times, float) = (self.int(&aggregate.times)?, value.as_float());
+        if value.kind() == Kind::None || float.is_some_and(f64::is_nan) {
+            self.runtime.warnings.leave_out(self.clause, self.action);
+            return Ok(());
         }
-        let value = aggregate.buckets.as_ref().map_or(value, |buckets| buckets.of(value) as i64);
+        let value = match (&aggregate.buckets, float) {
+            (None, _) => value,
+            (Some(buckets), Some(float)) => buckets.of_float(float).into(),
+            (Some(buckets), None) => buckets.of(value.as_int().unwrap_or(i64::MAX)).into(),
+        };
         let keys = keys.map(|key| key.value(&self.scratch.strings));
         self.firing.aggregate(aggregate.table, &keys[..aggregate.keys.len()], value, times);
         Ok(())
@@ -67,6 +75,9 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     fn key(&mut self, key: &'a Expr) -> Outcome<Datum<'a>> {
         let datum = match key {
             Expr::Int(code) => return Ok(Datum::Value(self.int(code)?.into())),
+            Expr::Data(Data::Joined(place)) => {
+                return Ok(Datum::Value(Value::text(&self.site.joined[*place]).stable()));
+            }
             Expr::Data(code @ Data::Stack(_)) => return self.data(code),
             Expr::Data(code) => self.data(code)?,
         };
@@ -94,6 +105,11 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         for value in values {
             let scalar = match value {
                 Expr::Data(Data::Stack(frames)) => Scalar::Text(self.stack_text(*frames)?),
+                // An integer of more than 64 bits is printed as it is written.
+                Expr::Data(Data::Number(code)) => match self.data(code)? {
+                    datum if datum.plain_number().is_some() => Scalar::of(self.number(datum)?),
+                    datum => self.number(datum).and_then(|_| self.scalar(datum))?,
+                },
                 _ => self.scalar_of(value)?,
             };
             let mut writer = Writer(&mut self.scratch.record);
@@ -101,6 +117,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                 Scalar::Unknown => writer.unknown(),
                 Scalar::Signed(number) => writer.signed(number),
                 Scalar::Unsigned(number) => writer.unsigned(number),
+                Scalar::Float(number) => writer.float(number),
                 Scalar::Text(text) => writer.text(text.bytes(&self.scratch.strings)),
             }
             if self.scratch.record.len() > limits::SCRATCH_BYTES {
@@ -119,6 +136,24 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             self.firing.stop(status as i32);
         }
         Ok(())
+    }
+
+    /// `speculation()`.
+    pub fn begin_speculation(&mut self) -> i64 {
+        let Some(place) = self.runtime.speculations.begin(self.firing.task_id()) else {
+            self.runtime.lose(Loss::Speculation, self.firing);
+            return 0;
+        };
+        self.count_speculations(1);
+        place as i64 + 1
+    }
+
+    /// While this is not 0 the task has state, so that the runtime hears of its end.
+    fn count_speculations(&mut self, more: i64) {
+        let first = self.runtime.program.layout.speculations;
+        if let Some([count, ..]) = first.and_then(|first| self.task_words(first, more > 0)) {
+            count.set(count.get().saturating_add_signed(more));
+        }
     }
 
     /// The place of a speculation; `None` for 0, which a failed `speculation()` gives.
@@ -154,6 +189,9 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     #[inline(never)]
     fn end_speculation(&mut self, which: &'a Int, ending: Ending) -> Outcome<()> {
         if let Some(place) = self.speculation(which)? {
+            if self.runtime.speculations.disown(place, self.firing.task_id()) {
+                self.count_speculations(-1);
+            }
             self.complete(place, self.runtime.speculations.end(place, ending));
         }
         Ok(())

@@ -1,13 +1,14 @@
-//! Evaluates code that gives a string or a live value.
+//! Evaluates code that gives a string, a live value or a dynamic number.
 //!
 //! A live value stays a handle, even after `copyinstr`, until something needs its bytes.
 
 use super::frame::{Frame, Outcome};
-use super::integers::{truncated, whole};
+use super::numbers::{self, Number};
 use super::{Firing, cut};
 use crate::limits;
 use crate::program::{Argument, Data, Expr};
 use crate::record::Fault;
+use std::io::Write;
 use tracetap_abi::{Kind, Value};
 
 /// The room that a frame of a stack is given.
@@ -32,6 +33,7 @@ pub(super) enum Scalar<'a> {
     Unknown,
     Signed(i64),
     Unsigned(u64),
+    Float(f64),
     Text(Text<'a>),
 }
 
@@ -45,18 +47,8 @@ impl<'a> Datum<'a> {
     }
 
     #[inline]
-    pub fn whole(self) -> Option<i64> {
-        if let Self::Value(value) = self { whole(value) } else { None }
-    }
-
-    pub fn float(self) -> Option<f64> {
-        if let Self::Value(value) = self { value.as_float() } else { None }
-    }
-
-    /// The integer that it is equal to: so for 2.0 too, and not for 2.5.
-    #[inline]
-    pub fn exact(self) -> Option<i64> {
-        self.whole().or_else(|| self.float().filter(|float| float.fract() == 0.0).and_then(truncated))
+    pub fn plain_number(self) -> Option<Number> {
+        if let Self::Value(value) = self { numbers::plain(value) } else { None }
     }
 
     #[inline]
@@ -64,8 +56,15 @@ impl<'a> Datum<'a> {
         matches!(self, Self::Value(value) if value.kind() == Kind::None)
     }
 
-    pub fn is_null(self) -> bool {
-        self.exact() == Some(0) || self.is_missing()
+    pub fn is_true(self) -> bool {
+        self.plain_number().is_none_or(|number| numbers::float(number).is_some_and(|float| float != 0.0))
+    }
+}
+
+impl Scalar<'_> {
+    pub fn of(number: Number) -> Self {
+        let whole = number.as_int().map(Self::Signed).or(number.as_uint().map(Self::Unsigned));
+        whole.or(number.as_float().map(Self::Float)).unwrap_or(Self::Unknown)
     }
 }
 
@@ -118,15 +117,27 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         Ok(Datum::Value(match code {
             Data::Literal(bytes) => Value::text(bytes).stable(),
             Data::ProbeField(place) => Value::text(self.site.fields[*place]).stable(),
+            Data::Joined(place) => Value::text(&self.site.joined[*place]).stable(),
             Data::Task => self.firing.task(),
             Data::Caller => self.given(self.firing.caller(), Fault::NoCaller)?,
             Data::Stack(frames) => self.given(self.firing.stack(*frames), Fault::NoStack)?,
             Data::Argument(argument) => self.argument(*argument)?,
             Data::Int(ty, code) if ty.signed => self.int(code)?.into(),
             Data::Int(_, code) => (self.int(code)? as u64).into(),
+            Data::Float(number) => (*number).into(),
+            Data::Number(code) => self.number_of(code)?,
+            Data::ToFloat(code) => numbers::float(self.number_of(code)?).into(),
+            Data::Arithmetic(operator, pair) => self.compute_number(*operator, pair)?,
+            Data::Update(update) => self.update_number(update)?,
+            Data::Measure(subroutine, code) => self.measure(*subroutine, code)?,
+            Data::Whole(code) => return self.whole(code),
             Data::TextOf(code) => {
                 let datum = self.data(code)?;
-                return if datum.whole().is_some() { self.text(datum).map(Datum::from) } else { Ok(datum) };
+                return if datum.plain_number().is_some() {
+                    self.text(datum).map(Datum::from)
+                } else {
+                    Ok(datum)
+                };
             }
             Data::Element(base, key, member) => self.element(base, key, *member)?,
             Data::Load(place, unset) => return self.load_data(place, *unset),
@@ -216,12 +227,46 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
 
     #[inline]
     pub fn scalar(&mut self, datum: Datum<'a>) -> Outcome<Scalar<'a>> {
-        Ok(match datum {
-            Datum::Value(value) if value.kind() == Kind::None => Scalar::Unknown,
-            Datum::Value(value) if value.kind() == Kind::Int => Scalar::Signed(value.raw().bits as i64),
-            Datum::Value(value) if value.kind() == Kind::Uint => Scalar::Unsigned(value.raw().bits),
-            _ => Scalar::Text(self.text(datum)?),
-        })
+        let is_truth = matches!(datum, Datum::Value(value) if value.kind() == Kind::Bool);
+        match datum.plain_number().filter(|_| !is_truth) {
+            Some(number) => Ok(Scalar::of(number)),
+            None => self.text(datum).map(Scalar::Text),
+        }
+    }
+
+    /// A live value as a key.
+    #[inline(never)]
+    fn whole(&mut self, code: &'a Data) -> Outcome<Datum<'a>> {
+        match self.data(code)? {
+            Datum::Value(value)
+                if numbers::plain(value).is_none() && !is_key_as_it_is(value, self.string_bytes()) =>
+            {
+                self.whole_text(Datum::Value(value)).map(Datum::from)
+            }
+            datum => Ok(datum),
+        }
+    }
+
+    /// A value's string, and after it a digest of the whole value if the string may leave anything out.
+    pub fn whole_text(&mut self, datum: Datum<'a>) -> Outcome<Text<'a>> {
+        let (text, Datum::Value(value)) = (self.text(datum)?, datum) else { return self.text(datum) };
+        let (bytes, most) = (text.bytes(&self.scratch.strings), self.string_bytes());
+        let is_whole = match value.kind() {
+            Kind::Text | Kind::Bytes | Kind::Symbol => {
+                bytes.len() + 4 <= most || self.firing.length(value, most + 1) == bytes.len()
+            }
+            _ => bytes.len() + 4 <= most && memchr::memmem::find(bytes, b"...").is_none(),
+        };
+        if is_whole {
+            return Ok(text);
+        }
+        let Some(digest) = self.firing.digest(value) else { return self.fault(Fault::KeyTooLarge, 0) };
+        let (start, scratch) = (self.scratch.strings.len(), &mut *self.scratch);
+        scratch.staging.clear();
+        scratch.staging.extend(text.bytes(&scratch.strings));
+        let _ = write!(scratch.staging, "#{digest:016x}");
+        scratch.strings.extend(&scratch.staging);
+        self.made_since(start)
     }
 
     /// The string that a value is read as: its contents if it has such, or else how it is written.

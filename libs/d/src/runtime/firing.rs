@@ -1,6 +1,7 @@
 //! What the runtime needs of the world while a probe fires.
 
 use std::cell::Cell;
+use std::hash::BuildHasher;
 use tracetap_abi::Value;
 
 /// One firing of a probe. Its values are lent for `'a`.
@@ -17,7 +18,7 @@ pub trait Firing<'a> {
     /// The task's [words](crate::Program::task_words). If they cannot be made, the drop is counted.
     fn task_state(&self, create: bool) -> Option<&'a [Cell<u64>]>;
     /// Adds to one of the program's aggregations, or counts the drop.
-    fn aggregate(&self, table: usize, keys: &[Value], value: i64, times: i64);
+    fn aggregate(&self, table: usize, keys: &[Value], value: Value, times: i64);
     /// Sends a message to the [`Printer`](crate::output::Printer), or counts the drop.
     fn send(&self, message: &[u8]);
     fn count_error(&self);
@@ -27,6 +28,23 @@ pub trait Firing<'a> {
     /// What an earlier backend added under this name.
     fn field(&self, _name: &str) -> Option<Value<'a>> {
         None
+    }
+
+    /// A clause is about to run. False if the tracer has had all its events. Only the first call of a firing counts.
+    fn spend(&self) -> bool {
+        true
+    }
+
+    fn entry_time(&self) -> Option<u64> {
+        None
+    }
+
+    fn is_recursive(&self) -> bool {
+        false
+    }
+
+    fn digest(&self, value: Value) -> Option<u64> {
+        value.as_plain_bytes().map(|bytes| foldhash::fast::FixedState::default().hash_one(bytes))
     }
 
     fn thread_id(&self) -> u32 {

@@ -49,8 +49,6 @@ pub(super) struct Frame<'a, 'f, F> {
     pub tokens: Range<usize>,
     /// While `ERROR` fires.
     pub error_arguments: Option<[i64; 6]>,
-    /// A missing value has been read as -1, since this was last cleared.
-    pub has_guessed: bool,
     pub passed: bool,
     pub exited: bool,
     round: u64,
@@ -84,7 +82,7 @@ pub(super) fn run<'a>(
             strings_kept: 0,
             tokens: 0..0,
             error_arguments: None,
-            has_guessed: false,
+
             passed: false,
             exited: false,
             round: site.rounds.as_ref().map_or(0, |rounds| rounds.fetch_add(1, Relaxed) + 1),
@@ -124,6 +122,9 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             && !matches!(step.guard, Guard::Open)
             && self.int(predicate)? == 0
         {
+            return Ok(());
+        }
+        if !self.firing.spend() {
             return Ok(());
         }
         self.actions(&clause.body)?;

@@ -1,28 +1,12 @@
 //! Evaluates integer code.
 
 use super::Firing;
-use super::data::{Datum, Scalar};
+use super::data::Datum;
 use super::frame::{Frame, Outcome};
-use super::warnings::Warning;
+use super::numbers;
 use crate::program::{Builtin, Data, Int};
 use crate::record::Fault;
 use crate::types::{Arithmetic, Comparison, IntType};
-use tracetap_abi::{Kind, Value};
-
-/// A value as an integer, if it is one. An unknown number is -1.
-#[inline]
-pub(super) fn whole(value: Value) -> Option<i64> {
-    match value.kind() {
-        Kind::Int | Kind::Uint | Kind::Bool => Some(value.raw().bits as i64),
-        Kind::None => Some(-1),
-        _ => None,
-    }
-}
-
-/// A float cut towards zero, as C does, if that fits.
-pub(super) fn truncated(float: f64) -> Option<i64> {
-    (float.abs() < i64::MAX as f64).then_some(float as i64)
-}
 
 impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     /// Most operands are constants or integer arguments, which so cost no call.
@@ -30,7 +14,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     pub fn int(&mut self, code: &'a Int) -> Outcome<i64> {
         match code {
             Int::Constant(number) => Ok(*number),
-            Int::Number(value) => self.integer_argument(value).map_or_else(|| self.number_of(value), Ok),
+            Int::Number(value) => self.integer_argument(value).map_or_else(|| self.truncated(value), Ok),
             Int::Arithmetic(operator, ty, pair) => self.arithmetic(*operator, *ty, pair),
             Int::Compare(comparison, ty, pair) => self.compare(*comparison, *ty, pair),
             _ => self.compute(code),
@@ -52,7 +36,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     fn compute(&mut self, code: &'a Int) -> Outcome<i64> {
         Ok(match code {
             Int::Constant(_) | Int::Number(_) | Int::Arithmetic(..) | Int::Compare(..) => self.int(code)?,
-            Int::Builtin(builtin) => self.builtin(*builtin),
+            Int::Builtin(builtin) => self.builtin(*builtin)?,
             Int::Load(place) => self.load_int(place)?,
             Int::Store(place, value) => {
                 let value = self.int(value)?;
@@ -61,13 +45,12 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             }
             Int::Update(update) => self.update(update)?,
             Int::Cast(ty, operand) => ty.wrap(self.int(operand)?),
-            Int::CompareText(comparison, pair) => comparison.accepts(self.order(pair)?).into(),
-            Int::Same(pair) => match (&pair[1], self.integer_argument(&pair[0])) {
-                (Data::Int(_, right), Some(left)) => (left == self.int(right)?).into(),
-                _ => self.same(pair)?.into(),
-            },
-            Int::Truth(value) => (self.data(value)?.exact() != Some(0)).into(),
-            Int::IsNull(value) => self.data(value)?.is_null().into(),
+            Int::CompareNumbers(comparison, ty, pair) => self.compare_numbers(*comparison, *ty, pair)?.into(),
+            Int::CompareText(comparison, pair) => self.compare_texts(*comparison, pair)?.into(),
+            Int::Same(comparison, pair) => {
+                self.same(pair)?.is_some_and(|is_same| is_same == (*comparison == Comparison::Equal)).into()
+            }
+            Int::Truth(value) => self.data(value)?.is_true().into(),
             Int::Choose(parts) => {
                 let branch = if self.int(&parts[0])? != 0 { &parts[1] } else { &parts[2] };
                 self.int(branch)?
@@ -81,8 +64,8 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     #[inline]
-    fn builtin(&mut self, builtin: Builtin) -> i64 {
-        match builtin {
+    fn builtin(&mut self, builtin: Builtin) -> Outcome<i64> {
+        Ok(match builtin {
             Builtin::Timestamp => self.firing.time() as i64,
             Builtin::WallTimestamp => {
                 self.runtime.program.process.wall_offset.wrapping_add_unsigned(self.firing.time())
@@ -92,7 +75,12 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             Builtin::ProbeId => self.site.probe.id.into(),
             Builtin::ClauseId => self.clause as i64 + 1,
             Builtin::Weight => self.firing.weight().round() as i64,
-        }
+            Builtin::Elapsed => match self.firing.entry_time() {
+                Some(began) => self.firing.time().saturating_sub(began) as i64,
+                None => return self.fault(Fault::NoEntry, 0),
+            },
+            Builtin::Recursive => self.firing.is_recursive().into(),
+        })
     }
 
     /// The commonest value by far, read with no detour. Reading an argument twice does no harm.
@@ -103,48 +91,57 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     }
 
     #[inline(never)]
-    fn number_of(&mut self, code: &'a Data) -> Outcome<i64> {
-        let datum = self.data(code)?;
-        self.number(datum)
-    }
-
-    /// A value as a number.
-    #[inline]
-    pub fn number(&mut self, datum: Datum<'a>) -> Outcome<i64> {
-        self.has_guessed |= datum.is_missing();
-        datum.exact().map_or_else(|| self.whole_part(datum), Ok)
+    fn truncated(&mut self, code: &'a Data) -> Outcome<i64> {
+        let number = self.number_of(code)?;
+        self.or_fault(numbers::truncated(number))
     }
 
     #[inline(never)]
-    fn whole_part(&mut self, datum: Datum<'a>) -> Outcome<i64> {
-        let Some(number) = datum.float().and_then(truncated) else { return self.fault(Fault::NotANumber, 0) };
-        self.runtime.warnings.note(Warning::Fraction, self.clause, self.action);
-        Ok(number)
+    fn compare_numbers(
+        &mut self,
+        comparison: Comparison,
+        ty: IntType,
+        [left, right]: &'a [Data; 2],
+    ) -> Outcome<bool> {
+        let pair = [self.number_of(left)?, self.number_of(right)?];
+        let [left, right] = if ty.signed { pair } else { pair.map(numbers::unsigned) };
+        Ok(numbers::compare(left, right).is_some_and(|order| comparison.accepts(order)))
     }
 
     #[inline(never)]
-    fn order(&mut self, [left, right]: &'a [Data; 2]) -> Outcome<std::cmp::Ordering> {
-        let (left, right) = (self.text_of(left)?, self.text_of(right)?);
-        Ok(left.bytes(&self.scratch.strings).cmp(right.bytes(&self.scratch.strings)))
-    }
-
-    /// Numbers are compared as numbers, and any other two values by their texts.
-    #[inline(never)]
-    fn same(&mut self, [left, right]: &'a [Data; 2]) -> Outcome<bool> {
+    fn compare_texts(&mut self, comparison: Comparison, [left, right]: &'a [Data; 2]) -> Outcome<bool> {
         let (left, right) = (self.data(left)?, self.data(right)?);
-        if left.exact().is_some() || right.exact().is_some() {
-            return Ok(left.exact() == right.exact());
+        if left.is_missing() || right.is_missing() {
+            return Ok(false);
+        }
+        let (left, right, strings) = (self.text(left)?, self.text(right)?, &self.scratch.strings);
+        Ok(comparison.accepts(left.bytes(strings).cmp(right.bytes(strings))))
+    }
+
+    /// Numbers are compared as numbers, and any other two values by their whole texts. `None` if either is missing.
+    #[inline(never)]
+    fn same(&mut self, [one, other]: &'a [Data; 2]) -> Outcome<Option<bool>> {
+        let (left, right) = (self.data(one)?, self.data(other)?);
+        if left.is_missing() || right.is_missing() {
+            return Ok(None);
+        }
+        if left.plain_number().is_some() || right.plain_number().is_some() {
+            let is_unsigned = matches!(other, Data::Int(IntType::ULONG, _));
+            let left =
+                self.as_number(left).map(|left| if is_unsigned { numbers::unsigned(left) } else { left });
+            let order =
+                left.zip(self.as_number(right)).and_then(|(left, right)| numbers::compare(left, right));
+            return Ok(Some(order.is_some_and(std::cmp::Ordering::is_eq)));
         }
         if let (Datum::Value(one), Datum::Value(other)) = (left, right)
             && one.identity().is_some_and(|identity| Some(identity) == other.identity())
         {
-            return Ok(true);
+            return Ok(Some(true));
         }
-        Ok(match (self.scalar(left)?, self.scalar(right)?) {
-            (Scalar::Text(left), Scalar::Text(right)) => {
-                left.bytes(&self.scratch.strings) == right.bytes(&self.scratch.strings)
-            }
-            _ => false,
-        })
+        // A variable has kept only the start of a long text, so that is all that can be compared.
+        let is_kept = matches!(left, Datum::Made(..)) || matches!(right, Datum::Made(..));
+        let read = if is_kept { Self::text } else { Self::whole_text };
+        let (left, right, strings) = (read(self, left)?, read(self, right)?, &self.scratch.strings);
+        Ok(Some(left.bytes(strings) == right.bytes(strings)))
     }
 }

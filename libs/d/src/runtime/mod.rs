@@ -8,11 +8,13 @@ mod data;
 mod firing;
 mod frame;
 mod integers;
+mod numbers;
 mod shortcut;
 mod speculation;
 mod store;
 mod strings;
 mod subroutines;
+mod typos;
 mod variables;
 mod warnings;
 
@@ -21,7 +23,8 @@ pub use frame::Scratch;
 pub(crate) use strings::cut;
 pub(crate) use variables::held_words;
 
-use crate::compiler::{Plan, Promises, Shape};
+use crate::compiler::{Plan, Shape};
+use crate::program::Part;
 use crate::{ProbeInfo, Program, Reads};
 use speculation::Speculations;
 use std::collections::{HashMap, HashSet};
@@ -29,6 +32,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use store::Store;
+use typos::Typos;
 use warnings::Warnings;
 
 /// A program, and the state that it has in one target.
@@ -57,6 +61,8 @@ struct Site {
     plan: Arc<Plan>,
     /// Its name's fields as D strings.
     fields: [&'static [u8]; 4],
+    /// The program's joined texts, as they are for this probe.
+    joined: Box<[Box<[u8]>]>,
     probe: ProbeInfo,
     /// For `BEGIN`, `END` and ticks, which every target fires: how often this one has.
     rounds: Option<AtomicU64>,
@@ -67,6 +73,7 @@ struct Site {
 struct Offers {
     plans: HashMap<Shape, Arc<Plan>>,
     sites: HashMap<u32, usize>,
+    typos: Typos,
 }
 
 /// Tasks that have ended, whose entries are still in the store.
@@ -103,7 +110,7 @@ impl Runtime {
             owners: AtomicU64::new(0),
             speculations: Speculations::new(
                 options.nspec,
-                if layout.speculates { options.specsize() } else { 0 },
+                if layout.speculations.is_some() { options.specsize() } else { 0 },
             ),
             faults: zeros(program.clauses.len()),
             drops: Default::default(),
@@ -124,15 +131,22 @@ impl Runtime {
         }
         let [provider, _, _, name] = probe.fields;
         let is_timer = provider == "dtrace" || (provider == "profile" && name.starts_with("tick-"));
-        let Offers { plans, sites } = &mut *lock(&self.offers);
+        let Offers { plans, sites, .. } = &mut *lock(&self.offers);
         let plan =
             plans.entry(shape).or_insert_with_key(|shape| Arc::new(Plan::compile(&self.program, shape)));
         let word = *sites.entry(probe.id).or_insert_with(|| {
             // The host's last counts come after a timer's `exit()`, of calls that were made before it.
-            let runs_after_exit =
-                (provider, name) == ("dtrace", "END") || plan.promises.only_counts && !is_timer;
+            let runs_after_exit = (provider, name) == ("dtrace", "END") || plan.only_counts && !is_timer;
             let (plan, rounds) = (plan.clone(), is_timer.then(AtomicU64::default));
-            self.sites.push(Site { plan, fields, probe, rounds, runs_after_exit })
+            let join = |parts: &Vec<Part>| {
+                let texts = parts.iter().map(|part| match part {
+                    Part::Literal(bytes) => bytes,
+                    Part::ProbeField(place) => fields[*place],
+                });
+                cut(&texts.collect::<Vec<_>>().concat(), self.program.options.string_bytes()).into()
+            };
+            let joined = self.program.joined.iter().map(join).collect();
+            self.sites.push(Site { plan, fields, joined, probe, rounds, runs_after_exit })
         });
         if (provider, name) == ("dtrace", "ERROR") {
             self.error_site.get_or_init(|| word);
@@ -140,9 +154,16 @@ impl Runtime {
         Some((word, plan.reads.and(self.program.error_reads())))
     }
 
-    /// What can be promised of the probe that has this word.
-    pub fn promises(&self, word: usize) -> Option<Promises> {
-        self.sites.get(word).map(|site| site.plan.promises)
+    /// Refuses a probe's clause if it reads an `args.NAME` that none of its probes can have. Not for events with fields.
+    pub fn check_names(&self, probe: &ProbeInfo, descriptions: &[usize]) -> Result<(), String> {
+        let fields = probe.fields.map(|field| cut(field.as_bytes(), self.program.options.string_bytes()));
+        let shape = Shape::of(&self.program, probe, &fields, descriptions);
+        lock(&self.offers).typos.check(&self.program, probe, &shape, descriptions)
+    }
+
+    /// Whether the probe that has this word only aggregates constants, by keys that are the same for every event.
+    pub fn only_counts(&self, word: usize) -> bool {
+        self.sites.get(word).is_some_and(|site| site.plan.only_counts)
     }
 
     /// Runs the clauses of the probe that has this word, and says whether one called `pass()`.
@@ -163,8 +184,17 @@ impl Runtime {
         false
     }
 
-    /// Frees the `self->` arrays of a task that has ended. Not for the event path.
-    pub fn task_ended(&self, state: &[std::cell::Cell<u64>]) {
+    /// Frees the `self->` arrays and the speculations of a task that has ended. Not for the event path.
+    pub fn task_ended(&self, task: u64, state: &[std::cell::Cell<u64>]) {
+        if self
+            .program
+            .layout
+            .speculations
+            .and_then(|word| state.get(word))
+            .is_some_and(|count| count.get() > 0)
+        {
+            self.speculations.orphan_those_of(task);
+        }
         let Some([owner, words, ..]) = self.program.layout.task_arrays.and_then(|first| state.get(first..))
         else {
             return;

@@ -22,7 +22,7 @@ pub(super) fn run<'a>(
             _ => return false,
         },
     }
-    step.tally.as_ref().and_then(|tally| add(tally, site, string_bytes, firing)).is_some()
+    !firing.spend() || step.tally.as_ref().and_then(|tally| add(tally, site, string_bytes, firing)).is_some()
 }
 
 #[inline(always)]
@@ -43,6 +43,7 @@ fn add<'a>(tally: &'a Tally, site: &Site, string_bytes: usize, firing: &impl Fir
         let as_key = |value| Some(value).filter(|it: &Value| it.as_int().is_some() || usable(it));
         *slot = match key {
             Key::ProbeField(place) => Value::text(site.fields[*place & 3]).stable(),
+            Key::Joined(place) => Value::text(site.joined.get(*place)?).stable(),
             Key::Literal(bytes) => Value::text(bytes).stable(),
             Key::Task => as_key(firing.task())?,
             Key::Argument(index) => as_key(firing.argument(*index))?,
@@ -51,6 +52,6 @@ fn add<'a>(tally: &'a Tally, site: &Site, string_bytes: usize, firing: &impl Fir
     }
     let value = tally.argument.map_or(Some(tally.constant), |index| firing.argument(index).as_int())?;
     let value = tally.buckets.as_ref().map_or(value, |buckets| buckets.of(value) as i64);
-    firing.aggregate(tally.table, keys.get(..tally.keys.len())?, value, firing.times() as i64);
+    firing.aggregate(tally.table, keys.get(..tally.keys.len())?, value.into(), firing.times() as i64);
     Some(())
 }

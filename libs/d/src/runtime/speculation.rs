@@ -13,6 +13,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 const FREE: u64 = 0;
 const TAKEN: u64 = (1 << 32) - 1;
 const WRITER: u64 = 1 << 32;
+/// The task that began it has ended. Another may yet commit it, so it goes only when its buffer is needed.
+const ORPHANED: u64 = 1 << 60;
 const ACTIVE: u64 = 1 << 61;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +28,8 @@ pub(super) struct Full;
 
 pub(super) struct Speculations {
     states: Box<[AtomicU64]>,
+    /// The task that began each, until that ends it; or 0.
+    owners: Box<[AtomicU64]>,
     /// Each buffer's words: for each message, its length and then its bytes.
     words: Box<[AtomicU64]>,
     words_each: usize,
@@ -39,19 +43,36 @@ fn due(state: u64) -> Option<Ending> {
 impl Speculations {
     pub fn new(count: usize, bytes_each: usize) -> Self {
         let words_each = bytes_each.div_ceil(8);
-        Self { states: zeros(count), words: zeros(count * words_each), words_each }
+        Self { states: zeros(count), owners: zeros(count), words: zeros(count * words_each), words_each }
     }
 
     fn buffer(&self, place: usize) -> &[AtomicU64] {
         &self.words[place * self.words_each..][..self.words_each]
     }
 
-    /// Takes a free buffer.
-    pub fn begin(&self) -> Option<usize> {
-        let take = |state: &AtomicU64| {
-            state.load(Relaxed) == FREE && state.compare_exchange(FREE, ACTIVE, AcqRel, Relaxed).is_ok()
+    /// Takes a free buffer, or else an orphaned one that nobody is writing.
+    pub fn begin(&self, task: u64) -> Option<usize> {
+        let take = |phase: u64| {
+            let is_idle = |now: u64| (now & !TAKEN == phase).then_some(ACTIVE);
+            self.states.iter().position(|state| state.fetch_update(AcqRel, Relaxed, is_idle).is_ok())
         };
-        self.states.iter().position(take)
+        take(FREE)
+            .or_else(|| take(ACTIVE | ORPHANED))
+            .inspect(|place| self.owners[*place].store(task, Relaxed))
+    }
+
+    /// False if the task is not the speculation's owner.
+    pub fn disown(&self, place: usize, task: u64) -> bool {
+        self.owners[place].compare_exchange(task, 0, Relaxed, Relaxed).is_ok()
+    }
+
+    pub fn orphan_those_of(&self, task: u64) {
+        for place in (0..self.states.len())
+            .filter(|place| self.owners[*place].load(Relaxed) == task && self.disown(*place, task))
+        {
+            let _ = self.states[place]
+                .fetch_update(AcqRel, Relaxed, |now| (now & ACTIVE != 0).then_some(now | ORPHANED));
+        }
     }
 
     pub fn is_active(&self, place: usize) -> bool {
@@ -74,7 +95,7 @@ impl Speculations {
 
     /// Ends a speculation, if it is active. Returns an ending to carry out.
     pub fn end(&self, place: usize, ending: Ending) -> Option<Ending> {
-        let ended = |state: u64| state - ACTIVE + ending as u64;
+        let ended = |state: u64| (state & !(ACTIVE | ORPHANED)) + ending as u64;
         let before =
             self.states[place].fetch_update(AcqRel, Acquire, |now| (now & ACTIVE != 0).then(|| ended(now)));
         due(ended(before.ok()?))

@@ -2,7 +2,8 @@
 
 use super::data::{Datum, Text};
 use super::frame::{Frame, Outcome};
-use super::{Firing, Loss, cut, strings};
+use super::numbers::Number;
+use super::{Firing, cut, strings};
 use crate::limits;
 use crate::program::{Data, Expr, Subroutine};
 use crate::record::Fault;
@@ -46,14 +47,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                 let swapped = bytes_in_order.to_be();
                 (if cfg!(target_endian = "big") { swapped >> (64 - 8 * bytes) } else { swapped }) as i64
             }
-            Subroutine::Speculation => self.runtime.speculations.begin().map_or_else(
-                || {
-                    self.runtime.lose(Loss::Speculation, self.firing);
-                    0
-                },
-                |place| place as i64 + 1,
-            ),
-            Subroutine::Length | Subroutine::Memsize => self.measure(subroutine, &arguments[0])?,
+            Subroutine::Speculation => self.begin_speculation(),
             Subroutine::ByteAt => {
                 let (text, at) = (self.text_argument(first)?, self.int_or(second, 0)?);
                 text.bytes(&self.scratch.strings).get(at as usize).map_or(0, |byte| (*byte as i8).into())
@@ -70,9 +64,10 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         })
     }
 
-    /// `length` or `memsize`; -1 if it cannot be known.
-    fn measure(&mut self, subroutine: Subroutine, argument: &'a Expr) -> Outcome<i64> {
-        let value = self.datum_of(argument)?.value(&self.scratch.strings);
+    /// `length` or `memsize`; missing if it cannot be known.
+    #[inline(never)]
+    pub fn measure(&mut self, subroutine: Subroutine, argument: &'a Data) -> Outcome<Number> {
+        let value = self.data(argument)?.value(&self.scratch.strings);
         let size = match value.kind() {
             _ if subroutine == Subroutine::Memsize => self.firing.memory(value),
             // Only a list has to be walked.
@@ -83,7 +78,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             }
             _ => None,
         };
-        Ok(size.map_or(-1, |size| size as i64))
+        Ok(size.into())
     }
 
     #[inline(never)]

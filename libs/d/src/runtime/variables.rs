@@ -5,19 +5,24 @@
 
 use super::data::{Datum, Scalar, Text};
 use super::frame::{Frame, Outcome};
+use super::numbers::{self, Number};
 use super::{Firing, Loss};
+use crate::program::NumberUpdate;
 use crate::program::{Dynamic, Storage, Unset, Update};
 use crate::record::Fault;
+use crate::types::Type;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
+use tracetap_abi::Kind;
 use tracetap_abi::Value;
 
 const NOTHING: u64 = 0;
 const SIGNED: u64 = 1;
 const UNSIGNED: u64 = 2;
 const UNKNOWN: u64 = 3;
+const FLOAT: u64 = 4;
 /// A text's tag is this plus its length.
-const TEXT: u64 = 4;
+const TEXT: u64 = 5;
 
 /// Where a dynamic variable's key has its task; 0 in a global's.
 pub(super) const OWNER: usize = 1;
@@ -43,7 +48,8 @@ pub(super) fn unpack(words: impl Iterator<Item = u64>, length: usize, out: &mut 
 
 fn hold(scalar: &Scalar, strings: &[u8], words: &mut Vec<u64>) {
     match *scalar {
-        Scalar::Signed(0) => {}
+        Scalar::Signed(0) | Scalar::Float(0.0) => {}
+        Scalar::Float(number) => words.extend([FLOAT, number.to_bits()]),
         Scalar::Signed(number) => words.extend([SIGNED, number as u64]),
         Scalar::Unsigned(number) => words.extend([UNSIGNED, number]),
         Scalar::Unknown => words.push(UNKNOWN),
@@ -63,6 +69,7 @@ fn release<'a>(mut words: impl Iterator<Item = u64>, strings: &mut Vec<u8>) -> O
         SIGNED => (words.next()? as i64).into(),
         UNSIGNED => words.next()?.into(),
         UNKNOWN => Value::NONE,
+        FLOAT => f64::from_bits(words.next()?).into(),
         tag => {
             let start = strings.len();
             unpack(words, (tag - TEXT) as usize, strings);
@@ -83,7 +90,7 @@ impl Update {
 impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     /// The task's words from `first` on. A task gets them when it first has something to keep.
     #[inline]
-    fn task_words(&mut self, first: usize, create: bool) -> Option<&'a [Cell<u64>]> {
+    pub fn task_words(&mut self, first: usize, create: bool) -> Option<&'a [Cell<u64>]> {
         if self.task_state.is_none() {
             self.task_state = self.firing.task_state(create);
         }
@@ -97,8 +104,8 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             Storage::LocalInt(slot) => self.scratch.local_ints[slot],
             Storage::TaskInt(slot) => self.task_words(slot, false).map_or(0, |words| words[0].get() as i64),
             _ => {
-                let datum = self.load_data(place, Unset::Zero)?;
-                self.number(datum)?
+                let number = self.load_number(place)?;
+                self.or_fault(numbers::truncated(number))?
             }
         })
     }
@@ -131,7 +138,10 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                     self.runtime.globals[*slot].fetch_update(Relaxed, Relaxed, |old| Some(next(old)));
                 old
             }
-            Storage::Dynamic(dynamic) => self.update_dynamic(dynamic, first != 0, next)?,
+            Storage::Dynamic(dynamic) => {
+                let next = |old: Number| numbers::truncated(old).map(|old| next(old).into());
+                self.update_dynamic(dynamic, first != 0, next)?.raw().bits as i64
+            }
             place => {
                 let old = self.load_int(place)?;
                 self.store_int(place, next(old))?;
@@ -141,34 +151,79 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         Ok(if update.gives_old { old } else { next(old) })
     }
 
+    /// A missing operand is left out, as of an aggregation.
+    #[inline(never)]
+    pub fn update_number(&mut self, update: &'a NumberUpdate) -> Outcome<Number> {
+        let (operand, ty) = (self.number_of(&update.operand)?, update.variable_type);
+        let typed = |old: Number| {
+            if let Type::Int(_) | Type::Float = ty { numbers::convert(old, ty) } else { Ok(old) }
+        };
+        let next = |old| match operand.kind() {
+            Kind::None => typed(old),
+            _ => numbers::convert(numbers::apply(update.operator, typed(old)?, operand)?, ty),
+        };
+        if operand.kind() == Kind::None {
+            self.runtime.warnings.leave_out(self.clause, self.action);
+        }
+        let bits = |number: Number| number.raw().bits as i64;
+        let old = match &update.place {
+            Storage::GlobalInt(slot) => {
+                let (Ok(old) | Err(old)) =
+                    self.runtime.globals[*slot]
+                        .fetch_update(Relaxed, Relaxed, |old| next(old.into()).ok().map(bits));
+                old.into()
+            }
+            Storage::Dynamic(dynamic) => self.update_dynamic(dynamic, true, next)?,
+            place @ (Storage::TaskInt(_) | Storage::LocalInt(_)) => {
+                let old = self.load_int(place)?.into();
+                self.or_fault(next(old)).and_then(|new| self.store_int(place, bits(new))).map(|()| old)?
+            }
+            place => {
+                let old = self.load_number(place)?;
+                self.or_fault(next(old))
+                    .and_then(|new| self.store_data(place, Datum::Value(new)))
+                    .map(|()| old)?
+            }
+        };
+        self.or_fault(next(old).and_then(|new| if update.gives_old { typed(old) } else { Ok(new) }))
+    }
+
+    fn load_number(&mut self, place: &'a Storage) -> Outcome<Number> {
+        let datum = self.load_data(place, Unset::Zero)?;
+        self.number(datum)
+    }
+
+    /// Returns the old value.
     fn update_dynamic(
         &mut self,
         dynamic: &'a Dynamic,
         creates: bool,
-        next: impl Fn(i64) -> i64,
-    ) -> Outcome<i64> {
-        let mut old = Some(0);
+        next: impl Fn(Number) -> Result<Number, Fault>,
+    ) -> Outcome<Number> {
+        let mut old = Ok(0.into());
         self.change(dynamic, creates, |held, _, new| {
             old = match *held {
-                [] => Some(0),
-                [UNKNOWN] => Some(-1),
-                [SIGNED | UNSIGNED, number] => Some(number as i64),
-                _ => None,
+                [] => Ok(0.into()),
+                [UNKNOWN] => Ok(Value::NONE),
+                [SIGNED, number] => Ok((number as i64).into()),
+                [UNSIGNED, number] => Ok(number.into()),
+                [FLOAT, bits] => Ok(f64::from_bits(bits).into()),
+                _ => Err(Fault::NotANumber),
             };
-            match old {
-                Some(old) => hold(&Scalar::Signed(next(old)), &[], new),
-                None => new.extend(held),
+            match old.and_then(&next) {
+                Ok(number) => hold(&Scalar::of(number), &[], new),
+                Err(fault) => (new.extend(held), old = Err(fault)).0,
             }
         })?;
-        old.map_or_else(|| self.fault(Fault::NotANumber, 0), Ok)
+        self.or_fault(old)
     }
 
     #[inline(never)]
     pub fn load_data(&mut self, place: &'a Storage, unset: Unset) -> Outcome<Datum<'a>> {
         let datum = match place {
             Storage::LocalData(slot) => self.local_data[*slot],
-            Storage::TaskData(first) => {
-                let words = self.task_words(*first, false).unwrap_or_default();
+            Storage::TaskData(range) => {
+                let words = self.task_words(range.start, false).unwrap_or_default();
                 release(words.iter().map(Cell::get), &mut self.scratch.strings)
             }
             Storage::Dynamic(dynamic) => self.push_key(dynamic, false)?.and_then(|start| {
@@ -199,11 +254,11 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         hold(&scalar, &self.scratch.strings, &mut self.scratch.words);
         let creates = self.scratch.words.len() > start;
         match place {
-            Storage::TaskData(first) => {
-                let words = self.task_words(*first, creates).unwrap_or_default();
+            Storage::TaskData(range) => {
+                let words = self.task_words(range.start, creates).unwrap_or_default();
                 // The rest is zeroed, because the tracer frees a task's words when all are 0.
                 let held = self.scratch.words[start..].iter().chain(std::iter::repeat(&NOTHING));
-                let room = words.iter().take(held_words(self.string_bytes()));
+                let room = words.iter().take(range.len());
                 room.zip(held).for_each(|(word, held)| word.set(*held));
             }
             Storage::Dynamic(dynamic) => {
@@ -229,7 +284,11 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                 // An integer key is its 64 bits, whatever its type.
                 Scalar::Signed(number) => words.extend([SIGNED, number as u64]),
                 Scalar::Unsigned(number) => words.extend([SIGNED, number]),
-                Scalar::Unknown => words.extend([SIGNED, u64::MAX]),
+                Scalar::Float(float) => words.extend(
+                    numbers::exact(float.into())
+                        .map_or([FLOAT, float.to_bits()], |whole| [SIGNED, whole as u64]),
+                ),
+                Scalar::Unknown => words.push(UNKNOWN),
             }
         }
         if dynamic.of_task {

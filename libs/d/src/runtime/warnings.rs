@@ -4,29 +4,24 @@ use super::zeros;
 use crate::Program;
 use crate::diagnostic::harmless;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 const SOUGHT: u8 = 1;
 const FOUND: u8 = 2;
 
-#[derive(Clone, Copy)]
-pub(super) enum Warning {
-    /// A float has lost its fraction.
-    Fraction,
-    /// A missing value has been aggregated as -1.
-    Missing,
-}
-
 pub(super) struct Warnings {
     /// For each of the program's members.
     members: Box<[AtomicU8]>,
-    /// For each clause and warning: 1 more than the number of an action that has met it, or 0.
-    actions: Box<[[AtomicU32; 2]]>,
+    /// For each action of each clause: the missing values that it has left out.
+    left_out: Box<[Box<[AtomicU64]>]>,
 }
 
 impl Warnings {
     pub fn new(program: &Program) -> Self {
-        Self { members: zeros(program.members.len()), actions: zeros(program.clauses.len()) }
+        Self {
+            members: zeros(program.members.len()),
+            left_out: program.clauses.iter().map(|clause| zeros(clause.spans.len())).collect(),
+        }
     }
 
     #[inline]
@@ -37,11 +32,9 @@ impl Warnings {
         }
     }
 
-    pub fn note(&self, warning: Warning, clause: usize, action: u32) {
-        let mark = &self.actions[clause][warning as usize];
-        if mark.load(Relaxed) == 0 {
-            mark.store(action + 1, Relaxed);
-        }
+    #[cold]
+    pub fn leave_out(&self, clause: usize, action: u32) {
+        self.left_out[clause][action as usize].fetch_add(1, Relaxed);
     }
 
     pub fn warnings(&self, program: &Program) -> impl Iterator<Item = String> {
@@ -50,16 +43,16 @@ impl Warnings {
             let (place, text) = (span.place(&program.sources), harmless(span.text(&program.sources)));
             format!("{place}: no event had {text}; trace() shows what a value holds")
         });
-        let warnings = [
-            "a float was cut to an integer, since D has no fractions",
-            "a missing or unknown value was aggregated as -1; kindof() is \"none\" for those",
-        ];
-        let met = program.clauses.iter().zip(&self.actions).flat_map(move |(clause, marks)| {
-            marks.iter().zip(warnings).filter_map(|(mark, what)| {
-                let span = clause.spans.get(mark.load(Relaxed).checked_sub(1)? as usize)?;
-                Some(format!("{}: {what}", span.place(&program.sources)))
-            })
-        });
-        absent.chain(met)
+        let actions = program
+            .clauses
+            .iter()
+            .zip(&self.left_out)
+            .flat_map(|(clause, counts)| clause.spans.iter().zip(counts));
+        absent.chain(actions.filter(|(_, count)| count.load(Relaxed) > 0).map(|(span, count)| {
+            match (span.place(&program.sources), count.load(Relaxed)) {
+                (place, 1) => format!("{place}: 1 missing value was left out"),
+                (place, count) => format!("{place}: {count} missing values were left out"),
+            }
+        }))
     }
 }

@@ -129,7 +129,7 @@ impl Standalone {
 
     pub fn end_task(&mut self, target: usize, task: u64) {
         let Target { runtime, tasks } = &mut self.targets[target];
-        runtime.task_ended(&tasks.remove(&task).unwrap_or_default());
+        runtime.task_ended(task, &tasks.remove(&task).unwrap_or_default());
     }
 
     /// Fires `END`, and shows the aggregations.
@@ -227,20 +227,26 @@ impl<'a> Firing<'a> for Fired<'a> {
         Some(self.state)
     }
 
-    fn aggregate(&self, table: usize, keys: &[Value], value: i64, times: i64) {
+    fn aggregate(&self, table: usize, keys: &[Value], value: Value, times: i64) {
         let (function, rows) = &mut self.world.borrow_mut().tables[table];
         let is_histogram =
             matches!(function, Function::Quantize | Function::Lquantize | Function::Llquantize);
         let key = keys.iter().copied().map(Item::of).collect();
-        let row = rows.entry((key, if is_histogram { value as usize } else { 0 })).or_default();
-        let value = i128::from(value);
-        row.value = match function {
-            Function::Min if row.count > 0 => row.value.min(value),
-            Function::Max if row.count > 0 => row.value.max(value),
-            _ => row.value + value,
+        let (whole, float) = (
+            if let Item::Number(whole) = Item::of(value) { whole } else { 0 },
+            value.as_float().unwrap_or(0.0),
+        );
+        let row = rows.entry((key, if is_histogram { whole as usize } else { 0 })).or_default();
+        let known = if row.floats == 0.0 { Item::Number(row.value) } else { Item::Float(row.floats) };
+        (row.value, row.floats) = match function {
+            Function::Min if row.count > 0 && known <= Item::of(value) => (row.value, row.floats),
+            Function::Max if row.count > 0 && known >= Item::of(value) => (row.value, row.floats),
+            Function::Min | Function::Max => (whole, float),
+            _ => (row.value + whole, row.floats + float),
         };
         row.count = row.count.wrapping_add(times);
-        row.squares = row.squares.wrapping_add((value * value) as u128);
+        row.squares = row.squares.wrapping_add(whole.wrapping_mul(whole) as u128);
+        row.float_squares += float * float;
     }
 
     fn send(&self, message: &[u8]) {

@@ -5,12 +5,17 @@ mod remote_exec;
 mod runtime;
 
 use super::Alarm;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Context;
+use anyhow::Result;
+use anyhow::bail;
+use anyhow::ensure;
 use runtime::Runtime;
+use std::env;
+use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 fn boot_folder() -> Result<PathBuf> {
     Ok(crate::parts::python()?.join("boot"))

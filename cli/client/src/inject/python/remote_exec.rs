@@ -5,12 +5,15 @@
 
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
-use super::runtime::{Entry, Runtime};
-use anyhow::{Result, ensure};
+use super::runtime::Entry;
+use super::runtime::Runtime;
+use anyhow::Result;
+use anyhow::ensure;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::ptr;
+use std::thread;
 use std::time::Duration;
-use std::{ptr, thread};
 
 /// The bit of a thread's eval breaker that makes it look for requests.
 const PLEASE_STOP: u8 = 1 << 5;

@@ -1,10 +1,16 @@
 //! The state of another process's Python. It starts with a table of offsets, by which the rest is read.
 
-use anyhow::{Context, Result};
-use object::{Object, ObjectSection, ObjectSegment, ReadCache};
+use anyhow::Context;
+use anyhow::Result;
+use object::Object;
+use object::ObjectSection;
+use object::ObjectSegment;
+use object::ReadCache;
+use std::fs;
 use std::fs::File;
+use std::io;
+use std::iter;
 use std::os::unix::fs::FileExt;
-use std::{fs, io, iter};
 
 const COOKIE: &[u8; 8] = b"xdebugpy";
 const MAX_THREADS: usize = 10_000;

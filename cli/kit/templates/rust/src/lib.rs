@@ -1,8 +1,18 @@
 //! A tracetap backend. It passes on the returns whose value is a number above a limit, and keeps the
 //! greatest for each function. `cargo doc --open -p tracetap-abi` shows all that a backend can do.
 
-use std::ffi::{CStr};
-use tracetap_abi::{Backend, Event, Interest, Offer, OptionInfo, Result, Setup, Table, TableKind, Verdict, export_backend};
+use std::ffi::CStr;
+use tracetap_abi::Backend;
+use tracetap_abi::Event;
+use tracetap_abi::Interest;
+use tracetap_abi::Offer;
+use tracetap_abi::OptionInfo;
+use tracetap_abi::Result;
+use tracetap_abi::Setup;
+use tracetap_abi::Table;
+use tracetap_abi::TableKind;
+use tracetap_abi::Verdict;
+use tracetap_abi::export_backend;
 
 struct Plugin {
     above: i64,

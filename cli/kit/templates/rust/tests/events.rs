@@ -1,7 +1,8 @@
 //! An event is SECONDS TASK PROBE name=value ..., with values in Erlang's notation for any language.
 
-use tracetap_abi::Verdict::{Keep, Pass};
-use tracetap_abi::testing::{feed};
+use tracetap_abi::Verdict::Keep;
+use tracetap_abi::Verdict::Pass;
+use tracetap_abi::testing::feed;
 
 const EVENTS: &[&str] = &[
     "0.001 <0.85.0> erlang:shop:price/1:function-entry args=[{tea,2}]",

@@ -15,11 +15,7 @@ pub struct OptionTerms<'e> {
 
 impl<'e> OptionTerms<'e> {
     pub fn read(map: Term<'e>, is_for_calls: bool) -> Result<Self, Error> {
-        Self::read_over(Options::default(), map, is_for_calls)
-    }
-
-    pub fn read_over(options: Options, map: Term<'e>, is_for_calls: bool) -> Result<Self, Error> {
-        let mut given = Self { options, ..Self::default() };
+        let mut given = Self::default();
         for [key, value] in map.pairs() {
             let (name, text) = (key.to_text().unwrap_or_default(), value.to_text());
             let must_be = |what: &str| Error::from(format!("{name} must be {what}"));

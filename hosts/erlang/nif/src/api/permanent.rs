@@ -28,9 +28,9 @@ fn read(tracer: Term) -> Result<(String, Options), Error> {
     const SHAPE: &str = "a tracer must be a pipeline's text, or {Pipeline, Options} with a map of options";
     let (pipeline, options) = match tracer.as_tuple() {
         Some([pipeline, map]) if map.type_of() == Type::Map => {
-            (pipeline, OptionTerms::read_over(permanent::default_options(), map, false)?.options)
+            (pipeline, OptionTerms::read(map, false)?.options)
         }
-        _ => (tracer, permanent::default_options()),
+        _ => (tracer, Options::default()),
     };
     let is_text = matches!(pipeline.type_of(), Type::List | Type::Bitstring);
     Ok((pipeline.to_text().filter(|_| is_text).ok_or(SHAPE)?, options))

@@ -27,19 +27,13 @@ pub fn row_term<'e>(env: Env<'e>, row: &Row) -> Term<'e> {
         Datum::Text(ref text) => env.text(text),
         _ => env.name("undefined"),
     };
-    let measure = match row.measure {
-        Measure::Sum(sum) => Some(("sum", integer(env, sum))),
-        Measure::Min(least) => Some(("min", integer(env, least))),
-        Measure::Max(greatest) => Some(("max", integer(env, greatest))),
-        Measure::Mean(mean) => Some(("mean", float(env, mean))),
-        Measure::Histogram(ref buckets) => Some((
-            "buckets",
-            env.list(
-                buckets.iter().map(|(bucket, count)| env.tuple([env.integer(*bucket), env.integer(*count)])),
-            ),
-        )),
-        _ => None,
+    let bucket = |(bucket, count): &(i64, i64)| env.tuple([env.integer(*bucket), env.integer(*count)]);
+    let member = |measure: &Measure| {
+        let buckets = measure.buckets().map(|buckets| ("buckets", env.list(buckets.iter().map(bucket))));
+        measure.number().map(|(name, number)| (name, datum(&number))).or(buckets)
     };
+    let estimated = row.estimated.as_ref().and_then(member).map(|(_, value)| ("estimated", value));
+    let measure = member(&row.measure).into_iter().chain(estimated);
     let key = env.map(row.key.iter().map(|(name, value)| (atom(env, name), datum(value))));
     let members = [("table", env.text(&row.table)), ("key", key), ("count", env.integer(row.count))];
     let names = row.names.iter().map(|(part, name)| (atom(env, part), env.text(name)));

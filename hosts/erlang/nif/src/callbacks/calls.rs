@@ -52,7 +52,12 @@ pub fn enter(function: &'static Function, event: &Event) -> bool {
 /// All that a call may be but its `function-entry`.
 #[inline(never)]
 fn enter_otherwise(function: &'static Function, event: &Event) -> bool {
-    let alias = Event { what: EventKind::Call(function, ALIAS), is_end_wanted: false.into(), ..*event };
+    let alias = Event {
+        what: EventKind::Call(function, ALIAS),
+        is_end_wanted: false.into(),
+        large_map: None.into(),
+        ..*event
+    };
     if function.wants(ALIAS) {
         host::fire(&function.probes[ALIAS], &alias);
     }

@@ -192,6 +192,15 @@ impl Term<'_> {
         self.is_comparable(other, true).then(|| unsafe { sys::enif_compare(self.raw, other.raw) }.cmp(&0))
     }
 
+    /// Two of the VM's hashes of it, if that is soon over.
+    pub fn digest(self) -> Option<u64> {
+        const INTERNAL_HASH: std::ffi::c_int = 1;
+        self.extent(COMPARED_PARTS[1]).filter(|extent| extent.bytes <= MAX_COMPARED_BYTES)?;
+        // SAFETY: it is live.
+        let [high, low] = [1, 2].map(|salt| unsafe { sys::enif_hash(INTERNAL_HASH, self.raw, salt) });
+        Some(high << 32 ^ low)
+    }
+
     /// What `erts_debug:flat_size/1` says, if this VM exports a way to know, and that is quick.
     pub fn words(self) -> Option<u64> {
         let (measure, unit) = (*MEASURE)?;

@@ -58,6 +58,7 @@ unsafe extern "C" {
     pub fn enif_is_ref(env: *mut Env, term: Term) -> c_int;
     pub fn enif_is_tuple(env: *mut Env, term: Term) -> c_int;
     pub fn enif_is_identical(left: Term, right: Term) -> c_int;
+    pub fn enif_hash(kind: c_int, term: Term, salt: u64) -> u64;
     pub fn enif_compare(left: Term, right: Term) -> c_int;
     pub fn enif_get_long(env: *mut Env, term: Term, out: *mut i64) -> c_int;
     pub fn enif_get_ulong(env: *mut Env, term: Term, out: *mut u64) -> c_int;

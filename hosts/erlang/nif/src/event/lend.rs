@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "the boundary between terms and the ABI's handles")]
 
 use super::show;
-use super::source::{Callers, Event, EventKind};
+use super::source::{Callers, Event, EventKind, MapCursor};
 use super::stacks::{self, CallSite};
 use crate::enif::extent::MAX_KEY_BYTES;
 use crate::enif::layout::Bits;
@@ -141,6 +141,9 @@ impl<'e> Event<'e> {
         let whole = *cursor;
         advance(cursor, skip, |start| match (whole.kind(), self.open_term(whole)) {
             (Kind::Tuple, Some(tuple)) => out.fill(tuple.tuple().skip(start).map(term)),
+            (Kind::Map, Some(map)) if map.map_size() > Some(SMALL_MAP) => {
+                self.large_map_elements(map, start, out)
+            }
             (Kind::Map, Some(map)) => {
                 out.fill(map.pairs().skip(start / 2).flatten().skip(start % 2).map(term))
             }
@@ -152,6 +155,19 @@ impl<'e> Event<'e> {
                 out.fill([term(module), term(name), arity.into()].into_iter().skip(start))
             }),
         })
+    }
+
+    /// Goes on from where the last page ended, if this one follows it.
+    #[inline(never)]
+    fn large_map_elements<'a>(&'a self, map: Term<'e>, start: usize, out: &mut Page<'_, 'a>) -> usize {
+        let is_before = |cursor: &MapCursor| cursor.map == map.raw() && cursor.next <= start;
+        let anew = || MapCursor { map: map.raw(), next: 0, rest: map.pairs().flatten() };
+        let mut cursor = self.large_map.take().filter(is_before).unwrap_or_else(anew);
+        let count = out.fill(
+            cursor.rest.by_ref().skip(start - cursor.next).map(|part: Term<'e>| -> Value<'a> { term(part) }),
+        );
+        self.large_map.set((count > 0).then(|| MapCursor { next: start + count, ..cursor }));
+        count
     }
 
     /// The term that a plain value stands for as a key. An atom that does not exist is no key.
@@ -296,6 +312,14 @@ impl Values for Event<'_> {
 
     fn task_of(&self, value: Value) -> Option<u64> {
         value.identity().filter(|_| value.kind() == Kind::Task).map(|[_, task]| task)
+    }
+
+    fn has_own_digests(&self) -> bool {
+        true
+    }
+
+    fn digest(&self, value: Value) -> Option<u64> {
+        self.open_term(value).map_or(Some(value.raw().bits), Term::digest)
     }
 
     fn memory(&self, value: Value) -> Option<u64> {

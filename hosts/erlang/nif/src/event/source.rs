@@ -57,12 +57,28 @@ pub struct Event<'e> {
     pub cost: u32,
     /// Of an entry: whether any tracer that it has been given to wants the call's end.
     pub is_end_wanted: Cell<bool>,
+    pub large_map: Cell<Option<MapCursor<'e>>>,
+}
+
+/// Where a backend has got to among the keys and values of a map. The VM can only go through them in order.
+pub struct MapCursor<'e> {
+    pub map: usize,
+    pub next: usize,
+    pub rest: std::iter::Flatten<crate::enif::Pairs<'e>>,
 }
 
 impl<'e> Event<'e> {
     #[inline(always)]
     pub fn new(traced: Traced<'e>, what: EventKind<'e>) -> Self {
-        Self { traced, what, level: None, callers: Callers::None, cost: 0, is_end_wanted: Cell::new(false) }
+        Self {
+            traced,
+            what,
+            level: None,
+            callers: Callers::None,
+            cost: 0,
+            is_end_wanted: Cell::new(false),
+            large_map: Cell::new(None),
+        }
     }
 
     /// The function, if this is the start of a call.

@@ -96,8 +96,8 @@ are computed only while some tracer wants it, and a variable C<$PROVIDER::PROBE>
 
     my $tracer = Devel::Tracetap::attach( $pipeline, %options );
 
-Attaches a tracer to this process, or dies. The options are C<duration> in seconds, C<max_events>, and
-the settings of the command's C<-x>. The tracer is detached when its last reference goes. It can be used
+Attaches a tracer to this process, or dies. The options are C<duration> in seconds, C<max_events>,
+C<max_overhead> (a percentage, 25 by default, or C<off>), and the settings of the command's C<-x>. The tracer is detached when its last reference goes. It can be used
 only by the thread and process that attached it.
 
 =head1 METHODS OF A TRACER
@@ -109,6 +109,7 @@ only by the thread and process that attached it.
 
 The rows of its tables, with every event so far. Each is a hash of C<table>, C<key> (a hash) and
 C<count>, and where they apply C<estimate> and one of C<sum>, C<min>, C<max>, C<mean> and C<buckets>.
+After a sampler, C<estimated> is what that stands for.
 With C<reset> the rows then start again, and each event is in exactly one such reading.
 
 =head2 detach

@@ -268,7 +268,7 @@ impl Values for Event<'_> {
 
     fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
         self.frames().try_for_each(|(frame, record)| {
-            let function = Frame::new(record.function.name.module, ":", record.function.qualname);
+            let function = Frame::new(record.function.name.module, ":", record.function.name.function);
             visit(&function.at(record.file, record.line(frame).unwrap_or(0)))
         })
     }

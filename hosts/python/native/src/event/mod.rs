@@ -4,6 +4,7 @@ pub mod caller;
 mod lend;
 pub mod show;
 
+use crate::forks;
 use crate::functions::Record;
 use crate::python::{Budget, Frame, Gil, Object, Thread};
 use crate::tasks;
@@ -48,6 +49,12 @@ pub struct Event<'g> {
 
 pub use lend::{forget_warning, object as lend};
 
+/// Half of the nanoseconds that an empty hook adds to a call.
+#[inline]
+pub fn hook_cost() -> u32 {
+    if crate::python::layout::layout().minor == 11 { 40 } else { 18 }
+}
+
 /// Fires a probe on the current thread.
 #[inline(never)]
 pub fn fire<'g>(gil: Gil<'g>, probe: &'static Probe, about: EventKind<'g>) {
@@ -60,6 +67,7 @@ pub fn fire<'g>(gil: Gil<'g>, probe: &'static Probe, about: EventKind<'g>) {
 /// Whether the interpreter's start-up is over, and events are the program's.
 #[inline(always)]
 pub fn has_begun(gil: Gil) -> bool {
+    forks::revive_if_due(gil);
     !(IS_STARTING.load(Relaxed) && is_still_starting(Thread::current(gil)))
 }
 
@@ -84,9 +92,9 @@ impl<'g> Event<'g> {
     fn call_argument(&self, record: &Record, step: CallEvent<'g>, index: usize) -> Value<'g> {
         match (index, step) {
             (0, _) => Value::symbol(record.file).stable(),
-            (1, _) => Value::symbol(record.function.name.function).stable(),
+            (1, _) => Value::symbol(record.function.short_name).stable(),
             (2, _) => self.thread.frame().and_then(|frame| record.line(frame)).into(),
-            (3, _) => Value::symbol(record.function.qualname).stable(),
+            (3, _) => Value::symbol(record.function.name.function).stable(),
             (4, CallEvent::Entry) => lend::PARAMETERS,
             (4, CallEvent::Return(value) | CallEvent::Raise(Some(value))) => lend(value),
             (5, CallEvent::Return(_)) => 0.into(),
@@ -117,10 +125,9 @@ fn class_argument<'g>(class: Object<'g>, index: usize, budget: &Budget) -> Optio
 }
 
 impl Source for Event<'_> {
-    /// Half of what an empty hook adds to a call.
     #[inline]
     fn cost(&self) -> u32 {
-        if crate::python::layout::layout().minor == 11 { 40 } else { 18 }
+        hook_cost()
     }
 
     #[inline]

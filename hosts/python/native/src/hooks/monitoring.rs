@@ -20,7 +20,11 @@ static DISABLE: Guarded<OnceCell<Owned>> = Guarded::new(OnceCell::new());
 
 #[cold]
 fn disable(code: Code) -> Option<Raw> {
-    Record::find(code).inspect(|record| record.note_disabled(code));
+    let record = Record::find(code);
+    if record.is_some_and(|record| record.may_be_wanted_elsewhere(code.object().gil())) {
+        return None;
+    }
+    record.inspect(|record| record.note_disabled(code));
     DISABLE.get(code.object().gil()).get().map(|disable| disable.own().into_raw())
 }
 

@@ -60,7 +60,8 @@ extern "C" fn on_call(_: Raw, frame: Raw, event: c_int, value: Raw) -> c_int {
                 let step = || Object::borrow(gil, value).map_or(CallEvent::Raise(None), CallEvent::Return);
                 calls::on_event(Frame::of_object(gil, frame).code(), RETURN, step)
             }),
-            _ => false,
+            // The calls of functions in C have cost their frame and their call too.
+            _ => hook(|_| (tracetap_host::charge(crate::event::hook_cost()), false).1),
         }
     };
     0

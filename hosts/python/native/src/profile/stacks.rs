@@ -30,7 +30,6 @@ struct Known {
     /// Tells it from another at the same address.
     mark: [usize; 4],
     module: String,
-    function: String,
     qualname: String,
     file: String,
     first_line: i32,
@@ -75,7 +74,7 @@ impl Known {
         Some(Self {
             mark: Self::mark(code, globals),
             module: module_name(globals).unwrap_or(UNKNOWN.into()),
-            function: memory::text(code.word(CODE_NAME))?,
+
             qualname: memory::text(code.word(CODE_QUALNAME))?,
             file: memory::text(code.word(CODE_FILE))?,
             first_line: code.int(layout().code_first_line),
@@ -152,9 +151,9 @@ impl Reader {
     /// The program's frames in the stack last read, innermost first.
     pub fn frames(&self) -> impl Iterator<Item = (Frame<'_>, Name<'_>)> {
         let frames = self.stack.iter().map(|(code, offset)| {
-            let Known { module, function, qualname, file, first_line, lines, .. } = &self.known[code];
+            let Known { module, qualname, file, first_line, lines, .. } = &self.known[code];
             let line = lines::line_at(lines, *first_line, *offset).unwrap_or(0);
-            (Frame::new(module, ":", qualname).at(file, line), Name { module, function })
+            (Frame::new(module, ":", qualname).at(file, line), Name { module, function: qualname })
         });
         frames.filter(|(_, name)| !name.is_own())
     }

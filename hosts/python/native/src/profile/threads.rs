@@ -6,12 +6,15 @@ use crate::python::layout::{THREAD_NEXT, layout};
 use crate::python::memory::{self, Fields};
 use crate::python::sys;
 use std::time::{Duration, Instant};
-use std::{io, iter, mem};
+use std::{fs, io, iter, mem};
 use tracetap_host::sampling::Account;
 use tracetap_host::{Isolated, Probe, cpu_time, is_runnable};
 
 /// How often the list is read, when no thread has been seen to start.
 const REFRESH: Duration = Duration::from_millis(50);
+/// What a thread uses after the last look at it is never seen, and a short one may not be seen at all. So until a new
+/// thread has used this many periods, it earns the time since the last tick whenever it is found running.
+const YOUTH: u32 = 50;
 const MAX_THREADS: usize = 100_000;
 
 pub struct Thread {
@@ -19,29 +22,45 @@ pub struct Thread {
     pub state: usize,
     pub native_id: u64,
     used: u64,
+    /// It has started since the first look.
+    is_new: bool,
     pub account: Account,
 }
 
 pub struct Threads {
     all: Vec<Thread>,
-    first: usize,
+    /// The first thread's state, and its number.
+    first: (usize, Option<usize>),
+    last_tick: Option<Instant>,
     listed: Option<Instant>,
     /// Where files are read. The sampler itself calls backends, so it shares the program's descriptors.
     files: Isolated<()>,
 }
 
 impl Thread {
+    /// The nanoseconds that it has used since the last time.
+    fn newly_used(&mut self) -> u64 {
+        let used = cpu_time(self.native_id).unwrap_or(0).max(self.used);
+        used - mem::replace(&mut self.used, used)
+    }
+
     /// Adds to its account. False if it has not run since the last time.
     fn charge_cpu(&mut self) -> bool {
-        let used = cpu_time(self.native_id).unwrap_or(0).max(self.used);
-        self.account.add(used - self.used);
-        mem::replace(&mut self.used, used) < used
+        let used = self.newly_used();
+        self.account.add(used);
+        used > 0
     }
 }
 
 impl Threads {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { all: Vec::new(), first: 0, listed: None, files: Isolated::new("tracetap-io")? })
+        Ok(Self {
+            all: Vec::new(),
+            first: (0, None),
+            last_tick: None,
+            listed: None,
+            files: Isolated::new("tracetap-io")?,
+        })
     }
 
     /// A new thread goes to the front of the interpreter's list, and gets its number a little later.
@@ -52,12 +71,13 @@ impl Threads {
                 .as_mut()
                 .map_or(0, |main| sys::PyInterpreterState_ThreadHead(main).addr())
         };
+        let first = (first, memory::word(first + layout().thread_native_id));
         if first == self.first && self.listed.is_some_and(|listed| listed.elapsed() < REFRESH) {
             return;
         }
         let read = |state| memory::read::<256>(state).map(|fields| (state, fields));
         let states =
-            iter::successors(read(first), |(_, fields)| read(fields.word(THREAD_NEXT))).take(MAX_THREADS);
+            iter::successors(read(first.0), |(_, fields)| read(fields.word(THREAD_NEXT))).take(MAX_THREADS);
         let (mut known, mut is_whole) = (mem::take(&mut self.all), true);
         for (state, fields) in states {
             let native_id = fields.word(layout().thread_native_id) as u64;
@@ -68,7 +88,8 @@ impl Threads {
                 None => self.all.extend(cpu_time(native_id).map(|used| Thread {
                     state,
                     native_id,
-                    used,
+                    used: if self.last_tick.is_some() { 0 } else { used },
+                    is_new: self.last_tick.is_some(),
                     account: Account::default(),
                 })),
             }
@@ -82,14 +103,36 @@ impl Threads {
         rates: &[(&'static Probe, Duration)],
     ) -> impl Iterator<Item = &mut Thread> {
         self.refresh();
+        let tick =
+            self.last_tick.replace(Instant::now()).map_or(0.0, |last| last.elapsed().as_nanos() as f64);
+        let youth = rates.iter().map(|(_, period)| (*period * YOUTH).as_nanos() as u64).max().unwrap_or(0);
         // A thread may be off its processor only because the sampler is on it.
-        let is_waiting = |id| self.files.with(move |()| is_runnable(id)).unwrap_or(false);
+        let files = &self.files;
+        let is_waiting = move |id| files.with(move |()| is_runnable(id)).unwrap_or(false);
         self.all.iter_mut().filter_map(move |thread| {
+            let id = thread.native_id;
             thread.account.set_rates(rates);
-            (thread.charge_cpu()
-                && thread.account.periods() > 0
-                && (thread.charge_cpu() || is_waiting(thread.native_id)))
-            .then_some(thread)
+            if !thread.is_new || thread.used > youth {
+                let is_owing = thread.charge_cpu() && thread.account.periods() > 0;
+                return (is_owing && (thread.charge_cpu() || is_waiting(id))).then_some(thread);
+            }
+            let share = match (thread.newly_used() > 0, thread.newly_used() > 0) {
+                (true, is_running) if is_running || is_waiting(id) => {
+                    files.with(move |()| Ok(running_share(id))).unwrap_or(1.0)
+                }
+                _ => return None,
+            };
+            thread.account.add((tick * share) as u64);
+            (thread.account.periods() > 0).then_some(thread)
         })
     }
+}
+
+/// Of the time that a thread has been ready to run, the part for which it has had a processor.
+fn running_share(thread: u64) -> f64 {
+    let counts = fs::read_to_string(format!("/proc/self/task/{thread}/schedstat")).unwrap_or_default();
+    let waited = counts.split(' ').nth(1).and_then(|count| count.parse::<f64>().ok());
+    waited
+        .zip(cpu_time(thread).ok())
+        .map_or(1.0, |(waited, used)| used as f64 / (used as f64 + waited).max(1.0))
 }

@@ -8,6 +8,7 @@ use std::{fmt, slice};
 const DIGIT_BITS: usize = 30;
 /// The decimal digits of a longer one take too long to work out.
 const MAX_BITS_SHOWN: usize = 2048;
+const MAX_DIGESTED: usize = 4096;
 /// Decimal digits are worked out nine at a time, and each such group holds more than 29 bits.
 const GROUP: u64 = 1_000_000_000;
 const MAX_GROUPS: usize = MAX_BITS_SHOWN.div_ceil(29);
@@ -49,7 +50,13 @@ impl<'g> BigInt<'g> {
 impl fmt::Display for BigInt<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if self.bits() > MAX_BITS_SHOWN {
-            return write!(f, "<int of {} bits>", self.bits());
+            // Its ends tell it from others of its size.
+            let ends =
+                self.digits.iter().take(MAX_DIGESTED).chain(self.digits.iter().rev().take(MAX_DIGESTED));
+            let digest = ends.fold(u64::from(self.is_negative), |digest, digit| {
+                tracetap_host::scatter(digest.rotate_left(29) ^ u64::from(*digit))
+            });
+            return write!(f, "<int of {} bits #{digest:016x}>", self.bits());
         }
         let (mut groups, mut count) = ([0u32; MAX_GROUPS], 1);
         for digit in self.digits.iter().rev() {

@@ -97,6 +97,13 @@ unsafe extern "C" {
 
     pub fn Py_IncRef(object: Raw);
     pub fn Py_DecRef(object: Raw);
+    pub fn Py_AddPendingCall(call: extern "C" fn(*mut c_void) -> c_int, argument: *mut c_void) -> c_int;
+    pub fn PyCapsule_New(
+        pointer: *mut c_void,
+        name: *const std::ffi::c_char,
+        destructor: extern "C" fn(Raw),
+    ) -> Raw;
+    pub fn PySys_SetObject(name: *const std::ffi::c_char, value: Raw) -> c_int;
     pub fn Py_AtExit(function: extern "C" fn()) -> c_int;
     pub fn Py_GetRecursionLimit() -> c_int;
     pub fn PyModule_Create2(definition: *mut PyModuleDef, version: c_int) -> Raw;
