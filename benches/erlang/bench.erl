@@ -87,7 +87,7 @@ latency(_) ->
     [Clauses, _] = string:split(string:replace(Script, "$1", "bench:traced", all), "\nEND"),
     ok = file:write_file("timed.d", [Clauses, "END { trunc(@us); trunc(@mean_us); trunc(@max_us); trunc(@total_us); trunc(@calls); }"]),
     {ok, Tracer} = tracetap:attach("| script file=timed.d", #{zdefs => true}),
-    fun() -> {ok, #{offered := Offered, dropped := 0, errors := 0}} = tracetap:detach(Tracer), true = Offered >= 2 * ?CALLS end.
+    fun() -> {ok, #{offered := Offered, dropped := 0, errors := 0}} = tracetap:detach(Tracer), ?CALLS = Offered end.
 
 unmatched(_) ->
     Tracer = attach("erlang:bench:traced:function-entry match='fun([X]) when X < 0 -> true end' | print"),
@@ -161,7 +161,8 @@ tracetap(Backends, Options) ->
         end
     end.
 
-attach(Pipeline) -> attach(Pipeline, #{}).
+%% The limit on overhead is watched, as it is by default, and never reached.
+attach(Pipeline) -> attach(Pipeline, #{max_overhead => 100}).
 
 attach(Pipeline, Options) ->
     {ok, Tracer} = tracetap:attach(Pipeline, Options),

@@ -30,7 +30,7 @@ time(Route, Work) ->
 profiled(Route, Pipeline, Fun) ->
     true = os:putenv("TRACETAP_PROFILER", Route),
     %% A script prints as it ends, and no line of that has a tab.
-    {ok, Tracer} = tracetap:attach(Pipeline),
+    {ok, Tracer} = tracetap:attach(Pipeline, #{max_overhead => 100}),
     Result = Fun(),
     {ok, #{warnings := Warnings} = Summary} = tracetap:detach(Tracer),
     [[] = Warnings || Route =:= "perf"],

@@ -27,7 +27,7 @@ timed(Work) ->
     {erlang:monotonic_time(nanosecond) - Start, Result}.
 
 attach(Pipeline) ->
-    {ok, Tracer} = tracetap:attach(lists:flatten(Pipeline), #{aggsize => "512m"}),
+    {ok, Tracer} = tracetap:attach(lists:flatten(Pipeline), #{max_overhead => 100, aggsize => "512m"}),
     Tracer.
 
 detach(Tracer, Events, Rows) ->

@@ -51,7 +51,7 @@ start("recording: dbg", Modules, _) ->
     fun() -> dbg:ctpl(), dbg:stop(), true = filelib:file_size("program.dbg") > 0, file:delete("program.dbg") end.
 
 tracetap(Pipeline) ->
-    {ok, Tracer} = tracetap:attach(lists:flatten(Pipeline), #{aggsize => "128m"}),
+    {ok, Tracer} = tracetap:attach(lists:flatten(Pipeline), #{max_overhead => 100, aggsize => "128m"}),
     fun() ->
         {ok, #{offered := Offered, dropped := 0, errors := 0}} = tracetap:detach(Tracer),
         true = Offered > 0,

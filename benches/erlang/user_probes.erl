@@ -51,6 +51,6 @@ floor() ->
 
 tracetap(Backend) ->
     fun() ->
-        {ok, Tracer} = tracetap:attach("bench:::sold | " ++ Backend),
+        {ok, Tracer} = tracetap:attach("bench:::sold | " ++ Backend, #{max_overhead => 100}),
         fun() -> {ok, #{rows := [#{count := ?EVENTS}], dropped := 0}} = tracetap:detach(Tracer) end
     end.

@@ -33,7 +33,7 @@ my %workloads = (
     },
 );
 
-my $tracer = @hook ? Devel::Tracetap::attach(@hook) : undef;
+my $tracer = @hook ? Devel::Tracetap::attach( @hook, max_overhead => 100 ) : undef;
 my @times;
 for ( 1 .. 10 ) {
     my $start = clock_gettime(CLOCK_MONOTONIC);

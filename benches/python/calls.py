@@ -60,7 +60,7 @@ def empty_monitor():
 @contextlib.contextmanager
 def traced(pipeline, events=4 * CALLS, **settings):
     """A case that lost events would seem cheaper than it is."""
-    with tracetap.attach(pipeline, **settings) as tracer:
+    with tracetap.attach(pipeline, max_overhead=100, **settings) as tracer:
         yield
     summary = tracer.summary()
     assert (summary.offered, summary.dropped) == (events, 0), summary

@@ -22,7 +22,7 @@ def job():
 
 @contextlib.contextmanager
 def traced(pipeline):
-    with tracetap.attach(pipeline) as tracer:
+    with tracetap.attach(pipeline, max_overhead=100) as tracer:
         yield
     summary = tracer.summary()
     assert summary.offered > 0 and summary.dropped == 0, summary

@@ -7,6 +7,7 @@ mod erlang;
 mod forwarder;
 mod native;
 mod otlp;
+mod overhead;
 mod perl;
 mod profile;
 mod programs;
@@ -39,6 +40,7 @@ const PARTS: &[(&str, Part)] = &[
     ("programs", programs::slowdown),
     ("scale", scale::growth),
     ("memory", erlang::memory),
+    ("overhead", overhead::compare),
     ("bridges", bridges::speed),
 ];
 

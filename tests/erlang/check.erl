@@ -11,7 +11,7 @@ suite(Modules) ->
 attach(Pipeline) -> attach(Pipeline, #{}).
 
 attach(Pipeline, Options) ->
-    {ok, Tracer} = tracetap:attach(Pipeline, Options),
+    {ok, Tracer} = tracetap:attach(Pipeline, maps:merge(#{max_overhead => off}, Options)),
     Tracer.
 
 detach(Tracer) ->

@@ -145,3 +145,11 @@ a_function_is_armed_again_once_another_tool_has_let_go_test() ->
     #{warnings := Warnings} = detach(Tracer),
     ?assertEqual(check:otp() < 27, string:find(Warnings, "work:f/1") =/= nomatch),
     ?assertEqual([], check:leftovers()).
+
+a_process_that_is_killed_has_raised_nothing_test() ->
+    Tracer = attach("erlang:timer:sleep:function-exception | counter"),
+    {Sleeper, Monitor} = spawn_monitor(timer, sleep, [infinity]),
+    check:eventually(fun() -> process_info(Sleeper, status) =:= {status, waiting} end),
+    exit(Sleeper, shutdown),
+    receive {'DOWN', Monitor, _, _, shutdown} -> ok end,
+    ?assertEqual(0, total(detach(Tracer))).

@@ -17,7 +17,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def counting(probes, by="probe", **settings):
     """Yields a Counter that is filled as the block ends. A key of one part is not in a tuple."""
     counts = Counter()
-    with tracetap.attach(f"{probes} | counter by={by}", **settings) as tracer:
+    with tracetap.attach(f"{probes} | counter by={by}", max_overhead="off", **settings) as tracer:
         yield counts
     counts.update(_by_key(tracer))
 
@@ -27,7 +27,7 @@ def scripting(program):
     """The same for the rows of a D program's aggregations, which it does not print."""
     counts = Counter()
     text = (program + " END { trunc(@, 0); }").replace("\\", "\\\\").replace('"', '\\"')
-    with tracetap.attach(f'| script text="{text}"', quiet=True, zdefs=True) as tracer:
+    with tracetap.attach(f'| script text="{text}"', max_overhead="off", quiet=True, zdefs=True) as tracer:
         yield counts
         counts.update(_by_key(tracer))
 

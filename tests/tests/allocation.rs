@@ -61,6 +61,7 @@ fn round() -> u64 {
 fn a_warm_tracer_allocates_nothing() {
     let scratch = Scratch::default();
     let mut options = Options::default();
+    options.max_overhead = None;
     (options.backend_path, options.directory) = (vec![built("")], Some(scratch.path("")));
     for backends in [
         "counter",

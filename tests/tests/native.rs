@@ -30,6 +30,7 @@ provider! {
 
 fn attach(pipeline: &str) -> Tracer {
     let mut options = Options::default();
+    options.max_overhead = None;
     options.backend_path = vec![built("")];
     attach_with(pipeline, &options).unwrap()
 }
@@ -144,6 +145,7 @@ fn a_thousand_readings_sum_to_the_whole_while_threads_and_tracers_come_and_go() 
 #[test]
 fn a_plan_changes_no_result() {
     let mut noplan = Options::default();
+    noplan.max_overhead = None;
     (noplan.backend_path, noplan.settings) = (vec![built("")], vec![("noplan".into(), String::new())]);
     // Those that have a saving are attached after some that have none.
     let pairs =
@@ -173,6 +175,7 @@ fn each_of_a_thousand_probes_is_counted_or_its_events_are_all_dropped() {
     let families: Vec<_> = (0..1000).map(place).collect();
     host::introduce(&families);
     let mut small = Options::default();
+    small.max_overhead = None;
     (small.backend_path, small.settings) = (vec![built("")], vec![("aggsize".into(), "16k".into())]);
     let (roomy, cramped) =
         (attach("crowd:::fired | counter"), attach_with("crowd:::fired | counter", &small).unwrap());
@@ -235,7 +238,7 @@ fn a_backend_s_own_thread_state_is_collected_whole() {
 
 #[test]
 fn samples_estimate_the_whole() {
-    let [chance, rate] = ["probability=0.1", "rate=10/s"]
+    let [chance, rate] = ["probability=0.1", "rate=10/s stride=fixed"]
         .map(|way| attach(&format!("shop:::sampled | sampler {way} | counter")));
     let start = std::time::Instant::now();
     (0..100_000).for_each(|_| fire!(shop::sampled()));

@@ -12,6 +12,7 @@ provider! {
 
 fn attach(backends: &str) -> Tracer {
     let mut options = Options::default();
+    options.max_overhead = Some(100.0);
     // This program is in `deps`, below the backends.
     options.backend_path = vec![std::env::current_exe().unwrap().with_file_name("..")];
     attach_with(&format!("bench:::fired | {backends}"), &options).unwrap()

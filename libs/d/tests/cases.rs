@@ -121,6 +121,7 @@ files!(
     formatting,
     histograms,
     json,
+    numbers,
     programs,
     speculation,
     strings,

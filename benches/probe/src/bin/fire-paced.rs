@@ -4,7 +4,7 @@
 use std::hint::black_box;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
-use tracetap_core::{attach, fire, provider};
+use tracetap_core::{Options, attach_with, fire, provider};
 
 const BURST: u64 = 1024;
 
@@ -16,7 +16,9 @@ provider! {
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).collect();
-    let (bursts, mut tracer) = (words[0].parse().unwrap(), attach(&words[1]).unwrap());
+    let mut options = Options::default();
+    options.max_overhead = Some(100.0);
+    let (bursts, mut tracer) = (words[0].parse().unwrap(), attach_with(&words[1], &options).unwrap());
     let (start, mut times) = (Instant::now(), Vec::new());
     for burst in 0..bursts {
         sleep(Duration::from_millis(burst).saturating_sub(start.elapsed()));

@@ -18,6 +18,7 @@ fn main() {
         let (pipeline, noplan) =
             pipeline.strip_suffix(" -x noplan").map_or((&pipeline[..], false), |rest| (rest, true));
         let mut options = Options::default();
+        options.max_overhead = Some(100.0);
         options.settings.extend(noplan.then(|| ("noplan".into(), String::new())));
         (attach_with(pipeline, &options).unwrap(), pipeline.to_owned())
     };

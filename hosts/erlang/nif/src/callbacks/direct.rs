@@ -55,6 +55,8 @@ thread_local! {
     static IS_FRAME_WANTED: Cell<Option<bool>> = const { Cell::new(None) };
     /// While a hook is in the VM's function for an exception: where it has given the process a tracer.
     static LENT_TRACER: Cell<Option<*mut usize>> = const { Cell::new(None) };
+    /// Likewise: the process has been ended by a signal, which is no exception.
+    static IS_KILLED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn hooks() -> Hooks {
@@ -292,7 +294,7 @@ fn end_frame(traced: Traced, frame: &[usize], probe: usize, cost: u32) {
 /// The VM has told `trace/5` that the frame of ours at this depth has ended, as it does when an exception unwinds it.
 pub fn leave_unhooked(traced: Traced, depth: usize, probe: usize) {
     take_back_tracer();
-    let Some(proven) = PROVEN.get() else { return };
+    let Some(proven) = PROVEN.get().filter(|_| !IS_KILLED.get()) else { return };
     // SAFETY: the proof has found that the second word of that callback's environment is the running process.
     let process =
         unsafe { Process::new(traced.task.env.raw().cast::<*mut usize>().add(1).read(), &proven.process) };
@@ -307,7 +309,11 @@ unsafe extern "C" fn raise(words: *mut usize, code: usize, registers: usize, nam
     // SAFETY: the JIT is calling for this process. In those releases its tracer is the word before its trace flags,
     // and is changed only by a thread that holds the process, as this one does. The VM copies the tracer's cell.
     unsafe {
-        if let (Record::Flag(flag), Some(set_tracer)) = (proven().process.record, *SET_TRACER) {
+        // The JIT ends a process that has been killed as if it had raised, at no place in its code.
+        IS_KILLED.set(code == 0 && name == 0);
+        if let (Record::Flag(flag), Some(set_tracer), false) =
+            (proven().process.record, *SET_TRACER, IS_KILLED.get())
+        {
             let (process, tracer) = (Process::new(words, &proven().process), words.add(flag.field / 2 - 1));
             let ours = [atoms::tracetap_nif(), atoms::empty_list()].map(|word| word.bits() as usize);
             if process.has(flag) && tracer.read() == ours[1] && returns::has_pending(process.pid()) {
@@ -317,6 +323,7 @@ unsafe extern "C" fn raise(words: *mut usize, code: usize, registers: usize, nam
         }
         let raise: Raise = transmute(proven().raise.as_ref().unwrap_unchecked().original);
         let handler = raise(words, code, registers, name);
+        IS_KILLED.set(false);
         // A process that is exiting frees its own tracer, and may be gone.
         if handler == 0 {
             LENT_TRACER.set(None)
