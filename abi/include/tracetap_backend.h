@@ -178,6 +178,9 @@ typedef struct tt_setup {
   // to how much more, up to 512 KB. On a thread that has too little left, events are then dropped and counted.
   // It is later than the first release, so ask `TT_HAS(setup, extra_stack)`.
   size_t extra_stack;
+  // Set this to 1 if `task_end` has nothing to do. An ended task's state can then serve a new task at once, where room is
+  // short. Ask `TT_HAS(setup, ignores_task_end)`.
+  uint64_t ignores_task_end;
 } tt_setup;
 
 // One argument of a probe.
@@ -266,7 +269,7 @@ typedef struct tt_offer {
   void (*require)(struct tt_offer *offer, const struct tt_test *test);
   // `TT_AGGREGATED_LATER`, `TT_LIMITED` and `TT_MAY_HAVE_FIELDS`. Not in release 0.1.0: ask
   // `TT_HAS(offer, circumstances)`.
-  uint32_t circumstances;
+  uint64_t circumstances;
 } tt_offer;
 
 // A value. Its layout never changes.

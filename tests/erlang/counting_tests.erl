@@ -73,7 +73,7 @@ a_later_tracer_gets_what_an_earlier_one_rejects_test() ->
     ?assertMatch(#{offered := 2200, rows := []}, detach(Rejecting)).
 
 every_nth_event_is_sampled_test() ->
-    [OnThreads, InTasks] = [attach(?F " | sampler every=100" ++ Per ++ " | counter by=task") || Per <- ["", " per=task"]],
+    [OnThreads, InTasks] = [attach(?F " | sampler every=100 stride=fixed" ++ Per ++ " | counter by=task") || Per <- ["", " per=task"]],
     work:calls(8, 10050),
     #{rows := Rows} = detach(OnThreads),
     ?assert(total(Rows) =< 804 andalso total(Rows) > 804 - erlang:system_info(schedulers)),

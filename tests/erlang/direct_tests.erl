@@ -153,3 +153,10 @@ a_process_that_is_killed_has_raised_nothing_test() ->
     exit(Sleeper, shutdown),
     receive {'DOWN', Monitor, _, _, shutdown} -> ok end,
     ?assertEqual(0, total(detach(Tracer))).
+
+the_calls_of_an_on_load_function_are_named_as_unseen_test() ->
+    Tracer = attach("erlang:early:f:function-entry | counter", #{zdefs => true}),
+    (check:load(early, ["-on_load(init/0).", "init() -> f(ok).", "f(X) -> X."]))(),
+    early:f(1),
+    #{warnings := [Warning]} = Summary = detach(Tracer),
+    ?assertMatch({1, <<"early is traced from the end of its on_load", _/binary>>}, {total(Summary), Warning}).

@@ -60,7 +60,7 @@ a_predicate_s_faults_are_counted_test() ->
 
 a_sampler_takes_no_other_module_s_calls_for_its_own_test() ->
     Loads = [check:load(Module, ?SOURCE) || Module <- [unsampled, sampled_later]],
-    Tracer = attach(?F ", erlang:sampled_*:hit:function-entry | sampler every=100 | counter"),
+    Tracer = attach(?F ", erlang:sampled_*:hit:function-entry | sampler every=100 stride=fixed | counter"),
     [begin [Load() || Load <- Loads], unsampled:run(5000), sampled_later:run(5000), work:call_f(5000), timer:sleep(Round) end || Round <- lists:seq(1, 10)],
     ?assertMatch(#{offered := 100000}, detach(Tracer)).
 
@@ -70,8 +70,8 @@ pipelines() ->
         "erlang:callers::function-entry, " ?F " | counter",
         "erlang:callers:leaf:function-* | counter",
         "erlang:callers:leaf:function-entry | counter by=caller",
-        ?F " | sampler every=7 | counter",
-        "erlang:callers:leaf:function-entry | sampler every=5 stack=true | counter by=stack",
+        ?F " | sampler every=7 stride=fixed | counter",
+        "erlang:callers:leaf:function-entry | sampler every=5 stride=fixed stack=true | counter by=stack",
         ?F " tasks=first | counter by=task",
         ?F ", erlang:::message-send tasks=second | counter",
         ?F " match=\"[{[3], [], []}]\" | counter",

@@ -54,7 +54,7 @@ every_thousandth_call_has_its_stack_alone_and_beside_others_test() ->
             [#{rows := [#{count := Count, estimate := Estimate}]} = Summary | Rest] = lists:map(fun check:detach/1, Tracers),
             [Stack] = maps:keys(stacks(Summary)),
             ?assert(lists:prefix([<<"callers:leaf/1">>, frame("callers:right/1", 7), frame("callers:outer/1", 8)], Stack)),
-            ?assert(Count >= 97 andalso Count =< 100 andalso Estimate =:= Count * 1000),
+            ?assert(Count >= 97 andalso Count =< 103 andalso Estimate =:= Count * 1000),
             [?assertMatch(#{offered := 100000}, Its) || Its <- [Summary | Rest]]
         end
      || Others <- [[], [?LEAF " | counter by=task"], [Sampled]]

@@ -102,8 +102,8 @@ subtest 'values are read without running the program' => sub {
     is $shown->( sub { leaf( -1, ~0, 2.5, "é☺\n\e", "\xff", undef ) } ), qq{[-1, ${\ ~0}, 2.5, "é☺\\n\\x1b", "\\xff", undef]};
     is $shown->( sub { leaf( bless( { a => [1] }, 'Trap' ), \&leaf, *STDOUT, $scalar ) } ), '[Trap={"a" => [1]}, \&main::leaf, *main::STDOUT, <magical>]';
     like $shown->( sub { leaf( \%hash, \1, qr/x/xms ) } ), qr/\A\[HASH\(0x\w+\),[ ]SCALAR\(0x\w+\),[ ]Regexp=REGEXP/xms;
-    like $shown->( sub { leaf($circle) } ),          qr/\A\[+[.]{3}\]+\z/xms;
-    like $shown->( sub { leaf( 1 .. 1_000_000 ) } ), qr/\A\[1,[ ]2,.{900,1020}[.]{3}\z/xms;
+    like $shown->( sub { leaf($circle) } ),          qr/\A\[+[.]{3}\]+[#]too-large\z/xms;
+    like $shown->( sub { leaf( 1 .. 1_000_000 ) } ), qr/\A\[1,[ ]2,.{900,1020}[.]{3}[#]too-large\z/xms;
     my %big = map { $_ => 1 } 1 .. 50;
     my ($one) = each %big;
     $shown->( sub { leaf( \%big ) } );

@@ -70,7 +70,7 @@ class Calls(unittest.TestCase):
             list(numbers())
         self.assertEqual(planned["python:test_calls:loop:function-return"], 2)
         calls = [
-            {probe: n for probe, n in counts.items() if ":test_counting" not in probe}
+            {probe: n for probe, n in counts.items() if ".test_counting" not in probe}
             for counts in (planned, fired)
         ]
         self.assertEqual(*calls)
@@ -96,7 +96,7 @@ class Calls(unittest.TestCase):
             First().method()
             Second().method()
         self.assertEqual(both, {"First.method": 1, "Second.method": 1})
-        self.assertEqual(one, {"python:test_calls:method:function-entry": 1})
+        self.assertEqual(one, {"python:test_calls:First.method:function-entry": 1})
 
     def test_an_exception_ends_each_call_that_it_passes(self):
         probes = "python:test_calls:fail:function-return, python:test_calls:relay:function-return"

@@ -157,7 +157,7 @@ class Declared(unittest.TestCase):
         with counting("later*:::", "probe,caller") as counts:
             for _ in range(2):
                 tracetap.Probe("later", "done").fire()
-        caller = "test_probes:test_a_tracer_waits_for_a_probe_that_is_declared_later"
+        caller = "test_probes:Declared.test_a_tracer_waits_for_a_probe_that_is_declared_later"
         self.assertEqual(counts, {("later:::done", caller): 2})
 
     def test_mistakes_are_raised_whether_or_not_it_is_traced(self):

@@ -161,7 +161,7 @@ class Values(unittest.TestCase):
         list(map(sparse.pop, range(1, len(sparse) - 1)))
         with tracetap.attach("python:support:leaf:function-return | counter by=args.value") as tracer:
             leaf(sparse)
-        self.assertEqual(tracer.read()[0].key["args.value"], "{0: None, ...}")
+        self.assertRegex(tracer.read()[0].key["args.value"], r"^{0: None, \.\.\.}#")
         self.assertIn("too long to search", tracer.summary().warnings[0])
 
     def test_parameters_are_found_by_name_and_by_place(self):
@@ -176,7 +176,7 @@ class Values(unittest.TestCase):
         for value in (list(range(10**6)), ["é" * 10**6], endless, dict.fromkeys(range(10**5))):
             self.assertIn("...", shown(value))
             self.assertLess(len(shown(value)), 5000)
-        self.assertEqual(shown(1 << 10**6), "<int of 1000001 bits>")
+        self.assertRegex(shown(1 << 10**6), r"^<int of 1000001 bits #\w{16}>$")
 
     def test_reading_keeps_no_reference_and_leaves_no_copy(self):
         value = ["é" * 100, Order()]

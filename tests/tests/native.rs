@@ -148,10 +148,14 @@ fn a_plan_changes_no_result() {
     noplan.max_overhead = None;
     (noplan.backend_path, noplan.settings) = (vec![built("")], vec![("noplan".into(), String::new())]);
     // Those that have a saving are attached after some that have none.
-    let pairs =
-        ["counter by=args.number", "sampler every=7 | counter", "counter", "sampler every=3 | counter"]
-            .map(|backends| format!("shop:::planned | {backends}"))
-            .map(|pipeline| [attach_with(&pipeline, &noplan).unwrap(), attach(&pipeline)]);
+    let pairs = [
+        "counter by=args.number",
+        "sampler every=7 seed=1 | counter",
+        "counter",
+        "sampler every=3 stride=fixed | counter",
+    ]
+    .map(|backends| format!("shop:::planned | {backends}"))
+    .map(|pipeline| [attach_with(&pipeline, &noplan).unwrap(), attach(&pipeline)]);
     for events in [1, 1000, 0, 20] {
         (0..events).for_each(|number| fire!(shop::planned(number % 5)));
         for pair in &pairs {

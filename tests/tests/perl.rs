@@ -21,7 +21,7 @@ const AS_NYTPROF_COUNTS: &str = r#"
 loading-file /args.path == "strict.pm" || args.path == "XSLoader.pm"/ { self->early++ }
 loaded-file /args.path == "strict.pm" || args.path == "XSLoader.pm"/ { self->early-- }
 sub-entry { this->by = stringof(caller); this->hidden = this->by == "XSLoader::load" || index(this->by, "strict::") == 0 }
-sub-entry /args.sub == "__ANON__" && args.line == -1/ { this->hidden = 1 }
+sub-entry /args.sub == "__ANON__" && args.line == NULL/ { this->hidden = 1 }
 sub-entry /!self->early && (!this->hidden || args.sub == "BEGIN")/ { @[args.package, args.sub] = count() }
 END { printa("%s::%s\t%@d\n", @) }
 "#;

@@ -80,11 +80,11 @@ fn a_script_reads_into_live_values() {
             printf("%d [%s] [%s] [%s] [%s]\n", this->v.id, this->v["name"], this->v[3][1], this->v[3][2], this->v[1]);
         }"#;
     let expected = r#"map 3 [] 7 [tea] [B c] [chars] []
-tuple 2 [{call,<<"] -1 [] [] [] [\033[2J]
-symbol 11 [Elixir.Sh] -1 [] [] [] []
-bytes 6 [чай] -1 [] [] [] []
-list -1 [[1,2,3,4,] -1 [] [] [] [2]
-integer -1 [-5] -1 [] [] [] []
+tuple 2 [{call,<<"] - [] [] [] [\033[2J]
+symbol 11 [Elixir.Sh] - [] [] [] []
+bytes 6 [чай] - [] [] [] []
+list - [[1,2,3,4,] - [] [] [] [2]
+integer - [-5] - [] [] [] []
 
 "#;
     assert_eq!(trace("values()", &["-q"], program).stdout, expected);

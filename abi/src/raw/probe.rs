@@ -97,11 +97,11 @@ pub const TT_SKIPS_APART: u32 = 4;
 pub const TT_SPENDS: u32 = 8;
 
 /// A later backend of the pipeline has tables, so what this one passes on may be aggregated.
-pub const TT_AGGREGATED_LATER: u32 = 1;
+pub const TT_AGGREGATED_LATER: u64 = 1;
 /// The events that reach this backend use up the tracer's `max_events`.
-pub const TT_LIMITED: u32 = 2;
+pub const TT_LIMITED: u64 = 2;
 /// The events may have fields, from an earlier backend or from a recording.
-pub const TT_MAY_HAVE_FIELDS: u32 = 4;
+pub const TT_MAY_HAVE_FIELDS: u64 = 4;
 
 /// A test of a whole number in an event. It passes if the number is from `first` to `last`, a range
 /// that wraps round if `last` is the smaller; and it passes if there is no such number of 64 bits.
@@ -152,5 +152,5 @@ pub struct tt_offer {
     pub require: unsafe extern "C" fn(offer: *mut tt_offer, test: *const tt_test),
     /// `TT_AGGREGATED_LATER`, `TT_LIMITED` and `TT_MAY_HAVE_FIELDS`. Not in release 0.1.0: ask
     /// `TT_HAS(offer, circumstances)`.
-    pub circumstances: u32,
+    pub circumstances: u64,
 }

@@ -104,4 +104,7 @@ pub struct tt_setup {
     /// to how much more, up to 512 KB. On a thread that has too little left, events are then dropped and counted.
     /// It is later than the first release, so ask `TT_HAS(setup, extra_stack)`.
     pub extra_stack: usize,
+    /// Set this to 1 if `task_end` has nothing to do. An ended task's state can then serve a new task at once, where room is
+    /// short. Ask `TT_HAS(setup, ignores_task_end)`.
+    pub ignores_task_end: u64,
 }

@@ -227,6 +227,17 @@ impl<'a> Setup<'a> {
         unsafe { (*self.raw).keeps_events = true };
     }
 
+    /// Says that [`task_end`](crate::Backend::task_end) has nothing to do, so that an ended task's state can serve a new
+    /// task at once.
+    pub fn ignores_task_end(&mut self) {
+        // SAFETY: the setup is lent, and this member is the backend's to write if the core has it.
+        unsafe {
+            if (*self.raw).size as usize > std::mem::offset_of!(tt_setup, ignores_task_end) {
+                (*self.raw).ignores_task_end = 1;
+            }
+        }
+    }
+
     /// Says how many bytes of stack `enabled` or `trace` may take, beyond the 2 KB that any backend has.
     pub fn extra_stack(&mut self, bytes: usize) {
         // SAFETY: the setup is lent, and this member is the backend's to write if the core has it.

@@ -199,6 +199,7 @@ impl Backend for Calls {
         let slower_than = setup.parse("slower_than", "a number of nanoseconds")?;
         if slower_than.is_some() {
             setup.task_words(kept::WORDS as u32);
+            setup.ignores_task_end();
             setup.configure("dynvarsize", "32m")?;
         }
         Ok(Self {

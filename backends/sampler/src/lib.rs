@@ -113,6 +113,7 @@ impl Backend for Sampler {
         let rule = match (every, chance, rate, in_task) {
             (Some(every), None, None, Some(true)) => {
                 setup.task_words(2);
+                setup.ignores_task_end();
                 Rule::EveryInTask(every.get())
             }
             (Some(every), None, None, _) => Rule::EveryOnThread(every.get()),

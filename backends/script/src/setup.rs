@@ -31,6 +31,9 @@ pub fn program(setup: &mut Setup) -> Result<Program> {
         setup.reads_stacks();
     }
     setup.task_words(program.task_words() as u32);
+    if !program.awaits_task_ends() {
+        setup.ignores_task_end();
+    }
     setup.extra_stack(program.extra_stack());
     if !program.passes() {
         setup.keeps_events();

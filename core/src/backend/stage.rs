@@ -29,6 +29,8 @@ pub struct Stage {
     pub keeps_events: bool,
     /// The stack that it takes beyond any backend's share.
     pub extra_stack: usize,
+    /// It is to be told of a task's end before that task's state is freed.
+    pub awaits_task_end: bool,
 }
 
 // SAFETY: the ABI lets any thread use an instance.
@@ -106,7 +108,7 @@ impl Stage {
     }
 
     /// Offers the backend a probe.
-    pub fn ask(&self, probe: &'static Probe, circumstances: u32) -> Result<Option<Answer>, String> {
+    pub fn ask(&self, probe: &'static Probe, circumstances: u64) -> Result<Option<Answer>, String> {
         let selections: Vec<u32> = (0..)
             .zip(&self.selections)
             .filter(|(_, selection)| selection.matches(probe))

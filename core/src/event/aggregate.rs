@@ -102,14 +102,11 @@ impl<S: Source> EventContext<'_, S> {
             return 0;
         };
         let bucket = table.info.kind.bucket(value.truncated());
-        let (cell, answer) = match self.find_cell(index, keys, bucket, times) {
-            Ok(found) => found,
-            Err(loss) => {
-                tracer.wake_keeper();
-                let events = self.raw.times;
-                self.tally().lose(loss, events);
-                return 0;
-            }
+        let Some((cell, answer)) = self.find_cell(index, keys, bucket, times) else {
+            tracer.wake_keeper();
+            let events = self.raw.times;
+            self.tally().lose(Loss::Table, events);
+            return 0;
         };
         // SAFETY: the cell is in this half, where it has just been found.
         unsafe { &mut *cell }.add(table.info.kind, value, times, &self.raw);
@@ -124,7 +121,7 @@ impl<S: Source> EventContext<'_, S> {
         answer
     }
 
-    /// The row's cell, made if need be; and what `aggregate` is to answer.
+    /// The row's cell, made if need be; and what `aggregate` is to answer. `None` if there is no room.
     #[inline]
     fn find_cell(
         &mut self,
@@ -132,33 +129,27 @@ impl<S: Source> EventContext<'_, S> {
         keys: &[Value],
         bucket: i64,
         times: i64,
-    ) -> Result<(*mut Cell, u64), Loss> {
+    ) -> Option<(*mut Cell, u64)> {
         let (tracer, source) = (self.tracer(), self.source);
         let (table, (half, scratch)) = (&tracer.tables[index], self.buffers());
-        keys::spell(source, keys, table.running.is_some(), &mut scratch.text, &mut scratch.key)
-            .ok_or(Loss::Key)?;
-        let answer = table
-            .running
-            .as_ref()
-            .map_or(Some(1), |counts| counts.add(&scratch.key, times as u64))
-            .ok_or(Loss::Table)?;
+        keys::spell(source, keys, table.running.is_some(), &mut scratch.text, &mut scratch.key);
+        let answer =
+            table.running.as_ref().map_or(Some(1), |counts| counts.add(&scratch.key, times as u64))?;
         let rows = &mut half.tables[index];
         let hash = keys::hash(tracer.seed.wrapping_add(bucket as u64), &scratch.key);
         if let Some(cell) = rows.find(hash, &scratch.key, bucket) {
-            return Ok((cell, answer));
+            return Some((cell, answer));
         }
         if rows.len() % ROWS_A_WAKING == ROWS_A_WAKING - 1 {
             tracer.wake_keeper();
         }
         half.row_cache = RowCache::NONE;
         keys::label(source, keys, &mut scratch.text, &mut scratch.bytes);
-        let cell = ptr::from_mut(
-            rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes)
-                .ok_or(Loss::Table)?,
-        );
+        let cell =
+            ptr::from_mut(rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes)?);
         if !table.info.presented {
             keys.iter().for_each(|key| self.note_task(*key));
         }
-        Ok((cell, answer))
+        Some((cell, answer))
     }
 }

@@ -16,6 +16,7 @@ use crate::model::summary::Loss;
 use crate::model::summary::Tally;
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::raw::tt_event;
 use tracetap_abi::raw::tt_field;
 use tracetap_abi::raw::tt_status;
@@ -194,6 +195,9 @@ impl<'a, S: Source> EventContext<'a, S> {
             self.needs_reset = true;
             let tracer = self.tracer();
             self.task = tracer.tasks.hold(self.raw.task, create);
+            if create && self.task.is_none() && tracer.may_reuse_tasks.load(Relaxed) {
+                self.task = tracer.tasks.take_over(self.raw.task, S::has_ended);
+            }
             if create && self.task.as_ref().is_none_or(|task| task.is_new && tracer.tasks.is_crowded(task)) {
                 tracer.wake_keeper();
             }

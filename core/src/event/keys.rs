@@ -16,24 +16,16 @@ use tracetap_abi::Value;
 /// Where the text of a stack is cut.
 const MAX_STACK: usize = 8192;
 
-/// Spells a key. A `canonical` one is the same for equal texts at different addresses. `None` if a value is too large
-/// to be told from others.
+/// Spells a key. A `canonical` one is the same for equal texts at different addresses.
 #[inline]
-pub fn spell(
-    host: &impl Values,
-    keys: &[Value],
-    canonical: bool,
-    text: &mut [u8],
-    out: &mut Vec<u64>,
-) -> Option<()> {
+pub fn spell(host: &impl Values, keys: &[Value], canonical: bool, text: &mut [u8], out: &mut Vec<u64>) {
     out.clear();
     for &key in keys {
         match key.identity() {
             Some(words) if !canonical || key.as_plain_bytes().is_none() => out.extend_from_slice(&words),
-            _ => spell_text(text_of(host, key, text)?, out),
+            _ => spell_text(text_of(host, key, text), out),
         }
     }
-    Some(())
 }
 
 fn spell_text(text: &[u8], out: &mut Vec<u64>) {
@@ -50,27 +42,30 @@ pub fn label(host: &impl Values, keys: &[Value], text: &mut [u8], out: &mut Vec<
     encode::array(out, keys.len());
     for &key in keys {
         if !encode::scalar(out, key) {
-            encode::text(out, text_of(host, key, text).unwrap_or(CUT.as_bytes()));
+            encode::text(out, text_of(host, key, text));
         }
     }
 }
 
 /// If the text leaves anything out, a digest of the whole value follows it. Stacks that are cut alike are one key.
 #[inline]
-fn text_of<'a>(host: &impl Values, key: Value<'a>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+fn text_of<'a>(host: &impl Values, key: Value<'a>, buffer: &'a mut [u8]) -> &'a [u8] {
     let length = match key.as_plain_bytes() {
-        Some(text) if text.len() <= MAX_STACK => return Some(text),
-        _ if key.kind() == Kind::Stack => return Some(values::format(host, key, &mut buffer[..MAX_STACK])),
+        Some(text) if text.len() <= MAX_STACK => return text,
+        _ if key.kind() == Kind::Stack => return values::format(host, key, &mut buffer[..MAX_STACK]),
         _ => values::format(host, key, &mut buffer[..MAX_KEY_LENGTH]).len(),
     };
     if memchr::memmem::find(&buffer[..length], CUT.as_bytes()).is_none() {
-        return Some(&buffer[..length]);
+        return &buffer[..length];
     }
-    let digest = super::digest::of(host, key, &mut buffer[MAX_STACK..])?;
+    let digest = super::digest::of(host, key, &mut buffer[MAX_STACK..]);
     let mut mark = Bounded::new(&mut buffer[length..]);
-    write!(mark, "#{digest:016x}").ok()?;
+    let _ = match digest {
+        Some(digest) => write!(mark, "#{digest:016x}"),
+        None => mark.write_str("#too-large"),
+    };
     let end = length + mark.finish().len();
-    Some(&buffer[..end])
+    &buffer[..end]
 }
 
 /// A quick hash, from a seed that the traced program's data cannot know.

@@ -21,6 +21,14 @@ pub trait Source: Values {
 
     fn task(&self) -> Value<'_>;
 
+    /// Whether the task of this number is known to have ended.
+    fn has_ended(_task: u64) -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
+
     fn argument(&self, index: usize) -> Value<'_>;
 
     /// How many fields it has from the start, as a recorded event may.

@@ -77,6 +77,8 @@ pub struct TracerState {
     pub(crate) max_events: Option<u64>,
     pub(crate) spent_events: CachePadded<AtomicU64>,
     pub(crate) tasks: Tasks<CallRecord>,
+    /// Nothing more can happen to an ended task's state: no backend awaits its end, and no probe can fire after it.
+    pub(crate) may_reuse_tasks: AtomicBool,
     pub(crate) table_budget: Budget,
     pub(crate) record_budget: Budget,
     pub(crate) tracks_calls: AtomicBool,

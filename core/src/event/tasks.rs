@@ -92,8 +92,13 @@ impl<N> Tier<N> {
     }
 
     #[inline(always)]
+    fn window_of(&self, task: u64) -> usize {
+        (scatter(task) >> 36) as usize & (self.keys.len() - WINDOW - 1)
+    }
+
+    #[inline(always)]
     fn search(&self, expected: u64, task: u64, words: usize) -> Option<TaskEntry<'_, N>> {
-        let start = (scatter(task) >> 36) as usize & (self.keys.len() - WINDOW - 1);
+        let start = self.window_of(task);
         let window: &[AtomicU64; WINDOW] = self.keys[start..].first_chunk()?;
         let mut found = (0..WINDOW).filter(|step| window[*step].load(Relaxed) == expected);
         found.find_map(|step| self.hold(start + step, expected, task, words))
@@ -127,6 +132,20 @@ impl<N> Tasks<N> {
             .enumerate()
             .map_while(|(rank, tier)| tier.get_or_init(|| self.make_tier(rank)).as_ref());
         tiers.into_iter().find_map(|tier| tier.search(FREE, task, self.words))
+    }
+
+    /// Where there is no room: gives a task the entry of one that has ended, and that the keeper has yet to free.
+    #[cold]
+    pub(crate) fn take_over(&self, task: u64, has_ended: fn(u64) -> bool) -> Option<TaskEntry<'_, N>> {
+        let mut places =
+            self.made().flat_map(|tier| (0..WINDOW).map(move |step| (tier, tier.window_of(task) + step)));
+        let mut entry = places.find_map(|(tier, index)| {
+            let owner = tier.keys[index].load(Relaxed);
+            (![FREE, HELD].contains(&owner) && has_ended(owner))
+                .then(|| tier.hold(index, owner, task, self.words))?
+        })?;
+        entry.clear();
+        Some(entry)
     }
 
     /// A tier takes at most half of what is left, so that its lists have room to grow.

@@ -22,11 +22,10 @@ pub enum Loss {
     Recording,
     Stack,
     Memory,
-    Key,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 14] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::Unknown,
         Self::Backend,
         Self::Output,
@@ -40,7 +39,6 @@ impl Loss {
         Self::Recording,
         Self::Stack,
         Self::Memory,
-        Self::Key,
     ];
 }
 
@@ -59,7 +57,6 @@ const REASONS: [&str; Loss::ALL.len()] = [
     "the recording lacks them, since its own tracer dropped them; they may have been this tracer's",
     "their thread had too little stack left to handle them safely; they may have been this tracer's",
     "the program had no memory left for their thread; they may have been this tracer's",
-    "their keys were too large to be told apart; take a part of the value as the key",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -65,6 +65,7 @@ impl TracerState {
         };
         Ok(Self {
             gate: Gate::unopened(),
+            may_reuse_tasks: stages.iter().all(|stage| !stage.awaits_task_end).into(),
             stages,
             tables: tables.into_iter().map(table).collect(),
             export: tracer_setup.export,
@@ -137,6 +138,7 @@ fn create_stages(tracer_setup: &mut TracerSetup) -> Result<Stages> {
             reads: created.reads,
             keeps_events: created.keeps_events,
             extra_stack: created.extra_stack,
+            awaits_task_end: created.awaits_task_end && backend.table.task_end.is_some(),
         });
         if let [.., before, _] = &stages[..]
             && before.keeps_events

@@ -73,6 +73,7 @@ pub struct Created {
     pub keeps_events: bool,
     pub reads: u32,
     pub extra_stack: usize,
+    pub awaits_task_end: bool,
 }
 
 /// `raw` comes first, so a backend's pointer to that is a pointer to this.
@@ -171,6 +172,7 @@ impl TracerSetup {
             gid: self.process.gid,
             is_replay: self.process.is_replayed,
             extra_stack: 0,
+            ignores_task_end: 0,
         };
         let name: &'static str = &self.backends[stage].name;
         let created = Created {
@@ -181,6 +183,7 @@ impl TracerSetup {
             keeps_events: false,
             reads: 0,
             extra_stack: 0,
+            awaits_task_end: false,
         };
         let mut lent = SetupContext { raw, tracer_setup: self, stage, created, failure: None, misuse: None };
         let mut instance = ptr::null_mut();
@@ -199,6 +202,7 @@ impl TracerSetup {
                 keeps_events: lent.raw.keeps_events,
                 reads: lent.raw.reads,
                 extra_stack: lent.raw.extra_stack,
+                awaits_task_end: lent.raw.task_words > 0 && lent.raw.ignores_task_end == 0,
                 ..lent.created
             }),
             (TT_OK, _, Some(misuse)) => Err(format!("{name}: {misuse}").into()),

@@ -217,6 +217,7 @@ impl TracerState {
                 _ if its.calls.is_empty() => return None,
                 _ => Tracking::None,
             };
+            self.may_reuse_tasks.fetch_and(probe.shape.role != Role::Instant, Relaxed);
             let plain = matches!(its.calls[..], [BackendCall { enabled: None, limited: false, .. }])
                 && self.filter.is_none();
             let only_call = (plain && tracking == Tracking::None && !its.demand.skips).then(|| its.calls[0]);

@@ -25,11 +25,10 @@ pub(crate) enum Fault {
     NoStack,
     NoEntry,
     Missing,
-    KeyTooLarge,
 }
 
 impl Fault {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 11] = [
         Self::BadAddress,
         Self::IllegalOperation,
         Self::DivideByZero,
@@ -41,7 +40,6 @@ impl Fault {
         Self::NoStack,
         Self::NoEntry,
         Self::Missing,
-        Self::KeyTooLarge,
     ];
 
     /// Whether it is the probe that lacks something, whatever the event's values.

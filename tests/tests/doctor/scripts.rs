@@ -46,8 +46,8 @@ fn latency_times_each_level_of_a_recursion_in_each_language() {
         let [total, longest] = [("sum", "@total_us"), ("max", "@max_us")]
             .map(|(kind, name)| entry(&run, kind, name, &[key])[kind].as_u64().unwrap());
         assert_eq!(entry(&run, "quantize", "@us", &[key])["count"], 15);
-        // Five times 10, 20 and 30 ms; Erlang may slew its clock by 1%.
-        assert!(longest >= 29_700 && (297_000..=15 * longest).contains(&total), "{run:?}");
+        // Five times 10, 20 and 30 ms, of which the total has the outermost; Erlang may slew its clock by 1%.
+        assert!(longest >= 29_700 && (148_500..=5 * longest).contains(&total), "{run:?}");
     }
 }
 
@@ -66,7 +66,7 @@ fn methods_of_one_name_are_told_apart_and_a_class_is_no_function() {
 }
 
 #[test]
-fn a_replay_tells_methods_apart_if_it_can_and_warns_only_of_a_real_overlap() {
+fn a_replay_tells_methods_apart_and_refuses_an_event_that_comes_twice() {
     let scratch = Scratch::default();
     let recorders =
         ["python:__main__:get: | file path=all.tap", "python:__main__:get: | file path=bare.tap args=none"];
@@ -76,10 +76,10 @@ fn a_replay_tells_methods_apart_if_it_can_and_warns_only_of_a_real_overlap() {
     let all = report("all.tap -s latency");
     assert_eq!(entry(&all, "count", "@calls", &["__main__:Cache.get"])["count"], 2);
     assert!(!all.stderr.contains("twice"), "{all:#?}");
-    let bare = report("bare.tap -s latency").says(0, "not recorded");
-    assert_eq!(entry(&bare, "count", "@calls", &["__main__:get"])["count"], 3);
+    let bare = report("bare.tap -s latency");
+    assert_eq!(entry(&bare, "count", "@calls", &["__main__:Cache.get"])["count"], 2);
     assert!(report("bare.tap -s exceptions").says(0, "not recorded").counts(1).is_empty());
-    report("all.tap bare.tap -s latency").says(0, "is replayed twice");
+    scratch.shell("tracetap report all.tap bare.tap -s latency --arg __main__:get").says(1, "counted twice");
 }
 
 #[test]
@@ -148,12 +148,7 @@ fn a_recording_of_two_languages_gives_one_table_and_a_typo_is_reported() {
     };
     let both = report("*:nap");
     assert_eq!((both.counts(1), &both.summary(1)["warnings"]), (vec![15, 15], &Value::Null));
-    let never = [
-        "python:*:pan:function-entry",
-        "perl:*:pan:sub-entry",
-        "python:*:pan:function-return",
-        "perl:*:pan:sub-return",
-    ];
+    let never = ["python:*:pan:function-return", "perl:*:pan:sub-return"];
     assert_eq!(
         report("*:pan").summary(1)["warnings"],
         json!(never.map(|probe| format!("'{probe}' never matched a probe")))

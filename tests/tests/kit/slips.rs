@@ -24,9 +24,9 @@ fn probes_that_the_backend_does_not_want_are_reported() {
 }
 
 #[test]
-fn keys_that_share_a_row_for_being_cut_are_reported() {
+fn keys_that_are_cut_alike_have_rows_of_their_own() {
     let calls = erl("[served:f({lists:seq(1, 400), Last}) || Last <- [x, y]]");
-    assert_eq!(first(&calls, "erlang:served:f:function-entry").says(0, "share a row").counts(1), [2]);
+    assert_eq!(first(&calls, "erlang:served:f:function-entry").ok().counts(1), [1, 1]);
 }
 
 #[test]

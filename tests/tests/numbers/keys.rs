@@ -28,12 +28,15 @@ fn so_are_python_s_and_perl_s_values() {
 }
 
 #[test]
-fn a_key_that_is_too_large_to_tell_apart_is_a_counted_drop() {
+fn a_key_says_if_it_is_too_large_to_tell_apart() {
     let run = trace_python(
         "def f(x): pass\nf(list(range(50000)))\n",
         &["python:__main__:f:function-entry | counter by=args.args.x"],
     );
-    assert!(run.counts(1).is_empty() && run.summary(1)["dropped"] == 1, "{run:?}");
+    assert!(
+        run.json("count", 1)[0]["key"]["args.args.x"].as_str().unwrap().ends_with("...#too-large"),
+        "{run:?}"
+    );
 }
 
 #[test]

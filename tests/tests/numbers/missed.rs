@@ -33,7 +33,7 @@ fn the_last_events_leave_before_sigterm_ends_a_server() {
 #[test]
 fn tasks_that_live_one_at_a_time_do_not_use_up_the_room_for_state() {
     let spawns = "[begin {_, M} = spawn_monitor(timer, hms, [1, 1, 1]), receive {_, M, _, _, _} -> ok end end || _ <- lists:seq(1, 50000)]";
-    let script = "| script text='erlang:timer:hms:function-entry { self->name = probefunc; self->args = args.args; @ = count(); }'";
+    let script = "| script x=strsize=8k text='erlang:timer:hms:function-entry { self->name = probefunc; self->args = args.args; @ = count(); }'";
     let run = Scratch::default().trace(&erl(spawns), &[script]).ok();
     assert!(run.counts(1) == [50_000] && run.summary(1)["dropped"] == 0, "{run:?}");
 }

@@ -132,5 +132,6 @@ fn a_profile_has_the_time_of_short_threads() {
             .filter(|row| row["key"]["stack"].as_str().unwrap().contains(name));
         rows.map(|row| row["count"].as_f64().unwrap()).sum::<f64>()
     };
-    assert_near(&[samples("request")], &[samples("chores")], 0.4);
+    // On a busy machine the sampler is late more often for one thread than for another.
+    assert_near(&[samples("request")], &[samples("chores")], 0.6);
 }

@@ -151,12 +151,12 @@ fn a_tracer_that_costs_too_much_rests_and_comes_back_under_its_number() {
     let scratch = Scratch::default();
     let variables = [
         ("TRACETAP_TRACER", &*format!("{ORDERS} | counter by=stack")),
-        ("TRACETAP_OPTIONS", "max_overhead=0.01"),
+        ("TRACETAP_OPTIONS", "max_overhead=0.2"),
     ];
     let running = scratch.spawn(orders("0 wait").envs(variables));
     let pid = pid(&running);
     let before = status(&scratch, &pid);
-    scratch.write("more", "2000");
+    scratch.write("more", "40000");
     wait_until("it rests", || status(&scratch, &pid).iter().any(|tracer| tracer["stopped"] == "overhead"));
     scratch.write("more", "0");
     let is_back = |tracer: &Value| tracer["stopped"].is_null() && tracer["id"] == before[0]["id"];

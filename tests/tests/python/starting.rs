@@ -154,7 +154,7 @@ fn a_slip_is_refused_before_the_program_runs_and_a_listing_needs_no_import() {
     let listed = scratch
         .tracetap(&["-l", "-c", &command, "-t", "python:json.decoder::function-entry, python:os*:makedirs:"])
         .ok();
-    for probe in ["python:json.decoder:raw_decode:function-entry", "python:os:makedirs:line"] {
+    for probe in ["python:json.decoder:JSONDecoder.raw_decode:function-entry", "python:os:makedirs:line"] {
         assert!(listed.stdout.contains(probe), "{listed:?}");
     }
     assert!(!(refused.stdout + &listed.stdout).contains("12345"));

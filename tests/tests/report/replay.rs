@@ -47,7 +47,7 @@ fn erlang_replays_as_it_ran() {
         work:applies(fun() -> 1 end), work:chain({order, #{price => 3}, \"tea\", <<\"now\">>}), [work:f(T) || T <- work:terms()]";
     let pipelines = [
         "erlang:work:: | counter by=probe,task,node",
-        "erlang:work:f: | sampler every=7 | counter by=probe,task every=1",
+        "erlang:work:f: | sampler every=7 stride=fixed | counter by=probe,task every=1",
         "erlang:work:down:, erlang:work:link*: | sampler every=3 per=task",
         "erlang:work::local-function-entry | counter",
         "erlang:::process-exit | counter by=args.reason",

@@ -237,6 +237,7 @@ impl Writer for Replayer {
         };
         let Some(mapped) = self.probes.of(event.recording, event.probe) else { return Ok(()) };
         let (target, task) = (&mut self.targets[place], lend::number_of(event.task));
+        target.check_is_new(event)?;
         let seat = 1 + target.seat_of(event);
         self.seats.resize_with(self.seats.len().max(seat + 1), ReplayThread::make);
         self.seats[seat].take(event.thread);

@@ -6,11 +6,11 @@ use crate::recording::Recording;
 use crate::writer::Event;
 use anyhow::Result;
 use anyhow::anyhow;
+use anyhow::ensure;
 use std::collections::HashMap;
 use std::collections::HashSet;
 use tracetap_abi::Role;
 use tracetap_client::Tracer;
-use tracetap_client::output::say;
 use tracetap_core::host::Process;
 use tracetap_core::host::ReplayThread;
 use tracetap_core::model::pipeline::{Pipeline, StageText};
@@ -21,6 +21,7 @@ use tracetap_format::Header;
 
 /// Past this many threads, one takes over the record of another, as it would of one that had ended.
 const MAX_SEATS: usize = 256;
+const MAX_RECENT: usize = 1 << 15;
 /// A task with more open calls than this is taken to have lost their ends.
 const MAX_DEPTH: usize = 1 << 20;
 
@@ -35,6 +36,9 @@ pub struct Target {
     pub recordings: usize,
     /// The names of their probes.
     probes: HashSet<String>,
+    /// Those that several traces have, and their latest events with the trace of each.
+    shared: HashSet<String>,
+    recent: [HashMap<(u64, u32, String), usize>; 2],
     /// For each seat, its thread and the time of its last event.
     threads: Vec<(u32, u64)>,
     /// The functions of each task's open calls, where the trace does not give their depth.
@@ -54,9 +58,19 @@ impl Target {
     ) -> Result<Self> {
         let header = recording.header.clone();
         host::stand_for(&header);
-        let (probes, threads, calls, ended) = Default::default();
-        let mut target =
-            Self { number, header, tracers: Vec::new(), recordings: 0, probes, threads, calls, ended };
+        let (probes, shared, recent, threads, calls, ended) = Default::default();
+        let mut target = Self {
+            number,
+            header,
+            tracers: Vec::new(),
+            recordings: 0,
+            probes,
+            shared,
+            recent,
+            threads,
+            calls,
+            ended,
+        };
         for tracer in tracers {
             let Header { pid, parent_pid, uid, gid, start_time, start_wall_time, .. } = target.header;
             let program = target.header.program.clone();
@@ -74,15 +88,30 @@ impl Target {
     pub fn add(&mut self, recording: &Recording) {
         self.recordings += 1;
         let selected = recording.probes.iter().filter(|probe| probe.is_selected);
-        // Within one trace, probes may share a name, as Python's methods do.
-        let names = selected.map(|probe| &probe.name);
-        if let Some(name) = names.clone().find(|name| self.probes.contains(*name)) {
-            say(format_args!(
-                "{} and another trace of its program both have {name}; an event that is in both is replayed twice",
-                recording.name
-            ));
+        let names: HashSet<_> = selected.map(|probe| probe.name.clone()).collect();
+        self.shared.extend(names.intersection(&self.probes).cloned());
+        self.probes.extend(names);
+    }
+
+    /// Refuses an event that another trace of the program has had. Two tracers of one event read the same time.
+    pub fn check_is_new(&mut self, event: &Event) -> Result<()> {
+        if self.shared.is_empty() || !self.shared.contains(&event.probe.name) {
+            return Ok(());
         }
-        self.probes.extend(names.cloned());
+        if self.recent[0].len() >= MAX_RECENT {
+            self.recent = [HashMap::new(), std::mem::take(&mut self.recent[0])];
+        }
+        let (recording, name) = (event.recording, &event.probe.name);
+        let key = (recording.header.start_time.wrapping_add(event.elapsed), event.thread, name.clone());
+        let is_twice =
+            self.recent.iter().any(|recent| recent.get(&key).is_some_and(|first| *first != recording.index));
+        ensure!(
+            !is_twice,
+            "{} and another trace have the same event of {name}, which would be counted twice; give one, or choose with --probes",
+            recording.name
+        );
+        self.recent[0].insert(key, recording.index);
+        Ok(())
     }
 
     /// What the program's monotonic clock read at this time.

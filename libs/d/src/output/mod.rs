@@ -258,7 +258,6 @@ fn describe(program: &Program, header: &Header, report: FaultReport) -> Option<S
         Fault::NoScratch => "out of scratch space".into(),
         Fault::NotANumber => "value is not a number".into(),
         Fault::Missing => "a missing value cannot be made an integer".into(),
-        Fault::KeyTooLarge => "value is too large to be told from others".into(),
         Fault::NoEntry => "elapsed is known only as a call ends".into(),
         Fault::NoCaller => "the host gives no caller".into(),
         Fault::NoStack => "the host gives no stack".into(),

@@ -58,6 +58,11 @@ impl Program {
         self.layout.task_words
     }
 
+    /// Whether a task can have more than its words, which must be freed when it ends.
+    pub fn awaits_task_ends(&self) -> bool {
+        self.layout.task_arrays.is_some() || self.layout.speculations.is_some()
+    }
+
     /// The stack that a firing may take beyond any backend's share, since evaluation recurses.
     pub fn extra_stack(&self) -> usize {
         let levels = self.layout.nesting + self.layout.if_nesting;

@@ -11,6 +11,8 @@ use crate::record::Fault;
 use std::io::Write;
 use tracetap_abi::{Kind, Value};
 
+/// In place of the digest of a value that cannot be read whole.
+pub(super) const TOO_LARGE: &[u8] = b"#too-large";
 /// The room that a frame of a stack is given.
 const FRAME_BYTES: usize = 200;
 
@@ -249,7 +251,8 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
 
     /// A value's string, and after it a digest of the whole value if the string may leave anything out.
     pub fn whole_text(&mut self, datum: Datum<'a>) -> Outcome<Text<'a>> {
-        let (text, Datum::Value(value)) = (self.text(datum)?, datum) else { return self.text(datum) };
+        let text = self.text(datum)?;
+        let Datum::Value(value) = datum else { return Ok(text) };
         let (bytes, most) = (text.bytes(&self.scratch.strings), self.string_bytes());
         let is_whole = match value.kind() {
             Kind::Text | Kind::Bytes | Kind::Symbol => {
@@ -260,11 +263,14 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         if is_whole {
             return Ok(text);
         }
-        let Some(digest) = self.firing.digest(value) else { return self.fault(Fault::KeyTooLarge, 0) };
+        let digest = self.firing.digest(value);
         let (start, scratch) = (self.scratch.strings.len(), &mut *self.scratch);
         scratch.staging.clear();
         scratch.staging.extend(text.bytes(&scratch.strings));
-        let _ = write!(scratch.staging, "#{digest:016x}");
+        let _ = match digest {
+            Some(digest) => write!(scratch.staging, "#{digest:016x}"),
+            None => scratch.staging.write_all(TOO_LARGE),
+        };
         scratch.strings.extend(&scratch.staging);
         self.made_since(start)
     }

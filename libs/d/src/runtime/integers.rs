@@ -1,7 +1,7 @@
 //! Evaluates integer code.
 
 use super::Firing;
-use super::data::Datum;
+use super::data::{Datum, TOO_LARGE};
 use super::frame::{Frame, Outcome};
 use super::numbers;
 use crate::program::{Builtin, Data, Int};
@@ -118,7 +118,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         Ok(comparison.accepts(left.bytes(strings).cmp(right.bytes(strings))))
     }
 
-    /// Numbers are compared as numbers, and any other two values by their whole texts. `None` if either is missing.
+    /// Numbers are compared as numbers, and any other two values by their whole texts. `None` if that cannot be known.
     #[inline(never)]
     fn same(&mut self, [one, other]: &'a [Data; 2]) -> Outcome<Option<bool>> {
         let (left, right) = (self.data(one)?, self.data(other)?);
@@ -142,6 +142,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
         let is_kept = matches!(left, Datum::Made(..)) || matches!(right, Datum::Made(..));
         let read = if is_kept { Self::text } else { Self::whole_text };
         let (left, right, strings) = (read(self, left)?, read(self, right)?, &self.scratch.strings);
-        Ok(Some(left.bytes(strings) == right.bytes(strings)))
+        let is_same = left.bytes(strings) == right.bytes(strings);
+        Ok(Some(is_same).filter(|_| !is_same || !left.bytes(strings).ends_with(TOO_LARGE)))
     }
 }

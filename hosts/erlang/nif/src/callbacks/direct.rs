@@ -310,7 +310,8 @@ unsafe extern "C" fn raise(words: *mut usize, code: usize, registers: usize, nam
     // and is changed only by a thread that holds the process, as this one does. The VM copies the tracer's cell.
     unsafe {
         // The JIT ends a process that has been killed as if it had raised, at no place in its code.
-        IS_KILLED.set(code == 0 && name == 0);
+        let pid = Process::new(words, &proven().process).pid();
+        IS_KILLED.set(code == 0 && name == 0 && returns::has_pending(pid) && !pid.is_alive());
         if let (Record::Flag(flag), Some(set_tracer), false) =
             (proven().process.record, *SET_TRACER, IS_KILLED.get())
         {

@@ -4,10 +4,13 @@ use crate::arm::conflicts;
 use crate::enif::{Term, Traced, Type, atoms};
 use crate::event::{loads, returns, stacks};
 use crate::filter::tasks::{self, Root};
+use crate::functions::Mode;
 use crate::functions::hooks::Hook;
+use crate::functions::shapes::mode_of;
 use crate::probes;
 use crate::vm::names;
 use tracetap_host as host;
+use tracetap_host::Description;
 
 impl Hook {
     /// The event's message is the call's arguments.
@@ -22,7 +25,11 @@ impl Hook {
             Self::Hibernate => returns::hibernate(call.task.promised_immediate()),
             Self::Purge if argument(1)?.is(atoms::complete()) => stacks::forget_addresses(),
             Self::Purge => {}
-            Self::Load => loads::begin(),
+            Self::Load => {
+                loads::begin();
+                // Only `finish_after_on_load` has two arguments.
+                warn_of_on_load(argument(1).and(argument(0))?.atom_name(&mut [0; 1024])?);
+            }
             Self::Register => {
                 let is_free = |name: &Term| name.type_of() == Type::Atom && !name.env.is_registered(*name);
                 let (name, task) =
@@ -46,6 +53,18 @@ impl Hook {
             Self::Trace => probes::another_tool_has_come(),
             _ => {}
         }
+    }
+}
+
+/// The VM cannot arm a module until its `on_load` function has returned.
+#[inline(never)]
+fn warn_of_on_load(module: &str) {
+    let names_it =
+        |description: &Description| mode_of(description) != Mode::Off && description.module.matches(module);
+    for tracer in host::running_tracers().iter().filter(|tracer| tracer.descriptions().any(names_it)) {
+        tracer.warn(&format!(
+            "{module} is traced from the end of its on_load function; the VM shows no call of it before then"
+        ));
     }
 }
 

@@ -89,6 +89,10 @@ impl<'e> Event<'e> {
 }
 
 impl Source for Event<'_> {
+    fn has_ended(task: u64) -> bool {
+        !crate::enif::Immediate::of_task(task).is_alive()
+    }
+
     #[inline]
     fn task_id(&self) -> u64 {
         self.traced.task.promised_immediate().bits()

@@ -125,6 +125,10 @@ fn class_argument<'g>(class: Object<'g>, index: usize, budget: &Budget) -> Optio
 }
 
 impl Source for Event<'_> {
+    fn has_ended(task: u64) -> bool {
+        tasks::has_ended(task)
+    }
+
     #[inline]
     fn cost(&self) -> u32 {
         hook_cost()

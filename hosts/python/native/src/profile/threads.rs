@@ -117,9 +117,8 @@ impl Threads {
                 return (is_owing && (thread.charge_cpu() || is_waiting(id))).then_some(thread);
             }
             let share = match (thread.newly_used() > 0, thread.newly_used() > 0) {
-                (true, is_running) if is_running || is_waiting(id) => {
-                    files.with(move |()| Ok(running_share(id))).unwrap_or(1.0)
-                }
+                (_, true) => 1.0,
+                (true, _) if is_waiting(id) => files.with(move |()| Ok(running_share(id))).unwrap_or(1.0),
                 _ => return None,
             };
             thread.account.add((tick * share) as u64);
