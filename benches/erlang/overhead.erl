@@ -27,12 +27,13 @@ compare() ->
 
 ratio(Pipeline, Options, Work) ->
     {_, Monitor} = spawn_monitor(fun() ->
-        Untraced = lists:nth(25, lists:sort([batch(Work) || _ <- lists:seq(1, 50)])),
+        Before = untraced(Work),
         %% The group leader is told when a tracer stops.
         group_leader(self(), self()),
         {ok, Tracer} = tracetap:attach(Pipeline, Options#{max_overhead => 15}),
-        Added = until_stopped(Work, Untraced, 0, erlang:monotonic_time(second) + 5),
+        Traced = until_stopped(Work, [], erlang:monotonic_time(second) + 5),
         {ok, #{warnings := Warnings}} = tracetap:detach(Tracer),
+        Added = length(Traced) * (median(Traced) - min(Before, untraced(Work))),
         case re:run(Warnings, "took (\\d+)%", [{capture, all_but_first, list}]) of
             {match, [Percent]} -> exit(list_to_integer(Percent) * 1.0e7 / max(Added, 1));
             nomatch -> exit(0.0)
@@ -40,13 +41,17 @@ ratio(Pipeline, Options, Work) ->
     end),
     receive {'DOWN', Monitor, _, _, Ratio} -> Ratio end.
 
-until_stopped(Work, Untraced, Added, Deadline) ->
+untraced(Work) -> median([batch(Work) || _ <- lists:seq(1, 100)]).
+
+median(Times) -> lists:nth(length(Times) div 2 + 1, lists:sort(Times)).
+
+until_stopped(Work, Times, Deadline) ->
     receive
-        {io_request, From, Reply, _} -> From ! {io_reply, Reply, ok}, Added
+        {io_request, From, Reply, _} -> From ! {io_reply, Reply, ok}, Times
     after 0 ->
         case erlang:monotonic_time(second) < Deadline of
-            true -> until_stopped(Work, Untraced, Added + batch(Work) - Untraced, Deadline);
-            false -> Added
+            true -> until_stopped(Work, [batch(Work) | Times], Deadline);
+            false -> Times
         end
     end.
 

@@ -8,6 +8,7 @@ use super::budget::Budget;
 use crate::model::hash::scatter;
 use std::cell::UnsafeCell;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,6 +29,9 @@ pub struct Tasks<N> {
 
 struct Tier<N> {
     keys: Box<[AtomicU64]>,
+    /// For each window, the furthest step that an entry of its own has ever been at. Most tasks have no entry, and this
+    /// spares them the search of a whole window.
+    reaches: Box<[AtomicU8]>,
     notes: Box<[UnsafeCell<Vec<N>>]>,
     words: Box<[UnsafeCell<u64>]>,
 }
@@ -97,11 +101,32 @@ impl<N> Tier<N> {
     }
 
     #[inline(always)]
-    fn search(&self, expected: u64, task: u64, words: usize) -> Option<TaskEntry<'_, N>> {
+    fn find(&self, task: u64, words: usize) -> Option<TaskEntry<'_, N>> {
         let start = self.window_of(task);
-        let window: &[AtomicU64; WINDOW] = self.keys[start..].first_chunk()?;
-        let mut found = (0..WINDOW).filter(|step| window[*step].load(Relaxed) == expected);
-        found.find_map(|step| self.hold(start + step, expected, task, words))
+        for index in start..start + 1 + usize::from(self.reaches[start].load(Relaxed)) {
+            if self.keys[index].load(Relaxed) == task {
+                return self.hold(index, task, task, words);
+            }
+        }
+        None
+    }
+
+    /// Gives a task the first entry of its window whose key is `wanted`.
+    #[inline(always)]
+    fn claim(&self, task: u64, words: usize, wanted: impl Fn(u64) -> bool) -> Option<TaskEntry<'_, N>> {
+        let start = self.window_of(task);
+        for step in 0..WINDOW {
+            let key = self.keys[start + step].load(Relaxed);
+            if wanted(key)
+                && let Some(entry) = self.hold(start + step, key, task, words)
+            {
+                if usize::from(self.reaches[start].load(Relaxed)) < step {
+                    self.reaches[start].fetch_max(step as u8, Relaxed);
+                }
+                return Some(entry);
+            }
+        }
+        None
     }
 }
 
@@ -122,28 +147,26 @@ impl<N> Tasks<N> {
         if task == FREE || task == HELD {
             return None;
         }
-        let found = self.made().find_map(|tier| tier.search(task, task, self.words));
-        if found.is_some() || !create {
-            return found;
+        for tier in &self.tiers {
+            let Some(Some(tier)) = tier.get() else { break };
+            if let Some(entry) = tier.find(task, self.words) {
+                return Some(entry);
+            }
         }
-        let tiers = self
-            .tiers
-            .iter()
-            .enumerate()
-            .map_while(|(rank, tier)| tier.get_or_init(|| self.make_tier(rank)).as_ref());
-        tiers.into_iter().find_map(|tier| tier.search(FREE, task, self.words))
+        for (rank, tier) in self.tiers.iter().enumerate().take_while(|_| create) {
+            let tier = tier.get_or_init(|| self.make_tier(rank)).as_ref()?;
+            if let Some(entry) = tier.claim(task, self.words, |key| key == FREE) {
+                return Some(entry);
+            }
+        }
+        None
     }
 
     /// Where there is no room: gives a task the entry of one that has ended, and that the keeper has yet to free.
     #[cold]
     pub(crate) fn take_over(&self, task: u64, has_ended: fn(u64) -> bool) -> Option<TaskEntry<'_, N>> {
-        let mut places =
-            self.made().flat_map(|tier| (0..WINDOW).map(move |step| (tier, tier.window_of(task) + step)));
-        let mut entry = places.find_map(|(tier, index)| {
-            let owner = tier.keys[index].load(Relaxed);
-            (![FREE, HELD].contains(&owner) && has_ended(owner))
-                .then(|| tier.hold(index, owner, task, self.words))?
-        })?;
+        let is_left = |owner| ![FREE, HELD].contains(&owner) && has_ended(owner);
+        let mut entry = self.made().find_map(|tier| tier.claim(task, self.words, is_left))?;
         entry.clear();
         Some(entry)
     }
@@ -157,6 +180,7 @@ impl<N> Tasks<N> {
         let count = count + WINDOW;
         (crate::sys::has_memory(2 * count * entry) && self.budget.take(count * entry)).then(|| Tier {
             keys: (0..count).map(|_| AtomicU64::new(FREE)).collect(),
+            reaches: (0..count).map(|_| AtomicU8::new(0)).collect(),
             notes: (0..count).map(|_| UnsafeCell::default()).collect(),
             words: (0..count * self.words).map(|_| UnsafeCell::new(0)).collect(),
         })

@@ -3,6 +3,7 @@
 use super::data::{Datum, Scalar, is_key_as_it_is};
 use super::frame::{Frame, Outcome};
 use super::speculation::{Ending, Full};
+use crate::program::Storage;
 
 use super::{Firing, Loss};
 use crate::limits;
@@ -22,6 +23,9 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                 ActionKind::If(condition, then, otherwise) => {
                     let holds = self.int(condition)? != 0;
                     self.actions(if holds { then } else { otherwise })?;
+                }
+                ActionKind::Aggregate(aggregate) if aggregate.keys.len() <= 1 => {
+                    self.aggregate::<1>(aggregate)?
                 }
                 ActionKind::Aggregate(aggregate) if aggregate.keys.len() <= 3 => {
                     self.aggregate::<3>(aggregate)?
@@ -66,12 +70,13 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             (Some(buckets), Some(float)) => buckets.of_float(float).into(),
             (Some(buckets), None) => buckets.of(value.as_int().unwrap_or(i64::MAX)).into(),
         };
-        let keys = keys.map(|key| key.value(&self.scratch.strings));
-        self.firing.aggregate(aggregate.table, &keys[..aggregate.keys.len()], value, times);
+        let mut values = [Value::NONE; KEYS];
+        values.iter_mut().zip(keys).for_each(|(value, key)| *value = key.value(&self.scratch.strings));
+        self.firing.aggregate(aggregate.table, &values[..aggregate.keys.len()], value, times);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self, key: &'a Expr) -> Outcome<Datum<'a>> {
         let datum = match key {
             Expr::Int(code) => return Ok(Datum::Value(self.int(code)?.into())),
@@ -79,6 +84,9 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                 return Ok(Datum::Value(Value::text(&self.site.joined[*place]).stable()));
             }
             Expr::Data(code @ Data::Stack(_)) => return self.data(code),
+            Expr::Data(code @ Data::Load(Storage::LocalData(slot), _)) => {
+                self.local_data[*slot].map_or_else(|| self.data(code), Ok)?
+            }
             Expr::Data(code) => self.data(code)?,
         };
         match datum {

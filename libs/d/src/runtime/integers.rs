@@ -4,6 +4,7 @@ use super::Firing;
 use super::data::{Datum, TOO_LARGE};
 use super::frame::{Frame, Outcome};
 use super::numbers;
+use crate::program::Storage;
 use crate::program::{Builtin, Data, Int};
 use crate::record::Fault;
 use crate::types::{Arithmetic, Comparison, IntType};
@@ -14,6 +15,7 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
     pub fn int(&mut self, code: &'a Int) -> Outcome<i64> {
         match code {
             Int::Constant(number) => Ok(*number),
+            Int::Load(Storage::LocalInt(slot)) => Ok(self.scratch.local_ints[*slot]),
             Int::Number(value) => self.integer_argument(value).map_or_else(|| self.truncated(value), Ok),
             Int::Arithmetic(operator, ty, pair) => self.arithmetic(*operator, *ty, pair),
             Int::Compare(comparison, ty, pair) => self.compare(*comparison, *ty, pair),

@@ -7,9 +7,9 @@ use tracetap_host::Error;
 
 /// On the direct route, as `make bench` finds them: a call that is only counted, one that fires, and the keeping of
 /// one until it ends.
-pub const COUNTED: u32 = 12;
-pub const FIRED: u32 = 25;
-pub const ENDED: u32 = 80;
+pub const COUNTED: u32 = 20;
+pub const FIRED: u32 = 40;
+pub const ENDED: u32 = 100;
 
 /// For a call on the public route that the library declines; 0 until it has been measured.
 static DECLINED: AtomicU32 = AtomicU32::new(0);
