@@ -33,7 +33,7 @@ ratio(Pipeline, Options, Work) ->
         {ok, Tracer} = tracetap:attach(Pipeline, Options#{max_overhead => 15}),
         Traced = until_stopped(Work, [], erlang:monotonic_time(second) + 5),
         {ok, #{warnings := Warnings}} = tracetap:detach(Tracer),
-        Added = length(Traced) * (median(Traced) - min(Before, untraced(Work))),
+        Added = lists:sum(Traced) - length(Traced) * min(Before, untraced(Work)),
         case re:run(Warnings, "took (\\d+)%", [{capture, all_but_first, list}]) of
             {match, [Percent]} -> exit(list_to_integer(Percent) * 1.0e7 / max(Added, 1));
             nomatch -> exit(0.0)

@@ -59,6 +59,14 @@ class Tracers(unittest.TestCase):
         total += sum(row.count for row in tracer.read(reset=True))
         self.assertEqual((total, tracer.read()), (300_000, []))
 
+    def test_by_default_a_costly_tracer_is_stopped_and_its_idle_neighbour_is_not(self):
+        idle = "python:support:counting:function-entry | counter"
+        with tracetap.attach(f"{LEAF} | counter by=stack") as costly, tracetap.attach(idle) as neighbour:
+            while costly.summary().stopped is None:
+                for _ in range(20_000):
+                    leaf(0)
+            self.assertEqual([costly.summary().stopped, neighbour.summary().stopped], ["overhead", None])
+
     def test_a_limit_stops_it(self):
         tracer = tracetap.attach(LEAF + " | counter", max_events=3)
         for _ in range(10):

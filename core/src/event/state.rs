@@ -88,8 +88,8 @@ pub struct TracerState {
     pub(crate) dropped: AtomicU64,
     /// All that it had been offered at that reading, and when that was.
     pub(crate) offered: Mutex<(u64, Instant)>,
-    /// Some of those were counted, and not fired.
-    pub(crate) is_given_counts: AtomicBool,
+    /// How many a second were counted, and not fired, up to that reading.
+    pub(crate) counted_rate: AtomicU64,
     pub(crate) keeper: Thread,
     pub(crate) woken: AtomicBool,
     pub(crate) warnings: Mutex<Vec<String>>,

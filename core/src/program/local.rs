@@ -81,7 +81,7 @@ impl<L: Listener> tracer::Client for LocalClient<L> {
         results.absorb(0, batch, &mut outputs);
         if is_last {
             results.finish(&mut outputs);
-            if let Some(Stopped::Failed(why)) = results.summary().stopped {
+            if let Some(Stopped::Failed(why) | Stopped::Overhead(why)) = results.summary().stopped {
                 outputs.push(Output::Warning(format!("a tracer has stopped: {why}")));
             }
         }

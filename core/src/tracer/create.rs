@@ -79,7 +79,7 @@ impl TracerState {
             max_events: tracer_setup.options.max_events,
             spent_events: CachePadded(AtomicU64::new(0)),
             offered: Mutex::new((0, Instant::now())),
-            is_given_counts: false.into(),
+            counted_rate: 0.into(),
             tasks: Tasks::new(task_words, settings.dynvarsize),
             table_budget: Budget::new(settings.aggsize / 2),
             record_budget: Budget::new(settings.bufsize / 2),

@@ -380,8 +380,10 @@ impl<'a> Keeper<'a> {
     fn take_counts(&mut self) {
         let before = mem::replace(&mut self.without_record, WITHOUT_RECORD.load(Relaxed));
         self.live.miss(Loss::Memory, self.without_record - before);
-        for (probe, calls, times) in self.counted.growth(self.live) {
-            self.live.is_given_counts.store(true, Relaxed);
+        let (growth, since) = (self.counted.growth(self.live), lock(&self.live.offered).1.elapsed());
+        let counted: u64 = growth.iter().map(|(.., times)| times).sum();
+        self.live.counted_rate.store((counted as f64 / since.as_secs_f64()) as u64, Relaxed);
+        for (probe, calls, times) in growth {
             self.with_event(self.live.gate.side(), probe, None, |context| {
                 context.raw.times = times;
                 context.tally().offered += times;

@@ -51,6 +51,8 @@ struct Span {
     threads: Vec<Usage>,
     /// For each tracer, whether it is a cause of what the host charges.
     is_charged: Vec<bool>,
+    /// For each, about how many of its events were only counted, which a host may do where the meter cannot see.
+    counted: Vec<u64>,
     length: Duration,
 }
 
@@ -98,7 +100,11 @@ impl Span {
             }
         }
         let is_charged = tracers.iter().map(|tracer| host::current().is_charged(tracer)).collect();
-        Self { tracers, threads, is_charged, length }
+        let counted = tracers
+            .iter()
+            .map(|tracer| (tracer.counted_rate.load(Relaxed) as f64 * length.as_secs_f64()) as u64)
+            .collect();
+        Self { tracers, threads, is_charged, counted, length }
     }
 
     /// The nanoseconds that these tracers together have taken from one thread. An event that several
@@ -113,10 +119,13 @@ impl Span {
         let events = |tracers: &mut dyn Iterator<Item = usize>| {
             tracers
                 .filter(|index| self.is_charged[*index])
-                .map(|index| usage.visits[index].events() + 1)
+                .map(|index| usage.visits[index].events().max(self.counted[index]) + 1)
                 .sum::<u64>()
         };
-        let all = events(&mut (0..self.tracers.len())).min(usage.fired.events() + 1).max(1);
+        // An event that several were given is one event.
+        let most = usage.fired.events().max(self.counted.iter().copied().max().unwrap_or(0))
+            + self.tracers.len() as u64;
+        let all = events(&mut (0..self.tracers.len())).min(most).max(1);
         let share = (events(&mut its()) as f64 / all as f64).min(1.0);
         its().map(|index| usage.inside[index]).sum::<f64>()
             + fired as f64
@@ -238,7 +247,7 @@ pub(crate) fn measure(tracers: &[Arc<TracerState>]) -> Vec<Cost> {
         let metered = span.threads.iter().map(|usage| usage.visits[index].events()).sum();
         let ((earlier, start), (offered, end)) = (before[index], *lock(&tracer.offered));
         let (metered, offered) = (rate(metered, span.length), rate(offered - earlier, end - start));
-        let is_unmetered = offered > 2.0 * metered && tracer.is_given_counts.load(Relaxed);
+        let is_unmetered = offered > 2.0 * metered && tracer.counted_rate.load(Relaxed) > 0;
         Cost {
             overhead: (!is_unmetered || span.is_charged[index])
                 .then(|| worst(spans, &[tracer], span.length).1),
