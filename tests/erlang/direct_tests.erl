@@ -159,4 +159,4 @@ the_calls_of_an_on_load_function_are_named_as_unseen_test() ->
     (check:load(early, ["-on_load(init/0).", "init() -> f(ok).", "f(X) -> X."]))(),
     early:f(1),
     #{warnings := [Warning]} = Summary = detach(Tracer),
-    ?assertMatch({1, <<"early is traced from the end of its on_load", _/binary>>}, {total(Summary), Warning}).
+    ?assertEqual({1, true}, {total(Summary), string:prefix(Warning, "early is traced from the end of its on_load") =/= nomatch}).

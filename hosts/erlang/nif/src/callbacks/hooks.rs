@@ -25,10 +25,10 @@ impl Hook {
             Self::Hibernate => returns::hibernate(call.task.promised_immediate()),
             Self::Purge if argument(1)?.is(atoms::complete()) => stacks::forget_addresses(),
             Self::Purge => {}
-            Self::Load => {
+            Self::Load => loads::begin(),
+            Self::OnLoad => {
                 loads::begin();
-                // Only `finish_after_on_load` has two arguments.
-                warn_of_on_load(argument(1).and(argument(0))?.atom_name(&mut [0; 1024])?);
+                warn_of_on_load(argument(0)?.atom_name(&mut [0; 1024])?);
             }
             Self::Register => {
                 let is_free = |name: &Term| name.type_of() == Type::Atom && !name.env.is_registered(*name);
@@ -49,7 +49,7 @@ impl Hook {
 
     pub fn leave(self) {
         match self {
-            Self::Load => loads::end(),
+            Self::Load | Self::OnLoad => loads::end(),
             Self::Trace => probes::another_tool_has_come(),
             _ => {}
         }

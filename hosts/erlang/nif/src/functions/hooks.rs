@@ -14,6 +14,8 @@ pub enum Hook {
     Purge,
     /// It changes which code is loaded.
     Load,
+    /// The same, at the end of a module's `on_load` function.
+    OnLoad,
     Register,
     ApplicationStart,
     /// Another tool is setting trace flags.
@@ -30,7 +32,7 @@ pub const HOOKS: [(&str, &str, u32, Hook); 13] = [
     ("erts_internal", "purge_module", 2, Hook::Purge),
     ("erts_internal", "trace_pattern", 3, Hook::Pattern),
     ("erlang", "finish_loading", 1, Hook::Load),
-    ("erlang", "finish_after_on_load", 2, Hook::Load),
+    ("erlang", "finish_after_on_load", 2, Hook::OnLoad),
     ("erlang", "delete_module", 1, Hook::Load),
     ("erlang", "register", 2, Hook::Register),
     ("erlang", "trace", 3, Hook::Trace),
@@ -45,6 +47,6 @@ impl Hook {
     }
 
     pub fn mode(self) -> Mode {
-        if matches!(self, Self::Load | Self::Trace) { Mode::Returns } else { Mode::Entries }
+        if matches!(self, Self::Load | Self::OnLoad | Self::Trace) { Mode::Returns } else { Mode::Entries }
     }
 }

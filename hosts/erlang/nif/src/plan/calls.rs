@@ -42,12 +42,14 @@ fn hooks(tracers: &[Arc<TracerState>], route: Route, most: Mode, reads: u32) -> 
     let is_direct = matches!(route, Route::Direct);
     let mut shapes = tracers.iter().flat_map(|tracer| tracer.descriptions()).flat_map(|its| SHAPES.of(its));
     let wants_nifs = shapes.any(|shape| shape.name.starts_with("nif-"));
+    let watches_loads = wants_nifs || !is_direct && (reads != 0 || most == Mode::Returns);
     let needs = [
         (Hook::Halt, true),
         (Hook::Shutdown, true),
         (Hook::Hibernate, !is_direct && most == Mode::Returns),
         (Hook::Purge, is_direct && reads != 0),
-        (Hook::Load, wants_nifs || !is_direct && (reads != 0 || most == Mode::Returns)),
+        (Hook::Load, watches_loads),
+        (Hook::OnLoad, watches_loads || most != Mode::Off),
         (Hook::Register, vm::was_started()),
         (Hook::Trace, probes::shares_match_specs()),
         (Hook::Pattern, vm::is_before_27() && most != Mode::Off),

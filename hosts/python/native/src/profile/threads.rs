@@ -14,7 +14,9 @@ use tracetap_host::{Isolated, Probe, cpu_time, is_runnable};
 const REFRESH: Duration = Duration::from_millis(50);
 /// What a thread uses after the last look at it is never seen, and a short one may not be seen at all. So until a new
 /// thread has used this many periods, it earns the time since the last tick whenever it is found running.
-const YOUTH: u32 = 50;
+const YOUTH: u64 = 50;
+/// How many periods a young thread may earn beyond what it has used. One late tick could otherwise give it dozens.
+const MAX_ADVANCE: u64 = 10;
 const MAX_THREADS: usize = 100_000;
 
 pub struct Thread {
@@ -22,6 +24,8 @@ pub struct Thread {
     pub state: usize,
     pub native_id: u64,
     used: u64,
+    /// What its account has been given. While it is young, that may be more or less than it has used.
+    earned: u64,
     /// It has started since the first look.
     is_new: bool,
     pub account: Account,
@@ -46,9 +50,14 @@ impl Thread {
 
     /// Adds to its account. False if it has not run since the last time.
     fn charge_cpu(&mut self) -> bool {
-        let used = self.newly_used();
-        self.account.add(used);
-        used > 0
+        let has_run = self.newly_used() > 0;
+        self.earn_up_to(self.used);
+        has_run
+    }
+
+    fn earn_up_to(&mut self, total: u64) {
+        self.account.add(total.saturating_sub(self.earned));
+        self.earned = self.earned.max(total);
     }
 }
 
@@ -89,6 +98,7 @@ impl Threads {
                     state,
                     native_id,
                     used: if self.last_tick.is_some() { 0 } else { used },
+                    earned: if self.last_tick.is_some() { 0 } else { used },
                     is_new: self.last_tick.is_some(),
                     account: Account::default(),
                 })),
@@ -105,14 +115,14 @@ impl Threads {
         self.refresh();
         let tick =
             self.last_tick.replace(Instant::now()).map_or(0.0, |last| last.elapsed().as_nanos() as f64);
-        let youth = rates.iter().map(|(_, period)| (*period * YOUTH).as_nanos() as u64).max().unwrap_or(0);
+        let period = rates.iter().map(|(_, period)| period.as_nanos() as u64).max().unwrap_or(0);
         // A thread may be off its processor only because the sampler is on it.
         let files = &self.files;
         let is_waiting = move |id| files.with(move |()| is_runnable(id)).unwrap_or(false);
         self.all.iter_mut().filter_map(move |thread| {
             let id = thread.native_id;
             thread.account.set_rates(rates);
-            if !thread.is_new || thread.used > youth {
+            if !thread.is_new || thread.used > YOUTH * period {
                 let is_owing = thread.charge_cpu() && thread.account.periods() > 0;
                 return (is_owing && (thread.charge_cpu() || is_waiting(id))).then_some(thread);
             }
@@ -121,7 +131,8 @@ impl Threads {
                 (true, _) if is_waiting(id) => files.with(move |()| Ok(running_share(id))).unwrap_or(1.0),
                 _ => return None,
             };
-            thread.account.add((tick * share) as u64);
+            thread
+                .earn_up_to((thread.earned + (tick * share) as u64).min(thread.used + MAX_ADVANCE * period));
             (thread.account.periods() > 0).then_some(thread)
         })
     }
