@@ -5,7 +5,7 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tracetap
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 LIB := $(RELEASE)/lib
 APP := $(LIB)/tracetap
-STOCK := erlang calls counter file forwarder print process sampler script
+STOCK := erlang calls counter file forwarder print process redact sampler script tail
 BEAMS := $(patsubst hosts/erlang/src/%.erl,$(APP)/ebin/%.beam,$(wildcard hosts/erlang/src/*.erl))
 FIXTURES := $(RELEASE)/fixtures
 TEST_BEAMS := $(patsubst tests/erlang/%.erl,$(FIXTURES)/%.beam,$(wildcard tests/erlang/*.erl))
@@ -89,7 +89,7 @@ $(BENCH)/%.beam: benches/erlang/%.erl | native
 $(BENCH)/floor.so: benches/erlang/floor.c | native
 	$(CC) $(CFLAGS) -shared -o $@ $< $(ERL_INCLUDE)
 
-$(BENCH)/latency.d: cli/scripts/latency.d | native
+$(BENCH)/latency.d: libs/scripts/ready/latency.d | native
 	cp $< $@
 
 bench-files: $(BENCH_BEAMS) $(BENCH)/floor.so $(BENCH)/latency.d

@@ -2,6 +2,8 @@
 //
 // A struct that starts with `size` may gain members at its end. In one that you make, set `size` to its
 // `sizeof`, name the members that you set, and leave the others zero. Pass over flags that you do not know.
+//
+// In C++, catch every exception within your callbacks. One that leaves a callback ends the traced program.
 
 #pragma once
 
@@ -52,6 +54,12 @@ struct tt_event;
 
 // The events may have fields, from an earlier backend or from a recording.
 #define TT_MAY_HAVE_FIELDS 4
+
+// An earlier backend holds, edits or emits events, so one may not be the event that the host has in hand.
+#define TT_MAY_BE_DERIVED 8
+
+// See `TT_PERCENTILES`.
+#define TT_BUCKET_OF_ONE 131072
 
 // Flag: `kind`, `host`, `length` and `bits` stand for this same value for as long as the tracer
 // lives, so they can key a cache.
@@ -181,6 +189,9 @@ typedef struct tt_setup {
   // Set this to 1 if `task_end` has nothing to do. An ended task's state can then serve a new task at once, where room is
   // short. Ask `TT_HAS(setup, ignores_task_end)`.
   uint64_t ignores_task_end;
+  // 1 if the user has asked, by `-x backtrace`, that a failure's message have a backtrace. Ask
+  // `TT_HAS(setup, wants_backtrace)`.
+  uint64_t wants_backtrace;
 } tt_setup;
 
 // One argument of a probe.
@@ -267,7 +278,7 @@ typedef struct tt_offer {
   // Promises that the backend does nothing with an event that fails the test, so that the host
   // need not fire it. The host may fire it all the same.
   void (*require)(struct tt_offer *offer, const struct tt_test *test);
-  // `TT_AGGREGATED_LATER`, `TT_LIMITED` and `TT_MAY_HAVE_FIELDS`. Not in release 0.1.0: ask
+  // `TT_AGGREGATED_LATER` and the flags after it. Not in release 0.1.0: ask
   // `TT_HAS(offer, circumstances)`.
   uint64_t circumstances;
 } tt_offer;
@@ -444,6 +455,10 @@ typedef struct tt_core {
   // Writes a number that tells the whole value from others that are written alike when they are cut. False if the
   // value is too large for that.
   bool (*digest)(const struct tt_event *event, struct tt_value value, uint64_t *out);
+  // Whether the event is the end of a call that has raised an exception, in any language.
+  bool (*has_raised)(const struct tt_event *event);
+  // How many times the tracer has been reconfigured. When that changes, the thread's skips have been cancelled.
+  uint64_t (*revision)(const struct tt_event *event);
 } tt_core;
 
 // One firing of a probe. `collect`, `task_end` and `finish` get one too, without arguments, so
@@ -517,6 +532,83 @@ typedef struct tt_backend {
   const void *(*extension)(const char *name);
 } tt_backend;
 
+// What `tt_setup.extension` returns for `tracetap.edit`. It lasts for ever.
+//
+// The program's own values are never changed. These functions make new ones, which refer to the old for all that
+// is the same, and last as long as the event. A plain text that they are given is copied. An event has 128 KB for
+// all that, of which each call takes about 64 bytes. Past that they give `TT_NONE`, and the event is dropped and counted.
+typedef struct tt_edit {
+  // `sizeof(tt_edit)`.
+  uint32_t size;
+  // In `create`: says that the backend uses the functions below.
+  void (*open)(struct tt_setup *setup);
+  // From now on the argument at this place is `value`; `TT_NONE` hides it. The places after the probe's last argument
+  // are those of the event's fields. Declare in `probe` each argument that you read to make the new one.
+  void (*replace)(const struct tt_event *event, uint32_t index, struct tt_value value);
+  // A list, tuple or map like `whole`, but with `part` as the element at this place, as `elements` counts them: in a
+  // map, the value of pair N is at 2N + 1. For any other `whole` it gives `TT_NONE`.
+  struct tt_value (*with_element)(const struct tt_event *event,
+                                  struct tt_value whole,
+                                  uint32_t index,
+                                  struct tt_value part);
+  // The same, but cut after `count` elements. It shows as cut, and its `length` is still that of the whole.
+  struct tt_value (*cut)(const struct tt_event *event, struct tt_value whole, uint32_t count);
+  // A new `TT_LIST`, `TT_TUPLE` or `TT_MAP`. A map's elements are its keys and values in turn.
+  struct tt_value (*build)(const struct tt_event *event,
+                           tt_kind kind,
+                           const struct tt_value *elements,
+                           uint32_t count);
+  // In `create`, after `open`. An object's members cannot be listed, but a later backend can `lookup` one by its name.
+  // It then gets what `filter` returns for the value that was found. That is called on the event path, with your
+  // instance, and may only read values and make new ones.
+  void (*filter_members)(struct tt_setup *setup,
+                         struct tt_value (*filter)(void *instance,
+                                                   const struct tt_event *event,
+                                                   struct tt_value name,
+                                                   struct tt_value found));
+} tt_edit;
+
+// What `tt_setup.extension` returns for `tracetap.emit`. It lasts for ever.
+typedef struct tt_emit {
+  // `sizeof(tt_emit)`.
+  uint32_t size;
+  // In `create`: declares the probe `BACKEND:::name`, with at most 64 arguments, and returns its number: 0 for the
+  // backend's first, and so on. Only the later backends of the pipeline are offered it, and they may follow even if
+  // this one sets `keeps_events`.
+  uint32_t (*declare)(struct tt_setup *setup,
+                      const char *name,
+                      const char *const *argument_names,
+                      uint32_t argument_count);
+  // In any callback that has an event: gives the later backends an event of that probe, before it returns. It has
+  // the task, time, caller and stack of `event`, and a weight of 1. The arguments may be live values of `event`.
+  void (*emit)(const struct tt_event *event,
+               uint32_t probe,
+               const struct tt_value *arguments,
+               uint32_t count);
+} tt_emit;
+
+// What `tt_setup.extension` returns for `tracetap.hold`. It lasts for ever.
+//
+// A backend has a queue of held events for each task, in which the oldest is number 0. Call these functions in
+// `trace`, where they act on the queue of the event's task. What is still held when a task ends is discarded.
+typedef struct tt_hold {
+  // `sizeof(tt_hold)`.
+  uint32_t size;
+  // In `create`: says that the backend holds events. Do not set `keeps_events` too.
+  void (*open)(struct tt_setup *setup);
+  // Adds a copy of the event to the queue, after discarding the oldest if there are `most` already. It copies what
+  // the later backends will read, and cuts the values at about `size` bytes, or for 0 at 4096. False if there is no
+  // room, which is counted as a drop; and for the keeper's own events, such as a tick.
+  bool (*hold)(const struct tt_event *event, size_t most, uint32_t size);
+  // How many events the queue has.
+  size_t (*held)(const struct tt_event *event);
+  // Takes up to `count` events out of the queue, from number `first`, and gives them in order to the later backends
+  // before it returns. Each has its own time, thread, weight, values, fields and stack. Returns how many.
+  size_t (*release)(const struct tt_event *event, size_t first, size_t count);
+  // The same, but they go nowhere.
+  size_t (*discard)(const struct tt_event *event, size_t first, size_t count);
+} tt_hold;
+
 // What `tt_setup.extension` returns for `tracetap.mailboxes`, in a host whose tasks take messages. It
 // lasts for ever. Nothing here bounds a mailbox: that is the backend's duty.
 typedef struct tt_mailboxes {
@@ -527,7 +619,8 @@ typedef struct tt_mailboxes {
   // Not on the event path: how many messages wait for a task that was found, or -1 if it has ended.
   int64_t (*backlog)(uint64_t task);
   // Within `trace`: sends a task that was found a copy of the event, as the VM's own tracing would have.
-  // False if the task has ended, or the VM has no such message for this event.
+  // False if the task has ended, or the VM has no such message for this event. Refuse an offer that has
+  // `TT_MAY_BE_DERIVED`, since what is sent is always the host's own event.
   bool (*deliver)(const struct tt_event *event, uint64_t task);
 } tt_mailboxes;
 
@@ -610,6 +703,16 @@ typedef struct tt_presenter {
   void (*destroy)(void *instance);
 } tt_presenter;
 
+// What `tt_backend.extension` returns for `tracetap.reconfigure`.
+typedef struct tt_reconfigure {
+  // `sizeof(tt_reconfigure)`.
+  uint32_t size;
+  // On the keeper, while other threads are in `trace`, so store the new values atomically. The setup's `settings` are
+  // only those that the user is changing, and nothing can be declared or asked for through it. Check them all before
+  // you change any: `TT_FAIL` refuses the change, and the tracer runs on.
+  tt_status (*reconfigure)(void *instance, struct tt_setup *setup);
+} tt_reconfigure;
+
 // One of a tracer's tables, as its backend declared it.
 typedef struct tt_table {
   // `sizeof(tt_table)`.
@@ -646,6 +749,9 @@ typedef struct tt_results {
                                                         const struct tt_row *row), void *context);
   // Frees a reader, which may outlive its tracer.
   void (*close)(const void *reader);
+  // In `create`: has the user see only the `count` greatest rows of one of the backend's tables, and one row for all
+  // the others. Not in release 0.1.0: ask `TT_HAS(results, set_top)`.
+  void (*set_top)(struct tt_setup *setup, uint32_t table, uint32_t count);
 } tt_results;
 
 // The callback did its work.
@@ -722,6 +828,11 @@ typedef struct tt_results {
 
 // A count for each value: a histogram whose buckets the backend has chosen.
 #define TT_BUCKETS 7
+
+// Percentiles, each within 1%, and the greatest value. A row's `bucket` is 0 for zero. For a value above zero it is
+// `TT_BUCKET_OF_ONE` plus `64 * log2(value)`, rounded up; and for one below zero, the negative of that. Its `value`
+// is the greatest in the bucket. Not in release 0.1.0.
+#define TT_PERCENTILES 8
 
 // No value: an argument that does not exist, or a number that cannot be known.
 #define TT_NONE 0

@@ -33,13 +33,20 @@ pub mod raw;
 mod sdk;
 
 pub use sdk::backend::{Backend, Error, OptionInfo, Result, Verdict};
+pub use sdk::edit::Editor;
+pub use sdk::emit::Emitter;
 pub use sdk::event::{Batch, Elements, Event};
 #[doc(hidden)]
 pub use sdk::export;
 pub use sdk::frame::Frame;
+pub use sdk::hold::Held;
 pub use sdk::mailboxes::Mailbox;
+pub use sdk::path::ArgumentPath;
+pub use sdk::percentiles::Percentiles;
 pub use sdk::presenter::{Presenter, View};
 pub use sdk::probe::{Argument, ArgumentType, Interest, Offer, Probe, Role, Test};
+#[doc(hidden)]
+pub use sdk::reader::Reader;
 pub use sdk::results::{Results, TableInfo};
 pub use sdk::row::{Row, RowFate};
 pub use sdk::setup::{Selection, Setup, Table, TableKind};

@@ -63,6 +63,12 @@ pub enum Command {
     /// List the tracers on a running target: owner, age and cost
     #[command(override_usage = "tracetap status TARGET... [OPTIONS]", mut_arg("commands", hidden))]
     Status(status::Status),
+    /// Show a background tracer's results so far, and leave it running
+    #[command(override_usage = "tracetap read TARGET... [OPTIONS] ID", mut_arg("commands", hidden))]
+    Read(status::Read),
+    /// Change a running tracer's options, and keep its results
+    #[command(override_usage = "tracetap set TARGET... ID KEY=VALUE...", mut_arg("commands", hidden))]
+    Set(status::Set),
     /// Stop a tracer on a running target, and collect its results
     #[command(override_usage = "tracetap stop TARGET... [OPTIONS] ID|--all", mut_arg("commands", hidden))]
     Stop(status::Stop),

@@ -43,6 +43,8 @@ fn main() -> ExitCode {
         Command::Profile(profile) => profile::run(&profile),
         Command::Top(top) => top::run(&top),
         Command::Status(status) => status::status(&status),
+        Command::Read(read) => status::read(&read),
+        Command::Set(set) => status::set(&set),
         Command::Stop(stop) => status::stop(&stop),
         Command::Report(report) => report::run(&report),
         Command::Doctor(doctor) => doctor::run(&doctor),

@@ -10,6 +10,7 @@ use tracetap_client::output;
 use tracetap_client::scripts::Ready;
 use tracetap_client::scripts::hint;
 use tracetap_client::table;
+use tracetap_core::model::description::LANGUAGES;
 
 #[derive(Args)]
 pub struct Scripts {
@@ -21,6 +22,10 @@ pub struct Scripts {
     json: bool,
 }
 
+fn languages(script: Ready) -> Vec<&'static str> {
+    LANGUAGES.into_iter().filter(|language| script.is_for(language)).collect()
+}
+
 pub fn run(scripts: &Scripts) -> Result<u8> {
     let mut out = output::stdout();
     if let Some(name) = &scripts.name {
@@ -29,13 +34,13 @@ pub fn run(scripts: &Scripts) -> Result<u8> {
     } else if scripts.json {
         for script in Ready::all() {
             let arguments = Vec::from_iter(script.argument());
-            let members = json!({"name": script.name, "arguments": arguments, "languages": script.languages(), "about": script.about()});
+            let members = json!({"name": script.name, "arguments": arguments, "languages": languages(script), "about": script.about()});
             json::write(&mut out, "script", None, members)?;
         }
     } else {
         let line = |script: Ready| {
             let usage = [script.name, script.argument().unwrap_or_default()].join(" ");
-            vec![usage, script.languages().join(", "), script.about().into()]
+            vec![usage, languages(script).join(", "), script.about().into()]
         };
         let heading = ["SCRIPT", "LANGUAGES", "SHOWS"].map(String::from).into();
         table::columns(&mut out, "", 3, &[vec![heading], Ready::all().map(line).collect()].concat())?;

@@ -1,4 +1,4 @@
-//! `tracetap status` and `tracetap stop`: everyone's tracers on a running target.
+//! `tracetap status`, `read`, `set` and `stop`: everyone's tracers on a running target.
 
 use anyhow::Context;
 use anyhow::Result;
@@ -54,6 +54,37 @@ pub struct Stop {
     writing: Writing,
 }
 
+#[derive(Args)]
+pub struct Read {
+    /// The tracer's number, as status shows it
+    id: u32,
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+#[derive(Args)]
+pub struct Set {
+    /// The tracer's number, as status shows it
+    id: u32,
+    /// An option of one of its backends; BACKEND.KEY where two have the key
+    #[arg(value_name = "KEY=VALUE", required = true, value_parser = change)]
+    changes: Vec<(String, String)>,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+fn change(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(key, value)| (key.into(), value.into()))
+        .ok_or("expected KEY=VALUE, such as every=100")
+}
+
+fn no_tracer(id: u32) -> anyhow::Error {
+    anyhow::anyhow!("there is no tracer {id}; tracetap status lists them")
+}
+
 /// Running targets, each asked one thing at a time.
 struct RunningTargets(reach::Reached);
 
@@ -63,7 +94,12 @@ impl RunningTargets {
         self.0.links.iter().for_each(|(link, _)| link.send(command));
         let answers = self.0.links.iter_mut().map(|(link, reports)| {
             let name = link.name().unwrap_or_default();
-            Ok((name.to_string(), reports.next().with_context(|| format!("lost {name}"))?))
+            match reports.next().with_context(|| format!("lost {name}"))? {
+                Report::Unreadable { release, .. } => {
+                    bail!("{name} has tracetap {release}, which cannot do that")
+                }
+                report => Ok((name.to_string(), report)),
+            }
         });
         answers.collect()
     }
@@ -144,6 +180,40 @@ fn line(node: &str, status: &TracerStatus) -> Vec<String> {
     cells.iter().map(|cell| printable(cell, &[]).into()).collect()
 }
 
+pub fn read(read: &Read) -> Result<u8> {
+    let (mut out, mut visit) = (read.writing.open()?, RunningTargets(reach::hosting(&read.target)?));
+    let mut found = Vec::new();
+    for (node, report) in visit.ask(&Command::Read(read.id))? {
+        let Report::Collected(tracers) = report else { bail!("{node} did not send the results") };
+        found.extend(tracers.into_iter().map(|(_, results)| results));
+    }
+    if found.is_empty() {
+        return Err(no_tracer(read.id));
+    }
+    let stored: Option<Vec<_>> = found.into_iter().collect();
+    let stored = stored.with_context(|| {
+        format!("{} is not in the background; its results go to whoever attached it", read.id)
+    })?;
+    Ok(show(&read.writing, 1, String::new(), stored, &mut out)?.max(visit.end()))
+}
+
+/// Each target answers for itself, so some may refuse what others have done.
+pub fn set(set: &Set) -> Result<u8> {
+    let (mut visit, mut outcomes) = (RunningTargets(reach::hosting(&set.target)?), Vec::new());
+    for (node, report) in visit.ask(&Command::Set(set.id, set.changes.clone()))? {
+        let Report::Answer(answer) = report else { bail!("{node} did not say what it changed") };
+        match answer {
+            Ok(tracers) => outcomes.extend(
+                tracers.iter().map(|its| (0, format!("{} on {node} is now {}", set.id, its.concat()))),
+            ),
+            Err(why) => outcomes.push((1, format!("{node}: {why}"))),
+        }
+    }
+    outcomes.iter().for_each(|(_, message)| say(printable(message, &[])));
+    let status = outcomes.iter().map(|(status, _)| *status).max().ok_or_else(|| no_tracer(set.id))?;
+    Ok(visit.end().max(status))
+}
+
 pub fn stop(stop: &Stop) -> Result<u8> {
     let mut out = stop.writing.open()?;
     let mut visit = RunningTargets(reach::hosting(&stop.target)?);
@@ -153,7 +223,7 @@ pub fn stop(stop: &Stop) -> Result<u8> {
         tracers.into_iter().for_each(|(id, results)| stopped.entry(id).or_default().extend(results));
     }
     match stop.id {
-        Some(id) if stopped.is_empty() => bail!("there is no tracer {id}; tracetap status lists them"),
+        Some(id) if stopped.is_empty() => return Err(no_tracer(id)),
         None if stopped.is_empty() => say("there are no tracers"),
         _ => {}
     }
@@ -166,7 +236,7 @@ pub fn stop(stop: &Stop) -> Result<u8> {
         }
         number += 1;
         let prefix = if is_alone { String::new() } else { format!("tracer {id}: ") };
-        let shown = show(stop, number, prefix, stored, &mut out);
+        let shown = show(&stop.writing, number, prefix, stored, &mut out);
         status =
             status.max(shown.with_context(|| format!("{id} has stopped, and its results are still there"))?);
         visit.0.links.iter().for_each(|(link, _)| link.send(&Command::Forget(id)));
@@ -175,7 +245,13 @@ pub fn stop(stop: &Stop) -> Result<u8> {
 }
 
 /// Presenters run here, so their backends are looked for as this user's own would be.
-fn show(stop: &Stop, number: usize, prefix: String, stored: Vec<StoredResults>, out: &mut Out) -> Result<u8> {
+fn show(
+    writing: &Writing,
+    number: usize,
+    prefix: String,
+    stored: Vec<StoredResults>,
+    out: &mut Out,
+) -> Result<u8> {
     let Request { pipeline, options: theirs } = &stored[0].request;
     vet::vet(pipeline)?;
     let mut options = request::options(&Target::default(), &Default::default())?;
@@ -196,6 +272,6 @@ fn show(stop: &Stop, number: usize, prefix: String, stored: Vec<StoredResults>, 
             );
         }
     }
-    let tracer = Tracer::new(request, prefix, stop.writing.json)?;
-    show::stored(tracer, number, stored, stop.writing.json, out)
+    let tracer = Tracer::new(request, prefix, writing.json)?;
+    show::stored(tracer, number, stored, writing.json, out)
 }

@@ -8,14 +8,17 @@ pub use crate::event::drops::{count_drop, count_drop_where};
 pub use crate::event::meter::charge;
 pub use crate::event::route::Demand;
 
+pub use crate::event::handles::FIRST_CORE_HANDLE;
 pub use crate::event::source::{Filter, Source, Values};
-pub use crate::event::stacks::{FIRST_CORE_HANDLE, caller, stack};
+pub use crate::event::stacks::{caller, stack};
 pub use crate::event::state::TracerState;
 pub use crate::event::tasks::{TaskEntry, Tasks};
 pub use crate::event::thread::ReplayThread;
+pub use crate::event::values::AnyValues;
 pub use crate::model::batch::Attached;
 pub use crate::model::description::{Description, Field, LANGUAGES, set_target_pid};
 pub use crate::model::hash::scatter;
+pub use crate::model::pipeline::ready_script;
 pub use crate::model::probe::{Family, Fidelity, Location, MAX_ARGUMENTS, Probe, ProbeId, Shape};
 pub use crate::model::summary::Loss;
 pub use crate::model::{notation, text};

@@ -177,6 +177,10 @@ pub struct tt_core {
     /// Writes a number that tells the whole value from others that are written alike when they are cut. False if the
     /// value is too large for that.
     pub digest: unsafe extern "C" fn(event: *const tt_event, value: tt_value, out: *mut u64) -> bool,
+    /// Whether the event is the end of a call that has raised an exception, in any language.
+    pub has_raised: unsafe extern "C" fn(event: *const tt_event) -> bool,
+    /// How many times the tracer has been reconfigured. When that changes, the thread's skips have been cancelled.
+    pub revision: unsafe extern "C" fn(event: *const tt_event) -> u64,
 }
 
 /// One frame of a stack. Its texts are UTF-8, and last until the visit returns.

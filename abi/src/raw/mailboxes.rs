@@ -13,6 +13,7 @@ pub struct tt_mailboxes {
     /// Not on the event path: how many messages wait for a task that was found, or -1 if it has ended.
     pub backlog: unsafe extern "C" fn(task: u64) -> i64,
     /// Within `trace`: sends a task that was found a copy of the event, as the VM's own tracing would have.
-    /// False if the task has ended, or the VM has no such message for this event.
+    /// False if the task has ended, or the VM has no such message for this event. Refuse an offer that has
+    /// `TT_MAY_BE_DERIVED`, since what is sent is always the host's own event.
     pub deliver: unsafe extern "C" fn(event: *const tt_event, task: u64) -> bool,
 }

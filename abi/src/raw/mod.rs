@@ -10,19 +10,27 @@
 #![allow(non_camel_case_types, reason = "these are the C names")]
 
 mod backend;
+mod edit;
+mod emit;
 mod event;
+mod hold;
 mod mailboxes;
 mod presenter;
 mod probe;
+mod reconfigure;
 mod results;
 mod setup;
 mod value;
 
 pub use backend::*;
+pub use edit::*;
+pub use emit::*;
 pub use event::*;
+pub use hold::*;
 pub use mailboxes::*;
 pub use presenter::*;
 pub use probe::*;
+pub use reconfigure::*;
 pub use results::*;
 pub use setup::*;
 pub use value::*;

@@ -102,6 +102,8 @@ pub const TT_AGGREGATED_LATER: u64 = 1;
 pub const TT_LIMITED: u64 = 2;
 /// The events may have fields, from an earlier backend or from a recording.
 pub const TT_MAY_HAVE_FIELDS: u64 = 4;
+/// An earlier backend holds, edits or emits events, so one may not be the event that the host has in hand.
+pub const TT_MAY_BE_DERIVED: u64 = 8;
 
 /// A test of a whole number in an event. It passes if the number is from `first` to `last`, a range
 /// that wraps round if `last` is the smaller; and it passes if there is no such number of 64 bits.
@@ -150,7 +152,7 @@ pub struct tt_offer {
     /// Promises that the backend does nothing with an event that fails the test, so that the host
     /// need not fire it. The host may fire it all the same.
     pub require: unsafe extern "C" fn(offer: *mut tt_offer, test: *const tt_test),
-    /// `TT_AGGREGATED_LATER`, `TT_LIMITED` and `TT_MAY_HAVE_FIELDS`. Not in release 0.1.0: ask
+    /// `TT_AGGREGATED_LATER` and the flags after it. Not in release 0.1.0: ask
     /// `TT_HAS(offer, circumstances)`.
     pub circumstances: u64,
 }

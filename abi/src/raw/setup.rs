@@ -21,6 +21,12 @@ pub const TT_MEAN: tt_table_kind = 5;
 pub const TT_HISTOGRAM: tt_table_kind = 6;
 /// A count for each value: a histogram whose buckets the backend has chosen.
 pub const TT_BUCKETS: tt_table_kind = 7;
+/// Percentiles, each within 1%, and the greatest value. A row's `bucket` is 0 for zero. For a value above zero it is
+/// `TT_BUCKET_OF_ONE` plus `64 * log2(value)`, rounded up; and for one below zero, the negative of that. Its `value`
+/// is the greatest in the bucket. Not in release 0.1.0.
+pub const TT_PERCENTILES: tt_table_kind = 8;
+/// See `TT_PERCENTILES`.
+pub const TT_BUCKET_OF_ONE: i64 = 131072;
 
 /// One `name=value` from the pipeline. Its layout never changes.
 #[repr(C)]
@@ -107,4 +113,7 @@ pub struct tt_setup {
     /// Set this to 1 if `task_end` has nothing to do. An ended task's state can then serve a new task at once, where room is
     /// short. Ask `TT_HAS(setup, ignores_task_end)`.
     pub ignores_task_end: u64,
+    /// 1 if the user has asked, by `-x backtrace`, that a failure's message have a backtrace. Ask
+    /// `TT_HAS(setup, wants_backtrace)`.
+    pub wants_backtrace: u64,
 }

@@ -1,7 +1,7 @@
 //! The trait that a backend implements.
 
 use crate::raw::{self, tt_option};
-use crate::{Event, Interest, Offer, Setup};
+use crate::{Event, Interest, Offer, Setup, Value};
 use std::ffi::CStr;
 
 /// Why a backend cannot go on; its text is shown to the user.
@@ -58,6 +58,8 @@ pub trait Backend: Send + Sync + Sized + 'static {
     const OPTIONS: &'static [OptionInfo] = &[];
     /// Whether [`Backend::collect`] is to be called.
     const COLLECTS: bool = false;
+    /// Whether [`Backend::member`] is to be called. It needs an [`Editor`](crate::Editor).
+    const FILTERS_MEMBERS: bool = false;
 
     /// What it keeps for each thread.
     type Thread: Default + Send;
@@ -77,6 +79,18 @@ pub trait Backend: Send + Sync + Sized + 'static {
 
     /// Handles an event, on the traced program's own thread: do not block, lock or allocate.
     fn trace(&self, thread: &mut Self::Thread, event: &Event) -> Verdict;
+
+    /// What a later backend gets when it looks up a member of an object, and finds this. It runs on the event path, and
+    /// may only read values and make new ones.
+    fn member<'e>(&self, _event: &Event<'e>, _name: Value<'e>, found: Value<'e>) -> Value<'e> {
+        found
+    }
+
+    /// Changes options while other threads are in `trace`, so store them atomically. The setup has only those that the
+    /// user is changing. Check them all before you change any: an error refuses the change, and the tracer runs on.
+    fn reconfigure(&self, setup: &Setup) -> Result {
+        setup.allow_only(&[])
+    }
 
     /// Reads and resets a thread's state, off the event path.
     fn collect(&self, _thread: &mut Self::Thread, _event: &Event) -> Result {

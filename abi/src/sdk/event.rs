@@ -1,8 +1,9 @@
 //! An event, and all that a backend can do with one.
 
 use super::frame::Frame;
+use super::task::TaskLayout;
 use crate::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_frame, tt_value};
-use crate::{Kind, Probe, Table, Value};
+use crate::{Kind, Probe, Role, Table, Value};
 use std::borrow::BorrowMut;
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
@@ -25,16 +26,16 @@ macro_rules! call {
 /// [`raw::tt_core`](crate::raw::tt_core) gives the limits of each function.
 pub struct Event<'e> {
     pub(crate) raw: *const tt_event,
-    task_words: usize,
+    pub(crate) layout: &'e TaskLayout,
     lent: PhantomData<&'e tt_event>,
 }
 
 impl<'e> Event<'e> {
     /// # Safety
-    /// `raw` must be lent by the core for `'e`, to a backend that asked for `task_words`.
+    /// `raw` must be lent by the core for `'e`, to a backend that asked for this state for each task.
     #[inline]
-    pub(crate) unsafe fn new(raw: *const tt_event, task_words: usize) -> Self {
-        Self { raw, task_words, lent: PhantomData }
+    pub(crate) unsafe fn new(raw: *const tt_event, layout: &'e TaskLayout) -> Self {
+        Self { raw, layout, lent: PhantomData }
     }
 
     #[inline]
@@ -107,10 +108,16 @@ impl<'e> Event<'e> {
     /// All the arguments, or as many as there is room for. It costs less than asking for each.
     #[inline]
     pub fn arguments<'r>(&self, room: &'r mut [MaybeUninit<Value<'e>>]) -> &'r [Value<'e>] {
+        self.arguments_mut(room)
+    }
+
+    /// The same. Changing them changes nothing of the event.
+    #[inline]
+    pub fn arguments_mut<'r>(&self, room: &'r mut [MaybeUninit<Value<'e>>]) -> &'r mut [Value<'e>] {
         let count = room.len().min(self.probe().arguments().len());
         call!(self.arguments(room.as_mut_ptr().cast(), count as u32));
         // SAFETY: the core wrote the first `count` places.
-        unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), count) }
+        unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), count) }
     }
 
     /// The task, as the language names it.
@@ -156,13 +163,31 @@ impl<'e> Event<'e> {
     #[inline]
     fn has_later_functions(&self) -> bool {
         // SAFETY: every release's table starts with its size.
-        unsafe { self.core().cast::<u32>().read() as usize > std::mem::offset_of!(tt_core, digest) }
+        unsafe { self.core().cast::<u32>().read() as usize > std::mem::offset_of!(tt_core, revision) }
     }
 
     /// As a call ends: when it began, if the backend is [reading entries](crate::Interest::reading_entry).
     #[inline]
     pub fn entry_time(&self) -> Option<u64> {
         self.has_later_functions().then(|| call!(self.entry_time())).filter(|time| *time != 0)
+    }
+
+    /// Whether the event is the end of a call that has raised an exception, in any language.
+    #[inline]
+    pub fn has_raised(&self) -> bool {
+        match self.probe() {
+            _ if self.has_later_functions() => call!(self.has_raised()),
+            probe if probe.role() == Role::Return => {
+                probe.argument_index("raised").is_some_and(|place| self.argument(place).as_int() == Some(1))
+            }
+            probe => probe.role() == Role::Exception,
+        }
+    }
+
+    /// How many times the tracer has been reconfigured. When that changes, the thread's [skips](Self::skip) are cancelled.
+    #[inline]
+    pub fn revision(&self) -> u64 {
+        if self.has_later_functions() { call!(self.revision()) } else { 0 }
     }
 
     /// Whether the event's call is within another of the same function.
@@ -230,6 +255,20 @@ impl<'e> Event<'e> {
     #[inline]
     pub fn elements_in<'b>(&self, value: Value<'e>, batch: &'b mut Batch) -> Elements<'_, 'e, &'b mut Batch> {
         Elements { event: self, cursor: value.raw(), batch, asked: 0, next: 0, end: 0 }
+    }
+
+    /// Takes as many elements as there is room for off the front of a value. What is left of the value is of use only
+    /// to this function. If fewer come than there was room for, those were the last.
+    #[inline]
+    pub fn next_elements<'r>(
+        &self,
+        cursor: &mut Value<'e>,
+        room: &'r mut [MaybeUninit<Value<'e>>],
+    ) -> &'r [Value<'e>] {
+        let count =
+            call!(self.elements(std::ptr::from_mut(cursor).cast(), 0, room.as_mut_ptr().cast(), room.len()));
+        // SAFETY: the core wrote the first `count` places.
+        unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), count) }
     }
 
     /// One element, counted from 0.
@@ -306,9 +345,14 @@ impl<'e> Event<'e> {
     /// and `create` is false, or if there is no room, which is counted as a drop.
     #[inline]
     pub fn task_state(&self, create: bool) -> Option<&'e [Cell<u64>]> {
+        self.task_words(create).map(|words| if self.layout.holds.is_some() { &[] } else { words })
+    }
+
+    #[inline]
+    pub(crate) fn task_words(&self, create: bool) -> Option<&'e [Cell<u64>]> {
         let words = call!(self.task_state(create));
         // SAFETY: the core gives this thread alone the words asked for, until the callback returns.
-        (!words.is_null()).then(|| unsafe { std::slice::from_raw_parts(words.cast(), self.task_words) })
+        (!words.is_null()).then(|| unsafe { std::slice::from_raw_parts(words.cast(), self.layout.words) })
     }
 
     /// On a paired entry, keeps a word until the call ends; false, and a drop, if there is no room.

@@ -1,13 +1,14 @@
 //! Turns a [`Backend`] into the C table, catching panics at each door.
 
+use super::panics;
 use super::setup::Recorded;
+use super::task::TaskLayout;
 use crate::raw::{
-    self, TT_FAIL, TT_OK, tt_backend, tt_bytes, tt_event, tt_offer, tt_presenter, tt_setup, tt_status,
-    tt_view,
+    self, TT_FAIL, TT_OK, tt_backend, tt_bytes, tt_event, tt_offer, tt_presenter, tt_reconfigure, tt_setup,
+    tt_status, tt_value, tt_view,
 };
-use crate::{Backend, Event, Offer, Presenter, Result, Setup, Verdict, View};
-use std::any::Any;
-use std::cell::Cell;
+use crate::{Backend, Event, Offer, Presenter, Result, Setup, Value, Verdict, View};
+
 use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
@@ -34,14 +35,10 @@ static PRESENTER: AtomicPtr<tt_presenter> = AtomicPtr::new(ptr::null_mut());
 #[used]
 static TABLE: AtomicPtr<tt_backend> = AtomicPtr::new(ptr::null_mut());
 
-thread_local! {
-    static PANIC_PLACE: Cell<Option<String>> = const { Cell::new(None) };
-}
-
 #[repr(C)]
 struct Instance<B> {
     backend: B,
-    task_words: usize,
+    task_layout: TaskLayout,
 }
 
 /// A thread's state has its cache lines to itself.
@@ -51,11 +48,7 @@ struct Thread<T>(T);
 
 /// Builds the table. The core calls it once for each library.
 pub fn backend<B: Backend>() -> *const tt_backend {
-    // The hook is this library's own, as its copy of `std` is. The default one would write on the
-    // traced program's standard error.
-    std::panic::set_hook(Box::new(|panic| {
-        let _ = PANIC_PLACE.try_with(|place| place.set(panic.location().map(ToString::to_string)));
-    }));
+    panics::set_hook();
     let options = B::OPTIONS.iter().map(|option| &raw const option.0).chain([ptr::null()]);
     let table = Box::into_raw(Box::new(tt_backend {
         size: size_of::<tt_backend>() as u32,
@@ -73,7 +66,7 @@ pub fn backend<B: Backend>() -> *const tt_backend {
         task_end: Some(task_end::<B>),
         finish: Some(finish::<B>),
         destroy: Some(destroy::<Instance<B>>),
-        extension: Some(extension),
+        extension: Some(extension::<B>),
     }));
     TABLE.store(table, Relaxed);
     table
@@ -98,20 +91,10 @@ fn guard(fail: impl FnOnce(tt_bytes), callback: impl FnOnce() -> Result<tt_statu
         Ok(Ok(status)) => return status,
         Ok(Err(error)) if error.is::<Recorded>() => return TT_FAIL,
         Ok(Err(error)) => error.to_string(),
-        Err(panic) => describe(panic),
+        Err(panic) => panics::describe(panic),
     };
     fail(tt_bytes::of(message.as_bytes()));
     TT_FAIL
-}
-
-#[cold]
-fn describe(panic: Box<dyn Any + Send>) -> String {
-    let owned = panic.downcast_ref::<String>().map(String::as_str);
-    let text = owned.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-    match PANIC_PLACE.try_with(Cell::take) {
-        Ok(Some(place)) => format!("panicked at {place}: {text}"),
-        _ => format!("panicked: {text}"),
-    }
 }
 
 /// # Safety
@@ -134,8 +117,20 @@ unsafe fn instantiate<T>(
 }
 
 unsafe extern "C" fn create<B: Backend>(setup: *mut tt_setup, instance: *mut *mut c_void) -> tt_status {
-    let make =
-        |setup: &mut Setup| Ok(Instance { backend: B::create(setup)?, task_words: setup.task_words_asked() });
+    let make = |setup: &mut Setup| {
+        let backend = B::create(setup)?;
+        if B::FILTERS_MEMBERS {
+            let editor = setup.editor.ok_or("to filter members, open an Editor in create")?;
+            // SAFETY: the setup is lent.
+            unsafe { (editor.0.filter_members)(setup.raw, member::<B>) };
+        }
+        panics::WANTS_BACKTRACE.store(setup.wants_backtrace(), Relaxed);
+        if setup.wants_backtrace() {
+            // SAFETY: the setup is lent, and has this member since it has a later one.
+            unsafe { (*setup.raw).extra_stack += panics::BACKTRACE_STACK };
+        }
+        Ok(Instance { backend, task_layout: setup.task_layout() })
+    };
     // SAFETY: the core lends both.
     unsafe { instantiate(setup, instance, make) }
 }
@@ -176,7 +171,7 @@ unsafe fn with_event<B: Backend>(
         let instance = &*instance.cast::<Instance<B>>();
         guard(
             |message| ((*(*event).core).fail)(event, message),
-            || callback(&instance.backend, &Event::new(event, instance.task_words)),
+            || callback(&instance.backend, &Event::new(event, &instance.task_layout)),
         )
     }
 }
@@ -228,10 +223,42 @@ unsafe extern "C" fn destroy<T>(boxed: *mut c_void) {
     let _ = catch_unwind(AssertUnwindSafe(|| drop(boxed)));
 }
 
-unsafe extern "C" fn extension(name: *const c_char) -> *const c_void {
+unsafe extern "C" fn member<B: Backend>(
+    instance: *mut c_void,
+    event: *const tt_event,
+    name: tt_value,
+    found: tt_value,
+) -> tt_value {
+    let mut filtered = Value::NONE.raw();
+    // SAFETY: the instance is from `create`, and the event is lent with the values.
+    unsafe {
+        with_event(instance, event, |backend: &B, event| {
+            filtered = backend.member(event, Value::from_raw(name), Value::from_raw(found)).raw();
+            Ok(TT_OK)
+        })
+    };
+    filtered
+}
+
+unsafe extern "C" fn reconfigure<B: Backend>(instance: *mut c_void, setup: *mut tt_setup) -> tt_status {
+    // SAFETY: the instance is from `create`, and the core lends the setup.
+    unsafe {
+        guard(
+            |message| ((*setup).fail)(setup, message),
+            || (*instance.cast::<Instance<B>>()).backend.reconfigure(&Setup::new(setup)).map(|()| TT_OK),
+        )
+    }
+}
+
+unsafe extern "C" fn extension<B: Backend>(name: *const c_char) -> *const c_void {
+    let reconfigure: &'static _ =
+        &const { tt_reconfigure { size: size_of::<tt_reconfigure>() as u32, reconfigure: reconfigure::<B> } };
     // SAFETY: the core lends the name.
-    let wanted = unsafe { CStr::from_ptr(name) } == c"tracetap.presenter";
-    if wanted { PRESENTER.load(Relaxed).cast() } else { ptr::null() }
+    match unsafe { CStr::from_ptr(name) }.to_bytes() {
+        b"tracetap.presenter" => PRESENTER.load(Relaxed).cast(),
+        b"tracetap.reconfigure" => ptr::from_ref(reconfigure).cast(),
+        _ => ptr::null(),
+    }
 }
 
 unsafe extern "C" fn presenter_create<P: Presenter>(

@@ -4,15 +4,23 @@
 //! that callback. Only [`export`] makes them, which is what every `SAFETY` note here rests on.
 
 pub mod backend;
+pub mod edit;
+pub mod emit;
 pub mod event;
 pub mod export;
 pub mod frame;
+pub mod hold;
 pub mod mailboxes;
+mod panics;
+pub mod path;
+pub mod percentiles;
 pub mod presenter;
 pub mod probe;
+pub mod reader;
 pub mod results;
 pub mod row;
 pub mod setup;
+mod task;
 pub mod testing;
 pub mod threads;
 pub mod value;

@@ -173,6 +173,11 @@ impl Offer<'_> {
         self.0.circumstances & raw::TT_MAY_HAVE_FIELDS != 0
     }
 
+    /// Whether an earlier backend holds, edits or emits events, so that one may not be the host's own.
+    pub fn may_be_derived(&self) -> bool {
+        self.0.circumstances & raw::TT_MAY_BE_DERIVED != 0
+    }
+
     /// The probe.
     pub fn probe(&self) -> Probe {
         // SAFETY: probes are never freed.

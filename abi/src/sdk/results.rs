@@ -33,8 +33,8 @@ impl<'a> TableInfo<'a> {
 
     /// What it keeps; `None` for a kind that a later version has added.
     pub fn kind(self) -> Option<TableKind> {
-        use TableKind::{Buckets, Count, Histogram, Max, Mean, Min, Sum};
-        [Count, Sum, Min, Max, Mean, Histogram, Buckets]
+        use TableKind::{Buckets, Count, Histogram, Max, Mean, Min, Percentiles, Sum};
+        [Count, Sum, Min, Max, Mean, Histogram, Buckets, Percentiles]
             .into_iter()
             .find(|kind| *kind as u32 == self.raw.kind)
     }
@@ -64,6 +64,21 @@ impl Setup<'_> {
             // SAFETY: the setup is lent, and the bounds outlive the call.
             unsafe { (core.set_bounds)(self.raw, table.0, bounds.as_ptr(), bounds.len() as u32) }
         }
+    }
+}
+
+impl Setup<'_> {
+    /// Has the user see only the `count` greatest rows of a table, and one row for all the others.
+    pub fn set_top(&mut self, table: Table, count: u32) -> Result {
+        let core = self.extension(c"tracetap.results").cast::<tt_results>();
+        // SAFETY: the extension of this name is such a table, or the start of one. The setup is lent.
+        unsafe {
+            if core.is_null() || (*core).size as usize <= std::mem::offset_of!(tt_results, set_top) {
+                return Err("the target's tracetap is too old to show only the greatest rows".into());
+            }
+            ((*core).set_top)(self.raw, table.0, count);
+        }
+        Ok(())
     }
 }
 

@@ -1,8 +1,10 @@
 //! What a backend is told, and may ask for, when it is created.
 
 use super::core_str;
-use crate::Result;
+use super::task::TaskLayout;
 use crate::raw::{self, tt_setup};
+use crate::{Editor, Result};
+use std::any::TypeId;
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
@@ -24,6 +26,7 @@ pub enum TableKind {
     Mean = raw::TT_MEAN,
     Histogram = raw::TT_HISTOGRAM,
     Buckets = raw::TT_BUCKETS,
+    Percentiles = raw::TT_PERCENTILES,
 }
 
 /// One of a backend's tables of results: its first is `Table(0)`.
@@ -51,6 +54,8 @@ impl std::error::Error for Recorded {}
 pub struct Setup<'a> {
     pub(crate) raw: *mut tt_setup,
     selections: u32,
+    pub(crate) editor: Option<Editor>,
+    pub(crate) task_type: Option<TypeId>,
     lent: PhantomData<&'a mut tt_setup>,
 }
 
@@ -58,7 +63,7 @@ impl<'a> Setup<'a> {
     /// # Safety
     /// `raw` must be lent by the core for `'a`.
     pub(crate) unsafe fn new(raw: *mut tt_setup) -> Self {
-        Self { raw, selections: 0, lent: PhantomData }
+        Self { raw, selections: 0, editor: None, task_type: None, lent: PhantomData }
     }
 
     fn get(&self) -> &tt_setup {
@@ -98,6 +103,14 @@ impl<'a> Setup<'a> {
     /// An option parsed by its type. If that fails, the error says what was `expected`.
     pub fn parse<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>> {
         self.parse_with(name, expected, |text| text.parse().ok())
+    }
+
+    /// In [`reconfigure`](crate::Backend::reconfigure): refuses a change to any option but these.
+    pub fn allow_only(&self, changeable: &[&str]) -> Result {
+        match self.options().find(|(name, _)| !changeable.contains(name)) {
+            Some((name, _)) => Err(format!("{name}= cannot be changed while the tracer runs").into()),
+            None => Ok(()),
+        }
     }
 
     /// The whole pipeline, as the user wrote it.
@@ -199,14 +212,33 @@ impl<'a> Setup<'a> {
         unsafe { (self.get().extension)(name.as_ptr()) }
     }
 
+    /// # Safety
+    /// `T` must be the table of the extension of this name.
+    pub(crate) unsafe fn require<T>(&self, name: &CStr) -> Result<&'static T> {
+        // SAFETY: the caller's promise, and such a table lasts for ever.
+        let table = unsafe { self.extension(name).cast::<T>().as_ref() };
+        table.ok_or_else(|| {
+            format!("the target's tracetap is too old to have {}", name.to_string_lossy()).into()
+        })
+    }
+
+    pub(crate) fn wants_backtrace(&self) -> bool {
+        // SAFETY: the setup is lent, and the member is read only if the core has it.
+        unsafe {
+            (*self.raw).size as usize > std::mem::offset_of!(tt_setup, wants_backtrace)
+                && (*self.raw).wants_backtrace != 0
+        }
+    }
+
     /// Asks for this many words from [`Event::task_state`](crate::Event::task_state).
     pub fn task_words(&mut self, words: u32) {
         // SAFETY: the setup is lent, and this member is the backend's to write.
         unsafe { (*self.raw).task_words = words };
+        self.task_type = None;
     }
 
-    pub(crate) fn task_words_asked(&self) -> usize {
-        self.get().task_words as usize
+    pub(crate) fn task_layout(&self) -> TaskLayout {
+        TaskLayout { words: self.get().task_words as usize, holds: self.task_type }
     }
 
     /// Says that it may read the [caller](crate::Event::caller); see [`raw::tt_setup::reads`].

@@ -1,70 +1,11 @@
 //! Writes an event's live terms, through the ABI.
 
 use std::fmt::{self, Write};
-use tracetap_abi::{Event, Kind, Value};
-use tracetap_erlang_notation::{Buffer, Style, Term, View};
+use tracetap_abi::{Event, Value};
+use tracetap_erlang_notation::values::LiveTerm;
+use tracetap_erlang_notation::{Style, Term};
 
 pub const CUT: &str = "...";
-
-#[derive(Clone, Copy)]
-struct LiveTerm<'a, 'e>(&'a Event<'e>, Value<'e>);
-
-/// It asks for each element by its place, which keeps it small.
-struct Elements<'a, 'e> {
-    whole: LiveTerm<'a, 'e>,
-    next: u32,
-}
-
-impl<'a, 'e> Iterator for Elements<'a, 'e> {
-    type Item = (LiveTerm<'a, 'e>, bool);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let LiveTerm(event, whole) = self.whole;
-        let element = event.element(whole, self.next as usize);
-        self.next += 1;
-        (element.kind() != Kind::None).then_some((LiveTerm(event, element), element.is_tail()))
-    }
-}
-
-impl<'v, 'e> Term for LiveTerm<'v, 'e> {
-    type Elements = Elements<'v, 'e>;
-
-    fn view<'a>(&'a self, buffer: &'a mut Buffer) -> View<'a> {
-        let Self(event, value) = *self;
-        let number = value.as_int().map(i128::from).or(value.as_uint().map(i128::from));
-        match (value.kind(), number, value.as_float()) {
-            (_, Some(number), _) => View::Integer(number),
-            (_, _, Some(number)) => View::Float(number),
-            (Kind::List, ..) => View::List,
-            (Kind::Tuple, ..) => View::Tuple,
-            (Kind::Map, ..) => View::Map,
-            (Kind::Symbol, ..) => View::Atom(
-                event.text(value, buffer).and_then(|name| str::from_utf8(name).ok()).unwrap_or("?"),
-            ),
-            // A bit string has no text. Of a binary that starts within a byte, only the start is lent.
-            (Kind::Bytes, ..) if event.text(value, &mut []).is_some() => {
-                let bytes = event.text(value, buffer).unwrap_or_default();
-                View::Binary(bytes, event.length(value, bytes.len() + 1) == bytes.len())
-            }
-            (Kind::Other, ..) if event.element(value, 0).kind() == Kind::Symbol => View::Record,
-            _ => View::Written(event.format(value, buffer)),
-        }
-    }
-
-    fn elements(self) -> Self::Elements {
-        Elements { whole: self, next: 0 }
-    }
-
-    fn scan(self) -> impl Iterator<Item = (Self, bool)> {
-        let Self(event, value) = self;
-        event.elements(value).map(move |element| (Self(event, element), element.is_tail()))
-    }
-
-    fn struct_name(self) -> Option<Self> {
-        let name = self.0.lookup(self.1, Value::symbol("__struct__"));
-        (name.kind() == Kind::Symbol).then_some(Self(self.0, name))
-    }
-}
 
 /// Adds to a text until it is `end` bytes long, and then fails.
 struct BoundedText<'a> {

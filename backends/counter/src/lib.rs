@@ -1,11 +1,11 @@
 //! `counter`: counts events by a key, and can pass on each key's every Nth.
 
 use std::ffi::CStr;
-use std::num::NonZeroU64;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use tracetap_abi::{
-    Backend, Event, Interest, Kind, Offer, OptionInfo, Result, Setup, Table, TableKind, Value, Verdict,
-    export_backend,
+    ArgumentPath, Backend, Event, Interest, Kind, Offer, OptionInfo, Result, Setup, Table, TableKind, Value,
+    Verdict, export_backend,
 };
 use tracetap_format::stack::{self, Paths};
 
@@ -24,13 +24,7 @@ enum Key {
     Stack,
     /// The stack, with the parts of each frame apart.
     Frames,
-    /// An argument, or failing that a field that an earlier backend added; and the way to a part of it.
-    Named(String, Vec<Part>),
-}
-
-enum Part {
-    Element(usize),
-    Member(String),
+    Named(ArgumentPath),
 }
 
 /// The commonest counters need neither a list of keys nor a look at the count.
@@ -43,7 +37,7 @@ enum Mode {
 struct Counter {
     way: Mode,
     keys: Vec<Key>,
-    every: Option<NonZeroU64>,
+    every: Option<AtomicU64>,
     table: Table,
     node: String,
     /// For each key, whether some probe or event has had it.
@@ -52,41 +46,20 @@ struct Counter {
 
 impl Key {
     fn parse(name: &str) -> Result<Self> {
-        Ok(match (name, name.strip_prefix("args.")) {
-            ("probe", _) => Self::Probe,
-            ("task", _) => Self::Task,
-            ("node", _) => Self::Node,
-            ("caller", _) => Self::Caller,
-            ("stack", _) => Self::Stack,
-            ("frames", _) => Self::Frames,
-            (_, Some(path)) if !path.split('.').any(str::is_empty) => {
-                let mut words = path.split('.');
-                let part =
-                    |word: &str| word.parse().map_or_else(|_| Part::Member(word.into()), Part::Element);
-                Self::Named(words.next().unwrap_or_default().into(), words.map(part).collect())
-            }
-            _ => {
-                return Err(format!(
-                    "by={name}: expected a comma list of probe, task, caller, stack, frames, node or args.NAME"
-                )
-                .into());
-            }
+        let expected = || {
+            format!(
+                "by={name}: expected a comma list of probe, task, caller, stack, frames, node or args.NAME"
+            )
+        };
+        Ok(match name {
+            "probe" => Self::Probe,
+            "task" => Self::Task,
+            "node" => Self::Node,
+            "caller" => Self::Caller,
+            "stack" => Self::Stack,
+            "frames" => Self::Frames,
+            _ => Self::Named(ArgumentPath::parse(name).ok_or_else(expected)?),
         })
-    }
-}
-
-impl Part {
-    fn of<'e>(&self, whole: Value<'e>, event: &Event<'e>) -> Value<'e> {
-        match self {
-            Self::Element(index) if whole.kind() == Kind::Map => event.lookup(whole, (*index as u64).into()),
-            Self::Element(index) => event.element(whole, *index),
-            // The traced language may have three kinds of string.
-            Self::Member(name) => [Value::symbol(name), Value::bytes(name.as_bytes()), Value::text(name)]
-                .into_iter()
-                .map(|key| event.lookup(whole, key))
-                .find(|found| found.kind() != Kind::None)
-                .into(),
-        }
     }
 }
 
@@ -99,16 +72,9 @@ impl Counter {
             Key::Node => Value::text(&self.node).stable(),
             Key::Caller => event.caller(),
             Key::Stack | Key::Frames => event.stack(0),
-            Key::Named(name, parts) => {
-                let whole = match event.word().to_le_bytes()[index] {
-                    NO_ARGUMENT => event
-                        .fields()
-                        .find(|field| field.0.to_bytes() == name.as_bytes())
-                        .map(|field| field.1)
-                        .into(),
-                    place => event.argument(place.into()),
-                };
-                let value = parts.iter().fold(whole, |whole, part| part.of(whole, event));
+            Key::Named(path) => {
+                let place = Some(event.word().to_le_bytes()[index]).filter(|place| *place != NO_ARGUMENT);
+                let value = path.read(event, place.map(usize::from));
                 if value.kind() != Kind::None {
                     self.see(index);
                 }
@@ -141,12 +107,17 @@ impl Counter {
             Some(index) if keys[index].kind() == Kind::Stack => self.add_with_frames(event, keys, index),
             _ => event.aggregate(self.table, keys, 0, event.times() as i64),
         };
-        let due = self.every.is_some_and(|every| count != 0 && count % every == 0);
+        let due =
+            self.every.as_ref().is_some_and(|every| count != 0 && count.is_multiple_of(every.load(Relaxed)));
         if due && !event.add_field(c"count", count.into()) {
             event.error("counter: the event has no room for another field");
         }
         Verdict::pass_if(due)
     }
+}
+
+fn read_every(setup: &Setup) -> Result<Option<u64>> {
+    Ok(setup.parse("every", "a whole number above 0")?.map(NonZeroU64::get))
 }
 
 impl Backend for Counter {
@@ -161,6 +132,7 @@ impl Backend for Counter {
             c"every",
             c"pass an event on, with the count, each time a key's count reaches a multiple of this",
         ),
+        OptionInfo::new(c"top", c"show only this many of the greatest rows, and one for the rest"),
     ];
     type Thread = ();
 
@@ -186,7 +158,7 @@ impl Backend for Counter {
                 _ => {}
             }
         }
-        let every = setup.parse("every", "a whole number above 0")?;
+        let every = read_every(setup)?;
         if every.is_none() {
             setup.keeps_events();
         }
@@ -195,12 +167,28 @@ impl Backend for Counter {
             if every.is_some() { TableKind::RunningCount } else { TableKind::Count },
             &names,
         )?;
+        if let Some(top) = setup.parse::<NonZeroU32>("top", "a whole number above 0")? {
+            setup.set_top(table, top.get())?;
+        }
         let way = match (&keys[..], every) {
             ([Key::Probe], None) => Mode::ByProbe,
             ([Key::Task], None) => Mode::ByTask,
             _ => Mode::Any,
         };
-        Ok(Self { way, keys, every, table, node: setup.node().into(), seen: Default::default() })
+        Ok(Self {
+            way,
+            keys,
+            every: every.map(AtomicU64::new),
+            table,
+            node: setup.node().into(),
+            seen: Default::default(),
+        })
+    }
+
+    fn reconfigure(&self, setup: &Setup) -> Result {
+        setup.allow_only(if self.every.is_some() { &["every"] } else { &[] })?;
+        self.every.iter().zip(read_every(setup)?).for_each(|(every, new)| every.store(new, Relaxed));
+        Ok(())
     }
 
     fn probe(&self, offer: &Offer) -> Result<Interest> {
@@ -209,10 +197,10 @@ impl Backend for Counter {
             match key {
                 Key::Caller => interest = interest.reading_caller(),
                 Key::Stack | Key::Frames => interest = interest.reading_stack(),
-                Key::Named(name, parts) => {
-                    let Some(place) = offer.probe().argument_index(name) else { continue };
+                Key::Named(path) => {
+                    let Some(place) = path.place(offer.probe()) else { continue };
                     (interest, places[index]) = (interest.reading_argument(place), place as u8);
-                    if parts.is_empty() {
+                    if !path.has_parts() {
                         self.see(index);
                     }
                 }
@@ -238,16 +226,13 @@ impl Backend for Counter {
 
     fn finish(&self, event: &Event) -> Result {
         for (key, seen) in self.keys.iter().zip(&self.seen) {
-            match key {
-                _ if seen.load(Relaxed) => {}
-                Key::Named(name, parts) if parts.is_empty() => event.warn(&format!(
-                    "counter: no probe or event had an argument '{name}'; -l shows their arguments, and a \
-                     Python function's own are args.args.NAME"
-                )),
-                Key::Named(name, _) => event
-                    .warn(&format!("counter: no event had that part of '{name}'; print shows what it holds")),
-                _ => {}
-            }
+            let (Key::Named(path), false) = (key, seen.load(Relaxed)) else { continue };
+            let name = path.name();
+            event.warn(&match path.has_parts() {
+ true => format!("counter: no event had that part of '{name}'; print shows what it holds"),
+ false => format!("counter: no probe or event had an argument '{name}'; -l shows their arguments, and a Python \
+                     function's own are args.args.NAME"),
+});
         }
         Ok(())
     }

@@ -86,6 +86,7 @@ impl Backend for Forwarder {
             c"the receiver's URL: nats://, otlp+http://, otlp+https://, tcp:// or unix://",
         ),
         OptionInfo::new(c"linger", c"how long the tracer's end waits for the receiver; 2s by default"),
+        OptionInfo::new(c"redact", c"false to send secrets too; by default the usual names are masked"),
         OptionInfo::new(c"creds", c"a NATS user's .creds file"),
         OptionInfo::new(c"ca", c"a PEM file of the authorities to trust, in place of the system's"),
         OptionInfo::new(c"cert", c"a PEM file with the client's certificate"),
@@ -105,10 +106,12 @@ impl Backend for Forwarder {
     type Thread = Thread;
 
     fn create(setup: &mut Setup) -> Result<Self> {
-        let options = Options::read(setup)?;
+        let (options, redacts) =
+            (Options::read(setup)?, setup.parse("redact", "true or false")?.unwrap_or(true));
+        let options = if redacts { options.masking_secrets(setup.language()) } else { options };
         let time = |text: &str| humantime::parse_duration(text).ok().filter(|time| *time <= MAX_LINGER);
         let linger = setup.parse_with("linger", "a time of at most 8s", time)?;
-        let (receiver, place, otlp) = match otlp::open(setup)? {
+        let (receiver, place, otlp) = match otlp::open(setup, redacts)? {
             Some((receiver, place, ledger)) => (receiver, place, Some(ledger)),
             None => receiver(setup).map(|(receiver, place)| (receiver, place, None))?,
         };

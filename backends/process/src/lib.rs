@@ -64,7 +64,8 @@ impl Backend for Process {
     fn probe(&self, offer: &Offer) -> Result<Interest> {
         match offer.probe() {
             _ if !offer.selections().is_empty() => Ok(Interest::always().with_word(IS_TIMER)),
-            probe if ["erlang", "erl_tracer"].contains(&probe.provider()) => Ok(Interest::sometimes()),
+            _ if offer.may_be_derived() => Err("it sends the VM's own messages, so it cannot follow a backend that holds, edits or emits events".into()),
+probe if ["erlang", "erl_tracer"].contains(&probe.provider()) => Ok(Interest::sometimes()),
             // They may be a script's, earlier in the pipeline.
             probe
                 if ["BEGIN", "END", "ERROR"].contains(&probe.name()) || probe.name().starts_with("tick-") =>

@@ -7,6 +7,8 @@ pub struct Stride {
     pub every: u64,
     /// The chosen event is at any place within its N, and not the last.
     pub is_varied: bool,
+    /// The tracer's. When it changes, each series starts a new N.
+    pub revision: u64,
 }
 
 /// Where one series of events is in its stride. All zero is the start of an N.
@@ -15,31 +17,33 @@ pub struct Place {
     /// The events up to the next chosen one, with that one.
     pub until_chosen: u64,
     /// The events of its N that follow that one.
-    pub after_chosen: u64,
+    after_chosen: u64,
+    /// That N, which is the chosen event's weight even if the option has changed since.
+    every: u64,
+    revision: u64,
 }
 
 impl Stride {
-    /// Goes on to the next N.
-    fn advance(self, place: &mut Place, random: &mut Rng) {
-        let chosen = if self.is_varied { random.u64(1..=self.every) } else { self.every };
-        *place = Place {
+    /// The place in the next N.
+    fn advance(self, place: Place, random: &mut Rng) -> Place {
+        let Self { every, is_varied, revision } = self;
+        let chosen = if is_varied { random.u64(1..=every) } else { every };
+        Place {
             until_chosen: place.after_chosen.saturating_add(chosen),
-            after_chosen: self.every - chosen,
-        };
+            after_chosen: every - chosen,
+            every,
+            revision,
+        }
     }
 
-    /// Takes one event, and says whether it is chosen.
+    /// Takes one event, and returns its weight if it is chosen.
     #[inline]
-    pub fn step(self, place: &mut Place, random: &mut Rng) -> bool {
-        if place.until_chosen == 0 {
-            self.advance(place, random);
+    pub fn step(self, place: &mut Place, random: &mut Rng) -> Option<f64> {
+        if place.until_chosen == 0 || place.revision != self.revision {
+            *place = self.advance(Place::default(), random);
         }
         place.until_chosen -= 1;
-        let is_chosen = place.until_chosen == 0;
-        if is_chosen {
-            self.advance(place, random);
-        }
-        is_chosen
+        (place.until_chosen == 0).then(|| std::mem::replace(place, self.advance(*place, random)).every as f64)
     }
 }
 

@@ -24,6 +24,7 @@ impl Backend for Script {
     const OPTIONS: &[OptionInfo] = &[
         OptionInfo::new(c"text", c"a D program; several texts and files form one").repeatable(),
         OptionInfo::new(c"file", c"a file that holds a D program").repeatable(),
+        OptionInfo::new(c"ready", c"the name of a ready script").repeatable(),
         OptionInfo::new(c"name", c"what messages call the text that follows").repeatable(),
         OptionInfo::new(c"arg", c"a macro argument: $1, then $2, and so on").repeatable(),
         OptionInfo::new(c"x", c"an option of D, such as x=quiet or x=strsize=512").repeatable(),

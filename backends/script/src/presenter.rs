@@ -31,7 +31,7 @@ impl Console for Window<'_, '_> {
             let key = row.keys.iter().copied().map(Item::of).collect();
             visit(Row {
                 key,
-                bucket: row.bucket as usize,
+                bucket: row.bucket,
                 count: row.count,
                 value: row.value,
                 squares: row.squares,

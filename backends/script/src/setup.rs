@@ -6,6 +6,7 @@ use std::path::Path;
 use tracetap_abi::threads::isolated;
 use tracetap_abi::{Result, Setup, TableKind};
 use tracetap_dlang::{Function, Process, Program, Script, Source, limits};
+use tracetap_scripts::Ready;
 
 /// The instances and the presenter all call this, and so number tables and selections alike.
 pub fn program(setup: &mut Setup) -> Result<Program> {
@@ -48,13 +49,14 @@ fn table_kind(function: Function) -> TableKind {
         Function::Min => TableKind::Min,
         Function::Max => TableKind::Max,
         Function::Avg | Function::Stddev => TableKind::Mean,
+        Function::Percentiles => TableKind::Percentiles,
         Function::Quantize | Function::Lquantize | Function::Llquantize => TableKind::Buckets,
     }
 }
 
 fn script(setup: &Setup) -> Result<Script> {
     let mut script = Script { process: process(setup), ..Script::default() };
-    let mut name = None;
+    let (mut name, mut ready) = (None, Vec::new());
     for (option, value) in setup.options() {
         match option {
             "name" => name = Some(value),
@@ -66,12 +68,20 @@ fn script(setup: &Setup) -> Result<Script> {
                     .map_err(|error| format!("cannot read {value}: {error}"))?;
                 script.sources.push(Source { name: value.into(), text });
             }
+            "ready" => {
+                let names = || Ready::all().map(|script| script.name).collect::<Vec<_>>().join(", ");
+                let found = Ready::named(value)
+                    .ok_or_else(|| format!("no ready script '{value}'; there are {}", names()))?;
+                script.sources.push(Source { name: value.into(), text: found.text.into() });
+                ready.push(found);
+            }
             "arg" => script.arguments.push(value.into()),
             _ => script.options.push(value.into()),
         }
     }
+    ready.iter().try_for_each(|ready| ready.check(&script.arguments, "as its argument"))?;
     if script.sources.is_empty() {
-        return Err("give a D program with text= or file=".into());
+        return Err("give a D program with text=, file= or ready=".into());
     }
     Ok(script)
 }

@@ -113,6 +113,13 @@ pub fn row(out: &mut impl Write, tracer: usize, row: &Row) -> io::Result<()> {
             members["buckets"][place]["estimate"] = json!(estimate);
         }
     }
+    if let Some(all) = row.measure.percentiles() {
+        kind = "percentiles";
+        all.iter().for_each(|(name, value)| members[name] = number(value.clone()));
+    }
+    if let Some(others) = row.others {
+        members["others"] = others.into();
+    }
     if row.table != "count" {
         members["name"] = json!(row.table);
     }

@@ -1,74 +1,16 @@
-//! D scripts by name: a file, or else one of the ready ones in `cli/scripts`, which `tracetap scripts`
-//! lists. A ready script's opening comment says what it shows, and then how it is used.
+//! D scripts by name: a file, or else one of the ready ones, which `tracetap scripts` lists.
 
 use crate::output::say;
 use anyhow::Context;
 use anyhow::Result;
 use anyhow::bail;
 use anyhow::ensure;
-use include_dir::Dir;
-use include_dir::include_dir;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use tracetap_core::model::description::LANGUAGES;
 use tracetap_core::model::pipeline::MAX_LENGTH;
 use tracetap_core::model::text::suggestion;
-
-static READY: Dir = include_dir!("$CARGO_MANIFEST_DIR/../scripts");
-
-#[derive(Clone, Copy)]
-pub struct Ready {
-    pub name: &'static str,
-    pub text: &'static str,
-}
-
-impl Ready {
-    pub fn all() -> impl Iterator<Item = Self> {
-        READY.files().filter_map(|file| {
-            Some(Self { name: file.path().file_stem()?.to_str()?, text: file.contents_utf8()? })
-        })
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::all().find(|script| script.name == name)
-    }
-
-    fn comment(self) -> impl Iterator<Item = &'static str> {
-        self.text.lines().filter_map(|line| line.strip_prefix(" * "))
-    }
-
-    pub fn about(self) -> &'static str {
-        self.comment().next().unwrap_or_default()
-    }
-
-    /// The one argument that it takes, if any.
-    pub fn argument(self) -> Option<&'static str> {
-        self.comment().nth(1)?.split_once(self.name)?.1.strip_prefix(' ')
-    }
-
-    pub fn languages(self) -> Vec<&'static str> {
-        LANGUAGES.into_iter().filter(|language| self.text.contains(&format!("{language}:"))).collect()
-    }
-
-    /// With too few fields, `$1` would stand for other parts of a description than were meant.
-    fn check(self, arguments: &[String]) -> Result<()> {
-        let Some(expected) = self.argument() else { return Ok(()) };
-        let colons = |text: &str| text.replace(r"\:", "").matches(':').count();
-        let given = arguments.first().map(|given| format!(", and not '{given}'"));
-        let dotted = arguments.first().filter(|given| colons(given) == 0).and_then(|it| it.rsplit_once('.'));
-        let meant = dotted.map(|(module, function)| format!("; did you mean '{module}:{function}'?"));
-        ensure!(
-            arguments.first().is_some_and(|given| colons(given) == colons(expected)),
-            "the script {} takes {expected}{}; write it as in lists:seq, 'shop:*', Elixir.Enum:map, \
-             json:loads, __main__:bill or Pod.Usage:pod2usage, after the flags, or in a report after --arg{}",
-            self.name,
-            given.unwrap_or_default(),
-            meant.unwrap_or_default()
-        );
-        Ok(())
-    }
-}
+pub use tracetap_scripts::Ready;
 
 pub fn hint(name: &str) -> String {
     let near = suggestion(name.trim_end_matches(".d"), Ready::all().map(|script| script.name));
@@ -88,7 +30,10 @@ pub fn is_ready(path: &Path) -> bool {
 pub fn text(path: &Path, arguments: &[String]) -> Result<String> {
     let name = path.to_string_lossy();
     match Ready::named(&name) {
-        Some(script) if is_ready(path) => return script.check(arguments).map(|()| script.text.into()),
+        Some(script) if is_ready(path) => {
+            let checked = script.check(arguments, "after the flags, or in a report after --arg");
+            return checked.map(|()| script.text.into()).map_err(anyhow::Error::msg);
+        }
         Some(_) => say(format_args!("running the file ./{name}, and not the ready script of that name")),
         None if !path.exists() && !name.contains('/') => {
             bail!("no file or ready script '{name}'{}", hint(&name))

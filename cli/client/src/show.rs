@@ -45,12 +45,16 @@ pub fn run(mut session: Session, labels: &[String], json: bool, out: &mut Out) -
             Progress::Attached { .. } | Progress::Due => {}
         }
     }
+    let has_several = last_words.iter().filter(|outputs| Output::shows_results(outputs)).count() > 1;
     for (number, ((tracer, label), outputs)) in
         (1..).zip(session.tracers.iter_mut().zip(labels).zip(last_words))
     {
-        let style = Style { number, json, names_nodes: false };
+        let (style, mut heading) =
+            (Style { number, json, names_nodes: false }, (labels.len() > 1).then_some(label.as_str()));
+        if has_several && !json && Output::shows_results(&outputs) {
+            write_heading(tracer, heading.take(), out)?;
+        }
         outputs.iter().try_for_each(|output| style.output(tracer, output, out))?;
-        let heading = (labels.len() > 1).then_some(label.as_str());
         style.results(tracer, heading, out)?;
         tracer.say_account();
     }
@@ -105,6 +109,10 @@ pub fn stored(
     Ok(tracer.status())
 }
 
+fn write_heading(tracer: &Tracer, heading: Option<&str>, out: &mut Out) -> io::Result<()> {
+    heading.map_or(Ok(()), |heading| writeln!(out, "\n{}", tracer.about(&printable(heading, &[]))))
+}
+
 /// How one tracer's results are shown.
 pub struct Style {
     pub number: usize,
@@ -117,6 +125,9 @@ impl Style {
     pub fn conclude(&self, tracer: &mut Tracer, heading: Option<&str>, out: &mut Out) -> io::Result<()> {
         let mut outputs = Vec::new();
         tracer.results.finish(&mut outputs);
+        let is_first = !self.json && Output::shows_results(&outputs);
+        write_heading(tracer, heading.filter(|_| is_first), out)?;
+        let heading = heading.filter(|_| !is_first);
         outputs.iter().try_for_each(|output| self.output(tracer, output, out))?;
         self.results(tracer, heading, out)?;
         tracer.say_account();
@@ -144,9 +155,7 @@ impl Style {
             rows.iter().try_for_each(|row| json::row(out, self.number, row))?;
             json::summary(out, self.number, &tracer.results.summary())?;
         } else if !rows.is_empty() {
-            if let Some(heading) = heading {
-                writeln!(out, "\n{}", tracer.about(&printable(heading, &[])))?;
-            }
+            write_heading(tracer, heading, out)?;
             table::rows(out, &rows)?;
         }
         out.flush()

@@ -52,6 +52,14 @@ pub fn rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
         heading.push(if first.measure == Measure::Count { name.to_string() } else { "count".into() });
         heading.extend(estimates.then(|| "estimate".into()));
         heading.extend(first.measure.number().map(|(kind, _)| format!("{kind}({name})")));
+        heading.extend(
+            first
+                .measure
+                .percentiles()
+                .unwrap_or_default()
+                .iter()
+                .map(|(which, _)| format!("{which}({name})")),
+        );
         let is_estimated =
             table.iter().any(|row| row.estimated.as_ref().is_some_and(|its| its.number().is_some()));
         heading.extend(is_estimated.then(|| "estimate".into()));
@@ -69,6 +77,7 @@ pub fn rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
                     _ => format!("{value}{}", aside(&row.names, name)),
                 })
                 .chain(numbers.into_iter().flatten())
+                .chain(row.measure.percentiles().unwrap_or_default().iter().map(|(_, value)| rounded(value)))
                 .collect::<Vec<_>>()
         };
         if matches!(first.measure, Measure::Histogram(_)) {
@@ -86,6 +95,14 @@ pub fn rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// A percentile has no more digits that are right.
+fn rounded(value: &Datum) -> String {
+    match value {
+        Datum::Float(float) => Datum::Float(format!("{float:.3e}").parse().unwrap_or(*float)).to_string(),
+        _ => value.to_string(),
+    }
 }
 
 fn number(measure: &Measure) -> Option<String> {

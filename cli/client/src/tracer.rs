@@ -98,8 +98,11 @@ impl Tracer {
         if !self.is_quiet() {
             let summary = self.results.summary();
             let (offered, errors) = (counted(summary.offered, "event"), counted(summary.errors, "error"));
-            let stopped = summary.stopped.as_ref().map_or("detached", Stopped::name);
-            say(self.about(&format!("{offered}, {} dropped, {errors}; stopped: {stopped}", summary.dropped)));
+            let state = summary
+                .stopped
+                .as_ref()
+                .map_or("still running".into(), |why| format!("stopped: {}", why.name()));
+            say(self.about(&format!("{offered}, {} dropped, {errors}; {state}", summary.dropped)));
         }
     }
 

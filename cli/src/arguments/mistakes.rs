@@ -36,6 +36,8 @@ pub fn find(name: &str, command: &Command) -> Option<String> {
         Command::Profile(profile) => (&profile.target, false),
         Command::Top(top) => (&top.target, false),
         Command::Status(status) => (&status.target, true),
+        Command::Read(read) => (&read.target, true),
+        Command::Set(set) => (&set.target, true),
         Command::Stop(stop) => (&stop.target, true),
         _ => return None,
     };

@@ -8,7 +8,8 @@ use tracetap_client::request;
 use tracetap_core::backend::loader::Backend;
 
 /// Those that the commands themselves put in pipelines, and that the manual takes for granted.
-const STOCK: [&str; 8] = ["calls", "counter", "file", "forwarder", "print", "process", "sampler", "script"];
+const STOCK: [&str; 10] =
+    ["calls", "counter", "file", "forwarder", "print", "process", "redact", "sampler", "script", "tail"];
 
 pub fn examine() -> Vec<Finding> {
     let folder = parts::python().and(parts::perl()).and(parts::folder());

@@ -24,6 +24,7 @@ use object::ObjectSegment;
 use object::ObjectSymbol;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
+use std::ffi::c_void;
 use std::fs;
 use std::path::Path;
 use std::path::PathBuf;
@@ -34,6 +35,7 @@ use tracetap_abi::raw::TT_ABI_VERSION;
 use tracetap_abi::raw::tt_backend;
 use tracetap_abi::raw::tt_option;
 use tracetap_abi::raw::tt_presenter;
+use tracetap_abi::raw::{tt_setup, tt_status};
 use xxhash_rust::xxh3::xxh3_128;
 
 const MAX_SIZE: u64 = 512 << 20;
@@ -62,12 +64,14 @@ impl BackendFile {
         Ok(Backend::load(&self.word, &self.image)?.presenter.is_some())
     }
 
-    pub(crate) fn read(word: String, directory: &Path, search: &[PathBuf]) -> Result<Self> {
+    pub fn read(word: String, directory: &Path, search: &[PathBuf]) -> Result<Self> {
         let path = if word.contains('/') { directory.join(&word) } else { locate(&word, directory, search)? };
         let image = read(&path).map_err(|why| cannot_load(&word, why))?;
         Ok(Self { word, hash: xxh3_128(&image), image })
     }
 }
+
+pub type Reconfigure = unsafe extern "C" fn(*mut c_void, *mut tt_setup) -> tt_status;
 
 /// A loaded backend.
 pub struct Backend {
@@ -77,6 +81,7 @@ pub struct Backend {
     /// Our own copy, with NULL for whatever the backend's is too short to hold.
     pub table: tt_backend,
     pub presenter: Option<tt_presenter>,
+    pub reconfigure: Option<Reconfigure>,
 }
 
 /// An option that a backend takes.
@@ -138,6 +143,10 @@ impl Backend {
             .filter(|(_, loaded)| matches!(loaded.get(), Some(Ok(_))))
             .map(|(hash, _)| *hash)
             .collect()
+    }
+
+    pub fn has_option(&self, name: &str) -> bool {
+        self.options.iter().any(|option| option.name == name)
     }
 
     pub fn check_options(&self, given: &[(String, String)]) -> Result {
@@ -298,7 +307,13 @@ unsafe fn adopt(table: *const tt_backend) -> Result<&'static Backend> {
             refuse!("its presenter lacks a size, or one of create, present, finish and destroy");
         }
         let presenter = presenter.map(|presenter| copy_sized(presenter));
+        let reconfigure = table.extension.map(|extension| extension(c"tracetap.reconfigure".as_ptr()));
+        // Its size, and then its function.
+        let reconfigure =
+            reconfigure.filter(|table| !table.is_null()).map(|table| copy_sized::<[usize; 2]>(table.cast()));
         Ok(Box::leak(Box::new(Backend {
+            reconfigure: reconfigure
+                .and_then(|[_, function]| std::mem::transmute::<usize, Option<Reconfigure>>(function)),
             name: string(table.name),
             about: string(table.about),
             options: options.collect(),

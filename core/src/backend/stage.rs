@@ -14,6 +14,7 @@ use tracetap_abi::raw::tt_event;
 use tracetap_abi::raw::tt_offer;
 use tracetap_abi::raw::tt_status;
 use tracetap_abi::raw::tt_test;
+use tracetap_abi::raw::tt_value;
 
 pub struct Stage {
     pub backend: &'static Backend,
@@ -25,12 +26,28 @@ pub struct Stage {
     pub selections: Vec<Description>,
     /// What it may read of any probe.
     pub reads: u32,
-    /// No event goes past it.
+    /// None of the events that it is given goes past it.
     pub keeps_events: bool,
     /// The stack that it takes beyond any backend's share.
     pub extra_stack: usize,
     /// It is to be told of a task's end before that task's state is freed.
     pub awaits_task_end: bool,
+    pub derives: Derives,
+    /// How many relays come before it.
+    pub segment: u8,
+    /// It has `pass=true`, so each event goes on, whatever it answers.
+    pub passes_all: bool,
+}
+
+pub type MemberFilter = unsafe extern "C" fn(*mut c_void, *const tt_event, tt_value, tt_value) -> tt_value;
+
+/// How a backend makes events for the stages after it.
+#[derive(Default)]
+pub struct Derives {
+    pub holds: bool,
+    pub edits: bool,
+    pub emits: Vec<&'static Probe>,
+    pub member_filter: Option<MemberFilter>,
 }
 
 // SAFETY: the ABI lets any thread use an instance.
@@ -51,6 +68,11 @@ pub struct BackendCall {
     pub stage: u8,
     /// Reaching it uses up one of the tracer's `max_events`.
     pub limited: bool,
+    /// The stage edits events, passes them all, or is a relay.
+    pub is_special: bool,
+    pub passes_all: bool,
+    /// For a relay, the calls after it, which the event path knows the type of. Otherwise null.
+    pub onward: *const c_void,
 }
 
 // SAFETY: the ABI lets any thread use a backend's instance.
@@ -64,6 +86,24 @@ pub struct Answer {
     pub reads: u32,
     pub arguments: u64,
     pub promises: u32,
+}
+
+impl Answer {
+    /// In place of `promises`: it makes none, since it is not called.
+    pub const UNWANTED: u32 = 1 << 31 | raw::TT_ONLY_COUNTS;
+
+    /// For a stage that passes every event on, and does not want these.
+    pub fn unwanted(stage: &Stage) -> Self {
+        extern "C" fn let_by(_: *mut c_void, _: *mut c_void, _: *const tt_event) -> tt_status {
+            raw::TT_PASS
+        }
+        Self {
+            backend_call: BackendCall { trace: let_by, ..stage.backend_call() },
+            reads: 0,
+            arguments: 0,
+            promises: Self::UNWANTED,
+        }
+    }
 }
 
 /// `raw` comes first, so a backend's pointer to that is a pointer to this.
@@ -90,6 +130,15 @@ impl Stage {
         in_backend(self.backend.name.as_str(), function, call)
     }
 
+    /// Whether it holds or emits events.
+    pub fn is_relay(&self) -> bool {
+        self.derives.holds || !self.derives.emits.is_empty()
+    }
+
+    pub fn ends_the_pipeline(&self) -> bool {
+        self.keeps_events && !self.is_relay()
+    }
+
     pub fn selects(&self, probe: &Probe) -> bool {
         self.selections.iter().any(|selection| selection.matches(probe))
     }
@@ -104,6 +153,9 @@ impl Stage {
             word: 0,
             stage: self.index,
             limited: false,
+            is_special: self.derives.edits || self.passes_all || self.is_relay(),
+            passes_all: self.passes_all,
+            onward: ptr::null(),
         }
     }
 

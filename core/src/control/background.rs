@@ -1,4 +1,4 @@
-//! Everyone's tracers, for `status` and `stop`; and those that run in the background, with no client.
+//! Everyone's tracers, for `status`, `read`, `set` and `stop`; and those that run in the background, with no client.
 
 use super::Request;
 use crate::event::state::TracerState;
@@ -90,6 +90,14 @@ pub(crate) struct StoreClient {
     settings: Settings,
 }
 
+impl StoreClient {
+    /// For a client that merges the results itself: this is all of them so far.
+    pub(crate) fn replace(&mut self, mut batch: Batch) {
+        *lock(&self.store) = Store::default();
+        self.receive(&mut batch);
+    }
+}
+
 impl Client for StoreClient {
     fn receive(&mut self, pending: &mut Batch) {
         let (batch, mut store) = (std::mem::take(pending), lock(&self.store));
@@ -163,11 +171,11 @@ fn all_tracers() -> Vec<Arc<TracerState>> {
 pub(super) fn statuses() -> Vec<TracerStatus> {
     let all = all_tracers();
     let describe = |(tracer, cost): (&Arc<TracerState>, overhead::Cost)| {
-        let (Request { pipeline, options }, stopped) = (&tracer.request, tracer.stopped());
+        let (options, stopped) = (&tracer.request.options, tracer.stopped());
         TracerStatus {
             id: id(tracer),
             owner: options.owner.as_ref().map(|(owner, _)| owner.clone()),
-            pipeline: pipeline.chars().take(MAX_SHOWN).collect(),
+            pipeline: lock(&tracer.pipeline).chars().take(MAX_SHOWN).collect(),
             age: Duration::from_nanos(sys::now() - tracer.start_time()),
             duration: options.duration,
             is_background: options.background,
@@ -180,25 +188,58 @@ pub(super) fn statuses() -> Vec<TracerStatus> {
     all.iter().zip(overhead::measure(&all)).map(describe).collect()
 }
 
+fn numbered(which: Option<u32>) -> impl Iterator<Item = Arc<TracerState>> {
+    all_tracers().into_iter().filter(move |tracer| which.is_none_or(|which| which == id(tracer)))
+}
+
+impl BackgroundTracer {
+    fn of(tracer: &Arc<TracerState>) -> Option<Arc<Self>> {
+        lock(&BACKGROUND).iter().find(|held| Arc::ptr_eq(&held.live, tracer)).cloned()
+    }
+
+    fn results(&self) -> StoredResults {
+        let store = lock(&self.store);
+        let open = super::protocol::encode(&store.open).ok().filter(|_| !store.open.is_empty());
+        let batches = store.sealed.iter().cloned().chain(open.map(ByteBuf::from)).collect();
+        StoredResults { request: self.live.request.clone(), attached: self.attached.clone(), batches }
+    }
+}
+
 /// Stops the tracer with this number, or all. For each, its number; and its results, unless they go to a
 /// client of its own. They are kept until they are [forgotten](forget), in case this client is lost.
 pub(super) fn stop(which: Option<u32>, by: &str) -> Vec<(u32, Option<StoredResults>)> {
     let stop = |tracer: Arc<TracerState>| {
-        let held = lock(&BACKGROUND).iter().find(|held| Arc::ptr_eq(&held.live, &tracer)).cloned();
-        let Some(held) = held else {
+        let Some(held) = BackgroundTracer::of(&tracer) else {
             tracer.warn(&format!("{by} has stopped this tracer"));
             tracer.stop(Stopped::Detached);
             return (id(&tracer), None);
         };
         lock(&held.handle).detach();
-        let (request, attached) = (tracer.request.clone(), held.attached.clone());
-        (id(&tracer), Some(StoredResults { request, attached, batches: lock(&held.store).sealed.clone() }))
+        (id(&tracer), Some(held.results()))
     };
-    all_tracers()
-        .into_iter()
-        .filter(|tracer| which.is_none_or(|which| which == id(tracer)))
-        .map(stop)
-        .collect()
+    numbered(which).map(stop).collect()
+}
+
+/// The same, but it runs on.
+pub(super) fn read(which: u32) -> Vec<(u32, Option<StoredResults>)> {
+    let read = |held: Arc<BackgroundTracer>| {
+        lock(&held.handle).flush();
+        held.results()
+    };
+    numbered(Some(which)).map(|tracer| (which, BackgroundTracer::of(&tracer).map(read))).collect()
+}
+
+/// Changes options of each tracer with this number, and returns its pipeline.
+pub(super) fn set(which: u32, changes: &[(String, String)], by: &str) -> Result<Vec<Vec<String>>> {
+    let set = |tracer: Arc<TracerState>| {
+        tracer.set(changes)?;
+        let pipeline: String = lock(&tracer.pipeline).chars().take(MAX_SHOWN).collect();
+        if !tracer.request.options.background {
+            tracer.warn(&format!("{by} has changed this tracer to {pipeline}"));
+        }
+        Ok(vec![pipeline])
+    };
+    numbered(Some(which)).map(set).collect()
 }
 
 pub(super) fn forget(which: u32) {

@@ -52,6 +52,10 @@ pub enum Command {
     Status,
     /// Stop the tracer with this number, or all; and send the results of those in the background.
     Collect(Option<u32>),
+    /// Send the results so far of the tracer with this number, if it is in the background, and leave it running.
+    Read(u32),
+    /// Change options of the tracer with this number. The answer has a row for each such tracer.
+    Set(u32, Vec<(String, String)>),
     /// A background tracer's results have been shown.
     Forget(u32),
     /// Hang up, and end the program in its own orderly way.

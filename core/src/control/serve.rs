@@ -185,6 +185,12 @@ impl ClientSession {
             }
             Command::Status => self.send(Report::Standings(background::statuses())),
             Command::Collect(which) => self.send(Report::Collected(background::stop(which, &self.user))),
+            Command::Read(which) => self.send(Report::Collected(background::read(which))),
+            Command::Set(which, changes) => {
+                self.send(Report::Answer(
+                    background::set(which, &changes, &self.user).map_err(|error| error.to_string()),
+                ));
+            }
             Command::Forget(which) => background::forget(which),
             Command::Proceed => {
                 self.tracers

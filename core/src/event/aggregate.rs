@@ -1,6 +1,7 @@
 //! Adds an event to a row of a table.
 
 use super::context::EventContext;
+use super::handles::words;
 use super::keys;
 use crate::event::source::Source;
 use crate::model::cell::Cell;
@@ -57,16 +58,10 @@ impl RowCache {
         let (cached, tag) = self.of(stage, table, keys);
         // Word by word, as the backend has just stored them: a wider load would have to wait.
         let differ = |so_far, (key, known): (&Value, &[u64; 2])| {
-            so_far | (words(key)[0] ^ known[0]) | (words(key)[1] ^ known[1])
+            so_far | (words(*key)[0] ^ known[0]) | (words(*key)[1] ^ known[1])
         };
         (keys.iter().zip(&cached.keys).fold(tag ^ cached.tag, differ) == 0).then_some(cached)
     }
-}
-
-#[inline(always)]
-fn words(value: &Value) -> [u64; 2] {
-    // SAFETY: a value is two words with no padding.
-    unsafe { std::mem::transmute::<Value, [u64; 2]>(*value) }
 }
 
 impl<S: Source> EventContext<'_, S> {
@@ -81,7 +76,7 @@ impl<S: Source> EventContext<'_, S> {
             _ => None,
         };
         let is_its_bucket =
-            |row: &&CachedRow| !row.kind.has_buckets() || row.kind.bucket(value.truncated()) == row.bucket;
+            |row: &&CachedRow| !row.kind.has_buckets() || row.kind.bucket(value) == row.bucket;
         let Some(&CachedRow { cell, kind, .. }) = cached.filter(is_its_bucket) else {
             return self.aggregate_by_search(table, keys, value, times);
         };
@@ -101,7 +96,7 @@ impl<S: Source> EventContext<'_, S> {
             tracer.fail(stage.into(), "it aggregated into a table, or with keys, that it had not declared");
             return 0;
         };
-        let bucket = table.info.kind.bucket(value.truncated());
+        let bucket = table.info.kind.bucket(value);
         let Some((cell, answer)) = self.find_cell(index, keys, bucket, times) else {
             tracer.wake_keeper();
             let events = self.raw.times;
@@ -116,7 +111,7 @@ impl<S: Source> EventContext<'_, S> {
         {
             let (cached, tag) = self.half().row_cache.of(stage, number, keys);
             (cached.tag, cached.cell, cached.kind, cached.bucket) = (tag, cell, table.info.kind, bucket);
-            cached.keys.iter_mut().zip(keys).for_each(|(known, key)| *known = words(key));
+            cached.keys.iter_mut().zip(keys).for_each(|(known, key)| *known = words(*key));
         }
         answer
     }

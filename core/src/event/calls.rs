@@ -8,6 +8,7 @@ use super::context::EventContext;
 use crate::event::source::Source;
 use crate::model::summary::Loss;
 use std::sync::atomic::Ordering::Relaxed;
+use tracetap_abi::raw::TT_READS_CALLS;
 
 /// In place of a stage: the note is the call itself. Its word has the depth, and above that its entry's probe.
 const CALL: u8 = u8::MAX;
@@ -33,6 +34,40 @@ pub enum Call {
     GivenUp,
 }
 
+/// What the start of a pipeline knows of an event's call. It has no padding, so it can be kept as words.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct CallFacts {
+    /// 0 if it is not known. With `level`, it tells the call from any other of its task.
+    entry_time: u64,
+    /// 0 if it is not known.
+    depth: u64,
+    level: u32,
+    flags: u32,
+}
+
+const IS_TRACKED: u32 = 1;
+const IS_PAIRED: u32 = 2;
+const IS_RECURSIVE: u32 = 4;
+
+impl CallFacts {
+    pub fn is_paired(self) -> bool {
+        self.flags & IS_PAIRED != 0
+    }
+
+    fn is_in(self, notes: &[CallRecord]) -> bool {
+        let mut its = notes.iter().rev().take_while(|note| note.level >= self.level);
+        its.any(|note| (note.level, note.stage, note.word) == (self.level, ENTRY_TIME, self.entry_time))
+    }
+
+    /// Ends the call in a segment's record, if it is open there.
+    pub fn end_in(self, notes: &mut Vec<CallRecord>) {
+        if self.flags & IS_TRACKED != 0 && self.is_in(notes) {
+            drop_from(notes, self.level);
+        }
+    }
+}
+
 fn drop_from(notes: &mut Vec<CallRecord>, level: u32) {
     while notes.pop_if(|note| note.level >= level).is_some() {}
 }
@@ -43,7 +78,7 @@ fn depth(notes: &[CallRecord]) -> u64 {
 
 impl<S: Source> EventContext<'_, S> {
     fn push_record(&mut self, note: CallRecord) -> bool {
-        let tasks = &self.tracer().tasks;
+        let tasks = self.tracer().tasks_of(self.segment);
         let fits = self.task.as_mut().is_some_and(|task| tasks.push(task, note));
         self.tally().lose(Loss::TaskState, u64::from(!fits));
         fits
@@ -74,6 +109,40 @@ impl<S: Source> EventContext<'_, S> {
         true
     }
 
+    /// `reads` is what the next segment will.
+    #[inline]
+    pub fn call_facts(&mut self, reads: u32) -> CallFacts {
+        if let Some(facts) = self.facts {
+            return facts;
+        }
+        let depth = self.probe.shape.depth_argument.and_then(|_| self.depth()).unwrap_or(0);
+        let Some(Call::Tracked { level, .. }) = self.call else {
+            return CallFacts { depth, ..CallFacts::default() };
+        };
+        let is_recursive = reads & TT_READS_CALLS != 0 && self.is_recursive();
+        let flags =
+            IS_TRACKED | (IS_PAIRED * u32::from(self.raw.paired)) | (IS_RECURSIVE * u32::from(is_recursive));
+        CallFacts { entry_time: self.entry_time(), depth, level, flags }
+    }
+
+    /// After a relay: opens the event's call in this segment's record, or finds it there. False if the event has none.
+    pub fn join_call(&mut self, facts @ CallFacts { level, depth, entry_time, flags }: CallFacts) -> bool {
+        if flags & IS_TRACKED == 0 {
+            return false;
+        }
+        let is_entry = !self.probe.shape.ends_a_call();
+        let is_open = self.hold_task(is_entry).is_some_and(|task| {
+            let is_open = facts.is_in(task.notes());
+            drop_from(task.notes(), level + u32::from(is_open));
+            is_open
+        });
+        let opening = CallRecord { level, stage: ENTRY_TIME, word: entry_time };
+        let is_tracked = !is_entry || is_open || self.task.is_some() && self.push_record(opening);
+        (self.call, self.raw.paired) =
+            (is_tracked.then_some(Call::Tracked { level, depth }), self.raw.paired && is_tracked);
+        is_tracked
+    }
+
     /// The call is not the tracer's, so nothing that is noted at its level may be taken for it.
     pub fn ignore_call(&mut self) {
         if let Some((level, task)) = self.source.level().zip(self.hold_task(false)) {
@@ -101,6 +170,9 @@ impl<S: Source> EventContext<'_, S> {
     /// The tracer's calls that are open in the task, the event's own included.
     #[inline]
     pub fn depth(&mut self) -> Option<u64> {
+        if let Some(facts) = self.facts {
+            return Some(facts.depth).filter(|depth| *depth > 0);
+        }
         match self.call {
             Some(Call::Tracked { depth, .. }) => Some(depth),
             Some(Call::GivenUp) => None,
@@ -127,7 +199,7 @@ impl<S: Source> EventContext<'_, S> {
     }
 
     pub fn entry_time(&mut self) -> u64 {
-        self.word_of(ENTRY_TIME)
+        self.facts.map_or_else(|| self.word_of(ENTRY_TIME), |facts| facts.entry_time)
     }
 
     fn word_of(&mut self, stage: u8) -> u64 {
@@ -137,6 +209,9 @@ impl<S: Source> EventContext<'_, S> {
     }
 
     pub fn is_recursive(&mut self) -> bool {
+        if let Some(facts) = self.facts {
+            return facts.flags & IS_RECURSIVE != 0;
+        }
         let (Some(Call::Tracked { .. }), Some(task)) = (self.call, &mut self.task) else { return false };
         let mut probes =
             task.notes().iter().rev().filter(|note| note.stage == CALL).map(|note| note.word >> 32);

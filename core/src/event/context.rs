@@ -1,11 +1,14 @@
 //! The event that backends are lent: the ABI's struct, and behind it what the core needs to answer
 //! their questions. One is made for each event, on the stack, and serves every tracer.
 
+use super::calls::CallFacts;
 use super::clock::Clock;
+use super::derive::Onward;
 use super::lane::Half;
+use super::patches::Patch;
 use super::services;
 use super::state::TracerState;
-use super::tasks::TaskEntry;
+use super::tasks::{TaskEntry, Tasks};
 use super::thread::Thread;
 use crate::backend::stage::BackendCall;
 use crate::backend::stage::Callback;
@@ -22,11 +25,29 @@ use tracetap_abi::raw::tt_field;
 use tracetap_abi::raw::tt_status;
 use tracetap_abi::raw::tt_value;
 
+/// The fields that backends have added to one event, and their texts.
+pub struct Fields {
+    pub all: [tt_field; 8],
+    pub text: [u8; 2048],
+}
+
+#[cold]
+#[inline(never)]
+pub fn new_fields() -> Box<Fields> {
+    Box::new(Fields { all: [tt_field { name: ptr::null(), value: tt_value::default() }; 8], text: [0; 2048] })
+}
+
 /// A thread's working space, so that no event needs any of its own.
 pub struct Scratch {
     clock: Clock,
-    pub fields: [tt_field; 8],
-    pub field_text: [u8; 2048],
+    pub fields: Box<Fields>,
+    /// For the events that are derived within another.
+    #[expect(clippy::vec_box, reason = "a field's text must not move")]
+    pub spare_fields: Vec<Box<Fields>>,
+    /// The values that backends have [made](super::derive::edit) in this event.
+    pub made: Vec<u64>,
+    /// An event that is being [held](super::derive::hold), before it is known to fit.
+    pub record: Vec<u64>,
     /// A key, as [`super::keys`] spells it.
     pub key: Vec<u64>,
     /// A row's label or a record, before it is known to fit.
@@ -39,8 +60,10 @@ impl Default for Scratch {
     fn default() -> Self {
         Self {
             clock: Clock::default(),
-            fields: [tt_field { name: ptr::null(), value: tt_value::default() }; 8],
-            field_text: [0; 2048],
+            fields: new_fields(),
+            spare_fields: Vec::new(),
+            made: Vec::new(),
+            record: Vec::new(),
             key: Vec::with_capacity(64),
             bytes: Vec::new(),
             text: vec![0; 64 << 10].into(),
@@ -70,6 +93,17 @@ pub struct EventContext<'a, S> {
     pub task: Option<TaskEntry<'a>>,
     /// The call that this event opens or closes, if the tracer keeps track of it.
     pub call: Option<super::calls::Call>,
+    /// The arguments and fields that have been replaced.
+    pub edits: Option<&'a Patch<'a>>,
+    /// If the present stage is a [relay](super::derive), the way on from it.
+    pub onward: Option<&'a Onward>,
+    /// After a relay, what was known of the event's call before it.
+    pub facts: Option<CallFacts>,
+    /// How many relays come before the present stage.
+    pub segment: u8,
+    /// The present stage has held the event; and it has asked for a value for which there was no room.
+    pub was_held: bool,
+    pub lacked_room: bool,
 }
 
 impl<'a, S: Source> EventContext<'a, S> {
@@ -104,7 +138,27 @@ impl<'a, S: Source> EventContext<'a, S> {
             field_text_used: 0,
             task: None,
             call: None,
+            edits: None,
+            onward: None,
+            facts: None,
+            segment: 0,
+            was_held: false,
+            lacked_room: false,
         }
+    }
+
+    /// Another event, for the same tracer on the same thread.
+    ///
+    /// # Safety
+    /// This one must not be used while that lives.
+    pub(super) unsafe fn for_another<'b, T: Source>(
+        &self,
+        probe: &'static Probe,
+        source: &'b T,
+    ) -> EventContext<'b, T> {
+        // SAFETY: the caller's promise.
+        let context = unsafe { EventContext::new(self.thread, probe, source) };
+        EventContext { tracer: self.tracer, half: self.half, ..context }
     }
 
     /// Turns to the next tracer.
@@ -129,6 +183,8 @@ impl<'a, S: Source> EventContext<'a, S> {
         (self.needs_reset, self.skips_left) = (false, None);
         (self.raw.weight, self.raw.paired) = (self.source.weight(), false);
         (self.field_count, self.field_text_used, self.task, self.call) = (0, 0, None, None);
+        (self.edits, self.onward) = (None, None);
+        self.buffers().1.made.clear();
     }
 
     /// Calls a backend with its state for this thread.
@@ -187,24 +243,37 @@ impl<'a, S: Source> EventContext<'a, S> {
         is_left
     }
 
-    /// The task's entry in the tracer's table. A failure to create one is a counted drop.
+    /// The task's entry in the present segment's table. A failure to create one is a counted drop.
+    #[inline]
     pub fn hold_task(&mut self, create: bool) -> Option<&mut TaskEntry<'a>> {
-        if S::DEFERRED {
-            self.tally().lose(Loss::Deferred, create.into());
-        } else if self.task.is_none() {
-            self.needs_reset = true;
-            let tracer = self.tracer();
-            self.task = tracer.tasks.hold(self.raw.task, create);
-            if create && self.task.is_none() && tracer.may_reuse_tasks.load(Relaxed) {
-                self.task = tracer.tasks.take_over(self.raw.task, S::has_ended);
-            }
-            if create && self.task.as_ref().is_none_or(|task| task.is_new && tracer.tasks.is_crowded(task)) {
-                tracer.wake_keeper();
-            }
-            if create && self.task.is_none() {
-                self.tally().lose(Loss::TaskState, 1);
-            }
+        if self.task.is_none() {
+            (self.needs_reset, self.task) =
+                (true, self.task_entry(self.tracer().tasks_of(self.segment), create, Loss::TaskState));
         }
         self.task.as_mut()
+    }
+
+    #[inline]
+    pub(super) fn task_entry<N>(
+        &mut self,
+        table: &'a Tasks<N>,
+        create: bool,
+        loss: Loss,
+    ) -> Option<TaskEntry<'a, N>> {
+        if self.source.is_deferred() {
+            self.tally().lose(Loss::Deferred, create.into());
+            return None;
+        }
+        let (tracer, mut entry) = (self.tracer(), table.hold(self.raw.task, create));
+        if create && entry.is_none() && tracer.may_reuse_tasks.load(Relaxed) {
+            entry = table.take_over(self.raw.task, S::has_ended);
+        }
+        if create && entry.as_ref().is_none_or(|task| task.is_new && table.is_crowded(task)) {
+            tracer.wake_keeper();
+        }
+        if create && entry.is_none() {
+            self.tally().lose(loss, 1);
+        }
+        entry
     }
 }

@@ -1,7 +1,7 @@
 //! A backend that only counts a probe's events need not be called for each. The lane counts them, and
 //! the keeper offers one event for them all, as it does for those that a host counts.
 
-use super::route::Demand;
+use super::route::Subscription;
 use crate::model::probe::Probe;
 use crate::model::probe::ProbeId;
 use crate::sys::stack::with_ample_stack;
@@ -30,6 +30,8 @@ pub struct Counts {
     /// How many more it skips: of the probes that share a count, and of each that has its own. The keeper reads neither.
     shared_skips: Cell<u64>,
     own_skips: UnsafeCell<Vec<Option<Page>>>,
+    /// The revision of the tracer under which those were asked for.
+    revision: Cell<u64>,
 }
 
 /// Adds one to a count that only this thread writes.
@@ -47,6 +49,7 @@ impl Counts {
             skipped_before: 0.into(),
             shared_skips: 0.into(),
             own_skips: Vec::new().into(),
+            revision: 0.into(),
         }
     }
 
@@ -60,14 +63,32 @@ impl Counts {
         ptr::eq(place.load(Relaxed), probe).then_some(count)
     }
 
+    /// Cancels the skips that were asked for under another revision of the tracer than this, which it returns.
+    ///
+    /// # Safety
+    /// Only the lane's own thread may call it.
+    #[inline]
+    pub unsafe fn catch_up(&self, revision: &AtomicU64) -> u64 {
+        // Acquire: the backends' new options are seen with it.
+        let revision = revision.load(Acquire);
+        if self.revision.replace(revision) != revision {
+            // SAFETY: the caller's promise.
+            let pages = unsafe { &*self.own_skips.get() }.iter().flatten();
+            pages.flat_map(|page| page.iter()).chain([&self.shared_skips]).for_each(|left| left.set(0));
+        }
+        revision
+    }
+
     /// How many more of a probe's events are to be skipped. The cell lasts as long as the lane. `None` if there is no
     /// memory for it.
     ///
     /// # Safety
     /// Only the lane's own thread may call it, under a guard.
     #[inline]
-    pub unsafe fn skips_left(&self, ProbeId(id): ProbeId, demand: &Demand) -> Option<&Cell<u64>> {
-        if !demand.skips_apart {
+    pub unsafe fn skips_left(&self, ProbeId(id): ProbeId, subscription: &Subscription) -> Option<&Cell<u64>> {
+        // SAFETY: the caller's promise, and the tracer outlives the guard.
+        unsafe { self.catch_up(&(*subscription.tracer).revision) };
+        if !subscription.demand.skips_apart {
             return Some(&self.shared_skips);
         }
         let (page, place) = (id as usize / PAGE, id as usize % PAGE);

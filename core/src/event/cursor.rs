@@ -23,6 +23,13 @@ impl<'p, 'a> Page<'p, 'a> {
         self.written
     }
 
+    /// The places that have been written.
+    #[inline]
+    pub fn into_written(self) -> &'p mut [Value<'a>] {
+        // SAFETY: it has counted them.
+        unsafe { std::slice::from_raw_parts_mut(self.places.as_mut_ptr().cast(), self.written) }
+    }
+
     /// How many more elements fit.
     #[inline]
     pub fn room(&self) -> usize {

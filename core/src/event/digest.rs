@@ -1,12 +1,12 @@
 //! A number that tells a value from others which are written alike, because their texts are cut.
 
-use super::cursor::Page;
+use super::handles::{self, is_live, is_the_core_s};
 use super::source::Values;
-use super::{stacks, values};
+use super::values::{self, AnyValues};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use tracetap_abi::Value;
 use tracetap_abi::raw::tt_value;
-use tracetap_abi::{Kind, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
 
 /// A value with more parts, or more bytes in its strings, has no digest.
@@ -22,7 +22,7 @@ thread_local! {
 /// See `tt_core::digest`. The buffer is working space.
 #[inline(never)]
 pub fn of(host: &impl Values, value: Value, buffer: &mut [u8]) -> Option<u64> {
-    if values::is_live(value) && !stacks::owns(value) && host.has_own_digests() {
+    if is_live(value) && !is_the_core_s(value) && host.has_own_digests() {
         return host.digest(value);
     }
     let mut pending = PENDING.try_with(Cell::take).ok()?;
@@ -38,18 +38,18 @@ fn read_all(host: &impl Values, pending: &mut Vec<tt_value>, buffer: &mut [u8]) 
     while let Some(raw) = pending.pop() {
         // SAFETY: it was lent during this call.
         let (mut value, before) = (unsafe { Value::from_raw(raw) }, pending.len());
+        if raw.host == handles::CUT {
+            return None;
+        }
         digest = hash(&[raw.kind], digest);
-        if matches!(value.kind(), Kind::List | Kind::Tuple | Kind::Map) && values::is_live(value) {
-            while values::is_live(value) {
-                let mut places = [MaybeUninit::uninit(); PAGE];
-                let mut page = Page::new(&mut places);
-                host.elements(&mut value, 0, &mut page);
-                let count = page.written();
-                parts = Some(parts + count).filter(|parts| *parts <= MAX_PARTS)?;
-                pending.try_reserve(count).ok()?;
-                // SAFETY: the page has written those.
-                pending.extend(places[..count].iter().map(|element| unsafe { element.assume_init() }.raw()));
-                if count < PAGE {
+        if handles::is_collection(value) {
+            loop {
+                let places = &mut [MaybeUninit::uninit(); PAGE];
+                let page = AnyValues(host).page(&mut value, 0, places);
+                parts = Some(parts + page.len()).filter(|parts| *parts <= MAX_PARTS)?;
+                pending.try_reserve(page.len()).ok()?;
+                pending.extend(page.iter().map(|element| element.raw()));
+                if page.len() < PAGE {
                     break;
                 }
             }

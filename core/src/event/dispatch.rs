@@ -11,6 +11,7 @@
 
 use super::context::EventContext;
 use super::counts::count;
+use super::derive;
 use super::drops;
 use super::lane::Half;
 use super::lane::Lane;
@@ -268,7 +269,9 @@ fn run_pipeline<S: Source>(context: &mut EventContext<S>, subscription: &Subscri
     };
     if is_offered && !subscription.calls.is_empty() {
         context.tally().offered += 1;
+        source.reveal(subscription.reveals);
         subscription.calls.iter().all(|call| call_stage(context, call));
+        source.reveal(false);
     }
     if subscription.tracking == Tracking::Closes {
         context.close_call();
@@ -276,9 +279,15 @@ fn run_pipeline<S: Source>(context: &mut EventContext<S>, subscription: &Subscri
     context.reset();
 }
 
-/// Calls one backend's `enabled` and then its `trace`. Returns whether the event goes on to the next stage.
+/// Returns whether the event goes on to the next call in this one's list.
 #[inline]
 pub(crate) fn call_stage<S: Source>(context: &mut EventContext<S>, call: &BackendCall) -> bool {
+    if call.is_special { derive::call_special_stage(context, call) } else { call_backend(context, call) }
+}
+
+/// Calls one backend's `enabled` and then its `trace`. Returns whether it has passed the event on.
+#[inline]
+pub(super) fn call_backend<S: Source>(context: &mut EventContext<S>, call: &BackendCall) -> bool {
     let mut status = call.enabled.map_or(TT_PASS, |enabled| context.call(enabled, call));
     if status == TT_PASS {
         if call.limited && !context.spend() {

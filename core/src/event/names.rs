@@ -23,7 +23,7 @@ impl Default for ShownTasks {
 impl<S: Source> EventContext<'_, S> {
     pub fn note_task(&mut self, value: Value) {
         let Some(task) = Some(value)
-            .filter(|value| !super::stacks::owns(*value))
+            .filter(|value| !super::handles::is_the_core_s(*value))
             .and_then(|value| self.source.task_of(value))
         else {
             return;

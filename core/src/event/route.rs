@@ -77,6 +77,8 @@ pub struct Subscription {
     pub paired: bool,
     /// On an entry: a backend will ask, as the call ends, when it began.
     pub keeps_time: bool,
+    /// The tracer has `-x reveal`.
+    pub reveals: bool,
     pub demand: Demand,
 }
 

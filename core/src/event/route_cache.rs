@@ -123,7 +123,7 @@ impl RouteCache {
                 // SAFETY: as above.
                 FastPath::Skips => (
                     &lane.counts.skipped,
-                    ptr::from_ref(unsafe { lane.counts.skips_left(probe, &subscription.demand) }?),
+                    ptr::from_ref(unsafe { lane.counts.skips_left(probe, subscription) }?),
                 ),
             };
             Some(FastCount { count, skips_left, slot: subscription.slot })

@@ -4,9 +4,11 @@
 //! with its event, with values that it lent or that are plain, and with buffers as long as stated.
 
 use super::context::EventContext;
+use super::derive::extensions::Extensions;
+use super::handles::{is_live, is_the_core_s};
 use super::stacks;
 use super::values;
-use super::values::is_live;
+use super::values::AnyValues;
 use crate::event::cursor::Page;
 use crate::event::source::Source;
 use crate::model::cell::Number;
@@ -35,6 +37,7 @@ use tracetap_abi::raw::tt_event;
 use tracetap_abi::raw::tt_field;
 use tracetap_abi::raw::tt_frame;
 use tracetap_abi::raw::tt_value;
+use tracetap_abi::{Kind, Reader, Role};
 
 /// The probe of the events lent to `collect`, `task_end` and `finish`. Nobody can select it.
 pub static UPKEEP: LazyLock<Family> = LazyLock::new(|| {
@@ -43,9 +46,16 @@ pub static UPKEEP: LazyLock<Family> = LazyLock::new(|| {
     Probe::family(Location::default(), &[shape.leak()])
 });
 
-/// Defines the services, each with its event as a `EventContext`, and the table of them.
+/// What an event's `core` leads to.
+#[repr(C)]
+pub struct Services {
+    core: tt_core,
+    pub extensions: Extensions,
+}
+
+/// Defines some services, each with its event as an `EventContext`; and a function that makes their table.
 macro_rules! services {
-    ($(fn $name:ident($context:ident $(, $argument:ident: $type:ty)*) $(-> $result:ty)? $body:block)*) => {
+    (const fn $make:ident() -> $table:ident { $($first:tt)* } $(fn $name:ident($context:ident $(, $argument:ident: $type:ty)*) $(-> $result:ty)? $body:block)*) => {
         $(unsafe extern "C" fn $name<S: Source>(event: *const tt_event $(, $argument: $type)*) $(-> $result)? {
             // SAFETY: see the module's note. The event is the first member of a `EventContext<S>`, which
             // the core does not touch while the backend runs.
@@ -64,14 +74,22 @@ macro_rules! services {
             }
         })*
 
-        #[inline]
-        pub fn table<S: Source>() -> &'static tt_core {
-            &const { tt_core { size: size_of::<tt_core>() as u32, $($name: $name::<S>),* } }
+        const fn $make<S: Source>() -> $table {
+            $table { $($first)* $($name: $name::<S>),* }
         }
     };
 }
 
+#[inline]
+pub fn table<S: Source>() -> *const tt_core {
+    let services: &'static Services =
+        &const { Services { core: core::<S>(), extensions: extensions::<S>() } };
+    ptr::from_ref(services).cast()
+}
+
 services! {
+    const fn core() -> tt_core { size: size_of::<tt_core>() as u32, }
+
     fn argument(context, index: u32) -> tt_value {
         context.argument(index as usize).raw()
     }
@@ -97,12 +115,8 @@ services! {
     }
 
     fn field(context, index: u32) -> tt_field {
-        let (count, source, index) = (context.field_count, context.source, index as usize);
-        let field = match index.checked_sub(source.field_count()) {
-            Some(index) => context.buffers().1.fields[..count].get(index).copied(),
-            None => source.field(index).map(|(name, value)| tt_field { name: name.as_ptr(), value: value.raw() }),
-        };
-        field.unwrap_or(tt_field { name: ptr::null(), value: Value::NONE.raw() })
+        let (name, value) = context.field(index as usize);
+        tt_field { name, value: value.raw() }
     }
 
     fn elements(context, cursor: *mut tt_value, skip: usize, out: *mut tt_value, capacity: usize) -> usize {
@@ -111,8 +125,8 @@ services! {
             return 0;
         }
         let mut page = Page::new(slice::from_raw_parts_mut(out.cast(), capacity));
-        if stacks::owns(*cursor) {
-            stacks::elements(context.source, cursor, skip, &mut page);
+        if is_the_core_s(*cursor) {
+            AnyValues(context.source).elements(cursor, skip, &mut page);
         } else {
             context.source.elements(cursor, skip, &mut page);
         }
@@ -122,7 +136,7 @@ services! {
     fn length(context, value: tt_value, limit: usize) -> usize {
         let value = Value::from_raw(value);
         let length = match value {
-            _ if stacks::owns(value) => stacks::length(context.source, value, limit),
+            _ if is_the_core_s(value) => AnyValues(context.source).length(value, limit),
             _ if is_live(value) => context.source.length(value, limit),
             _ => value.raw().length as usize,
         };
@@ -131,8 +145,9 @@ services! {
 
     fn lookup(context, map: tt_value, key: tt_value) -> tt_value {
         let (map, key) = (Value::from_raw(map), Value::from_raw(key));
-        let is_the_host_s = is_live(map) && !stacks::owns(map) && !stacks::owns(key);
-        if is_the_host_s { context.source.lookup(map, key) } else { Value::NONE }.raw()
+        let is_the_host_s = is_live(map) && !is_the_core_s(map) && !is_the_core_s(key);
+        let found = if is_the_host_s { context.source.lookup(map, key) } else { AnyValues(context.source).lookup(map, key) };
+        if map.kind() == Kind::Other && context.stage > 0 { context.filter_member(key, found) } else { found }.raw()
     }
 
     fn text(context, value: tt_value, buffer: *mut u8, capacity: usize) -> tt_bytes {
@@ -144,7 +159,7 @@ services! {
     }
 
     fn memory(context, value: tt_value) -> i64 {
-        let value = Some(Value::from_raw(value)).filter(|value| !stacks::owns(*value));
+        let value = Some(Value::from_raw(value)).filter(|value| !is_the_core_s(*value));
         value.and_then(|value| context.source.memory(value)).map_or(-1, |size| size as i64)
     }
 
@@ -274,6 +289,55 @@ services! {
         let source = context.source;
         super::digest::of(source, Value::from_raw(value), &mut context.buffers().1.text).map(|digest| out.write(digest)).is_some()
     }
+
+    fn has_raised(context) -> bool {
+        let shape = context.probe.shape;
+        shape.role == Role::Exception || shape.raised_argument.is_some_and(|place| context.argument(place).as_int() == Some(1))
+    }
+
+    fn revision(context) -> u64 {
+        context.revision()
+    }
+}
+
+services! {
+    const fn extensions() -> Extensions {}
+
+    fn hold(context, most: usize, size: u32) -> bool {
+        context.hold(most, size)
+    }
+
+    fn held(context) -> usize {
+        context.held()
+    }
+
+    fn release(context, first: usize, count: usize) -> usize {
+        context.release(first, count)
+    }
+
+    fn discard(context, first: usize, count: usize) -> usize {
+        context.discard(first, count)
+    }
+
+    fn replace(context, index: u32, value: tt_value) {
+        context.replace(index, Value::from_raw(value));
+    }
+
+    fn with_element(context, whole: tt_value, index: u32, part: tt_value) -> tt_value {
+        context.with_element(Value::from_raw(whole), index, Value::from_raw(part)).unwrap_or_default().raw()
+    }
+
+    fn cut(context, whole: tt_value, count: u32) -> tt_value {
+        context.cut(Value::from_raw(whole), count).unwrap_or_default().raw()
+    }
+
+    fn build(context, kind: u8, elements: *const tt_value, count: u32) -> tt_value {
+        context.build(kind, lent(elements.cast(), count)).unwrap_or_default().raw()
+    }
+
+    fn emit(context, probe: u32, arguments: *const tt_value, count: u32) {
+        context.emit(probe, lent(arguments.cast(), count));
+    }
 }
 
 /// # Safety
@@ -294,12 +358,40 @@ unsafe fn lent_mut<'a, T>(start: *mut T, count: usize) -> &'a mut [T] {
 
 impl<'a, S: Source> EventContext<'a, S> {
     #[inline(always)]
-    fn argument(&mut self, index: usize) -> Value<'a> {
+    pub(super) fn argument(&mut self, index: usize) -> Value<'a> {
         match self.probe.shape {
+            shape if self.edits.is_some() && index < shape.arguments.len() => self.edited_argument(index),
             shape if shape.depth_argument == Some(index) => self.depth().into(),
             shape if index < shape.arguments.len() => self.source.argument(index),
             _ => Value::NONE,
         }
+    }
+
+    #[inline(never)]
+    fn edited_argument(&mut self, index: usize) -> Value<'a> {
+        let edits = self.edits.take();
+        let value = edits.and_then(|edits| edits.part_at(index)).unwrap_or_else(|| self.argument(index));
+        self.edits = edits;
+        value
+    }
+
+    /// Past the last field, the name is null.
+    #[inline]
+    pub(super) fn field(&mut self, index: usize) -> (*const c_char, Value<'a>) {
+        let (count, source) = (self.field_count, self.source);
+        let field = match index.checked_sub(source.field_count()) {
+            // SAFETY: `add_field` has stored it, in this event.
+            Some(index) => self.buffers().1.fields.all[..count]
+                .get(index)
+                .map(|field| (field.name, unsafe { Value::from_raw(field.value) })),
+            None => source.field(index).map(|(name, value)| (name.as_ptr(), value)),
+        };
+        let edited = |value| {
+            self.edits
+                .and_then(|edits| edits.part_at(self.probe.shape.arguments.len() + index))
+                .unwrap_or(value)
+        };
+        field.map_or((ptr::null(), Value::NONE), |(name, value)| (name, edited(value)))
     }
 
     #[inline(always)]
@@ -316,6 +408,11 @@ impl<'a, S: Source> EventContext<'a, S> {
         }
         lend!(0, 1, 2, 3, 4, 5);
         (6..own.len()).for_each(|index| lend!(index));
+        if self.edits.is_some() {
+            own.iter_mut()
+                .enumerate()
+                .for_each(|(index, place)| _ = place.write(self.edited_argument(index)));
+        }
         beyond.fill(MaybeUninit::new(Value::NONE));
     }
 
@@ -325,11 +422,11 @@ impl<'a, S: Source> EventContext<'a, S> {
         let scratch = self.buffers().1;
         let mut value = value.raw();
         if let Some(text) = text {
-            let copy = scratch.field_text.get_mut(used..used + text.len())?;
+            let copy = scratch.fields.text.get_mut(used..used + text.len())?;
             copy.copy_from_slice(text);
             (value.bits, value.flags) = (copy.as_ptr().expose_provenance() as u64, 0);
         }
-        *scratch.fields.get_mut(count)? = tt_field { name, value };
+        *scratch.fields.all.get_mut(count)? = tt_field { name, value };
         (self.needs_reset, self.field_count, self.field_text_used) =
             (true, count + 1, used + text.map_or(0, <[u8]>::len));
         Some(())

@@ -20,7 +20,7 @@ impl<S: Source> EventContext<'_, S> {
         // SAFETY: this is the record's own thread, in an event.
         let left = unsafe {
             Lane::of(self.thread, subscription.slot)
-                .and_then(|lane| lane.counts.skips_left(self.probe.id(), &subscription.demand))
+                .and_then(|lane| lane.counts.skips_left(self.probe.id(), subscription))
         };
         let is_skipped = left.is_some_and(take);
         if is_skipped {
@@ -29,6 +29,14 @@ impl<S: Source> EventContext<'_, S> {
             (self.needs_reset, self.skips_left) = (true, left);
         }
         is_skipped
+    }
+
+    pub fn revision(&self) -> u64 {
+        let tracer = self.tracer();
+        // SAFETY: this is the record's own thread, in an event.
+        unsafe {
+            Lane::of(self.thread, tracer.slot.0).map_or(0, |lane| lane.counts.catch_up(&tracer.revision))
+        }
     }
 
     pub fn skip(&mut self, count: u64) -> bool {

@@ -1,6 +1,7 @@
 //! What a host gives the event path: an event, a way to read its values, and a filter on tasks.
 
 use super::cursor::Page;
+use super::values::AnyValues;
 use crate::model::text::Bounded;
 use std::any::Any;
 use std::ffi::CStr;
@@ -14,7 +15,9 @@ use tracetap_abi::Value;
 /// The events of one task must not overlap in time, unless they are deferred.
 pub trait Source: Values {
     /// It fires later, on another thread, while its task runs on. So it has no state for the task.
-    const DEFERRED: bool = false;
+    fn is_deferred(&self) -> bool {
+        false
+    }
 
     /// The task's number: neither 0, `u64::MAX` nor the keeper's, `1 << 63`.
     fn task_id(&self) -> u64;
@@ -78,6 +81,9 @@ pub trait Source: Values {
     /// A tracer has taken this entry, and wants the call's end. A host need not trace the end of any other.
     fn want_end(&self) {}
 
+    /// Whether the tracer that has the event now is to see what the program hides from its own printing.
+    fn reveal(&self, _is_revealed: bool) {}
+
     fn caller(&self) -> Value<'_> {
         Value::NONE
     }
@@ -111,6 +117,33 @@ pub trait Values {
     /// Writes the value as its language would, stopping at the first error.
     fn format<'a>(&'a self, _value: Value<'a>, _out: &mut Bounded) -> fmt::Result {
         Ok(())
+    }
+
+    /// The same as `Host::notation`.
+    fn notation(&self) -> &str {
+        ""
+    }
+
+    /// Writes a collection or a string that the core has made, whose parts may be anyone's. A host whose language has a
+    /// [notation](Self::notation) needs nothing else.
+    fn write_by_parts<'a>(
+        &self,
+        values: AnyValues<'a>,
+        value: Value<'a>,
+        _is_arguments: bool,
+        out: &mut Bounded,
+    ) -> fmt::Result {
+        values.write_in(self.notation(), value, out)
+    }
+
+    /// If the language takes such a list for a string, writes as much of it as fits, and returns the length.
+    fn text_of_list<'a>(
+        &self,
+        _values: AnyValues<'a>,
+        _list: Value<'a>,
+        _buffer: &mut [u8],
+    ) -> Option<usize> {
+        None
     }
 
     /// Visits the frames of a [stack](super::stacks::stack), innermost first. Breaks if `visit` does, or if the

@@ -5,6 +5,7 @@
 
 use super::cursor::Page;
 use super::cursor::advance;
+use super::handles::{FIRST_CORE_HANDLE, LAST_OF_STACKS};
 use super::source::Values;
 use crate::model::text::Bounded;
 use crate::model::text::CUT;
@@ -16,9 +17,6 @@ use tracetap_abi::Frame;
 use tracetap_abi::Kind;
 use tracetap_abi::Value;
 use tracetap_abi::raw::tt_value;
-
-/// A handle whose `host` is this or more is the core's own. A host must use lower numbers.
-pub const FIRST_CORE_HANDLE: u16 = u16::MAX - 7;
 
 // What such a handle stands for. The upper half of its `bits` is the host's id for the stack. The lower half is
 // the most frames to give for a stack, and otherwise the index of a frame.
@@ -48,18 +46,18 @@ pub fn stack(id: u32, frames: u32) -> Value<'static> {
 }
 
 /// The function of the second frame of stack 0, if there is one.
-pub fn caller(host: &impl Values) -> Value<'static> {
+pub fn caller(host: &dyn Values) -> Value<'static> {
     with_frame(host, 0, 1, |_| handle(Kind::Function, CALLER, 0, 1)).into()
 }
 
 #[inline]
 pub(super) fn owns(value: Value) -> bool {
-    value.raw().host >= FIRST_CORE_HANDLE
+    (FIRST_CORE_HANDLE..=LAST_OF_STACKS).contains(&value.raw().host)
 }
 
 /// Visits a stack's frames until `visit` returns false. Returns whether it has visited every one.
 #[inline(never)]
-pub(super) fn walk(host: &impl Values, stack: Value, mut visit: impl FnMut(&Frame) -> bool) -> bool {
+pub(super) fn walk(host: &dyn Values, stack: Value, mut visit: impl FnMut(&Frame) -> bool) -> bool {
     let (STACK, id, mut left) = open(stack) else { return true };
     let mut visit = |frame: &Frame| match left.checked_sub(1).filter(|_| visit(frame)) {
         Some(fewer) => {
@@ -71,7 +69,7 @@ pub(super) fn walk(host: &impl Values, stack: Value, mut visit: impl FnMut(&Fram
     host.walk_stack(id, &mut visit).is_continue()
 }
 
-fn with_frame<T>(host: &impl Values, id: u32, index: u32, read: impl FnOnce(&Frame) -> T) -> Option<T> {
+fn with_frame<T>(host: &dyn Values, id: u32, index: u32, read: impl FnOnce(&Frame) -> T) -> Option<T> {
     let (mut read, mut result, mut seen) = (Some(read), None, 0);
     walk(host, stack(id, 0), |frame| {
         result = read.take_if(|_| seen == index).map(|read| read(frame));
@@ -83,7 +81,7 @@ fn with_frame<T>(host: &impl Values, id: u32, index: u32, read: impl FnOnce(&Fra
 
 /// The frames of a stack, the parts of a frame, or the bytes of a part.
 #[inline(never)]
-pub(super) fn length(host: &impl Values, value: Value, limit: usize) -> usize {
+pub(super) fn length(host: &dyn Values, value: Value, limit: usize) -> usize {
     let mut count = 0;
     match open(value) {
         (STACK, ..) => _ = walk(host, value, |_| (count += 1, count < limit).1),
@@ -99,7 +97,7 @@ fn part_of<'a>(frame: &Frame<'a>, part: u16) -> &'a str {
 
 /// A stack's elements are its frames. A frame's are its module and its function.
 #[inline(never)]
-pub(super) fn elements<'a>(host: &impl Values, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
+pub(super) fn elements<'a>(host: &dyn Values, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
     let whole = *cursor;
     advance(cursor, skip, |start| match open(whole) {
         (STACK, id, _) => {
@@ -114,14 +112,14 @@ pub(super) fn elements<'a>(host: &impl Values, cursor: &mut Value<'a>, skip: usi
 
 /// A frame and its parts have a text.
 #[inline(never)]
-pub(super) fn text<'a>(host: &impl Values, value: Value, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+pub(super) fn text<'a>(host: &dyn Values, value: Value, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     let mut out = Bounded::new(buffer);
     // An error only says that the text has been cut.
     (value.kind() != Kind::Stack).then(|| format(host, value, &mut out)).map(|_| out.finish())
 }
 
 #[inline(never)]
-pub(super) fn format(host: &impl Values, value: Value, out: &mut Bounded) -> fmt::Result {
+pub(super) fn format(host: &dyn Values, value: Value, out: &mut Bounded) -> fmt::Result {
     let (what, id, index) = open(value);
     if what == STACK {
         return write_stack(host, value, out);
@@ -136,7 +134,7 @@ pub(super) fn format(host: &impl Values, value: Value, out: &mut Bounded) -> fmt
 }
 
 /// Writes a line for each frame that fits whole, and then one that marks a cut, if there were more.
-fn write_stack(host: &impl Values, stack: Value, out: &mut Bounded) -> fmt::Result {
+fn write_stack(host: &dyn Values, stack: Value, out: &mut Bounded) -> fmt::Result {
     let (mut separator, mut result) = ("", Ok(()));
     let is_whole = walk(host, stack, |frame| {
         let longest = frame.module.len() + frame.function.len() + frame.file_name().len() + 24;

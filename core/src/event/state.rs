@@ -1,6 +1,7 @@
 //! The state of a tracer that its keeper shares with the event path.
 
 use super::budget::Budget;
+use super::derive::{Onward, Relay};
 use super::route::GENERATION;
 use super::route::Slot;
 use super::source::Filter;
@@ -53,6 +54,12 @@ pub struct Export {
     pub(crate) totals: Mutex<Totals>,
 }
 
+/// Options that are to be set, and the way to say whether they have been.
+pub(crate) type Change = (Vec<(String, String)>, crossbeam_channel::Sender<crate::model::error::Result>);
+
+/// What a backend's own frames, and the core's, take while an event that it has derived goes on.
+const RELAY_STACK: usize = 4 << 10;
+
 /// Keeps a value that threads write away from the lines that they only read.
 #[repr(align(128))]
 pub(crate) struct CachePadded<T>(pub T);
@@ -77,11 +84,20 @@ pub struct TracerState {
     pub(crate) max_events: Option<u64>,
     pub(crate) spent_events: CachePadded<AtomicU64>,
     pub(crate) tasks: Tasks<CallRecord>,
+    pub(crate) relays: Vec<Relay>,
+    /// Every way on from a relay that a call leads to.
+    #[expect(clippy::vec_box, reason = "calls and held events have their addresses")]
+    pub(crate) onwards: Mutex<Vec<Box<Onward>>>,
+    /// How many times it has been reconfigured; its pipeline since then; and the changes that await its keeper.
+    pub(crate) revision: AtomicU64,
+    pub(crate) pipeline: Mutex<String>,
+    pub(crate) changes: Mutex<Vec<Change>>,
     /// Nothing more can happen to an ended task's state: no backend awaits its end, and no probe can fire after it.
     pub(crate) may_reuse_tasks: AtomicBool,
     pub(crate) table_budget: Budget,
     pub(crate) record_budget: Budget,
     pub(crate) tracks_calls: AtomicBool,
+    pub(crate) reads_values: AtomicBool,
     /// For each kind of loss, the events that it missed where no lane could count them.
     pub(crate) missed: [AtomicU64; Loss::ALL.len()],
     /// All that it has dropped, as of the keeper's last reading.
@@ -164,8 +180,41 @@ impl TracerState {
     }
 
     /// The bytes of stack that a thread must have left to be let into its backends.
-    pub(crate) fn stack_needed(&self) -> u32 {
-        (STACK_BUDGET + self.stages.iter().map(|stage| stage.extra_stack).max().unwrap_or(0)) as u32
+    pub fn stack_needed(&self) -> u32 {
+        // These are on the stack together with a later stage.
+        let nests = |stage: &&Stage| stage.is_relay() || stage.derives.member_filter.is_some();
+        let nested: usize =
+            self.stages.iter().filter(nests).map(|stage| RELAY_STACK + stage.extra_stack).sum();
+        let others = self.stages.iter().filter(|stage| !nests(stage)).map(|stage| stage.extra_stack);
+        (STACK_BUDGET + nested + others.max().unwrap_or(0)) as u32
+    }
+
+    /// The state of the tasks in one segment of its pipeline.
+    #[inline]
+    pub(crate) fn tasks_of(&self, segment: u8) -> &Tasks<CallRecord> {
+        if segment == 0 { &self.tasks } else { &self.relays[usize::from(segment) - 1].tasks }
+    }
+
+    /// The tasks that have any state, but for those in an event just now.
+    pub(crate) fn tasks_with_state(&self) -> Vec<u64> {
+        let mut all = self.tasks.tasks();
+        if !self.relays.is_empty() {
+            all.extend(
+                self.relays.iter().flat_map(|relay| [relay.tasks.tasks(), relay.queues.tasks()]).flatten(),
+            );
+            all.sort_unstable();
+            all.dedup();
+        }
+        all
+    }
+
+    /// Frees all that it has for these tasks.
+    pub(crate) fn forget_tasks(&self, ended: &[u64]) {
+        self.tasks.forget(ended);
+        for relay in &self.relays {
+            relay.tasks.forget(ended);
+            relay.queues.forget(ended);
+        }
     }
 
     pub fn stopped(&self) -> Option<Stopped> {

@@ -219,6 +219,12 @@ impl<N> Tasks<N> {
         }
     }
 
+    /// Frees the entries of tasks that have ended.
+    pub(crate) fn forget(&self, ended: &[u64]) {
+        ended.iter().filter_map(|task| self.hold(*task, false)).for_each(|mut held| held.clear());
+        self.trim();
+    }
+
     /// If memory is short, frees the long lists that free entries keep for their next task.
     pub fn trim(&self) {
         for tier in self.made().filter(|_| self.budget.is_tight()) {

@@ -109,7 +109,7 @@ impl Cell {
     #[inline(never)]
     fn add_any(&mut self, kind: TableKind, value: Number, times: i64, event: &tt_event) {
         match kind {
-            TableKind::Min | TableKind::Max => self.keep_extreme(kind, value),
+            TableKind::Min | TableKind::Max | TableKind::Percentiles => self.keep_extreme(kind, value),
             _ if value.float == 0.0 && value.whole.unsigned_abs() <= MAX_SQUARED => {
                 let (whole, times) = (i128::from(value.whole as i64), i128::from(times));
                 self.value = self.value.wrapping_add(whole * times);
@@ -144,7 +144,9 @@ impl Cell {
     pub fn merge(&mut self, kind: TableKind, other: &Self) {
         match kind {
             _ if other.events == 0 => return,
-            TableKind::Min | TableKind::Max => self.keep_extreme(kind, other.number()),
+            TableKind::Min | TableKind::Max | TableKind::Percentiles => {
+                self.keep_extreme(kind, other.number())
+            }
             _ => {
                 (self.value, self.floats) = (self.value.wrapping_add(other.value), self.floats + other.floats)
             }

@@ -2,6 +2,7 @@
 
 use super::error::Result;
 use super::error::refuse;
+use super::table::{TableInfo, TableKind};
 use super::text::suggestion;
 use serde::Deserialize;
 use serde::Serialize;
@@ -92,6 +93,15 @@ pub struct Settings {
     pub aggsize: usize,
     /// Bytes for the state of tasks.
     pub dynvarsize: usize,
+    /// Bytes for the events that one backend holds.
+    pub holdsize: usize,
+    /// After a sampler, only how often each probe has fired is estimated.
+    pub probe_estimates: bool,
+    /// Backends see what the program hides from its own printing.
+    pub reveal: bool,
+    /// A backend's panic is reported with a backtrace.
+    pub backtrace: bool,
+    is_aggsize_given: bool,
     /// The most returns that one task may have pending.
     pub pendingreturns: u32,
     /// Have every event fire, however much cheaper another way to the same results would be.
@@ -111,6 +121,11 @@ impl Default for Settings {
             aggsize: 12 << 20,
             dynvarsize: 4 << 20,
             pendingreturns: 10_000,
+            holdsize: 32 << 20,
+            probe_estimates: false,
+            reveal: false,
+            backtrace: false,
+            is_aggsize_given: false,
 
             noplan: false,
             nodirect: false,
@@ -124,12 +139,16 @@ impl Settings {
     /// The name of each.
     pub const NAMES: &[&str] = &[
         "aggsize",
+        "backtrace",
         "bufsize",
         "dynvarsize",
+        "estimates",
+        "holdsize",
         "nodirect",
         "noplan",
         "pendingreturns",
         "quiet",
+        "reveal",
         "ustackframes",
         "zdefs",
     ];
@@ -139,6 +158,12 @@ impl Settings {
         let mut settings = Self::default();
         options.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         Ok(settings)
+    }
+
+    /// The `aggsize` for these tables. One of percentiles has hundreds of rows for each key.
+    pub(crate) fn aggsize_for<'a>(&self, mut tables: impl Iterator<Item = &'a TableInfo>) -> usize {
+        let needs_more = !self.is_aggsize_given && tables.any(|table| table.kind == TableKind::Percentiles);
+        if needs_more { self.aggsize * 4 } else { self.aggsize }
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &str) -> Result {
@@ -152,7 +177,12 @@ impl Settings {
         };
         let flag = || if value.is_empty() { Ok(true) } else { Err(format!("{name} takes no value")) };
         match name {
-            "aggsize" => self.aggsize = size()?,
+            "aggsize" => (self.aggsize, self.is_aggsize_given) = (size()?, true),
+            "backtrace" => self.backtrace = flag()?,
+            "estimates" if ["all", "probes"].contains(&value) => self.probe_estimates = value == "probes",
+            "estimates" => refuse!("estimates={value}: expected all or probes"),
+            "holdsize" => self.holdsize = size()?,
+            "reveal" => self.reveal = flag()?,
             "bufsize" => self.bufsize = size()?,
             "dynvarsize" => self.dynvarsize = size()?,
             "pendingreturns" => self.pendingreturns = count(10_000_000)?,

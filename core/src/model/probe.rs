@@ -45,7 +45,10 @@ pub struct Shape {
     /// A glob in the name field does not match it.
     pub by_name_only: bool,
     pub arguments: Vec<(&'static CStr, ArgumentType)>,
+    /// On the probes of a call, the places of `depth`, of an entry's `args`, and of a return's `raised`.
     pub(crate) depth_argument: Option<usize>,
+    pub(crate) call_arguments: Option<usize>,
+    pub(crate) raised_argument: Option<usize>,
     c_provider: CString,
     c_name: CString,
     c_arguments: &'static [*const tt_argument],
@@ -76,6 +79,8 @@ impl Shape {
             by_name_only: false,
             arguments: arguments.to_vec(),
             depth_argument: None,
+            call_arguments: None,
+            raised_argument: None,
             c_provider: c_string(provider),
             c_name: c_string(name),
             c_arguments: arguments.iter().map(lend).collect::<Vec<_>>().leak(),
@@ -85,9 +90,16 @@ impl Shape {
     /// Gives it a part in a call. The core then answers for its argument `depth`.
     pub fn with_role(mut self, role: Role) -> Self {
         self.role = role;
-        self.depth_argument =
-            self.arguments.iter().position(|(name, _)| *name == DEPTH).filter(|_| role != Role::Instant);
+        let place = |wanted: &CStr| self.arguments.iter().position(|(name, _)| *name == wanted);
+        self.depth_argument = place(DEPTH).filter(|_| role != Role::Instant);
+        self.call_arguments = place(c"args").filter(|_| role == Role::Entry);
+        self.raised_argument = place(c"raised").filter(|_| role == Role::Return);
         self
+    }
+
+    #[inline]
+    pub(crate) fn ends_a_call(&self) -> bool {
+        matches!(self.role, Role::Return | Role::Exception)
     }
 
     pub fn leak(self) -> &'static Self {

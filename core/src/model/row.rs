@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de;
 use std::cmp::Ordering;
 use std::fmt;
+use tracetap_abi::Percentiles;
 
 /// A value that has left the traced program: a number, or else its text in the traced language.
 #[derive(Clone, Debug, PartialEq, PartialOrd, Serialize)]
@@ -98,10 +99,12 @@ pub enum Measure {
     FloatMin(f64),
     /// The greatest value, which is a float.
     FloatMax(f64),
+    /// `p50`, `p90`, `p99` and `p99.9`, each within 1%, and `max`.
+    Percentiles(Vec<(&'static str, Datum)>),
 }
 
 impl Measure {
-    /// Its name, as in JSON, and its value; unless it is a count or a histogram.
+    /// Its name, as in JSON, and its value; if it is one number.
     pub fn number(&self) -> Option<(&'static str, Datum)> {
         Some(match *self {
             Self::Sum(sum) => ("sum", Datum::Int(sum)),
@@ -111,13 +114,38 @@ impl Measure {
             Self::FloatMin(least) => ("min", Datum::Float(least)),
             Self::FloatMax(greatest) => ("max", Datum::Float(greatest)),
             Self::Mean(mean) => ("mean", Datum::Float(mean)),
-            Self::Count | Self::Histogram(_) => return None,
+            Self::Count | Self::Histogram(_) | Self::Percentiles(_) => return None,
         })
     }
 
     /// Its buckets, if it is a histogram.
     pub fn buckets(&self) -> Option<&[(i64, i64)]> {
         if let Self::Histogram(buckets) = self { Some(buckets) } else { None }
+    }
+
+    /// Each one's name and value, if it is percentiles.
+    pub fn percentiles(&self) -> Option<&[(&'static str, Datum)]> {
+        if let Self::Percentiles(all) = self { Some(all) } else { None }
+    }
+
+    /// Those of integers are integers.
+    fn of_percentiles(all: &Cell, buckets: &[(i64, &Cell)]) -> Self {
+        let (mut table, is_whole) =
+            (Percentiles::default(), buckets.iter().all(|(_, cell)| cell.floats == 0.0));
+        buckets
+            .iter()
+            .for_each(|(bucket, cell)| table.add(*bucket, cell.estimates()[0], cell.number().as_float()));
+        let datum =
+            |value: f64| if is_whole { Datum::Int(value.round() as i128) } else { Datum::Float(value) };
+        let shown =
+            Percentiles::SHOWN.map(|(name, fraction)| (name, table.at(fraction).map_or(Datum::Null, datum)));
+        let greatest = if is_whole { Datum::Int(all.value) } else { Datum::Float(all.number().as_float()) };
+        Self::Percentiles(
+            shown
+                .into_iter()
+                .chain([("max", if all.events == 0 { Datum::Null } else { greatest })])
+                .collect(),
+        )
     }
 
     /// What sampled events stand for, if that differs from what they are.
@@ -131,7 +159,7 @@ impl Measure {
             TableKind::Histogram | TableKind::Buckets => {
                 Some(Self::Histogram(buckets.iter().map(bucket).collect()))
             }
-            TableKind::Count | TableKind::Min | TableKind::Max => None,
+            TableKind::Count | TableKind::Min | TableKind::Max | TableKind::Percentiles => None,
         }
     }
 }
@@ -154,6 +182,8 @@ pub struct Row {
     pub measure: Measure,
     /// After sampling, what its sum, its mean or its histogram stands for.
     pub estimated: Option<Measure>,
+    /// If it is all the rows that are not among the greatest, how many those are.
+    pub others: Option<u64>,
 }
 
 /// Which of these members are tasks with names, and those names.
@@ -177,11 +207,19 @@ pub fn aside(names: &[(String, String)], member: &str) -> String {
 impl Row {
     pub(crate) fn new(table: &TableInfo, key: Vec<Datum>, mut buckets: Vec<(i64, &Cell)>) -> Self {
         buckets.sort_by_key(|(bucket, _)| *bucket);
+        // A presenter has numbered its buckets. Each goes by its least value, and the first, which has none, by its greatest.
+        let is_numbered = table.kind == TableKind::Buckets && table.presented;
+        if let (true, Some(first)) = (is_numbered, table.bounds.first()) {
+            let least = |number: i64| {
+                table.bounds.get((number as usize).checked_sub(1)?).map(|bound| bound.saturating_add(1))
+            };
+            buckets.iter_mut().for_each(|(bucket, _)| *bucket = least(*bucket).unwrap_or(*first));
+        }
         let mut all = Cell::default();
         buckets.iter().for_each(|(_, cell)| all.merge(table.kind, cell));
         let measure = match table.kind {
-            // Only its presenter knows what its buckets stand for.
-            TableKind::Buckets if table.presented => Measure::Count,
+            TableKind::Buckets if is_numbered && table.bounds.is_empty() => Measure::Count,
+            TableKind::Percentiles => Measure::of_percentiles(&all, &buckets),
             TableKind::Count => Measure::Count,
             TableKind::Sum if all.floats != 0.0 => Measure::FloatSum(all.number().as_float()),
             TableKind::Min if all.floats != 0.0 => Measure::FloatMin(all.floats),
@@ -205,6 +243,7 @@ impl Row {
             estimate,
             measure,
             estimated,
+            others: None,
         }
     }
 

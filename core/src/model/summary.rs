@@ -22,10 +22,12 @@ pub enum Loss {
     Recording,
     Stack,
     Memory,
+    Hold,
+    Edit,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 15] = [
         Self::Unknown,
         Self::Backend,
         Self::Output,
@@ -39,6 +41,8 @@ impl Loss {
         Self::Recording,
         Self::Stack,
         Self::Memory,
+        Self::Hold,
+        Self::Edit,
     ];
 }
 
@@ -57,6 +61,8 @@ const REASONS: [&str; Loss::ALL.len()] = [
     "the recording lacks them, since its own tracer dropped them; they may have been this tracer's",
     "their thread had too little stack left to handle them safely; they may have been this tracer's",
     "the program had no memory left for their thread; they may have been this tracer's",
+    "there was no room to hold them; hold fewer or smaller ones, or raise -x holdsize",
+    "a backend made more changes to them than there is room for",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

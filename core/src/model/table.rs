@@ -1,7 +1,9 @@
 //! A table of results, as its backend declares it.
 
+use super::cell::Number;
 use serde::Deserialize;
 use serde::Serialize;
+use tracetap_abi::Percentiles;
 use tracetap_abi::raw;
 
 /// What a table keeps for each key.
@@ -14,6 +16,7 @@ pub enum TableKind {
     Mean,
     Histogram,
     Buckets,
+    Percentiles,
 }
 
 impl TableKind {
@@ -26,21 +29,24 @@ impl TableKind {
             raw::TT_MEAN => Self::Mean,
             raw::TT_HISTOGRAM => Self::Histogram,
             raw::TT_BUCKETS => Self::Buckets,
+            raw::TT_PERCENTILES => Self::Percentiles,
             _ => return None,
         })
     }
 
     pub(crate) fn raw(self) -> raw::tt_table_kind {
-        (0..=raw::TT_BUCKETS).find(|kind| Self::of(*kind) == Some(self)).unwrap_or_default()
+        (0..=raw::TT_PERCENTILES).find(|kind| Self::of(*kind) == Some(self)).unwrap_or_default()
     }
 
     pub(crate) fn has_buckets(self) -> bool {
-        matches!(self, Self::Histogram | Self::Buckets)
+        matches!(self, Self::Histogram | Self::Buckets | Self::Percentiles)
     }
 
     #[inline]
-    pub(crate) fn bucket(self, value: i64) -> i64 {
+    pub(crate) fn bucket(self, number: Number) -> i64 {
+        let value = number.truncated();
         match self {
+            Self::Percentiles => Percentiles::bucket(number.as_float()),
             Self::Buckets => value,
             Self::Histogram => {
                 value.unsigned_abs().checked_ilog2().map_or(0, |power| value.signum() << power)
@@ -59,6 +65,9 @@ pub struct TableInfo {
     pub stage: u8,
     /// Its backend has a presenter, which shows it.
     pub presented: bool,
+    /// See `tt_results::set_top`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top: Option<u32>,
     /// See `tt_results::set_bounds`. Only the traced program needs them.
     #[serde(skip)]
     pub bounds: Vec<i64>,

@@ -19,7 +19,7 @@ const ROW_BYTES: usize = 200;
 /// Where the text of a key is cut.
 pub const MAX_KEY_LENGTH: usize = 1024;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
     /// By table, label and bucket.
     cells: Map<(u32, ByteBuf, i64), Cell>,
@@ -72,10 +72,16 @@ impl Totals {
             grouped[*table as usize].entry(label).or_default().push((*bucket, cell));
         }
         let sorted = |(table, keys): (&TableInfo, Map<_, _>)| {
-            let mut rows: Vec<_> =
-                keys.into_iter().map(|(label, cells)| Row::new(table, decode(label), cells)).collect();
-            rows.sort_by(Row::order);
-            rows
+            let row =
+                |(label, cells): (&[u8], Vec<_>)| (Row::new(table, decode(label), cells.clone()), cells);
+            let mut rows: Vec<_> = keys.into_iter().map(row).collect();
+            rows.sort_by(|(one, _), (other, _)| one.order(other));
+            let least: Vec<_> =
+                rows.drain(..table.top.map_or(0, |top| rows.len().saturating_sub(top as usize))).collect();
+            row_for_others(table, &least)
+                .into_iter()
+                .chain(rows.into_iter().map(|(row, _)| row))
+                .collect::<Vec<_>>()
         };
         tables.iter().zip(grouped).filter(|(table, _)| wanted(table)).flat_map(sorted).collect()
     }
@@ -83,4 +89,19 @@ impl Totals {
 
 fn decode(label: &[u8]) -> Vec<Datum> {
     rmp_serde::from_slice(label).unwrap_or_default()
+}
+
+/// One row for all of these, if there are any.
+fn row_for_others(table: &TableInfo, rows: &[(Row, Vec<(i64, &Cell)>)]) -> Option<Row> {
+    let mut merged = std::collections::BTreeMap::<i64, Cell>::new();
+    rows.iter()
+        .flat_map(|(_, cells)| cells)
+        .for_each(|(bucket, cell)| merged.entry(*bucket).or_default().merge(table.kind, cell));
+    let (count, mut key) = (rows.len() as u64, vec![Datum::Null; table.keys.len()]);
+    *key.first_mut().filter(|_| count > 0)? =
+        Datum::Text(format!("({})", super::text::counted(count, "other")));
+    Some(Row {
+        others: Some(count),
+        ..Row::new(table, key, merged.iter().map(|(bucket, cell)| (*bucket, cell)).collect())
+    })
 }

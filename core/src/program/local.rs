@@ -165,6 +165,19 @@ impl Tracer {
         rows
     }
 
+    /// Changes options of its backends, and keeps its results. Where two backends have a key, write `BACKEND.KEY`.
+    pub fn set(&self, changes: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result {
+        if self.is_inherited() {
+            return Err("it belongs to the process that attached it; attach another here".into());
+        }
+        self.live.set(
+            &changes
+                .iter()
+                .map(|(key, value)| (key.as_ref().into(), value.as_ref().into()))
+                .collect::<Vec<_>>(),
+        )
+    }
+
     /// Its account so far.
     pub fn summary(&self) -> Summary {
         let Some(results) = self.fresh_results() else {

@@ -37,6 +37,13 @@ pub enum Output {
     Warning(String),
 }
 
+impl Output {
+    /// Whether a presenter has written anything but blanks among these.
+    pub fn shows_results(outputs: &[Self]) -> bool {
+        outputs.iter().any(|output| matches!(output, Self::Presented(text) if !text.trim().is_empty()))
+    }
+}
+
 /// The client's end of a tracer.
 pub struct Results {
     pub settings: Settings,
@@ -45,7 +52,8 @@ pub struct Results {
     presenters: Vec<Presenter>,
     targets: Vec<Attached>,
     totals: Totals,
-    table_limit: usize,
+    /// The merged rows may take this many times what a target's may.
+    shares: usize,
     tally: Tally,
     ending: Option<Ending>,
     /// In the order in which they were shown.
@@ -62,7 +70,7 @@ impl Results {
         let mut tracer_setup = TracerSetup::read(pipeline, options)?;
         let presenters = Presenter::create_all(&mut tracer_setup)?;
         Ok(Self {
-            table_limit: tracer_setup.settings.aggsize / 2 * shares,
+            shares,
             settings: tracer_setup.settings,
             backends: tracer_setup.pipeline.stages.into_iter().map(|stage| stage.backend).collect(),
             presenters,
@@ -90,7 +98,11 @@ impl Results {
         self.tally.absorb(&batch.tally);
         self.names[target].extend(batch.names);
         let tables = &self.targets[0].tables;
-        let lost = self.totals.absorb(batch.totals, tables, self.table_limit);
+        let lost = self.totals.absorb(
+            batch.totals,
+            tables,
+            self.settings.aggsize_for(tables.iter()) / 2 * self.shares,
+        );
         self.tally.lose(Loss::Table, lost);
         for record in batch.records.iter() {
             let text = || String::from_utf8_lossy(record.payload);
@@ -100,7 +112,7 @@ impl Results {
                 }
                 RecordKind::Text => out.push(Output::Text(text().into())),
                 RecordKind::Warning => self.warn(&text(), out),
-                RecordKind::Data => self.present(out, Some(record.stage), |presenter, view| {
+                RecordKind::Data => self.present(out, record.stage, |presenter, view| {
                     presenter.present(view, target as u32, record.payload)
                 }),
             }
@@ -122,19 +134,18 @@ impl Results {
         }
     }
 
-    /// Calls the presenter of one stage, or of each. One that fails is not called again.
+    /// Calls the presenter of one stage. One that fails is not called again.
     fn present(
         &mut self,
         out: &mut Vec<Output>,
-        stage: Option<u8>,
+        stage: u8,
         call: impl Fn(&mut Presenter, presenter::View) -> Result,
     ) {
         let tables = self.targets.first().map_or(&[][..], |target| &target.tables);
         let mut failures = Vec::new();
         self.presenters.retain_mut(|presenter| {
             let view = presenter::View { totals: &mut self.totals, tables, out, json: self.json };
-            stage.is_some_and(|stage| stage != presenter.stage)
-                || call(presenter, view).map_err(|error| failures.push(error)).is_ok()
+            stage != presenter.stage || call(presenter, view).map_err(|error| failures.push(error)).is_ok()
         });
         for failure in failures {
             self.tally.errors += 1;
@@ -153,10 +164,29 @@ impl Results {
         self.ending = Some(ending);
     }
 
-    /// Every target has ended.
+    /// Every target has ended. If several presenters have something to show, each has its backend's name over it.
     pub fn finish(&mut self, out: &mut Vec<Output>) {
-        if !self.targets.is_empty() {
-            self.present(out, None, Presenter::finish);
+        let stages: Vec<_> = self
+            .presenters
+            .iter()
+            .map(|presenter| presenter.stage)
+            .filter(|_| !self.targets.is_empty())
+            .collect();
+        let mut all = Vec::new();
+        for stage in &stages {
+            let mut its = Vec::new();
+            self.present(&mut its, *stage, Presenter::finish);
+            all.push(its);
+        }
+        let has_headings = !self.json && all.iter().filter(|its| Output::shows_results(its)).count() > 1;
+        for (stage, its) in stages.into_iter().zip(all) {
+            if has_headings && Output::shows_results(&its) {
+                out.push(Output::Presented(format!(
+                    "\n{}:\n",
+                    printable(&self.backends[usize::from(stage)], &[])
+                )));
+            }
+            out.extend(its);
         }
     }
 
@@ -186,9 +216,15 @@ impl Results {
     }
 
     /// All that it has absorbed from its one target, but for output, as one batch.
-    pub(crate) fn into_batch(self) -> Batch {
-        let names = self.names.into_iter().flatten().collect();
-        Batch { tally: self.tally, totals: self.totals, names, ending: self.ending, ..Batch::default() }
+    pub(crate) fn to_batch(&self) -> Batch {
+        let names = self.names.iter().flat_map(HashMap::clone).collect();
+        Batch {
+            tally: self.tally.clone(),
+            totals: self.totals.clone(),
+            names,
+            ending: self.ending.clone(),
+            ..Batch::default()
+        }
     }
 
     pub fn reset_rows(&mut self) {

@@ -4,6 +4,8 @@ use super::registry;
 use super::setup::TracerSetup;
 use crate::backend::stage::Stage;
 use crate::event::budget::Budget;
+use crate::event::derive::Relay;
+use crate::event::derive::hold::QUEUE_WORDS;
 use crate::event::protocol::Gate;
 use crate::event::route::MAX_TRACERS;
 use crate::event::route::Slot;
@@ -57,13 +59,20 @@ impl TracerState {
         if let Some(export) = &tracer_setup.export {
             export.tables.get_or_init(|| tables.iter().map(|(info, _)| info.clone()).collect());
         }
-        let settings = tracer_setup.settings;
+        let mut settings = tracer_setup.settings;
+        settings.aggsize = settings.aggsize_for(tables.iter().map(|(info, _)| info));
+        let relay = |words: &usize| Relay {
+            tasks: Tasks::new(*words, settings.dynvarsize),
+            tracks_calls: false.into(),
+            queues: Tasks::new(QUEUE_WORDS, settings.holdsize),
+            emitted: OnceLock::new(),
+        };
         let table = |(info, running): (TableInfo, bool)| Table {
             is_finer_than_probes: false.into(),
             running: running.then(|| RunningCounts::new(settings.aggsize / 6)),
             info,
         };
-        Ok(Self {
+        let tracer = Self {
             gate: Gate::unopened(),
             may_reuse_tasks: stages.iter().all(|stage| !stage.awaits_task_end).into(),
             stages,
@@ -71,6 +80,9 @@ impl TracerState {
             export: tracer_setup.export,
             seed: RandomState::new().hash_one(0),
             filter,
+            pipeline: tracer_setup.text.clone().into(),
+            revision: 0.into(),
+            changes: Mutex::default(),
             request: Request { pipeline: tracer_setup.text, options: tracer_setup.options.clone() },
             stream: Stream::default(),
             selectors,
@@ -80,10 +92,13 @@ impl TracerState {
             spent_events: CachePadded(AtomicU64::new(0)),
             offered: Mutex::new((0, Instant::now())),
             counted_rate: 0.into(),
-            tasks: Tasks::new(task_words, settings.dynvarsize),
+            tasks: Tasks::new(task_words[0], settings.dynvarsize),
+            relays: task_words[1..].iter().map(relay).collect(),
+            onwards: Mutex::default(),
             table_budget: Budget::new(settings.aggsize / 2),
             record_budget: Budget::new(settings.bufsize / 2),
             tracks_calls: AtomicBool::new(false),
+            reads_values: false.into(),
             missed: Default::default(),
             dropped: AtomicU64::new(0),
             keeper: thread::current(),
@@ -96,7 +111,9 @@ impl TracerState {
             start: (tracer_setup.start_time, tracer_setup.start_wall_time),
             slot,
             settings,
-        })
+        };
+        tracer.connect_emitters();
+        Ok(tracer)
     }
 
     pub(crate) fn describe(&self) -> Attached {
@@ -114,11 +131,11 @@ impl TracerState {
     }
 }
 
-type Stages = (Vec<Stage>, Vec<(TableInfo, bool)>, usize);
+type Stages = (Vec<Stage>, Vec<(TableInfo, bool)>, Vec<usize>);
 
-/// Creates each stage; returns them with their tables, and the words that they keep for a task.
+/// Creates each stage; returns them with their tables, and the words that each segment keeps for a task.
 fn create_stages(tracer_setup: &mut TracerSetup) -> Result<Stages> {
-    let (mut stages, mut tables, mut task_words) = (Vec::<Stage>::new(), Vec::new(), 0);
+    let (mut stages, mut tables, mut task_words) = (Vec::<Stage>::new(), Vec::new(), vec![0]);
     loop {
         let index = stages.len();
         if index == tracer_setup.backends.len() {
@@ -128,24 +145,34 @@ fn create_stages(tracer_setup: &mut TracerSetup) -> Result<Stages> {
         let created = tracer_setup.create(index, backend.table.create)?;
         let own_tables = tables.len()..tables.len() + created.tables.len();
         let (instance, selections) = (created.instance, created.selections);
+        let (segment, passes_all) = (task_words.len() - 1, tracer_setup.passes[index]);
+        if passes_all && !created.keeps_events {
+            refuse!(
+                "{} chooses which events go on; pass=true is for a backend that would end the pipeline",
+                backend.name
+            );
+        }
         stages.push(Stage {
+            derives: created.derives,
+            segment: segment as u8,
+            passes_all,
             backend,
             instance,
             index: index as u8,
             tables: own_tables,
-            first_task_word: task_words,
+            first_task_word: task_words[segment],
             selections,
             reads: created.reads,
-            keeps_events: created.keeps_events,
+            keeps_events: created.keeps_events && !passes_all,
             extra_stack: created.extra_stack,
             awaits_task_end: created.awaits_task_end && backend.table.task_end.is_some(),
         });
         if let [.., before, _] = &stages[..]
-            && before.keeps_events
+            && before.ends_the_pipeline()
             && (was_exported || tracer_setup.export.is_none())
         {
             let (before, name) = (&before.backend.name, &backend.name);
-            refuse!("{before} passes no events on, so {name} would get none; give it a tracer of its own");
+            refuse!("{before} passes no events on, so {name} would get none; give {before} pass=true");
         }
         let earlier = tables.len();
         for (mut info, running) in created.tables {
@@ -154,9 +181,10 @@ fn create_stages(tracer_setup: &mut TracerSetup) -> Result<Stages> {
             }
             tables.push((info, running));
         }
-        task_words += created.task_words;
-        let is_implied = tracer_setup.pipeline.stages[index].backend == IMPLIED_BACKEND;
-        if index + 1 == tracer_setup.backends.len() && (created.keeps_events || is_implied) {
+        task_words[segment] += created.task_words;
+        task_words.extend(stages[index].is_relay().then_some(0));
+        let is_implied = tracer_setup.pipeline.stages[index].backend == IMPLIED_BACKEND && !passes_all;
+        if index + 1 == tracer_setup.backends.len() && (stages[index].ends_the_pipeline() || is_implied) {
             return Ok((stages, tables, task_words));
         }
     }

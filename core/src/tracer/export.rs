@@ -9,6 +9,7 @@ use crate::sys::c::c_string;
 use crate::sys::lock;
 use crate::tracer::setup::open_results;
 use crate::tracer::setup::set_bounds;
+use crate::tracer::setup::set_top;
 use std::ffi::c_void;
 use std::sync::Arc;
 use tracetap_abi::raw::tt_results;
@@ -17,7 +18,7 @@ use tracetap_abi::raw::tt_row_fate;
 use tracetap_abi::raw::tt_table;
 
 pub static EXTENSION: tt_results =
-    tt_results { size: size_of::<tt_results>() as u32, set_bounds, open: open_results, read, close };
+    tt_results { size: size_of::<tt_results>() as u32, set_bounds, open: open_results, read, close, set_top };
 
 unsafe extern "C" fn read(
     reader: *const c_void,

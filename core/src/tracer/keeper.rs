@@ -76,6 +76,9 @@ const MANY_ENDED: usize = 32;
 const NO_ESTIMATES: &str = "these are the recorded samples alone, which were taken at a fixed stride and would give a \
     biased estimate; for one, record with sampler stride=varied";
 
+const ONLY_PROBES: &str =
+    "these rows are of the keys that were chosen, and have no estimate; -x estimates=all gives them one";
+
 /// Which estimates can be made from the events' weights.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Estimates {
@@ -190,7 +193,7 @@ impl<'a> Keeper<'a> {
             names,
             without_record: 0,
             time: None,
-            estimates: Estimates::All,
+            estimates: if live.settings.probe_estimates { Estimates::ByProbe } else { Estimates::All },
             account: Default::default(),
         }
     }
@@ -257,6 +260,7 @@ impl<'a> Keeper<'a> {
             if now >= next_sweep {
                 next_sweep = now + self.sweep();
             }
+            self.live.reconfigure();
             let flushes: Vec<_> = orders.try_iter().collect();
             let hurried = || self.live.woken.load(Relaxed);
             // What a tick has said of the tables is to be shown with the tables as they were then.
@@ -269,6 +273,9 @@ impl<'a> Keeper<'a> {
                 self.read();
                 self.outbox().deliver();
                 last_reading = Instant::now();
+            }
+            if let Some(client) = self.outbox().client.as_mut().filter(|_| !flushes.is_empty()) {
+                client.flushed();
             }
             drop(flushes);
             let hurry = self.live.woken.load(Relaxed) || !self.outbox().batch.is_empty();
@@ -299,8 +306,11 @@ impl<'a> Keeper<'a> {
         self.fire_each(&END[0]);
         self.read();
         self.live.ending.get_or_init(|| self.describe_ending());
-        for stage in &self.live.stages {
+        for (index, stage) in self.live.stages.iter().enumerate() {
             self.upkeep(stage, "finish", stage.backend.table.finish, None);
+            if !stage.derives.emits.is_empty() {
+                self.read_from(index + 1);
+            }
         }
         let side = self.turn();
         self.drain(side);
@@ -347,6 +357,7 @@ impl<'a> Keeper<'a> {
                 context
             };
             work(&mut context);
+            context.reset();
             if source.was_given_a_handle() {
                 self.live
                     .fail(context.stage.into(), "it used a value after its event; copy what is to be kept");
@@ -371,6 +382,7 @@ impl<'a> Keeper<'a> {
     /// Takes one of the keeper's own events through some calls, of which each can be named if it gets stuck.
     fn run(&self, context: &mut EventContext<KeeperEvent>, calls: &[BackendCall]) {
         let stage = |backend_call: &BackendCall| &self.live.stages[usize::from(backend_call.stage)];
+        context.segment = calls.first().map_or(0, |first| stage(first).segment);
         calls.iter().all(|backend_call| {
             stage(backend_call).call("trace", || dispatch::call_stage(context, backend_call))
         });
@@ -420,7 +432,7 @@ impl<'a> Keeper<'a> {
     ) {
         let Some(callback) = callback.filter(|_| !self.live.has_failed(stage)) else { return };
         self.with_event(side, &UPKEEP[0], task, |context| {
-            context.stage = stage.index;
+            (context.stage, context.segment) = (stage.index, stage.segment);
             let status = stage.call(function, || callback(ptr::from_mut(context).cast()));
             dispatch::check_status(context, &stage.backend_call(), status);
         });
@@ -428,16 +440,23 @@ impl<'a> Keeper<'a> {
 
     /// Moves what every thread has written into the batch.
     fn read(&mut self) {
+        self.read_from(0);
+    }
+
+    /// The same, when the stages before this one have finished. A stage is collected after those that may emit to it.
+    fn read_from(&mut self, first: usize) {
         let side = self.turn();
         let states: Vec<_> = self.idle_halves(side).iter().map(|half| half.states).collect();
-        for (stage, state) in states.into_iter().flat_map(|states| self.live.stages.iter().zip(states)) {
-            // SAFETY: the instance and the state are this backend's, and the event outlives the call.
-            let collect = stage
-                .backend
-                .table
-                .collect
-                .map(|collect| move |event| unsafe { collect(stage.instance, state, event) });
-            self.call(side, stage, "collect", None, collect);
+        for stage in &self.live.stages[first..] {
+            for state in states.iter().map(|states| states[usize::from(stage.index)]) {
+                // SAFETY: the instance and the state are this backend's, and the event outlives the call.
+                let collect = stage
+                    .backend
+                    .table
+                    .collect
+                    .map(|collect| move |event| unsafe { collect(stage.instance, state, event) });
+                self.call(side, stage, "collect", None, collect);
+            }
         }
         self.drain(side);
     }
@@ -520,7 +539,11 @@ impl<'a> Keeper<'a> {
             };
             rows.drain(&self.live.table_budget, |label, bucket, cell| {
                 if !may_estimate && cell.unseen[0] != 0.0 {
-                    self.live.warn(NO_ESTIMATES);
+                    self.live.warn(if self.live.settings.probe_estimates {
+                        ONLY_PROBES
+                    } else {
+                        NO_ESTIMATES
+                    });
                 }
                 let cell = &Cell { unseen: if may_estimate { cell.unseen } else { [0.0; 3] }, ..*cell };
                 let add = |totals: &mut Totals| {
@@ -556,24 +579,25 @@ impl<'a> Keeper<'a> {
     /// Frees the state of tasks that have ended. A task's last events may come after it has ceased to
     /// count as alive, so it must be found so twice. Returns how long to rest.
     fn sweep(&mut self) -> Duration {
-        let mut tasks = self.live.tasks.tasks();
+        let mut tasks = self.live.tasks_with_state();
         tasks.retain(|task| *task != KEEPER_TASK);
         let all = tasks.len();
         if all > 0 {
             host::current().retain_ended(&mut tasks);
         }
-        for &task in tasks.iter().filter(|task| self.ended.contains(task)) {
-            self.live
-                .stages
-                .iter()
-                .for_each(|stage| self.upkeep(stage, "task_end", stage.backend.table.task_end, Some(task)));
-            self.live.tasks.hold(task, false).iter_mut().for_each(|held| held.clear());
+        let gone: Vec<_> = tasks.iter().copied().filter(|task| self.ended.contains(task)).collect();
+        for (&task, stage) in gone.iter().flat_map(|task| std::iter::repeat(task).zip(&self.live.stages)) {
+            // After a relay, a task may have state in one segment and none in another.
+            if self.live.relays.is_empty() || self.live.tasks_of(stage.segment).hold(task, false).is_some() {
+                self.upkeep(stage, "task_end", stage.backend.table.task_end, Some(task));
+            }
         }
+        self.live.forget_tasks(&gone);
         let living = SWEEP_REST_A_TASK * (all - tasks.len()) as u32;
         // If none has ended, the keeper does not wake for the next sweep.
         let rest = if (1..MANY_ENDED).contains(&tasks.len()) { SWEEP_REST } else { BUSY_SWEEP_REST };
         self.ended = tasks.into_iter().filter(|task| !self.ended.contains(task)).collect();
-        self.live.tasks.trim();
+
         rest.max(living)
     }
 }

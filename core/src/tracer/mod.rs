@@ -8,10 +8,12 @@ pub(crate) mod core_probes;
 mod counted;
 pub(crate) mod create;
 mod export;
+mod extensions;
 pub mod host;
 mod keeper;
 mod names;
 pub(crate) mod overhead;
+mod reconfigure;
 pub(crate) mod registry;
 pub(crate) mod setup;
 mod subscribe;
@@ -45,6 +47,9 @@ pub trait Client: Send + 'static {
     /// Takes what it has room for, and the last batch whole. What it leaves is offered again, merged
     /// with what has come since.
     fn receive(&mut self, batch: &mut Batch);
+
+    /// It has been offered all that has happened, because someone is about to read the results.
+    fn flushed(&mut self) {}
 }
 
 /// A tracer in this process. Dropping it detaches it.

@@ -2,13 +2,16 @@
 
 #![allow(unsafe_code, reason = "the boundary with backends")]
 
-use super::export;
+use super::extensions;
 use crate::backend::loader::Backend;
 use crate::backend::monitor::in_backend;
+use crate::backend::stage::{Derives, Stage};
 use crate::event::state::Export;
+use crate::event::state::TracerState;
 use crate::model::description::Description;
 use crate::model::error::Error;
 use crate::model::error::Result;
+use crate::model::error::refuse;
 use crate::model::options::Options;
 use crate::model::options::Settings;
 use crate::model::options::environment_backend_path;
@@ -52,6 +55,8 @@ pub struct TracerSetup {
     pub text: String,
     pub pipeline: Pipeline,
     pub backends: Vec<&'static Backend>,
+    /// For each stage, its `pass=`, which is the core's option and not the backend's.
+    pub passes: Vec<bool>,
     pub options: Options,
     pub settings: Settings,
     pub start_time: u64,
@@ -74,18 +79,19 @@ pub struct Created {
     pub reads: u32,
     pub extra_stack: usize,
     pub awaits_task_end: bool,
+    pub derives: Derives,
 }
 
 /// `raw` comes first, so a backend's pointer to that is a pointer to this.
 #[repr(C)]
-struct SetupContext<'a> {
+pub(super) struct SetupContext<'a> {
     raw: tt_setup,
     tracer_setup: &'a mut TracerSetup,
     stage: usize,
-    created: Created,
+    pub created: Created,
     failure: Option<Error>,
     /// A request that could not be refused when it was made.
-    misuse: Option<&'static str>,
+    pub misuse: Option<&'static str>,
 }
 
 impl TracerSetup {
@@ -100,6 +106,7 @@ impl TracerSetup {
             text: conceal(text),
             pipeline,
             backends: Vec::new(),
+            passes: Vec::new(),
             options: options.clone(),
             settings: Settings::of(options)?,
             start_time: sys::now(),
@@ -122,19 +129,66 @@ impl TracerSetup {
         Ok(tracer_setup)
     }
 
-    pub fn append(&mut self, stage: StageText) -> Result {
+    pub fn append(&mut self, mut stage: StageText) -> Result {
         let backend = match Backend::sent(&stage.backend, &self.options.shipped) {
             Some(sent) => sent,
             None => Backend::find(&stage.backend, &self.directory, &self.search)?,
         };
+        let given = stage.options.extract_if(.., |(name, _)| name == "pass" && !backend.has_option(name));
+        self.passes.push(match &given.map(|(_, value)| value).collect::<Vec<_>>()[..] {
+            [] => false,
+            [value] => value
+                .parse()
+                .map_err(|_| format!("{}: pass={value}: expected true or false", backend.name))?,
+            _ => refuse!("{}: pass= is given twice", backend.name),
+        });
         backend.check_options(&stage.options)?;
         self.backends.push(backend);
         self.pipeline.stages.push(stage);
         Ok(())
     }
 
+    /// Calls a running stage's `reconfigure` with these options.
+    pub(super) fn reconfigure(tracer: &TracerState, stage: &Stage, options: &[(String, String)]) -> Result {
+        let (backend, given) = (stage.backend, &tracer.request.options);
+        backend.check_options(options)?;
+        let Some(reconfigure) = backend.reconfigure else {
+            refuse!("{}: {}= cannot be changed while the tracer runs", backend.name, options[0].0);
+        };
+        let stages = vec![StageText { backend: backend.name.clone(), options: options.into() }];
+        let mut setup = Self {
+            text: tracer.request.pipeline.clone(),
+            pipeline: Pipeline { stages, ..Pipeline::default() },
+            backends: vec![backend],
+            passes: vec![false],
+            options: given.clone(),
+            settings: tracer.settings.clone(),
+            start_time: tracer.start.0,
+            start_wall_time: tracer.start.1,
+            process: sys::Process::this(),
+            export: None,
+            directory: given.directory.clone().or_else(|| env::current_dir().ok()).unwrap_or_default(),
+            search: Vec::new(),
+        };
+        // SAFETY: the instance is this backend's, and the setup is lent.
+        setup.lend(0, "reconfigure", |setup, _| unsafe { reconfigure(stage.instance, setup) }).map(drop)
+    }
+
     /// Calls a stage's `create`, or that of its presenter.
     pub fn create(&mut self, stage: usize, create: Option<Create>) -> Result<Created> {
+        self.lend(stage, "create", |setup, instance| {
+            // SAFETY: the setup is lent, with a place for the instance.
+            create.map_or(TT_OK, |create| unsafe { create(setup, instance) })
+        })
+    }
+
+    /// Lends a setup, which outlives the call with all that it points to.
+    fn lend(
+        &mut self,
+        stage: usize,
+        function: &'static str,
+        call: impl FnOnce(*mut tt_setup, &mut *mut c_void) -> tt_status,
+    ) -> Result<Created> {
         let given = &self.pipeline.stages[stage].options;
         let given: Vec<_> = given.iter().map(|(name, value)| (c_string(name), c_string(value))).collect();
         let settings: Vec<_> = given
@@ -160,7 +214,7 @@ impl TracerSetup {
             table,
             select,
             configure,
-            extension,
+            extension: extensions::find,
             task_words: 0,
             keeps_events: false,
             reads: 0,
@@ -173,6 +227,7 @@ impl TracerSetup {
             is_replay: self.process.is_replayed,
             extra_stack: 0,
             ignores_task_end: 0,
+            wants_backtrace: self.settings.backtrace.into(),
         };
         let name: &'static str = &self.backends[stage].name;
         let created = Created {
@@ -184,12 +239,11 @@ impl TracerSetup {
             reads: 0,
             extra_stack: 0,
             awaits_task_end: false,
+            derives: Derives::default(),
         };
         let mut lent = SetupContext { raw, tracer_setup: self, stage, created, failure: None, misuse: None };
         let mut instance = ptr::null_mut();
-        // SAFETY: the setup, and all that it points to, outlives the call.
-        let call = |create: Create| unsafe { create((&raw mut lent).cast(), &mut instance) };
-        let status = in_backend(name, "create", || create.map_or(TT_OK, call));
+        let status = in_backend(name, function, || call((&raw mut lent).cast(), &mut instance));
         let greedy = (lent.raw.task_words > MAX_TASK_WORDS)
             .then_some("it asked for too much state for each task")
             .or((lent.raw.extra_stack > MAX_EXTRA_STACK).then_some("it asked for too much stack"));
@@ -199,7 +253,7 @@ impl TracerSetup {
             (TT_OK, _, None) => Ok(Created {
                 instance,
                 task_words: lent.raw.task_words as usize,
-                keeps_events: lent.raw.keeps_events,
+                keeps_events: lent.raw.keeps_events && !lent.created.derives.holds,
                 reads: lent.raw.reads,
                 extra_stack: lent.raw.extra_stack,
                 awaits_task_end: lent.raw.task_words > 0 && lent.raw.ignores_task_end == 0,
@@ -217,9 +271,13 @@ impl TracerSetup {
 impl SetupContext<'_> {
     /// # Safety
     /// `setup` must be the one that `TracerSetup::create` is lending.
-    unsafe fn of<'a>(setup: *mut tt_setup) -> &'a mut Self {
+    pub unsafe fn of<'a>(setup: *mut tt_setup) -> &'a mut Self {
         // SAFETY: the caller's promise.
         unsafe { &mut *setup.cast() }
+    }
+
+    pub fn backend(&self) -> &'static Backend {
+        self.tracer_setup.backends[self.stage]
     }
 
     fn status(&mut self, result: Result) -> tt_status {
@@ -257,7 +315,15 @@ unsafe extern "C" fn table(
         Some(_) if count > MAX_KEYS => lent.misuse = Some("a table may have at most 16 keys"),
         Some(_) if number == MAX_TABLES => lent.misuse = Some("a backend may have at most 1024 tables"),
         Some(known) => lent.created.tables.push((
-            TableInfo { name, kind: known, keys, stage: lent.stage as u8, presented, bounds: Vec::new() },
+            TableInfo {
+                name,
+                kind: known,
+                keys,
+                stage: lent.stage as u8,
+                presented,
+                top: None,
+                bounds: Vec::new(),
+            },
             kind == raw::TT_RUNNING_COUNT,
         )),
     }
@@ -275,14 +341,6 @@ unsafe extern "C" fn select(setup: *mut tt_setup, description: *const c_char) ->
     lent.status(result)
 }
 
-unsafe extern "C" fn extension(name: *const c_char) -> *const c_void {
-    // SAFETY: a backend lends the name.
-    match unsafe { string(name) }.as_str() {
-        "tracetap.results" => ptr::from_ref(&export::EXTENSION).cast(),
-        name => host::current().extension(name),
-    }
-}
-
 pub unsafe extern "C" fn set_bounds(setup: *mut tt_setup, table: u32, bounds: *const i64, count: u32) {
     // SAFETY: a backend passes back the setup that it was lent, and lends `count` bounds.
     let (lent, bounds) = unsafe {
@@ -296,6 +354,15 @@ pub unsafe extern "C" fn set_bounds(setup: *mut tt_setup, table: u32, bounds: *c
             info.bounds = bounds.into()
         }
         _ => lent.misuse = Some("bounds must rise, and be those of a table of buckets that it has declared"),
+    }
+}
+
+pub unsafe extern "C" fn set_top(setup: *mut tt_setup, table: u32, count: u32) {
+    // SAFETY: a backend passes back the setup that it was lent.
+    let lent = unsafe { SetupContext::of(setup) };
+    match lent.created.tables.get_mut(table as usize) {
+        Some((info, _)) => info.top = Some(count),
+        None => lent.misuse = Some("it asked for the greatest rows of a table that it had not declared"),
     }
 }
 

@@ -4,6 +4,7 @@ use super::core_probes;
 use crate::backend::stage::Answer;
 use crate::backend::stage::BackendCall;
 use crate::backend::stage::Stage;
+use crate::event::derive::Onward;
 use crate::event::route::Demand;
 use crate::event::route::FastPath;
 use crate::event::route::ROUTES;
@@ -20,11 +21,14 @@ use crate::model::options::Settings;
 use crate::model::probe::Family;
 use crate::model::probe::Fidelity;
 use crate::model::probe::Probe;
+use crate::sys::lock;
 use crate::tracer::host;
 use crate::tracer::host::Discovery;
 use crate::tracer::registry;
 use std::collections::HashSet;
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
+use tracetap_abi::ArgumentType;
 use tracetap_abi::Role;
 use tracetap_abi::raw::TT_AGGREGATED_LATER;
 use tracetap_abi::raw::TT_LIMITED;
@@ -35,6 +39,7 @@ use tracetap_abi::raw::TT_READS_ENTRY;
 use tracetap_abi::raw::TT_SKIPS;
 use tracetap_abi::raw::TT_SKIPS_APART;
 use tracetap_abi::raw::TT_SPENDS;
+use tracetap_abi::raw::{TT_MAY_BE_DERIVED, TT_READS_CALLER, TT_READS_STACK};
 
 impl Selector {
     /// Has the host find the probes of each description, and refuses one that can match nothing.
@@ -86,6 +91,21 @@ impl Selector {
 struct Answers {
     calls: Vec<BackendCall>,
     demand: Demand,
+    /// Some stage wants it, and does not only let it by.
+    is_wanted: bool,
+}
+
+/// How a probe's events come to the stages.
+#[derive(Clone, Copy)]
+struct Way {
+    /// They use up the tracer's `max_events`.
+    is_limited: bool,
+    /// If it is the keeper that fires them, the stage that they go to first.
+    start: Option<usize>,
+}
+
+impl Way {
+    const OF_EVENTS: Self = Self { is_limited: true, start: None };
 }
 
 impl TracerState {
@@ -109,6 +129,12 @@ impl TracerState {
     /// The `TT_READS_` flags that it may want for a probe that it has yet to be offered.
     pub fn may_read(&self) -> u32 {
         self.stages.iter().fold(0, |all, stage| all | stage.reads)
+    }
+
+    /// Whether it reads any argument that can be a collection, or has yet to be offered some of its probes.
+    pub fn may_read_values(&self) -> bool {
+        self.reads_values.load(Relaxed)
+            || self.selectors.iter().any(|its| !its.is_foreign && !its.matched.load(Relaxed))
     }
 
     /// Whether it has begun to take events.
@@ -144,22 +170,36 @@ impl TracerState {
         }
     }
 
-    /// Asks these stages in turn, until one does not want the probe.
-    fn ask(&self, probe: &'static Probe, stages: &[Stage], limited: bool) -> Answers {
+    /// Asks these stages in turn, until one does not want the probe. After a relay, the answers are in its `Onward`.
+    fn ask(&self, probe: &'static Probe, first: usize, way: Way) -> Answers {
         let mut all = Answers::default();
-        for stage in stages {
-            let later = &self.stages[usize::from(stage.index) + 1..];
-            let is_last = stage.keeps_events || later.is_empty();
-            let is_limited = limited && is_last && self.max_events.is_some();
+        for (index, stage) in self.stages.iter().enumerate().skip(first) {
+            // A later stage that has selected one of the keeper's probes has a route of its own.
+            if way.start.is_some_and(|start| index > start && stage.selects(probe)) {
+                break;
+            }
+            let (earlier, later) = (&self.stages[..index], &self.stages[index + 1..]);
+            let is_limited = way.is_limited
+                && (stage.ends_the_pipeline() || later.is_empty())
+                && self.max_events.is_some();
             let circumstances = [
                 (later.iter().any(|stage| !stage.tables.is_empty()), TT_AGGREGATED_LATER),
                 (is_limited, TT_LIMITED),
-                (stage.index > 0 || self.is_replay, TT_MAY_HAVE_FIELDS),
+                (index > 0 || self.is_replay, TT_MAY_HAVE_FIELDS),
+                (earlier.iter().any(|stage| stage.is_relay() || stage.derives.edits), TT_MAY_BE_DERIVED),
             ];
             let circumstances = circumstances.iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag).sum();
-            let answer = stage.ask(probe, circumstances).map_err(|why| self.fail(stage.index.into(), &why));
-            let Ok(Some(Answer { backend_call, reads, arguments, promises })) = answer else { break };
-            all.calls.push(BackendCall { limited: is_limited && promises & TT_SPENDS == 0, ..backend_call });
+            let Answer { backend_call, reads, arguments, promises } = match stage.ask(probe, circumstances) {
+                Ok(Some(answer)) => answer,
+                Ok(None) if stage.passes_all => Answer::unwanted(stage),
+                Ok(None) => break,
+                Err(why) => {
+                    self.fail(index, &why);
+                    break;
+                }
+            };
+            let mut call = BackendCall { limited: is_limited && promises & TT_SPENDS == 0, ..backend_call };
+            all.is_wanted |= promises != Answer::UNWANTED;
             if promises & TT_ONLY_COUNTS == 0 && !core_probes::is_own(probe) {
                 self.tables[stage.tables.clone()]
                     .iter()
@@ -168,16 +208,58 @@ impl TracerState {
             let demand = &mut all.demand;
             (demand.reads, demand.arguments) = (demand.reads | reads, demand.arguments | arguments);
             // Only the first stage can answer for an event's going nowhere.
-            if stage.index == 0 && !self.settings.noplan && !is_limited {
+            if index == 0 && !self.settings.noplan && !is_limited && !stage.passes_all {
+                let is_last = stage.keeps_events || later.is_empty();
                 demand.only_counts = promises & TT_ONLY_COUNTS != 0 && is_last && self.filter.is_none();
                 (demand.skips, demand.skips_apart) =
                     (promises & TT_SKIPS != 0, promises & TT_SKIPS_APART != 0);
             }
-            if is_last {
+            if stage.is_relay() {
+                let emitted = self.relays[usize::from(stage.segment)].emitted.get().into_iter().flatten();
+                demand.reads |=
+                    emitted.fold(0, |all, onward| all | onward.reads) & (TT_READS_CALLER | TT_READS_STACK);
+            }
+            if stage.is_relay() && !stage.keeps_events {
+                let onward = Box::new(self.ask_onward(probe, stage, way));
+                // A later segment tells calls apart by their entry times.
+                demand.reads |=
+                    onward.reads | if onward.reads & TT_READS_CALLS != 0 { TT_READS_ENTRY } else { 0 };
+                (demand.arguments, call.onward) =
+                    (demand.arguments | onward.arguments, ptr::from_ref(&*onward).cast());
+                all.is_wanted |= !onward.calls.is_empty();
+                lock(&self.onwards).push(onward);
+            }
+            all.calls.push(call);
+            if stage.keeps_events || stage.is_relay() {
                 break;
             }
         }
-        all
+        if all.is_wanted { all } else { Answers::default() }
+    }
+
+    fn ask_onward(&self, probe: &'static Probe, relay: &Stage, way: Way) -> Onward {
+        let Answers { calls, demand, .. } = self.ask(probe, usize::from(relay.index) + 1, way);
+        self.relays[usize::from(relay.segment)]
+            .tracks_calls
+            .fetch_or(demand.reads & TT_READS_CALLS != 0, Relaxed);
+        let Demand { reads, arguments, .. } = demand;
+        Onward {
+            probe,
+            segment: relay.segment + 1,
+            calls,
+            reads,
+            arguments,
+            is_the_keeper_s: way.start.is_some(),
+        }
+    }
+
+    /// Offers each probe that a backend has declared to the stages after it.
+    pub(super) fn connect_emitters(&self) {
+        for stage in self.stages.iter().rev().filter(|stage| stage.is_relay()) {
+            let onwards =
+                stage.derives.emits.iter().map(|probe| self.ask_onward(probe, stage, Way::OF_EVENTS));
+            let _ = self.relays[usize::from(stage.segment)].emitted.set(onwards.collect());
+        }
     }
 
     /// The tracer's subscriptions on a family of the host's probes.
@@ -194,7 +276,7 @@ impl TracerState {
                 self.warn(&format!("{} is unavailable, and never fires: {why}", probe.full_name));
                 Answers::default()
             }
-            _ => self.ask(probe, &self.stages, true),
+            _ => self.ask(probe, 0, Way::OF_EVENTS),
         };
         let answers: Vec<_> = family.iter().map(|probe| (probe, answer(probe))).collect();
         let wants = |roles: &[Role]| {
@@ -218,10 +300,17 @@ impl TracerState {
                 _ => Tracking::None,
             };
             self.may_reuse_tasks.fetch_and(probe.shape.role != Role::Instant, Relaxed);
-            let plain = matches!(its.calls[..], [BackendCall { enabled: None, limited: false, .. }])
-                && self.filter.is_none();
+            let is_read = |(place, (_, holds)): (usize, &(_, ArgumentType))| {
+                *holds == ArgumentType::Any && its.demand.arguments >> place & 1 == 1
+            };
+            self.reads_values.fetch_or(probe.shape.arguments.iter().enumerate().any(is_read), Relaxed);
+            let plain = matches!(
+                its.calls[..],
+                [BackendCall { enabled: None, limited: false, is_special: false, .. }]
+            ) && self.filter.is_none()
+                && !self.settings.reveal;
             let only_call = (plain && tracking == Tracking::None && !its.demand.skips).then(|| its.calls[0]);
-            let Answers { calls, mut demand } = its;
+            let Answers { calls, mut demand, .. } = its;
             if tracking != Tracking::None {
                 demand = Demand { reads: demand.reads, arguments: demand.arguments, ..Demand::default() };
             }
@@ -242,6 +331,7 @@ impl TracerState {
                     tracking,
                     paired,
                     keeps_time,
+                    reveals: self.settings.reveal,
                     demand,
                 },
             ))
@@ -257,13 +347,7 @@ impl TracerState {
             for (index, stage) in self.stages.iter().enumerate() {
                 let counted = index == 0 && self.names_probes && self.lists(probe);
                 if counted || stage.selects(probe) {
-                    let mut calls = self.ask(probe, &self.stages[index..], counted).calls;
-                    // A later stage that has selected the probe has a route of its own.
-                    let own = calls
-                        .iter()
-                        .skip(1)
-                        .position(|backend_call| self.stages[usize::from(backend_call.stage)].selects(probe));
-                    calls.truncate(own.map_or(calls.len(), |place| place + 1));
+                    let calls = self.ask(probe, index, Way { is_limited: counted, start: Some(index) }).calls;
                     routes.push(KeeperRoute { probe, calls, counted });
                 }
             }

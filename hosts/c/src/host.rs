@@ -58,7 +58,7 @@ pub struct Embedder {
     /// Of the `tracetap_host` that it was read from.
     address: usize,
     language: &'static str,
-    notation: &'static str,
+    pub notation: &'static str,
     pub words: Notation<'static>,
     shapes: Vec<&'static Shape>,
     backend_folder: Option<PathBuf>,

@@ -154,6 +154,10 @@ impl Values for Event<'_> {
         self.write(out, value, DEPTH, &mut left)
     }
 
+    fn notation(&self) -> &str {
+        embedder().notation
+    }
+
     /// The program gives only the text of each frame.
     fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
         let (mut given, mut escaped) = ([0; MAX_LENGTH], [0; MAX_LENGTH]);

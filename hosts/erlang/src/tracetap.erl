@@ -10,7 +10,7 @@
 %% work on native threads.
 -module(tracetap).
 
--export([attach/1, attach/2, read/1, read/2, detach/1, calls/1, calls/2, erl_tracer/1, listen/0]).
+-export([attach/1, attach/2, read/1, read/2, set/2, script/2, script/3, detach/1, calls/1, calls/2, erl_tracer/1, listen/0]).
 -export_type([tracer/0, options/0, tasks/0, row/0, summary/0]).
 
 -opaque tracer() :: {tracetap, pos_integer()}.
@@ -42,7 +42,9 @@
     estimate => non_neg_integer(),
     estimated => number() | [{integer(), integer()}],
     sum | min | max | mean => number(),
-    buckets => [{Bucket :: integer(), Count :: integer()}]
+    buckets => [{Bucket :: integer(), Count :: integer()}],
+    percentiles => #{p50 | p90 | p99 | 'p99.9' | max => number() | undefined},
+    others => pos_integer()
 }.
 
 -type summary() :: #{
@@ -82,6 +84,26 @@ read({tracetap, Number}, Options) when
     Options =:= #{}; map_size(Options) =:= 1, is_boolean(map_get(reset, Options))
 ->
     tracetap_nif:call({read, Number, Options}).
+
+%% @doc Changes options of the tracer's backends, and keeps its results: `#{every => 10}'. Where two backends have
+%% a key, write `'BACKEND.KEY''.
+-spec set(tracer(), #{atom() | unicode:chardata() => atom() | number() | unicode:chardata()}) -> ok | error().
+set({tracetap, Number}, Changes) when is_map(Changes) ->
+    tracetap_nif:call({set, Number, Changes}).
+
+%% @equiv script(Name, Arguments, #{})
+-spec script(atom() | unicode:chardata(), unicode:chardata() | [unicode:chardata()]) -> {ok, tracer()} | error().
+script(Name, Arguments) ->
+    script(Name, Arguments, #{}).
+
+%% @doc Attaches a ready script, with one argument or a list of them: `script(latency, "lists:seq", #{})'. It prints
+%% its results as it is detached.
+-spec script(atom() | unicode:chardata(), unicode:chardata() | [unicode:chardata()], options()) -> {ok, tracer()} | error().
+script(Name, Arguments, Options) when is_map(Options) ->
+    case tracetap_server:ensure_started() of
+        ok -> tracetap_nif:call({script, Name, Arguments, Options, group_leader()});
+        {error, _} = Error -> Error
+    end.
 
 %% @doc Stops the tracer, flushes its backends and disarms its probes.
 -spec detach(tracer()) -> {ok, summary()} | error().

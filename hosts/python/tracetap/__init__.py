@@ -17,8 +17,8 @@ if "t" in sys.abiflags or hasattr(sys, "getobjects"):
 
 from . import _install
 from ._probe import Probe
-from ._tracer import Error, Row, Summary, Tracer, attach
+from ._tracer import Error, Row, Summary, Tracer, attach, script
 
-__all__ = ["Error", "Probe", "Row", "Summary", "Tracer", "attach"]
+__all__ = ["Error", "Probe", "Row", "Summary", "Tracer", "attach", "script"]
 
 _install.install()

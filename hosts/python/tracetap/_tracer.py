@@ -25,9 +25,11 @@ class Row(SimpleNamespace):
     count: int
     estimate: int | None
     """What the count would have been without a sampler, if there was one."""
-    value: int | float | dict[int, int] | None
-    """A sum, minimum, maximum or mean, or a plugin's histogram. None for a count, or D's histograms."""
-    estimated: int | float | dict[int, int] | None
+    value: int | float | dict[int | str, int | float] | None
+    """A sum, minimum, maximum or mean; each bucket's count; or each percentile by name. None for a count."""
+    others: int | None
+    """If it is all the rows that `top=` has left out, how many those are."""
+    estimated: int | float | dict[int | str, int | float] | None
     """What a sum, a mean or a histogram would have been without a sampler, if there was one."""
 
 
@@ -52,8 +54,9 @@ def _rows(rows: "_native.Rows") -> list[Row]:
             estimate=estimate,
             value=dict(value) if isinstance(value, tuple) else value,
             estimated=dict(estimated) if isinstance(estimated, tuple) else estimated,
+            others=others,
         )
-        for table, key, count, estimate, value, estimated in rows
+        for table, key, count, estimate, value, estimated, others in rows
     ]
 
 
@@ -77,6 +80,17 @@ class Tracer:
         account, rows = self._end
         self._end = (account, () if reset else rows)
         return _rows(rows)
+
+    def set(self, changes: dict[str, str | float] | None = None, /, **more: str | float) -> None:
+        """Changes options of its backends, and keeps its results: `set(every=10)`.
+
+        Where two backends have a key, write `set({"BACKEND.KEY": value})`.
+        """
+        if self._end is not None:
+            raise Error("the tracer has stopped")
+        texts = {key: str(value) for key, value in {**(changes or {}), **more}.items()}
+        if refusal := _native.set(self._own_number(), texts):
+            raise Error(refusal)
 
     def summary(self) -> Summary:
         """Its account so far."""
@@ -123,3 +137,19 @@ def attach(
     if isinstance(number, str):
         raise Error(number)
     return Tracer(number)
+
+
+def script(
+    name: str,
+    *arguments: str,
+    duration: float | None = None,
+    max_events: int | None = None,
+    **settings: str | float,
+) -> Tracer:
+    """Attaches a ready script: `script("latency", "json:loads")`. It prints its results as it is detached.
+
+    The limits and settings are those of `attach`.
+    """
+    options = [("ready", name), *(("arg", argument) for argument in arguments)]
+    quoted = (f"{key}='" + value.replace("'", r"'\''") + "'" for key, value in options)
+    return attach("| script " + " ".join(quoted), duration=duration, max_events=max_events, **settings)

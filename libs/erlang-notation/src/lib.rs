@@ -5,6 +5,7 @@
 pub mod elixir;
 mod erlang;
 mod pen;
+pub mod values;
 
 pub use erlang::write_atom;
 
@@ -45,11 +46,6 @@ pub trait Term: Copy {
 
     /// The elements, or a map's keys and values in turn; each with whether it is an improper tail.
     fn elements(self) -> Self::Elements;
-
-    /// The same, for a quick pass that enters no element. This iterator may be large.
-    fn scan(self) -> impl Iterator<Item = (Self, bool)> {
-        self.elements()
-    }
 
     /// What a map holds under `__struct__`. Only Elixir's syntax asks.
     fn struct_name(self) -> Option<Self> {

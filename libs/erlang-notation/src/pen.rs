@@ -214,7 +214,7 @@ impl<'a, W: Write> TermWriter<'a, W> {
     #[inline(never)]
     fn begin_list(&mut self, list: impl Term, level: u32) -> Result<Form, fmt::Error> {
         let has_keywords = self.style.syntax == Elixir
-            && (&mut list.scan()).take(self.most_items(Form::List, level)).all(|(element, is_tail)| {
+            && list.elements().take(self.most_items(Form::List, level)).all(|(element, is_tail)| {
                 !is_tail
                     && matches!(element.view(&mut self.buffer), View::Tuple)
                     && two(element).is_some_and(|(key, _)| self.is_key(key))
@@ -255,8 +255,7 @@ impl<'a, W: Write> TermWriter<'a, W> {
         };
         // Two of the keys may be those that mark a struct.
         let keys = self.most_items(Form::List, level) + 2;
-        let has_keywords =
-            is_elixir && (&mut map.scan()).step_by(2).take(keys).all(|(key, _)| self.is_key(key));
+        let has_keywords = is_elixir && map.elements().step_by(2).take(keys).all(|(key, _)| self.is_key(key));
         self.out.write_char('{')?;
         Ok(Form::Map { has_keywords, is_struct })
     }
@@ -282,7 +281,7 @@ impl<'a, W: Write> TermWriter<'a, W> {
             return None;
         }
         let mut length = 0;
-        for (element, is_tail) in &mut list.scan() {
+        for (element, is_tail) in list.elements() {
             match element.view(&mut self.buffer) {
                 View::Cut => return (length > 0).then_some((length, false)),
                 _ if length == most => return Some((length, false)),
@@ -298,7 +297,7 @@ impl<'a, W: Write> TermWriter<'a, W> {
 
     #[inline(never)]
     fn string(&mut self, list: impl Term, length: usize, whole: bool) -> fmt::Result {
-        let (buffer, style, codes) = (&mut self.buffer, self.style, &mut list.scan());
+        let (buffer, style, codes) = (&mut self.buffer, self.style, list.elements());
         let text = codes.take(length).filter_map(|(code, _)| character(&code.view(buffer), style));
         if style.syntax == Erlang {
             return erlang::write_quoted(self.out, '"', text, whole);

@@ -1,10 +1,13 @@
 //! Turns a live event into bytes, cutting its values at a depth and a size.
 
+use std::io::Write;
 use std::mem::MaybeUninit;
-use tracetap_abi::{Batch, Event, Kind, Value};
+use std::sync::LazyLock;
+use tracetap_abi::{Batch, Event, Kind, Probe, Value};
 use tracetap_format::stack;
 use tracetap_format::stack::Paths;
 use tracetap_format::value::{Mark, Name, Writer};
+use tracetap_secrets::{MASK, Names, Symbols, mask_text, may_be_name};
 
 const CACHED_NAMES: usize = 256;
 /// The bytes that most names fit in, and those that the path of a source file does.
@@ -20,6 +23,20 @@ pub struct Limits {
     pub arguments: bool,
     pub depth: u32,
     pub size: usize,
+    /// Present if secrets are to be masked: whether the language [has flat lists](tracetap_secrets::has_flat_lists).
+    pub masks: Option<bool>,
+}
+
+pub static SECRETS: LazyLock<Names> = LazyLock::new(Names::usual);
+
+/// The places of a probe's arguments that are named as secrets.
+pub fn secret_arguments(probe: Probe) -> impl Iterator<Item = usize> {
+    probe
+        .arguments()
+        .iter()
+        .enumerate()
+        .filter(|(_, its)| SECRETS.has(its.name().to_bytes()))
+        .map(|(place, _)| place)
 }
 
 /// A name as it was last encoded. Asking the host for a pid's or an atom's text is the dear part.
@@ -34,6 +51,16 @@ struct Cached {
 #[inline]
 fn slot([_, bits]: [u64; 2]) -> usize {
     (bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % CACHED_NAMES
+}
+
+/// In a probe's word: it has an argument that is to be masked.
+pub const HAS_SECRETS: u64 = 1 << 62;
+
+#[cold]
+fn masked_arguments<'r, 'e>(event: &Event<'e>, room: &'r mut [MaybeUninit<Value<'e>>]) -> &'r [Value<'e>] {
+    let arguments = event.arguments_mut(room);
+    secret_arguments(event.probe()).for_each(|place| arguments[place] = MASK.into());
+    arguments
 }
 
 #[cold]
@@ -51,12 +78,21 @@ pub struct Encoder {
     batches: Vec<Box<Batch>>,
     /// The position past which values are cut.
     limit: usize,
+    masks: Option<bool>,
+    symbols: Symbols,
 }
 
 impl Default for Encoder {
     fn default() -> Self {
         let names = Box::new([Cached { identity: [0; 2], length: 0, bytes: [0; MAX_CACHED] }; CACHED_NAMES]);
-        Self { names, text: vec![0; MAX_STACK].into(), batches: Vec::new(), limit: 0 }
+        Self {
+            names,
+            text: vec![0; MAX_STACK].into(),
+            batches: Vec::new(),
+            limit: 0,
+            masks: None,
+            symbols: Symbols::default(),
+        }
     }
 }
 
@@ -84,7 +120,12 @@ impl Encoder {
     #[inline]
     pub fn encode(&mut self, buffer: &mut [u8], event: &Event, time: u64, limits: Limits) -> usize {
         let (task, room) = (event.task(), &mut [MaybeUninit::uninit(); 64]);
-        let arguments = if limits.arguments { event.arguments(room) } else { &[] };
+        let arguments = match limits.arguments {
+            false => &[],
+            true if event.word() & HAS_SECRETS != 0 => masked_arguments(event, room),
+            true => event.arguments(room),
+        };
+        self.masks = limits.masks;
         let long = event.weight() != 1.0 || event.fields().next().is_some();
         let out = &mut Writer { buffer, at: 0 };
         tracetap_format::event::begin(out, long, time, event.probe().id(), event.thread_id());
@@ -107,7 +148,8 @@ impl Encoder {
         let (array, mut length) = (out.open(), 0);
         for (name, value) in event.fields() {
             out.text(name.to_str().ok().filter(|name| name.len() <= MAX_FIELD_NAME).unwrap_or("?"));
-            self.value(out, event, value, limits.depth);
+            let is_secret = self.masks.is_some() && SECRETS.has(name.to_bytes());
+            self.value(out, event, if is_secret { MASK.into() } else { value }, limits.depth);
             length += 2;
         }
         out.close(array, length);
@@ -164,7 +206,8 @@ impl Encoder {
             length += 1;
         }
         let mut batch = self.batches.pop().unwrap_or_else(new_batch);
-        for element in &mut event.elements_in(value, &mut batch) {
+        let mut is_secret = false;
+        for (index, element) in (&mut event.elements_in(value, &mut batch)).enumerate() {
             length += 1;
             if depth == 0 || out.at >= self.limit {
                 out.mark(Mark::Cut);
@@ -174,7 +217,12 @@ impl Encoder {
                 out.mark(Mark::Tail);
                 length += 1;
             }
-            self.value(out, event, element, depth - 1);
+            self.value(out, event, if is_secret { MASK.into() } else { element }, depth - 1);
+            is_secret = self.masks.is_some_and(|has_flat_lists| {
+                !is_secret
+                    && may_be_name(value.kind(), index, has_flat_lists)
+                    && self.symbols.is_name(&SECRETS, event, element)
+            });
         }
         self.batches.push(batch);
         out.close(array, length);
@@ -199,9 +247,25 @@ impl Encoder {
                 let room = (self.limit - at).clamp(MAX_NAME, MAX_STACK);
                 out.name(Name::Stack, stack::record(event, value, Paths::Whole, &mut self.text[..room]));
             }
-            _ => self.name(out, event, value, Name::Other),
+            _ => self.written(out, event, value),
         }
         out.at
+    }
+
+    /// A value that has only its text, in which there may be secrets. One that stands for a cut is recorded as that.
+    fn written(&mut self, out: &mut Writer, event: &Event, value: Value) {
+        let (buffer, masked) = self.text.split_at_mut(MAX_NAME);
+        let (text, mut rest) = (event.format(value, buffer), &mut masked[..MAX_NAME]);
+        match text {
+            "..." => out.mark(Mark::Cut),
+            _ if self.masks.is_some()
+                && mask_text(&SECRETS, text, |part| _ = rest.write_all(part.as_bytes())) =>
+            {
+                let length = MAX_NAME - rest.len();
+                out.name(Name::Other, &masked[..length]);
+            }
+            _ => out.name(Name::Other, text.as_bytes()),
+        }
     }
 
     fn contents(&mut self, out: &mut Writer, event: &Event, value: Value) {

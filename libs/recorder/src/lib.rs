@@ -54,6 +54,13 @@ pub struct Options {
 }
 
 impl Options {
+    /// Has the usual names of secrets masked.
+    pub fn masking_secrets(mut self, language: &str) -> Self {
+        std::sync::LazyLock::force(&encode::SECRETS);
+        self.limits.masks = Some(tracetap_secrets::has_flat_lists(language));
+        self
+    }
+
     pub fn read(setup: &Setup) -> Result<Self> {
         let depth = |text: &str| text.parse().ok().filter(|depth| (1..=MAX_DEPTH).contains(depth));
         let within = |least, most| move |text: &str| size(text).filter(|size| (least..=most).contains(size));
@@ -63,6 +70,7 @@ impl Options {
             depth: setup.parse_with("depth", "a number from 1 to 64", depth)?.unwrap_or(Limits::DEPTH),
             size: setup.parse_with("size", "a size from 64 to 32k", within(64, 32 << 10))?.unwrap_or(4096)
                 as usize,
+            masks: None,
         };
         let compress = setup.parse("compress", "true or false")?.unwrap_or(false);
         let buffer = setup.parse_with("buffer", "a size from 1m to 1g", within(1 << 20, 1 << 30))?;
@@ -137,13 +145,16 @@ impl Recorder {
     }
 
     pub fn probe(&self, offer: &Offer) -> Interest {
-        self.writer.learn(offer.probe());
-        let recorded = if self.limits.arguments { offer.probe().arguments().len() } else { 0 };
+        let probe = offer.probe();
+        self.writer.learn(probe);
+        let recorded = if self.limits.arguments { probe.arguments().len() } else { 0 };
         let interest = (0..recorded).fold(Interest::always().reading_time(), Interest::reading_argument);
-        if offer.probe().provider() == "profile" {
-            interest.reading_stack().with_word(SAMPLE)
-        } else {
-            interest
+        match probe.provider() {
+            "profile" => interest.reading_stack().with_word(SAMPLE),
+            _ if self.limits.masks.is_some() && encode::secret_arguments(probe).next().is_some() => {
+                interest.with_word(encode::HAS_SECRETS)
+            }
+            _ => interest,
         }
     }
 

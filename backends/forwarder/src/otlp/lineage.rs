@@ -25,14 +25,14 @@ pub struct CallAncestry {
     pub has_raised: bool,
 }
 
-/// Adds what [`note`] needs. A return that may be by an exception has the place of its `raised` as its word.
+/// Adds what [`note`] needs.
 pub fn interest(probe: Probe, interest: Interest) -> Interest {
-    match (probe.role(), probe.argument_index("raised")) {
-        (Role::Instant, _) => interest,
-        (Role::Return, Some(raised)) => {
-            interest.reading_calls().reading_argument(raised).with_word(raised as u64 + 1)
-        }
-        _ => interest.reading_calls(),
+    match probe.role() {
+        Role::Instant => interest,
+        _ => probe
+            .argument_index("raised")
+            .into_iter()
+            .fold(interest.reading_calls(), Interest::reading_argument),
     }
 }
 
@@ -49,12 +49,8 @@ pub fn note(event: &Event) {
     if call == 0 && parent == 0 {
         return;
     }
-    let has_raised = match (role, event.word()) {
-        (Role::Return, place @ 1..) => event.argument(place as usize - 1).as_int() == Some(1),
-        _ => role == Role::Exception,
-    };
     let root = if parent == 0 { 0 } else { event.recall_root() };
-    let mut bytes = [has_raised.into(); 8 * WORDS + 1];
+    let mut bytes = [event.has_raised().into(); 8 * WORDS + 1];
     for (place, word) in bytes.as_chunks_mut().0.iter_mut().zip([event.task_id(), call, parent, root]) {
         *place = word.to_ne_bytes();
     }

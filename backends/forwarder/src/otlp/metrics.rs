@@ -1,11 +1,15 @@
 //! A tracer's tables as metrics: a data point for each key.
 
 use super::outbox::FULL;
-use super::proto::{self, Any, HistogramPoint, KeyValue, Metric, NumberPoint, Pairs, Points};
+use super::proto::{
+    self, Any, BucketRange, ExponentialPoint, HistogramPoint, KeyValue, Metric, NumberPoint, Pairs, Points,
+};
 use super::values::{attribute, distinct, integer, text};
 use prost::Message;
 use std::collections::BTreeMap;
+use tracetap_abi::raw::TT_BUCKET_OF_ONE;
 use tracetap_abi::{Results, Row, RowFate, TableInfo, TableKind, Value};
+use tracetap_secrets::{MASK, Names, mask_text};
 
 /// A copy of a tracer's rows, which is turned into metrics a little at a time: a histogram's point has every
 /// bucket, and may be far larger than its rows.
@@ -65,9 +69,21 @@ enum Shape {
     Squares,
 }
 
-fn key(value: Value) -> Option<Any> {
+/// A key that is named as a secret, such as `args.args.password`, is masked whole.
+fn key(name: &str, value: Value, secrets: Option<&Names>) -> Option<Any> {
+    let last_word =
+        name.rsplit(|c: char| !c.is_alphanumeric() && c != '_' && c != '-').find(|word| !word.is_empty());
+    if secrets.zip(last_word).is_some_and(|(secrets, word)| secrets.has(word.as_bytes())) {
+        return Some(text(MASK));
+    }
+    let mask = |written: &str| {
+        let mut masked = String::new();
+        let had_any =
+            secrets.is_some_and(|secrets| mask_text(secrets, written, |part| masked.push_str(part)));
+        text(if had_any { &masked } else { written })
+    };
     let number = value.as_int().map(i128::from).or(value.as_uint().map(i128::from));
-    let bytes = value.as_plain_bytes().map(|bytes| text(String::from_utf8_lossy(bytes)));
+    let bytes = value.as_plain_bytes().map(|bytes| mask(&String::from_utf8_lossy(bytes)));
     number.map(integer).or(bytes).or(value.as_bool().map(Any::Bool)).or(value.as_float().map(Any::Double))
 }
 
@@ -76,26 +92,64 @@ fn powers_of_two() -> Vec<i64> {
     (0..63).rev().map(|power| -(1 << power)).chain((0..63).map(|power| (1 << power) - 1)).collect()
 }
 
+/// The buckets of percentiles are those of OTLP's exponential histogram at scale 6, which collectors can merge.
+fn exponential(shape: Shape, total: &Total, attributes: Vec<KeyValue>, period: Period) -> ExponentialPoint {
+    let which = usize::from(shape == Shape::Estimated);
+    let of_sign = |sign| total.buckets.iter().filter(move |(bucket, _)| bucket.signum() == sign);
+    let range = |sign| {
+        let indexed = || {
+            of_sign(sign)
+                .map(|(bucket, counts)| ((bucket.abs() - TT_BUCKET_OF_ONE - 1) as i32, counts[which]))
+        };
+        let (offset, last) = (indexed().min()?.0, indexed().max()?.0);
+        let mut counts = vec![0; (last - offset + 1) as usize];
+        indexed().for_each(|(index, count)| counts[(index - offset) as usize] = count);
+        Some(BucketRange { offset, counts })
+    };
+    ExponentialPoint {
+        attributes,
+        start_time: period.start,
+        time: period.end,
+        count: total.buckets.iter().map(|(_, counts)| counts[which]).sum(),
+        scale: 6,
+        zero_count: of_sign(0).map(|(_, counts)| counts[which]).sum(),
+        positive: range(1),
+        negative: range(-1),
+        max: Some(total.sum(Shape::Main)),
+    }
+}
+
 impl Table {
     fn new(info: TableInfo, kind: TableKind) -> Self {
         let bounds = if kind == TableKind::Histogram { powers_of_two() } else { info.bounds().into() };
         Self { name: info.name().into(), kind, bounds, by_key: BTreeMap::new(), totals: Vec::new() }
     }
 
-    fn add(&mut self, info: TableInfo, row: &Row) {
-        let named =
-            info.key_names().zip(row.keys).filter_map(|(name, value)| Some(attribute(name, key(*value)?)));
+    /// Rows whose keys are masked alike become one.
+    fn add(&mut self, info: TableInfo, row: &Row, secrets: Option<&Names>) {
+        let named = info
+            .key_names()
+            .zip(row.keys)
+            .filter_map(|(name, value)| Some(attribute(name, key(name, *value, secrets)?)));
         let total = self.by_key.entry(Pairs { pairs: distinct(named) }.encode_to_vec()).or_default();
-        (total.count, total.value) =
-            (total.count.wrapping_add(row.count), total.value.wrapping_add(row.value));
-        (total.floats, total.squares) = (total.floats + row.floats, row.squares as f64 + row.float_squares);
+        let (known, new) = (total.sum(Shape::Main), row.value as f64 + row.floats);
+        (total.value, total.floats) = match self.kind {
+            TableKind::Min if total.count != 0 && known <= new => (total.value, total.floats),
+            TableKind::Max | TableKind::Percentiles if total.count != 0 && known >= new => {
+                (total.value, total.floats)
+            }
+            TableKind::Min | TableKind::Max | TableKind::Percentiles => (row.value, row.floats),
+            _ => (total.value.wrapping_add(row.value), total.floats + row.floats),
+        };
+        total.count = total.count.wrapping_add(row.count);
+        total.squares += row.squares as f64 + row.float_squares;
         total.estimates = [total.estimates[0] + row.estimate, total.estimates[1] + row.sum_estimate];
         let count = [row.count.max(0) as u64, row.estimate.round() as u64];
         match self.kind {
             TableKind::Histogram => {
                 total.buckets.push((self.bounds.partition_point(|bound| *bound < row.bucket) as i64, count))
             }
-            TableKind::Buckets => total.buckets.push((row.bucket, count)),
+            TableKind::Buckets | TableKind::Percentiles => total.buckets.push((row.bucket, count)),
             _ => {}
         }
     }
@@ -103,7 +157,12 @@ impl Table {
     /// The bounds below zero are left out until something falls there, which halves most histograms.
     fn close(&mut self) {
         self.totals = std::mem::take(&mut self.by_key).into_iter().collect();
-        self.totals.iter_mut().for_each(|(_, total)| total.buckets.sort_unstable());
+        for (_, total) in &mut self.totals {
+            total.buckets.sort_unstable();
+            total.buckets.dedup_by(|(bucket, more), (kept, counts)| {
+                (bucket == kept).then(|| *counts = [counts[0] + more[0], counts[1] + more[1]]).is_some()
+            });
+        }
         let negative =
             self.bounds.partition_point(|bound| *bound < 0).min(self.bounds.len().saturating_sub(1));
         let mut buckets: Vec<_> = self.totals.iter_mut().flat_map(|(_, total)| &mut total.buckets).collect();
@@ -165,6 +224,9 @@ impl Table {
     fn point(&self, shape: Shape, (key, total): &(Vec<u8>, Total), period: Period) -> Vec<u8> {
         let attributes = Pairs::decode(&key[..]).unwrap_or_default().pairs;
         let (int, double) = match shape {
+            Shape::Main | Shape::Estimated if self.kind == TableKind::Percentiles => {
+                return exponential(shape, total, attributes, period).encode_to_vec();
+            }
             _ if self.is_histogram(shape) => {
                 return self.histogram(shape, total, attributes, period).encode_to_vec();
             }
@@ -193,6 +255,9 @@ impl Table {
             (Metric { name, ..Metric::default() }, Points { points, temporality, is_monotonic: false });
         match (shape, self.kind) {
             _ if self.is_histogram(shape) => metric.histogram = Some(points),
+            (Shape::Main | Shape::Estimated, TableKind::Percentiles) => {
+                metric.exponential_histogram = Some(points)
+            }
             (Shape::Main, TableKind::Min | TableKind::Max) => {
                 metric.gauge = Some(Points { temporality: 0, ..points })
             }
@@ -205,14 +270,14 @@ impl Table {
 
 impl Reading {
     /// A reading of deltas takes the rows away.
-    pub fn take(results: &Results, period: Period) -> Self {
+    pub fn take(results: &Results, secrets: Option<&Names>, period: Period) -> Self {
         let (mut tables, mut count) = (Vec::<Table>::new(), 0);
         results.read(|info, row| {
             let Some(kind) = info.kind() else { return RowFate::Stays };
             if tables.last().is_none_or(|table| table.name != info.name()) {
                 tables.push(Table::new(info, kind));
             }
-            tables.last_mut().into_iter().for_each(|table| table.add(info, row));
+            tables.last_mut().into_iter().for_each(|table| table.add(info, row, secrets));
             count = u64::saturating_add(count, row.count.max(0) as u64);
             if period.is_delta { RowFate::Removed } else { RowFate::Stays }
         });

@@ -22,6 +22,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 use tracetap_abi::{Event, OptionInfo, Results, RowFate, Setup};
+use tracetap_secrets::Names;
 
 pub const HEADERS: OptionInfo = OptionInfo::new(c"headers", c"OTLP: KEY=VALUE,... for each request");
 pub const RESOURCE: OptionInfo =
@@ -90,13 +91,15 @@ struct Exporter {
     /// The reading that is being sent, and whether none of it has been refused.
     reading: Option<(Reading, bool)>,
     has_read_last: bool,
+    /// The names of the secrets to mask in the rows' keys.
+    secrets: Option<Names>,
 }
 
 /// The receiver, its name in messages, and its ledger.
 type Opened = (Box<dyn Receiver>, String, Arc<MetricsAccount>);
 
 /// `None` if `to=` names another kind of receiver. With `to=otlp`, the environment says where the collector is.
-pub fn open(setup: &mut Setup) -> tracetap_abi::Result<Option<Opened>> {
+pub fn open(setup: &mut Setup, redacts: bool) -> tracetap_abi::Result<Option<Opened>> {
     let to = setup.option("to").unwrap_or_default();
     let url = to.strip_prefix("otlp+");
     if url.is_none() && to != "otlp" {
@@ -131,6 +134,7 @@ pub fn open(setup: &mut Setup) -> tracetap_abi::Result<Option<Opened>> {
         period: Period { start, end: start, is_delta },
         reading: None,
         has_read_last: false,
+        secrets: redacts.then(Names::usual),
     };
     Ok(Some((Box::new(exporter), place, ledger)))
 }
@@ -178,7 +182,7 @@ impl Exporter {
         let Period { start, end, is_delta } = self.period;
         let now = post.header().start_wall_time + post.time();
         self.period = Period { start: if is_delta { end } else { start }, end: now.max(end + 1), is_delta };
-        let reading = Reading::take(&self.ledger.results, self.period);
+        let reading = Reading::take(&self.ledger.results, self.secrets.as_ref(), self.period);
         self.ledger.taken.fetch_add(if is_delta { reading.count } else { 0 }, Relaxed);
         (self.reading, self.last_reading, self.has_read_last) =
             (Some((reading, true)), Instant::now(), post.is_last());

@@ -163,7 +163,7 @@ pub struct LogRecord {
 pub const DELTA: i32 = 1;
 pub const CUMULATIVE: i32 = 2;
 
-/// It has one of the three.
+/// It has one of the four.
 #[derive(Message)]
 pub struct Metric {
     #[prost(string, tag = "1")]
@@ -174,9 +174,11 @@ pub struct Metric {
     pub sum: Option<Points>,
     #[prost(message, optional, tag = "9")]
     pub histogram: Option<Points>,
+    #[prost(message, optional, tag = "10")]
+    pub exponential_histogram: Option<Points>,
 }
 
-/// `Sum`; `Histogram`, which lacks the last field; and `Gauge`, which has only the first.
+/// `Sum`; `Histogram` and `ExponentialHistogram`, which lack the last field; and `Gauge`, which has only the first.
 #[derive(Message)]
 pub struct Points {
     #[prost(bytes, repeated, tag = "1")]
@@ -218,4 +220,34 @@ pub struct HistogramPoint {
     pub bounds: Vec<f64>,
     #[prost(message, repeated, tag = "9")]
     pub attributes: Vec<KeyValue>,
+}
+
+#[derive(Message)]
+pub struct ExponentialPoint {
+    #[prost(message, repeated, tag = "1")]
+    pub attributes: Vec<KeyValue>,
+    #[prost(fixed64, tag = "2")]
+    pub start_time: u64,
+    #[prost(fixed64, tag = "3")]
+    pub time: u64,
+    #[prost(fixed64, tag = "4")]
+    pub count: u64,
+    #[prost(sint32, tag = "6")]
+    pub scale: i32,
+    #[prost(fixed64, tag = "7")]
+    pub zero_count: u64,
+    #[prost(message, optional, tag = "8")]
+    pub positive: Option<BucketRange>,
+    #[prost(message, optional, tag = "9")]
+    pub negative: Option<BucketRange>,
+    #[prost(double, optional, tag = "13")]
+    pub max: Option<f64>,
+}
+
+#[derive(Message)]
+pub struct BucketRange {
+    #[prost(sint32, tag = "1")]
+    pub offset: i32,
+    #[prost(uint64, repeated, tag = "2")]
+    pub counts: Vec<u64>,
 }

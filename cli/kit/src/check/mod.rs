@@ -2,9 +2,12 @@
 //!
 //! A trial says what it is about to do, so a crash or a silence can be laid at that door.
 
+mod allocation;
 mod borrowing;
 mod cost;
+mod depth;
 mod leaks;
+mod locks;
 mod odd;
 mod trials;
 

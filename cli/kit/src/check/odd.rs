@@ -21,6 +21,7 @@ use tracetap_core::tracer;
 const TERMS: &str = include_str!("odd.terms");
 const OPTIONS: [&str; 6] = ["", "0", "-1", "99999999999999999999999", "%s%n%s", "ü ' \"\n"];
 const LARGE: usize = 70_000;
+const MAX_PARTS: usize = 6;
 
 /// It may take or refuse each. It is only created and destroyed, in a folder that is then removed.
 pub fn options(subject: &Subject) -> Result<String> {
@@ -76,16 +77,35 @@ fn terms() -> Result<Vec<(&'static str, &'static Term)>> {
     TERMS.lines().map(read).chain(large.map(|(text, term)| Ok((text, term.leak())))).collect()
 }
 
-/// Puts each odd value in each place of each probe. So calls also nest deeply, and end without having begun.
+/// The term with each of its first few parts in turn replaced, at each of its first few levels.
+fn with_part(whole: &'static Term, part: &'static Term, depth: u32) -> Vec<&'static Term> {
+    let (Term::Parts(kind @ (Kind::List | Kind::Tuple | Kind::Map), parts), 1..) = (whole, depth) else {
+        return Vec::new();
+    };
+    let at = |(place, own): (usize, &&'static Term)| {
+        let put =
+            move |new| Term::Parts(*kind, [&parts[..place], &[new], &parts[place + 1..]].concat()).leak();
+        [part].into_iter().chain(with_part(own, part, depth - 1)).map(put)
+    };
+    parts.iter().enumerate().take(MAX_PARTS).flat_map(at).collect()
+}
+
+/// Puts each odd value in each place of each probe, and within what is there. So calls also nest deeply, and end without having begun.
 pub fn values(subject: &Subject) -> Result<String> {
     let (terms, mut seen, mut lines) = (terms()?, HashSet::new(), Vec::<Line>::new());
     for (number, line) in subject.lines.iter().enumerate() {
         for place in (0..line.values.len()).filter(|place| seen.insert((&line.probe, &line.values[*place].0)))
         {
-            for (text, term) in &terms {
+            let (name, own) = &line.values[place];
+            let variants = terms.iter().flat_map(|(text, term)| {
+                let within = with_part(own, term, 3)
+                    .into_iter()
+                    .map(move |whole| (format!("{text} within {name}"), whole));
+                [(format!("{name}={text}"), *term)].into_iter().chain(within)
+            });
+            for (text, term) in variants {
                 let mut odd = line.clone();
-                odd.text = format!("{}={text} in {}", line.values[place].0, line.text);
-                odd.values[place].1 = term;
+                (odd.text, odd.values[place].1) = (format!("{text} in {}", line.text), term);
                 // What came before may be needed to reach the code that reads it, as an entry is for a return.
                 lines.extend(subject.lines[number.saturating_sub(1)..number].iter().cloned().chain([odd]));
             }

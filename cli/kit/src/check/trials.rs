@@ -6,6 +6,7 @@ use super::cost;
 use super::doing;
 use super::leaks;
 use super::odd;
+use super::{allocation, depth, locks};
 use crate::made_up;
 use crate::made_up::Attachment;
 use crate::made_up::Pass;
@@ -56,11 +57,14 @@ pub const TRIALS: &[Trial] = &[
     trial("version", version),
     trial("life cycle", life_cycle),
     Trial { crash_means: borrowing::KEPT, ..trial("borrowed values", borrowing::run) },
+    trial("stack", depth::run),
     trial("options", odd::options),
     trial("odd values", odd::values),
     trial("many threads", many_threads),
     trial("detach under load", detach_under_load),
     trial("leaks", leaks::run),
+    trial("allocation", allocation::run),
+    trial("locks", locks::run),
     Trial { spoils_memory: false, ..trial("cost", cost::run) },
 ];
 

@@ -13,6 +13,8 @@ use tracetap_abi::Kind;
 use tracetap_abi::Value;
 use tracetap_abi::raw::TT_STABLE;
 use tracetap_abi::raw::tt_value;
+use tracetap_erlang_notation::values::{text_of_list, write_value};
+use tracetap_host::AnyValues;
 use tracetap_host::Page;
 use tracetap_host::Source;
 use tracetap_host::Values;
@@ -120,6 +122,20 @@ impl<L: ValueObserver> Values for EventValues<'_, L> {
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
         self.open(value).write(out, &WORDS)
+    }
+
+    fn write_by_parts<'a>(
+        &self,
+        values: AnyValues<'a>,
+        value: Value<'a>,
+        is_arguments: bool,
+        out: &mut Bounded,
+    ) -> fmt::Result {
+        write_value(out, &values, value, is_arguments, out.room())
+    }
+
+    fn text_of_list<'a>(&self, values: AnyValues<'a>, list: Value<'a>, buffer: &mut [u8]) -> Option<usize> {
+        text_of_list(&values, list, buffer)
     }
 
     fn memory(&self, value: Value) -> Option<u64> {

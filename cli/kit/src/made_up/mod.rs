@@ -51,7 +51,11 @@ pub fn install(lines: &[Line]) -> Result<Options> {
     let is_first = |language: &&str| lines.first().is_some_and(|line| line.probe[0] == *language);
     let language = ["erlang", "python", "perl"].into_iter().find(is_first).unwrap_or("native");
     host::install(Box::leak(Box::new(MadeUp { language })));
-    request::options(&Default::default(), &Default::default())
+    let mut options = request::options(&Default::default(), &Default::default())?;
+    if std::env::var_os("RUST_BACKTRACE").is_some_and(|asked| asked != "0") {
+        options.settings.push(("backtrace".into(), String::new()));
+    }
+    Ok(options)
 }
 
 /// A tracer on every made-up probe.

@@ -16,12 +16,14 @@ use tracetap_abi::Value;
 use tracetap_abi::raw::tt_value;
 use tracetap_erlang_notation::elixir::split_function;
 use tracetap_erlang_notation::is_printable;
+use tracetap_erlang_notation::values::{text_of_list, write_value};
 use tracetap_format::stack;
 use tracetap_format::value as format;
 use tracetap_format::value::Mark;
 use tracetap_format::value::Name;
 use tracetap_format::value::Stored;
 use tracetap_host as host;
+use tracetap_host::AnyValues;
 use tracetap_host::Page;
 use tracetap_host::Source;
 use tracetap_host::Values;
@@ -300,6 +302,24 @@ impl Values for RecordedValues<'_> {
             self.lack::<()>(Unrecorded::Cut);
         }
         Ok(())
+    }
+
+    fn write_by_parts<'a>(
+        &self,
+        values: AnyValues<'a>,
+        value: Value<'a>,
+        is_arguments: bool,
+        out: &mut Bounded,
+    ) -> fmt::Result {
+        if self.is_erlang() {
+            write_value(out, &values, value, is_arguments, out.room())
+        } else {
+            values.write_in(&self.event.recording.header.notation, value, out)
+        }
+    }
+
+    fn text_of_list<'a>(&self, values: AnyValues<'a>, list: Value<'a>, buffer: &mut [u8]) -> Option<usize> {
+        self.is_erlang().then(|| text_of_list(&values, list, buffer))?
     }
 
     fn walk_stack(&self, offset: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {

@@ -189,6 +189,7 @@ fn estimates(header: &Header) -> Estimates {
             |name| stage.options.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str());
         let is_varied = option("stride").map_or(option("stack") == Some("true"), |stride| stride == "varied");
         match (option("every"), option("per")) {
+            _ if option("by").is_some() => Estimates::ByProbe,
             _ if is_varied || option("probability").is_some() => Estimates::All,
             (Some(_), None | Some("thread")) => Estimates::ByProbe,
             _ => Estimates::None,

@@ -192,7 +192,7 @@ pub(crate) fn with_tasks(text: &str, tasks: &str) -> String {
 /// A pipeline with each stage changed. If none is, the text is as it was.
 pub fn rewrite<E>(
     text: &str,
-    change: impl Fn(&mut StageText) -> std::result::Result<(), E>,
+    change: impl FnMut(&mut StageText) -> std::result::Result<(), E>,
 ) -> std::result::Result<String, E> {
     // A mistake is for the caller to find and report.
     let Ok(Pipeline { stages, .. }) = Pipeline::parse(text) else { return Ok(text.into()) };
@@ -213,6 +213,13 @@ fn word(text: &str) -> String {
     let is_plain =
         text.chars().all(|character| character.is_alphanumeric() || "./_-,{}:@*+?".contains(character));
     if is_plain && !text.is_empty() { text.into() } else { quote(text) }
+}
+
+/// The pipeline that runs a ready script.
+pub fn ready_script(name: &str, arguments: &[String]) -> String {
+    arguments.iter().fold(format!("| script ready={}", word(name)), |pipeline, argument| {
+        format!("{pipeline} arg={}", word(argument))
+    })
 }
 
 /// A value, quoted for a pipeline.

@@ -112,17 +112,21 @@ impl Permanent {
 }
 
 /// A permanent tracer's client: it logs what happens, and at the end leaves the results for `stop`.
-struct Watcher<S> {
+struct Watcher {
     permanent: Permanent,
     live: Arc<TracerState>,
     started: Instant,
     /// `None` after the last batch.
     results: Option<Results>,
     journal: Journal,
-    store: S,
+    store: control::StoreClient,
 }
 
-impl<S: Client> Client for Watcher<S> {
+impl Client for Watcher {
+    fn flushed(&mut self) {
+        self.results.iter().for_each(|results| self.store.replace(results.to_batch()));
+    }
+
     fn receive(&mut self, pending: &mut Batch) {
         let (mut batch, mut outputs) = (std::mem::take(pending), Vec::new());
         let Some(mut results) = self.results.take() else { return };
@@ -146,7 +150,7 @@ impl<S: Client> Client for Watcher<S> {
     }
 }
 
-impl<S: Client> Watcher<S> {
+impl Watcher {
     fn end(&mut self, mut results: Results, stopped: &Stopped) {
         let (mut outputs, mut rows) = (Vec::new(), Vec::new());
         // `stop` shows the results itself.
@@ -158,7 +162,7 @@ impl<S: Client> Watcher<S> {
             self.permanent.rest = FIRST_REST;
         }
         self.journal.close(&outputs, &rows, &results.summary(), self.permanent.rest);
-        self.store.receive(&mut results.into_batch());
+        self.store.replace(results.to_batch());
         if matches!(stopped, Stopped::Overhead(_)) {
             let (permanent, live) = (self.permanent.clone(), self.live.clone());
             if let Err(error) = sys::spawn("tracetap-rest", move || permanent.rest_after(live)) {

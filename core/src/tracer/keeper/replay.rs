@@ -60,14 +60,16 @@ impl Replay {
         (tracer_setup.start_time, tracer_setup.start_wall_time) = (past.start_time, past.start_wall_time);
         tracer_setup.process = past.process;
         let is_given = |name: &str| request.options.settings.iter().any(|(given, _)| given == name);
-        for name in ["aggsize", "bufsize", "dynvarsize"].into_iter().filter(|name| !is_given(name)) {
+        for name in
+            ["aggsize", "bufsize", "dynvarsize", "holdsize"].into_iter().filter(|name| !is_given(name))
+        {
             tracer_setup.settings.set(name, &ROOM.to_string())?;
         }
         let live = Arc::new(TracerState::create(tracer_setup)?);
         // SAFETY: the keeper never leaves this struct, which holds the tracer for longer.
         let mut keeper =
             Keeper::new(unsafe { &*Arc::as_ptr(&live) }, seat.0, live.keeper_routes(), Arc::default());
-        (keeper.time, keeper.estimates) = (Some(time), past.estimates);
+        (keeper.time, keeper.estimates) = (Some(time), past.estimates.min(keeper.estimates));
         let nanos = |span: std::time::Duration| span.as_nanos().try_into().unwrap_or(u64::MAX);
         let tick = |(route, period)| (time.saturating_add(nanos(period)), route, nanos(period));
         let ticks = keeper.periods().map(tick).collect();

@@ -34,6 +34,22 @@ defmodule Tracetap do
   @spec read(tracer(), options()) :: {:ok, [:tracetap.row()]} | error()
   def read(tracer, options \\ []), do: :tracetap.read(tracer, to_map(options))
 
+  @doc """
+  Changes options of the tracer's backends, and keeps its results: `set(tracer, every: 10)`.
+
+  Where two backends have a key, write `"BACKEND.KEY": value`.
+  """
+  @spec set(tracer(), options()) :: :ok | error()
+  def set(tracer, changes), do: :tracetap.set(tracer, to_map(changes))
+
+  @doc """
+  Attaches a ready script, with one argument or a list of them: `script(:latency, "Elixir.Enum:map")`.
+
+  It prints its results as it is detached. The options are those of `attach/2`.
+  """
+  @spec script(atom() | String.t(), String.t() | [String.t()], options()) :: {:ok, tracer()} | error()
+  def script(name, arguments \\ [], options \\ []), do: :tracetap.script(name, arguments, to_map(options))
+
   @doc "Stops the tracer, flushes its backends and disarms its probes."
   @spec detach(tracer()) :: {:ok, :tracetap.summary()} | error()
   defdelegate detach(tracer), to: :tracetap

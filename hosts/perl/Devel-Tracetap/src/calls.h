@@ -120,12 +120,26 @@ NEVER_INLINE bool is_await(pTHX_ const OP *op)
     return op->op_type == OP_CUSTOM && strEQ(OP_NAME(op), "await");
 }
 
+/* A sub is being unwound, and has not returned. Any op may die, and only these leave a sub otherwise. */
+static bool is_dying(pTHX)
+{
+    switch (PL_op ? PL_op->op_type : OP_EXIT) {
+    case OP_EXIT:
+    case OP_GOTO:
+    case OP_LAST:
+    case OP_NEXT:
+    case OP_REDO:
+    case OP_LEAVESUBLV: return false;
+    default: return true;
+    }
+}
+
 /* The sub's context is still there. A sub that `has_returned` has left its results on the stack. */
 NEVER_INLINE void fire_return(pTHX_ my_cxt_t *self, pending_return pending, bool has_returned)
 {
     const PERL_CONTEXT *cx = innermost_context(aTHX);
     CV *cv = cx ? sub_of(cx) : NULL;
-    tt_call call = { .level = pending.slot };
+    tt_call call = { .level = pending.slot, .has_raised = !has_returned && is_dying(aTHX) };
     if (cv)
         lend_start(&call, cv);
     if (cv && has_returned && !CvLVALUE(cv))

@@ -57,6 +57,7 @@ typedef struct {
     uint32_t level; /* where its return waits on its task's save stack */
     bool is_xs;
     bool is_list;
+    bool has_raised;
     SV **values; /* NULL if there are none to be had */
     size_t count;
 } tt_call;

@@ -37,7 +37,7 @@ typedef struct {
 static void return_from_xs(pTHX_ my_cxt_t *self, xs_call begun, bool has_returned)
 {
     if (tally(begun.pending.sub, TT_RETURN)) {
-        tt_call call = { .level = begun.pending.slot, .is_xs = true };
+        tt_call call = { .level = begun.pending.slot, .is_xs = true, .has_raised = !has_returned && is_dying(aTHX) };
         if (has_returned)
             lend_results(aTHX_ &call, begun.context, begun.mark);
         fire(self, begun.pending.sub, TT_RETURN, &call);

@@ -106,7 +106,13 @@ fn row(perl: Perl, row: &Row) -> Made {
     let bucket = |(from, count): &(i64, i64)| array(perl, [*from, *count].map(|n| integer(perl, n.into())));
     let member = |measure: &Measure| {
         let buckets = measure.buckets().map(|buckets| ("buckets", array(perl, buckets.iter().map(bucket))));
-        measure.number().map(|(name, number)| (name, datum(perl, &number))).or(buckets)
+        let percentiles = measure.percentiles().map(|all| {
+            (
+                "percentiles",
+                perl.collect(Type::Hash, all.iter().map(|(name, value)| (*name, datum(perl, value)))),
+            )
+        });
+        measure.number().map(|(name, number)| (name, datum(perl, &number))).or(buckets).or(percentiles)
     };
     let estimated = row.estimated.as_ref().and_then(member).map(|(_, value)| ("estimated", value));
     let measure = member(&row.measure).into_iter().chain(estimated);

@@ -42,6 +42,7 @@ fn call_argument<'a>(sub: &'static Sub, call: &'a Call, index: usize) -> Value<'
         1 => Value::text(call.file()),
         2 => Some(call.line).filter(|line| *line > 0).into(),
         3 => Value::text(&sub.package).stable(),
+        5 => u8::from(call.has_raised).into(),
         _ => match call.values() {
             Some(list) if call.is_list => values::lend_list(list),
             Some([.., last]) => values::lend(*last),
@@ -116,6 +117,10 @@ impl Values for Event<'_> {
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
         values::format(value, out)
+    }
+
+    fn notation(&self) -> &str {
+        values::NOTATION
     }
 
     /// Perl has no context for an XS sub, so only the one that the event is about is there.

@@ -13,12 +13,14 @@ pub const ENTRY: usize = 0;
 pub const RETURN: usize = 1;
 
 pub static SUB_SHAPES: LazyLock<[&Shape; 2]> = LazyLock::new(|| {
-    let shape = |name, role, more| {
-        let arguments =
-            [(c"sub", Text), (c"file", Text), (c"line", Integer), (c"package", Text), (more, Any)];
-        Shape::new(PROVIDER, name, &arguments).with_role(role).leak()
+    let shape = |name, role, more: &[_]| {
+        let common = [(c"sub", Text), (c"file", Text), (c"line", Integer), (c"package", Text)];
+        Shape::new(PROVIDER, name, &[&common, more].concat()).with_role(role).leak()
     };
-    [shape("sub-entry", Role::Entry, c"args"), shape("sub-return", Role::Return, c"value")]
+    [
+        shape("sub-entry", Role::Entry, &[(c"args", Any)]),
+        shape("sub-return", Role::Return, &[(c"value", Any), (c"raised", Integer)]),
+    ]
 });
 
 /// A probe that is not a sub's. The first three are numbered as the shim numbers them.

@@ -88,6 +88,7 @@ pub struct Call<'a> {
     pub level: u32,
     pub is_xs: bool,
     pub is_list: bool,
+    pub has_raised: bool,
     values: *const Sv<'a>,
     count: usize,
 }

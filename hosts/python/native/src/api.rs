@@ -34,9 +34,7 @@ pub fn attach<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
         options.duration = Duration::try_from_secs_f64(seconds).ok();
     }
     options.max_events = max_events.as_int().map(i64::unsigned_abs);
-    let budget = Budget::new();
-    let settings = Dict::of(settings).into_iter().flat_map(|settings| settings.pairs(&budget));
-    options.settings = settings.filter_map(|[name, value]| name.to_text().zip(value.to_text())).collect();
+    options.settings = texts(settings);
     let limit = options.settings.extract_if(.., |(name, _)| name == "max_overhead").last();
     let limited = limit.map_or(Ok(()), |(_, limit)| options.limit_overhead(&limit));
     match limited.and_then(|()| gil.released(|| tracetap_host::attach_with(&pipeline, &options))) {
@@ -58,6 +56,22 @@ pub fn read<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
     let found =
         gil.released(move || if resets { lock(&tracer).read_and_reset() } else { lock(&tracer).read() });
     rows(gil, &found)
+}
+
+/// `set(number, changes)`: `None`, or the text of a refusal.
+pub fn set<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
+    let gil = module.gil();
+    let [number, changes] = exactly(gil, arguments)?;
+    let (tracer, changes) = (find(number)?, texts(changes));
+    gil.released(move || lock(&tracer).set(&changes))
+        .map_or_else(|refusal| Owned::text(gil, refusal.to_string()), |()| none(gil))
+}
+
+/// The pairs of a dict of strings.
+fn texts(dict: Object) -> Vec<(String, String)> {
+    let budget = Budget::new();
+    let pairs = Dict::of(dict).into_iter().flat_map(|dict| dict.pairs(&budget));
+    pairs.filter_map(|[name, value]| name.to_text().zip(value.to_text())).collect()
 }
 
 /// `summary(number)`: its account so far.
@@ -103,6 +117,7 @@ fn rows<'g>(gil: Gil<'g>, rows: &[Row]) -> Outcome<'g> {
             row.estimate.map_or_else(|| none(gil), |estimate| Owned::int(gil, estimate)),
             measure(gil, &row.measure),
             measure(gil, row.estimated.as_ref().unwrap_or(&Measure::Count)),
+            row.others.map_or_else(|| none(gil), |others| Owned::int(gil, others)),
         ];
         Owned::tuple(gil, parts)
     };
@@ -122,9 +137,12 @@ fn datum<'g>(gil: Gil<'g>, datum: &Datum) -> Outcome<'g> {
 fn measure<'g>(gil: Gil<'g>, measure: &Measure) -> Outcome<'g> {
     let bucket =
         |(least, count): &(i64, i64)| Owned::tuple(gil, [Owned::int(gil, *least), Owned::int(gil, *count)]);
-    match (measure.number(), measure.buckets()) {
-        (Some((_, number)), _) => datum(gil, &number),
-        (_, Some(buckets)) => Owned::tuple(gil, buckets.iter().map(bucket)),
+    let percentile =
+        |(name, value): &(&str, Datum)| Owned::tuple(gil, [Owned::text(gil, name), datum(gil, value)]);
+    match (measure.number(), measure.buckets(), measure.percentiles()) {
+        (Some((_, number)), ..) => datum(gil, &number),
+        (_, Some(buckets), _) => Owned::tuple(gil, buckets.iter().map(bucket)),
+        (.., Some(all)) => Owned::tuple(gil, all.iter().map(percentile)),
         _ => none(gil),
     }
 }

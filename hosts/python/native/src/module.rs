@@ -35,7 +35,7 @@ fn create(gil: Gil) -> Outcome {
     }));
     // SAFETY: the definition is never freed, and the result is a new reference.
     let module = unsafe { Owned::steal(gil, sys::PyModule_Create2(definition, sys::API_VERSION)) }?;
-    let functions: [&Builtin; 12] = [
+    let functions: [&Builtin; 13] = [
         builtin!(c"install", install),
         builtin!(c"begin", process::begin),
         builtin!(c"connect", process::connect),
@@ -45,6 +45,7 @@ fn create(gil: Gil) -> Outcome {
         builtin!(c"exiting", process::exiting),
         builtin!(c"attach", api::attach),
         builtin!(c"read", api::read),
+        builtin!(c"set", api::set),
         builtin!(c"summary", api::summary),
         builtin!(c"detach", api::detach),
         builtin!(c"declare", user::declare),

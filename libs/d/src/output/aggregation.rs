@@ -5,7 +5,7 @@ use crate::types::Type;
 use crate::{Aggregation, Function};
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use tracetap_abi::RowFate;
+use tracetap_abi::{Percentiles, RowFate};
 
 pub(super) struct Table {
     pub place: usize,
@@ -32,6 +32,8 @@ pub(super) struct Entry {
     pub is_sampled: bool,
     /// The buckets that are not empty: each one's count, and what that stands for.
     pub buckets: BTreeMap<usize, (i128, f64)>,
+    percentiles: Percentiles,
+    has_floats: bool,
 }
 
 impl Entry {
@@ -41,10 +43,17 @@ impl Entry {
             // A row that has been cleared has no least or greatest value.
             _ if row.count == 0 => (self.value, self.floats),
             Function::Min if self.count != 0 && mine <= its => (self.value, self.floats),
-            Function::Max if self.count != 0 && mine >= its => (self.value, self.floats),
-            Function::Min | Function::Max => (row.value, row.floats),
+            Function::Max | Function::Percentiles if self.count != 0 && mine >= its => {
+                (self.value, self.floats)
+            }
+            Function::Min | Function::Max | Function::Percentiles => (row.value, row.floats),
             _ => (self.value.wrapping_add(row.value), self.floats + row.floats),
         };
+        if function == Function::Percentiles {
+            let count = row.estimates.map_or(row.count as f64, |[count, ..]| count);
+            self.percentiles.add(row.bucket, count, row.value as f64 + row.floats);
+            self.has_floats |= row.floats != 0.0;
+        }
         self.count += i128::from(row.count);
         self.squares = self.squares.wrapping_add(row.squares);
         self.float_squares += row.float_squares;
@@ -126,8 +135,8 @@ impl Table {
             row.estimates = row.estimates.filter(|_| self.makes_estimates);
             let entry = entries.entry(self.key(&mut row)).or_default();
             entry.add(self.about.function, &row);
-            if row.bucket < buckets && row.count != 0 {
-                let (count, estimate) = entry.buckets.entry(row.bucket).or_default();
+            if (row.bucket as usize) < buckets && row.count != 0 {
+                let (count, estimate) = entry.buckets.entry(row.bucket as usize).or_default();
                 *count += i128::from(row.count);
                 *estimate += row.estimates.map_or(row.count as f64, |[count, ..]| count);
             }
@@ -158,6 +167,21 @@ impl Table {
             Item::Number(whole) if !wants_fraction => Item::Number(whole / self.divisor),
             other => Item::Float(other.as_float().unwrap_or_default() / self.divisor as f64),
         }
+    }
+
+    /// For percentiles: the name and the value of each, and of the greatest value.
+    pub fn percentiles(&self, entry: &Entry) -> Option<[(&'static str, Item); 5]> {
+        let scaled = |value: f64| {
+            if entry.has_floats {
+                Item::Float(value / self.divisor as f64)
+            } else {
+                Item::Number(value.round() as i128 / self.divisor)
+            }
+        };
+        let [p50, p90, p99, p999] = Percentiles::SHOWN
+            .map(|(name, fraction)| (name, entry.percentiles.at(fraction).map_or(Item::Unknown, scaled)));
+        let greatest = if entry.count == 0 { Item::Unknown } else { self.result(entry, false, false) };
+        (self.about.function == Function::Percentiles).then_some([p50, p90, p99, p999, ("max", greatest)])
     }
 
     /// Keeps the greatest entries, or for a negative number the least.

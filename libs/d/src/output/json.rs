@@ -64,6 +64,13 @@ pub(super) fn entry(table: &Table, key: &[Item], entry: &Entry) -> String {
     }
     let result = |is_estimate| value((&table.result(entry, is_estimate, false), &Type::Number));
     match &about.buckets {
+        None if about.function == Function::Percentiles => {
+            table
+                .percentiles(entry)
+                .into_iter()
+                .flatten()
+                .for_each(|(name, item)| object[name] = value((&item, &Type::Number)));
+        }
         None => {
             object[function] = result(false);
             if entry.is_sampled && matches!(about.function, Function::Sum | Function::Avg | Function::Stddev)

@@ -38,7 +38,7 @@ pub trait Console {
 #[derive(Clone, Default)]
 pub struct Row {
     pub key: Vec<Item>,
-    pub bucket: usize,
+    pub bucket: i64,
     /// The sum of the increments.
     pub count: i64,
     /// The sum, the least or the greatest value.

@@ -169,11 +169,12 @@ pub enum Function {
     Quantize,
     Lquantize,
     Llquantize,
+    Percentiles,
 }
 
 impl Function {
     /// In the order of the variants.
-    pub(crate) const NAMES: [(&str, Self); 9] = [
+    pub(crate) const NAMES: [(&str, Self); 10] = [
         ("count", Self::Count),
         ("sum", Self::Sum),
         ("min", Self::Min),
@@ -183,6 +184,7 @@ impl Function {
         ("quantize", Self::Quantize),
         ("lquantize", Self::Lquantize),
         ("llquantize", Self::Llquantize),
+        ("percentiles", Self::Percentiles),
     ];
 
     pub(crate) fn named(name: &str) -> Option<Self> {

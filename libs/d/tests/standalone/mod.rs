@@ -154,7 +154,7 @@ impl Console for World {
 
     fn rows(&mut self, table: usize, visit: &mut dyn FnMut(Row) -> RowFate) {
         self.tables[table].1.retain(|(key, bucket), row| {
-            let fate = visit(Row { key: key.clone(), bucket: *bucket, ..*row });
+            let fate = visit(Row { key: key.clone(), bucket: *bucket as i64, ..*row });
             if fate == RowFate::Cleared {
                 *row = Row::default();
             }
@@ -236,12 +236,24 @@ impl<'a> Firing<'a> for Fired<'a> {
             if let Item::Number(whole) = Item::of(value) { whole } else { 0 },
             value.as_float().unwrap_or(0.0),
         );
-        let row = rows.entry((key, if is_histogram { whole as usize } else { 0 })).or_default();
+        let bucket = match function {
+            Function::Percentiles => tracetap_abi::Percentiles::bucket(whole as f64 + float) as usize,
+            _ => {
+                if is_histogram {
+                    whole as usize
+                } else {
+                    0
+                }
+            }
+        };
+        let row = rows.entry((key, bucket)).or_default();
         let known = if row.floats == 0.0 { Item::Number(row.value) } else { Item::Float(row.floats) };
         (row.value, row.floats) = match function {
             Function::Min if row.count > 0 && known <= Item::of(value) => (row.value, row.floats),
-            Function::Max if row.count > 0 && known >= Item::of(value) => (row.value, row.floats),
-            Function::Min | Function::Max => (whole, float),
+            Function::Max | Function::Percentiles if row.count > 0 && known >= Item::of(value) => {
+                (row.value, row.floats)
+            }
+            Function::Min | Function::Max | Function::Percentiles => (whole, float),
             _ => (row.value + whole, row.floats + float),
         };
         row.count = row.count.wrapping_add(times);

@@ -63,6 +63,10 @@ pub fn request([request]: [Term; 1]) -> Immediate {
         match (parts.first().and_then(|verb| verb.to_text()).as_deref(), parts.get(1..).unwrap_or_default()) {
             (Some("attach"), &[pipeline, options, leader]) => reply(attach(pipeline, options, leader)),
             (Some("calls"), &[patterns, options, leader]) => reply(calls(patterns, options, leader)),
+            (Some("script"), &[name, arguments, options, leader]) => {
+                reply(script(name, arguments, options, leader))
+            }
+            (Some("set"), &[number, changes]) => reply(set(number, changes)),
             (Some("read"), &[number, options]) => reply(read(number, options)),
             (Some("feed"), &[number]) => reply(feed(number)),
             (Some("detach"), &[number]) => reply(detach(number)),
@@ -94,6 +98,22 @@ fn find(number: Term) -> Result<Attached, Error> {
 fn attach(pipeline: Term, options: Term, leader: Term) -> Result<Owned, Error> {
     let pipeline = pipeline.to_text().ok_or("the pipeline must be a string, or a binary in UTF-8")?;
     start(&pipeline, &OptionTerms::read(options, false)?, None, leader)
+}
+
+fn script(name: Term, arguments: Term, options: Term, leader: Term) -> Result<Owned, Error> {
+    let arguments: Option<Vec<_>> = options::several(arguments).into_iter().map(Term::to_text).collect();
+    let (name, arguments) =
+        name.to_text().zip(arguments).ok_or("a script's name and its arguments must be strings")?;
+    start(&host::ready_script(&name, &arguments), &OptionTerms::read(options, false)?, None, leader)
+}
+
+fn set(number: Term, changes: Term) -> Result<Owned, Error> {
+    let text = |term: Term| term.as_f64().map(|float| float.to_string()).or_else(|| term.to_text());
+    let changes: Option<Vec<_>> =
+        changes.pairs().map(|[key, value]| key.to_text().zip(text(value))).collect();
+    let changes = changes.ok_or("an option's value must be a string, an atom or a number")?;
+    lock(&find(number)?.tracer).set(&changes)?;
+    Ok(Owned::make(|env| env.name("ok")))
 }
 
 fn calls(patterns: Term, options: Term, leader: Term) -> Result<Owned, Error> {

@@ -30,7 +30,10 @@ pub fn row_term<'e>(env: Env<'e>, row: &Row) -> Term<'e> {
     let bucket = |(bucket, count): &(i64, i64)| env.tuple([env.integer(*bucket), env.integer(*count)]);
     let member = |measure: &Measure| {
         let buckets = measure.buckets().map(|buckets| ("buckets", env.list(buckets.iter().map(bucket))));
-        measure.number().map(|(name, number)| (name, datum(&number))).or(buckets)
+        let percentiles = measure.percentiles().map(|all| {
+            ("percentiles", env.map(all.iter().map(|(name, value)| (env.name(name), datum(value)))))
+        });
+        measure.number().map(|(name, number)| (name, datum(&number))).or(buckets).or(percentiles)
     };
     let estimated = row.estimated.as_ref().and_then(member).map(|(_, value)| ("estimated", value));
     let measure = member(&row.measure).into_iter().chain(estimated);
@@ -39,7 +42,13 @@ pub fn row_term<'e>(env: Env<'e>, row: &Row) -> Term<'e> {
     let names = row.names.iter().map(|(part, name)| (atom(env, part), env.text(name)));
     let members = members.into_iter().chain((!row.names.is_empty()).then(|| ("names", env.map(names))));
     let estimate = row.estimate.map(|estimate| ("estimate", env.unsigned(estimate)));
-    env.map(members.chain(estimate).chain(measure).map(|(name, value)| (env.name(name), value)))
+    env.map(
+        members
+            .chain(estimate)
+            .chain(row.others.map(|others| ("others", env.unsigned(others))))
+            .chain(measure)
+            .map(|(name, value)| (env.name(name), value)),
+    )
 }
 
 pub fn summary_term<'e>(env: Env<'e>, summary: &Summary, rows: &[Row]) -> Term<'e> {

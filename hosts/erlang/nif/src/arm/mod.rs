@@ -10,6 +10,7 @@ mod flags;
 mod meta_trace;
 pub mod proof;
 mod public;
+mod structs;
 pub mod uncaught;
 
 use crate::enif::Immediate;
@@ -108,6 +109,7 @@ struct Armer {
     calls: MetaTrace,
     public: Public,
     flags: Flags,
+    structs: structs::Structs,
     /// How many loads had ended when it last looked for new code.
     loads: Option<u64>,
     /// The server that armed it all.
@@ -208,6 +210,7 @@ impl Armer {
             profile::arm()?;
             vm::learn_release()?;
             choose_route(&mut tracers);
+            self.structs.choose(&tracers)?;
             tracers.iter().filter(|tracer| !tracer.has_started()).for_each(|tracer| warn_of_no_stack(tracer));
         }
         tasks::ARMED.store(Arc::new(
@@ -226,6 +229,7 @@ impl Armer {
         if was_idle && !tracers.is_empty() && vm::was_started() {
             names::note_registered()?;
         }
+        self.structs.learn()?;
         flags::arm(&mut self.flags, &tracers)
     }
 
@@ -250,13 +254,13 @@ impl Armer {
             returns::LIMIT.store(most, Relaxed);
         }
         let plan = if direct::is_on() {
-            Calls::plan(tracers, &functions, Route::Direct)
+            Calls::plan(tracers, &functions, Route::Direct, self.structs.is_watching)
         } else {
             self.public.read(&functions, &untrimmed)?;
             let (is_safe, can_read) =
                 (&|function: &Function| self.public.is_safe(function), Public::can_read(tracers)?);
             tracers.iter().for_each(|tracer| self.public.warn(tracer, &functions));
-            Calls::plan(tracers, &functions, Route::Public { is_safe, can_read })
+            Calls::plan(tracers, &functions, Route::Public { is_safe, can_read }, self.structs.is_watching)
         };
         self.calls.apply(plan, &untrimmed, tracers)?;
         if is_asked {

@@ -55,6 +55,7 @@ fn enter_otherwise(function: &'static Function, event: &Event) -> bool {
     let alias = Event {
         what: EventKind::Call(function, ALIAS),
         is_end_wanted: false.into(),
+        is_revealed: false.into(),
         large_map: None.into(),
         ..*event
     };

@@ -2,7 +2,7 @@
 
 use crate::arm::conflicts;
 use crate::enif::{Term, Traced, Type, atoms};
-use crate::event::{loads, returns, stacks};
+use crate::event::{loads, returns, stacks, structs};
 use crate::filter::tasks::{self, Root};
 use crate::functions::Mode;
 use crate::functions::hooks::Hook;
@@ -25,6 +25,7 @@ impl Hook {
             Self::Hibernate => returns::hibernate(call.task.promised_immediate()),
             Self::Purge if argument(1)?.is(atoms::complete()) => stacks::forget_addresses(),
             Self::Purge => {}
+            Self::Prepare => structs::note_module(argument(0)?)?,
             Self::Load => loads::begin(),
             Self::OnLoad => {
                 loads::begin();

@@ -34,7 +34,8 @@ pub fn enabled([tag, state, tracee]: [Term; 3]) -> Immediate {
     let is_wanted = match server::pid().is_some() && !server::is_own(task) {
         true if tag.is(atoms::call()) => direct::is_frame_wanted().unwrap_or(true),
         true => {
-            host::charge(costs::public());
+            let ends_collection = tag.is(atoms::gc_minor_end()) || tag.is(atoms::gc_major_end());
+            host::charge(if ends_collection { costs::collection() } else { costs::public() });
             true
         }
         false => proof::is_prover(task) && proof::enabled(tag, state),

@@ -36,7 +36,7 @@ pub(crate) use atoms;
 
 atoms! {
     mod common: ok trace discard remove trace_status extra match_spec_result tracetap_direct sample traced_call tracetap_nif undefined complete port spawn spawned r#true r#false file line
-    call return_from exception_from
+    call return_from exception_from __struct__ __exception__ gc_minor_end gc_major_end
 }
 pub use common::*;
 

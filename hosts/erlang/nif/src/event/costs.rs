@@ -27,3 +27,8 @@ pub fn measure() -> Result<(), Error> {
 pub fn public() -> u32 {
     DECLINED.load(Relaxed) * 8 / 5
 }
+
+/// For the end of a collection. At both that and its start, the VM also makes a list of the heap's sizes.
+pub fn collection() -> u32 {
+    public() * 7 / 2
+}

@@ -5,6 +5,7 @@
 use super::show;
 use super::source::{Callers, Event, EventKind, MapCursor};
 use super::stacks::{self, CallSite};
+use super::structs::{Hidden, MASK};
 use crate::enif::extent::MAX_KEY_BYTES;
 use crate::enif::layout::Bits;
 use crate::enif::{Term, Type};
@@ -16,6 +17,8 @@ use std::ops::ControlFlow;
 use tracetap_abi::raw::{TT_STABLE, tt_value};
 use tracetap_abi::{Kind, Value};
 use tracetap_erlang_notation::is_printable;
+use tracetap_erlang_notation::values::{text_of_list, write_value};
+use tracetap_host::AnyValues;
 use tracetap_host::text::Bounded;
 use tracetap_host::{Frame, Page, Values, advance};
 
@@ -141,6 +144,9 @@ impl<'e> Event<'e> {
         let whole = *cursor;
         advance(cursor, skip, |start| match (whole.kind(), self.open_term(whole)) {
             (Kind::Tuple, Some(tuple)) => out.fill(tuple.tuple().skip(start).map(term)),
+            (Kind::Map, Some(map)) if !self.is_revealed.get() && Hidden::of(map).is_some() => {
+                masked_elements(map, start, out)
+            }
             (Kind::Map, Some(map)) if map.map_size() > Some(SMALL_MAP) => {
                 self.large_map_elements(map, start, out)
             }
@@ -187,6 +193,16 @@ impl<'e> Event<'e> {
                 .map(|bytes| env.binary(bytes)),
         }
     }
+}
+
+/// A struct's keys and values in turn, from the one at this place.
+#[inline(never)]
+fn masked_elements<'a>(map: Term<'a>, start: usize, out: &mut Page<'_, 'a>) -> usize {
+    let hidden = Hidden::of(map);
+    let lend = |[key, value]: [Term<'a>; 2]| {
+        [term(key), if hidden.is_some_and(|hidden| hidden.has(key)) { MASK.into() } else { term(value) }]
+    };
+    out.fill(map.pairs().skip(start / 2).flat_map(lend).skip(start % 2))
 }
 
 /// The value beside the atom of this name.
@@ -292,12 +308,28 @@ impl Values for Event<'_> {
 
     fn format<'a>(&'a self, value: Value<'a>, out: &mut Bounded) -> fmt::Result {
         match self.open(value) {
-            Some(Handle::Term(list)) if value.raw().host == ARGUMENTS => show::arguments(out, list),
-            Some(Handle::Term(term)) => show::term(out, term),
+            Some(Handle::Term(list)) if value.raw().host == ARGUMENTS => {
+                show::arguments(out, list, self.is_revealed.get())
+            }
+            Some(Handle::Term(term)) => show::term(out, term, self.is_revealed.get()),
             Some(Handle::Function(_, text)) => out.write_str(text),
 
             _ => self.parts(value).map_or(Ok(()), |call| write_call(out, call)),
         }
+    }
+
+    fn write_by_parts<'a>(
+        &self,
+        values: AnyValues<'a>,
+        value: Value<'a>,
+        is_arguments: bool,
+        out: &mut Bounded,
+    ) -> fmt::Result {
+        write_value(out, &values, value, is_arguments, out.room())
+    }
+
+    fn text_of_list<'a>(&self, values: AnyValues<'a>, list: Value<'a>, buffer: &mut [u8]) -> Option<usize> {
+        text_of_list(&values, list, buffer)
     }
 
     fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {

@@ -10,3 +10,4 @@ mod show;
 pub mod source;
 pub mod spec_result;
 pub mod stacks;
+pub mod structs;

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "a term is kept apart from its environment, to save stack")]
 
+use super::structs::{Hidden, MASK};
 use crate::enif::{Env, Pairs, Term, Type, atoms};
 use std::cell::RefCell;
 use std::fmt;
@@ -11,20 +12,23 @@ use tracetap_host::text::Bounded;
 
 /// The VM keeps a map with more keys as a tree.
 const SMALL_MAP: usize = 32;
+/// It is no term's word, and stands for the value of a struct's hidden field.
+const MASKED: usize = 0;
 
 #[inline(never)]
-pub fn term(out: &mut Bounded, term: Term) -> fmt::Result {
-    notation::write_term(out, Reader::new(term.env).show(term), out.room())
+pub fn term(out: &mut Bounded, term: Term, is_revealed: bool) -> fmt::Result {
+    notation::write_term(out, Reader::new(term.env, is_revealed).show(term), out.room())
 }
 
 #[inline(never)]
-pub fn arguments(out: &mut Bounded, list: Term) -> fmt::Result {
-    notation::write_arguments(out, Reader::new(list.env).show(list), out.room())
+pub fn arguments(out: &mut Bounded, list: Term, is_revealed: bool) -> fmt::Result {
+    notation::write_arguments(out, Reader::new(list.env, is_revealed).show(list), out.room())
 }
 
 /// What all the parts of one term share.
 struct Reader<'e> {
     env: Env<'e>,
+    is_revealed: bool,
     /// The iterators over the small map and the large map that were read last. One for each level of a
     /// term would take too much stack, so after a map within it, a map is found again by counting.
     maps: RefCell<[Option<MapCursor<'e>>; 2]>,
@@ -39,8 +43,8 @@ struct MapCursor<'e> {
 }
 
 impl<'e> Reader<'e> {
-    fn new(env: Env<'e>) -> Self {
-        Self { env, maps: RefCell::default() }
+    fn new(env: Env<'e>, is_revealed: bool) -> Self {
+        Self { env, is_revealed, maps: RefCell::default() }
     }
 
     fn show(&self, term: Term<'e>) -> Shown<'_, 'e> {
@@ -100,7 +104,16 @@ impl<'m, 'e> Iterator for Elements<'m, 'e> {
                 self.whole = reader.show(cell.map_or(whole.env.lend(atoms::empty_list()), |(_, tail)| tail));
                 cell.map_or((whole, true), |(head, _)| (head, false))
             }
-            Type::Map => (reader.pair(whole, index / 2)?[index % 2], false),
+            Type::Map => {
+                let pair = reader.pair(whole, index / 2)?;
+                if index % 2 == 1
+                    && !reader.is_revealed
+                    && Hidden::of(whole).is_some_and(|hidden| hidden.has(pair[0]))
+                {
+                    return Some((Shown { word: MASKED, reader }, false));
+                }
+                (pair[index % 2], false)
+            }
             Type::Record => (whole.as_record()?.element(index)?, false),
             _ => (whole.element(index)?, false),
         };
@@ -112,6 +125,9 @@ impl<'m, 'e> notation::Term for Shown<'m, 'e> {
     type Elements = Elements<'m, 'e>;
 
     fn view<'a>(&'a self, buffer: &'a mut Buffer) -> View<'a> {
+        if self.word == MASKED {
+            return View::Binary(MASK.as_bytes(), true);
+        }
         let term = self.term();
         if let Some(number) = term.as_i64() {
             return View::Integer(number.into());

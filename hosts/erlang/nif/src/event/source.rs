@@ -57,6 +57,8 @@ pub struct Event<'e> {
     pub cost: u32,
     /// Of an entry: whether any tracer that it has been given to wants the call's end.
     pub is_end_wanted: Cell<bool>,
+    /// See `Source::reveal`.
+    pub is_revealed: Cell<bool>,
     pub large_map: Cell<Option<MapCursor<'e>>>,
 }
 
@@ -77,6 +79,7 @@ impl<'e> Event<'e> {
             callers: Callers::None,
             cost: 0,
             is_end_wanted: Cell::new(false),
+            is_revealed: Cell::new(false),
             large_map: Cell::new(None),
         }
     }
@@ -128,6 +131,11 @@ impl Source for Event<'_> {
     #[inline]
     fn want_end(&self) {
         self.is_end_wanted.set(true);
+    }
+
+    #[inline]
+    fn reveal(&self, is_revealed: bool) {
+        self.is_revealed.set(is_revealed);
     }
 
     fn is_alias(&self) -> bool {

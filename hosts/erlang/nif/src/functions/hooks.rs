@@ -16,6 +16,8 @@ pub enum Hook {
     Load,
     /// The same, at the end of a module's `on_load` function.
     OnLoad,
+    /// A module is about to be loaded.
+    Prepare,
     Register,
     ApplicationStart,
     /// Another tool is setting trace flags.
@@ -24,7 +26,7 @@ pub enum Hook {
     Pattern,
 }
 
-pub const HOOKS: [(&str, &str, u32, Hook); 13] = [
+pub const HOOKS: [(&str, &str, u32, Hook); 14] = [
     ("init", "kill_all_pids", 2, Hook::Shutdown),
     ("erlang", "halt", 2, Hook::Halt),
     ("erlang", "hibernate", 3, Hook::Hibernate),
@@ -33,6 +35,7 @@ pub const HOOKS: [(&str, &str, u32, Hook); 13] = [
     ("erts_internal", "trace_pattern", 3, Hook::Pattern),
     ("erlang", "finish_loading", 1, Hook::Load),
     ("erlang", "finish_after_on_load", 2, Hook::OnLoad),
+    ("erlang", "prepare_loading", 2, Hook::Prepare),
     ("erlang", "delete_module", 1, Hook::Load),
     ("erlang", "register", 2, Hook::Register),
     ("erlang", "trace", 3, Hook::Trace),

@@ -38,11 +38,17 @@ pub struct Calls {
 }
 
 /// Arming a function takes every scheduler's attention, so no hook is armed that is not needed.
-fn hooks(tracers: &[Arc<TracerState>], route: Route, most: Mode, reads: u32) -> BTreeSet<Hook> {
+fn hooks(
+    tracers: &[Arc<TracerState>],
+    route: Route,
+    most: Mode,
+    reads: u32,
+    watches_structs: bool,
+) -> BTreeSet<Hook> {
     let is_direct = matches!(route, Route::Direct);
     let mut shapes = tracers.iter().flat_map(|tracer| tracer.descriptions()).flat_map(|its| SHAPES.of(its));
     let wants_nifs = shapes.any(|shape| shape.name.starts_with("nif-"));
-    let watches_loads = wants_nifs || !is_direct && (reads != 0 || most == Mode::Returns);
+    let watches_loads = wants_nifs || watches_structs || !is_direct && (reads != 0 || most == Mode::Returns);
     let needs = [
         (Hook::Halt, true),
         (Hook::Shutdown, true),
@@ -50,6 +56,7 @@ fn hooks(tracers: &[Arc<TracerState>], route: Route, most: Mode, reads: u32) -> 
         (Hook::Purge, is_direct && reads != 0),
         (Hook::Load, watches_loads),
         (Hook::OnLoad, watches_loads || most != Mode::Off),
+        (Hook::Prepare, watches_structs),
         (Hook::Register, vm::was_started()),
         (Hook::Trace, probes::shares_match_specs()),
         (Hook::Pattern, vm::is_before_27() && most != Mode::Off),
@@ -78,7 +85,12 @@ fn demand(function: &Function, tracers: &[Arc<TracerState>]) -> (Mode, u32) {
 
 impl Calls {
     /// `functions` are all that may be wanted.
-    pub fn plan(tracers: &[Arc<TracerState>], functions: &[&'static Function], route: Route) -> Self {
+    pub fn plan(
+        tracers: &[Arc<TracerState>],
+        functions: &[&'static Function],
+        route: Route,
+        watches_structs: bool,
+    ) -> Self {
         let spec = |mode, reads| match route {
             Route::Public { can_read, .. } => Spec::public(mode, reads & can_read),
             Route::Direct if mode == Mode::Off => Spec::Off,
@@ -94,7 +106,8 @@ impl Calls {
             TAPS.iter().filter(|tap| !["erlang", "erts_internal", "prim_file"].contains(&tap.module));
         // Nothing is known of new code, so the public route cannot trace its returns.
         let on_load = spec(loadable.map(|tap| (tap.wanted)()).fold(own, Mode::max).min(Mode::Entries), reads);
-        let (hooks, mut modules) = (hooks(tracers, route, most, reads), BTreeMap::<_, Module>::new());
+        let (hooks, mut modules) =
+            (hooks(tracers, route, most, reads, watches_structs), BTreeMap::<_, Module>::new());
         for function in functions {
             let (mut mode, reads) = demand(function, tracers);
             if matches!(route, Route::Public { is_safe, .. } if mode == Mode::Returns && !is_safe(function)) {

@@ -96,7 +96,9 @@ impl Sample<'_> {
 }
 
 impl Source for Sample<'_> {
-    const DEFERRED: bool = true;
+    fn is_deferred(&self) -> bool {
+        true
+    }
 
     fn task_id(&self) -> u64 {
         self.task.map_or(VM_TASK, Immediate::bits)

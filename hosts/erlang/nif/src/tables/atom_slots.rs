@@ -38,6 +38,13 @@ impl<const N: usize> AtomSlots<N> {
         self.slots(atom).find(|[key, _]| claim(key)).map(|[_, slot]| slot.store(number, Release)).is_some()
     }
 
+    /// Changes an atom's number, unless that is no longer `old`.
+    pub fn exchange(&self, atom: Immediate, old: u64, new: u64) {
+        self.slots(atom)
+            .find(|[key, _]| key.load(Relaxed) == atom.bits())
+            .map(|[_, number]| number.compare_exchange(old, new, Release, Relaxed));
+    }
+
     pub fn clear(&self) {
         self.0
             .iter()

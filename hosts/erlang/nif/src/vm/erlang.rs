@@ -42,22 +42,29 @@ functions! {
     fn list_functions(modules: &[String]) -> Vec<Listing> = tracetap_code:listings;
 
     /// `None` if the file of the code that is loaded cannot be found.
-fn read_code(module: Immediate) -> Option<Code> = tracetap_code:code;
+    fn read_code(module: Immediate) -> Option<Code> = tracetap_code:code;
 
-// Calls.
+// Elixir's structs.
+    fn has_elixir() -> bool = tracetap_structs:has_elixir;
+    /// Returns the hash of the code path; and for each struct with an `Inspect`, its version and whether that is Elixir's own.
+    fn inspect_implementations(searched_path: u64, known: &[Immediate]) -> (u64, Vec<(Immediate, u64, bool)>) = tracetap_structs:implementations;
+    /// `None` if its `Inspect` has given no answer.
+    fn hidden_fields(name: Immediate) -> Option<Vec<Immediate>> = tracetap_structs:hidden_fields;
+
+    // Calls.
     /// Takes a `tracetap_vm:plan()`. Returns the functions that another tool has, and `None` if it has `on_load`.
     fn arm_calls(changes: &Owned) -> Vec<Option<Mfa>> = tracetap_vm:arm;
     fn armed_on_load() -> Vec<Immediate> = tracetap_vm:armed_on_load;
     fn compile_match(text: &str) -> Result<Vec<Clause>, String> = tracetap_match:compile;
     /// The functions, of these, that another tool has disarmed or taken; and `None` if it has `on_load`.
-fn find_displaced(functions: &[Mfa]) -> Vec<Option<Mfa>> = tracetap_vm:displaced;
-/// The depth at which a match spec's stack is cut.
-fn stack_depth() -> u32 = tracetap_stack:depth;
-fn arm_samples(on: bool) -> () = tracetap_direct:arm;
-/// Returns the size of the sample's heap, and its stack trace.
-fn run_samples(step: Atom) -> (u64, Owned) = tracetap_direct:run;
+    fn find_displaced(functions: &[Mfa]) -> Vec<Option<Mfa>> = tracetap_vm:displaced;
+    /// The depth at which a match spec's stack is cut.
+    fn stack_depth() -> u32 = tracetap_stack:depth;
+    fn arm_samples(on: bool) -> () = tracetap_direct:arm;
+    /// Returns the size of the sample's heap, and its stack trace.
+    fn run_samples(step: Atom) -> (u64, Owned) = tracetap_direct:run;
 
-// Processes and ports.
+    // Processes and ports.
     /// Takes a `tracetap_flags:plan()`, and returns warnings.
     fn arm_flags(plan: &Owned) -> Vec<String> = tracetap_flags:arm;
     fn check_selector(text: &str, waits: bool) -> Result<Selector, String> = tracetap_tasks:check;

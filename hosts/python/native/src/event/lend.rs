@@ -266,6 +266,10 @@ impl Values for Event<'_> {
         }
     }
 
+    fn notation(&self) -> &str {
+        show::WORDS
+    }
+
     fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
         self.frames().try_for_each(|(frame, record)| {
             let function = Frame::new(record.function.name.module, ":", record.function.name.function);

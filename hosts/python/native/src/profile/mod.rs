@@ -99,7 +99,9 @@ impl Values for Sample<'_> {
 }
 
 impl Source for Sample<'_> {
-    const DEFERRED: bool = true;
+    fn is_deferred(&self) -> bool {
+        true
+    }
 
     fn task_id(&self) -> u64 {
         self.thread
