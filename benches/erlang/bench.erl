@@ -35,6 +35,8 @@ cases() ->
         {Counter ++ ", 1,000-element argument", traced, lists:seq(1, 1000), tracetap([Counter])},
         {"four of " ++ Counter, traced, 1, tracetap(lists:duplicate(4, Counter))},
         {"file", traced, 1, tracetap(["file path=bench.tap overwrite=true"])},
+        {"tail, holding for file", traced, 1, tracetap(["tail | file path=bench.tap overwrite=true"])},
+        {"redact and file", traced, 1, tracetap(["redact | file path=bench.tap overwrite=true"])},
         {"D: @[probefunc, task] = count()", traced, 1, tracetap([script("{ @[probefunc, task] = count(); }")])},
         {"floor, with returns", traced, 1, fun floor_with_returns/1},
         {"-s latency", traced, 1, fun latency/1},

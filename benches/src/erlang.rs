@@ -18,6 +18,8 @@ fn targets(otp: f64) -> Vec<Target> {
         ("counter by=caller", "floor", goal(0.3, 0.45)),
         ("file", "floor", goal(0.4, 0.6)),
         ("file", "dbg:trace_port(file)", 0.5),
+        ("tail, holding for file", "file", 1.0),
+        ("redact and file", "file", 1.3),
         ("-s latency", "floor, with returns", goal(0.4, 0.45)),
         ("counter, planned", "call_count", 1.5),
         ("D: @[probefunc] = count(), planned", "call_count", 1.5),

@@ -19,6 +19,14 @@ static void *volatile sink;
 
 static bool has(const faulty *self, const char *fault) { return strcmp(self->fault, fault) == 0; }
 
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+__attribute__((noinline)) static void use_stack(void) {
+  char room[1200000];
+  sink = memset(room, 1, sizeof room);
+  sink = NULL;
+}
+
 static void *sleep_for_ever(void *nothing) {
   for (;;) pause();
   return nothing;
@@ -51,6 +59,16 @@ static tt_status trace(void *instance, void *thread, const tt_event *event) {
 
   // It takes every tuple to have a text in second place.
   if (has(self, "crash") && message.kind == TT_TUPLE) sink = (void *)(uintptr_t)text.start[0];
+    tt_value args = event->core->argument(event, (uint32_t)tt_argument_index(event->probe, "args"));
+  tt_value first = tt_call_argument(event, args, 0);
+  if (has(self, "large_integer") && first.kind == TT_INT && (int64_t)first.bits > INT32_MAX) abort();
+  if (has(self, "allocate")) free(sink = malloc(24));
+  if (has(self, "stack")) use_stack();
+  if (has(self, "lock")) {
+    pthread_mutex_lock(&mutex);
+    sink = self;
+    pthread_mutex_unlock(&mutex);
+  }
   if (has(self, "hang")) sleep_for_ever(NULL);
   if (has(self, "exit")) _exit(0);
   if (has(self, "leak")) sink = malloc(24);

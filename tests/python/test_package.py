@@ -77,7 +77,7 @@ class Tracers(unittest.TestCase):
         )
         self.assertEqual(
             tracer.read(),
-            [tracetap.Row(table="count", key={"probe": LEAF}, count=3, estimate=None, value=None, estimated=None)],
+            [tracetap.Row(table="count", key={"probe": LEAF}, count=3, estimate=None, value=None, estimated=None, others=None)],
         )
 
     def test_rows_have_the_values_of_aggregations(self):

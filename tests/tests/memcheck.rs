@@ -38,6 +38,7 @@ fn tracers_come_and_go_with_no_bad_access_and_no_leak() {
         "slow_calls ms=0 | print",
         "tagged tag=order | message_graph",
         "big_binaries bytes=1",
+        "redact keys=order | tail last=3 on=slow:1ns | counter by=args.args,stack",
         "flight_recorder",
         &plugin("first"),
     ];

@@ -63,7 +63,12 @@ impl TracerState {
             owner.is_none_or(|owner| owner == stage.backend.name || owner.parse() == Ok(stage.index + 1))
         };
         let meant = || self.stages.iter().filter(is_meant);
-        match meant().filter(|stage| stage.backend.has_option(name)).collect::<Vec<_>>()[..] {
+        let mut able: Vec<_> = meant().filter(|stage| stage.backend.has_option(name)).collect();
+        let given = self.stages_given(name);
+        if able.iter().any(|stage| given.contains(&stage.index)) {
+            able.retain(|stage| given.contains(&stage.index));
+        }
+        match able[..] {
             [stage] => Ok((stage, name)),
             [] if meant().count() == 0 => {
                 refuse!("the tracer has no backend '{}'", owner.unwrap_or_default())
@@ -88,6 +93,16 @@ impl TracerState {
                 )
             }
         }
+    }
+
+    /// The places of the backends that the pipeline gives an option to.
+    fn stages_given(&self, name: &str) -> Vec<u8> {
+        let (mut given, mut places) = (Vec::new(), 0..);
+        let _ = rewrite(&lock(&self.pipeline), |stage: &mut StageText| {
+            given.extend(places.next().filter(|_| stage.options.iter().any(|(its, _)| its == name)));
+            Result::Ok(())
+        });
+        given
     }
 
     /// Keeps the text that `status` shows up to date.

@@ -87,3 +87,35 @@ fn a_background_tracer_is_bounded_in_time_and_on_disk() {
     assert_eq!((machine.scratch.files(), machine.theirs.files()), (vec![], vec!["night.tap".into()]));
     machine.tracetap(&["stop", "--node", "app", &id]).says(0, "stopped: duration");
 }
+
+#[test]
+fn a_sampler_is_changed_on_a_busy_node_and_its_estimate_stays_right() {
+    let machine = Machine::new();
+    let mut node = machine.node("app");
+    let pipeline = format!("{CALLS} | sampler every=1000 | counter");
+    let id = leave(&machine, "1h", &["--max-overhead", "off", "-t", &pipeline]);
+    node.eval(
+        "Work = fun Work(Done) -> receive {stop, To} -> To ! {done, Done} after 1 -> served:work(5000), Work(Done + 5000) end end, \
+         persistent_term:put(workers, [spawn(fun() -> Work(0) end) || _ <- [1, 2, 3]]), ok",
+    );
+    let ask = |command, more: &[&str]| machine.tracetap(&[&[command, "--node", "app", &id], more].concat());
+    let mut seen = 0;
+    for every in ["every=7", "sampler.every=500", "1.every=20"] {
+        ask("set", &[every]).says(0, "is now");
+        let before = seen;
+        wait_until("it has counted more", || {
+            seen = ask("read", &["--json"]).ok().counts(1).iter().sum();
+            seen > before + 1000
+        });
+    }
+    ask("set", &["sampler.every=0"]).says(1, "above 0");
+    ask("set", &["stack=true"]).says(1, "cannot be changed");
+    assert_eq!(status(&machine)[0]["pipeline"], pipeline.replace("1000", "20"));
+    let calls = "lists:sum([begin P ! {stop, self()}, receive {done, N} -> N end end || P <- persistent_term:get(workers)])";
+    let calls: f64 = node.eval(calls).parse().unwrap();
+    let estimate = ask("stop", &["--json"]).ok().json("count", 1)[0]["estimate"].as_f64().unwrap();
+    // Each thread's stride may be cut short by each change.
+    let threads: f64 = node.eval("erlang:system_info(schedulers)").parse().unwrap();
+    assert!((estimate - calls).abs() <= threads * 1527.0, "{estimate} for {calls}");
+    ask("read", &[]).says(1, "there is no tracer");
+}

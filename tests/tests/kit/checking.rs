@@ -4,7 +4,7 @@ use crate::feeding::with_examples;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 use std::{io, thread};
-use tracetap_tests::{Run, Scratch, built, root};
+use tracetap_tests::{Run, Scratch, built, erl, plugin, root};
 
 /// Only a hang may take this long, however loaded the machine is.
 const PATIENT: &str = "--timeout=200s";
@@ -50,6 +50,9 @@ fn the_stock_backends_and_the_examples_pass() {
         &["forwarder", &to],
         &["print"],
         &["process", "to=shop", "--events", SENDS],
+        &["redact"],
+        &["tail"],
+        &["heavy_hitters", "by=args.args"],
         &["sampler", "every=2", "per=task", "stack=true"],
         &["script", "text=::: { self->last = probename; @[stringof(arg0)] = count(); }"],
         &["usdt", "stack=true"],
@@ -76,10 +79,32 @@ fn the_lttng_backend_passes_under_a_session_daemon() {
 
 #[test]
 fn a_crash_is_laid_at_the_value_or_option_that_caused_it() {
-    finds("crash", "odd values", "it crashed with SIGSEGV while it was given message={} in 0.003");
+    finds("crash", "odd values", "it crashed with SIGSEGV while it was given - within message in 0.003");
     finds("crash_on_option", "options", "while it was being created with size=\"\"");
     finds("exit", "life cycle", "it ended the program");
     assert_fails(check_fixture("libprobing", &["does=panic-in-trace", PATIENT]), "life cycle", "panicked at");
+}
+
+#[test]
+fn what_would_harm_a_program_is_found() {
+    finds(
+        "large_integer",
+        "odd values",
+        "it crashed with SIGABRT while it was given 9223372036854775807 within args",
+    );
+    finds("allocate", "allocation", "allocat");
+    finds("lock", "locks", "lock");
+    finds("stack", "stack", "extra_stack");
+}
+
+#[test]
+fn a_panic_has_a_backtrace_only_when_asked() {
+    let (scratch, backend) = (Scratch::default(), format!("{} does=panic-in-trace", plugin("libprobing")));
+    let (program, pipeline) = (erl("work:f(1)"), format!("erlang:work:f:function-entry | {backend}"));
+    for (setting, has_frames) in [("backtrace", true), ("quiet", false)] {
+        let run = scratch.tracetap(&["-x", setting, "-c", &program, "-t", &pipeline]).says(1, "panicked at");
+        assert_eq!(run.stderr.contains("panic_in"), has_frames, "{run:#?}");
+    }
 }
 
 #[test]

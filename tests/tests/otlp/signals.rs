@@ -182,3 +182,26 @@ fn a_table_too_large_for_one_request_arrives_whole() {
     assert_eq!(points.map(|point| point["attributes"].to_string()).collect::<HashSet<_>>().len(), 1200);
     assert!(collector.requests().len() > 1 && run.stderr.contains("delivered 1200 data points"), "{run:?}");
 }
+
+#[test]
+fn percentiles_are_an_exponential_histogram_and_no_secret_is_sent() {
+    let collector = Collector::start(json!({}));
+    let script = "erlang:work:f:function-entry { @p = percentiles(args.args[0][1].n); @keys[args.args[0]] = count(); pass(); }";
+    let pipeline = format!("| script text='{script}' | {}", collector.forwarder());
+    let program = erl("[work:f({a, #{n => N, password => hunter2}}) || N <- [0, 4, 4]]");
+    collector.scratch.trace(&program, &[&pipeline]).ok();
+    let metrics = collector.items("metrics");
+    let point = &metrics.iter().find(|metric| metric["name"] == "tracetap.p").unwrap()["exponential_histogram"]
+        ["data_points"][0];
+    let found = [&point["count"], &point["zero_count"], &point["scale"], &point["positive"]];
+    assert_eq!(
+        found,
+        [&json!(3), &json!(1), &json!(6), &json!({"offset": 127, "bucket_counts": [2]})],
+        "{point}"
+    );
+    let sent = format!("{:?}", collector.requests());
+    assert!(
+        collector.items("logs").len() == 3 && sent.contains("***") && !sent.contains("hunter2"),
+        "{sent}"
+    );
+}

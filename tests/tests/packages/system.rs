@@ -27,7 +27,7 @@ fn install_the_archive_and_trace(user: &User) {
     assert_eq!(run("tracetap self lib").trim_end(), user.home.path("moved/lib/tracetap").to_str().unwrap());
 
     let stock = run("tracetap backend list --json | jq -r .name | paste -sd ' '");
-    assert_eq!(stock, "calls counter file forwarder lttng print process sampler script usdt\n");
+    assert_eq!(stock, "calls counter file forwarder lttng print process redact sampler script tail usdt\n");
     assert!(run("man -M moved/share/man tracetap-report").contains("--format"));
     let complete = "source moved/share/bash-completion/completions/tracetap
         COMP_WORDS=(tracetap prof) COMP_CWORD=1; _tracetap tracetap prof tracetap; echo $COMPREPLY";
