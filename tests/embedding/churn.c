@@ -56,7 +56,7 @@ static void churn(int count, char **pipelines) {
   pthread_t threads[THREADS];
   size_t length = 0;
   for (int i = 0; i < count; i++)
-        if (!(tracers[i] = tracetap_attach(pipelines[i], &UNLIMITED))) fprintf(stderr, "%s\n", tracetap_error()), exit(1);
+    if (!(tracers[i] = tracetap_attach(pipelines[i], &UNLIMITED))) fprintf(stderr, "%s\n", tracetap_error()), exit(1);
   for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, work, NULL);
   for (int i = 0; i < count; i++) tracetap_read(tracers[i], true, measure_keys, &length);
   for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);

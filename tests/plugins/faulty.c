@@ -22,9 +22,9 @@ static bool has(const faulty *self, const char *fault) { return strcmp(self->fau
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 __attribute__((noinline)) static void use_stack(void) {
-  char room[1200000];
-  sink = memset(room, 1, sizeof room);
-  sink = NULL;
+  volatile char room[1200000];
+  room[0] = 1;
+  (void)room[0];
 }
 
 static void *sleep_for_ever(void *nothing) {
@@ -59,7 +59,7 @@ static tt_status trace(void *instance, void *thread, const tt_event *event) {
 
   // It takes every tuple to have a text in second place.
   if (has(self, "crash") && message.kind == TT_TUPLE) sink = (void *)(uintptr_t)text.start[0];
-    tt_value args = event->core->argument(event, (uint32_t)tt_argument_index(event->probe, "args"));
+  tt_value args = event->core->argument(event, (uint32_t)tt_argument_index(event->probe, "args"));
   tt_value first = tt_call_argument(event, args, 0);
   if (has(self, "large_integer") && first.kind == TT_INT && (int64_t)first.bits > INT32_MAX) abort();
   if (has(self, "allocate")) free(sink = malloc(24));
