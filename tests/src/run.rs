@@ -54,7 +54,11 @@ impl Scratch {
     pub fn spawn(&self, command: &mut Command) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
-        equip(command).current_dir(&self.0).env("LC_ALL", "C.UTF-8").process_group(0);
+        equip(command)
+            .current_dir(&self.0)
+            .env("LC_ALL", "C.UTF-8")
+            .env_remove("RUST_BACKTRACE")
+            .process_group(0);
         let child =
             command.stdin(Stdio::null()).stdout(append(&stdout)).stderr(append(&stderr)).spawn().unwrap();
         Running { child, stdout, stderr, command: format!("{command:?}") }

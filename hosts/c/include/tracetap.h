@@ -85,6 +85,7 @@ void tracetap_fire(const tracetap_probe *probe, const tracetap_event *event);
   extern int tracetap_declared_##variable
 
 // `TRACETAP_FIRE(probe, VALUE...)`. While the probe is off it is one load, and no value is computed.
+// It calls through a pointer, which is bound as the program loads: binding at the first event would take 3 KB of stack.
 #define TRACETAP_FIRE(...) TRACETAP_FIRE_ENDED(__VA_ARGS__, tracetap_none())
 #define TRACETAP_FIRE_ENDED(probe, ...)                                                          \
   do {                                                                                           \
@@ -92,7 +93,8 @@ void tracetap_fire(const tracetap_probe *probe, const tracetap_event *event);
       const tt_value tracetap_values[] = {__VA_ARGS__};                                          \
       const tracetap_event tracetap_fired = {                                                    \
           sizeof tracetap_fired, sizeof tracetap_values / sizeof(tt_value) - 1, tracetap_values, 0, 0, NULL}; \
-      tracetap_fire(&(probe), &tracetap_fired);                                                  \
+      void (*volatile tracetap_bound)(const tracetap_probe *, const tracetap_event *) = tracetap_fire; \
+      tracetap_bound(&(probe), &tracetap_fired);                                                 \
     }                                                                                            \
   } while (0)
 

@@ -47,8 +47,10 @@ defmodule Tracetap do
 
   It prints its results as it is detached. The options are those of `attach/2`.
   """
-  @spec script(atom() | String.t(), String.t() | [String.t()], options()) :: {:ok, tracer()} | error()
-  def script(name, arguments \\ [], options \\ []), do: :tracetap.script(name, arguments, to_map(options))
+  @spec script(atom() | String.t(), String.t() | [String.t()], options()) ::
+          {:ok, tracer()} | error()
+  def script(name, arguments \\ [], options \\ []),
+    do: :tracetap.script(name, arguments, to_map(options))
 
   @doc "Stops the tracer, flushes its backends and disarms its probes."
   @spec detach(tracer()) :: {:ok, :tracetap.summary()} | error()
