@@ -4,14 +4,21 @@ use anyhow::Result;
 use anyhow::bail;
 use anyhow::ensure;
 use clap::Args;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use std::collections::HashSet;
 use std::path::Path;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::thread;
+use std::time::Duration;
 use tracetap_client::Progress;
 use tracetap_client::Session;
 use tracetap_client::Tracer;
 use tracetap_client::flags::Limits;
 use tracetap_client::flags::Target;
 use tracetap_client::output::say;
+use tracetap_client::outside::{self, Stuck};
 use tracetap_client::request;
 use tracetap_core::Datum;
 use tracetap_core::Row;
@@ -48,13 +55,50 @@ pub fn run(Profile { target, hz, format, output, limits }: &Profile) -> Result<u
     let pipeline = format!("profile-{hz} | counter by=frames");
     let tracers = Tracer::all(vec![Request { pipeline, options: request::options(target, limits)? }], false)?;
     let mut destination = Destination::open(output.as_deref(), [])?;
-    let mut profile = profile::Profile::new(Unit::Samples(1_000_000_000 / u64::from(*hz)));
-    let mut warnings = Vec::new();
-    let mut session = Session::start(target, limits)?;
+    let period = 1_000_000_000 / u64::from(*hz);
+    let mut profile = profile::Profile::new(Unit::Samples(period));
+    let (stuck, stop) = (outside::find_stuck(target), Arc::new(AtomicBool::new(false)));
+    let others = Target { left_out: stuck.iter().map(Stuck::pid).collect(), ..target.clone() };
+    for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|_| !stuck.is_empty()) {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    let sample = |stuck: Stuck| {
+        say(format_args!(
+            "process {} is in one long call to C code, so it is sampled from outside",
+            stuck.pid()
+        ));
+        let (stop, duration) = (stop.clone(), limits.duration);
+        thread::spawn(move || stuck.profile(Duration::from_nanos(period), duration, &stop))
+    };
+    let samplers: Vec<_> = stuck.into_iter().map(sample).collect();
+    let session = Session::start(&others, limits)?;
+    let status = if session.has_no_target() { 0 } else { from_inside(session, tracers, *hz, &mut profile)? };
+    for (stack, nanoseconds) in samplers.into_iter().flat_map(|sampler| sampler.join().unwrap_or_default()) {
+        profile.add_stack(&stack, (nanoseconds as f64 / period as f64).round());
+    }
+    if profile.is_empty() {
+        ensure!(status != 0, "there is no profile, since no sample was taken; a program that waits has none");
+    } else {
+        render(&profile, &mut destination.out)?;
+        destination.commit()?;
+    }
+    Ok(status)
+}
+
+/// Adds the samples that the targets' hosts take, and returns the exit status.
+fn from_inside(
+    mut session: Session,
+    tracers: Vec<Tracer>,
+    hz: u32,
+    profile: &mut profile::Profile,
+) -> Result<u8> {
+    let (mut warnings, mut nodes) = (Vec::new(), HashSet::new());
     session.attach(tracers);
     while let Some(progress) = session.next(None)? {
         match progress {
-            Progress::Attached { attached, .. } if !session.tracers[0].is_quiet() => {
+            Progress::Attached { attached, .. }
+                if !session.tracers[0].is_quiet() && nodes.insert(attached.node.clone()) =>
+            {
                 say(format!("sampling {} at {hz} Hz", attached.node));
             }
             Progress::Outputs { outputs, .. } => {
@@ -75,14 +119,7 @@ pub fn run(Profile { target, hz, format, output, limits }: &Profile) -> Result<u
     session.tracers[0].say_account();
     profile.notes.iter().for_each(say);
     warnings.into_iter().for_each(|warning| profile.note(warning));
-    let status = session.close();
-    if profile.is_empty() {
-        ensure!(status != 0, "there is no profile, since no sample was taken; a program that waits has none");
-    } else {
-        render(&profile, &mut destination.out)?;
-        destination.commit()?;
-    }
-    Ok(status)
+    Ok(session.close())
 }
 
 /// `.txt` stands for events in a report, and for folded stacks here.

@@ -26,6 +26,7 @@ use tracetap_core::control::Report;
 use tracetap_core::control::Request;
 use tracetap_core::control::StoredResults;
 use tracetap_core::control::TracerStatus;
+use tracetap_core::model::batch;
 use tracetap_core::model::text::printable;
 
 /// The table cuts a pipeline here.
@@ -92,13 +93,17 @@ impl RunningTargets {
     /// Each target's name and answer.
     fn ask(&mut self, command: &Command) -> Result<Vec<(String, Report)>> {
         self.0.links.iter().for_each(|(link, _)| link.send(command));
+        let has_several = self.0.links.len() > 1;
         let answers = self.0.links.iter_mut().map(|(link, reports)| {
-            let name = link.name().unwrap_or_default();
+            let name = batch::label(
+                link.node().unwrap_or_default(),
+                link.pid().filter(|_| has_several).map(i32::unsigned_abs),
+            );
             match reports.next().with_context(|| format!("lost {name}"))? {
                 Report::Unreadable { release, .. } => {
                     bail!("{name} has tracetap {release}, which cannot do that")
                 }
-                report => Ok((name.to_string(), report)),
+                report => Ok((name, report)),
             }
         });
         answers.collect()

@@ -7,23 +7,23 @@ case $1 in
   test | bench)
     install_missing python3-venv libpython3.11-testsuite
     [ -x "$cache/python-3.11/bin/python" ] || /usr/bin/python3.11 -m venv "$cache/python-3.11"
-    for python_version in 3.12 3.13 3.14; do
+    for python_version in 3.12 3.13 3.14 3.15; do
       install_conda "python-$python_version" python "python=$python_version" pip
     done
-    for python_version in 3.11 3.12 3.13 3.14; do
+    for python_version in 3.11 3.12 3.13 3.14 3.15; do
       if [ "$1" = test ]; then
-        install_pypi "python-$python_version" coverage coverage
+        install_pypi "python-$python_version" coverage,greenlet coverage greenlet
       else
-        install_pypi "python-$python_version" viztracer viztracer
+        install_pypi "python-$python_version" viztracer,yappi viztracer yappi
       fi
     done
     [ "$1" = bench ] || install_pypi python-3.14 hatchling,mypy,ruff hatchling mypy==2.5.0 ruff==0.17.8
     ;;
   real)
     install_missing uwsgi-core uwsgi-plugin-python3 runsc
-    for python_version in 3.11 3.12 3.13 3.14; do
-      install_pypi "python-$python_version" daemon,flask,gevent,gunicorn,packaging,starlette,uvicorn,uvloop \
-        flask gevent gunicorn packaging python-daemon starlette uvicorn uvloop
+    for python_version in 3.11 3.12 3.13 3.14 3.15; do
+      install_pypi "python-$python_version" daemon,fastapi,flask,gevent,gunicorn,packaging,starlette,uvicorn,uvloop \
+        fastapi flask gevent gunicorn packaging python-daemon starlette uvicorn uvloop
     done
     ;;
   dist)

@@ -6,11 +6,11 @@ use tracetap_core::Options;
 use tracetap_core::control::{self, Command, Report};
 use tracetap_core::model::pipeline::{self, Pipeline};
 use tracetap_core::results::{Output, Results};
-use tracetap_erlang_pattern::{Patterns, Showing};
 use tracetap_format::chunk::{self, Compression, Kind};
 use tracetap_format::event::Events;
 use tracetap_format::reader::{Chunk, Chunks};
 use tracetap_format::value::{MAX_DEPTH, Value};
+use tracetap_pattern::{Patterns, Showing};
 
 pub type Parser = fn(&[u8]);
 

@@ -3,11 +3,14 @@
 //! A tracer's limit on events counts those that reach `trace`. So all that shows nothing, such as
 //! counting a call or finding that it was quick, is done in `enabled`.
 
+mod conditions;
 mod kept;
 mod terms;
 
+use conditions::Condition;
 use kept::SavedWords;
 use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracetap_abi::{
     Backend, Event, Interest, Offer, OptionInfo, Result, Role, Setup, Table, TableKind, Value, Verdict,
     export_backend,
@@ -27,7 +30,12 @@ const ELIXIR: u64 = 1 << 5;
 const ALL: u64 = 1 << 6;
 /// The tracer only counts, and has no limit on events, so the VM may do the counting.
 const ONLY: u64 = 1 << 7;
-/// Above the bits, a probe's word has the place of its module in `records`.
+/// The probe is Python's or Perl's, whose host writes the values.
+const HOSTED: u64 = 1 << 8;
+/// Each pattern that names the probe has conditions.
+const CONDITIONAL: u64 = 1 << 9;
+/// Above the bits, a probe's word has the place of its module in `records`; or if it is conditional, a bit for each of
+/// its patterns.
 const MODULE_SHIFT: u32 = 32;
 
 /// The word remembered for a call: the time at which it began, which wraps every 104 days; a bit to
@@ -37,6 +45,7 @@ const REMEMBERED: u64 = 1 << 10;
 
 /// The place of `args`, `value` or `class` among a call probe's arguments.
 const OWN_ARGUMENT: usize = 3;
+const HOSTED_ARGUMENT: usize = 4;
 /// The most bytes of a call's arguments, and of its stack.
 const MAX_LENGTH: usize = 32 << 10;
 const MAX_STACK: usize = 8 << 10;
@@ -44,6 +53,8 @@ const MAX_STACK: usize = 8 << 10;
 struct Calls {
     /// For each selection.
     actions: Vec<u64>,
+    conditions: Vec<Vec<Condition>>,
+    has_seen_a_call: AtomicBool,
     records: Vec<(String, Vec<Record>)>,
     slower_than: Option<u64>,
     depth: u32,
@@ -59,7 +70,8 @@ struct Thread {
     arguments: String,
     stack: String,
     outcome: String,
-    frames: Vec<u8>,
+    /// Room for what the host writes.
+    buffer: Vec<u8>,
     has_arguments: bool,
     took: Option<u64>,
 }
@@ -68,7 +80,7 @@ impl Default for Thread {
     fn default() -> Self {
         let [arguments, outcome, stack] =
             [MAX_LENGTH, MAX_LENGTH, MAX_STACK].map(|most| String::with_capacity(most + 16));
-        Self { arguments, stack, outcome, frames: vec![0; MAX_STACK], has_arguments: false, took: None }
+        Self { arguments, stack, outcome, buffer: vec![0; MAX_LENGTH], has_arguments: false, took: None }
     }
 }
 
@@ -89,16 +101,16 @@ impl Calls {
     }
 
     fn write_entry(&self, thread: &mut Thread, event: &Event, most: usize) {
-        terms::write_arguments(
-            &mut thread.arguments,
-            self.style(event),
-            event,
-            event.argument(OWN_ARGUMENT),
-            most,
-        );
+        let (text, buffer) = (&mut thread.arguments, &mut thread.buffer[..self.width]);
+        match does(event, HOSTED) {
+            true => terms::write_hosted_arguments(text, event, event.argument(HOSTED_ARGUMENT), buffer, most),
+            false => {
+                terms::write_arguments(text, self.style(event), event, event.argument(OWN_ARGUMENT), most)
+            }
+        }
         thread.has_arguments = true;
         if does(event, STACK) {
-            thread.stack.push_str(event.format(event.stack(0), &mut thread.frames));
+            thread.stack.push_str(event.format(event.stack(0), &mut thread.buffer[..MAX_STACK]));
         }
     }
 
@@ -108,13 +120,31 @@ impl Calls {
         }
     }
 
+    fn matches(&self, thread: &mut Thread, event: &Event) -> bool {
+        if !self.has_seen_a_call.load(Relaxed) {
+            self.has_seen_a_call.store(true, Relaxed);
+        }
+        let is_perl = event.probe().provider() == "perl";
+        let mut patterns = self
+            .conditions
+            .iter()
+            .enumerate()
+            .filter(|(place, _)| event.word() >> MODULE_SHIFT >> place & 1 == 1);
+        patterns.any(|(_, all)| {
+            all.iter().all(|one| one.holds(event, HOSTED_ARGUMENT, is_perl, &mut thread.buffer))
+        })
+    }
+
     /// Whether the entry is to be shown.
     fn begin(&self, thread: &mut Thread, event: &Event) -> bool {
+        if does(event, CONDITIONAL) && !self.matches(thread, event) {
+            return false;
+        }
         let (shows, is_filtered) = (does(event, ENTRY | RETURN | STACK), self.slower_than.is_some());
         if !is_filtered {
             self.count(event);
         }
-        if event.is_paired() && (is_filtered || does(event, TIME)) {
+        if event.is_paired() && (is_filtered || does(event, TIME | CONDITIONAL)) {
             let kept = (is_filtered && shows).then(|| event.task_state(true)).flatten().map(SavedWords);
             let place = kept.as_ref().and_then(|kept| {
                 self.write_entry(thread, event, kept.room());
@@ -130,8 +160,12 @@ impl Calls {
     /// Whether the return or the exception is to be shown.
     fn end(&self, thread: &mut Thread, event: &Event) -> bool {
         let word = event.recall();
+        if word == 0 && does(event, CONDITIONAL) {
+            return false;
+        }
         let took = |word: u64| (event.time() << TIME_SHIFT).wrapping_sub(word >> TIME_SHIFT << TIME_SHIFT);
-        thread.took = (word != 0).then(|| took(word) >> TIME_SHIFT);
+        thread.took = (word != 0 && (does(event, TIME) || self.slower_than.is_some()))
+            .then(|| took(word) >> TIME_SHIFT);
         let is_wanted = self.slower_than.is_none_or(|least| thread.took >= Some(least));
         if let place @ 1.. = (word % REMEMBERED) as usize
             && let Some(kept) = event.task_state(false).map(SavedWords)
@@ -161,6 +195,11 @@ impl Backend for Calls {
     const OPTIONS: &[OptionInfo] = &[
         OptionInfo::new(c"on", c"a comma list of actions, a space, and the probes that they are for")
             .repeatable(),
+        OptionInfo::new(
+            c"where",
+            c"a condition for the on= before it: a path, an operator, a kind and a value",
+        )
+        .repeatable(),
         OptionInfo::new(c"record", c"a module, a record and its fields, with spaces between").repeatable(),
         OptionInfo::new(c"slower_than", c"show only the calls that take this many nanoseconds"),
         OptionInfo::new(c"depth", c"open this many levels of a term; 8 by default"),
@@ -171,6 +210,7 @@ impl Backend for Calls {
     fn create(setup: &mut Setup) -> Result<Self> {
         setup.keeps_events();
         let (mut actions, mut records) = (Vec::new(), Vec::<(String, Vec<Record>)>::new());
+        let mut conditions = Vec::<Vec<_>>::new();
         for (name, value) in setup.options().collect::<Vec<_>>() {
             let (first, rest) = value.split_once(' ').unwrap_or((value, ""));
             if name == "on" {
@@ -179,6 +219,14 @@ impl Backend for Calls {
                 actions
                     .push(bits.ok_or_else(|| format!("on={value}: expected some of {}", WORDS.join(", ")))?);
                 setup.select(rest)?;
+                conditions.push(Vec::new());
+            } else if name == "where" {
+                let condition = Condition::parse(value)
+                    .filter(|_| conditions.len() <= (u64::BITS - MODULE_SHIFT) as usize);
+                let (all, condition) = conditions.last_mut().zip(condition).ok_or_else(|| {
+                    format!("where={value}: expected a condition, for one of the first 32 on=")
+                })?;
+                all.push(condition);
             } else if name == "record" {
                 let mut words = rest.split(' ').map(String::from);
                 let record = Record { name: words.next().unwrap_or_default(), fields: words.collect() };
@@ -204,6 +252,8 @@ impl Backend for Calls {
         }
         Ok(Self {
             actions,
+            conditions,
+            has_seen_a_call: false.into(),
             records,
             slower_than,
             depth: depth.unwrap_or(8),
@@ -220,18 +270,26 @@ impl Backend for Calls {
         let chosen = offer.selections().iter().map(|selection| self.actions[selection.0 as usize]);
         let bits =
             chosen.filter(|bits| bits & ALL == 0 || !is_compiler_made(name)).fold(0, |all, bits| all | bits);
-        if bits == 0 || probe.role() == Role::Instant {
+        if bits == 0 || probe.role() == Role::Instant || bits & ONLY != 0 && probe.role() != Role::Entry {
             return Ok(Interest::never());
         }
         if bits & ONLY != 0 {
             return Ok(Interest::always().only_counting().with_word(bits));
         }
         let module = self.records.iter().position(|(module, _)| module == probe.module());
-        let mut interest = Interest::sometimes()
-            .with_word(bits | (module.unwrap_or(self.records.len()) as u64) << MODULE_SHIFT);
-        if bits & (ENTRY | RETURN | STACK) != 0 {
-            interest =
-                interest.reading_argument(OWN_ARGUMENT).reading_argument(OWN_ARGUMENT + 1).reading_time();
+        let patterns = || offer.selections().iter().map(|selection| selection.0 as usize);
+        let is_conditional = patterns().all(|pattern| !self.conditions[pattern].is_empty());
+        let (word, own) = match probe.provider() {
+            "erlang" => ((module.unwrap_or(self.records.len()) as u64) << MODULE_SHIFT, OWN_ARGUMENT),
+            _ if is_conditional => (
+                patterns().fold(HOSTED | CONDITIONAL, |word, its| word | 1 << MODULE_SHIFT << its),
+                HOSTED_ARGUMENT,
+            ),
+            _ => (HOSTED, HOSTED_ARGUMENT),
+        };
+        let mut interest = Interest::sometimes().with_word(bits | word);
+        if bits & (ENTRY | RETURN | STACK) != 0 || is_conditional {
+            interest = interest.reading_argument(own).reading_argument(own + 1).reading_time();
         }
         if bits & (RETURN | TIME) != 0 || self.slower_than.is_some() {
             interest = interest.reading_calls().reading_time();
@@ -254,10 +312,15 @@ impl Backend for Calls {
         let outcome = match role {
             Role::Entry => (self.write_entry(thread, event, MAX_LENGTH), None).1,
             Role::Exception => Some((c"reason", OWN_ARGUMENT + 1)),
+            _ if does(event, HOSTED) && event.has_raised() => Some((c"reason", HOSTED_ARGUMENT)),
+            _ if does(event, HOSTED) => does(event, RETURN).then_some((c"value", HOSTED_ARGUMENT)),
             _ => does(event, RETURN).then_some((c"value", OWN_ARGUMENT)),
         };
-        if let Some((_, place)) = outcome {
-            terms::write(&mut thread.outcome, self.style(event), event, event.argument(place), MAX_LENGTH);
+        let (text, buffer) = (&mut thread.outcome, &mut thread.buffer[..self.width]);
+        match outcome.map(|(_, place)| event.argument(place)) {
+            Some(value) if does(event, HOSTED) => terms::write_hosted(text, event, value, buffer, MAX_LENGTH),
+            Some(value) => _ = terms::write(text, self.style(event), event, value, MAX_LENGTH),
+            None => {}
         }
         let class = (role == Role::Exception).then(|| event.format(event.argument(OWN_ARGUMENT), &mut class));
         let fields = [
@@ -269,6 +332,16 @@ impl Backend for Calls {
         ];
         event.show(fields.into_iter().flatten(), 2 * MAX_LENGTH as u32);
         Verdict::Keep
+    }
+
+    fn finish(&self, event: &Event) -> Result {
+        let firsts = self.conditions.iter().filter_map(|all| all.first()?.never_found());
+        for path in firsts.filter(|_| self.has_seen_a_call.load(Relaxed)) {
+            event.warn(&format!(
+                "no call had an argument '{path}'; the pattern without its conditions shows what they have"
+            ));
+        }
+        Ok(())
     }
 }
 

@@ -20,6 +20,7 @@ enum Key {
     Probe,
     Task,
     Node,
+    Pid,
     Caller,
     Stack,
     /// The stack, with the parts of each frame apart.
@@ -40,6 +41,7 @@ struct Counter {
     every: Option<AtomicU64>,
     table: Table,
     node: String,
+    pid: u32,
     /// For each key, whether some probe or event has had it.
     seen: [AtomicBool; MAX_KEYS],
 }
@@ -48,13 +50,14 @@ impl Key {
     fn parse(name: &str) -> Result<Self> {
         let expected = || {
             format!(
-                "by={name}: expected a comma list of probe, task, caller, stack, frames, node or args.NAME"
+                "by={name}: expected a comma list of probe, task, caller, stack, frames, node, pid or args.NAME"
             )
         };
         Ok(match name {
             "probe" => Self::Probe,
             "task" => Self::Task,
             "node" => Self::Node,
+            "pid" => Self::Pid,
             "caller" => Self::Caller,
             "stack" => Self::Stack,
             "frames" => Self::Frames,
@@ -70,6 +73,7 @@ impl Counter {
             Key::Probe => event.probe().as_value(),
             Key::Task => event.task(),
             Key::Node => Value::text(&self.node).stable(),
+            Key::Pid => self.pid.into(),
             Key::Caller => event.caller(),
             Key::Stack | Key::Frames => event.stack(0),
             Key::Named(path) => {
@@ -126,7 +130,7 @@ impl Backend for Counter {
     const OPTIONS: &[OptionInfo] = &[
         OptionInfo::new(
             c"by",
-            c"a comma list of probe (the default), task, caller, stack, frames, node or args.NAME",
+            c"a comma list of probe (the default), task, caller, stack, frames, node, pid or args.NAME",
         ),
         OptionInfo::new(
             c"every",
@@ -181,6 +185,7 @@ impl Backend for Counter {
             every: every.map(AtomicU64::new),
             table,
             node: setup.node().into(),
+            pid: setup.pid(),
             seen: Default::default(),
         })
     }
@@ -207,7 +212,9 @@ impl Backend for Counter {
                 _ => {}
             }
         }
-        if self.every.is_none() && self.keys.iter().all(|key| matches!(key, Key::Probe | Key::Node)) {
+        if self.every.is_none()
+            && self.keys.iter().all(|key| matches!(key, Key::Probe | Key::Node | Key::Pid))
+        {
             interest = interest.only_counting();
         }
         Ok(interest.with_word(u64::from_le_bytes(places)))

@@ -45,6 +45,10 @@ impl ReplyTimer {
         self.answer = Some((what, TIMEOUT));
     }
 
+    pub fn awaits_answer(&self) -> bool {
+        self.answer.is_some()
+    }
+
     pub fn note_report(&mut self, report: &Report) {
         match report {
             Report::Hello { .. } | Report::Pong { .. } => {}

@@ -57,7 +57,7 @@ pub fn time(wall_time: u64) -> String {
 
 /// Events come by the million, so this writes one with no [`Value`] made of it.
 pub fn event(out: &mut impl Write, tracer: usize, event: &ShownEvent) -> io::Result<()> {
-    let ShownEvent { wall_time, elapsed, node, task, probe, weight, args, task_name, names } = event;
+    let ShownEvent { wall_time, elapsed, node, task, probe, weight, args, task_name, names, pid, .. } = event;
     let line = &mut Vec::with_capacity(512);
     write!(line, r#"{{"type":"event","tracer":{tracer},"time":"{}","elapsed":{elapsed}"#, time(*wall_time))?;
     for (name, text) in [(r#","node":"#, node), (r#","task":"#, task), (r#","probe":"#, probe)] {
@@ -76,6 +76,9 @@ pub fn event(out: &mut impl Write, tracer: usize, event: &ShownEvent) -> io::Res
         serde_json::to_writer(&mut *line, value)?;
     }
     line.push(b'}');
+    if let Some(pid) = pid {
+        write!(line, r#","pid":{pid}"#)?;
+    }
     if let Some(name) = task_name {
         write!(line, r#","task_name":{}"#, json!(name))?;
     }

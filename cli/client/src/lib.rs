@@ -4,6 +4,7 @@
 //! already. [`inject`] gets a host into each language, and [`node`] speaks Erlang distribution.
 
 mod awaited;
+mod family;
 pub mod flags;
 pub mod inject;
 pub mod json;
@@ -12,7 +13,9 @@ pub mod list;
 mod localize;
 pub mod node;
 pub mod output;
+pub mod outside;
 pub mod parts;
+mod process;
 pub mod program;
 pub mod reach;
 pub mod request;

@@ -2,6 +2,7 @@
 
 use crate::awaited;
 use crate::awaited::ReplyTimer;
+use crate::inject;
 use crate::output::say;
 use anyhow::Context;
 use anyhow::Result;
@@ -32,6 +33,8 @@ use tracetap_core::host::wall_time;
 const PULSE: Duration = Duration::from_millis(500);
 /// A target that answers no ping for this long is lost.
 const SILENCE: Duration = Duration::from_secs(10);
+/// How long a Python may take to answer, before it is looked at to see if it holds its lock in vain.
+const PROMPT: Duration = Duration::from_millis(30);
 const CLOCK_READINGS: usize = 8;
 
 pub type Reports = Box<dyn Iterator<Item = Report> + Send>;
@@ -55,6 +58,11 @@ struct Attachment {
     clock_offset: i64,
     /// The backends that it has, by their hashes.
     backends: Vec<u128>,
+    /// What it calls itself.
+    node: String,
+    /// Its process, if it was reached by that.
+    pid: Option<i32>,
+    can_be_followed: bool,
 }
 
 pub struct Link {
@@ -102,7 +110,7 @@ impl Link {
     }
 
     /// Meets a running target, and from then on shows it that we are alive.
-    pub fn greet(stream: UnixStream) -> Result<(Self, Reports)> {
+    pub fn greet(stream: UnixStream, pid: Option<i32>) -> Result<(Self, Reports)> {
         stream.set_read_timeout(Some(SILENCE))?;
         stream.set_write_timeout(Some(SILENCE))?;
         let (mut link, mut reports) = Self::new(stream)?;
@@ -120,11 +128,14 @@ impl Link {
         let readings: Option<Vec<_>> = (0..CLOCK_READINGS).map(|_| read_clock()).collect();
         let (trip, offset) = readings.into_iter().flatten().min().context("it stopped answering")?;
         link.send(&Command::Greet { user: owner() });
-        let Some(Report::Greeted { name, backends }) = reports.next() else { bail!("it stopped answering") };
+        let Some(Report::Greeted { name, backends, can_be_followed }) = reports.next() else {
+            bail!("it stopped answering")
+        };
         // An offset within the measurement's own error is more likely none, as on one machine.
         let clock_offset = if offset.abs() <= trip / 2 { 0 } else { offset };
-        link.shared.name.get_or_init(|| name);
-        link.attachment = Some(Attachment { clock_offset, backends });
+        let pid = pid.filter(|_| link.language() != Some("erlang"));
+        link.shared.name.get_or_init(|| pid.map_or(name.clone(), |pid| format!("process {pid}")));
+        link.attachment = Some(Attachment { clock_offset, backends, node: name, pid, can_be_followed });
         *lock(&link.shared.renewed) = Instant::now();
         let shared = Arc::downgrade(&link.shared);
         thread::spawn(move || send_heartbeats(&shared));
@@ -135,6 +146,34 @@ impl Link {
     pub fn send(&self, command: &Command) {
         lock(&self.shared.awaited).note_command(command);
         let _ = control::send(&*lock(&self.shared.stream), command);
+        let needs_lock = matches!(command, Command::Attach(_) | Command::List(_) | Command::Ask(_));
+        if let Some(pid) = self.pid().filter(|_| needs_lock && self.language() == Some("python")) {
+            let shared = Arc::downgrade(&self.shared);
+            let is_awaited =
+                move || shared.upgrade().is_some_and(|shared| lock(&shared.awaited).awaits_answer());
+            thread::spawn(move || {
+                while (thread::sleep(PROMPT), is_awaited()).1 {
+                    inject::free_lock(pid)
+                }
+            });
+        }
+    }
+
+    /// Has its future children connect to this abstract name.
+    pub fn follow(&self, name: &str) {
+        if self.attachment.as_ref().is_some_and(|its| its.can_be_followed && its.pid.is_some()) {
+            self.send(&Command::Follow(name.into()));
+        }
+    }
+
+    /// Its process, if it was reached by that and is no Erlang node.
+    pub fn pid(&self) -> Option<i32> {
+        self.attachment.as_ref()?.pid
+    }
+
+    /// What it calls itself, if it was running before we came.
+    pub fn node(&self) -> Option<&str> {
+        self.attachment.as_ref().map(|attachment| attachment.node.as_str())
     }
 
     /// Sends the backends that the target lacks, and returns the requests as it is to have them.
@@ -156,7 +195,7 @@ impl Link {
         Ok(requests)
     }
 
-    /// If it was running before we came.
+    /// What messages call it, if it was running before we came.
     pub fn name(&self) -> Option<&str> {
         self.shared.name.get().map(String::as_str)
     }
@@ -224,7 +263,7 @@ mod tests {
             &Report::Hello { protocol: 5, release: "9.8.7".into(), language: String::new() },
         )
         .unwrap();
-        let message = Link::greet(ours).err().unwrap().to_string();
+        let message = Link::greet(ours, None).err().unwrap().to_string();
         assert!(["9.8.7", "protocol 5", RELEASE].iter().all(|part| message.contains(part)), "{message}");
     }
 }

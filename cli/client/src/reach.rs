@@ -11,14 +11,16 @@ use crate::node::Node;
 use crate::node::epmd_port;
 use crate::node::process;
 use crate::output::say;
+use crate::process::{Tree, has_ended, has_own_network, in_network_of, why_not_debugged};
 use anyhow::Context;
 use anyhow::Result;
 use anyhow::bail;
 use anyhow::ensure;
 use std::collections::BTreeMap;
 use std::env;
+use std::fmt;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::Duration;
@@ -31,12 +33,13 @@ const WAKING: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub struct Reached {
     pub links: Vec<(Link, Reports)>,
-    /// A peer could not be reached, and the user has been told.
+    /// A peer or a child could not be reached, and the user has been told.
     pub has_missed_a_peer: bool,
 }
 
 pub enum Access {
-    Socket(UnixStream),
+    /// A process that listens.
+    Socket(i32, UnixStream),
     Node(Node, Box<Address>),
     /// A process that does not listen yet.
     Asleep(i32, inject::Alarm),
@@ -49,6 +52,7 @@ type Accesses = BTreeMap<String, (Result<Access>, Rank)>;
 pub enum Rank {
     Named,
     Peer,
+    Child(i32),
 }
 
 fn in_parallel<T: Send, U: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
@@ -71,6 +75,7 @@ pub fn find(target: &Target) -> Result<Accesses> {
     let by_pid = target
         .pids
         .iter()
+        .filter(|pid| !target.left_out.contains(pid))
         .map(|pid| (format!("process {pid}"), to_process(*pid, cookie.clone(), target.cluster)));
     let by_name = in_parallel(&target.nodes, |name| {
         let connect = || {
@@ -98,10 +103,17 @@ pub fn all(target: &Target) -> Result<Reached> {
 /// Only those that may have tracers. Nothing is loaded into the others.
 pub fn hosting(target: &Target) -> Result<Reached> {
     chosen(target, |way| match way {
-        Access::Socket(_) => Ok(true),
+        Access::Socket(..) => Ok(true),
         Access::Node(node, _) => node.has_host(),
         Access::Asleep(..) => Ok(false),
     })
+}
+
+/// Whether it is known to be Erlang, or may be, before anything is started.
+pub fn is_erlang(target: &Target) -> bool {
+    let names_other = |word: &String| ["python", "perl"].iter().any(|other| word.contains(other));
+    target.pids.iter().all(|pid| process::is_erlang(*pid))
+        && !target.commands.iter().any(|command| names_other(&command.0[0]))
 }
 
 /// For the commands that serve only Erlang, before they do anything else.
@@ -115,26 +127,63 @@ pub fn require_erlang(target: &Target) -> Result<()> {
     )
 }
 
+/// The way to a descendant of a process that was named; `None` if it is of no language that can be traced there.
+pub fn to_child(pid: i32, target: &Target) -> Option<Result<Access>> {
+    if let Ok(Some(stream)) = connect(pid) {
+        return Some(Ok(Access::Socket(pid, stream)));
+    }
+    let alarm = target.purpose.may_concern_python().then(|| inject::python_alarm(pid))?;
+    alarm.transpose().map(|alarm| alarm.map(|alarm| Access::Asleep(pid, alarm)))
+}
+
+/// A named process may be only a wrapper or a supervisor of what is to be traced.
+fn add_children(ways: &mut Accesses, target: &Target) {
+    for root in target.pids.iter().filter(|_| !target.no_children) {
+        let children = Tree::default().descendants(&[*root]).into_iter();
+        let children = children.filter(|pid| !target.pids.contains(pid) && !target.left_out.contains(pid));
+        let found: Vec<_> = children
+            .filter_map(|pid| Some((format!("process {pid}"), (to_child(pid, target)?, Rank::Child(pid)))))
+            .collect();
+        let is_wrapper =
+            |(way, _): &(Result<Access>, _)| way.as_ref().is_err_and(|error| error.is::<NoLanguage>());
+        let name = format!("process {root}");
+        if ways.get(&name).is_some_and(is_wrapper)
+            && (!target.left_out.is_empty() || found.iter().any(|(_, (way, _))| way.is_ok()))
+        {
+            ways.remove(&name);
+        }
+        ways.extend(found);
+    }
+}
+
+/// Loads the host if need be, and greets it. Only a node needs the `host_files`.
+pub fn enter(way: Access, host_files: Option<&HostFiles>) -> Result<(Link, Reports)> {
+    match way {
+        Access::Socket(pid, stream) => Link::greet(stream, Some(pid)),
+        Access::Node(node, _) => {
+            Link::greet(node.enter(host_files.context("there is no host to load")?)?, None)
+        }
+        Access::Asleep(pid, alarm) => Link::greet(wake(pid, alarm)?, Some(pid)),
+    }
+}
+
 fn chosen(target: &Target, is_wanted: impl Fn(&mut Access) -> Result<bool>) -> Result<Reached> {
-    let (mut ways, mut reached) = (Vec::new(), Reached::default());
-    for (name, (way, rank)) in find(target)? {
+    let (mut found, mut ways, mut reached) = (find(target)?, Vec::new(), Reached::default());
+    add_children(&mut found, target);
+    for (name, (way, rank)) in found {
         let way = way.and_then(|mut way| Ok(is_wanted(&mut way)?.then_some(way)));
         ways.extend(reached.skip_failed_peer(way, &name, rank)?.flatten().map(|way| (name, way, rank)));
     }
     let host_files =
         ways.iter().any(|(_, way, _)| matches!(way, Access::Node(..))).then(HostFiles::read).transpose()?;
     let entered = in_parallel(ways, |(name, way, rank)| {
-        let stream = match way {
-            Access::Socket(stream) => Ok(stream),
-            Access::Node(node, _) => host_files
-                .as_ref()
-                .context("there is no host to load")
-                .and_then(|host_files| node.enter(host_files)),
-            Access::Asleep(pid, alarm) => wake(pid, alarm),
-        };
-        (stream.and_then(Link::greet), name, rank)
+        let is_asleep = matches!(way, Access::Asleep(..));
+        (enter(way, host_files.as_ref()), name, rank, is_asleep)
     });
-    for (link, name, rank) in entered {
+    let has_any = entered.iter().any(|(link, ..)| link.is_ok());
+    for (link, name, rank, was_asleep) in entered {
+        // One that is stuck must not keep the others from being traced.
+        let rank = if was_asleep && has_any && rank == Rank::Named { Rank::Peer } else { rank };
         let link = reached.skip_failed_peer(link, &name, rank)?;
         reached.links.extend(link);
     }
@@ -145,7 +194,8 @@ impl Reached {
     /// The others go on without a peer, but not without a target that the user has named.
     fn skip_failed_peer<T>(&mut self, outcome: Result<T>, name: &str, rank: Rank) -> Result<Option<T>> {
         match outcome.with_context(|| cannot(name)) {
-            Err(error) if rank == Rank::Peer => {
+            Err(_) if matches!(rank, Rank::Child(pid) if has_ended(pid)) => Ok(None),
+            Err(error) if rank != Rank::Named => {
                 say(format_args!("{error:#}; going on without it"));
                 self.has_missed_a_peer = true;
                 Ok(None)
@@ -177,32 +227,46 @@ fn add_peers(ways: &mut Accesses) -> Result<()> {
     Ok(())
 }
 
+#[derive(Debug)]
+struct NoLanguage;
+
+impl std::error::Error for NoLanguage {}
+
+impl fmt::Display for NoLanguage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("it is no Erlang VM or Python, and does not have tracetap loaded; start it with -c")
+    }
+}
+
+fn connect(pid: i32) -> io::Result<Option<UnixStream>> {
+    in_network_of(pid, || control::reach(pid))
+}
+
 fn to_process(pid: i32, cookie: Option<Cookie>, wants_peers: bool) -> Result<Access> {
+    let is_erlang = process::is_erlang(pid);
     match fs::read_link(format!("/proc/{pid}/ns/net")) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             bail!("there is no such process; tracetap doctor lists the VMs that run here")
         }
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            bail!("it is another user's; run tracetap as that user, or as root")
+            bail!("{}", why_not_debugged(pid))
         }
-        Ok(network) if fs::read_link("/proc/self/ns/net").is_ok_and(|ours| ours != network) => {
+        Ok(_) if has_own_network(pid) && (is_erlang || in_network_of(pid, || Ok(())).is_err()) => {
             bail!(
                 "it has a network of its own, as in a container; use --node, or run nsenter -t {pid} -n tracetap"
             )
         }
         _ => {}
     }
-    let is_erlang = process::is_erlang(pid);
     if !(is_erlang && wants_peers)
-        && let Some(stream) = control::reach(pid)?
+        && let Some(stream) = connect(pid)?
     {
-        return Ok(Access::Socket(stream));
+        return Ok(Access::Socket(pid, stream));
     }
     if is_erlang {
         return to_node(process::address(pid, cookie)?);
     }
-    let alarm = inject::alarm(pid)?
-        .context("it is no Erlang VM, and does not have tracetap loaded; start it with -c")?;
+    let alarm = inject::alarm(pid)?.ok_or(NoLanguage)?;
     Ok(Access::Asleep(pid, alarm))
 }
 
@@ -210,10 +274,10 @@ fn wake(pid: i32, alarm: inject::Alarm) -> Result<UnixStream> {
     alarm()?;
     let start = Instant::now();
     while start.elapsed() < WAKING {
-        if let Some(stream) = control::reach(pid)? {
+        if let Some(stream) = connect(pid)? {
             return Ok(stream);
         }
-        thread::sleep(Duration::from_millis(10));
+        thread::sleep(Duration::from_millis(2));
     }
     bail!(
         "it was asked to load tracetap, and has not; its main thread may be blocked, so try again when it is busy"

@@ -21,6 +21,7 @@ use tracetap_core::control::Command;
 use tracetap_core::control::LEASE;
 use tracetap_core::control::Report;
 use tracetap_core::model::batch::Attached;
+use tracetap_core::model::batch::label;
 use tracetap_core::model::error::Cause;
 use tracetap_core::results::Output;
 
@@ -106,18 +107,14 @@ impl Session {
         self.targets.request(target, requests, Command::Attach)
     }
 
-    /// Waits for the first target to arrive, which must be an Erlang VM.
-    pub fn first_erlang_target(&mut self) -> Result<usize> {
+    /// Waits for the first target to arrive, and returns it and its language.
+    pub fn first_target(&mut self) -> Result<(usize, String)> {
         while self.present.is_empty() {
             let news = self.targets.next(None)?.context("the target ended before it could be traced")?;
             ensure!(!matches!(news, TargetMessage::Interrupted), "interrupted");
             self.handle(news)?;
         }
-        let first = self.present[0];
-        if let Some(language) = self.targets.language(first).filter(|language| *language != "erlang") {
-            bail!("this needs an Erlang node, and the target is {language}");
-        }
-        Ok(first)
+        Ok((self.present[0], self.targets.language(self.present[0]).unwrap_or("erlang").into()))
     }
 
     /// Asks a target's host a question, before the tracers are attached or while they are.
@@ -194,9 +191,14 @@ impl Session {
         self.unshown.is_empty() && self.undecided.is_empty() && self.targets.all_arrived()
     }
 
+    /// Whether all that -p named has been left out.
+    pub fn has_no_target(&self) -> bool {
+        self.targets.is_empty()
+    }
+
     /// Whether outputs must say which target they are from.
     pub fn has_many_targets(&self) -> bool {
-        self.targets.expected() > 1
+        self.targets.are_several()
     }
 
     /// A program that has only lost a VM may start another, so that alone is not the end.
@@ -274,8 +276,11 @@ impl Session {
             bail!("{}", self.tracers[*tracer].about(why));
         }
         for (number, (tracer, attached)) in self.tracers.iter_mut().zip(all).enumerate() {
-            let place =
-                if self.targets.expected() > 1 { format!(" on {}", attached.node) } else { String::new() };
+            let place = if self.targets.expected() > 1 {
+                format!(" on {}", label(&attached.node, attached.pid))
+            } else {
+                String::new()
+            };
             for line in attached.plan.iter().filter(|_| self.explains) {
                 say(tracer.about(&format!("plan{place}: {line}")));
             }
@@ -332,6 +337,15 @@ impl Session {
                 self.joined[place].stopped[tracer] = batch.stopped().cloned();
                 if let Some(exit @ Stopped::Exit(_)) = batch.stopped() {
                     self.stop(exit.clone());
+                }
+                // Workers come and go, and their master may have no events, so the first to reach a limit ends all.
+                let is_limited =
+                    |why: &Option<_>| matches!(why, Some(Stopped::Duration | Stopped::MaxEvents));
+                if let Some(why) =
+                    batch.stopped().filter(|_| self.targets.has_family() && self.stopping.is_none())
+                    && self.joined[place].stopped.iter().all(is_limited)
+                {
+                    self.stop(why.clone());
                 }
                 let (is_last, had_failed) = (batch.is_last(), self.tracers[tracer].has_failed());
                 let outputs = self.tracers[tracer].absorb(place, *batch);

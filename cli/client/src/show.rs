@@ -16,6 +16,7 @@ use std::io::Write;
 use std::time::Duration;
 use std::time::Instant;
 use tracetap_core::control::StoredResults;
+use tracetap_core::model::batch::label;
 use tracetap_core::model::text::counted;
 use tracetap_core::model::text::printable;
 use tracetap_core::results::Output;
@@ -27,7 +28,11 @@ pub fn run(mut session: Session, labels: &[String], json: bool, out: &mut Out) -
         let names_nodes = session.has_many_targets();
         match progress {
             Progress::Attached { tracer, attached, .. } if !session.tracers[tracer].is_quiet() => {
-                let place = if names_nodes { format!(" on {}", attached.node) } else { String::new() };
+                let place = if names_nodes && attached.pid.is_none() {
+                    format!(" on {}", attached.node)
+                } else {
+                    String::new()
+                };
                 let waits = if attached.probes == 0 { " so far; waiting for code to be loaded" } else { "" };
                 let probes = counted(attached.probes, "probe");
                 // A program's children are targets too, and there may be thousands.
@@ -139,7 +144,7 @@ impl Style {
             Output::Warning(warning) => out.flush().map(|()| say(tracer.about(warning))),
             Output::Event(event) if self.json => json::event(out, self.number, event),
             Output::Event(event) if self.names_nodes => {
-                writeln!(out, "{} {event}", printable(&event.node, &[]))
+                writeln!(out, "{} {event}", label(&event.node, event.pid))
             }
             Output::Text(text) | Output::Presented(text) if self.json => {
                 json::write(out, "text", Some(self.number), json!({"text": text}))

@@ -3,6 +3,7 @@
 //! A started program finds the command's socket through its environment, so a wrapper script may
 //! stand between, and may start several VMs. Each connection is a target.
 
+use crate::family::Family;
 use crate::flags::Target;
 use crate::flags::Words;
 use crate::inject;
@@ -70,6 +71,8 @@ pub enum DisconnectReason {
 
 enum Signalled {
     Connected(UnixStream),
+    /// A new child of a process that was running.
+    Born((Link, Reports)),
     Said(usize, Report),
     Left(usize),
     Ended(Pid, ExitStatus),
@@ -90,6 +93,7 @@ pub struct Targets {
     running: Vec<(Pid, String)>,
     /// Holds the socket, which only this user can reach. `None` if no program was started.
     folder: Option<tempfile::TempDir>,
+    family: Option<Family>,
 }
 
 impl Targets {
@@ -108,9 +112,17 @@ impl Targets {
             has_missed_one: reached.has_missed_a_peer,
             running: Vec::new(),
             folder: None,
+            family: None,
         };
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
         targets.relay(move |post| signals.forever().try_for_each(|_| post.send(Signalled::Interrupted)).ok());
+        if !target.pids.is_empty() && !target.no_children && !target.purpose.lists {
+            let (post, pids) =
+                (targets.post.clone(), reached.links.iter().filter_map(|(link, _)| link.pid()));
+            targets.family = Some(Family::watch(target, &pids.collect::<Vec<_>>(), move |link| {
+                _ = post.send(Signalled::Born(link))
+            }));
+        }
         reached.links.into_iter().for_each(|link| targets.admit(link));
         if target.is_none() {
             let (ours, theirs) = UnixStream::pair()?;
@@ -157,6 +169,7 @@ impl Targets {
 
     fn admit(&mut self, (link, reports): (Link, Reports)) {
         let target = self.links.len();
+        self.family.iter().for_each(|family| link.follow(&family.name));
         self.links.push(Some(link));
         self.relay(move |post| {
             let reports = reports.map(|report| Signalled::Said(target, report));
@@ -169,14 +182,31 @@ impl Targets {
         self.attached.len() + self.commands
     }
 
-    /// Whether it is a started program, and not the first.
-    pub fn is_later_program(&self, target: usize) -> bool {
-        target > self.attached.len()
+    pub fn is_empty(&self) -> bool {
+        self.links.is_empty() && self.commands == 0
     }
 
-    /// Its name, if it was running before we came.
+    /// Whether there are several, or will be.
+    pub fn are_several(&self) -> bool {
+        self.expected() > 1 || self.has_family()
+    }
+
+    /// Whether several have been found by -p.
+    pub fn has_family(&self) -> bool {
+        self.family.is_some() && self.links.len() > 1
+    }
+
+    /// Whether it is a program that has started after another, or a process that -p has found beside another.
+    pub fn is_later_program(&self, target: usize) -> bool {
+        target > self.attached.len()
+            || target > 0
+                && self.family.is_some()
+                && self.links[target].as_ref().is_some_and(|link| link.pid().is_some())
+    }
+
+    /// Its name, if it was running before we came, or is a child of such a one and has not left.
     pub fn attached_name(&self, target: usize) -> Option<&str> {
-        self.attached.get(target).map(String::as_str)
+        self.attached.get(target).map(String::as_str).or_else(|| self.links[target].as_ref()?.name())
     }
 
     pub fn language(&self, target: usize) -> Option<&str> {
@@ -221,6 +251,10 @@ impl Targets {
         Ok(Some(match signalled {
             Signalled::Connected(stream) => {
                 return Link::new(stream).map(|link| self.admit(link)).and(Ok(None));
+            }
+            Signalled::Born(link) => {
+                self.admit(link);
+                TargetMessage::Arrived(self.links.len() - 1)
             }
             Signalled::Said(target, Report::Hello { protocol, release, .. }) => {
                 link::check_protocol(protocol, &release).context("cannot trace the program")?;
@@ -290,7 +324,8 @@ impl Targets {
 
     /// Ends the programs, as ^C would have without us.
     pub fn end_programs(&mut self) {
-        let started = || self.links.iter().skip(self.attached.len()).flatten();
+        let started =
+            || self.links.iter().skip(self.attached.len()).flatten().filter(|link| link.name().is_none());
         let can_quit = started().next().is_some();
         started().for_each(|link| link.send(&Command::Quit));
         self.linger(if can_quit { FAREWELL } else { Duration::ZERO }, |targets| targets.running.is_empty());
@@ -302,7 +337,7 @@ impl Targets {
     /// have to fight the shell for it.
     pub fn release(&mut self) {
         (0..self.links.len()).for_each(|target| self.hang_up(target));
-        self.folder = None;
+        (self.folder, self.family) = (None, None);
         self.linger(FAREWELL, |targets| !targets.is_connected());
         self.linger(Duration::from_millis(100), |targets| targets.running.is_empty());
         let waits = std::io::stdin().is_terminal();
@@ -322,6 +357,7 @@ impl Targets {
 impl Drop for Targets {
     /// After an error: the targets that have not been told to proceed end, and are waited for.
     fn drop(&mut self) {
+        self.family = None;
         (0..self.links.len()).for_each(|target| self.hang_up(target));
         let waits = self.folder.is_some();
         let is_over = |targets: &Self| {

@@ -11,8 +11,8 @@ use serde_json::json;
 use std::io::Write;
 use tracetap_client::json;
 use tracetap_client::output::Out;
+use tracetap_core::model::batch::label;
 use tracetap_core::model::record::ShownEvent;
-use tracetap_core::model::text::printable;
 
 fn show(event: &Event, width: usize) -> ShownEvent {
     let values = event.arguments().chain(event.fields());
@@ -21,6 +21,8 @@ fn show(event: &Event, width: usize) -> ShownEvent {
         elapsed: event.time.saturating_sub(event.recording.origin),
         node: event.recording.header.node.clone(),
         task: event.recording.text(event.task, width.max(256)),
+        pid: (event.recording.header.language != "erlang").then_some(event.recording.header.pid),
+        strings: 0,
         task_name: None,
         names: Vec::new(),
         probe: event.probe.name.clone(),
@@ -41,10 +43,11 @@ impl Text {
 
 impl Writer for Text {
     fn event(&mut self, out: &mut Out, event: &Event) -> Result<()> {
+        let shown = show(event, self.width);
         if event.recording.has_peers {
-            write!(out, "{} ", printable(&event.recording.header.node, &[]))?;
+            write!(out, "{} ", label(&shown.node, shown.pid))?;
         }
-        Ok(writeln!(out, "{}", show(event, self.width))?)
+        Ok(writeln!(out, "{shown}")?)
     }
 
     fn finish(&mut self, _: &mut Out, _: &[Recording]) -> Result<()> {

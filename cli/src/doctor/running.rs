@@ -23,7 +23,7 @@ pub fn examine(target: &Target, sheet: &mut FindingPrinter) -> Result<()> {
     for (name, (way, _)) in reach::find(target)? {
         let findings = match way {
             Err(error) => vec![Finding::of("reach", Err(error))],
-            Ok(Access::Socket(stream)) => vec![Finding::of("reach", greet(stream))],
+            Ok(Access::Socket(_, stream)) => vec![Finding::of("reach", greet(stream))],
             Ok(Access::Asleep(..)) => {
                 vec![Finding::ok("reach", "it does not listen yet, and -p can ask it to")]
             }
@@ -35,7 +35,7 @@ pub fn examine(target: &Target, sheet: &mut FindingPrinter) -> Result<()> {
 }
 
 fn greet(stream: UnixStream) -> Result<String> {
-    let (link, mut reports) = Link::greet(stream)?;
+    let (link, mut reports) = Link::greet(stream, None)?;
     link.send(&Command::Status);
     let Some(Report::Standings(tracers)) = reports.next() else { bail!("it stopped answering") };
     link.hang_up();
@@ -59,7 +59,7 @@ fn ptrace() -> Option<Finding> {
         _ => return None,
     };
     let text =
-        format!("kernel.yama.ptrace_scope is {scope}, so {who} can reach a Python 3.14 that lacks tracetap");
+        format!("kernel.yama.ptrace_scope is {scope}, so {who} can reach a Python that lacks tracetap");
     Some(Finding::note("ptrace", text))
 }
 

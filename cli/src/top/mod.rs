@@ -81,7 +81,8 @@ pub fn run(top: &Top) -> Result<u8> {
     let request = |pipeline| Request { pipeline, options: options.clone() };
     let tracers = Tracer::all(gauge::pipelines(&top.modules).into_iter().map(request).collect(), false)?;
     let mut session = Session::start(&top.target, &top.limits)?;
-    let target = session.first_erlang_target()?;
+    let (target, language) = session.first_target()?;
+    anyhow::ensure!(language == "erlang", "this needs an Erlang node, and the target is {language}");
     session.attach(tracers);
 
     let mut watch = TopSession { target, session, gauges: Vec::new(), page: Page::default(), screen: None };

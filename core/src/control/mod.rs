@@ -3,6 +3,7 @@
 
 mod background;
 mod connection;
+mod follow;
 mod listen;
 mod protocol;
 mod serve;
@@ -14,14 +15,15 @@ use std::time::Duration;
 
 pub use crate::backend::loader::BackendFile;
 pub use crate::model::options::Request;
-pub use crate::sys::socket::Socket;
+pub use crate::sys::socket::{Socket, peer_pid};
 pub(crate) use background::{StoreClient, hold_with, release};
 pub use background::{StoredResults, TracerStatus, is_idle};
 pub(crate) use connection::await_sent;
 pub use connection::{Connection, Stream};
+pub use follow::has_followers;
 pub use listen::{listen, reach};
 pub use protocol::{Command, PROTOCOL, RELEASE, Report, messages, send};
-pub use serve::{Disconnect, Start, serve, serve_starter, starter};
+pub use serve::{Disconnect, Start, serve, serve_followers, serve_starter, starter};
 
 /// Tells a started program where its client listens.
 pub const SOCKET_VARIABLE: &str = "TRACETAP_CLIENT";

@@ -58,6 +58,8 @@ pub enum Command {
     Set(u32, Vec<(String, String)>),
     /// A background tracer's results have been shown.
     Forget(u32),
+    /// Have each child of a `fork` connect to this abstract name before it runs on.
+    Follow(String),
     /// Hang up, and end the program in its own orderly way.
     Quit,
     /// Start the tracers, and let the program run. If the client hangs up first, it never does.
@@ -87,6 +89,9 @@ pub enum Report {
     Greeted {
         name: String,
         backends: Vec<u128>,
+        /// It knows `Follow`.
+        #[serde(default)]
+        can_be_followed: bool,
     },
     Standings(Vec<TracerStatus>),
     Collected(Vec<(u32, Option<StoredResults>)>),

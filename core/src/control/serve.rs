@@ -8,6 +8,7 @@ use super::SOCKET_VARIABLE;
 use super::Socket;
 use super::background;
 use super::connection::QueuedReport;
+use super::follow::{self, Follower};
 use crate::backend::loader::Backend;
 use crate::model::batch::Batch;
 use crate::model::error::Error;
@@ -22,11 +23,19 @@ use crossbeam_channel::Sender;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+use std::time::Instant;
 
 /// How many seconds a program waits for a word from the command that has started it. That may have been suspended,
 /// or be waiting for someone to read its output. They are counted one by one, since both may have been suspended.
 const STARTER_SECONDS: u32 = 10;
+
+/// How long a child waits for the clients that follow its parent.
+const FOLLOWER_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// It has given up on that, and they have yet to be told.
+static HAS_RUN_UNTRACED: sys::PerProcess<AtomicBool> = sys::PerProcess::new();
 
 /// What is to become of a program that waits for its client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +93,21 @@ pub fn serve_starter(
     decision.recv().unwrap_or(Start::Proceed)
 }
 
+/// In a revived child: serves the clients that [follow](super::follow) its parent, and returns when their tracers have
+/// started. The program is in service, so it does not wait long, and runs whatever they say.
+pub fn serve_followers() {
+    let (decide, decisions) = crossbeam_channel::unbounded();
+    let serve_one = |connection| {
+        let decide = decide.clone();
+        sys::spawn("tracetap-serve", move || serve(connection, &[], |_| _ = decide.send(())))
+    };
+    let (count, deadline) =
+        (follow::connect().into_iter().flat_map(serve_one).count(), Instant::now() + FOLLOWER_TIMEOUT);
+    if !(0..count).all(|_| decisions.recv_deadline(deadline).is_ok()) {
+        HAS_RUN_UNTRACED.store(true, Relaxed);
+    }
+}
+
 /// Serves a client until it hangs up, then detaches its tracers. `start` is called once, when it is
 /// known whether the program is to run; the `warnings` go to each tracer.
 ///
@@ -94,8 +118,14 @@ pub fn serve(
     start: impl FnOnce(Start),
 ) -> io::Result<Disconnect> {
     let (reports, warnings) = (connection.reports.clone(), warnings.to_vec());
-    let mut session =
-        ClientSession { reports, warnings, tracers: Vec::new(), unloadable: None, user: String::new() };
+    let mut session = ClientSession {
+        reports,
+        warnings,
+        tracers: Vec::new(),
+        unloadable: None,
+        follower: None,
+        user: String::new(),
+    };
     let (mut start, mut disconnect) = (Some(start), Disconnect::HungUp);
     loop {
         let is_awaited = start.is_some() && !connection.has_lease;
@@ -137,6 +167,7 @@ struct ClientSession {
     tracers: Vec<Handle>,
     /// Why a backend that it sent could not be loaded.
     unloadable: Option<Error>,
+    follower: Option<Follower>,
     user: String,
 }
 
@@ -165,7 +196,11 @@ impl ClientSession {
         match command {
             Command::Greet { user } => {
                 self.user = user;
-                self.send(Report::Greeted { name: host::current().node(), backends: Backend::hashes() });
+                self.send(Report::Greeted {
+                    name: host::current().node(),
+                    backends: Backend::hashes(),
+                    can_be_followed: true,
+                });
             }
             Command::Provide { word, image } => {
                 self.unloadable = self.unloadable.take().or(Backend::load(&word, &image).err());
@@ -192,7 +227,13 @@ impl ClientSession {
                 ));
             }
             Command::Forget(which) => background::forget(which),
+            Command::Follow(name) => self.follower = Some(Follower::new(name)),
             Command::Proceed => {
+                if HAS_RUN_UNTRACED.swap(false, Relaxed) {
+                    self.warn(
+                        "a new process did not wait for this command, so its first events are missing".into(),
+                    );
+                }
                 self.tracers
                     .extract_if(.., |tracer| tracer.live().request.options.background)
                     .for_each(background::hold);

@@ -6,9 +6,10 @@ use super::values;
 use crate::model::encode;
 use crate::model::probe::Probe;
 use std::ffi::CStr;
-use tracetap_abi::Value;
+use tracetap_abi::{ArgumentType, Kind, Value};
 
-/// Writes the payload of a shown event: probe, task, weight, and each field's name and value.
+/// Writes the payload of a shown event: probe, task, weight, and each field's name and value. After those come
+/// [the bits](crate::model::record::ShownEvent::strings) that say which are strings.
 pub(crate) fn encode_event<'a>(
     out: &mut Vec<u8>,
     source: &impl Source,
@@ -31,9 +32,15 @@ pub(crate) fn encode_event<'a>(
     encode::text(out, values::format(source, source.task(), buffer));
     encode::float(out, weight);
     encode::array(out, fields.len());
-    for (name, value) in fields {
+    let mut strings = 0;
+    for (place, (name, value)) in fields.enumerate() {
+        let takes_any = |(its, holds): &(&CStr, _)| *its == name && *holds == ArgumentType::Any;
+        if value.kind() == Kind::Text && probe.shape.arguments.get(place).is_some_and(takes_any) {
+            strings |= 1u64 << place;
+        }
         encode::array(out, 2);
         encode::text(out, name.to_bytes());
         put(out, source, value, &mut buffer[..width]);
     }
+    out.extend((strings != 0).then_some(strings.to_le_bytes()).into_iter().flatten());
 }

@@ -16,6 +16,9 @@ pub(crate) const MAX_WARNINGS: usize = 100;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Attached {
     pub node: String,
+    /// The process, unless its node's name already tells it from any other.
+    #[serde(default)]
+    pub pid: Option<u32>,
     pub start_time: u64,
     pub start_wall_time: u64,
     /// How many probes it has, so far.
@@ -25,6 +28,11 @@ pub struct Attached {
     pub tables: Vec<TableInfo>,
     /// How the host has armed it, a line for each thing to say.
     pub plan: Vec<String>,
+}
+
+/// What a target is called beside others.
+pub fn label(node: &str, pid: Option<u32>) -> String {
+    pid.map_or_else(|| super::text::printable(node, &[]).into(), |pid| format!("pid {pid}"))
 }
 
 /// What has happened in a tracer since its last batch.

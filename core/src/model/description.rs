@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 const MAX_LENGTH: usize = 2048;
 /// The providers that are named after a language. A process has at most one, and a tracer may name several.
@@ -78,6 +79,20 @@ impl FieldReader {
     }
 }
 
+/// Takes Perl's names as they are written: `perl:Shop::DB::query:sub-entry` has the module `Shop.DB`.
+fn join_package(fields: &mut Vec<FieldReader>) {
+    let is_gap = |field: &FieldReader| field.glob.is_empty();
+    if fields.len() > 4 && !is_gap(&fields[1]) && is_gap(&fields[2]) && !is_gap(&fields[3]) {
+        let parts: Vec<_> = fields.drain(2..fields.len() - 2).filter(|part| !is_gap(part)).collect();
+        for part in parts {
+            fields[1].push_plain('.');
+            fields[1].literal += &part.literal;
+            fields[1].glob += &part.glob;
+            fields[1].is_glob |= part.is_glob;
+        }
+    }
+}
+
 /// A pattern of probes.
 #[derive(Clone, Debug)]
 pub struct Description {
@@ -88,6 +103,8 @@ pub struct Description {
     pub module: Field,
     pub function: Field,
     pub name: Field,
+    /// A module and a function that it also stands for. Its copies share this.
+    origin: Arc<OnceLock<[String; 2]>>,
 }
 
 impl Description {
@@ -114,6 +131,7 @@ impl Description {
                 _ => readers[last].push_plain(character),
             }
         }
+        join_package(&mut readers);
         if readers.len() > 4 {
             refuse!("'{text}' has {} fields; a probe is provider:module:function:name", readers.len());
         }
@@ -128,7 +146,13 @@ impl Description {
             provider: next()?,
             text: text.into(),
             pid,
+            origin: Arc::default(),
         })
+    }
+
+    /// For a host that has found the function to be defined elsewhere, or under another name.
+    pub fn also_match(&self, module: &str, function: &str) {
+        self.origin.get_or_init(|| [module, function].map(String::from));
     }
 
     /// A provider also answers to its name followed by the process id.
@@ -172,9 +196,10 @@ impl Description {
     }
 
     pub fn matches(&self, probe: &Probe) -> bool {
-        self.module.matches(probe.place.module)
+        let is_origin =
+            || self.origin.get().is_some_and(|origin| *origin == [probe.place.module, probe.place.function]);
+        (self.module.matches(probe.place.module) && self.matches_function(probe) || is_origin())
             && self.matches_name(probe)
-            && self.matches_function(probe)
             && self.matches_provider(probe.shape.provider)
     }
 

@@ -57,12 +57,15 @@ impl Records {
 
 impl Record<'_> {
     pub fn event(&self, target: &Attached, names: &HashMap<String, String>) -> Option<ShownEvent> {
-        let (probe, task, weight, args): (_, String, _, Vec<_>) = rmp_serde::from_slice(self.payload).ok()?;
+        let mut unread = self.payload;
+        let (probe, task, weight, args): (_, String, _, Vec<_>) = rmp_serde::from_read(&mut unread).ok()?;
         let elapsed = self.time.saturating_sub(target.start_time);
         Some(ShownEvent {
             wall_time: target.start_wall_time + elapsed,
             elapsed,
             node: target.node.clone(),
+            pid: target.pid,
+            strings: unread.try_into().map_or(0, u64::from_le_bytes),
             task_name: names.get(&task).cloned(),
             names: row::names(&args, |text| names.get(text).cloned()),
             task,
@@ -81,6 +84,10 @@ pub struct ShownEvent {
     /// Nanoseconds since the attach.
     pub elapsed: u64,
     pub node: String,
+    /// As [`Attached::pid`].
+    pub pid: Option<u32>,
+    /// A bit for each of the first arguments that is a string of the program's, and not the text of some other value.
+    pub strings: u64,
     pub task: String,
     pub task_name: Option<String>,
     /// As [`row::Row::names`], of its arguments.
@@ -91,7 +98,7 @@ pub struct ShownEvent {
 }
 
 /// One line: seconds since the attach, task, probe, and what is known of its arguments. An argument
-/// that only repeats the task is left out, and a stack has a line for each frame.
+/// that only repeats the task or the probe is left out, and a stack has a line for each frame.
 impl fmt::Display for ShownEvent {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (seconds, micros) = (self.elapsed / 1_000_000_000, self.elapsed % 1_000_000_000 / 1000);
@@ -99,9 +106,17 @@ impl fmt::Display for ShownEvent {
         self.task_name.iter().try_for_each(|name| write!(f, " ({})", printable(name, &[])))?;
         write!(f, " {}", printable(&self.probe, &[]))?;
         let mut stacks = Vec::new();
-        for (name, value) in &self.args {
+        let is_in_probe = ["python:", "perl:"].iter().any(|provider| self.probe.starts_with(provider))
+            && !self.probe.contains("::");
+        for (place, (name, value)) in self.args.iter().enumerate() {
             match value {
                 Datum::Null => {}
+                _ if is_in_probe
+                    && place < 4
+                    && ["function", "qualname", "sub", "package"].contains(&name.as_str()) => {}
+                Datum::Text(_) if place < 64 && self.strings >> place & 1 == 1 => {
+                    write!(f, " {}=\"{}\"", printable(name, &[]), value.to_string().replace('"', "\\\""))?
+                }
                 Datum::Text(task) if *task == self.task && name == "task" => {}
                 Datum::Text(task) if *task == self.task => write!(f, " {}={value}", printable(name, &[]))?,
                 Datum::Text(stack) if name == "stack" => stacks.push(stack),

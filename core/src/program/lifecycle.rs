@@ -75,6 +75,7 @@ pub fn open_to_clients() -> Start {
     // A program that cannot be attached to runs all the same, and `-p` says so.
     let _ = control::listen();
     super::permanent::start_from_environment(super::permanent::to_stderr);
+    control::serve_followers();
     control::serve_starter(Vec::new(), |disconnect| {
         if disconnect == Disconnect::Quit {
             sys::sleep(SECOND_INTERRUPT);

@@ -24,7 +24,9 @@ pub use process::{
     Process, abandon, can_allocate, has_memory, host_name, interrupt, is_privileged, on_exit, pin,
     write_stderr,
 };
-pub use threads::{cpu_clock, cpu_time, is_runnable, membarrier, thread_has_ended, thread_id};
+pub use threads::{
+    cpu_clock, cpu_time, is_runnable, membarrier, process_cpu_time, thread_has_ended, thread_id,
+};
 pub use tracetap_abi::threads::{isolated, sleep, spawn, spawn_isolated};
 
 /// Nanoseconds on the monotonic clock, which every process on the machine shares.

@@ -81,6 +81,15 @@ fn peer(stream: &UnixStream) -> io::Result<libc::ucred> {
     }
 }
 
+/// The process at the other end.
+pub fn peer_pid(stream: &UnixStream) -> io::Result<i32> {
+    peer(stream).map(|peer| peer.pid)
+}
+
+pub fn connect_to(abstract_name: &str) -> io::Result<UnixStream> {
+    UnixStream::connect_addr(&SocketAddr::from_abstract_name(abstract_name)?)
+}
+
 /// Whether the other end is this program's user, or root.
 pub fn is_from_owner(stream: &UnixStream) -> bool {
     // SAFETY: it has no conditions.
@@ -105,7 +114,6 @@ pub fn connect(prefix: &str, pid: i32) -> io::Result<Option<UnixStream>> {
     let sockets = fs::read(format!("/proc/{pid}/net/unix"))?;
     let sockets = String::from_utf8_lossy(&sockets);
     let names = sockets.lines().filter_map(|line| line.rsplit_once(" @")).map(|(_, name)| name);
-    let connect = |name| UnixStream::connect_addr(&SocketAddr::from_abstract_name(name).ok()?).ok();
-    let mut streams = names.filter(|name| name.starts_with(&prefix)).filter_map(connect);
+    let mut streams = names.filter(|name| name.starts_with(&prefix)).flat_map(connect_to);
     Ok(streams.find(|stream| peer(stream).is_ok_and(|peer| peer.pid == pid)))
 }

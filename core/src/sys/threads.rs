@@ -48,3 +48,9 @@ pub fn is_runnable(thread: u64) -> io::Result<bool> {
     let status = fs::read(format!("/proc/self/task/{thread}/stat"))?;
     Ok(status.rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" R")))
 }
+
+/// The nanoseconds that all the process's threads have spent on processors, those that have ended too.
+pub fn process_cpu_time() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

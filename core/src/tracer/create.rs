@@ -120,6 +120,7 @@ impl TracerState {
         let probes = registry::probes().into_iter().filter(|probe| self.lists(probe)).count() as u64;
         let tables = self.tables.iter().map(|table| table.info.clone()).collect();
         Attached {
+            pid: (host::current().language() != "erlang").then(std::process::id),
             node: host::current().node(),
             start_time: self.start.0,
             start_wall_time: self.start.1,

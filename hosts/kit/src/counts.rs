@@ -30,6 +30,12 @@ impl HookCount {
         self.fires.load(Relaxed)
     }
 
+    /// Whether its events are fired.
+    #[inline(always)]
+    pub fn fires(&self) -> bool {
+        self.fires.load(Relaxed)
+    }
+
     /// For [`Host::counts`](tracetap_core::host::Host::counts).
     pub fn total(&self) -> u64 {
         self.total.load(Relaxed)

@@ -10,11 +10,13 @@
 //! | `profile-N` | [`sampling`] |
 //! | Counting calls without firing them | [`counts`] |
 //! | The program's own probes | [`declared`] |
+//! | `tasks=` | [`selector`] |
 //! | Memory that another thread may free | [`memory`] |
 
 pub mod counts;
 pub mod declared;
 pub mod sampling;
+pub mod selector;
 mod tracers;
 
 pub use tracers::{fail_all, running_tracers, tracers_with, warn_all};

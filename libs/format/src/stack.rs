@@ -36,6 +36,13 @@ pub fn record<'b>(event: &Event, stack: Value, paths: Paths, buffer: &'b mut [u8
     }
 }
 
+/// The same for frames that are at hand.
+pub fn of_frames<'a>(frames: impl Iterator<Item = Frame<'a>>, is_cut: bool) -> String {
+    let mut stack = Vec::new();
+    frames.for_each(|frame| _ = write_line(&mut stack, &frame));
+    String::from_utf8_lossy(&stack).into_owned() + if is_cut { CUT } else { "" }
+}
+
 fn write_line(out: &mut impl io::Write, frame: &Frame) -> io::Result<()> {
     if frame.module.is_empty() {
         return writeln!(out, "{frame}");

@@ -3,7 +3,8 @@
  *
  * Usage: tracetap TARGET -s exceptions MODULE:FUNCTION
  *
- * An Erlang reason that is a tuple is known by its tag, an Elixir or Python exception by its type.
+ * An Erlang reason that is a tuple is known by its tag, an Elixir or Python exception by its type, and a Perl
+ * one by its class or its first line.
  */
 
 #pragma D option quiet
@@ -24,12 +25,19 @@ erlang:$1:function-exception
     @exceptions[probemod, probefunc, this->exception] = count();
 }
 
-/* Python 3.11 does not say which exception it is. */
 python:$1:function-return
 /args.raised > 0/
 {
     this->exception = kindof(args.value) == "none" ? "unknown" : strtok(copyinstr(args.value), "(");
     @exceptions[probemod, copyinstr(args.qualname), this->exception] = count();
+}
+
+perl:$1:sub-return
+/args.raised > 0/
+{
+    this->exception = kindof(args.value) == "none" ? "" : copyinstr(args.value);
+    this->exception = this->exception == "" ? "unknown" : strtok(this->exception, kindof(args.value) == "text" ? "\n" : "=");
+    @exceptions[probemod, probefunc, this->exception] = count();
 }
 
 END

@@ -20,9 +20,12 @@ pub struct Target {
     /// Attach to a running Erlang node: NAME, NAME@HOST or NAME@HOST:PORT; repeatable
     #[arg(long = "node", value_name = "NAME", help_heading = "Target")]
     pub nodes: Vec<String>,
-    /// Attach to a running process; repeatable
+    /// Attach to a running process, and to its children, present and future; repeatable
     #[arg(short = 'p', value_name = "PID", value_parser = pid, help_heading = "Target")]
     pub pids: Vec<i32>,
+    /// Leave out the children of -p
+    #[arg(long, help_heading = "Target")]
+    pub no_children: bool,
     /// Start this command, traced before its own code runs; repeatable
     #[arg(short = 'c', value_name = "COMMAND", value_parser = command, help_heading = "Target")]
     pub commands: Vec<Words>,
@@ -34,6 +37,9 @@ pub struct Target {
     pub cluster: bool,
     #[arg(skip)]
     pub purpose: crate::inject::Purpose,
+    /// The processes that are dealt with in another way.
+    #[arg(skip)]
+    pub left_out: Vec<i32>,
 }
 
 impl Target {

@@ -5,8 +5,10 @@ mod native;
 mod perl;
 mod python;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use std::process::Command;
+
+pub use python::{alarm as python_alarm, free_lock};
 
 /// What a command is started for, as far as that is known beforehand.
 #[derive(Clone, Default)]
@@ -14,6 +16,14 @@ pub struct Purpose {
     /// Those of the tracers, scripts and all.
     pub pipelines: String,
     pub lists: bool,
+}
+
+impl Purpose {
+    /// False if the tracers name other languages alone.
+    pub fn may_concern_python(&self) -> bool {
+        let names = |provider| names_provider(&self.pipelines, provider);
+        names("python") || !names("erlang") && !names("perl")
+    }
 }
 
 /// Sets the environment of a -c command. It may be a wrapper, so every language is made ready.
@@ -28,8 +38,11 @@ pub type Alarm = Box<dyn FnOnce() -> Result<()> + Send>;
 
 /// How to ask a process; `None` if it is of no language that can be asked. It changes nothing there.
 pub fn alarm(pid: i32) -> Result<Option<Alarm>> {
-    let alarm = python::alarm(pid).transpose().or_else(|| perl::alarm(pid).transpose());
-    alarm.map_or_else(|| native::check(pid).map(|()| None), |alarm| alarm.map(Some))
+    if let Some(alarm) = perl::alarm(pid)? {
+        return Ok(Some(alarm));
+    }
+    native::check(pid)?;
+    python::alarm(pid).map_err(|error| anyhow!("{error:#}. {}", python::advice()))
 }
 
 /// Whether the text has a description with this provider.

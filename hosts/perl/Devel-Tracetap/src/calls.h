@@ -144,6 +144,11 @@ NEVER_INLINE void fire_return(pTHX_ my_cxt_t *self, pending_return pending, bool
         lend_start(&call, cv);
     if (cv && has_returned && !CvLVALUE(cv))
         lend_results(aTHX_ &call, cx->blk_gimme & G_WANT, cx->blk_oldsp);
+    /* perl sets $@ before it unwinds, if an eval will catch the exception. */
+    if (call.has_raised && PL_in_eval && !(PL_in_eval & EVAL_KEEPERR) && GvSV(PL_errgv)) {
+        call.values = &GvSV(PL_errgv);
+        call.count = 1;
+    }
     fire(self, pending.sub, TT_RETURN, &call);
 }
 

@@ -9,8 +9,9 @@ use std::fmt::{self, Write};
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Value;
+use tracetap_host::selector::TaskSelector;
 use tracetap_host::text::Bounded;
-use tracetap_host::{self as host, Frame, Page, Source, Values};
+use tracetap_host::{self as host, Filter, Frame, Page, Source, Values};
 
 /// The frames of a stack whose reader has asked for no number.
 const FRAMES: u32 = 100;
@@ -76,6 +77,10 @@ impl Source for Event<'_> {
             EventKind::Sample(..) => Value::NONE,
             EventKind::User(site, arguments) => site.argument(arguments, index),
         }
+    }
+
+    fn passes(&self, filter: &dyn Filter) -> bool {
+        TaskSelector::of(filter).selects(self.shared.thread.load(Relaxed) as u64, "")
     }
 
     #[inline]

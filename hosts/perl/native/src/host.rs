@@ -7,9 +7,10 @@ use crate::{calls, loops, profile, subs, values};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
+use tracetap_host::selector::TaskSelector;
 use tracetap_host::{
-    self as host, Description, Discovery, Error, Host, PerProcess, Probe, Stopped, TracerState, declared,
-    lock,
+    self as host, Description, Discovery, Error, Filter, FilterRequest, Host, PerProcess, Probe, Stopped,
+    TracerState, declared, lock,
 };
 
 /// How many subs a description is given at once. The rest come as they are called.
@@ -141,6 +142,10 @@ impl Host for Perl {
 
     fn samples(&self) -> bool {
         self.obstacle.is_none()
+    }
+
+    fn filter(&self, asked: FilterRequest) -> Result<Box<dyn Filter>, Error> {
+        TaskSelector::parse(asked, false)
     }
 
     fn explain(&self, tracer: &TracerState) -> Vec<String> {

@@ -1,12 +1,12 @@
 //! Sets the interpreter's hooks as the tracers want them. That takes the interpreter lock, so it is a [job](jobs).
 
 use crate::hooks::audit::{self, Need};
-use crate::hooks::{gc, imports, instances, per_thread, tool};
+use crate::hooks::{c_calls, gc, imports, instances, per_thread, tool};
 use crate::jobs::{self, take_turn};
-use crate::probes::{ENTRY, Global, LINE, RETURN, names_shape};
+use crate::probes::{ENTRY, Global, LINE, Needs, RESUME, RETURN, SUSPEND, names_shape};
 use crate::python::layout::layout;
 use crate::python::{Gil, Quiet, Raised};
-use crate::{event, functions, plan, profile, tasks};
+use crate::{event, functions, plan, points, profile, tasks};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -26,17 +26,19 @@ fn descriptions() -> Vec<Description> {
         .collect()
 }
 
-/// Which of a function's probes some tracer may want. To pair a return, the core needs its entry.
-fn wanted_shapes(descriptions: &[Description]) -> [bool; 3] {
-    let [entries, returns, lines] = [ENTRY, RETURN, LINE]
+/// To pair a return, the core needs its entry.
+fn needs(gil: Gil, descriptions: &[Description]) -> Needs {
+    let [entries, returns, lines, suspends, resumes] = [ENTRY, RETURN, LINE, SUSPEND, RESUME]
         .map(|shape| descriptions.iter().any(|description| names_shape(description, shape)));
-    [entries || returns, returns, lines]
+    let lines = lines || points::is_any_wanted(gil);
+    Needs { entries: entries || returns, returns, lines, suspends, resumes, c_calls: false }
 }
 
 /// Sets the hooks that other tools can take. True if any is wanted.
 fn arm_contested(gil: Gil) -> bool {
-    let [calls, _, lines] = wanted_shapes(&descriptions());
-    let has_threads_hooks = layout().minor == 11 && per_thread::arm(gil, calls, lines);
+    let Needs { entries, lines, suspends, resumes, .. } = needs(gil, &descriptions());
+    let has_threads_hooks =
+        layout().minor == 11 && per_thread::arm(gil, entries || suspends || resumes, lines);
     instances::arm(gil) || has_threads_hooks
 }
 
@@ -56,9 +58,11 @@ pub fn arm(gil: Gil) -> Result<(), Error> {
     let _quiet = Quiet::begin(gil);
     IS_ARMING_DUE.store(false, SeqCst);
     let descriptions = descriptions();
-    let shapes = wanted_shapes(&descriptions);
+    let needs = Needs { c_calls: c_calls::arm(gil, &descriptions), ..needs(gil, &descriptions) };
     if host::tracers().is_empty() {
         tasks::forget_all(gil);
+    } else {
+        tasks::names::note_all(gil);
     }
     event::forget_warning(gil);
     functions::set_descriptions(gil, descriptions);
@@ -70,7 +74,7 @@ pub fn arm(gil: Gil) -> Result<(), Error> {
     }
     let refused = |Raised| Error::from(format!("setting a hook raised {}", Quiet::take_error(gil)));
     let others = gc::arm(gil).map_err(refused).and(imports::arm(gil).map_err(refused));
-    if layout().minor == 11 { others } else { tool::arm(gil, shapes).and(others) }
+    if layout().minor == 11 { others } else { tool::arm(gil, needs).and(others) }
 }
 
 /// Starts arming, and does not wait.

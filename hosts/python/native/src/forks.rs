@@ -33,8 +33,7 @@ thread_local! {
 }
 
 /// To be called after the core is installed, so that this runs before its handler takes a lock that jobs need.
-/// `revive` makes the child of a `fork` a traced program.
-pub fn install(revive: fn(Gil)) {
+pub fn install() {
     extern "C" fn before() {
         let _ = panic::catch_unwind(|| TURN.try_with(|turn| turn.set(await_job())));
     }
@@ -48,14 +47,22 @@ pub fn install(revive: fn(Gil)) {
             0
         }
         after();
-        if !IS_PYTHON_TOLD.get() && !is_finalizing() {
+        if can_revive() && !IS_PYTHON_TOLD.get() && !is_finalizing() {
             IS_REVIVAL_DUE.store(true, Relaxed);
             // SAFETY: it may be called without the lock, and the function is never unloaded.
             unsafe { sys::Py_AddPendingCall(pending, ptr::null_mut()) };
         }
     }
-    REVIVE.get_or_init(|| revive);
     host::on_fork(before, after, after_in_child);
+}
+
+/// Python will tell us of its forks from now on. `revive` makes the child of one a traced program.
+pub fn revive_by(revive: fn(Gil)) {
+    REVIVE.get_or_init(|| revive);
+}
+
+pub fn can_revive() -> bool {
+    REVIVE.get().is_some()
 }
 
 /// In the child of a `fork` that Python was not told of, this is done at the first event, or as the first code runs.
@@ -83,6 +90,8 @@ fn await_job() -> Option<Turn> {
             None => jobs::await_turn(TIMEOUT),
             // The caller does not expect its other threads to run now, and has this risk from them already.
             Some(gil) if Thread::current(gil).has_company() => None,
+            // It may be Python's own, of which we are not told yet.
+            Some(gil) if !can_revive() && Thread::current(gil).frames().next().is_some() => None,
             Some(gil) => gil.released(|| jobs::await_turn(TIMEOUT)),
         })
     })

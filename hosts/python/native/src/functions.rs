@@ -6,14 +6,15 @@
 
 use crate::plan;
 use crate::plan::Probed;
-use crate::probes::names_calls;
-use crate::python::lines::Index;
+use crate::probes::{C_SHAPES, CALL_SHAPES, SUSPEND, names_calls};
 use crate::python::sys::Raw;
 use crate::python::{Code, Frame, Gil, Guarded, Object, Owned, Quiet, sys};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_int, c_void};
 use std::fmt;
+use tracetap_cpython::lines::Index;
+use tracetap_cpython::{UNKNOWN, is_generated, module_named};
 use tracetap_host as host;
 use tracetap_host::{Description, Location, scatter};
 
@@ -24,13 +25,21 @@ const MAX_FUNCTIONS: usize = 200_000;
 const MAX_MODULES: usize = 256;
 /// A longer table of lines gets an index.
 const SHORT_LINE_TABLE: usize = 4096;
-/// In place of a name that is not known, or for which there is no room.
-pub const UNKNOWN: &str = "?";
 
-/// The module that has this `__name__`. A worker of `multiprocessing` that is not a plain fork loads the
-/// script again under another name, and its functions are the same ones to the user.
-pub fn module_named(name: String) -> String {
-    if name == "__mp_main__" { "__main__".into() } else { name }
+/// What a function is, as far as its probes differ.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sort {
+    Plain,
+    Async,
+    InC,
+}
+
+/// The name, the qualified name and the sort of some code, as this function has it.
+pub fn names_of(code: Code, function: Option<Object>) -> ([String; 2], Sort) {
+    let [file, name, qualname] = code.names().map(|text| text.map_or(UNKNOWN.into(), |text| text.to_name()));
+    let own = function.and_then(Object::function_name).map(|own| own.to_name());
+    let qualname = own.filter(|own| is_generated(&file, &name, own)).unwrap_or(qualname);
+    ([name, qualname], if code.can_await() { Sort::Async } else { Sort::Plain })
 }
 
 /// A function as callers and stacks show it.
@@ -44,7 +53,7 @@ pub struct Name<'a> {
 impl Name<'_> {
     /// tracetap's own functions have no probes, and are in no stack.
     pub fn is_own(self) -> bool {
-        self.module.strip_prefix("tracetap").is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        tracetap_cpython::is_own(self.module)
     }
 }
 
@@ -60,7 +69,8 @@ pub struct Function {
     pub name: Name<'static>,
     /// Without its class.
     pub short_name: &'static str,
-    probed: OnceCell<&'static Probed>,
+    sort: Cell<Sort>,
+    pub probed: OnceCell<&'static Probed>,
 }
 
 /// What the host knows of one code object, as one module runs it.
@@ -172,7 +182,7 @@ fn no_room() -> &'static str {
 
 impl Function {
     /// The one of this module, name and qualified name.
-    pub fn named(gil: Gil, names: [&str; 3]) -> &'static Self {
+    pub fn named(gil: Gil, names: [&str; 3], sort: Sort) -> &'static Self {
         let table = TABLE.get(gil);
         let mut functions = table.functions.borrow_mut();
         let mut key = names.map(|name| table.intern(name));
@@ -183,12 +193,15 @@ impl Function {
         let make = || Self {
             name: Name { module, function: qualname },
             short_name: function,
+            sort: sort.into(),
             probed: OnceCell::new(),
         };
-        functions.entry(key).or_insert_with(|| Box::leak(Box::new(make())))
+        let function = *functions.entry(key).or_insert_with(|| Box::leak(Box::new(make())));
+        function.sort.update(|known| known.max(sort));
+        function
     }
 
-    fn is_named_by(&self, description: &Description) -> bool {
+    pub fn is_named_by(&self, description: &Description) -> bool {
         description.module.matches(self.name.module) && self.has_name_of(description)
     }
 
@@ -199,14 +212,20 @@ impl Function {
 
 /// Gives probes to those of the functions that have none, and offers them to the tracers.
 pub fn introduce<'f>(gil: Gil, functions: impl IntoIterator<Item = &'f Function>) {
-    let make = |function: &Function| {
+    let complete = |function: &Function| {
         let Function { name: Name { module, function: name }, short_name, .. } = *function;
         let place =
             Location { module, function: name, function_alias: (short_name != name).then_some(short_name) };
-        *function.probed.get_or_init(|| Probed::new(gil, place))
+        let shapes = match function.sort.get() {
+            Sort::Plain => &CALL_SHAPES[..SUSPEND],
+            Sort::Async => &CALL_SHAPES[..],
+            Sort::InC => &C_SHAPES[..],
+        };
+        let probed = *function.probed.get_or_init(|| Probed::new(gil));
+        probed.complete(place, shapes).into_iter().map(move |family| (probed, family))
     };
-    let lacks_probes = |function: &&Function| function.probed.get().is_none() && !function.name.is_own();
-    plan::introduce(gil, &functions.into_iter().filter(lacks_probes).map(make).collect::<Vec<_>>());
+    let functions = functions.into_iter().filter(|function| !function.name.is_own());
+    plan::introduce(gil, &functions.flat_map(complete).collect::<Vec<_>>());
 }
 
 impl Record {
@@ -261,17 +280,17 @@ impl Record {
         let (code, gil) = (frame.code(), frame.code().object().gil());
         let (table, _quiet) = (TABLE.get(gil), Quiet::begin(gil));
         let global = |name: &[u8]| frame.globals()?.get(name)?.as_text();
-        let (module, [file, name, qualname]) = (global(b"__name__").filter(|_| names_module), code.names());
+        let (module, [file, ..]) = (global(b"__name__").filter(|_| names_module), code.names());
         let is_home = file.is_some_and(|file| {
             global(b"__file__").is_some_and(|its| its.chars().eq(file.chars()))
                 || file.chars().take(8).eq("<frozen ".chars())
         });
-        let [module, file, name, qualname] =
-            [module, file, name, qualname].map(|text| text.map_or(UNKNOWN.into(), |text| text.to_name()));
+        let [module, file] = [module, file].map(|text| text.map_or(UNKNOWN.into(), |text| text.to_name()));
+        let ([name, qualname], sort) = names_of(code, frame.function());
         Box::new(Self {
             probed: Cell::new(None),
             passed_over: Cell::new(0),
-            function: Function::named(gil, [&module_named(module), &name, &qualname]),
+            function: Function::named(gil, [&module_named(module), &name, &qualname], sort),
             file: table.intern(&file),
             lines: [const { Cell::new((c_int::MIN, 0)) }; 4],
             index: OnceCell::new(),
@@ -306,7 +325,9 @@ impl Record {
     #[cold]
     pub fn consider(&self, gil: Gil) {
         let table = TABLE.get(gil);
-        if table.descriptions.borrow().iter().any(|description| self.function.is_named_by(description)) {
+        let is_named =
+            || table.descriptions.borrow().iter().any(|description| self.function.is_named_by(description));
+        if self.function.probed.get().is_some() || is_named() {
             introduce(gil, [self.function]);
         }
         self.probed.set(self.function.probed.get().copied());

@@ -8,20 +8,18 @@
 
 use crate::python::{Gil, is_finalizing};
 use std::cell::Cell;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant};
 use tracetap_host::{self as host, Error, PerProcess, lock};
 
 /// How long a job is waited for: by whoever asked for it, and by a program that is ending.
-const TIMEOUT: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
-const TIMEOUT_AT_EXIT: Duration = Duration::from_secs(5);
-
-/// While the program holds the lock, each job that is asked for leaves a thread waiting.
-const MAX_JOBS: usize = 128;
+/// How long an idle thread that holds the lock lets go of it for.
+const WAY: Duration = Duration::from_millis(20);
 
 const ENDING: &str = "the program is ending";
 
@@ -30,7 +28,11 @@ pub type Turn = MutexGuard<'static, ()>;
 
 static TURN: PerProcess<Mutex<()>> = PerProcess::new();
 
-static JOBS: PerProcess<AtomicUsize> = PerProcess::new();
+/// A job has been given up on, and is still waiting. No other is asked for meanwhile, since each leaves a thread.
+static IS_STUCK: PerProcess<AtomicBool> = PerProcess::new();
+
+/// Why the host could not be installed.
+static FAULT: OnceLock<String> = OnceLock::new();
 
 static IS_CLOSED: PerProcess<AtomicBool> = PerProcess::new();
 
@@ -42,9 +44,29 @@ pub fn is_at_work() -> bool {
 }
 
 pub fn take_turn<T>(job: impl FnOnce(Gil) -> Result<T, Error>) -> Result<T, Error> {
+    run(lock(&TURN), job)
+}
+
+fn run<T>(_turn: Turn, job: impl FnOnce(Gil) -> Result<T, Error>) -> Result<T, Error> {
     IS_AT_WORK.set(true);
-    let _turn = lock(&TURN);
-    if IS_CLOSED.load(SeqCst) || is_finalizing() { Err(ENDING.into()) } else { Gil::take(job) }
+    match FAULT.get() {
+        Some(fault) => Err(fault.clone().into()),
+        None if IS_CLOSED.load(SeqCst) || is_finalizing() => Err(ENDING.into()),
+        None => Gil::take(|gil| (job(gil), IS_STUCK.store(false, SeqCst)).0),
+    }
+}
+
+/// Installs the host, ahead of any job that `open` may cause. If that fails, so do they all.
+pub fn before_all(open: impl FnOnce(), install: impl FnOnce(Gil) -> Result<(), String>) {
+    let Some(turn) = await_turn(Duration::ZERO) else { return open() };
+    open();
+    let _ = run(turn, |gil| Ok(install(gil).map_err(|fault| FAULT.set(fault))));
+}
+
+/// Lets go of the interpreter lock for a moment. It must not sleep, which would make the kernel forget how to resume
+/// the call that this thread has been borrowed from.
+pub fn make_way(gil: Gil) {
+    gil.released(|| drop(Condvar::new().wait_timeout(lock(&Mutex::new(())), WAY)));
 }
 
 /// Waits this long for the job in hand to finish.
@@ -64,25 +86,23 @@ pub fn await_turn(patience: Duration) -> Option<Turn> {
 pub fn ask<T: Send + 'static>(
     job: impl FnOnce(Gil) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    const HELD: &str = "in one call to C code; try again when that is over";
-    if JOBS.load(Relaxed) >= MAX_JOBS {
-        return Err(format!("the program still holds the interpreter lock, {HELD}").into());
+    let held = || {
+        let seconds = TIMEOUT.as_secs();
+        format!(
+            "the program has held the interpreter lock for {seconds} s, in one call to C code; tracetap profile shows where"
+        )
+    };
+    if IS_STUCK.load(SeqCst) && await_turn(Duration::ZERO).is_none() {
+        return Err(held().into());
     }
     let (answer, answered) = mpsc::channel();
-    let _ = host::spawn("tracetap-arm", move || {
-        JOBS.fetch_add(1, Relaxed);
-        let outcome = take_turn(job);
-        JOBS.fetch_sub(1, Relaxed);
-        answer.send(outcome)
-    });
+    let _ = host::spawn("tracetap-arm", move || answer.send(take_turn(job)));
     answered.recv_timeout(TIMEOUT).unwrap_or_else(|error| {
+        IS_STUCK.store(error == RecvTimeoutError::Timeout, SeqCst);
         Err(match error {
-            RecvTimeoutError::Timeout => {
-                format!("the program has held the interpreter lock for {} s, {HELD}", TIMEOUT.as_secs())
-            }
+            RecvTimeoutError::Timeout => held().into(),
             RecvTimeoutError::Disconnected => "cannot run a thread to reach the interpreter".into(),
-        }
-        .into())
+        })
     })
 }
 
@@ -90,6 +110,6 @@ pub fn ask<T: Send + 'static>(
 pub fn close(gil: Gil) {
     if !host::is_forked() {
         IS_CLOSED.store(true, SeqCst);
-        gil.released(|| drop(await_turn(TIMEOUT_AT_EXIT)));
+        gil.released(|| drop(await_turn(TIMEOUT)));
     }
 }

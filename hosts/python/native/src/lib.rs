@@ -1,7 +1,9 @@
-//! tracetap's host for CPython 3.11 to 3.14: the extension module `tracetap._native`.
+//! tracetap's host for CPython 3.11 to 3.15. A program imports it as the extension module `tracetap._native`, or the
+//! command loads it into one that is running.
 
 mod api;
 mod armer;
+mod discovery;
 mod event;
 mod exec;
 mod forks;
@@ -11,6 +13,7 @@ mod host;
 mod jobs;
 mod module;
 mod plan;
+mod points;
 mod probes;
 mod process;
 mod profile;

@@ -1,63 +1,65 @@
 //! A function's probes, and what is done when one is reached. The host counts each itself, which under
 //! the interpreter lock is one addition, and fires it only if some tracer needs more than the total.
 
-use crate::probes::{CALL_SHAPES, RETURN};
+use crate::probes::SUSPEND;
 use crate::python::{Gil, Guarded};
 use std::cell::Cell;
 use std::iter;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use tracetap_host::counts::HookCount;
-use tracetap_host::{self as host, Family, Location, Probe, TracerState};
-
-const AWAITING: &str = "an async function returns each time that it waits, and is entered again as it resumes; so \
-    each such run between two awaits counts as a call, and the waits are in no call's time";
+use tracetap_host::{self as host, Family, Location, Probe, Shape, TracerState};
 
 /// They form a list that only grows, which keepers read without the lock.
 static FIRST: OnceLock<&'static Probed> = OnceLock::new();
 static END: Guarded<Cell<&OnceLock<&'static Probed>>> = Guarded::new(Cell::new(&FIRST));
 
-/// Both are in the order of [`CALL_SHAPES`].
 #[derive(Default)]
 pub struct Probed {
-    pub counts: [HookCount; 3],
+    /// In the order of [`CALL_SHAPES`](crate::probes::CALL_SHAPES).
+    pub counts: [HookCount; 5],
     family: OnceLock<Family>,
-    /// It has been seen to be an `async def`.
-    can_await: AtomicBool,
+    /// The probes of its waits, once it has been seen to be an `async def`.
+    waits: OnceLock<Family>,
     next: OnceLock<&'static Probed>,
 }
 
 impl Probed {
-    /// No tracer sees its probes until they are [introduced](introduce).
-    pub fn new(gil: Gil, place: Location) -> &'static Self {
+    pub fn new(gil: Gil) -> &'static Self {
         let probed: &'static Self = Box::leak(Box::default());
-        let flags = probed.counts.iter().map(|site| &site.wanted);
-        probed.family.get_or_init(|| Probe::flagged(place, CALL_SHAPES.iter().copied().zip(flags)));
         END.get(gil).replace(&probed.next).get_or_init(|| probed);
         probed
     }
 
+    /// Makes those of its probes that it lacks, and returns them. No tracer sees them until they are
+    /// [introduced](introduce).
+    pub fn complete(&'static self, place: Location, shapes: &[&'static Shape]) -> Vec<Family> {
+        let (own, waits) = shapes.split_at(shapes.len().min(SUSPEND));
+        let parts = [(&self.family, own, 0), (&self.waits, waits, SUSPEND)];
+        let lacking =
+            parts.into_iter().filter(|(family, shapes, _)| family.get().is_none() && !shapes.is_empty());
+        let make = |(family, shapes, first): (&OnceLock<Family>, &[&'static Shape], usize)| {
+            let flags = self.counts[first..].iter().map(|count| &count.wanted);
+            *family.get_or_init(|| Probe::flagged(place, shapes.iter().copied().zip(flags)))
+        };
+        lacking.map(make).collect()
+    }
+
     #[inline]
-    pub fn family(&self) -> Family {
-        self.family.get().copied().unwrap_or_default()
+    pub fn probe(&self, shape: usize) -> Option<&'static Probe> {
+        if shape < SUSPEND { self.family.get()?.get(shape) } else { self.waits.get()?.get(shape - SUSPEND) }
+    }
+
+    #[inline]
+    pub fn can_wait(&self) -> bool {
+        self.waits.get().is_some()
+    }
+
+    fn sites(&self) -> impl Iterator<Item = (&'static Probe, &HookCount)> {
+        self.counts.iter().enumerate().filter_map(|(shape, count)| Some((self.probe(shape)?, count)))
     }
 
     fn plan(&self, tracers: &[Arc<TracerState>]) {
-        for (site, probe) in self.counts.iter().zip(self.family()) {
-            site.plan(probe, tracers);
-        }
-        if self.can_await.load(Relaxed) {
-            let sees_returns = |tracer: &&Arc<TracerState>| tracer.demand(&self.family()[RETURN]).is_some();
-            tracers.iter().filter(sees_returns).for_each(|tracer| tracer.warn(AWAITING));
-        }
-    }
-
-    #[cold]
-    pub fn note_awaiting(&self) {
-        if !self.can_await.swap(true, Relaxed) {
-            self.plan(&host::tracers());
-        }
+        self.sites().for_each(|(probe, site)| site.plan(probe, tracers));
     }
 }
 
@@ -66,11 +68,11 @@ fn all() -> impl Iterator<Item = &'static Probed> {
 }
 
 /// Offers new probes to the tracers.
-pub fn introduce(_: Gil, new: &[&'static Probed]) {
+pub fn introduce(_: Gil, new: &[(&'static Probed, Family)]) {
     if !new.is_empty() {
-        host::introduce(&new.iter().map(|probed| probed.family()).collect::<Vec<_>>());
+        host::introduce(&new.iter().map(|(_, family)| *family).collect::<Vec<_>>());
         let tracers = host::tracers();
-        new.iter().for_each(|probed| probed.plan(&tracers));
+        new.iter().for_each(|(probed, _)| probed.plan(&tracers));
     }
 }
 
@@ -82,13 +84,13 @@ pub fn remake(_: Gil) {
 
 /// The totals of the probes that a tracer only counts.
 pub fn counts(tracer: &TracerState) -> Vec<(&'static Probe, u64)> {
-    let sites = all().flat_map(|probed| probed.family().iter().zip(&probed.counts));
+    let sites = all().flat_map(Probed::sites);
     let reached = sites.map(|(probe, site)| (probe, site.total())).filter(|(_, count)| *count > 0);
     reached.filter(|(probe, _)| tracer.demand(probe).is_some_and(|demand| demand.only_counts)).collect()
 }
 
 pub fn explain(tracer: &TracerState) -> Vec<String> {
-    let mut demands = all().flat_map(Probed::family).filter_map(|probe| tracer.demand(probe)).peekable();
+    let mut demands = all().flat_map(Probed::sites).filter_map(|(probe, _)| tracer.demand(probe)).peekable();
     let only_counts = demands.peek().is_some() && demands.all(|demand| demand.only_counts);
     vec![
         if only_counts {

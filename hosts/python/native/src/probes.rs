@@ -10,31 +10,59 @@ use tracetap_host::{Description, Family, Fidelity, Location, Probe, Shape};
 
 pub const PROVIDER: &str = "python";
 
-/// The shapes of a function's probes, at these places in its family.
+/// The shapes of a function's probes, by their places in [`CALL_SHAPES`]. Only an `async def` has the last two.
 pub const ENTRY: usize = 0;
 pub const RETURN: usize = 1;
 pub const LINE: usize = 2;
+pub const SUSPEND: usize = 3;
+pub const RESUME: usize = 4;
 
-pub static CALL_SHAPES: LazyLock<[&Shape; 3]> = LazyLock::new(|| {
-    let shape = |name, role, more: &[(&'static CStr, ArgumentType)], note| {
-        let place = [(c"file", Text), (c"function", Text), (c"line", Integer), (c"qualname", Text)];
-        let mut shape = Shape::new(PROVIDER, name, &[&place, more].concat()).with_role(role);
-        if layout().minor == 11 {
-            shape.fidelity = Fidelity::Derived(note);
-        }
-        shape.leak()
-    };
-    let shared = "on 3.11 a thread is not seen while cProfile has its hook, nor at once if C code started it";
+const SHARED: &str =
+    "on 3.11 a thread is not seen while cProfile has its hook, nor at once if C code started it";
+const SHARED_LINES: &str =
+    "on 3.11 a thread is not seen while pdb or coverage.py has its hook, nor at once if C code started it";
+
+fn call_shape(
+    name: &'static str,
+    role: Role,
+    more: &[(&'static CStr, ArgumentType)],
+    on_3_11: &'static str,
+) -> Shape {
+    let place = [(c"file", Text), (c"function", Text), (c"line", Integer), (c"qualname", Text)];
+    let mut shape = Shape::new(PROVIDER, name, &[&place, more].concat()).with_role(role);
+    if layout().minor == 11 {
+        shape.fidelity = Fidelity::Derived(on_3_11);
+    }
+    shape
+}
+
+fn entry_and_return() -> [Shape; 2] {
     [
-        shape("function-entry", Role::Entry, &[(c"args", Any)], shared),
-        shape("function-return", Role::Return, &[(c"value", Any), (c"raised", Integer)], shared),
-        shape(
-            "line",
-            Role::Instant,
-            &[],
-            "on 3.11 a thread is not seen while pdb or coverage.py has its hook, nor at once if C code started it",
-        ),
+        call_shape("function-entry", Role::Entry, &[(c"args", Any)], SHARED),
+        call_shape("function-return", Role::Return, &[(c"value", Any), (c"raised", Integer)], SHARED),
     ]
+}
+
+/// That of `line`, or of a probe on one line.
+pub fn line_shape(name: &'static str) -> Shape {
+    call_shape(name, Role::Instant, &[(c"locals", Any)], SHARED_LINES)
+}
+
+pub static CALL_SHAPES: LazyLock<[&Shape; 5]> = LazyLock::new(|| {
+    let [entry, exit] = entry_and_return();
+    let [suspend, resume] =
+        ["coroutine-suspend", "coroutine-resume"].map(|name| call_shape(name, Role::Instant, &[], SHARED));
+    [entry, exit, line_shape("line"), suspend, resume].map(Shape::leak)
+});
+
+/// Those of a function in C.
+pub static C_SHAPES: LazyLock<[&Shape; 2]> = LazyLock::new(|| {
+    entry_and_return().map(|mut shape| {
+        shape.fidelity = Fidelity::Derived(
+            "a function in C shows only its first argument and no value, and only when Python code calls it",
+        );
+        shape.leak()
+    })
 });
 
 /// Whether a description can match the probes of this shape, in some function.
@@ -43,7 +71,28 @@ pub fn names_shape(description: &Description, shape: usize) -> bool {
 }
 
 pub fn names_calls(description: &Description) -> bool {
-    [ENTRY, RETURN, LINE].into_iter().any(|shape| names_shape(description, shape))
+    (0..CALL_SHAPES.len()).any(|shape| names_shape(description, shape))
+}
+
+/// The one line that a description names, as `line-12` does.
+pub fn line_of(description: &Description) -> Option<u32> {
+    let number = description
+        .name
+        .literal()?
+        .strip_prefix("line-")
+        .filter(|_| description.matches_provider(PROVIDER))?;
+    number.parse().ok().filter(|line: &u32| line.to_string() == number)
+}
+
+/// What the interpreter must tell us of, for the tracers that there are.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Needs {
+    pub entries: bool,
+    pub returns: bool,
+    pub lines: bool,
+    pub suspends: bool,
+    pub resumes: bool,
+    pub c_calls: bool,
 }
 
 /// A probe that belongs to no function.
@@ -58,6 +107,7 @@ pub enum Global {
     NewDone,
     DeleteStart,
     DeleteDone,
+    LoopBlocked,
 }
 
 pub const INSTANCE_PROBES: [Global; 4] =
@@ -75,7 +125,7 @@ impl Global {
 }
 
 /// In the order of [`Global`].
-pub static GLOBAL: LazyLock<[Family; 9]> = LazyLock::new(|| {
+pub static GLOBAL: LazyLock<[Family; 10]> = LazyLock::new(|| {
     let instance = |name| {
         let mut shape = Shape::new(PROVIDER, name, &[(c"class", Text), (c"file", Text)]);
         shape.fidelity = if layout().minor < 13 {
@@ -87,6 +137,9 @@ pub static GLOBAL: LazyLock<[Family; 9]> = LazyLock::new(|| {
         };
         shape
     };
+    let mut blocked = Shape::new(PROVIDER, "loop-blocked", &[(c"duration", Integer), (c"added", Integer)]);
+    blocked.fidelity = Fidelity::Derived("a sampler looks every 5 ms, so the times are up to 10 ms short");
+    blocked.by_name_only = true;
     let shapes = [
         Shape::new(PROVIDER, "gc-start", &[(c"generation", Integer)]),
         Shape::new(PROVIDER, "gc-done", &[(c"collected", Integer)]),
@@ -97,6 +150,7 @@ pub static GLOBAL: LazyLock<[Family; 9]> = LazyLock::new(|| {
         instance("instance-new-done"),
         instance("instance-delete-start"),
         instance("instance-delete-done"),
+        blocked,
     ];
     shapes.map(|shape| Probe::family(Location::default(), &[shape.leak()]))
 });
@@ -107,5 +161,8 @@ pub fn warn(concerns: impl Fn(&Description) -> bool, warning: &str) {
 }
 
 pub fn warn_of_calls(shapes: &[usize], warning: &str) {
-    warn(|description| shapes.iter().any(|shape| names_shape(description, *shape)), warning);
+    let names = |description: &Description, shape| {
+        names_shape(description, shape) || shape == LINE && line_of(description).is_some()
+    };
+    warn(|description| shapes.iter().any(|shape| names(description, *shape)), warning);
 }

@@ -4,11 +4,10 @@
 
 use crate::hooks::audit;
 use crate::hooks::audit::Need;
-use crate::python::builtin::{Diverted, Outcome, exactly, none, require_main_interpreter};
+use crate::python::builtin::{Builtin, Diverted, Outcome, builtin, exactly, none, require_main_interpreter};
 use crate::python::sys::Raw;
-use crate::python::{Gil, Object, Owned, Quiet, Thread, View, sys};
+use crate::python::{Gil, Object, Owned, Quiet, Raised, Set, Thread, View, sys};
 use crate::{api, armer, event, forks, tasks};
-use std::sync::Once;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fs, mem, ptr};
@@ -24,8 +23,23 @@ static EXEC: [Diverted; 2] = [const { Diverted::new() }; 2];
 static SIGNAL: Diverted = Diverted::new();
 static FORK: [Diverted; 2] = [const { Diverted::new() }; 2];
 
-/// Sees to it that the last results leave, however the program ends.
-pub fn install(gil: Gil) {
+/// Sees to it that the last results leave, however the program ends, and that its children can be traced. It is given
+/// `os.register_at_fork` and `atexit.register`.
+pub fn install(at_fork: Object, at_exit: Object) -> Result<(), Raised> {
+    let gil = at_fork.gil();
+    let bind = |function: &'static Builtin| function.bind(Object::none(gil));
+    let names = Owned::tuple(
+        gil,
+        ["before", "after_in_parent", "after_in_child"].map(|name| Owned::text(gil, name)),
+    )?;
+    let hooks = [
+        bind(builtin!(c"forking", forks::forking))?,
+        bind(builtin!(c"has_forked", forks::has_forked))?,
+        bind(builtin!(c"forked", forked))?,
+    ];
+    at_fork.call_naming(&hooks.each_ref().map(|hook| **hook), Some(*names))?;
+    at_exit.call(&[*bind(builtin!(c"exiting", exiting))?])?;
+    forks::revive_by(revive);
     // After an uncaught `KeyboardInterrupt`, Python kills itself and runs no exit handler of C's.
     extern "C" fn finalized() {
         let _ = std::panic::catch_unwind(host::program_ends);
@@ -41,12 +55,16 @@ pub fn install(gil: Gil) {
     ];
     for (name, diverted, ours) in functions {
         let function = Object::module(gil, b"posix").and_then(|posix| posix.attribute(name));
-        function.inspect(|function| diverted.divert(*function, ours));
+        let Some(function) = function else { continue };
+        // A function that is diverted hashes otherwise, and `os` has some in a set.
+        match Object::module(gil, b"os").and_then(|os| Set::of(os.attribute(b"supports_fd")?)) {
+            Some(set) => set.without(function, || diverted.divert(function, ours)),
+            None => diverted.divert(function, ours),
+        }
     }
     let setter = Object::module(gil, b"_signal").and_then(|module| module.attribute(b"signal"));
     setter.inspect(|function| SIGNAL.divert(*function, signal));
-    // A program that cannot be attached to is better than one that cannot import tracetap.
-    let _ = control::listen();
+    Ok(())
 }
 
 /// The program may have gone back to dying of `SIGTERM`, as a server does that raises it again after its shutdown.
@@ -152,31 +170,28 @@ impl Drop for WarningFilter<'_> {
 
 /// ^C reaches Python by itself, as it does the command. A pool may end a worker that is still being
 /// attached to, which would look like a loss of results, so `SIGTERM` waits until that is over.
-fn serve_starter(gil: Gil) -> Start {
+fn await_client<T: Send>(gil: Gil, serve: fn() -> T) -> T {
     host::finish_before(libc::SIGTERM);
     // SAFETY: a zeroed set is valid, both outlive the calls, and the old mask is put back.
     gil.released(|| unsafe {
         let (mut held, mut old) = (mem::zeroed(), mem::zeroed());
         libc::sigaddset(&mut held, libc::SIGTERM);
         libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut old);
-        let start = control::serve_starter(Vec::new(), |_| {});
+        let start = serve();
         libc::pthread_sigmask(libc::SIG_SETMASK, &old, ptr::null_mut());
         start
     })
 }
 
-fn start_permanent_tracers(gil: Gil) {
+fn serve_starter(gil: Gil) -> Start {
+    await_client(gil, || control::serve_starter(Vec::new(), |_| {}))
+}
+
+pub fn start_permanent_tracers(gil: Gil) {
     if permanent::is_in_environment() {
         host::finish_before(libc::SIGTERM);
         gil.released(|| permanent::start_from_environment(permanent::to_stderr));
     }
-}
-
-/// `begin()`: the package is ready to be traced.
-pub fn begin<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| start_permanent_tracers(module.gil()));
-    none(module.gil())
 }
 
 /// `connect()`: serves the command that started the program, and says whether that is to run.
@@ -189,7 +204,7 @@ pub fn connect<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
 }
 
 /// `forked()`: this is the child of a `fork`.
-pub fn forked<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
+fn forked<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
     let gil = module.gil();
     let [] = exactly(gil, arguments)?;
     forks::in_child(|| revive(gil));
@@ -207,6 +222,9 @@ pub fn revive(gil: Gil) {
         if HAS_STARTER.load(Relaxed) {
             serve_starter(gil);
         }
+        if control::has_followers() {
+            await_client(gil, control::serve_followers);
+        }
         if host::tracers().is_empty() {
             let _ = armer::arm(gil);
         }
@@ -214,7 +232,7 @@ pub fn revive(gil: Gil) {
 }
 
 /// `exiting()`: the interpreter is about to be taken apart.
-pub fn exiting<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
+fn exiting<'g>(module: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
     extern "C" fn handlers_are_gone(_: Raw) {
         let _ = std::panic::catch_unwind(guard_against_termination);
     }

@@ -1,21 +1,14 @@
-//! How the Python host gets into a program: by `sitecustomize` as it starts, or from 3.14 by the
-//! interpreter's own door for debuggers.
+//! How the Python host gets into a program: by `sitecustomize` as it starts, or as a debugger would load it.
 
-mod remote_exec;
-mod runtime;
+#[cfg(target_arch = "x86_64")]
+mod load;
 
 use super::Alarm;
-use anyhow::Context;
-use anyhow::Result;
-use anyhow::bail;
-use anyhow::ensure;
-use runtime::Runtime;
-use std::env;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use crate::process::python::Python;
+use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs, thread};
 
 fn boot_folder() -> Result<PathBuf> {
     Ok(crate::parts::python()?.join("boot"))
@@ -33,39 +26,35 @@ pub fn prepare(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// `None` if it is no Python; an error, which says what to do, if it is one and cannot be asked.
-pub fn alarm(pid: i32) -> Result<Option<Alarm>> {
-    let Some(address) = runtime::locate(pid) else { return Ok(None) };
-    let folder = boot_folder()?;
-    let advice = format!(
-        "restart it with PYTHONPATH={}, which leaves tracetap dormant in it, or have it import tracetap; or start it with -c",
+/// What to do when a running Python cannot be made to load the host.
+pub fn advice() -> String {
+    let folder = boot_folder().unwrap_or_default();
+    format!(
+        "A Python that is started with PYTHONPATH={}, or imports tracetap, needs no loading",
         folder.display()
-    );
-    let runtime = Runtime::open(pid, address).with_context(|| {
-        format!("it is a Python without tracetap, and its memory cannot be reached, as under kernel.yama.ptrace_scope; run tracetap as root, or {advice}")
-    })?;
-    if let Some(why) = runtime.refusal()? {
-        bail!("it has not loaded tracetap, and {why}; {advice}");
-    }
-    let script = folder.join("wake.py");
-    ensure!(can_read(pid, &script), "it cannot read {}; install tracetap where it can", script.display());
+    )
+}
+
+/// `None` if it is no Python; an error, which says what is lacking, if it cannot be read.
+pub fn alarm(pid: i32) -> Result<Option<Alarm>> {
+    let Some(python) = Python::find(pid)? else { return Ok(None) };
+    let path = crate::parts::python()?.join("tracetap/_native.so");
     Ok(Some(Box::new(move || {
-        remote_exec::request(&runtime, &script).context("cannot ask it to load tracetap")
+        let library = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        #[cfg(target_arch = "x86_64")]
+        return on_own_thread(|| load::load(python, &library));
+        #[cfg(not(target_arch = "x86_64"))]
+        anyhow::bail!("a running Python can be made to load tracetap only on x86-64. {}", advice())
     })))
 }
 
-/// Whether the process sees the same file there, and has the permissions. If it had not, the error would
-/// be written to its own standard error.
-fn can_read(pid: i32, path: &Path) -> bool {
-    let Ok(process) = fs::metadata(format!("/proc/{pid}")) else { return false };
-    let theirs =
-        |path: &Path| Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path));
-    let permits = |part: &Path| {
-        fs::metadata(theirs(part)).is_ok_and(|file| {
-            let shift =
-                if file.uid() == process.uid() { 6 } else { 3 * u32::from(file.gid() == process.gid()) };
-            process.uid() == 0 || file.mode() >> shift & if file.is_dir() { 1 } else { 4 } != 0
-        })
-    };
-    path.ancestors().all(permits) && fs::read(path).ok() == fs::read(theirs(path)).ok()
+/// For a target that is slow to answer, which may be because it holds the interpreter lock while it is idle.
+pub fn free_lock(pid: i32) {
+    #[cfg(target_arch = "x86_64")]
+    on_own_thread(|| load::free_lock(Python::find(pid).ok()??));
+}
+
+/// The kernel lets go of all that a thread is debugging when that ends.
+fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

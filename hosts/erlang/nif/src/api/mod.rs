@@ -21,9 +21,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
-use tracetap_erlang_pattern::{Patterns, Watch};
 use tracetap_host::control::{self, Disconnect, Start};
 use tracetap_host::{self as host, Error, Tracer, lock};
+use tracetap_pattern::{Patterns, Watch};
 
 pub const NIFS: &[Nif] = &[nif!(c"request", 1, request), nif!(c"printed", 1, printed)];
 

@@ -2,8 +2,8 @@
 
 use crate::enif::{Term, Type};
 use std::time::Duration;
-use tracetap_erlang_pattern::Showing;
 use tracetap_host::{Error, Options};
+use tracetap_pattern::Showing;
 
 #[derive(Default)]
 pub struct OptionTerms<'e> {

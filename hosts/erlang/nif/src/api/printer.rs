@@ -4,9 +4,9 @@ use crate::vm::erlang;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use tracetap_erlang_pattern::Watch;
 use tracetap_host::text::printable;
 use tracetap_host::{Attached, Listener, Output, Row, Summary};
+use tracetap_pattern::Watch;
 
 pub struct Printer {
     pub number: u64,

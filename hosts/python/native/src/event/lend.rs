@@ -2,9 +2,10 @@
 
 #![allow(unsafe_code, reason = "the boundary between objects and the ABI's handles")]
 
-use super::{Event, caller, show};
-use crate::python::{Dict, Gil, Guarded, Object, View, text};
-use crate::tasks;
+use super::{Event, EventKind, caller, show};
+use crate::python::unwinding::Unwinding;
+use crate::python::{Dict, Gil, Guarded, Object, View, hash};
+use crate::tasks::numbers;
 use std::cell::Cell;
 use std::fmt::Write;
 use std::ops::ControlFlow;
@@ -12,7 +13,7 @@ use std::{fmt, iter, ptr};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
 use tracetap_host as host;
-use tracetap_host::text::{Bounded, CUT};
+use tracetap_host::text::{Bounded, CUT, write_escaped};
 use tracetap_host::{Frame, Page, Values};
 
 // What a handle's `bits` hold. In a cursor, `length` is how many elements have gone by; but in
@@ -20,10 +21,14 @@ use tracetap_host::{Frame, Page, Values};
 const OBJECT: u16 = 1;
 /// Nothing: it is the parameters of the thread's innermost frame.
 const CALL: u16 = 2;
-/// An asyncio task's number.
+/// The number of a task that is no thread.
 const TASK: u16 = 3;
 /// The address of a `Name`.
 pub(super) const FUNCTION: u16 = 4;
+/// Nothing: it is the variables of the innermost frame that have values.
+const VARIABLES: u16 = 5;
+/// Nothing: it is what is known of the arguments of a function in C.
+const C_CALL: u16 = 6;
 
 /// In the cursor of a dict whose other keys are out of reach. One last key and value say that it is cut.
 const GIVEN_UP: u32 = u32::MAX - 3;
@@ -33,6 +38,8 @@ const TOO_COSTLY: &str =
 static HAS_WARNED: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
 
 pub const PARAMETERS: Value = handle(Kind::Map, CALL, 0);
+pub const LOCALS: Value = handle(Kind::Map, VARIABLES, 0);
+pub const C_ARGUMENTS: Value = handle(Kind::Tuple, C_CALL, 0);
 
 #[inline]
 pub(super) const fn handle<'a>(kind: Kind, host: u16, bits: usize) -> Value<'a> {
@@ -77,11 +84,6 @@ pub fn forget_warning(gil: Gil) {
     HAS_WARNED.get(gil).set(false);
 }
 
-/// What Python hashes an `int` to.
-fn hash_of_int(number: i128) -> isize {
-    Some((number % ((1 << 61) - 1)) as isize).filter(|hash| *hash != -1).unwrap_or(-2)
-}
-
 impl<'g> Event<'g> {
     #[inline]
     fn open(&self, value: Value) -> Option<Object<'g>> {
@@ -113,6 +115,25 @@ impl<'g> Event<'g> {
         (0..).map_while(|index| self.parameter(index))
     }
 
+    fn locals(&self) -> impl Iterator<Item = (Object<'g>, Option<Object<'g>>)> {
+        let all = (0..).map_while(|index| self.budget.spend(1).and(self.thread.frame()?.variable(index)));
+        all.filter(|(_, value)| value.is_some())
+    }
+
+    fn c_arguments(&self) -> impl Iterator<Item = Object<'g>> {
+        let known = if let EventKind::CCall(_, _, known) = self.about { *known } else { [None; 2] };
+        known.into_iter().flatten()
+    }
+
+    /// One that has no instance yet is its class's name.
+    #[cold]
+    pub(super) fn lend_exception(&self, unwinding: Unwinding) -> Value<'g> {
+        // SAFETY: an event ends before its hook does.
+        let found = unsafe { unwinding.exception(self.thread.gil()) };
+        let bare = |class: &'g [u8]| str::from_utf8(class).ok()?.rsplit('.').next().map(Value::symbol);
+        found.and_then(|found| found.class_name().map_or(Some(object(found)), bare)).into()
+    }
+
     /// Their names and values in turn, from the one at this place.
     #[inline(always)]
     fn fill_parameters<'a>(&'a self, start: usize, out: &mut Page<'_, 'a>) -> usize {
@@ -139,6 +160,13 @@ impl<'g> Event<'g> {
             Some((list, None)) => host::advance(cursor, skip, |start| {
                 out.fill((start..).map_while(|index| list.item(index)).map(object))
             }),
+            None if cursor.raw().host == VARIABLES => host::advance(cursor, skip, |start| {
+                let pairs = self.locals().flat_map(|(name, value)| [object(name), value.map(object).into()]);
+                self.read(|| out.fill(pairs.skip(start)))
+            }),
+            None if cursor.raw().host == C_CALL => {
+                host::advance(cursor, skip, |start| out.fill(self.c_arguments().skip(start).map(object)))
+            }
             None => caller::elements(cursor, skip, out),
         }
     }
@@ -191,13 +219,13 @@ impl<'g> Event<'g> {
     /// The hash of every key that could be this value, if that is known without running the program's code.
     fn hash(&self, key: Value) -> Option<isize> {
         match (self.open(key).map(Object::view), key.as_plain_bytes()) {
-            (Some(View::Text(text)), _) => text::hash(text.bytes, &self.budget),
-            (Some(View::Bytes(bytes)), _) => text::hash(bytes, &self.budget),
+            (Some(View::Text(text)), _) => hash::of_bytes(text.bytes, &self.budget),
+            (Some(View::Bytes(bytes)), _) => hash::of_bytes(bytes, &self.budget),
             // A plain text finds both a `str` and `bytes`, whose hashes differ beyond ASCII.
             (_, Some(name)) if key.kind() != Kind::Symbol => {
-                text::hash(name, &self.budget).filter(|_| name.is_ascii())
+                hash::of_bytes(name, &self.budget).filter(|_| name.is_ascii())
             }
-            _ => key.as_int().map(i128::from).or(key.as_uint().map(i128::from)).map(hash_of_int),
+            _ => key.as_int().map(i128::from).or(key.as_uint().map(i128::from)).map(hash::of_int),
         }
     }
 
@@ -208,6 +236,9 @@ impl<'g> Event<'g> {
                 Some(index) => self.parameter(index.try_into().ok()?)?.1,
                 None => parameters.find(|(name, _)| self.is_key(*name, key))?.1,
             };
+        }
+        if within.raw().host == VARIABLES {
+            return self.locals().find(|(name, _)| self.is_key(*name, key))?.1;
         }
         let found = self.open(within)?;
         let Some(table) = Dict::of(found).map(Dict::table) else {
@@ -238,6 +269,8 @@ impl Values for Event<'_> {
             }
             Some((found, _)) => found.size(),
             None if value.raw().host == FUNCTION => 2,
+            None if value.raw().host == VARIABLES => self.read(|| self.locals().count()),
+            None if value.raw().host == C_CALL => self.c_arguments().count(),
             None if value.raw().host == CALL => {
                 self.thread.frame().map_or(0, |frame| frame.code().parameter_count())
             }
@@ -261,7 +294,11 @@ impl Values for Event<'_> {
         match (self.open(value), value.raw().host) {
             (Some(found), _) => self.read(|| show::object(out, found, &self.budget)),
             (_, CALL) => self.read(|| show::parameters(out, self.parameters(), &self.budget)),
-            (_, TASK) => tasks::write_name(self.thread.gil(), out, value.raw().bits),
+            (_, VARIABLES) => self.read(|| show::parameters(out, self.locals(), &self.budget)),
+            (_, C_CALL) => self.read(|| show::arguments(out, self.c_arguments(), &self.budget)),
+            (_, TASK) => numbers::with_name(self.thread.gil(), value.raw().bits, |name| {
+                write_escaped(out, name.as_bytes())
+            }),
             _ => caller::open(value).map_or(Ok(()), |name| write!(out, "{name}")),
         }
     }
@@ -270,7 +307,14 @@ impl Values for Event<'_> {
         show::WORDS
     }
 
+    fn task_of(&self, value: Value) -> Option<u64> {
+        value.as_uint().filter(|number| *number == self.task && numbers::is_thread(*number))
+    }
+
     fn walk_stack(&self, _: u32, visit: &mut dyn FnMut(&Frame) -> ControlFlow<()>) -> ControlFlow<()> {
+        if let EventKind::CCall(function, ..) = self.about {
+            visit(&Frame::new(function.name.module, ":", function.name.function))?;
+        }
         self.frames().try_for_each(|(frame, record)| {
             let function = Frame::new(record.function.name.module, ":", record.function.name.function);
             visit(&function.at(record.file, record.line(frame).unwrap_or(0)))

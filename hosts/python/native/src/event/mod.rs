@@ -5,14 +5,18 @@ mod lend;
 pub mod show;
 
 use crate::forks;
-use crate::functions::Record;
+use crate::functions::{Function, Record};
+use crate::plan::Probed;
+use crate::probes::{ENTRY, RETURN};
+use crate::python::unwinding::Unwinding;
 use crate::python::{Budget, Frame, Gil, Object, Thread};
-use crate::tasks;
+use crate::tasks::{self, Task, names, numbers};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Value;
 use tracetap_host as host;
-use tracetap_host::{Probe, Source};
+use tracetap_host::selector::TaskSelector;
+use tracetap_host::{Filter, Probe, Source};
 
 /// A deeper stack is cut.
 const MAX_FRAMES: u32 = 4096;
@@ -24,25 +28,42 @@ static IS_STARTING: AtomicBool = AtomicBool::new(false);
 #[derive(Clone, Copy)]
 pub enum CallEvent<'g> {
     Entry,
-    Return(Object<'g>),
-    /// It ends in an exception, which 3.11 does not show.
+    /// A function in C does not show its value, nor its exception.
+    Return(Option<Object<'g>>),
     Raise(Option<Object<'g>>),
+    /// The same on 3.11, where the exception must be looked for.
+    Unwind(Unwinding),
+    /// A coroutine is suspended, or resumed.
+    Wait,
     Line,
+    /// A line that has a probe of its own.
+    Point,
 }
 
 #[derive(Clone, Copy)]
 pub enum EventKind<'g> {
     /// The thread's innermost frame, whose record this is.
     Call(&'g Record, CallEvent<'g>),
+    /// A function in C that the innermost frame calls, with the instance that it is bound to and its first argument.
+    CCall(&'g Function, CallEvent<'g>, &'g [Option<Object<'g>>; 2]),
     /// An instance of this class.
     Instance(Object<'g>),
     Values(&'g [Value<'g>]),
     Objects(&'g [Object<'g>]),
 }
 
+/// How a call's return is paired with its entry.
+#[derive(Clone, Copy)]
+enum Level {
+    /// By the interpreter's own count of depth, which is the same when the call ends as when it began.
+    Depth,
+    Given(Option<u32>),
+}
+
 pub struct Event<'g> {
     thread: Thread<'g>,
     task: u64,
+    level: Level,
     about: EventKind<'g>,
     budget: Budget,
 }
@@ -60,8 +81,50 @@ pub fn hook_cost() -> u32 {
 pub fn fire<'g>(gil: Gil<'g>, probe: &'static Probe, about: EventKind<'g>) {
     if has_begun(gil) {
         let thread = Thread::current(gil);
-        host::fire(probe, &Event { thread, task: tasks::current(thread), about, budget: Budget::new() });
+        fire_as(thread, tasks::current(thread).number, Level::Depth, probe, about);
     }
+}
+
+#[inline(never)]
+fn fire_as<'g>(thread: Thread<'g>, task: u64, level: Level, probe: &'static Probe, about: EventKind<'g>) {
+    host::fire(probe, &Event { thread, task, level, about, budget: Budget::new() });
+}
+
+/// Fires one of a function's probes.
+#[inline(always)]
+pub fn fire_call<'g>(gil: Gil<'g>, probed: &Probed, shape: usize, about: EventKind<'g>) {
+    let (thread, Some(probe)) = (Thread::current(gil), probed.probe(shape)) else { return };
+    match tasks::current(thread) {
+        Task { number, is_async: false } if !probed.can_wait() => {
+            fire_as(thread, number, Level::Depth, probe, about)
+        }
+        task => fire_among_waits(thread, task, probed.counts[RETURN].fires(), (shape, probe), about),
+    }
+}
+
+/// Fires it in a task whose calls can be suspended.
+#[inline(never)]
+fn fire_among_waits<'g>(
+    thread: Thread<'g>,
+    task: Task,
+    fires_return: bool,
+    (shape, probe): (usize, &'static Probe),
+    about: EventKind<'g>,
+) {
+    let (gil, Some(frame)) = (thread.gil(), thread.frame()) else { return };
+    let own = match task.is_async {
+        true => Some(task.number),
+        false if frame.code().can_await() => tasks::of_bare_coroutine(thread, shape == ENTRY && fires_return),
+        false => return fire_as(thread, task.number, Level::Depth, probe, about),
+    };
+    let call = frame.address() + usize::from(matches!(about, EventKind::CCall(..)));
+    let level = own.and_then(|own| match shape {
+        ENTRY => numbers::open_call(gil, own, call, fires_return),
+        RETURN => numbers::close_call(gil, own, call),
+        _ => None,
+    });
+    fire_as(thread, own.unwrap_or(task.number), Level::Given(level), probe, about);
+    own.filter(|_| !task.is_async).inspect(|own| numbers::end_if_idle(gil, *own));
 }
 
 /// Whether the interpreter's start-up is over, and events are the program's.
@@ -96,9 +159,18 @@ impl<'g> Event<'g> {
             (2, _) => self.thread.frame().and_then(|frame| record.line(frame)).into(),
             (3, _) => Value::symbol(record.function.name.function).stable(),
             (4, CallEvent::Entry) => lend::PARAMETERS,
-            (4, CallEvent::Return(value) | CallEvent::Raise(Some(value))) => lend(value),
+            (4, CallEvent::Line | CallEvent::Point) => lend::LOCALS,
+            _ => self.outcome(step, index),
+        }
+    }
+
+    #[inline(always)]
+    fn outcome(&self, step: CallEvent<'g>, index: usize) -> Value<'g> {
+        match (index, step) {
+            (4, CallEvent::Return(value) | CallEvent::Raise(value)) => value.map(lend).into(),
+            (4, CallEvent::Unwind(unwinding)) => self.lend_exception(unwinding),
             (5, CallEvent::Return(_)) => 0.into(),
-            (5, CallEvent::Raise(_)) => 1.into(),
+            (5, CallEvent::Raise(_) | CallEvent::Unwind(_)) => 1.into(),
             _ => Value::NONE,
         }
     }
@@ -107,6 +179,12 @@ impl<'g> Event<'g> {
     fn other_argument(&self, index: usize) -> Value<'g> {
         match self.about {
             EventKind::Call(..) => Value::NONE,
+            EventKind::CCall(function, step, _) => match (index, step) {
+                (1, _) => Value::symbol(function.short_name).stable(),
+                (3, _) => Value::symbol(function.name.function).stable(),
+                (4, CallEvent::Entry) => lend::C_ARGUMENTS,
+                _ => self.outcome(step, index),
+            },
             EventKind::Instance(class) => class_argument(class, index, &self.budget).into(),
             EventKind::Values(values) => values.get(index).copied().into(),
             EventKind::Objects(objects) => objects.get(index).copied().map(lend).into(),
@@ -126,7 +204,7 @@ fn class_argument<'g>(class: Object<'g>, index: usize, budget: &Budget) -> Optio
 
 impl Source for Event<'_> {
     fn has_ended(task: u64) -> bool {
-        tasks::has_ended(task)
+        numbers::has_ended(task)
     }
 
     #[inline]
@@ -141,7 +219,7 @@ impl Source for Event<'_> {
 
     #[inline]
     fn task(&self) -> Value<'_> {
-        if tasks::is_thread(self.task) { self.task.into() } else { lend::task(self.task) }
+        if numbers::is_thread(self.task) { self.task.into() } else { lend::task(self.task) }
     }
 
     #[inline(always)]
@@ -154,13 +232,25 @@ impl Source for Event<'_> {
 
     #[inline]
     fn is_counted(&self) -> bool {
-        matches!(self.about, EventKind::Call(..))
+        matches!(self.about, EventKind::Call(_, step) | EventKind::CCall(_, step, _) if !matches!(step, CallEvent::Point))
     }
 
-    /// The interpreter's own count of depth, which is the same when a call ends as when it began.
+    /// An asyncio task or a greenlet is also selected with its thread.
+    fn passes(&self, filter: &dyn Filter) -> bool {
+        let (gil, thread) = (self.thread.gil(), self.thread.native_id());
+        let selects = |name: &str| TaskSelector::of(filter).selects(thread, name);
+        !numbers::is_thread(self.task) && numbers::with_name(gil, self.task, selects)
+            || names::with_name(gil, thread, selects)
+    }
+
+    /// A function in C has no depth of its own, so it gets the odd level above its caller's.
     #[inline]
     fn level(&self) -> Option<u32> {
-        Some((self.thread.recursion_limit() - self.thread.recursion_left()).max(0) as u32)
+        let Level::Given(level) = self.level else {
+            let depth = (self.thread.recursion_limit() - self.thread.recursion_left()).max(0) as u32;
+            return Some(2 * depth + u32::from(matches!(self.about, EventKind::CCall(..))));
+        };
+        level
     }
 
     fn caller(&self) -> Value<'_> {

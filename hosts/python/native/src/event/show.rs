@@ -1,7 +1,8 @@
-//! Writes objects as `repr` writes the built-in types, without calling any `__repr__`. The work is in
+//! Writes objects as `repr` writes the built-in types and dataclasses, without calling any `__repr__`. The work is in
 //! proportion to the room, however large the object, and nesting takes none of the thread's stack.
 
-use crate::python::{Budget, Dict, MAX_NAME, Object, Set, Text, View};
+use crate::python::sys::flags;
+use crate::python::{Budget, Dict, FieldName, MAX_NAME, Object, Set, Text, View, standard};
 use std::fmt;
 use std::fmt::Write;
 use std::sync::LazyLock;
@@ -11,6 +12,9 @@ use tracetap_host::text::{Bounded, CUT, write_escaped};
 pub const WORDS: &str = "[\t]\t(\t)\t,)\t{\t}\t, \t: \t'\tb\tTrue\tFalse\t?";
 /// Objects nested deeper are cut.
 const MAX_DEPTH: usize = 32;
+/// An instance within this many others shows no fields, since one of a framework's may lead to all the program.
+const MAX_INSTANCE_DEPTH: usize = 2;
+const MAX_FIELDS: usize = 64;
 
 static NOTATION: LazyLock<Notation> = LazyLock::new(|| Notation::parse(WORDS).expect("it has every word"));
 
@@ -24,9 +28,56 @@ struct Open<'g> {
     count: usize,
     /// That of the key that is being written.
     value: Option<Object<'g>>,
+    /// Its elements are an instance's fields.
+    is_instance: bool,
+}
+
+/// An instance's fields, without those that it keeps to itself: the ones whose names start with `_`, and the ones
+/// that a dataclass or a pydantic model leaves out of its `repr`.
+fn shown_fields<'g>(
+    instance: Object<'g>,
+    budget: &Budget,
+) -> impl Iterator<Item = (FieldName<'g>, Object<'g>)> {
+    let tables: [&[u8]; 3] = [b"__dataclass_fields__", b"__pydantic_fields__", b"model_fields"];
+    let declared = |class: Object<'g>| {
+        tables.iter().find_map(|name| Dict::of(class.namespace()?.table().get(name, budget)?))
+    };
+    let declared = instance.class().lineage().find_map(declared);
+    let is_hidden = move |name: FieldName<'g>| {
+        let shows = declared.and_then(|all| name.find_in(all, budget)?.find_attribute(b"repr", budget));
+        name.is_private()
+            || shows.is_some_and(|shows| matches!(shows.view(), View::Bool(false)))
+            || budget.has_run_out()
+    };
+    instance.fields(budget).filter(move |(name, _)| !is_hidden(*name))
 }
 
 impl<'g> Open<'g> {
+    fn new(collection: Object<'g>, close: &'static str) -> Self {
+        Self { collection, close, position: 0, count: 0, value: None, is_instance: false }
+    }
+
+    /// Writes what comes before the next element or field, and returns that.
+    fn advance(&mut self, out: &mut Bounded, budget: &Budget) -> Result<Option<Object<'g>>, fmt::Error> {
+        if !self.is_instance {
+            return self
+                .next(budget)
+                .map(|(before, element)| out.write_str(before).map(|()| element))
+                .transpose();
+        }
+        let Some((name, value)) = shown_fields(self.collection, budget).nth(self.count) else {
+            return Ok(None);
+        };
+        out.write_str(self.comma())?;
+        self.count += 1;
+        match name {
+            _ if self.count > MAX_FIELDS => return out.write_str(CUT).map(|()| None),
+            FieldName::Slot(name) => write_escaped(out, name)?,
+            FieldName::Key(name) => unquoted(out, name)?,
+        }
+        out.write_char('=').map(|()| Some(value))
+    }
+
     /// The next element, and what is written before it.
     fn next(&mut self, budget: &Budget) -> Option<(&'static str, Object<'g>)> {
         if let Some(value) = self.value.take() {
@@ -56,7 +107,7 @@ impl<'g> Open<'g> {
 
     /// Elements are missing if the budget has run out, or if C code has yet to fill them in.
     fn close(&self, out: &mut Bounded) -> fmt::Result {
-        if !self.is_whole() {
+        if !self.is_instance && !self.is_whole() {
             write!(out, "{}{CUT}", self.comma())?;
         }
         out.write_str(self.close)
@@ -83,23 +134,34 @@ pub fn parameters<'g>(
     })
 }
 
+/// Those that are known of a function in C, which may have more.
+pub fn arguments<'g>(
+    out: &mut Bounded,
+    mut known: impl Iterator<Item = Object<'g>>,
+    budget: &Budget,
+) -> fmt::Result {
+    out.write_char('(')?;
+    known.try_for_each(|argument| nested(out, argument, budget).and_then(|()| out.write_str(", ")))?;
+    out.write_str("?)")
+}
+
 fn unquoted(out: &mut Bounded, text: Text) -> fmt::Result {
-    text.chars().try_for_each(|c| write_escaped(out, c.encode_utf8(&mut [0; 4]).as_bytes()))
+    standard::unquoted(out, text.chars())
 }
 
 fn nested(out: &mut Bounded, object: Object, budget: &Budget) -> fmt::Result {
-    let Some(outermost) = begin(out, object, budget)? else { return Ok(()) };
+    let Some(outermost) = begin(out, object, 0, budget)? else { return Ok(()) };
     let (mut open, mut depth) = ([outermost; MAX_DEPTH], 1);
     while let Some(innermost) = open[..depth].last_mut() {
-        let Some((before, element)) = innermost.next(budget) else {
+        let Some(element) = innermost.advance(out, budget)? else {
             innermost.close(out)?;
             depth -= 1;
             continue;
         };
-        out.write_str(before)?;
+        let instances = open[..depth].iter().filter(|open| open.is_instance).count();
         if depth == MAX_DEPTH {
             out.write_str(CUT)?;
-        } else if let Some(inner) = begin(out, element, budget)? {
+        } else if let Some(inner) = begin(out, element, instances, budget)? {
             open[depth] = inner;
             depth += 1;
         }
@@ -107,10 +169,15 @@ fn nested(out: &mut Bounded, object: Object, budget: &Budget) -> fmt::Result {
     Ok(())
 }
 
-/// Writes an object, or only its opening bracket if it has elements.
-fn begin<'g>(out: &mut Bounded, object: Object<'g>, budget: &Budget) -> Result<Option<Open<'g>>, fmt::Error> {
+/// Writes an object, or only its opening bracket if it has elements. It is within so many `instances`.
+fn begin<'g>(
+    out: &mut Bounded,
+    object: Object<'g>,
+    instances: usize,
+    budget: &Budget,
+) -> Result<Option<Open<'g>>, fmt::Error> {
     let open = |out: &mut Bounded, collection, [open, close]: [&'static str; 2]| {
-        out.write_str(open).map(|()| Some(Open { collection, close, position: 0, count: 0, value: None }))
+        out.write_str(open).map(|()| Some(Open::new(collection, close)))
     };
     match object.view() {
         View::None => out.write_str("None"),
@@ -133,11 +200,27 @@ fn begin<'g>(out: &mut Bounded, object: Object<'g>, budget: &Budget) -> Result<O
                 (_, Some(0)) => write!(out, "{}()", name.escape_ascii()),
                 (_, Some(_)) if name == b"set" => return open(out, object, ["{", "}"]),
                 (_, Some(_)) => return open(out, object, ["frozenset({", "})"]),
-                _ => opaque(out, object, budget),
+                _ => match standard::write(out, object, budget) {
+                    Some(written) => written,
+                    None if has_fields(object, budget) => {
+                        class_name(out, name)?;
+                        let is_open = instances < MAX_INSTANCE_DEPTH;
+                        if is_open { out.write_char('(') } else { write!(out, "({CUT})") }?;
+                        return Ok(is_open.then_some(Open { is_instance: true, ..Open::new(object, ")") }));
+                    }
+                    None => opaque(out, object, budget),
+                },
             }
         }
     }
     .map(|()| None)
+}
+
+/// Whether it is an instance of a class that the program has defined, with something to show.
+fn has_fields(object: Object, budget: &Budget) -> bool {
+    let is_instance =
+        object.has(flags::HEAP_TYPE) && !object.has(flags::IMMUTABLE) && object.namespace().is_none();
+    is_instance && shown_fields(object, budget).next().is_some()
 }
 
 fn opaque(out: &mut Bounded, object: Object, budget: &Budget) -> fmt::Result {

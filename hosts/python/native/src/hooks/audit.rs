@@ -6,9 +6,8 @@
 use super::{hook, per_thread};
 use crate::event::{self, EventKind};
 use crate::probes::Global;
-use crate::python::memory::{self, Fields};
 use crate::python::sys::{self, AuditEntry, Raw};
-use crate::python::{Gil, Guarded, Object, Quiet, Thread, is_finalizing};
+use crate::python::{Fields, Gil, Guarded, Memory, Object, Quiet, Thread, is_finalizing};
 use crate::{exec, jobs};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -55,7 +54,7 @@ pub fn arm(gil: Gil, need: Need, is_needed: bool) {
 impl State {
     fn add(&self, gil: Gil) {
         let (runtime, _quiet) = ((&raw mut sys::_PyRuntime).cast::<u8>(), Quiet::begin(gil));
-        let copy = || self.head.get().is_none().then(|| memory::copy(runtime.addr(), RUNTIME_BYTES))?;
+        let copy = || self.head.get().is_none().then(|| Memory::own().copy(runtime.addr(), RUNTIME_BYTES))?;
         self.is_added.set(true);
         let before = copy();
         // SAFETY: the lock is held, and the hook is never unloaded.
@@ -64,7 +63,7 @@ impl State {
         let is_head = |place: &usize| {
             let hook = after.word(*place).wrapping_add(offset_of!(AuditEntry, hook));
             (before.word(*place) == 0 && after.word(*place) != 0)
-                && memory::word(hook) == Some(on_audit as *const () as usize)
+                && Memory::own().word(hook) == Some(on_audit as *const () as usize)
         };
         let head = (0..RUNTIME_BYTES).step_by(size_of::<usize>()).find(is_head);
         self.head.set(head.map(|place| runtime.wrapping_add(place).cast()));

@@ -1,10 +1,11 @@
 //! What the hooks on calls and lines share.
 
-use crate::event;
-use crate::event::{CallEvent, EventKind};
+use crate::event::{self, CallEvent, EventKind};
 use crate::functions::Record;
 use crate::plan::Probed;
-use crate::python::{Code, Thread};
+use crate::points;
+use crate::probes::{ENTRY, LINE, RESUME};
+use crate::python::{Code, Resumption, Thread};
 use tracetap_host as host;
 
 /// One of the probes of the code that the thread is running has been reached. False if no tracer wants it.
@@ -26,11 +27,39 @@ pub fn on_event<'g>(code: Code<'g>, shape: usize, step: impl FnOnce() -> CallEve
         return false;
     };
     if probed.counts[shape].count() {
-        event::fire(gil, &probed.family()[shape], EventKind::Call(record, step()));
+        event::fire_call(gil, probed, shape, EventKind::Call(record, step()));
     } else {
         host::charge(event::hook_cost());
     }
     true
+}
+
+/// A frame is about to run. Each step of a generator is a call, but a wait does not end one.
+#[inline(always)]
+pub fn on_run(code: Code, is_thrown_into: bool) -> bool {
+    let frame = || Thread::current(code.object().gil()).frame().filter(|frame| frame.runs(code));
+    if code.can_await()
+        && frame().is_some_and(|frame| frame.resumption(is_thrown_into) == Resumption::AfterWait)
+    {
+        return on_event(code, RESUME, || CallEvent::Wait);
+    }
+    on_event(code, ENTRY, || CallEvent::Entry)
+}
+
+#[inline(always)]
+pub fn on_line(code: Code) -> bool {
+    on_event(code, LINE, || CallEvent::Line)
+        | (points::is_any_wanted(code.object().gil()) && on_point(code).is_some())
+}
+
+/// `None` if no tracer wants this one line.
+#[inline(never)]
+fn on_point(code: Code) -> Option<()> {
+    let gil = code.object().gil();
+    let frame = Thread::current(gil).frame().filter(|frame| frame.runs(code))?;
+    let record = Record::of(frame)?;
+    let fire = |probe| event::fire(gil, probe, EventKind::Call(record, CallEvent::Point));
+    points::at(gil, record.function, record.line(frame)?).map(fire).reduce(|(), ()| ())
 }
 
 /// For the first call, and for each of code that is not at home. Cython reports calls of code that has no frame. Those have no probes.
@@ -41,9 +70,5 @@ fn first_call<'g>(code: Code<'g>) -> Option<(&'g Record, &'static Probed)> {
     if record.probed.get().is_none() && !record.is_passed_over(gil) {
         record.consider(gil);
     }
-    let probed = record.probed.get()?;
-    if code.can_await() {
-        probed.note_awaiting();
-    }
-    Some((record, probed))
+    Some((record, record.probed.get()?))
 }

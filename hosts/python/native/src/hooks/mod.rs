@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "CPython calls these")]
 
 pub mod audit;
+pub mod c_calls;
 mod calls;
 pub mod gc;
 pub mod imports;

@@ -4,10 +4,11 @@
 use super::audit::{self, Need};
 use super::{calls, hook};
 use crate::event::CallEvent;
-use crate::probes::{self, ENTRY, LINE, RETURN};
+use crate::probes::{self, ENTRY, LINE, RESUME, RETURN, SUSPEND};
 use crate::python::builtin::Diverted;
 use crate::python::layout::{THREAD_PROFILE_HOOK, THREAD_TRACE_HOOK};
 use crate::python::sys::{self, Raw};
+use crate::python::unwinding::Unwinding;
 use crate::python::{Frame, Gil, Guarded, Object, Thread};
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};
@@ -33,7 +34,7 @@ static HOOKS: [Hook; 2] = [
         offset: THREAD_PROFILE_HOOK,
         callback: on_call,
         setting: c"sys.setprofile",
-        shapes: &[ENTRY, RETURN],
+        shapes: &[ENTRY, RETURN, SUSPEND, RESUME],
         warning: "calls are missing: another tool, such as cProfile, has had a thread's profile hook, which Python 3.11 cannot share; 3.12 and later can",
         is_wanted: Guarded::new(Cell::new(false)),
     },
@@ -53,12 +54,19 @@ extern "C" fn on_call(_: Raw, frame: Raw, event: c_int, value: Raw) -> c_int {
     // SAFETY: CPython holds the lock, and lends the frame, and the value unless an exception is raised.
     unsafe {
         match event {
-            CALL_EVENT => {
-                hook(|gil| calls::on_event(Frame::of_object(gil, frame).code(), ENTRY, || CallEvent::Entry))
-            }
+            CALL_EVENT => hook(|gil| calls::on_run(Frame::of_object(gil, frame).code(), false)),
             RETURN_EVENT => hook(|gil| {
-                let step = || Object::borrow(gil, value).map_or(CallEvent::Raise(None), CallEvent::Return);
-                calls::on_event(Frame::of_object(gil, frame).code(), RETURN, step)
+                let (left, value) = (Frame::of_object(gil, frame), Object::borrow(gil, value));
+                let Some(value) = value else {
+                    let unwinding = Unwinding { stack: (&raw const frame).expose_provenance(), frame };
+                    return calls::on_event(left.code(), RETURN, || CallEvent::Unwind(unwinding));
+                };
+                match (left.code().can_await() && left.is_at_yield()).then(|| value.as_yielded()) {
+                    Some(None) => calls::on_event(left.code(), SUSPEND, || CallEvent::Wait),
+                    yielded => calls::on_event(left.code(), RETURN, || {
+                        CallEvent::Return(yielded.unwrap_or(Some(value)))
+                    }),
+                }
             }),
             // The calls of functions in C have cost their frame and their call too.
             _ => hook(|_| (tracetap_host::charge(crate::event::hook_cost()), false).1),
@@ -70,7 +78,7 @@ extern "C" fn on_call(_: Raw, frame: Raw, event: c_int, value: Raw) -> c_int {
 extern "C" fn on_line(_: Raw, frame: Raw, event: c_int, _: Raw) -> c_int {
     if event == LINE_EVENT {
         // SAFETY: CPython holds the lock, and lends the frame.
-        unsafe { hook(|gil| calls::on_event(Frame::of_object(gil, frame).code(), LINE, || CallEvent::Line)) };
+        unsafe { hook(|gil| calls::on_line(Frame::of_object(gil, frame).code())) };
     }
     0
 }

@@ -1,7 +1,8 @@
 //! From 3.12: our id in `sys.monitoring`, and the events that it is set to receive.
 
-use super::monitoring;
+use super::monitoring::{self, Condition};
 use crate::functions;
+use crate::probes::Needs;
 use crate::python::builtin::Outcome;
 use crate::python::{Gil, Guarded, Object, Owned, Quiet, Raised};
 use std::cell::OnceCell;
@@ -21,8 +22,8 @@ struct Monitoring {
     set_events: Owned<'static>,
     set_local_events: Owned<'static>,
     restart_events: Owned<'static>,
-    /// Each event's bit, the shape of probe that needs it, and its callback.
-    events: Vec<(i64, usize, Owned<'static>)>,
+    /// Each event's bit, when it is needed, and its callback.
+    events: Vec<(i64, Condition, Owned<'static>)>,
 }
 
 static MONITORING: Guarded<OnceCell<Monitoring>> = Guarded::new(OnceCell::new());
@@ -33,8 +34,8 @@ pub fn install(gil: Gil) -> Result<(), Raised> {
     let Some(module) = module else { return Ok(()) };
     let callbacks = monitoring::callbacks(module)?;
     let function = |name: &str| Some(module.attribute(name.as_bytes())?.own().kept());
-    let event = |(name, shape, callback): (&str, _, Owned)| {
-        Some((module.attribute(b"events")?.attribute(name.as_bytes())?.as_int()?, shape, callback.kept()))
+    let event = |(name, condition, callback): (&str, _, Owned)| {
+        Some((module.attribute(b"events")?.attribute(name.as_bytes())?.as_int()?, condition, callback.kept()))
     };
     let find = || {
         Some(Monitoring {
@@ -52,17 +53,18 @@ pub fn install(gil: Gil) -> Result<(), Raised> {
     Ok(())
 }
 
-/// Hears the events that these shapes of probe need. With none, the id is given back.
-pub fn arm(gil: Gil, shapes: [bool; 3]) -> Result<(), Error> {
+/// Hears the events that are needed. With none, the id is given back.
+pub fn arm(gil: Gil, needs: Needs) -> Result<(), Error> {
     let Some(monitoring) = MONITORING.get(gil).get() else {
-        return if shapes.contains(&true) {
+        return if needs != Needs::default() {
             Err("the program has taken sys.monitoring apart".into())
         } else {
             Ok(())
         };
     };
     let refused = |Raised| Error::from(format!("sys.monitoring raised {}", Quiet::take_error(gil)));
-    let wanted = monitoring.events.iter().filter(|(_, shape, _)| shapes[*shape]).map(|(bit, ..)| bit).sum();
+    let wanted =
+        monitoring.events.iter().filter(|(_, is_needed, _)| is_needed(needs)).map(|(bit, ..)| bit).sum();
     let owners = monitoring.owners(gil).map_err(refused)?;
     let owned_by = |name| IDS.into_iter().find(|id| owners[*id].as_deref() == name);
     let has_company = owners.iter().flatten().any(|owner| owner != NAME);

@@ -1,25 +1,30 @@
-//! `profile-N`. A thread of ours looks at the program's threads from outside, without the interpreter lock: it
+//! `profile-N` and `loop-blocked`. A thread of ours looks at the program's threads from outside, without the interpreter lock: it
 //! neither stops them nor sends them signals.
 //!
 //! A thread is given the samples that it has earned when it is next found running. So the count is right even if
 //! the sampler is kept waiting.
 
-mod stacks;
+mod blocked;
+mod ended;
 mod threads;
 
 use crate::event::caller;
 use crate::functions::Name;
-use crate::probes;
-use crate::python::{Gil, memory};
-use stacks::Reader;
+use crate::probes::{self, Global};
+use crate::python::layout::layout;
+use crate::python::{Gil, Memory, sys};
+use crate::tasks::names;
+use blocked::Loops;
 use std::fmt::{self, Write};
 use std::ops::ControlFlow;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use threads::Threads;
 use tracetap_abi::Value;
+use tracetap_cpython::Reader;
+use tracetap_host::selector::TaskSelector;
 use tracetap_host::text::Bounded;
-use tracetap_host::{self as host, Frame, Page, PerProcess, Source, Values, lock, sampling};
+use tracetap_host::{self as host, Filter, Frame, Page, PerProcess, Probe, Source, Values, lock, sampling};
 
 /// A stack that changes while it is read is read again, this many times in all, before the next tick.
 const ATTEMPTS: usize = 4;
@@ -30,56 +35,99 @@ const MAX_TICK: Duration = Duration::from_millis(100);
 
 static HAS_SAMPLER: PerProcess<Mutex<bool>> = PerProcess::new();
 
-/// Starts the sampler, if a profile is wanted and there is none. It ends when none is wanted.
+/// Starts the sampler, if it is wanted and there is none. It ends when it is not wanted.
 pub fn arm(_: Gil) {
-    let (mut has_sampler, rates) = (lock(&HAS_SAMPLER), host::profiles());
-    if !*has_sampler && !rates.is_empty() {
+    let mut has_sampler = lock(&HAS_SAMPLER);
+    if !*has_sampler && shortest_period().is_some() {
         let start = |threads| host::spawn("tracetap-sample", move || sample(threads));
-        match memory::check().and_then(|()| Threads::new()).and_then(start) {
+        match Memory::own().check(c"".as_ptr().addr()).and_then(|()| Threads::new()).and_then(start) {
             Ok(_) => *has_sampler = true,
-            Err(error) => rates.iter().for_each(|(probe, _)| {
-                let warning = format!("{} cannot sample this program's stacks: {error}", probe.shape.name);
-                probes::warn(|description| description.matches(probe), &warning);
-            }),
-        }
-    }
-}
-
-fn next_period() -> Option<Duration> {
-    let (mut has_sampler, period) = (lock(&HAS_SAMPLER), sampling::shortest_period());
-    *has_sampler = period.is_some();
-    period
-}
-
-fn sample(mut threads: Threads) {
-    let (mut reader, mut due) = (Reader::default(), Instant::now());
-    while let Some(period) = next_period() {
-        due = (due + period.min(MAX_TICK)).max(Instant::now());
-        host::sleep(due.saturating_duration_since(Instant::now()));
-        for thread in threads.owing_samples(&host::profiles()) {
-            if (0..ATTEMPTS).any(|_| reader.read(thread.state).is_some()) {
-                let (frames, is_cut) = (&reader.frames().collect::<Vec<_>>(), reader.is_cut());
-                thread.account.spend(|probe, weight| {
-                    if !frames.is_empty() {
-                        host::fire(probe, &Sample { thread: thread.native_id, weight, frames, is_cut });
-                    }
-                });
-            } else if thread.account.periods() >= MAX_OWED {
-                thread.account.count_as_dropped();
+            Err(error) => {
+                for probe in
+                    host::profiles().into_iter().map(|(probe, _)| probe).chain([Global::LoopBlocked.probe()])
+                {
+                    let warning =
+                        format!("{} cannot sample this program's stacks: {error}", probe.shape.name);
+                    probes::warn(|description| description.matches(probe), &warning);
+                }
             }
         }
     }
 }
 
+fn shortest_period() -> Option<Duration> {
+    sampling::shortest_period()
+        .into_iter()
+        .chain(Global::LoopBlocked.is_wanted().then_some(blocked::PERIOD))
+        .min()
+}
+
+fn next_period() -> Option<Duration> {
+    let (mut has_sampler, period) = (lock(&HAS_SAMPLER), shortest_period());
+    *has_sampler = period.is_some();
+    period
+}
+
+fn read(reader: &mut Reader, thread: usize) -> bool {
+    (0..ATTEMPTS).any(|_| reader.read(thread).is_some())
+}
+
+fn sample(mut threads: Threads) {
+    let mut reader = Reader::new(Memory::own(), *layout(), (&raw const sys::PyCode_Type).addr());
+    let (mut loops, mut due) = (Loops::default(), Instant::now());
+    while let Some(period) = next_period() {
+        due = (due + period.min(MAX_TICK)).max(Instant::now());
+        host::sleep(due.saturating_duration_since(Instant::now()));
+        threads.refresh(&reader);
+        for thread in threads.owing_samples(&host::profiles()) {
+            if read(&mut reader, thread.state) {
+                let id = thread.native_id;
+                Sample::with(&reader, id, |sample| {
+                    thread.account.spend(|probe, weight| Sample { weight, ..sample }.fire(probe))
+                });
+            } else if thread.account.periods() >= MAX_OWED {
+                thread.account.count_as_dropped();
+            }
+        }
+        if Global::LoopBlocked.is_wanted() {
+            loops.look(&mut reader);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
 struct Sample<'a> {
     thread: u64,
     weight: f64,
+    arguments: &'a [u64],
     /// Each frame, and its function as a caller is shown.
     frames: &'a [(Frame<'a>, Name<'a>)],
     is_cut: bool,
 }
 
+impl Sample<'_> {
+    /// Lends the stack last read.
+    fn with(reader: &Reader, thread: u64, work: impl FnOnce(Sample)) {
+        let frames: Vec<_> = reader
+            .frames()
+            .map(|frame| (frame, Name { module: frame.module, function: frame.function }))
+            .collect();
+        work(Sample { thread, weight: 1.0, arguments: &[], frames: &frames, is_cut: reader.is_cut() })
+    }
+
+    /// A thread that is running no Python code has no samples.
+    fn fire(&self, probe: &'static Probe) {
+        if !self.frames.is_empty() {
+            host::fire(probe, self);
+        }
+    }
+}
+
 impl Values for Sample<'_> {
+    fn task_of(&self, value: Value) -> Option<u64> {
+        value.as_uint().filter(|number| *number == self.thread)
+    }
+
     fn elements<'a>(&'a self, cursor: &mut Value<'a>, skip: usize, out: &mut Page<'_, 'a>) {
         caller::elements(cursor, skip, out)
     }
@@ -111,8 +159,12 @@ impl Source for Sample<'_> {
         self.thread.into()
     }
 
-    fn argument(&self, _: usize) -> Value<'_> {
-        Value::NONE
+    fn argument(&self, index: usize) -> Value<'_> {
+        self.arguments.get(index).copied().into()
+    }
+
+    fn passes(&self, filter: &dyn Filter) -> bool {
+        TaskSelector::of(filter).selects(self.thread, &names::published(self.thread).unwrap_or_default())
     }
 
     fn weight(&self) -> f64 {

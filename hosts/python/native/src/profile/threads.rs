@@ -2,11 +2,11 @@
 
 #![allow(unsafe_code, reason = "the boundary with CPython")]
 
-use crate::python::layout::{THREAD_NEXT, layout};
-use crate::python::memory::{self, Fields};
+use super::ended::{self, Ended};
 use crate::python::sys;
 use std::time::{Duration, Instant};
-use std::{fs, io, iter, mem};
+use std::{fs, io, mem};
+use tracetap_cpython::{Reader, ThreadState};
 use tracetap_host::sampling::Account;
 use tracetap_host::{Isolated, Probe, cpu_time, is_runnable};
 
@@ -17,7 +17,6 @@ const REFRESH: Duration = Duration::from_millis(50);
 const YOUTH: u64 = 50;
 /// How many periods a young thread may earn beyond what it has used. One late tick could otherwise give it dozens.
 const MAX_ADVANCE: u64 = 10;
-const MAX_THREADS: usize = 100_000;
 
 pub struct Thread {
     /// The address of its state.
@@ -34,11 +33,24 @@ pub struct Thread {
 pub struct Threads {
     all: Vec<Thread>,
     /// The first thread's state, and its number.
-    first: (usize, Option<usize>),
+    first: Option<(usize, u64)>,
     last_tick: Option<Instant>,
     listed: Option<Instant>,
+    ended: Ended,
+    /// When that was last brought up to date.
+    checked: Option<Instant>,
     /// Where files are read. The sampler itself calls backends, so it shares the program's descriptors.
     files: Isolated<()>,
+}
+
+/// The address of the newest thread's state.
+pub fn first() -> usize {
+    // SAFETY: it only reads a word of the main interpreter, which is a static.
+    unsafe {
+        sys::PyInterpreterState_Main()
+            .as_mut()
+            .map_or(0, |main| sys::PyInterpreterState_ThreadHead(main).addr())
+    }
 }
 
 impl Thread {
@@ -65,31 +77,24 @@ impl Threads {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
             all: Vec::new(),
-            first: (0, None),
+            first: None,
             last_tick: None,
             listed: None,
+            ended: Ended::default(),
+            checked: None,
             files: Isolated::new("tracetap-io")?,
         })
     }
 
     /// A new thread goes to the front of the interpreter's list, and gets its number a little later.
-    fn refresh(&mut self) {
-        // SAFETY: it only reads a word of the main interpreter, which is a static.
-        let first = unsafe {
-            sys::PyInterpreterState_Main()
-                .as_mut()
-                .map_or(0, |main| sys::PyInterpreterState_ThreadHead(main).addr())
-        };
-        let first = (first, memory::word(first + layout().thread_native_id));
+    pub fn refresh(&mut self, reader: &Reader) {
+        let mut states = reader.threads(first()).peekable();
+        let first = states.peek().map(|first| (first.address, first.native_id));
         if first == self.first && self.listed.is_some_and(|listed| listed.elapsed() < REFRESH) {
             return;
         }
-        let read = |state| memory::read::<256>(state).map(|fields| (state, fields));
-        let states =
-            iter::successors(read(first.0), |(_, fields)| read(fields.word(THREAD_NEXT))).take(MAX_THREADS);
         let (mut known, mut is_whole) = (mem::take(&mut self.all), true);
-        for (state, fields) in states {
-            let native_id = fields.word(layout().thread_native_id) as u64;
+        for ThreadState { address: state, native_id, .. } in states {
             match known.iter().position(|thread| thread.native_id == native_id) {
                 Some(place) => self.all.push(Thread { state, ..known.swap_remove(place) }),
                 None if native_id == 0 => is_whole = false,
@@ -105,6 +110,15 @@ impl Threads {
             }
         }
         (self.first, self.listed) = (first, is_whole.then(Instant::now));
+        known.iter().for_each(|thread| self.ended.count(thread.native_id, thread.earned));
+        if self.checked.is_none_or(|checked| checked.elapsed() >= REFRESH) {
+            self.all.iter().for_each(|thread| self.ended.count(thread.native_id, thread.earned));
+            let all = self.files.with(|()| ended::list_threads());
+            all.iter().for_each(|all| {
+                self.ended.look(all, |id| self.all.iter().any(|thread| thread.native_id == id))
+            });
+            self.checked = Some(Instant::now());
+        }
     }
 
     /// Those that are running now, and have earned a sample at one of these rates.
@@ -112,12 +126,11 @@ impl Threads {
         &mut self,
         rates: &[(&'static Probe, Duration)],
     ) -> impl Iterator<Item = &mut Thread> {
-        self.refresh();
         let tick =
             self.last_tick.replace(Instant::now()).map_or(0.0, |last| last.elapsed().as_nanos() as f64);
         let period = rates.iter().map(|(_, period)| period.as_nanos() as u64).max().unwrap_or(0);
         // A thread may be off its processor only because the sampler is on it.
-        let files = &self.files;
+        let (files, ended) = (&self.files, &mut self.ended);
         let is_waiting = move |id| files.with(move |()| is_runnable(id)).unwrap_or(false);
         self.all.iter_mut().filter_map(move |thread| {
             let id = thread.native_id;
@@ -131,8 +144,10 @@ impl Threads {
                 (true, _) if is_waiting(id) => files.with(move |()| Ok(running_share(id))).unwrap_or(1.0),
                 _ => return None,
             };
-            thread
-                .earn_up_to((thread.earned + (tick * share) as u64).min(thread.used + MAX_ADVANCE * period));
+            let estimate = ((tick * share) as u64)
+                .min((thread.used + MAX_ADVANCE * period).saturating_sub(thread.earned));
+            thread.earned += estimate;
+            thread.account.add(ended.correct(estimate));
             (thread.account.periods() > 0).then_some(thread)
         })
     }

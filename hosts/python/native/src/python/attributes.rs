@@ -4,10 +4,33 @@
 use super::dict::{Dict, Table};
 use super::layout::*;
 use super::sys::{PyMemberDef, Raw, flags};
-use super::{Budget, Object, sys};
-use std::ffi::c_char;
+use super::{Budget, Object, Text, sys};
+use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
 use std::{iter, ptr};
+
+#[derive(Clone, Copy)]
+pub enum FieldName<'g> {
+    Slot(&'g [u8]),
+    Key(Text<'g>),
+}
+
+impl<'g> FieldName<'g> {
+    pub fn is_private(self) -> bool {
+        match self {
+            Self::Slot(name) => name.starts_with(b"_"),
+            Self::Key(name) => name.chars().next() == Some('_'),
+        }
+    }
+
+    /// What a dict has under it.
+    pub fn find_in(self, dict: Dict<'g>, budget: &Budget) -> Option<Object<'g>> {
+        match self {
+            Self::Slot(name) => dict.table().get(name, budget),
+            Self::Key(name) => dict.table().get_text(name, budget),
+        }
+    }
+}
 
 /// Whether a C string is this name. It reads no further than the name is long.
 ///
@@ -26,21 +49,45 @@ impl<'g> Object<'g> {
     }
 
     pub fn find_attribute(self, name: &[u8], budget: &Budget) -> Option<Self> {
-        // SAFETY: a class's members, which end in one with no name, describe its instances.
-        unsafe {
-            for class in iter::successors(Some(self.class()), |class| class.member(CLASS_BASE)) {
-                let first = NonNull::new(class.field::<*mut PyMemberDef>(CLASS_MEMBERS));
-                let all = iter::successors(first, |member| Some(member.add(1))).map(|member| member.as_ref());
-                budget.spend(1)?;
-                for member in all.take_while(|member| !member.name.is_null()) {
-                    budget.spend(1).and(budget.spend_on(name))?;
-                    if sys::OBJECT_MEMBERS.contains(&member.holds) && is_named(member.name, name) {
-                        return self.member(member.offset as usize);
-                    }
+        for slot in self.slots(budget) {
+            budget.spend_on(name)?;
+            // SAFETY: a class's members describe its instances.
+            unsafe {
+                if is_named(slot.name, name) {
+                    return self.member(slot.offset as usize);
                 }
             }
         }
         self.stored()?.get(name, budget)
+    }
+
+    /// The members of its class and of that one's bases that hold an object.
+    fn slots(self, budget: &Budget) -> impl Iterator<Item = &'g PyMemberDef> {
+        // SAFETY: a class has its base there.
+        let classes = iter::successors(Some(self.class()), |class| unsafe { class.member(CLASS_BASE) });
+        // SAFETY: a class has its members there, and they end in one with no name.
+        let members = |class: Self| unsafe {
+            let first = NonNull::new(class.field::<*mut PyMemberDef>(CLASS_MEMBERS));
+            let all = iter::successors(first, |member| Some(member.add(1))).map(|member| member.as_ref());
+            all.take_while(|member| !member.name.is_null())
+        };
+        let all = classes.take_while(|_| budget.spend(1).is_some()).flat_map(members);
+        all.take_while(|_| budget.spend(1).is_some())
+            .filter(|member| sys::OBJECT_MEMBERS.contains(&member.holds))
+    }
+
+    /// The names and values of all that it stores.
+    pub fn fields(self, budget: &Budget) -> impl Iterator<Item = (FieldName<'g>, Self)> {
+        // SAFETY: a class's members describe its instances.
+        let in_slots = self.slots(budget).filter_map(move |slot| unsafe {
+            Some((FieldName::Slot(CStr::from_ptr(slot.name).to_bytes()), self.member(slot.offset as usize)?))
+        });
+        let entries = self.stored().into_iter().flat_map(move |table| {
+            (0..table.entry_count())
+                .take_while(|_| budget.spend(1).is_some())
+                .filter_map(move |index| table.entry(index))
+        });
+        in_slots.chain(entries.filter_map(|[name, value]| Some((FieldName::Key(name.as_text()?), value))))
     }
 
     /// The attributes that are not in slots.

@@ -3,8 +3,7 @@
 
 use super::layout::*;
 use super::sys::{Raw, flags};
-use super::text::Text;
-use super::{Budget, Gil, Object, Owned, Raised, sys, text};
+use super::{Budget, Gil, Object, Owned, Raised, Text, hash, sys};
 use std::{iter, ptr};
 
 /// Up to this many entries, looking at each costs less than hashing a name.
@@ -42,13 +41,13 @@ impl<'g> Table<'g> {
     }
 
     /// Deleted ones included.
-    fn entry_count(self) -> usize {
+    pub(super) fn entry_count(self) -> usize {
         self.field(KEYS_ENTRY_COUNT)
     }
 
     /// `None` if it has been deleted, or is past the end.
     #[inline]
-    fn entry(self, index: usize) -> Option<[Object<'g>; 2]> {
+    pub(super) fn entry(self, index: usize) -> Option<[Object<'g>; 2]> {
         (index < self.entry_count()).then_some(())?;
         // Unless the keys are plain, each entry starts with its hash.
         let hash = usize::from(!self.has_plain_keys());
@@ -104,13 +103,13 @@ impl<'g> Table<'g> {
     /// What it has under the `str` of this UTF-8.
     pub fn get(self, name: &[u8], budget: &Budget) -> Option<Object<'g>> {
         let is_it = |key: Object| key.as_text().is_some_and(|key| key.matches(name, budget));
-        self.find(budget, || text::hash_of_utf8(name, budget), is_it)
+        self.find(budget, || hash::of_utf8(name, budget), is_it)
     }
 
     /// What it has under this `str`.
     pub fn get_text(self, name: Text, budget: &Budget) -> Option<Object<'g>> {
         let is_it = |key: Object| key.as_text().is_some_and(|key| key.equals(name, budget));
-        self.find(budget, || text::hash(name.bytes, budget), is_it)
+        self.find(budget, || hash::of_bytes(name.bytes, budget), is_it)
     }
 }
 
@@ -196,6 +195,18 @@ impl<'g> Set<'g> {
     pub fn size(self) -> usize {
         // SAFETY: it is a set.
         unsafe { self.0.field(SET_SIZE) }
+    }
+
+    /// Takes out a built-in function for the length of some work, which may change what that hashes to.
+    pub fn without(self, function: Object, work: impl FnOnce()) {
+        // SAFETY: each call checks that it is a set, and such a function is hashed and compared in C.
+        unsafe {
+            let was_there = function.is_builtin() && sys::PySet_Discard(self.0.raw(), function.raw()) == 1;
+            work();
+            if was_there {
+                sys::PySet_Add(self.0.raw(), function.raw());
+            }
+        }
     }
 
     /// As [`Dict::next`].

@@ -15,9 +15,19 @@ use std::time::{Duration, Instant};
 const TIMEOUT: Duration = Duration::from_millis(100);
 const TAKES_REST: i32 = 0x4;
 const TAKES_KEYWORDS: i32 = 0x8;
-/// A coroutine, or an asynchronous generator.
-const AWAITS: i32 = 0x80 | 0x200;
-const LOCAL_IS_CELL: u8 = 0x40;
+/// The kinds of variable that are in a cell: the function's own, and those of a function around it.
+const LOCAL_IS_IN_CELL: u8 = 0x40 | 0x80;
+/// In 3.11, the instructions that suspend a frame and that resume it.
+const YIELD_VALUE: u8 = 86;
+const RESUMES: [u8; 2] = [150, 151];
+
+/// Why the frame of an `async def` is about to run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resumption {
+    Start,
+    AfterYield,
+    AfterWait,
+}
 
 /// # Safety
 /// There must be a `T` there.
@@ -92,6 +102,12 @@ impl<'g> Thread<'g> {
         context_version: u64 = thread_context_version;
         recursion_limit: c_int = thread_recursion_limit;
         recursion_left: c_int = thread_recursion_left;
+    }
+
+    /// What `threading.get_ident` gives on it.
+    pub fn ident(self) -> u64 {
+        // SAFETY: every version has it just before the kernel's number.
+        unsafe { read(self.0, layout().thread_native_id - size_of::<u64>()) }
     }
 
     /// Hooks that serve the whole process also run in subinterpreters, which may have another lock.
@@ -176,6 +192,50 @@ impl<'g> Frame<'g> {
         self.reference(layout().frame_globals)
     }
 
+    pub fn function(self) -> Option<Object<'g>> {
+        self.reference(layout().frame_function)
+    }
+
+    /// It is the same for as long as the call lasts, through all its waits.
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0.addr().get()
+    }
+
+    /// Whether it is a generator's or a coroutine's.
+    pub fn can_be_suspended(self) -> bool {
+        // SAFETY: the layout says so.
+        unsafe { read::<u8>(self.0.as_ptr(), layout().frame_owner) == OWNED_BY_GENERATOR }
+    }
+
+    /// The operation and the argument of an instruction, counted from the one that it is at.
+    fn instruction(self, ahead: usize) -> [u8; 2] {
+        // SAFETY: it is asked only of a whole frame, and looks ahead only from a `yield`, which is never last.
+        unsafe { read(read(self.0.as_ptr(), FRAME_INSTRUCTION), 2 * ahead) }
+    }
+
+    /// On 3.11, whether the frame that is being left will be resumed.
+    pub fn is_at_yield(self) -> bool {
+        self.instruction(0)[0] == YIELD_VALUE
+    }
+
+    /// A `RESUME` follows each suspension, and its argument says what that was. Until 3.12, a frame that has an
+    /// exception thrown into it is still at the instruction before.
+    pub fn resumption(self, is_thrown_into: bool) -> Resumption {
+        // SAFETY: the layout says so.
+        if self.offset() <= 2 * unsafe { self.code().0.field::<c_int>(layout().code_first_traceable) } {
+            return Resumption::Start;
+        }
+        if self.code().flags() & CODE_IS_COROUTINE != 0 {
+            return Resumption::AfterWait;
+        }
+        let is_before =
+            if layout().minor == 11 { self.is_at_yield() } else { layout().minor == 12 && is_thrown_into };
+        let [operation, argument] = self.instruction(is_before.into());
+        let is_resume = layout().minor > 11 || RESUMES.contains(&operation);
+        if is_resume && argument & 3 == 1 { Resumption::AfterYield } else { Resumption::AfterWait }
+    }
+
     /// How many bytes into its code it is.
     #[inline]
     pub fn offset(self) -> c_int {
@@ -187,19 +247,25 @@ impl<'g> Frame<'g> {
     /// A parameter's name, and its value unless that has been deleted.
     #[inline(always)]
     pub fn parameter(self, index: usize) -> Option<(Object<'g>, Option<Object<'g>>)> {
+        (index < self.code().parameter_count()).then(|| self.variable(index))?
+    }
+
+    /// The same for any local variable. The parameters come first.
+    #[inline(always)]
+    pub fn variable(self, index: usize) -> Option<(Object<'g>, Option<Object<'g>>)> {
         let code = self.code();
-        (index < code.parameter_count()).then_some(())?;
+        // SAFETY: code always has them.
+        let name = unsafe { code.0.member(CODE_LOCAL_NAMES) }?.item(index)?;
         let value = self.reference(layout().frame_locals + index * size_of::<Raw>());
-        // SAFETY: code always has these two, and a cell has its contents there.
+        // SAFETY: code always has the kinds of its variables, and a cell has its contents there.
         unsafe {
-            let name = code.0.member(CODE_LOCAL_NAMES)?.item(index)?;
             let Some(cell) = value.filter(|value| value.class().raw() == &raw mut sys::PyCell_Type) else {
                 return Some((name, value));
             };
             let View::Bytes(kinds) = code.0.member(CODE_LOCAL_KINDS)?.view() else { return None };
             Some((
                 name,
-                if kinds.get(index)? & LOCAL_IS_CELL == 0 { value } else { cell.member(CELL_CONTENTS) },
+                if kinds.get(index)? & LOCAL_IS_IN_CELL == 0 { value } else { cell.member(CELL_CONTENTS) },
             ))
         }
     }
@@ -226,9 +292,16 @@ impl<'g> Code<'g> {
         [CODE_FILE, CODE_NAME, CODE_QUALNAME].map(|offset| unsafe { self.0.member(offset) }?.as_text())
     }
 
+    #[inline(always)]
+    fn flags(self) -> c_int {
+        // SAFETY: every version has them there.
+        unsafe { self.0.field(CODE_FLAGS) }
+    }
+
+    /// Whether it is an `async def`.
+    #[inline(always)]
     pub fn can_await(self) -> bool {
-        // SAFETY: every version has it there.
-        unsafe { self.0.field::<c_int>(CODE_FLAGS) & AWAITS != 0 }
+        self.flags() & CODE_AWAITS != 0
     }
 
     #[inline]

@@ -41,9 +41,13 @@ impl<'g> BigInt<'g> {
         rest.len() * DIGIT_BITS + (u32::BITS - top.leading_zeros()) as usize
     }
 
+    pub fn as_wide(self) -> Option<u128> {
+        let join = |number: u128, digit: &u32| number << DIGIT_BITS | u128::from(*digit);
+        (!self.is_negative && self.bits() <= 128).then(|| self.digits.iter().rfold(0, join))
+    }
+
     pub fn as_unsigned(self) -> Option<u64> {
-        let join = |number: u64, digit: &u32| number << DIGIT_BITS | u64::from(*digit);
-        (!self.is_negative && self.bits() <= 64).then(|| self.digits.iter().rfold(0, join))
+        self.as_wide()?.try_into().ok()
     }
 }
 

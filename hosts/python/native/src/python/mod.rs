@@ -1,25 +1,26 @@
-//! The boundary with CPython. The library is built with no headers and serves 3.11 to 3.14: it calls
+//! The boundary with CPython. The library is built with no headers and serves 3.11 to 3.15: it calls
 //! what they all export, and reads frames and code where [`layout`] says they lie.
 
 #![allow(unsafe_code, reason = "the boundary with CPython")]
 
 mod attributes;
-mod budget;
 pub mod builtin;
+mod c_functions;
 mod dict;
 mod frame;
 mod gil;
+pub mod hash;
 mod int;
 pub mod layout;
-pub mod lines;
-pub mod memory;
 mod object;
+pub mod standard;
 pub mod sys;
-pub mod text;
+pub mod unwinding;
 
-pub use budget::Budget;
+pub use attributes::FieldName;
+pub use c_functions::CFunction;
 pub use dict::{Dict, Set};
-pub use frame::{Code, Frame, Thread};
+pub use frame::{Code, Frame, Resumption, Thread};
 pub use gil::{Gil, Guarded, Quiet, is_finalizing};
 pub use object::{Object, Owned, Raised, View};
-pub use text::{Form, MAX_NAME, Text};
+pub use tracetap_cpython::{Budget, Fields, Form, MAX_NAME, Memory, Text};

@@ -5,9 +5,8 @@ use super::gil::outlasting;
 use super::int::BigInt;
 use super::layout::*;
 use super::sys::{PyObject, Raw, flags};
-use super::text::{Form, MAX_NAME, Text};
-use super::{Budget, Code, Dict, Gil, sys};
-use std::ffi::{CString, c_char};
+use super::{Budget, Code, Dict, Form, Gil, MAX_NAME, Text, sys};
+use std::ffi::{CStr, CString, c_char};
 use std::ptr::NonNull;
 use std::{ptr, slice};
 
@@ -62,6 +61,12 @@ impl<'g> Object<'g> {
 
     pub fn truth(gil: Gil<'g>, truth: bool) -> Self {
         Self::fixed(gil, if truth { &raw mut sys::_Py_TrueStruct } else { &raw mut sys::_Py_FalseStruct })
+    }
+
+    /// A dict that the interpreter keeps for extensions, and that the program cannot see.
+    pub fn private_dict(gil: Gil<'g>) -> Option<Self> {
+        // SAFETY: the lock is held, and the interpreter keeps the dict.
+        unsafe { Self::borrow(gil, sys::PyInterpreterState_GetDict(sys::PyInterpreterState_Main())) }
     }
 
     /// `sys.modules`.
@@ -168,8 +173,8 @@ impl<'g> Object<'g> {
         // SAFETY: it is a `str`, whose state says where its characters are.
         self.has(flags::TEXT).then(|| unsafe {
             let form = Form(self.field(TEXT_STATE));
-            let inside = self.raw().cast::<u8>().add(form.offset()).cast_const();
-            let start = if form.is_compact() { inside } else { self.field(form.offset()) };
+            let inside = self.raw().cast::<u8>().add(form.offset(layout())).cast_const();
+            let start = if form.is_compact() { inside } else { self.field(form.offset(layout())) };
             let length = self.field::<usize>(SIZE) * form.width();
             Text { bytes: if length == 0 { &[] } else { slice::from_raw_parts(start, length) }, form }
         })
@@ -279,14 +284,46 @@ impl<'g> Object<'g> {
     }
 
     pub fn call(self, arguments: &[Object]) -> Result<Owned<'g>, Raised> {
-        let (start, count) = (arguments.as_ptr().cast(), arguments.len());
+        self.call_naming(arguments, None)
+    }
+
+    /// The last of the arguments go by the names in this tuple.
+    pub fn call_naming(self, arguments: &[Object], names: Option<Object>) -> Result<Owned<'g>, Raised> {
+        let (start, count) = (arguments.as_ptr().cast(), arguments.len() - names.map_or(0, Object::size));
+        let names = names.map_or(ptr::null_mut(), Object::raw);
         // SAFETY: an `Object` is a pointer, and the result is a new reference.
         unsafe {
-            Owned::steal(
-                self.1,
-                outlasting(|| sys::PyObject_Vectorcall(self.raw(), start, count, ptr::null_mut())),
-            )
+            Owned::steal(self.1, outlasting(|| sys::PyObject_Vectorcall(self.raw(), start, count, names)))
         }
+    }
+
+    /// Reads a property of an instance, if this is one that a class in C defines.
+    pub fn get_from(self, instance: Object) -> Option<Owned<'g>> {
+        type Get = unsafe extern "C" fn(Raw, Raw, Raw) -> Raw;
+        (self.class().raw() == &raw mut sys::PyGetSetDescr_Type).then_some(())?;
+        // SAFETY: that is the slot's type, it checks the instance's class, and the result is a new reference.
+        unsafe {
+            let get = std::mem::transmute::<*mut std::ffi::c_void, Get>(sys::PyType_GetSlot(
+                self.class().raw(),
+                sys::DESCRIPTOR_GET,
+            ));
+            Owned::steal(self.1, get(self.raw(), instance.raw(), instance.class().raw())).ok()
+        }
+    }
+
+    /// A class and its bases, nearest first.
+    pub fn lineage(self) -> impl Iterator<Item = Self> {
+        // SAFETY: it is a class.
+        let all = self.has(flags::CLASS).then(|| unsafe { self.member(CLASS_MRO) }).flatten();
+        all.into_iter().flat_map(Self::items).take(MAX_ANCESTORS)
+    }
+
+    /// What an asynchronous generator has yielded, if this is that, and not a wait of its.
+    pub fn as_yielded(self) -> Option<Self> {
+        (!self.has(flags::HEAP_TYPE) && self.class().class_name() == Some(b"async_generator_wrapped_value"))
+            .then_some(())?;
+        // SAFETY: only CPython makes objects of a class in C that has this name.
+        unsafe { self.member(YIELDED_VALUE) }
     }
 
     /// A weak reference, which calls `ended` when the object goes.
@@ -320,6 +357,21 @@ impl<'g> Owned<'g> {
                 sys::PyUnicode_DecodeUTF8(text.as_ptr(), text.len() as isize, c"replace".as_ptr()),
             )
         }
+    }
+
+    /// A module that is built into the interpreter. If it has not been imported, it is made without that, which
+    /// would run Python code.
+    pub fn builtin_module(gil: Gil<'g>, name: &CStr) -> Option<Self> {
+        if let Some(module) = Object::module(gil, name.to_bytes()) {
+            return Some(module.own());
+        }
+        let step = |name| Object::module(gil, b"_imp")?.attribute(name).filter(|step| step.is_builtin());
+        // Any object that has a name will do for the module's spec.
+        // SAFETY: the result is a new reference.
+        let spec = unsafe { Self::steal(gil, sys::PyModule_New(name.as_ptr())) }.ok()?;
+        spec.namespace()?.set(b"name", *Self::text(gil, name.to_bytes()).ok()?).ok()?;
+        let module = step(b"create_builtin")?.call(&[*spec]).ok()?;
+        step(b"exec_builtin")?.call(&[*module]).ok().and(Some(module))
     }
 
     pub fn int(gil: Gil<'g>, number: impl Into<i128>) -> Result<Self, Raised> {

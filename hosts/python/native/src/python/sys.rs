@@ -52,6 +52,8 @@ pub struct PyHashFuncDef {
 }
 
 pub const API_VERSION: c_int = 1013;
+/// The slot of a class that has its `__get__`.
+pub const DESCRIPTOR_GET: c_int = 54;
 pub const METH_FASTCALL: c_int = 0x80;
 /// The kinds of member that hold an object.
 pub const OBJECT_MEMBERS: [c_int; 2] = [6, 16];
@@ -61,6 +63,7 @@ pub mod flags {
     /// From 3.13.
     pub const INLINE_VALUES: u64 = 1 << 2;
     pub const MANAGED_DICT: u64 = 1 << 4;
+    pub const IMMUTABLE: u64 = 1 << 8;
     pub const HEAP_TYPE: u64 = 1 << 9;
     pub const INT: u64 = 1 << 24;
     pub const LIST: u64 = 1 << 25;
@@ -88,6 +91,8 @@ unsafe extern "C" {
     pub static mut PyMethodDescr_Type: PyObject;
     pub static mut PyModule_Type: PyObject;
     pub static mut PySet_Type: PyObject;
+    pub static mut PyTraceBack_Type: PyObject;
+    pub static mut PyGetSetDescr_Type: PyObject;
     pub safe static Py_Version: std::ffi::c_ulong;
     pub static PyExc_DeprecationWarning: Raw;
     pub static PyExc_ImportError: Raw;
@@ -107,6 +112,7 @@ unsafe extern "C" {
     pub fn Py_AtExit(function: extern "C" fn()) -> c_int;
     pub fn Py_GetRecursionLimit() -> c_int;
     pub fn PyModule_Create2(definition: *mut PyModuleDef, version: c_int) -> Raw;
+    pub fn PyModule_New(name: *const c_char) -> Raw;
     pub fn PyModule_AddObjectRef(module: Raw, name: *const c_char, value: Raw) -> c_int;
     pub fn PyCMethod_New(definition: *const PyMethodDef, bound: Raw, module: Raw, class: Raw) -> Raw;
     pub fn PyImport_GetModuleDict() -> Raw;
@@ -118,10 +124,11 @@ unsafe extern "C" {
     pub fn PyGC_Disable() -> c_int;
     pub fn PyGC_Enable() -> c_int;
 
-    pub fn PyEval_GetFrame() -> Raw;
-    pub fn PyEval_GetGlobals() -> Raw;
     pub fn PyEval_SaveThread() -> RawThread;
     pub fn PyFrame_GetCode(frame: Raw) -> Raw;
+    pub fn PyFrame_GetGlobals(frame: Raw) -> Raw;
+    pub fn PyThreadState_GetFrame(thread: RawThread) -> Raw;
+    pub fn PyInterpreterState_GetDict(interpreter: *mut c_void) -> Raw;
     pub fn PyFrame_GetLineNumber(frame: Raw) -> c_int;
     pub safe fn PyGILState_GetThisThreadState() -> RawThread;
     pub fn PyGILState_Release(state: c_int);
@@ -134,6 +141,10 @@ unsafe extern "C" {
     pub fn PyCode_Addr2Line(code: Raw, offset: c_int) -> c_int;
 
     pub fn PyType_IsSubtype(class: Raw, base: Raw) -> c_int;
+    pub fn _PyType_Lookup(class: Raw, name: Raw) -> Raw;
+    pub fn PyType_GetSlot(class: Raw, slot: c_int) -> *mut c_void;
+    pub fn PySet_Add(set: Raw, key: Raw) -> c_int;
+    pub fn PySet_Discard(set: Raw, key: Raw) -> c_int;
     pub fn _PyObject_GetDictPtr(object: Raw) -> *mut Raw;
     pub fn PyWeakref_NewRef(object: Raw, callback: Raw) -> Raw;
     pub fn PyLong_AsLongLongAndOverflow(number: Raw, overflow: *mut c_int) -> i64;

@@ -7,16 +7,20 @@
 mod loaded;
 mod source;
 
+use crate::functions::Sort;
 use crate::python::{Budget, Gil, Object, Set};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
 use tracetap_host::isolated;
 
-pub use loaded::{functions as loaded_functions, modules as loaded_modules};
+pub use loaded::{find as find_loaded, functions as loaded_functions, modules as loaded_modules};
 
-/// Each function's name and qualified name.
-pub type Functions = BTreeSet<[String; 2]>;
+/// A function's name and qualified name, and its sort.
+pub type Names = ([String; 2], Sort);
+pub type Functions = BTreeSet<Names>;
+/// A function and its module.
+pub type Found = (String, Names);
 
 /// What the interpreter knows of a module, which may not be loaded.
 pub struct Module {
@@ -30,6 +34,8 @@ pub struct Module {
     /// The modules that are loaded, and those of the standard library.
     known: Vec<String>,
     is_standard: bool,
+    /// The standard library has a module in C for it, as `_sqlite3` is for `sqlite3`.
+    has_part_in_c: bool,
     script: Option<PathBuf>,
     is_run_by_m: bool,
 }
@@ -67,6 +73,7 @@ impl Module {
             package_path: paths(of_module(gil, package, b"__path__")),
             roots: paths(of_sys(gil, b"path")),
             is_standard: standard.iter().any(|known| known == name),
+            has_part_in_c: standard.iter().any(|known| known.strip_prefix('_') == Some(name)),
             known: [loaded_modules(gil), standard].concat(),
             script: file("__main__").or_else(|| path(of_sys(gil, b"argv")?.item(0)?)),
             is_run_by_m: command.collect::<Vec<_>>().windows(2).any(|pair| pair == ["-m", name]),
@@ -108,6 +115,31 @@ impl Module {
         let written = self.source().map(|path| source::functions(&path));
         let exists = written.is_some() || self.loaded.is_some() || self.is_standard;
         exists.then(|| written.into_iter().chain(self.loaded.clone()).flatten().collect())
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.loaded.is_some()
+    }
+
+    /// Whether it may turn out to have functions in C that are not in its source.
+    pub fn may_be_in_c(&self) -> bool {
+        self.source().is_none() || self.has_part_in_c && !self.is_loaded()
+    }
+
+    /// The module and the name from which its source imports a name.
+    pub fn import_of(&self, name: &str) -> Option<(String, String)> {
+        let source = self.source()?;
+        let (from, original) = source::import_of(&source, name)?;
+        let rest = from.trim_start_matches('.');
+        if rest.len() == from.len() {
+            return Some((from, original));
+        }
+        let parts: Vec<_> = self.name.split('.').collect();
+        let kept = (parts.len() + usize::from(source.ends_with("__init__.py")))
+            .checked_sub(from.len() - rest.len())?;
+        let module: Vec<_> =
+            parts[..kept].iter().copied().chain(Some(rest).filter(|rest| !rest.is_empty())).collect();
+        Some((module.join("."), original))
     }
 
     /// Whether it is the program's script, which has not been imported under that name too.

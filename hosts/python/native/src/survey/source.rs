@@ -3,6 +3,7 @@
 //! as a `lambda`, is not found.
 
 use super::Functions;
+use crate::functions::Sort;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -65,14 +66,33 @@ fn after_statement(mut rest: &str) -> &str {
     ""
 }
 
-pub fn functions(path: &Path) -> Functions {
+fn read(path: &Path) -> Option<String> {
     let mut bytes = Vec::new();
-    if isolated(|| File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)).is_err() {
-        return Functions::new();
-    }
-    let source = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-    let mut rest = source.trim_start_matches('\u{feff}');
-    let mut found = Functions::from([["<module>"; 2].map(String::from)]);
+    isolated(|| File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// The module and the name in the `from` statement that binds a name.
+pub fn import_of(path: &Path, name: &str) -> Option<(String, String)> {
+    let source = read(path)?;
+    let rests = std::iter::successors(Some(&*source), |rest| {
+        Some(after_statement(rest)).filter(|rest| !rest.is_empty())
+    });
+    rests.filter(|rest| rest.trim_start_matches([' ', '\t']).starts_with("from ")).find_map(|rest| {
+        let lines = rest[..rest.len() - after_statement(rest).len()]
+            .lines()
+            .filter_map(|line| line.split('#').next());
+        let statement = lines.collect::<Vec<_>>().join(" ").replace(['(', ')', '\\'], " ");
+        let (module, names) = statement.trim().strip_prefix("from ")?.split_once(" import ")?;
+        let mut names = names.split(',').map(|words| words.split_whitespace().collect::<Vec<_>>());
+        Some((module.trim().into(), names.find(|words| words.last() == Some(&name))?[0].into()))
+    })
+}
+
+pub fn functions(path: &Path) -> Functions {
+    let Some(source) = read(path) else { return Functions::new() };
+    let mut rest = &*source;
+    let mut found = Functions::from([(["<module>"; 2].map(String::from), Sort::Plain)]);
     // The definitions around this line: each one's indentation, and how its members' names begin.
     let mut scopes = Vec::<(usize, String)>::new();
     while !rest.is_empty() {
@@ -84,7 +104,10 @@ pub fn functions(path: &Path) -> Functions {
         if let Some((name, is_function)) = definition(line).filter(|_| scopes.len() < MAX_DEPTH) {
             let qualname = format!("{}{name}", scopes.last().map_or("", |(_, start)| start));
             scopes.push((indentation, format!("{qualname}.{}", if is_function { "<locals>." } else { "" })));
-            found.insert([name.into(), qualname]);
+            found.insert((
+                [name.into(), qualname],
+                if line.starts_with("async") { Sort::Async } else { Sort::Plain },
+            ));
         }
         rest = after_statement(line);
     }

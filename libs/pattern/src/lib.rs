@@ -2,13 +2,14 @@
 //!
 //! Some [`Patterns`] become one tracer, so that their calls come in order and share one limit. Its
 //! `match=` chooses the calls in the VM, and the backend `calls` writes their terms. The [`Watch`] then
-//! makes lines of its events.
+//! makes lines of its events. Those are Erlang's and Elixir's; [`compile_named`] does the same for Python and Perl.
 
 mod code;
 mod elixir;
 mod erlang;
 mod lexer;
 mod mistake;
+mod named;
 mod names;
 mod parser;
 mod spec;
@@ -17,6 +18,7 @@ mod tree;
 mod watch;
 
 pub use code::Ask;
+pub use named::Language;
 pub use watch::{Watch, time};
 
 use code::Code;
@@ -47,16 +49,7 @@ pub struct Patterns(Vec<Pattern>);
 impl Patterns {
     /// Checks all that can be checked with no target.
     pub fn parse(texts: &[impl AsRef<str>]) -> Result<Self, Error> {
-        if !(1..=MAX_PATTERNS).contains(&texts.len()) {
-            return Err(format!("give from 1 to {MAX_PATTERNS} patterns, such as lists:seq/2").into());
-        }
-        let parse = |text: &str| match text.trim_start_matches('\u{feff}').trim() {
-            text if text.len() > MAX_LENGTH => {
-                Err(format!("a pattern may be at most {MAX_LENGTH} bytes long").into())
-            }
-            text => parse(text).map_err(|mistake| mistake.within(text)),
-        };
-        texts.iter().map(|text| parse(text.as_ref())).collect::<Result<_, _>>().map(Self)
+        parse_all(texts, parse).map(Self)
     }
 
     /// Checks them against the target's code, and makes their tracer. The options gain the default limits.
@@ -81,13 +74,12 @@ impl Patterns {
             String::new()
         };
         let pipeline = format!("{}{filter} | calls{}", probes.join(", "), self.settings(showing, &mut code)?);
-        options.max_events = (!self.only_count(showing)).then(|| options.max_events.unwrap_or(MAX_EVENTS));
-        options.duration.get_or_insert(DURATION);
+        limit(&mut options, self.only_count(showing));
         let in_elixir = self.0.iter().filter(|pattern| pattern.syntax == Syntax::Elixir);
         Ok(Watch {
             pipeline,
             options,
-            functions: functions.len() as u64,
+            functions: Some(functions.len() as u64),
             awaited: awaited.into_iter().collect(),
             in_elixir: in_elixir.map(|pattern| pattern.module.text.clone()).collect(),
         })
@@ -121,11 +113,83 @@ impl Patterns {
                 }
             }
         }
-        let nanoseconds = showing.slower_than.map(|time| time.as_nanos().try_into().unwrap_or(u64::MAX));
-        let numbers = [("slower_than", nanoseconds), ("depth", showing.depth), ("width", showing.width)];
-        settings.extend(numbers.into_iter().filter_map(|(name, number)| Some((name, number?.to_string()))));
-        Ok(settings.iter().map(|(name, value)| format!(" {name}={}", quote(value))).collect())
+        Ok(showing.with(settings))
     }
+}
+
+impl Showing {
+    /// The backend's options: these and its own.
+    fn with(self, mut settings: Vec<(&str, String)>) -> String {
+        let nanoseconds = self.slower_than.map(|time| time.as_nanos().try_into().unwrap_or(u64::MAX));
+        let numbers = [("slower_than", nanoseconds), ("depth", self.depth), ("width", self.width)];
+        settings.extend(numbers.into_iter().filter_map(|(name, number)| Some((name, number?.to_string()))));
+        settings.iter().map(|(name, value)| format!(" {name}={}", quote(value))).collect()
+    }
+}
+
+fn parse_all<T>(
+    texts: &[impl AsRef<str>],
+    parse: impl Fn(&str) -> mistake::Result<T>,
+) -> Result<Vec<T>, Error> {
+    if !(1..=MAX_PATTERNS).contains(&texts.len()) {
+        return Err(format!("give from 1 to {MAX_PATTERNS} patterns, such as lists:seq/2").into());
+    }
+    let parse = |text: &str| match text.trim_start_matches('\u{feff}').trim() {
+        text if text.len() > MAX_LENGTH => {
+            Err(format!("a pattern may be at most {MAX_LENGTH} bytes long").into())
+        }
+        text => parse(text).map_err(|mistake| mistake.within(text)),
+    };
+    texts.iter().map(|text| parse(text.as_ref())).collect()
+}
+
+fn limit(options: &mut Options, only_counts: bool) {
+    options.max_events = (!only_counts).then(|| options.max_events.unwrap_or(MAX_EVENTS));
+    options.duration.get_or_insert(DURATION);
+}
+
+/// Whether they are patterns of Python's or of Perl's.
+pub fn are_named(texts: &[impl AsRef<str>], language: Language) -> bool {
+    parse_all(texts, |text| named::parse(text, language)).is_ok()
+}
+
+/// Makes the tracer of some patterns of Python's or of Perl's. The options gain the default limits.
+pub fn compile_named(
+    texts: &[impl AsRef<str>],
+    language: Language,
+    showing: Showing,
+    mut options: Options,
+    ask: Ask,
+) -> Result<Watch, Error> {
+    let patterns = parse_all(texts, |text| named::parse(text, language))?;
+    let only_counts =
+        showing.slower_than.is_none() && patterns.iter().all(|pattern| pattern.actions == ["count"]);
+    let is_plain_count = only_counts && patterns.iter().all(|pattern| pattern.conditions.is_empty());
+    let (mut probes, mut settings) = (Vec::new(), Vec::new());
+    for named::Pattern { name, conditions, actions } in &patterns {
+        let (place, kind) = match language {
+            Language::Python => (format!("python:{}", ask(&["place", name])?.concat().join(":")), "function"),
+            Language::Perl => {
+                let (package, sub) = name.rsplit_once("::").unwrap_or(("main", name));
+                (format!("perl:{}:{sub}", package.replace("::", ".")), "sub")
+            }
+        };
+        let sees_end =
+            showing.slower_than.is_some() || actions.iter().any(|action| ["return", "time"].contains(action));
+        probes.extend(
+            ["entry", "return"]
+                .iter()
+                .take(1 + usize::from(sees_end))
+                .map(|end| format!("{place}:{kind}-{end}")),
+        );
+        let marks = [(!actions.contains(&"count")).then_some("entry"), is_plain_count.then_some("only")];
+        let words: Vec<_> = actions.iter().copied().chain(marks.into_iter().flatten()).collect();
+        settings.push(("on", format!("{} {place}:{kind}-*", words.join(","))));
+        settings.extend(conditions.iter().map(|condition| ("where", condition.clone())));
+    }
+    limit(&mut options, only_counts);
+    let pipeline = format!("{} | calls{}", probes.join(", "), showing.with(settings));
+    Ok(Watch { pipeline, options, functions: None, awaited: Vec::new(), in_elixir: Vec::new() })
 }
 
 /// Whether some calls of its functions may not match. If none may, the VM is spared the match spec.

@@ -13,7 +13,8 @@ use unicode_width::UnicodeWidthStr;
 pub struct Watch {
     pub pipeline: String,
     pub options: Options,
-    pub(crate) functions: u64,
+    /// How many match, if that is known beforehand.
+    pub(crate) functions: Option<u64>,
     /// The modules whose functions are not known until they are loaded.
     pub(crate) awaited: Vec<String>,
     /// The modules that a pattern in Elixir's syntax names.
@@ -24,6 +25,7 @@ pub struct Watch {
 struct Called {
     syntax: Syntax,
     name: String,
+    /// With its slash, if the language has arities.
     arity: String,
 }
 
@@ -45,14 +47,17 @@ impl Watch {
 
     /// What is said as it begins.
     pub fn greeting(&self) -> String {
-        let ((events, duration), functions) = (self.limits(), counted(self.functions, "function"));
+        let (events, duration) = self.limits();
+        let matched = self
+            .functions
+            .map_or("watching".into(), |count| format!("matched {}", counted(count, "function")));
         let waits = match &self.awaited[..] {
             [] => String::new(),
             modules => format!(" so far, waiting for {} to be loaded", modules.join(", ")),
         };
         let limit =
             if self.options.max_events.is_some() { format!("{events} or {duration}") } else { duration };
-        format!("matched {functions}{waits}; stopping after {limit}")
+        format!("{matched}{waits}; stopping after {limit}")
     }
 
     /// Why it stopped. `ways` are how this user raises the limits on events and on time.
@@ -69,10 +74,23 @@ impl Watch {
 
     fn called(&self, probe: &str) -> Option<Called> {
         let probe = Description::parse(probe).ok()?;
+        if let Some((dot, module)) = [("python", "."), ("perl", "::")]
+            .into_iter()
+            .find(|(provider, _)| probe.provider.matches(provider))
+            .map(|(_, dot)| dot)
+            .zip(probe.module.literal())
+        {
+            let name = format!("{}{dot}{}", module.replace('.', dot), probe.function.literal()?);
+            return Some(Called {
+                syntax: Syntax::Erlang,
+                name: printable(&name, &[]).into(),
+                arity: String::new(),
+            });
+        }
         let (module, (name, arity)) = (probe.module.literal()?, probe.function.literal()?.rsplit_once('/')?);
         let syntax =
             if self.in_elixir.iter().any(|its| its == module) { Syntax::Elixir } else { Syntax::Erlang };
-        Some(Called { syntax, name: names::function(syntax, module, name), arity: arity.into() })
+        Some(Called { syntax, name: names::function(syntax, module, name), arity: format!("/{arity}") })
     }
 
     /// An event's line, and those of its stack.
@@ -85,7 +103,7 @@ impl Watch {
         let mut text = format!("{seconds:3}.{micros:06} {} {name}", task(syntax, event));
         let _ = match field("arguments") {
             Some(arguments) => write!(text, "({arguments})"),
-            None => write!(text, "/{arity}"),
+            None => write!(text, "{arity}"),
         };
         if let Some(Datum::Int(nanoseconds)) = field("duration") {
             let _ = write!(text, " took {}", time(*nanoseconds as f64));
@@ -94,11 +112,12 @@ impl Watch {
             (Some(value), ..) => write!(text, " -> {value}"),
             (_, Some(class), Some(reason), Syntax::Erlang) => write!(text, " ** {class}:{reason}"),
             (_, Some(class), Some(reason), Syntax::Elixir) => write!(text, " ** ({class}) {reason}"),
+            (_, None, Some(reason), _) => write!(text, " ** {reason}"),
             _ => Ok(()),
         };
         if let Some(Datum::Text(stack)) = field("stack") {
             let mut frames = stack.lines().map(|frame| names::frame(syntax, frame)).peekable();
-            frames.next_if_eq(&format!("{name}/{arity}"));
+            frames.next_if_eq(&format!("{name}{arity}"));
             for frame in frames {
                 let _ = write!(text, "\n{:15}{}", "", printable(&frame, &[]));
             }
@@ -110,7 +129,7 @@ impl Watch {
     pub fn counts(&self, rows: &[Row]) -> String {
         let function = |row: &Row| {
             let called = self.called(&row.key.first()?.1.to_string())?;
-            Some(format!("{}/{}", called.name, called.arity))
+            Some(format!("{}{}", called.name, called.arity))
         };
         // A function has a row for its returns, and one for its exceptions.
         let add_up = |name: &str, table: &str, amount: fn(&Row) -> f64| {

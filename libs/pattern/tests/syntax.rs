@@ -1,6 +1,6 @@
 //! What can be said of a pattern with no target. The tests of `tests/` try the rest on real VMs.
 
-use tracetap_erlang_pattern::Patterns;
+use tracetap_pattern::Patterns;
 
 const CASES: &str = include_str!("mistakes.txt");
 

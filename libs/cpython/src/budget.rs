@@ -15,6 +15,12 @@ pub struct Budget {
     has_run_out: Cell<bool>,
 }
 
+impl Default for Budget {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Budget {
     #[inline(always)]
     pub fn new() -> Self {

@@ -1,7 +1,7 @@
 //! A `str`, read where it lies. Asking CPython for its UTF-8 would leave a copy on the program's heap.
 
-use super::layout::layout;
-use super::{Budget, sys};
+use crate::Budget;
+use crate::layout::Layout;
 use std::ffi::OsString;
 use std::fmt;
 use std::fmt::Write;
@@ -11,38 +11,6 @@ use tracetap_host::text::CUT;
 
 /// A name that the program has chosen is cut after this many characters.
 pub const MAX_NAME: usize = 4096;
-
-/// What Python hashes these `bytes` to, and a `str` that has them as its characters.
-pub fn hash(bytes: &[u8], budget: &Budget) -> Option<isize> {
-    budget.spend_on(bytes)?;
-    // SAFETY: it only reads the bytes.
-    let hash = || unsafe { (sys::PyHash_GetFuncDef().hash)(bytes.as_ptr(), bytes.len() as isize) };
-    // In CPython, -1 stands for an error.
-    Some(if bytes.is_empty() { 0 } else { Some(hash()).filter(|hash| *hash != -1).unwrap_or(-2) })
-}
-
-/// What Python hashes the `str` of this UTF-8 to. `None` for a long one that is not ASCII.
-pub fn hash_of_utf8(utf8: &[u8], budget: &Budget) -> Option<isize> {
-    let mut buffer = [0; 256];
-    budget.spend_on(utf8)?;
-    if utf8.is_ascii() {
-        return hash(utf8, budget);
-    }
-    let codes = str::from_utf8(utf8).ok()?.chars().map(u32::from);
-    let widest = codes.clone().max()?;
-    let width = if widest < 1 << 8 {
-        1
-    } else if widest < 1 << 16 {
-        2
-    } else {
-        4
-    };
-    let bytes = buffer.get_mut(..codes.clone().count() * width)?;
-    for (unit, code) in bytes.chunks_exact_mut(width).zip(codes) {
-        unit.copy_from_slice(&code.to_le_bytes()[..width]);
-    }
-    hash(bytes, budget)
-}
 
 /// Characters of one, two or four bytes each.
 #[derive(Clone, Copy)]
@@ -74,8 +42,8 @@ impl Form {
 
     /// Where in the object the characters are, or their address.
     #[inline]
-    pub fn offset(self) -> usize {
-        if self.is_compact() && self.is_ascii() { layout().ascii_text } else { layout().other_text }
+    pub fn offset(self, layout: &Layout) -> usize {
+        if self.is_compact() && self.is_ascii() { layout.ascii_text } else { layout.other_text }
     }
 }
 
@@ -147,11 +115,21 @@ impl<'a> Text<'a> {
         Some(self.chars().take(limit).map(char::len_utf8).sum())
     }
 
-    /// A copy of at most [`MAX_NAME`] characters.
+    /// At most [`MAX_NAME`] of its characters.
+    pub fn as_name(self) -> impl fmt::Display + 'a {
+        struct Name<'a>(Text<'a>);
+        impl fmt::Display for Name<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                let mut chars = self.0.chars();
+                chars.by_ref().take(MAX_NAME).try_for_each(|character| f.write_char(character))?;
+                chars.next().map_or(Ok(()), |_| f.write_str(CUT))
+            }
+        }
+        Name(self)
+    }
+
     pub fn to_name(self) -> String {
-        let mut chars = self.chars();
-        let name = chars.by_ref().take(MAX_NAME).collect::<String>();
-        if chars.next().is_some() { name + CUT } else { name }
+        self.as_name().to_string()
     }
 
     /// Its UTF-8: in place, or as much as fits the buffer.
