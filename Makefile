@@ -74,7 +74,7 @@ test:
 # ONLY=WORD runs the tests that have that word in their names.
 test-real: fixtures
 	@scripts/need real
-	cargo test --locked --workspace --test real -- --ignored --nocapture --test-threads 1 $(ONLY)
+	cargo test --locked --workspace --test real --test python -- --ignored --nocapture --test-threads 1 $(ONLY)
 
 soak: fixtures
 	@scripts/need test

@@ -278,7 +278,7 @@ typedef struct tt_offer {
   // Promises that the backend does nothing with an event that fails the test, so that the host
   // need not fire it. The host may fire it all the same.
   void (*require)(struct tt_offer *offer, const struct tt_test *test);
-  // `TT_AGGREGATED_LATER` and the flags after it. Not in release 0.1.0: ask
+  // `TT_AGGREGATED_LATER` and the flags after it. An older target lacks it: ask
   // `TT_HAS(offer, circumstances)`.
   uint64_t circumstances;
 } tt_offer;
@@ -431,7 +431,7 @@ typedef struct tt_core {
   // Says why the callback is about to return `TT_FAIL`.
   void (*fail)(const struct tt_event *event, struct tt_bytes message);
   // Visits the frames of a `TT_STACK`, innermost first, until `visit` returns false. Returns whether those were
-  // all of the task's frames. Not in release 0.1.0: ask `TT_HAS(event->core, frames)`.
+  // all of the task's frames. An older target lacks it: ask `TT_HAS(event->core, frames)`.
   bool (*frames)(const struct tt_event *event,
                  struct tt_value stack,
                  bool (*visit)(void *context, const struct tt_frame *frame),
@@ -455,7 +455,8 @@ typedef struct tt_core {
   // Writes a number that tells the whole value from others that are written alike when they are cut. False if the
   // value is too large for that.
   bool (*digest)(const struct tt_event *event, struct tt_value value, uint64_t *out);
-  // Whether the event is the end of a call that has raised an exception, in any language.
+  // Whether the event is the end of a call that has raised an exception, in any language. Where a probe has the
+  // argument `raised`, declare that you read it.
   bool (*has_raised)(const struct tt_event *event);
   // How many times the tracer has been reconfigured. When that changes, the thread's skips have been cancelled.
   uint64_t (*revision)(const struct tt_event *event);
@@ -750,7 +751,7 @@ typedef struct tt_results {
   // Frees a reader, which may outlive its tracer.
   void (*close)(const void *reader);
   // In `create`: has the user see only the `count` greatest rows of one of the backend's tables, and one row for all
-  // the others. Not in release 0.1.0: ask `TT_HAS(results, set_top)`.
+  // the others. An older target lacks it: ask `TT_HAS(results, set_top)`.
   void (*set_top)(struct tt_setup *setup, uint32_t table, uint32_t count);
 } tt_results;
 

@@ -35,6 +35,7 @@ const PARTS: &[(&str, Part)] = &[
     ("otlp", otlp::speed),
     ("forwarder", forwarder::speed),
     ("python", python::speed),
+    ("python-services", python::services),
     ("perl", perl::speed),
     ("report", report::speed),
     ("programs", programs::slowdown),

@@ -1,6 +1,6 @@
 //! Runs `python/calls.py` in each version of CPython. An event there is a call: its entry and its return.
 
-use crate::table::{Table, Target};
+use crate::table::{Goal, Table, Target};
 use crate::times::Times;
 use std::process::Command;
 use tracetap_tests::installed;
@@ -28,13 +28,33 @@ pub fn run(minor: u8, script: &str) -> Vec<(String, f64)> {
 }
 
 pub fn speed(table: &mut Table) {
-    for minor in 11..=14 {
+    for minor in 11..=15 {
         let mut times = Times::default();
         times.extend(run(minor, "calls.py"));
         table.compare(
             &format!("A call and its return on Python 3.{minor}"),
             &times,
             &[if minor == 11 { OLD } else { NEW }, &FILES].concat(),
+        );
+    }
+}
+
+/// Attaching with no preparation, and timing a coroutine.
+pub fn services(table: &mut Table) {
+    for minor in [11, 15] {
+        let (subject, mut times) =
+            (format!("An attach to a running Python 3.{minor}"), Times::whole("milliseconds"));
+        times.extend(run(minor, "attached.py"));
+        times.print(&subject);
+        for ((case, rounds), most) in times.cases().zip([1000.0, 50.0]) {
+            table.figure(&subject, case, "ms", rounds, Goal::AtMost(most));
+        }
+        let mut times = Times::default();
+        times.extend(run(minor, "coroutines.py"));
+        table.compare(
+            &format!("A coroutine that waits twice, on Python 3.{minor}"),
+            &times,
+            &[("-s latency", "yappi", 0.5)],
         );
     }
 }

@@ -31,7 +31,7 @@ python-lint:
 		$(PYTHON_TOOLS)/mypy --cache-dir $(RELEASE)/mypy --python-version $$version || exit; \
 	done
 
-bench-files: $(BENCH)/python_floor.so $(BENCH)/calls.py $(BENCH)/job.py $(BENCH)/overhead.py
+bench-files: $(BENCH)/python_floor.so $(BENCH)/calls.py $(BENCH)/coroutines.py $(BENCH)/attached.py $(BENCH)/job.py $(BENCH)/overhead.py
 
 $(BENCH)/python_floor.so: benches/python/floor.c | native
 	$(CC) $(CFLAGS) -shared -o $@ $<

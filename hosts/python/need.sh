@@ -17,7 +17,13 @@ case $1 in
         install_pypi "python-$python_version" viztracer,yappi viztracer yappi
       fi
     done
-    [ "$1" = bench ] || install_pypi python-3.14 hatchling,mypy,ruff hatchling mypy==2.5.0 ruff==0.17.8
+    if [ "$1" = test ]; then
+      install_missing curl
+      install_pypi python-3.14 hatchling,mypy,ruff hatchling mypy==2.5.0 ruff==0.17.8
+      install_pypi python-3.14 fastapi,uvicorn,uvloop fastapi uvicorn uvloop
+      mkdir -p "$cache/servers"
+      ln -sf "$cache/python-3.14/bin/uvicorn" "$cache/servers"
+    fi
     ;;
   real)
     install_missing uwsgi-core uwsgi-plugin-python3 runsc

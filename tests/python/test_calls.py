@@ -105,7 +105,7 @@ class Calls(unittest.TestCase):
             contextlib.suppress(KeyError),
         ):
             relay()
-        value = "KeyError('gone')" if MINOR > 11 else None
+        value = "KeyError('gone')"
         self.assertEqual(counts, {("fail", 1, value): 1, ("relay", 1, value): 1})
 
     def test_an_exception_in_a_function_that_nobody_wants_is_unchanged(self):

@@ -1,6 +1,5 @@
 """`attach` and its tracers, and the tools that they live beside."""
 
-import asyncio
 import cProfile
 import io
 import os
@@ -31,16 +30,6 @@ class Tracers(unittest.TestCase):
         with tracetap.attach(LEAF + " | counter by=args.args.valeu") as tracer:
             leaf(7)
         self.assertIn("no event had that part of 'args'", tracer.summary().warnings[0])
-
-    def test_only_a_tracer_of_an_async_function_s_returns_is_reported_its_waits(self):
-        async def nap():
-            await asyncio.sleep(0)
-
-        for name, warnings_of_waits in [("entry", 0), ("return", 1), ("return", 1)]:
-            with tracetap.attach(f"python:{__name__}:nap:function-{name} | counter by=task") as tracer:
-                asyncio.run(nap())
-            told = [warning for warning in tracer.summary().warnings if "async function" in warning]
-            self.assertEqual(len(told), warnings_of_waits)
 
     def test_a_duration_in_words_is_refused(self):
         with self.assertRaisesRegex(ValueError, "number of seconds"):
@@ -77,7 +66,17 @@ class Tracers(unittest.TestCase):
         )
         self.assertEqual(
             tracer.read(),
-            [tracetap.Row(table="count", key={"probe": LEAF}, count=3, estimate=None, value=None, estimated=None, others=None)],
+            [
+                tracetap.Row(
+                    table="count",
+                    key={"probe": LEAF},
+                    count=3,
+                    estimate=None,
+                    value=None,
+                    estimated=None,
+                    others=None,
+                )
+            ],
         )
 
     def test_rows_have_the_values_of_aggregations(self):
@@ -94,7 +93,7 @@ class Tracers(unittest.TestCase):
             "python:jsno::function-entry": "no module 'jsno'; did you mean 'json'",
             "python:json.decodr::function-entry": "did you mean 'json.decoder'",
             "python:json:laods:function-entry": "no function 'laods' in json; did you mean 'loads'",
-            "python:_io::function-entry": "functions in C have no probes",
+            "python:time:slep:function-entry": "no function 'slep' in time",
             "python:::function-entyr": "did you mean 'function-entry'",
             "pyhton:::gc-start": "did you mean 'python'",
             LEAF + " | countr": "did you mean 'counter'",

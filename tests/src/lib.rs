@@ -32,7 +32,7 @@ fn cache() -> PathBuf {
 /// Lets a command find `tracetap`, and the servers that `scripts/need` has unpacked and not installed.
 pub fn equip(command: &mut Command) -> &mut Command {
     let (lttng, others) = (cache().join("lttng/usr"), std::env::var_os("PATH").unwrap());
-    let ours = [built(""), cache().join("nats/usr/sbin"), lttng.join("bin")];
+    let ours = [built(""), cache().join("nats/usr/sbin"), cache().join("servers"), lttng.join("bin")];
     let consumer =
         lttng.join(format!("lib/{}-linux-gnu/lttng/libexec/lttng-consumerd", std::env::consts::ARCH));
     command

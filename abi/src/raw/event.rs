@@ -149,7 +149,7 @@ pub struct tt_core {
     pub fail: unsafe extern "C" fn(event: *const tt_event, message: tt_bytes),
 
     /// Visits the frames of a `TT_STACK`, innermost first, until `visit` returns false. Returns whether those were
-    /// all of the task's frames. Not in release 0.1.0: ask `TT_HAS(event->core, frames)`.
+    /// all of the task's frames. An older target lacks it: ask `TT_HAS(event->core, frames)`.
     pub frames: unsafe extern "C" fn(
         event: *const tt_event,
         stack: tt_value,
@@ -177,7 +177,8 @@ pub struct tt_core {
     /// Writes a number that tells the whole value from others that are written alike when they are cut. False if the
     /// value is too large for that.
     pub digest: unsafe extern "C" fn(event: *const tt_event, value: tt_value, out: *mut u64) -> bool,
-    /// Whether the event is the end of a call that has raised an exception, in any language.
+    /// Whether the event is the end of a call that has raised an exception, in any language. Where a probe has the
+    /// argument `raised`, declare that you read it.
     pub has_raised: unsafe extern "C" fn(event: *const tt_event) -> bool,
     /// How many times the tracer has been reconfigured. When that changes, the thread's skips have been cancelled.
     pub revision: unsafe extern "C" fn(event: *const tt_event) -> u64,

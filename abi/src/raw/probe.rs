@@ -152,7 +152,7 @@ pub struct tt_offer {
     /// Promises that the backend does nothing with an event that fails the test, so that the host
     /// need not fire it. The host may fire it all the same.
     pub require: unsafe extern "C" fn(offer: *mut tt_offer, test: *const tt_test),
-    /// `TT_AGGREGATED_LATER` and the flags after it. Not in release 0.1.0: ask
+    /// `TT_AGGREGATED_LATER` and the flags after it. An older target lacks it: ask
     /// `TT_HAS(offer, circumstances)`.
     pub circumstances: u64,
 }

@@ -49,6 +49,6 @@ pub struct tt_results {
     /// Frees a reader, which may outlive its tracer.
     pub close: unsafe extern "C" fn(reader: *const c_void),
     /// In `create`: has the user see only the `count` greatest rows of one of the backend's tables, and one row for all
-    /// the others. Not in release 0.1.0: ask `TT_HAS(results, set_top)`.
+    /// the others. An older target lacks it: ask `TT_HAS(results, set_top)`.
     pub set_top: unsafe extern "C" fn(setup: *mut tt_setup, table: u32, count: u32),
 }

@@ -172,7 +172,8 @@ impl<'e> Event<'e> {
         self.has_later_functions().then(|| call!(self.entry_time())).filter(|time| *time != 0)
     }
 
-    /// Whether the event is the end of a call that has raised an exception, in any language.
+    /// Whether the event is the end of a call that has raised an exception, in any language. Where a probe has the
+    /// argument `raised`, declare that you read it.
     #[inline]
     pub fn has_raised(&self) -> bool {
         match self.probe() {

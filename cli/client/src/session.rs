@@ -15,7 +15,7 @@ use anyhow::Result;
 use anyhow::bail;
 use anyhow::ensure;
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tracetap_core::Stopped;
 use tracetap_core::control::Command;
 use tracetap_core::control::LEASE;
@@ -24,6 +24,9 @@ use tracetap_core::model::batch::Attached;
 use tracetap_core::model::batch::label;
 use tracetap_core::model::error::Cause;
 use tracetap_core::results::Output;
+
+/// In a shorter run, a target may be left out only because the others were quick.
+const SLOW: Duration = Duration::from_millis(500);
 
 /// What a command has to show. Tracers are numbered from 0.
 pub enum Progress {
@@ -48,6 +51,7 @@ pub struct Session {
     pub tracers: Vec<Tracer>,
     targets: Targets,
     explains: bool,
+    began: Instant,
     /// The targets that have arrived, and not left.
     present: Vec<usize>,
     /// Those that have yet to be sent the tracers.
@@ -80,6 +84,7 @@ impl Session {
             undecided: Vec::new(),
             targets: Targets::start(target)?,
             explains: limits.explain,
+            began: Instant::now(),
             joined: Vec::new(),
             stopping: None,
             lenient: Vec::new(),
@@ -163,6 +168,15 @@ impl Session {
             ensure!(self.stopping != Some(Stopped::Interrupted), "interrupted before anything was traced");
             ensure!(!self.has_given_up, "nothing was traced");
             bail!("the target ended before it could be traced");
+        }
+        let expected = self.targets.expected();
+        for target in self.undecided.iter().copied().filter(|target| *target < expected) {
+            if let Some(name) = self.targets.attached_name(target).filter(|_| self.began.elapsed() > SLOW) {
+                say(format_args!(
+                    "{name} has not answered, and is not in these results; it may be stuck, and tracetap profile shows where"
+                ));
+                self.targets.has_missed_one = true;
+            }
         }
         for (number, tracer) in self.tracers.iter_mut().enumerate() {
             let mut outputs = Vec::new();

@@ -60,18 +60,12 @@ impl Language {
     }
 
     /// What one that is already running needs.
-    fn attaching(self, version: &str) -> Result<String> {
+    fn attaching(self) -> Result<String> {
         Ok(match self {
             Self::Erlang => {
                 "--node and -p reach one that is distributed, with nothing installed in it".into()
             }
-            Self::Python if version.starts_with("3.14") => {
-                "-p reaches one that you have the right to debug".into()
-            }
-            Self::Python => format!(
-                "-p reaches one only if it has imported tracetap, or was started with PYTHONPATH={}",
-                parts::python()?.join("boot").display()
-            ),
+            Self::Python => "-p reaches one that you have the right to debug".into(),
             Self::Perl => {
                 format!(
                     "-p reaches one only if it was started with -I{} -MDevel::Tracetap",
@@ -118,10 +112,7 @@ pub fn examine(language: Language, program: &Path, flags: &[String]) -> Vec<Find
             language.pipeline(),
         ]))
     };
-    match trial()
-        .with_context(|| format!("{name} cannot be traced"))
-        .and_then(|_| language.attaching(version))
-    {
+    match trial().with_context(|| format!("{name} cannot be traced")).and_then(|_| language.attaching()) {
         Ok(attaching) => {
             vec![Finding::ok("vm", format!("{name} is traced by -c")), Finding::note("attaching", attaching)]
         }

@@ -140,7 +140,8 @@ impl Feed {
 
     /// The next batch, if one is waiting. Each must be [released](Self::release), in order.
     pub fn take(&mut self) -> Option<Batch> {
-        let batch = self.inbox.full.try_recv().ok();
+        let mut batch = self.inbox.full.try_recv().ok();
+        batch.iter_mut().for_each(Batch::put_in_order);
         self.learn();
         batch
     }

@@ -7,6 +7,7 @@ use bytes::{Bytes, BytesMut};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::thread::Thread;
+use tracetap_format::event::Events;
 
 /// The largest event fits in a buffer.
 const BUFFER: usize = 96 << 10;
@@ -21,6 +22,20 @@ pub struct Batch {
     pub count: u32,
     /// It is the end of its buffer, which can be used again when it has been written.
     is_last: bool,
+    is_unordered: bool,
+}
+
+impl Batch {
+    /// A backend that holds events passes on one task's after another's later ones. A chunk has them in the order of time.
+    pub fn put_in_order(&mut self) {
+        if self.is_unordered {
+            let mut events: Vec<_> = Events(&self.bytes).map(|event| (event.time, event.bytes)).collect();
+            events.sort_by_key(|(time, _)| *time);
+            let ordered: Vec<u8> = events.iter().flat_map(|(_, bytes)| *bytes).copied().collect();
+            self.first_time = events.first().map_or(self.first_time, |(time, _)| *time);
+            self.bytes.copy_from_slice(&ordered);
+        }
+    }
 }
 
 /// The buffer that a thread is filling.
@@ -31,6 +46,7 @@ pub struct OpenBatch {
     first_time: u64,
     last_time: u64,
     count: u32,
+    is_unordered: bool,
 }
 
 /// The traced threads' end.
@@ -101,9 +117,10 @@ impl Queue {
         let Some(buffer) = &mut filling.buffer else { return false };
         filling.filled += encode(&mut buffer[filling.filled..]);
         if filling.count == 0 {
-            filling.first_time = time;
+            (filling.first_time, filling.last_time, filling.is_unordered) = (time, time, false);
         }
-        (filling.last_time, filling.count) = (time, filling.count + 1);
+        filling.is_unordered |= time < filling.last_time;
+        (filling.last_time, filling.count) = (time.max(filling.last_time), filling.count + 1);
         true
     }
 
@@ -152,8 +169,8 @@ impl Queue {
         let count = std::mem::take(&mut filling.count);
         self.sent.fetch_add(count.into(), Relaxed);
         // It fails only if the writer has gone, and what was sent but not written is counted at the end.
-        let OpenBatch { first_time, last_time, .. } = *filling;
-        let _ = self.full.try_send(Batch { bytes, first_time, last_time, count, is_last });
+        let OpenBatch { first_time, last_time, is_unordered, .. } = *filling;
+        let _ = self.full.try_send(Batch { bytes, first_time, last_time, count, is_last, is_unordered });
         self.writer.unpark();
     }
 

@@ -42,7 +42,9 @@ impl Ready {
     /// `place` says where the user is to write the argument.
     pub fn check(self, arguments: &[String], place: &str) -> Result<(), String> {
         let Some(expected) = self.argument() else { return Ok(()) };
-        let colons = |text: &str| text.replace(r"\:", "").matches(':').count();
+        let colons = |text: &str| {
+            text.replace(r"\:", "").replacen("::", ":", 1).replace("::", "").matches(':').count()
+        };
         let given = arguments.first().map(|given| format!(", and not '{given}'"));
         let dotted = arguments.first().filter(|given| colons(given) == 0).and_then(|it| it.rsplit_once('.'));
         let meant = dotted.map(|(module, function)| format!("; did you mean '{module}:{function}'?"));
@@ -51,7 +53,7 @@ impl Ready {
         }
         Err(format!(
             "the script {} takes {expected}{}; write it as in lists:seq, 'shop:*', Elixir.Enum:map, \
-             json:loads, __main__:bill or Pod.Usage:pod2usage, {place}{}",
+             json:loads, __main__:bill or Pod::Usage::pod2usage, {place}{}",
             self.name,
             given.unwrap_or_default(),
             meant.unwrap_or_default()

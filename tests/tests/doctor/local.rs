@@ -87,12 +87,7 @@ fn a_process_is_judged_without_being_woken() {
     let (parts, perl) = (built("lib"), root().join("tests/perl/server.pl"));
     for (command, status, text) in [
         (server("3.14"), 0, "-p can ask it to"),
-        (
-            format!("env PYTHON_DISABLE_REMOTE_DEBUG=1 {}", server("3.14")),
-            1,
-            "has remote debugging turned off",
-        ),
-        (server("3.11"), 1, "restart it with PYTHONPATH="),
+        (server("3.11"), 0, "-p can ask it to"),
         (
             format!("env PYTHONPATH='{}/python/boot' {}", parts.display(), server("3.11")),
             0,

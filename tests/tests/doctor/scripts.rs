@@ -102,9 +102,9 @@ fn exceptions_and_exits_are_known_by_their_kinds() {
             count
         );
     }
-    for (version, exception) in [("3.11", "unknown"), ("3.14", "KeyError")] {
+    for version in ["3.11", "3.14"] {
         let python = run(&python(version), "exceptions __main__:fail");
-        assert_eq!(entry(&python, "count", "@exceptions", &["__main__", "fail", exception])["count"], 3);
+        assert_eq!(entry(&python, "count", "@exceptions", &["__main__", "fail", "KeyError"])["count"], 3);
     }
     assert_eq!(entry(&run(&erl(ERLANG), "exits"), "count", "@exits", &["lost"])["count"], 3);
 }

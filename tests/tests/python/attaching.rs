@@ -38,25 +38,26 @@ fn a_dormant_python_is_attached_to_even_in_a_forked_child_or_with_its_main_threa
 }
 
 #[test]
-fn a_stock_3_14_is_attached_to_by_whichever_thread_runs() {
+fn a_stock_python_is_attached_to_whichever_thread_runs_and_though_none_does() {
     let scratch = Scratch::default();
-    for way in ["main", "thread"] {
-        let (_running, pid) = server(&scratch, "", Python(14), way);
-        assert_attaches(&scratch, &pid);
+    for python in Python::ALL {
+        for way in ["main", "thread"] {
+            let (_running, pid) = server(&scratch, "", python, way);
+            assert_attaches(&scratch, &pid);
+        }
+        let (_running, pid) = server(&scratch, "", python, "idle");
+        let listed = scratch.tracetap(&["-l", "-p", &pid, "-t", "python:__main__::function-entry"]).ok();
+        assert!(listed.stdout.contains("python:__main__:idle:function-entry"), "{listed:?}");
     }
-    let (_running, pid) = server(&scratch, "", Python(14), "idle");
-    let listed = scratch.tracetap(&["-l", "-p", &pid, "-t", "python:__main__::function-entry"]).ok();
-    assert!(listed.stdout.contains("python:__main__:idle:function-entry"), "{listed:?}");
 }
 
 #[test]
-fn what_cannot_serve_a_stock_3_14_loads_nothing_into_it() {
+fn what_cannot_serve_a_stock_python_loads_nothing_into_it() {
     let scratch = Scratch::default();
     let (_running, pid) = server(&scratch, "", Python(14), "main");
     scratch.tracetap(&["status", "-p", &pid]).says(0, "there are no tracers");
     scratch.tracetap(&["top", "-p", &pid]).says(1, "this needs an Erlang node");
-    scratch.tracetap(&["calls", "-p", &pid, "json.loads"]).says(1, "this needs an Erlang node");
-    assert!(!std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("_native.so"));
+    assert!(!std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("memfd:tracetap"));
 }
 
 #[test]
@@ -100,11 +101,80 @@ fn a_script_s_own_name_and_a_description_that_lacks_a_field_are_refused_with_wha
 }
 
 #[test]
-fn a_python_that_cannot_be_reached_is_reported_with_what_to_do() {
+fn a_python_in_a_container_of_its_own_needs_none_of_our_files() {
     let scratch = Scratch::default();
+    let hidden = format!("mount -t tmpfs none {}", quoted(built("lib").display()));
+    let within = format!("{hidden}; exec {}", Python::NEWEST.command("@server.py thread"));
+    let running = scratch.start_shell(&format!(
+        "echo $$; exec unshare --mount --net --pid --fork --mount-proc sh -c {}",
+        quoted(within)
+    ));
+    let wrapper = running.await_output("pid 1").lines().next().unwrap().to_owned();
+    assert_attaches(&scratch, &wrapper);
+}
+
+#[test]
+fn a_program_that_imports_the_package_later_has_one_host() {
+    let scratch = Scratch::default();
+    let program = "import os, time\nprint(os.getpid(), flush=True)\nwhile not os.path.exists('go'): time.sleep(0.005)\n\
+        import tracetap\ntracetap.Probe('shop', 'sold').fire()\ntracetap.attach('BEGIN | counter').detach()";
+    scratch.write("late.py", program);
+    let library = quoted(built("lib/python").display());
+    let mut running =
+        scratch.start_shell(&format!("PYTHONPATH={library} exec {}", Python::OLDEST.command("late.py")));
+    let mut tracing = scratch.start(&[
+        "--json",
+        "-Z",
+        "-p",
+        running.await_output("\n").trim(),
+        "-t",
+        "shop:::sold | counter",
+    ]);
+    tracing.await_message("matched");
+    scratch.write("go", "");
+    assert_eq!((tracing.finish().ok().counts(1), running.finish().status), (vec![1], 0));
+}
+
+#[test]
+fn what_is_lacking_to_attach_is_named() {
+    let scratch = Scratch::default();
+    let (running, pid) = server(&scratch, "", Python::OLDEST, "main");
+    let attach_as = |way: &str| scratch.shell(&format!("{way} tracetap -p {pid} -t python:::gc-start"));
+    attach_as("setpriv --bounding-set=-all --inh-caps=-all").says(1, "CAP_SYS_PTRACE");
+    running.signal(libc::SIGSTOP);
+    attach_as("").says(1, "kill -CONT");
+    running.signal(libc::SIGCONT);
+    let debugger = format!(
+        "import ctypes, time; ctypes.CDLL(None).ptrace(0x4206, {pid}, 0, 0); print(flush=True); time.sleep(999)"
+    );
+    let debugger = scratch.spawn(Command::new("python3").args(["-c", &debugger]));
+    debugger.await_output("\n");
+    attach_as("").says(1, "is debugging it");
+    drop(debugger);
+    assert_attaches(&scratch, &pid);
+}
+
+#[test]
+fn a_python_that_holds_its_lock_is_profiled_from_outside_and_keeps_no_other_back() {
+    let scratch = Scratch::default();
+    let program = "import os, re\ndef validate(): re.match('(a+)+$', 'a' * 99 + 'b')\nprint(os.getpid(), flush=True)\nvalidate()";
+    scratch.write("stuck.py", program);
+    let start = |python: Python| {
+        let running = scratch.start_shell(&format!("exec {}", python.command("stuck.py")));
+        (running.await_output("\n").trim().to_owned(), running)
+    };
     for python in Python::ALL {
-        let (_running, pid) = server(&scratch, "PYTHON_DISABLE_REMOTE_DEBUG=1", python, "main");
-        let why = if python < Python(14) { "before 3.14" } else { "has remote debugging turned off" };
-        attach(&scratch, &pid).says(1, why).says(1, "restart it with PYTHONPATH=");
+        let (pid, _running) = start(python);
+        let run = scratch.tracetap(&["profile", "-p", &pid, "--duration", "200ms"]).says(0, "from outside");
+        assert!(run.stdout.contains("__main__:<module>;__main__:validate;re:"), "{run:?}");
+        assert!(
+            !std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("tracetap (deleted)")
+        );
     }
+    let ((stuck, _stuck), (_serving, pid)) =
+        (start(Python::NEWEST), server(&scratch, "", Python::NEWEST, "main"));
+    let pipeline = "python:__main__:serve:function-entry | counter";
+    let run = scratch.tracetap(&["--json", "-p", &stuck, "-p", &pid, "--duration", "1s", "-t", pipeline]);
+    assert_eq!(run.says(1, &format!("process {stuck}")).counts(1).len(), 1);
+    scratch.tracetap(&["-p", &stuck, "-t", pipeline]).says(1, "has held the interpreter lock");
 }

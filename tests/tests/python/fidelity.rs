@@ -40,7 +40,12 @@ fn counts_equal_those_of_cprofile() {
         let ours =
             totals(&traced, |row| row["key"].as_object().and_then(|key| key.values().next()).unwrap_or(row));
         assert!(theirs.len() > 300 && theirs.values().sum::<u64>() > 10_000);
-        let names = ours.keys().chain(theirs.keys()).filter(|name| ours.get(*name) != theirs.get(*name));
+        // cProfile has one name for the `__init__` of every dataclass.
+        let names = ours
+            .keys()
+            .chain(theirs.keys())
+            .filter(|name| !name.starts_with("<string> "))
+            .filter(|name| ours.get(*name) != theirs.get(*name));
         let differences: BTreeSet<_> = names.map(|name| (name, ours.get(name), theirs.get(name))).collect();
         assert_eq!(differences, [].into(), "{python:?}");
     }

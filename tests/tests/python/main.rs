@@ -1,10 +1,13 @@
-//! The Python host, on CPython 3.11 to 3.14.
+//! The Python host, on CPython 3.11 to 3.15.
 
 mod attaching;
+mod calls;
 mod fidelity;
+mod loading;
 mod starting;
 mod values;
 mod vm;
+mod workers;
 
 use std::collections::BTreeMap;
 use tracetap_tests::{Run, Scratch, built, root};
@@ -43,4 +46,9 @@ fn suites_on_3_13() {
 #[test]
 fn suites_on_3_14() {
     suites(Python(14));
+}
+
+#[test]
+fn suites_on_3_15() {
+    suites(Python(15));
 }

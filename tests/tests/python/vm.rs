@@ -13,9 +13,9 @@ pub fn quoted(word: impl Display) -> String {
 }
 
 impl Python {
-    pub const ALL: [Self; 4] = [Self(11), Self(12), Self(13), Self(14)];
+    pub const ALL: [Self; 5] = [Self(11), Self(12), Self(13), Self(14), Self(15)];
     pub const OLDEST: Self = Self(11);
-    pub const NEWEST: Self = Self(14);
+    pub const NEWEST: Self = Self(15);
 
     /// A command, in which `@NAME` is a file of `python/programs`.
     pub fn command(self, arguments: &str) -> String {

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use tracetap_tests::free_port;
 
 /// The status and body of the answer.
-fn get(port: u16, path: &str) -> Option<String> {
+pub fn get(port: u16, path: &str) -> Option<String> {
     let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
     stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: shop\r\n\r\n").as_bytes()).ok()?;
     stream.read_to_string(&mut answer).ok()?;

@@ -3,6 +3,7 @@
 
 mod erlang;
 mod http;
+mod latency;
 mod perl;
 mod python;
 mod trial;

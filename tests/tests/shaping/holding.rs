@@ -105,3 +105,19 @@ fn a_recording_of_held_events_has_them_in_full_and_a_replay_can_hold_too() {
         assert_ne!(arguments(&held, 1, "args")[0], Value::Null);
     }
 }
+
+#[test]
+fn a_recording_has_several_tasks_released_events_in_the_order_of_time() {
+    let scratch = Scratch::default();
+    let program = "import asyncio\ndef f(n): pass\ndef g(n): raise KeyError\n\
+        async def task(n, wait):\n    f(n)\n    await asyncio.sleep(wait)\n    g(n)\n\
+        async def main(): await asyncio.gather(task(1, 0.01), task(2, 0), return_exceptions=True)\nasyncio.run(main())";
+    scratch
+        .trace(&python(&scratch, program), &["python:__main__:?:function-* | tail | file path=a.tap"])
+        .ok();
+    let report = scratch.tracetap(&["report", "a.tap", "--format", "json"]).ok();
+    let lines = report.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let times: Vec<_> =
+        lines.filter(|line| line["type"] == "event").map(|line| line["elapsed"].as_u64()).collect();
+    assert!(times.len() == 8 && times.is_sorted() && !report.stderr.contains("late"), "{report:?}");
+}

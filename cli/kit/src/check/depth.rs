@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "it reads the part of the stack that calls have left")]
 
-use super::trials::{Subject, detach, give, giving, wanted};
+use super::trials::{Subject, attach, detach, give, giving, wanted};
 use crate::made_up::{Pass, events};
 use anyhow::{Result, ensure};
 use std::hint::black_box;
@@ -30,7 +30,10 @@ fn bytes_taken(work: &dyn Fn()) -> usize {
 }
 
 pub fn run(subject: &Subject) -> Result<String> {
-    let (events, mut attachment) = (events::prepare(&subject.lines)?, subject.attach()?);
+    // Room for a backtrace would hide what the backend takes itself.
+    let mut options = subject.options.clone();
+    options.settings.retain(|(name, _)| name != "backtrace");
+    let (events, mut attachment) = (events::prepare(&subject.lines)?, attach(&subject.stage(), &options)?);
     let measure = || -> Result<usize> {
         // The thread's own state is made first, since that is done on a stack with room for it.
         give(&attachment, &events)?;

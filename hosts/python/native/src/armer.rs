@@ -3,7 +3,7 @@
 use crate::hooks::audit::{self, Need};
 use crate::hooks::{c_calls, gc, imports, instances, per_thread, tool};
 use crate::jobs::{self, take_turn};
-use crate::probes::{ENTRY, Global, LINE, Needs, RESUME, RETURN, SUSPEND, names_shape};
+use crate::probes::{ENTRY, Global, LINE, Needs, RESUME, RETURN, SUSPEND, line_of, names_shape};
 use crate::python::layout::layout;
 use crate::python::{Gil, Quiet, Raised};
 use crate::{event, functions, plan, points, profile, tasks};
@@ -27,16 +27,16 @@ fn descriptions() -> Vec<Description> {
 }
 
 /// To pair a return, the core needs its entry.
-fn needs(gil: Gil, descriptions: &[Description]) -> Needs {
+fn needs(descriptions: &[Description]) -> Needs {
     let [entries, returns, lines, suspends, resumes] = [ENTRY, RETURN, LINE, SUSPEND, RESUME]
         .map(|shape| descriptions.iter().any(|description| names_shape(description, shape)));
-    let lines = lines || points::is_any_wanted(gil);
+    let lines = lines || descriptions.iter().any(|description| line_of(description).is_some());
     Needs { entries: entries || returns, returns, lines, suspends, resumes, c_calls: false }
 }
 
 /// Sets the hooks that other tools can take. True if any is wanted.
 fn arm_contested(gil: Gil) -> bool {
-    let Needs { entries, lines, suspends, resumes, .. } = needs(gil, &descriptions());
+    let Needs { entries, lines, suspends, resumes, .. } = needs(&descriptions());
     let has_threads_hooks =
         layout().minor == 11 && per_thread::arm(gil, entries || suspends || resumes, lines);
     instances::arm(gil) || has_threads_hooks
@@ -58,13 +58,15 @@ pub fn arm(gil: Gil) -> Result<(), Error> {
     let _quiet = Quiet::begin(gil);
     IS_ARMING_DUE.store(false, SeqCst);
     let descriptions = descriptions();
-    let needs = Needs { c_calls: c_calls::arm(gil, &descriptions), ..needs(gil, &descriptions) };
+    let needs = Needs { c_calls: c_calls::arm(gil, &descriptions), ..needs(&descriptions) };
     if host::tracers().is_empty() {
         tasks::forget_all(gil);
     } else {
         tasks::names::note_all(gil);
+        host::finish_before(libc::SIGTERM);
     }
     event::forget_warning(gil);
+    points::set_descriptions(gil, &descriptions);
     functions::set_descriptions(gil, descriptions);
     plan::remake(gil);
     profile::arm(gil);

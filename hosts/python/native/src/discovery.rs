@@ -2,12 +2,12 @@
 
 use crate::functions::{self, Function, Name, Sort};
 use crate::hooks::c_calls;
+use crate::jobs;
 use crate::python::Gil;
 use crate::python::layout::layout;
 use crate::survey::{self, Found, Functions, Module, Names};
-use crate::{jobs, points};
 use tracetap_host::text::suggestion;
-use tracetap_host::{Description, Discovery, Error, Location};
+use tracetap_host::{Description, Discovery, Error};
 
 /// A glob is matched beforehand against about this many functions. The others get their probes when
 /// they are first called, so that attaching to a large program takes little time and memory.
@@ -156,33 +156,17 @@ pub fn in_module(module: &str, description: &Description) -> Result<Discovery, E
     })
 }
 
-/// Makes the probe of one line.
-pub fn on_line(description: &Description, line: u32) -> Result<Discovery, Error> {
-    let name = description.function.literal().or(description.function.matches("").then_some(""));
-    let Some((module, name)) = description.module.literal().zip(name) else {
-        return Err(format!(
-            "'{description}': a probe on one line needs its module's name, and its function's or none"
-        )
-        .into());
-    };
+/// Checks the names in a description of one line, whose probe is made as that is reached.
+pub fn on_line(description: &Description) -> Result<Discovery, Error> {
+    let Some(module) = description.module.literal() else { return Ok(Discovery::MayGrow) };
     let known = look_up(module)?;
-    let is_it = |([own, qualname], _): &Names| own == name || qualname == name;
-    let qualname =
-        match known.functions().filter(|_| !known.runs_as_main()).map(|all| all.into_iter().find(is_it)) {
-            Some(Some(([_, qualname], _))) => qualname,
-            Some(None) if name.is_empty() => String::new(),
-            _ => {
-                return Ok(Discovery::Missing(format!(
-                    "'{description}' names no module or function that has Python source"
-                )));
-            }
-        };
-    description.also_match(module, &qualname);
-    let module = module.to_owned();
-    jobs::ask(move |gil| {
-        points::introduce(gil, Location { module: &module, function: &qualname, function_alias: None }, line)
-    })?;
-    Ok(Discovery::Complete)
+    let is_there = known.functions().is_some_and(|all| all.iter().any(|names| is_named(description, names)));
+    Ok(match is_there && !known.runs_as_main() {
+        true => Discovery::MayGrow,
+        false => Discovery::Missing(format!(
+            "'{description}' names no function that has Python source (-Z waits for it)"
+        )),
+    })
 }
 
 /// Splits a dotted name into a module and what follows it. The module is the longest that there is.

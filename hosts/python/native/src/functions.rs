@@ -201,6 +201,11 @@ impl Function {
         function
     }
 
+    pub fn place(&self) -> Location<'static> {
+        let Self { name: Name { module, function }, short_name, .. } = *self;
+        Location { module, function, function_alias: (short_name != function).then_some(short_name) }
+    }
+
     pub fn is_named_by(&self, description: &Description) -> bool {
         description.module.matches(self.name.module) && self.has_name_of(description)
     }
@@ -213,16 +218,13 @@ impl Function {
 /// Gives probes to those of the functions that have none, and offers them to the tracers.
 pub fn introduce<'f>(gil: Gil, functions: impl IntoIterator<Item = &'f Function>) {
     let complete = |function: &Function| {
-        let Function { name: Name { module, function: name }, short_name, .. } = *function;
-        let place =
-            Location { module, function: name, function_alias: (short_name != name).then_some(short_name) };
         let shapes = match function.sort.get() {
             Sort::Plain => &CALL_SHAPES[..SUSPEND],
             Sort::Async => &CALL_SHAPES[..],
             Sort::InC => &C_SHAPES[..],
         };
         let probed = *function.probed.get_or_init(|| Probed::new(gil));
-        probed.complete(place, shapes).into_iter().map(move |family| (probed, family))
+        probed.complete(function.place(), shapes).into_iter().map(move |family| (probed, family))
     };
     let functions = functions.into_iter().filter(|function| !function.name.is_own());
     plan::introduce(gil, &functions.flat_map(complete).collect::<Vec<_>>());

@@ -35,8 +35,8 @@ impl Host for Python {
     }
 
     fn discover(&self, description: &Description) -> Result<Discovery, Error> {
-        if let Some(line) = line_of(description) {
-            return discovery::on_line(description, line);
+        if line_of(description).is_some() {
+            return discovery::on_line(description);
         }
         if !names_calls(description) {
             let shapes = CALL_SHAPES.iter().copied().chain(GLOBAL.iter().map(|family| family[0].shape));

@@ -32,24 +32,25 @@ struct Open<'g> {
     is_instance: bool,
 }
 
-/// An instance's fields, without those that it keeps to itself: the ones whose names start with `_`, and the ones
-/// that a dataclass or a pydantic model leaves out of its `repr`.
-fn shown_fields<'g>(
-    instance: Object<'g>,
-    budget: &Budget,
-) -> impl Iterator<Item = (FieldName<'g>, Object<'g>)> {
+/// One of an instance's fields. Those that it keeps to itself do not count: the ones whose names start with `_`, and the
+/// ones that a dataclass or a pydantic model leaves out of its `repr`.
+#[inline(never)]
+fn field<'g>(instance: Object<'g>, mut place: usize, budget: &Budget) -> Option<(FieldName<'g>, Object<'g>)> {
+    let declared = declared_fields(instance.class(), budget);
+    instance.find_field(budget, &mut |name| {
+        let shows = || name.find_in(declared?, budget)?.find_attribute(b"repr", budget);
+        let is_hidden =
+            name.is_private() || shows().is_some_and(|shows| shows.is(Object::truth(shows.gil(), false)));
+        !is_hidden && !budget.has_run_out() && place.checked_sub(1).map(|left| place = left).is_none()
+    })
+}
+
+#[inline(never)]
+fn declared_fields<'g>(class: Object<'g>, budget: &Budget) -> Option<Dict<'g>> {
     let tables: [&[u8]; 3] = [b"__dataclass_fields__", b"__pydantic_fields__", b"model_fields"];
-    let declared = |class: Object<'g>| {
+    class.lineage().find_map(|class| {
         tables.iter().find_map(|name| Dict::of(class.namespace()?.table().get(name, budget)?))
-    };
-    let declared = instance.class().lineage().find_map(declared);
-    let is_hidden = move |name: FieldName<'g>| {
-        let shows = declared.and_then(|all| name.find_in(all, budget)?.find_attribute(b"repr", budget));
-        name.is_private()
-            || shows.is_some_and(|shows| matches!(shows.view(), View::Bool(false)))
-            || budget.has_run_out()
-    };
-    instance.fields(budget).filter(move |(name, _)| !is_hidden(*name))
+    })
 }
 
 impl<'g> Open<'g> {
@@ -65,9 +66,7 @@ impl<'g> Open<'g> {
                 .map(|(before, element)| out.write_str(before).map(|()| element))
                 .transpose();
         }
-        let Some((name, value)) = shown_fields(self.collection, budget).nth(self.count) else {
-            return Ok(None);
-        };
+        let Some((name, value)) = field(self.collection, self.count, budget) else { return Ok(None) };
         out.write_str(self.comma())?;
         self.count += 1;
         match name {
@@ -220,9 +219,10 @@ fn begin<'g>(
 fn has_fields(object: Object, budget: &Budget) -> bool {
     let is_instance =
         object.has(flags::HEAP_TYPE) && !object.has(flags::IMMUTABLE) && object.namespace().is_none();
-    is_instance && shown_fields(object, budget).next().is_some()
+    is_instance && field(object, 0, budget).is_some()
 }
 
+#[inline(never)]
 fn opaque(out: &mut Bounded, object: Object, budget: &Budget) -> fmt::Result {
     if let Some(function) = object.function_name() {
         out.write_str("<function ")?;

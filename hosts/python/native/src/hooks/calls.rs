@@ -58,8 +58,9 @@ fn on_point(code: Code) -> Option<()> {
     let gil = code.object().gil();
     let frame = Thread::current(gil).frame().filter(|frame| frame.runs(code))?;
     let record = Record::of(frame)?;
-    let fire = |probe| event::fire(gil, probe, EventKind::Call(record, CallEvent::Point));
-    points::at(gil, record.function, record.line(frame)?).map(fire).reduce(|(), ()| ())
+    let probe = points::at(gil, record.function, record.line(frame)?)?;
+    event::fire(gil, probe, EventKind::Call(record, CallEvent::Point));
+    Some(())
 }
 
 /// For the first call, and for each of code that is not at home. Cython reports calls of code that has no frame. Those have no probes.

@@ -76,18 +76,28 @@ impl<'g> Object<'g> {
             .filter(|member| sys::OBJECT_MEMBERS.contains(&member.holds))
     }
 
-    /// The names and values of all that it stores.
-    pub fn fields(self, budget: &Budget) -> impl Iterator<Item = (FieldName<'g>, Self)> {
-        // SAFETY: a class's members describe its instances.
-        let in_slots = self.slots(budget).filter_map(move |slot| unsafe {
-            Some((FieldName::Slot(CStr::from_ptr(slot.name).to_bytes()), self.member(slot.offset as usize)?))
-        });
-        let entries = self.stored().into_iter().flat_map(move |table| {
-            (0..table.entry_count())
-                .take_while(|_| budget.spend(1).is_some())
-                .filter_map(move |index| table.entry(index))
-        });
-        in_slots.chain(entries.filter_map(|[name, value]| Some((FieldName::Key(name.as_text()?), value))))
+    /// The name and value of the first that it stores whose name is `wanted`.
+    pub fn find_field(
+        self,
+        budget: &Budget,
+        wanted: &mut dyn FnMut(FieldName<'g>) -> bool,
+    ) -> Option<(FieldName<'g>, Self)> {
+        for slot in self.slots(budget) {
+            // SAFETY: a class's members describe its instances.
+            let (name, value) = unsafe {
+                (FieldName::Slot(CStr::from_ptr(slot.name).to_bytes()), self.member(slot.offset as usize))
+            };
+            if let Some(value) = value.filter(|_| wanted(name)) {
+                return Some((name, value));
+            }
+        }
+        let table = self.stored()?;
+        let entries = (0..table.entry_count())
+            .map_while(|index| budget.spend(1).map(|()| table.entry(index)))
+            .flatten();
+        entries
+            .filter_map(|[name, value]| Some((FieldName::Key(name.as_text()?), value)))
+            .find(|(name, _)| wanted(*name))
     }
 
     /// The attributes that are not in slots.

@@ -28,6 +28,7 @@ struct Decimal {
 }
 
 /// `None` if it is none of these, or is not whole.
+#[inline(never)]
 pub fn write(out: &mut impl Write, object: Object, budget: &Budget) -> Option<fmt::Result> {
     object.class().lineage().find_map(|class| {
         let name = class.class_name()?;
