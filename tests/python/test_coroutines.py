@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import pathlib
+import subprocess
+import sys
 import threading
 import types
 import unittest
@@ -156,6 +159,10 @@ class Tasks(unittest.TestCase):
             named.switch()
             leaf()
         self.assertEqual(counts, {"worker": 1, threading.get_native_id(): 1})
+
+    def test_a_greenlet_that_was_suspended_before_the_first_attach_may_raise(self):
+        program = pathlib.Path(__file__).with_name("programs") / "suspended.py"
+        self.assertEqual(subprocess.check_output([sys.executable, program], text=True), "[1]\n")
 
     def test_tasks_are_selected_by_name_and_by_thread(self):
         async def main():

@@ -72,3 +72,17 @@ fn a_limit_that_a_worker_reaches_ends_the_run_and_children_can_be_left_out() {
         "{lines}"
     );
 }
+
+#[test]
+fn a_long_call_is_paired_in_a_worker_that_c_code_has_forked() {
+    let scratch = Scratch::default();
+    let program = "import ctypes, os, time\ndef nap(): time.sleep(0.6)\nif ctypes.PyDLL(None).fork(): os.wait()\nelse: nap()";
+    scratch.write("forks.py", program);
+    let script = "python:__main__:nap:function-return /elapsed > 0/ { @[pid == tid] = count(); }";
+    for python in [Python::OLDEST, Python::NEWEST] {
+        assert_eq!(
+            scratch.tracetap(&["--json", "-c", &python.command("forks.py"), "-n", script]).ok().counts(1),
+            [1]
+        );
+    }
+}

@@ -62,7 +62,7 @@ pub fn arm(gil: Gil) -> Result<(), Error> {
     if host::tracers().is_empty() {
         tasks::forget_all(gil);
     } else {
-        tasks::names::note_all(gil);
+        tasks::arm(gil);
         host::finish_before(libc::SIGTERM);
     }
     event::forget_warning(gil);

@@ -78,6 +78,8 @@ pub struct Record {
     pub probed: Cell<Option<&'static Probed>>,
     /// The [`Table::arming`] at which it was found that no tracer could want it.
     passed_over: Cell<u64>,
+    /// For [`hear_exceptions`](crate::hooks::tool::hear_exceptions).
+    pub hears_exceptions: Cell<u64>,
     pub function: &'static Function,
     pub file: &'static str,
     /// Some offsets, and their lines.
@@ -292,6 +294,7 @@ impl Record {
         Box::new(Self {
             probed: Cell::new(None),
             passed_over: Cell::new(0),
+            hears_exceptions: Cell::new(0),
             function: Function::named(gil, [&module_named(module), &name, &qualname], sort),
             file: table.intern(&file),
             lines: [const { Cell::new((c_int::MIN, 0)) }; 4],

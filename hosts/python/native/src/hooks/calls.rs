@@ -1,5 +1,6 @@
 //! What the hooks on calls and lines share.
 
+use super::tool;
 use crate::event::{self, CallEvent, EventKind};
 use crate::functions::Record;
 use crate::plan::Probed;
@@ -22,6 +23,7 @@ pub fn on_event<'g>(code: Code<'g>, shape: usize, step: impl FnOnce() -> CallEve
         Some((record, None)) if record.is_passed_over(gil) => None,
         _ => first_call(code),
     };
+    found.inspect(|(record, _)| tool::hear_exceptions(code, record));
     let Some((record, probed)) = found.filter(|(_, probed)| probed.counts[shape].is_wanted()) else {
         host::charge(event::hook_cost());
         return false;

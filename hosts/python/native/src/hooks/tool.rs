@@ -1,11 +1,12 @@
 //! From 3.12: our id in `sys.monitoring`, and the events that it is set to receive.
 
 use super::monitoring::{self, Condition};
-use crate::functions;
+use crate::functions::{self, Record};
 use crate::probes::Needs;
 use crate::python::builtin::Outcome;
-use crate::python::{Gil, Guarded, Object, Owned, Quiet, Raised};
-use std::cell::OnceCell;
+use crate::python::layout::layout;
+use crate::python::{Code, Gil, Guarded, Object, Owned, Quiet, Raised};
+use std::cell::{Cell, OnceCell};
 use tracetap_host::Error;
 
 const NAME: &str = "tracetap";
@@ -24,7 +25,14 @@ struct Monitoring {
     restart_events: Owned<'static>,
     /// Each event's bit, when it is needed, and its callback.
     events: Vec<(i64, Condition, Owned<'static>)>,
+    /// The bits of the events of exceptions.
+    exceptional: i64,
 }
+
+/// Python 3.15 crashes if an event of exceptions is on for all code, and comes in code that it has not prepared for
+/// that; and it overlooks the code that is suspended in a greenlet. So beside greenlets those events are turned on for
+/// each code object that has probes, at its first event. This is then our id, and how often it has been claimed so.
+static BY_CODE: Guarded<Cell<(Option<usize>, u64)>> = Guarded::new(Cell::new((None, 0)));
 
 static MONITORING: Guarded<OnceCell<Monitoring>> = Guarded::new(OnceCell::new());
 
@@ -34,8 +42,9 @@ pub fn install(gil: Gil) -> Result<(), Raised> {
     let Some(module) = module else { return Ok(()) };
     let callbacks = monitoring::callbacks(module)?;
     let function = |name: &str| Some(module.attribute(name.as_bytes())?.own().kept());
+    let bit = |name: &[u8]| module.attribute(b"events")?.attribute(name)?.as_int();
     let event = |(name, condition, callback): (&str, _, Owned)| {
-        Some((module.attribute(b"events")?.attribute(name.as_bytes())?.as_int()?, condition, callback.kept()))
+        Some((bit(name.as_bytes())?, condition, callback.kept()))
     };
     let find = || {
         Some(Monitoring {
@@ -47,6 +56,7 @@ pub fn install(gil: Gil) -> Result<(), Raised> {
             set_local_events: function("set_local_events")?,
             restart_events: function("restart_events")?,
             events: callbacks.into_iter().map(event).collect::<Option<_>>()?,
+            exceptional: bit(b"PY_THROW")? | bit(b"PY_UNWIND")?,
         })
     };
     find().map(|found| MONITORING.get(gil).set(found));
@@ -63,8 +73,12 @@ pub fn arm(gil: Gil, needs: Needs) -> Result<(), Error> {
         };
     };
     let refused = |Raised| Error::from(format!("sys.monitoring raised {}", Quiet::take_error(gil)));
-    let wanted =
-        monitoring.events.iter().filter(|(_, is_needed, _)| is_needed(needs)).map(|(bit, ..)| bit).sum();
+    let wanted = monitoring
+        .events
+        .iter()
+        .filter(|(_, is_needed, _)| is_needed(needs))
+        .map(|(bit, ..)| bit)
+        .sum::<i64>();
     let owners = monitoring.owners(gil).map_err(refused)?;
     let owned_by = |name| IDS.into_iter().find(|id| owners[*id].as_deref() == name);
     let has_company = owners.iter().flatten().any(|owner| owner != NAME);
@@ -81,8 +95,26 @@ pub fn arm(gil: Gil, needs: Needs) -> Result<(), Error> {
         }
     };
     monitoring.enable_again(*id, has_company).map_err(refused)?;
-    monitoring.set_events(*id, wanted).map_err(refused)?;
+    let by_code = if BY_CODE.get(gil).get().0.is_some() { monitoring.exceptional } else { 0 };
+    monitoring.set_events(*id, wanted & !by_code).map_err(refused)?;
     if wanted == 0 { monitoring.release(*id).map_err(refused) } else { Ok(()) }
+}
+
+/// Code that has probes has had an event. See [`BY_CODE`].
+#[inline(always)]
+pub fn hear_exceptions(code: Code, record: &Record) {
+    #[cold]
+    fn turn_on(code: Code, id: usize) -> Option<()> {
+        let gil = code.object().gil();
+        let (monitoring, _quiet) = (MONITORING.get(gil).get()?, Quiet::begin(gil));
+        let [id, events] = [id as i64, monitoring.exceptional].map(|number| Owned::int(gil, number).ok());
+        monitoring.set_local_events.call(&[*id?, code.object(), *events?]).ok().map(drop)
+    }
+    if let (Some(id), claim) = BY_CODE.get(code.object().gil()).get()
+        && record.hears_exceptions.replace(claim) != claim
+    {
+        turn_on(code, id);
+    }
 }
 
 impl Monitoring {
@@ -92,6 +124,8 @@ impl Monitoring {
 
     /// An audit hook of the program's may refuse a callback, and the id is then given back.
     fn claim<'g>(&self, gil: Gil<'g>, id: usize) -> Outcome<'g> {
+        let has_greenlets = layout().minor >= 15 && Object::module(gil, b"greenlet._greenlet").is_some();
+        BY_CODE.get(gil).update(|(_, claims)| (has_greenlets.then_some(id), claims + 1));
         let id = Owned::int(gil, id as u64)?;
         self.use_tool_id.call(&[*id, *Owned::text(gil, NAME)?])?;
         for (bit, _, callback) in &self.events {
@@ -128,9 +162,15 @@ impl Monitoring {
         if !codes.is_empty() {
             self.set_events(id, 0)?;
         }
-        let changes = [Owned::int(gil, self.events[0].0)?, Owned::int(gil, 0)?];
+        let (by_code, claim) = BY_CODE.get(gil).get();
         let change = |code: Object| {
-            changes.iter().try_for_each(|to| self.set_local_events.call(&[id, code, **to]).map(drop))
+            let hears = by_code
+                .and(Code::of(code))
+                .and_then(Record::find)
+                .is_some_and(|its| its.hears_exceptions.get() == claim);
+            let kept = if hears { self.exceptional } else { 0 };
+            let set = |events| self.set_local_events.call(&[id, code, *Owned::int(gil, events)?]).map(drop);
+            [kept | self.events[0].0, kept].into_iter().try_for_each(set)
         };
         codes.into_iter().try_for_each(|code| change(*code))
     }

@@ -104,6 +104,12 @@ impl<'g> Thread<'g> {
         recursion_left: c_int = thread_recursion_left;
     }
 
+    /// The child of a `fork` that Python was not told of still has its parent's number.
+    pub fn correct_native_id(self, id: u64) {
+        // SAFETY: the layout says so, and Python writes it so itself after a `fork`.
+        unsafe { self.0.byte_add(layout().thread_native_id).cast::<u64>().write(id) }
+    }
+
     /// What `threading.get_ident` gives on it.
     pub fn ident(self) -> u64 {
         // SAFETY: every version has it just before the kernel's number.

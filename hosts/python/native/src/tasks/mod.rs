@@ -69,6 +69,7 @@ fn work_out(thread: Thread, is_other_thread: bool) -> Task {
     if !is_finalizing() {
         let _quiet = Quiet::begin(gil);
         if is_other_thread {
+            thread.correct_native_id(tracetap_host::thread_id().into());
             names::note(thread);
         }
         task = asyncio::running(thread, &mut watched).map(|number| Task { number, is_async: true });
@@ -83,6 +84,17 @@ fn work_out(thread: Thread, is_other_thread: bool) -> Task {
 /// In the child of a `fork`, whose thread has a new number.
 pub fn forget_current(gil: Gil) {
     LAST.get(gil).set(NO_ANSWER);
+}
+
+/// The tracers have changed. The first thread may have a sample before it has an event, so its number is seen to now.
+pub fn arm(gil: Gil) {
+    let (pid, all) = (u64::from(std::process::id()), || Thread::all(gil).into_iter().flatten());
+    if let Some(first) = all().last().filter(|first| numbers::has_ended(first.native_id()))
+        && all().all(|thread| thread.native_id() != pid)
+    {
+        first.correct_native_id(pid);
+    }
+    names::note_all(gil);
 }
 
 /// Lets go of the weak references to the program's tasks, once no tracer knows their numbers.
