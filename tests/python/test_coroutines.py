@@ -92,7 +92,8 @@ class Coroutines(unittest.TestCase):
             with contextlib.suppress(asyncio.CancelledError):
                 await task
 
-        probes = f"{HERE}:relay:function-return, {HERE}:wait_for_ever:function-return, python:support:leaf:function-return"
+        functions = [f"{HERE}:relay", f"{HERE}:wait_for_ever", "python:support:leaf"]
+        probes = ", ".join(f"{function}:function-return" for function in functions)
         with scripting(probes + " /elapsed > 0/ { @[probefunc, args.raised] = count(); }") as counts:
             asyncio.run(main())
         self.assertEqual(counts, {("relay", 1): 2, ("wait_for_ever", 1): 1, ("leaf", 0): 1})

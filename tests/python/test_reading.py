@@ -1,4 +1,4 @@
-"""What makes a trace readable: objects as their fields, single lines, functions in C, and names as they are used."""
+"""Objects as their fields, single lines, functions in C, and names as they are used."""
 
 import contextlib
 import dataclasses

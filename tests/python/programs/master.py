@@ -1,4 +1,4 @@
-"""A master that has never heard of tracetap. It has a worker from the start, and makes more when `go` is there."""
+"""An unprepared master. It has a worker from the start, and makes more when `go` is there."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""Works or waits in the way that the argument names until the file `stop` is there, and fails if it is disturbed."""
+"""Works or waits as the argument says until the file `stop` is there, and fails if it is disturbed."""
 
 import ctypes
 import errno

@@ -1,4 +1,4 @@
-"""Attaches while a greenlet is suspended, lets that raise, and prints the count of a later call that raises."""
+"""Attaches while a greenlet is suspended, lets that raise, and prints the count of another that raises."""
 
 import contextlib
 
