@@ -50,6 +50,7 @@ pub use sdk::reader::Reader;
 pub use sdk::results::{Results, TableInfo};
 pub use sdk::row::{Row, RowFate};
 pub use sdk::setup::{Selection, Setup, Table, TableKind};
+pub use sdk::task::Naming;
 pub use sdk::testing;
 pub use sdk::threads;
 pub use sdk::value::{Kind, Value};

@@ -4,6 +4,8 @@ mod mistakes;
 
 use crate::calls;
 use crate::doctor;
+use crate::dump;
+use crate::follow;
 use crate::profile;
 use crate::scripts;
 use crate::status;
@@ -50,15 +52,21 @@ pub struct Line {
 pub enum Command {
     #[command(skip)]
     Trace(Box<Trace>),
-    /// Print an Erlang node's calls that match a pattern, safely limited
+    /// Print the calls that match a pattern, safely limited
     #[command(override_usage = "tracetap calls TARGET... [OPTIONS] PATTERN...")]
     Calls(Box<calls::Calls>),
     /// Sample stacks, for a flame graph or another profile
     #[command(override_usage = "tracetap profile TARGET... [OPTIONS]")]
     Profile(Box<profile::Profile>),
-    /// Show a live table of what is busiest on an Erlang node
-    #[command(override_usage = "tracetap top TARGET [OPTIONS]")]
-    #[command(mut_arg("max_events", hidden), mut_arg("cluster", hidden))]
+    /// Show what every task is doing now, and who waits on whom
+    #[command(override_usage = "tracetap dump TARGET... [OPTIONS]", mut_arg("commands", hidden))]
+    Dump(Box<dump::Dump>),
+    /// Show where each request's time went, through processes and nodes
+    #[command(override_usage = "tracetap follow TARGET... [OPTIONS] FUNCTION", mut_arg("request", hidden))]
+    Follow(Box<follow::Follow>),
+    /// Show a live table of what is busiest and biggest
+    #[command(override_usage = "tracetap top TARGET... [OPTIONS]")]
+    #[command(mut_arg("max_events", hidden), mut_arg("request", hidden))]
     Top(Box<top::Top>),
     /// List the tracers on a running target: owner, age and cost
     #[command(override_usage = "tracetap status TARGET... [OPTIONS]", mut_arg("commands", hidden))]

@@ -42,7 +42,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Calls {
-    /// MODULE[:FUNCTION[/ARITY | (ARGUMENTS)]] [when GUARD] [-> return, stack, time, count], or the like
+    /// MODULE[:FUNCTION[/ARITY | (ARGUMENTS)]] [when GUARD] [-> return, exception, stack, time, count], or the like
     /// in the syntax of Elixir, Python or Perl
     #[arg(value_name = "PATTERN", required = true)]
     patterns: Vec<String>,

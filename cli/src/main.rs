@@ -3,6 +3,8 @@
 mod arguments;
 mod calls;
 mod doctor;
+mod dump;
+mod follow;
 mod installation;
 mod profile;
 mod scripts;
@@ -41,6 +43,8 @@ fn main() -> ExitCode {
         Command::Trace(trace) => trace::run(&trace),
         Command::Calls(calls) => calls::run(&calls),
         Command::Profile(profile) => profile::run(&profile),
+        Command::Dump(dump) => dump::run(&dump),
+        Command::Follow(follow) => follow::run(&follow),
         Command::Top(top) => top::run(&top),
         Command::Status(status) => status::status(&status),
         Command::Read(read) => status::read(&read),

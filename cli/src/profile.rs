@@ -36,9 +36,12 @@ const FORMATS: &str = "folded, flamegraph, html, pprof, callgrind or summary";
 pub struct Profile {
     #[command(flatten)]
     pub target: Target,
-    /// Take this many samples each second, on each thread that is busy
-    #[arg(long, value_name = "N", default_value_t = 997, value_parser = clap::value_parser!(u32).range(1..=5000))]
-    hz: u32,
+    /// Take this many samples each second, on each thread that is busy [default: 997, or 19 with --wall]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=5000))]
+    hz: Option<u32>,
+    /// Sample the tasks that wait too
+    #[arg(long)]
+    wall: bool,
     #[arg(long, value_enum, hide_possible_values = true)]
     #[arg(help = format!("Write this format: {FORMATS} [default: what -o's extension stands for, or folded]"))]
     format: Option<Format>,
@@ -50,25 +53,28 @@ pub struct Profile {
 }
 
 /// Returns the exit status.
-pub fn run(Profile { target, hz, format, output, limits }: &Profile) -> Result<u8> {
+pub fn run(Profile { target, hz, wall, format, output, limits }: &Profile) -> Result<u8> {
     let render = renderer(*format, output.as_deref())?;
-    let pipeline = format!("profile-{hz} | counter by=frames");
+    let (probe, hz) = if *wall { ("wall", &hz.unwrap_or(19)) } else { ("profile", &hz.unwrap_or(997)) };
+    let pipeline = format!("{probe}-{hz} | counter by=frames");
     let tracers = Tracer::all(vec![Request { pipeline, options: request::options(target, limits)? }], false)?;
     let mut destination = Destination::open(output.as_deref(), [])?;
     let period = 1_000_000_000 / u64::from(*hz);
-    let mut profile = profile::Profile::new(Unit::Samples(period));
+    let mut profile =
+        profile::Profile::new(if *wall { Unit::WallSamples(period) } else { Unit::Samples(period) });
     let (stuck, stop) = (outside::find_stuck(target), Arc::new(AtomicBool::new(false)));
     let others = Target { left_out: stuck.iter().map(Stuck::pid).collect(), ..target.clone() };
     for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|_| !stuck.is_empty()) {
         signal_hook::flag::register(signal, stop.clone())?;
     }
+    let wall = *wall;
     let sample = |stuck: Stuck| {
         say(format_args!(
             "process {} is in one long call to C code, so it is sampled from outside",
             stuck.pid()
         ));
         let (stop, duration) = (stop.clone(), limits.duration);
-        thread::spawn(move || stuck.profile(Duration::from_nanos(period), duration, &stop))
+        thread::spawn(move || stuck.profile(Duration::from_nanos(period), wall, duration, &stop))
     };
     let samplers: Vec<_> = stuck.into_iter().map(sample).collect();
     let session = Session::start(&others, limits)?;
@@ -77,7 +83,10 @@ pub fn run(Profile { target, hz, format, output, limits }: &Profile) -> Result<u
         profile.add_stack(&stack, (nanoseconds as f64 / period as f64).round());
     }
     if profile.is_empty() {
-        ensure!(status != 0, "there is no profile, since no sample was taken; a program that waits has none");
+        ensure!(
+            status != 0,
+            "there is no profile, since no sample was taken; for a program that waits, give --wall"
+        );
     } else {
         render(&profile, &mut destination.out)?;
         destination.commit()?;

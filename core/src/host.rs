@@ -6,7 +6,9 @@ pub use crate::event::cursor::{Page, advance};
 pub use crate::event::dispatch::{fire, fire_at, try_count};
 pub use crate::event::drops::{count_drop, count_drop_where};
 pub use crate::event::meter::charge;
+pub use crate::event::requests;
 pub use crate::event::route::Demand;
+pub use crate::event::words::WordMap;
 
 pub use crate::event::handles::FIRST_CORE_HANDLE;
 pub use crate::event::source::{Filter, Source, Values};
@@ -32,11 +34,11 @@ pub use crate::sys::fork::on_fork;
 pub use crate::sys::library::keep_own_file;
 pub use crate::sys::stack::with_ample_stack;
 pub use crate::sys::{
-    Isolated, PerProcess, Process, c, cpu_clock, cpu_time, is_forked, is_runnable, isolated, lock, memory,
-    now, pin, process_cpu_time, sleep, spawn, spawn_isolated, thread_has_ended, thread_id, wall_time,
+    Isolated, PerProcess, Process, c, chance, cpu_clock, cpu_time, is_forked, is_runnable, isolated, lock,
+    memory, now, pin, process_cpu_time, sleep, spawn, spawn_isolated, thread_has_ended, thread_id, wall_time,
 };
 pub use crate::tracer::core_probes::profiles;
-pub use crate::tracer::host::{Discovery, FilterRequest, Host};
+pub use crate::tracer::host::{Discovery, FilterRequest, Host, Survey};
 
 pub use crate::tracer::registry::{introduce, probes, tracers};
 pub use crate::{Datum, Error, Measure, Options, Row, Stopped, Summary, Tracer, attach_with};

@@ -13,7 +13,7 @@ use tracetap_core::model::probe::Shape;
 
 fn probe(module: &str, function: &str, alias: &str) -> &'static Probe {
     &Probe::family(
-        Location { module, function, function_alias: Some(alias) },
+        Location { module, function, function_alias: Some(alias), module_prefix: 0 },
         &[Shape::new("erlang", "function-entry", &[]).leak()],
     )[0]
 }

@@ -18,7 +18,8 @@ pub struct tt_edit {
     /// are those of the event's fields. Declare in `probe` each argument that you read to make the new one.
     pub replace: unsafe extern "C" fn(event: *const tt_event, index: u32, value: tt_value),
     /// A list, tuple or map like `whole`, but with `part` as the element at this place, as `elements` counts them: in a
-    /// map, the value of pair N is at 2N + 1. For any other `whole` it gives `TT_NONE`.
+    /// map, the value of pair N is at 2N + 1. For a `TT_OTHER` and the place 0, it is written as `part` and has no
+    /// elements, but its members can still be looked up. For any other `whole` it gives `TT_NONE`.
     pub with_element:
         unsafe extern "C" fn(event: *const tt_event, whole: tt_value, index: u32, part: tt_value) -> tt_value,
     /// The same, but cut after `count` elements. It shows as cut, and its `length` is still that of the whole.

@@ -182,7 +182,27 @@ pub struct tt_core {
     pub has_raised: unsafe extern "C" fn(event: *const tt_event) -> bool,
     /// How many times the tracer has been reconfigured. When that changes, the thread's skips have been cancelled.
     pub revision: unsafe extern "C" fn(event: *const tt_event) -> u64,
+    /// Given `TT_READS_ENTRY`, as a call ends: the nanoseconds of the tracer's calls within it.
+    pub inner_time: unsafe extern "C" fn(event: *const tt_event) -> u64,
+    /// The id of the request that the task is working for, or 0. It is also the event's field `request`.
+    pub request: unsafe extern "C" fn(event: *const tt_event) -> u64,
+    /// What a task is called, or `TT_NONE`. Say in `create` which you will ask for: see `TT_READS_NAMES`.
+    pub task_text: unsafe extern "C" fn(event: *const tt_event, task: tt_value, which: tt_naming) -> tt_value,
+    /// Has a task's name looked up soon, off the event path. That costs the program less than `task_text`.
+    pub ask_name: unsafe extern "C" fn(event: *const tt_event, task: tt_value),
+    /// In `collect` and `finish`: writes to `out` the text and the name of the task that was the `index`th to be looked
+    /// up. They last as long as the tracer. False if there have not been so many.
+    pub named_task: unsafe extern "C" fn(event: *const tt_event, index: usize, out: *mut tt_bytes) -> bool,
 }
+
+/// One of the things that a task is called.
+pub type tt_naming = u32;
+/// Its name or label, or else its kind.
+pub const TT_TASK_NAME: tt_naming = 0;
+/// What it was started as.
+pub const TT_TASK_KIND: tt_naming = 1;
+/// Its kind while it is new, and after a second the task itself. So the tasks that come and go are one key.
+pub const TT_TASK_GROUP: tt_naming = 2;
 
 /// One frame of a stack. Its texts are UTF-8, and last until the visit returns.
 #[repr(C)]

@@ -23,4 +23,7 @@ pub struct tt_hold {
     pub release: unsafe extern "C" fn(event: *const tt_event, first: usize, count: usize) -> usize,
     /// The same, but they go nowhere.
     pub discard: unsafe extern "C" fn(event: *const tt_event, first: usize, count: usize) -> usize,
+    /// In `create`, after `open`: has the queues be those of requests. An event of no request cannot be held, and one
+    /// that is released has its own task. It implies `TT_READS_HOPS`.
+    pub by_request: unsafe extern "C" fn(setup: *mut tt_setup),
 }

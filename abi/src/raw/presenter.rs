@@ -75,6 +75,9 @@ pub struct tt_view {
     pub warn: unsafe extern "C" fn(view: *mut tt_view, message: tt_bytes),
     /// Says why the callback is about to return `TT_FAIL`.
     pub fail: unsafe extern "C" fn(view: *mut tt_view, message: tt_bytes),
+    /// The text of a task, function, stack or value as the user should see it: with a task's name, and in Elixir where
+    /// that is written. It lasts until the next call. Release 0.1.0 lacks it: ask `TT_HAS(view, spell)`.
+    pub spell: unsafe extern "C" fn(view: *mut tt_view, text: tt_bytes) -> tt_bytes,
 }
 
 /// What `extension("tracetap.presenter")` returns.

@@ -84,6 +84,14 @@ pub const TT_READS_CALLER: u32 = 4;
 pub const TT_READS_STACK: u32 = 8;
 /// The backend asks `entry_time` or `is_recursive` as calls end. It need not want their entries. Set `TT_READS_CALLS` too.
 pub const TT_READS_ENTRY: u32 = 16;
+/// For `tt_setup.reads`: the backend asks for tasks' names or kinds, so the host must go through all that exist.
+pub const TT_READS_NAMES: u32 = 32;
+/// Likewise: it asks for their groups, so the host must watch new ones.
+pub const TT_READS_GROUPS: u32 = 64;
+/// Likewise: it needs requests, and is to be offered `request-hop` whatever the pipeline names.
+pub const TT_READS_HOPS: u32 = 128;
+/// Likewise: if there are requests it is to be offered `request-hop`, and events are to have the field `hop`.
+pub const TT_RECORDS_HOPS: u32 = 256;
 
 /// The backend only counts the probe's events, and reads nothing that could tell one from another.
 /// So one event, on the keeper, may stand for `times` of them.

@@ -2,6 +2,7 @@
 
 use super::frame::Frame;
 use super::task::TaskLayout;
+use crate::Naming;
 use crate::raw::{tt_bytes, tt_core, tt_event, tt_field, tt_frame, tt_value};
 use crate::{Kind, Probe, Role, Table, Value};
 use std::borrow::BorrowMut;
@@ -163,7 +164,7 @@ impl<'e> Event<'e> {
     #[inline]
     fn has_later_functions(&self) -> bool {
         // SAFETY: every release's table starts with its size.
-        unsafe { self.core().cast::<u32>().read() as usize > std::mem::offset_of!(tt_core, revision) }
+        unsafe { self.core().cast::<u32>().read() as usize > std::mem::offset_of!(tt_core, named_task) }
     }
 
     /// As a call ends: when it began, if the backend is [reading entries](crate::Interest::reading_entry).
@@ -189,6 +190,42 @@ impl<'e> Event<'e> {
     #[inline]
     pub fn revision(&self) -> u64 {
         if self.has_later_functions() { call!(self.revision()) } else { 0 }
+    }
+
+    /// As a call ends: the nanoseconds of the tracer's calls within it, if the backend is reading entries.
+    #[inline]
+    pub fn inner_time(&self) -> u64 {
+        if self.has_later_functions() { call!(self.inner_time()) } else { 0 }
+    }
+
+    /// The id of the request that the task is working for.
+    #[inline]
+    pub fn request(&self) -> Option<u64> {
+        self.has_later_functions().then(|| call!(self.request())).filter(|id| *id != 0)
+    }
+
+    /// What a task is called. [Say so](crate::Setup::reads_names) in `create`.
+    #[inline]
+    pub fn task_text(&self, task: Value<'e>, which: Naming) -> Value<'e> {
+        self.has_later_functions().then(|| self.lend(call!(self.task_text(task.raw(), which as u32)))).into()
+    }
+
+    /// Has a task's name looked up soon, for [`Self::named_tasks`].
+    pub fn ask_name(&self, task: Value) {
+        if self.has_later_functions() {
+            call!(self.ask_name(task.raw()));
+        }
+    }
+
+    /// In `collect` and `finish`: the text and the name of each task that has been looked up, but for the first `known`.
+    pub fn named_tasks(&self, known: usize) -> impl Iterator<Item = [&'e str; 2]> {
+        (known..).take_while(|_| self.has_later_functions()).map_while(|index| {
+            let mut pair = [tt_bytes::NONE; 2];
+            // SAFETY: the core keeps the texts for as long as the tracer.
+            let text = |bytes: tt_bytes| unsafe { bytes.get() }.and_then(|bytes| str::from_utf8(bytes).ok());
+            call!(self.named_task(index, pair.as_mut_ptr()))
+                .then(|| pair.map(|bytes| text(bytes).unwrap_or_default()))
+        })
     }
 
     /// Whether the event's call is within another of the same function.

@@ -23,6 +23,13 @@ impl Held {
         }
     }
 
+    /// Has the queues be those of requests, and the backend be offered `request-hop`.
+    pub fn by_request(self, setup: &mut Setup) -> Self {
+        // SAFETY: the setup is lent.
+        unsafe { (self.core.by_request)(setup.raw) };
+        self
+    }
+
     /// Has each event's values cut at about this many bytes, in place of 4096.
     pub fn cut_at(self, size: u32) -> Self {
         Self { size, ..self }

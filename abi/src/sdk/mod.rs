@@ -20,7 +20,7 @@ pub mod reader;
 pub mod results;
 pub mod row;
 pub mod setup;
-mod task;
+pub(crate) mod task;
 pub mod testing;
 pub mod threads;
 pub mod value;

@@ -59,6 +59,19 @@ impl View<'_> {
         self.say(self.get().write, text.as_bytes());
     }
 
+    /// The text of a task, function, stack or value as the user should see it.
+    pub fn spell(&mut self, text: &[u8]) -> Vec<u8> {
+        // SAFETY: the view is lent, and starts with its size in every release. What `spell` lends is copied at once.
+        unsafe {
+            let has_it = self.0.cast::<u32>().read() as usize > std::mem::offset_of!(tt_view, spell);
+            has_it
+                .then(|| ((*self.0).spell)(self.0, tt_bytes::of(text)).get())
+                .flatten()
+                .unwrap_or(text)
+                .into()
+        }
+    }
+
     /// Writes one JSON object, which has a `type`. The core adds `tracer`.
     pub fn write_json(&mut self, object: &str) {
         self.say(self.get().write_json, object.as_bytes());

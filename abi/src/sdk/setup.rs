@@ -253,6 +253,19 @@ impl<'a> Setup<'a> {
         unsafe { (*self.raw).reads |= raw::TT_READS_STACK };
     }
 
+    /// Says that it will ask [what tasks are called](crate::Event::task_text).
+    pub fn reads_names(&mut self, which: crate::Naming) {
+        let flag = if which == crate::Naming::Group { raw::TT_READS_GROUPS } else { raw::TT_READS_NAMES };
+        // SAFETY: the setup is lent, and this member is the backend's to write.
+        unsafe { (*self.raw).reads |= flag };
+    }
+
+    /// Says that if there are requests, it wants their hops too.
+    pub fn records_hops(&mut self) {
+        // SAFETY: the setup is lent, and this member is the backend's to write.
+        unsafe { (*self.raw).reads |= raw::TT_RECORDS_HOPS };
+    }
+
     /// Says that `trace` never passes an event on, so that no `print` is implied after it.
     pub fn keeps_events(&mut self) {
         // SAFETY: the setup is lent, and this member is the backend's to write.

@@ -56,3 +56,15 @@ impl Event<'_> {
         self.typed_words::<T>(false).unwrap_or_default().iter().for_each(|word| word.set(0));
     }
 }
+
+/// One of the things that a task is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Naming {
+    /// Its name or label, or else its kind.
+    Name = crate::raw::TT_TASK_NAME,
+    /// What it was started as.
+    Kind = crate::raw::TT_TASK_KIND,
+    /// Its kind while it is new, and after a second the task itself.
+    Group = crate::raw::TT_TASK_GROUP,
+}

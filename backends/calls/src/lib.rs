@@ -19,7 +19,7 @@ use tracetap_erlang_notation::{MAX_DEPTH, Record, Style, Syntax, is_compiler_mad
 use tracetap_heap as _;
 
 /// What is done for a function. Each word of `on=` is the bit at its place here.
-const WORDS: [&str; 8] = ["entry", "return", "stack", "time", "count", "elixir", "all", "only"];
+const WORDS: [&str; 9] = ["entry", "return", "stack", "time", "count", "elixir", "all", "only", "exception"];
 const ENTRY: u64 = 1;
 const RETURN: u64 = 1 << 1;
 const STACK: u64 = 1 << 2;
@@ -30,10 +30,12 @@ const ELIXIR: u64 = 1 << 5;
 const ALL: u64 = 1 << 6;
 /// The tracer only counts, and has no limit on events, so the VM may do the counting.
 const ONLY: u64 = 1 << 7;
+/// Only the calls that raise are wanted.
+const EXCEPTION: u64 = 1 << 8;
 /// The probe is Python's or Perl's, whose host writes the values.
-const HOSTED: u64 = 1 << 8;
+const HOSTED: u64 = 1 << 9;
 /// Each pattern that names the probe has conditions.
-const CONDITIONAL: u64 = 1 << 9;
+const CONDITIONAL: u64 = 1 << 10;
 /// Above the bits, a probe's word has the place of its module in `records`; or if it is conditional, a bit for each of
 /// its patterns.
 const MODULE_SHIFT: u32 = 32;
@@ -114,6 +116,11 @@ impl Calls {
         }
     }
 
+    /// Whether it is known only as a call ends whether it is wanted.
+    fn is_filtered(&self, event: &Event) -> bool {
+        self.slower_than.is_some() || does(event, EXCEPTION)
+    }
+
     fn count(&self, event: &Event) {
         if does(event, COUNT) {
             event.aggregate(self.counts, &[event.probe().as_value()], 0, event.times() as i64);
@@ -140,7 +147,7 @@ impl Calls {
         if does(event, CONDITIONAL) && !self.matches(thread, event) {
             return false;
         }
-        let (shows, is_filtered) = (does(event, ENTRY | RETURN | STACK), self.slower_than.is_some());
+        let (shows, is_filtered) = (does(event, ENTRY | RETURN | STACK), self.is_filtered(event));
         if !is_filtered {
             self.count(event);
         }
@@ -166,7 +173,8 @@ impl Calls {
         let took = |word: u64| (event.time() << TIME_SHIFT).wrapping_sub(word >> TIME_SHIFT << TIME_SHIFT);
         thread.took = (word != 0 && (does(event, TIME) || self.slower_than.is_some()))
             .then(|| took(word) >> TIME_SHIFT);
-        let is_wanted = self.slower_than.is_none_or(|least| thread.took >= Some(least));
+        let is_wanted = self.slower_than.is_none_or(|least| thread.took >= Some(least))
+            && (!does(event, EXCEPTION) || event.has_raised());
         if let place @ 1.. = (word % REMEMBERED) as usize
             && let Some(kept) = event.task_state(false).map(SavedWords)
         {
@@ -181,10 +189,10 @@ impl Calls {
             event.aggregate(self.times, &key, if event.is_recursive() { 0 } else { took as i64 }, 1);
             event.aggregate(self.durations, &key, took as i64, 1);
         }
-        match self.slower_than {
-            Some(_) if is_wanted => (self.count(event), does(event, ENTRY | RETURN | STACK)).1,
-            Some(_) => false,
-            None => does(event, RETURN) || does(event, TIME) && does(event, ENTRY),
+        match self.is_filtered(event) {
+            true if is_wanted => (self.count(event), does(event, ENTRY | RETURN | STACK)).1,
+            true => false,
+            false => does(event, RETURN) || does(event, TIME) && does(event, ENTRY),
         }
     }
 }
@@ -245,7 +253,7 @@ impl Backend for Calls {
         };
         let (depth, width) = (within("depth", 0, MAX_DEPTH)?, within("width", 8, MAX_LENGTH as u32)?);
         let slower_than = setup.parse("slower_than", "a number of nanoseconds")?;
-        if slower_than.is_some() {
+        if slower_than.is_some() || actions.iter().any(|bits| bits & EXCEPTION != 0) {
             setup.task_words(kept::WORDS as u32);
             setup.ignores_task_end();
             setup.configure("dynvarsize", "32m")?;
@@ -288,10 +296,10 @@ impl Backend for Calls {
             _ => (HOSTED, HOSTED_ARGUMENT),
         };
         let mut interest = Interest::sometimes().with_word(bits | word);
-        if bits & (ENTRY | RETURN | STACK) != 0 || is_conditional {
+        if bits & (ENTRY | RETURN | STACK | EXCEPTION) != 0 || is_conditional {
             interest = interest.reading_argument(own).reading_argument(own + 1).reading_time();
         }
-        if bits & (RETURN | TIME) != 0 || self.slower_than.is_some() {
+        if bits & (RETURN | TIME | EXCEPTION) != 0 || self.slower_than.is_some() {
             interest = interest.reading_calls().reading_time();
         }
         Ok(if bits & STACK != 0 && probe.role() == Role::Entry { interest.reading_stack() } else { interest })

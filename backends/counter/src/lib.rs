@@ -4,8 +4,8 @@ use std::ffi::CStr;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use tracetap_abi::{
-    ArgumentPath, Backend, Event, Interest, Kind, Offer, OptionInfo, Result, Setup, Table, TableKind, Value,
-    Verdict, export_backend,
+    ArgumentPath, Backend, Event, Interest, Kind, Naming, Offer, OptionInfo, Result, Setup, Table, TableKind,
+    Value, Verdict, export_backend,
 };
 use tracetap_format::stack::{self, Paths};
 
@@ -21,6 +21,8 @@ enum Key {
     Task,
     Node,
     Pid,
+    Naming(Naming),
+    Request,
     Caller,
     Stack,
     /// The stack, with the parts of each frame apart.
@@ -39,6 +41,7 @@ struct Counter {
     way: Mode,
     keys: Vec<Key>,
     every: Option<AtomicU64>,
+    first: u64,
     table: Table,
     node: String,
     pid: u32,
@@ -50,7 +53,7 @@ impl Key {
     fn parse(name: &str) -> Result<Self> {
         let expected = || {
             format!(
-                "by={name}: expected a comma list of probe, task, caller, stack, frames, node, pid or args.NAME"
+                "by={name}: expected a comma list of probe, task, name, kind, request, caller, stack, frames, node, pid or args.NAME"
             )
         };
         Ok(match name {
@@ -58,6 +61,9 @@ impl Key {
             "task" => Self::Task,
             "node" => Self::Node,
             "pid" => Self::Pid,
+            "name" => Self::Naming(Naming::Name),
+            "kind" => Self::Naming(Naming::Kind),
+            "request" => Self::Request,
             "caller" => Self::Caller,
             "stack" => Self::Stack,
             "frames" => Self::Frames,
@@ -74,6 +80,8 @@ impl Counter {
             Key::Task => event.task(),
             Key::Node => Value::text(&self.node).stable(),
             Key::Pid => self.pid.into(),
+            Key::Naming(which) => event.task_text(event.task(), *which),
+            Key::Request => event.request().into(),
             Key::Caller => event.caller(),
             Key::Stack | Key::Frames => event.stack(0),
             Key::Named(path) => {
@@ -116,7 +124,7 @@ impl Counter {
         if due && !event.add_field(c"count", count.into()) {
             event.error("counter: the event has no room for another field");
         }
-        Verdict::pass_if(due)
+        Verdict::pass_if(due || (1..=self.first).contains(&count))
     }
 }
 
@@ -130,12 +138,13 @@ impl Backend for Counter {
     const OPTIONS: &[OptionInfo] = &[
         OptionInfo::new(
             c"by",
-            c"a comma list of probe (the default), task, caller, stack, frames, node, pid or args.NAME",
+            c"a comma list of probe (the default), task, name, kind, request, caller, stack, frames, node, pid or args.NAME",
         ),
         OptionInfo::new(
             c"every",
             c"pass an event on, with the count, each time a key's count reaches a multiple of this",
         ),
+        OptionInfo::new(c"first", c"pass on this many of each key's first events"),
         OptionInfo::new(c"top", c"show only this many of the greatest rows, and one for the rest"),
     ];
     type Thread = ();
@@ -154,6 +163,7 @@ impl Backend for Counter {
         for key in &keys {
             match key {
                 Key::Caller => setup.reads_callers(),
+                Key::Naming(which) => setup.reads_names(*which),
                 Key::Stack => setup.reads_stacks(),
                 Key::Frames => {
                     setup.reads_stacks();
@@ -163,25 +173,25 @@ impl Backend for Counter {
             }
         }
         let every = read_every(setup)?;
-        if every.is_none() {
+        let first = setup.parse("first", "a whole number above 0")?.map_or(0, NonZeroU64::get);
+        let passes = every.is_some() || first > 0;
+        if !passes {
             setup.keeps_events();
         }
-        let table = setup.table(
-            "count",
-            if every.is_some() { TableKind::RunningCount } else { TableKind::Count },
-            &names,
-        )?;
+        let table =
+            setup.table("count", if passes { TableKind::RunningCount } else { TableKind::Count }, &names)?;
         if let Some(top) = setup.parse::<NonZeroU32>("top", "a whole number above 0")? {
             setup.set_top(table, top.get())?;
         }
-        let way = match (&keys[..], every) {
-            ([Key::Probe], None) => Mode::ByProbe,
-            ([Key::Task], None) => Mode::ByTask,
+        let way = match (&keys[..], passes) {
+            ([Key::Probe], false) => Mode::ByProbe,
+            ([Key::Task], false) => Mode::ByTask,
             _ => Mode::Any,
         };
         Ok(Self {
             way,
             keys,
+            first,
             every: every.map(AtomicU64::new),
             table,
             node: setup.node().into(),
@@ -213,6 +223,7 @@ impl Backend for Counter {
             }
         }
         if self.every.is_none()
+            && self.first == 0
             && self.keys.iter().all(|key| matches!(key, Key::Probe | Key::Node | Key::Pid))
         {
             interest = interest.only_counting();

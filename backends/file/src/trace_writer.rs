@@ -10,14 +10,15 @@ const END_BYTES: usize = 64;
 struct TraceWriter {
     feed: Feed,
     destination: Destination,
-    /// The probes and the events in the present file.
+    /// The probes, the names and the events in the present file.
     probes: usize,
+    names: usize,
     events: u64,
     has_complained: bool,
 }
 
 pub fn write(feed: Feed, destination: Destination) {
-    TraceWriter { feed, destination, probes: 0, events: 0, has_complained: false }.run();
+    TraceWriter { feed, destination, probes: 0, names: 0, events: 0, has_complained: false }.run();
 }
 
 impl TraceWriter {
@@ -63,12 +64,14 @@ impl TraceWriter {
     fn introduce(&mut self) -> io::Result<()> {
         let probes = self.feed.probes();
         if self.destination.size == 0 {
+            self.names = 0;
             self.write(&[&self.feed.opening(self.destination.part, probes)])?;
         } else if self.probes < probes.len() {
             self.write(&[&self.feed.later_probes(&probes[self.probes..])])?;
         }
         self.probes = self.feed.probes().len();
-        Ok(())
+        let names = self.feed.later_names(&mut self.names);
+        if names.is_empty() { Ok(()) } else { self.write(&[&names]) }
     }
 
     fn record_events(&mut self, batch: &Batch) -> io::Result<()> {

@@ -65,7 +65,8 @@ impl<'e> Search<'_, 'e> {
         }
     }
 
-    /// An exception, a set or a native record shows its parts when it is written. One with a secret becomes its text.
+    /// An object, an exception, a set or a native record shows its parts when it is written. One with a secret gets
+    /// another text.
     #[inline(never)]
     fn mask_written(&mut self, value: Value<'e>) -> Option<Value<'e>> {
         if self.is_erlang && self.event.element(value, 0).kind() == Kind::None {
@@ -81,6 +82,7 @@ impl<'e> Search<'_, 'e> {
             }
         });
         let is_cut = written.len() + char::MAX.len_utf8() > MAX_TEXT;
-        (had_any || is_cut).then(|| self.editor.keep(self.event, Value::text(&masked[..length])))
+        (had_any || is_cut)
+            .then(|| self.editor.with_element(self.event, value, 0, Value::text(&masked[..length])))
     }
 }

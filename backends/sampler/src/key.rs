@@ -8,6 +8,7 @@ const MAX_KEY: usize = 1024;
 
 pub enum Key {
     Task,
+    Request,
     Argument(ArgumentPath),
 }
 
@@ -16,7 +17,11 @@ pub type LastKey = Option<([u64; 2], u64)>;
 
 impl Key {
     pub fn parse(text: &str) -> Option<Self> {
-        if text == "task" { Some(Self::Task) } else { ArgumentPath::parse(text).map(Self::Argument) }
+        match text {
+            "task" => Some(Self::Task),
+            "request" => Some(Self::Request),
+            _ => ArgumentPath::parse(text).map(Self::Argument),
+        }
     }
 
     /// `None` if the event has no such key. `place` is that of the key's argument.
@@ -24,6 +29,12 @@ impl Key {
     pub fn hash(&self, event: &Event, place: Option<usize>, seed: u64, last: &mut LastKey) -> Option<u64> {
         let key = match self {
             Self::Task => event.task(),
+            // What belongs to no request is never chosen.
+            Self::Request => {
+                return Some(
+                    event.request().map_or(u64::MAX, |id| xxh3_64_with_seed(&id.to_le_bytes(), seed)),
+                );
+            }
             Self::Argument(path) => path.read(event, place),
         };
         match (key.identity(), *last) {

@@ -110,7 +110,7 @@ impl Sampler {
                     }
                     random.u64(..)
                 });
-                (hash <= u64::MAX / every).then_some(every as f64)
+                (hash <= (u64::MAX - 1) / every).then_some(every as f64)
             }
             Rule::Probability(ref chance) => Some(f64::from_bits(chance.load(Relaxed)))
                 .filter(|chance| random.f64() < *chance)
@@ -132,7 +132,10 @@ impl Backend for Sampler {
         OptionInfo::new(c"probability", c"pass each event with this chance"),
         OptionInfo::new(c"rate", c"pass N/s"),
         OptionInfo::new(c"per", c"where every= counts: thread (the default) or task"),
-        OptionInfo::new(c"by", c"with every=: pass all the events of one key in N; task or args.NAME"),
+        OptionInfo::new(
+            c"by",
+            c"with every=: pass all the events of one key in N; task, request or args.NAME",
+        ),
         OptionInfo::new(c"stack", c"true to add the stack to each event that is passed"),
         OptionInfo::new(
             c"stride",
@@ -144,7 +147,7 @@ impl Backend for Sampler {
 
     fn create(setup: &mut Setup) -> Result<Self> {
         let Numbers { every, chance, rate } = Numbers::read(setup)?;
-        let key = setup.parse_with("by", "task or args.NAME", Key::parse)?;
+        let key = setup.parse_with("by", "task, request or args.NAME", Key::parse)?;
         let seed = setup.parse("seed", "a whole number")?;
         let in_task = setup.parse_with("per", "thread or task", |text| {
             ["thread", "task"].contains(&text).then(|| text == "task")

@@ -1,6 +1,7 @@
 //! An event of the core, as the language's runtime sees one.
 
 use std::cell::Cell;
+use tracetap_abi::Naming;
 use tracetap_abi::{Event, Table, Value};
 use tracetap_dlang::runtime::Firing;
 
@@ -37,6 +38,9 @@ impl<'a> Firing<'a> for LiveEvent<'a> {
         fn stop(status: i32) -> ();
         fn entry_time() -> Option<u64>;
         fn is_recursive() -> bool;
+        fn inner_time() -> u64;
+        fn request() -> Option<u64>;
+        fn task_text(task: Value<'a>, which: Naming) -> Value<'a>;
         fn digest(value: Value) -> Option<u64>;
     }
 

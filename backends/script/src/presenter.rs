@@ -46,6 +46,10 @@ impl Console for Window<'_, '_> {
         });
     }
 
+    fn spell(&mut self, text: &[u8]) -> Vec<u8> {
+        self.0.spell(text)
+    }
+
     fn write(&mut self, text: &str) {
         self.0.write(text);
     }

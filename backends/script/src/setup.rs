@@ -31,6 +31,7 @@ pub fn program(setup: &mut Setup) -> Result<Program> {
     if program.reads().stack {
         setup.reads_stacks();
     }
+    program.namings().iter().for_each(|which| setup.reads_names(*which));
     setup.task_words(program.task_words() as u32);
     if !program.awaits_task_ends() {
         setup.ignores_task_end();
@@ -80,6 +81,12 @@ fn script(setup: &Setup) -> Result<Script> {
         }
     }
     ready.iter().try_for_each(|ready| ready.check(&script.arguments, "as its argument"))?;
+    for ready in ready {
+        if let Some(pipeline) = ready.pipeline(&script.arguments) {
+            return Err(format!("{} is no D program; attach its pipeline: {pipeline}", ready.name).into());
+        }
+        script.arguments = ready.arguments(&script.arguments);
+    }
     if script.sources.is_empty() {
         return Err("give a D program with text=, file= or ready=".into());
     }

@@ -1,4 +1,4 @@
-//! Profiles a Python from outside, when it cannot answer because one call to C code is keeping its lock.
+//! Profiles or dumps a Python from outside, when it cannot answer because one call to C code is keeping its lock.
 
 use crate::flags::Target;
 use crate::process::python::Python;
@@ -24,11 +24,18 @@ fn cpu_time(pid: i32, thread: i32) -> Option<u64> {
     fs::read_to_string(format!("/proc/{pid}/task/{thread}/schedstat")).ok()?.split(' ').next()?.parse().ok()
 }
 
+/// A target's Pythons that can be read, but for some.
+pub fn find_others(target: &Target, but: &[i32]) -> Vec<Stuck> {
+    let children = if target.no_children { Vec::new() } else { Tree::default().descendants(&target.pids) };
+    let pids =
+        target.pids.iter().chain(&children).filter(|pid| !but.contains(&(process::own_number(**pid) as i32)));
+    pids.filter_map(|pid| Python::find(*pid).ok()?.map(Stuck)).collect()
+}
+
 /// Those of a target's processes in which a thread is running, and no Python code is.
 pub fn find_stuck(target: &Target) -> Vec<Stuck> {
-    let children = if target.no_children { Vec::new() } else { Tree::default().descendants(&target.pids) };
-    let all = target.pids.iter().chain(&children).filter_map(|pid| Python::find(*pid).ok()?);
-    let mut suspects: Vec<_> = all.map(|python| (python, None)).collect();
+    let mut suspects: Vec<_> =
+        find_others(target, &[]).into_iter().map(|Stuck(python)| (python, None)).collect();
     for _ in 0..LOOKS {
         suspects.retain_mut(|(python, before)| {
             let threads = python.threads();
@@ -50,11 +57,12 @@ impl Stuck {
         self.0.pid
     }
 
-    /// Samples until the time is up, `stop` is set, or the process ends. Returns the nanoseconds of processor time for
+    /// Samples until the time is up, `stop` is set, or the process ends. Returns the nanoseconds, by the clock or of processor time, for
     /// each stack, which is as a [recording](tracetap_format::stack) has it.
     pub fn profile(
         mut self,
         period: Duration,
+        is_wall: bool,
         duration: Option<Duration>,
         stop: &AtomicBool,
     ) -> HashMap<String, u64> {
@@ -65,15 +73,37 @@ impl Stuck {
             && !process::has_ended(pid)
         {
             for (id, thread) in self.0.threads() {
-                let Some(used) = cpu_time(pid, id) else { continue };
+                let Some(used) =
+                    (if is_wall { Some(start.elapsed().as_nanos() as u64) } else { cpu_time(pid, id) })
+                else {
+                    continue;
+                };
                 let counted = counted.entry(id).or_insert(used);
-                if used > *counted && is_running(pid, id) && self.0.reader.read(thread.address).is_some() {
+                if used > *counted
+                    && (is_wall || is_running(pid, id))
+                    && self.0.reader.read(thread.address).is_some()
+                {
                     *stacks.entry(self.stack()).or_default() += used - std::mem::replace(counted, used);
                 }
             }
             thread::sleep(period.max(MIN_PERIOD));
         }
         stacks
+    }
+
+    /// Each thread that is running Python code: its number, its state, and its stack as a host writes that.
+    pub fn threads(&mut self) -> Vec<(u64, &'static str, String)> {
+        let mut found = Vec::new();
+        for (id, thread) in self.0.threads() {
+            let mut text = String::new();
+            if (0..LOOKS).any(|_| self.0.reader.read(thread.address).is_some()) {
+                let _ = tracetap_format::stack::write_text(&mut text, &self.stack());
+            }
+            found.extend((!text.is_empty()).then(|| {
+                (thread.native_id, if is_running(self.pid(), id) { "running" } else { "waiting" }, text)
+            }));
+        }
+        found
     }
 
     fn stack(&self) -> String {

@@ -49,6 +49,9 @@ pub fn options(target: &Target, limits: &Limits) -> Result<Options> {
         None => options.max_overhead.filter(|_| target.attaches()),
     };
     options.settings = limits.waits.then(waiting).into_iter().chain(limits.settings.clone()).collect();
+    options
+        .settings
+        .extend(limits.request.iter().map(|function| ("request".into(), scripts::place(function))));
     let directory = env::current_dir().context("cannot tell the working directory")?;
     options.backend_path = backend_path()?;
     if let Some(folder) =
@@ -76,6 +79,9 @@ pub fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
     for part in &trace.tracers.parts {
         match part {
             Part::Pipeline(text) => pipelines.push((conceal(text), expand(text)?)),
+            _ if ready_pipeline(part, trace).is_some() => {
+                pipelines.extend(ready_pipeline(part, trace).map(|text| (text.clone(), text)))
+            }
             _ => pipelines.extend(program.take().map(|text| ("the D program".into(), text))),
         }
     }
@@ -94,11 +100,30 @@ pub fn requests(trace: &Trace) -> Result<Vec<(String, Request)>> {
     (0..).zip(pipelines).map(request).collect()
 }
 
+fn ready(part: &Part) -> Option<scripts::Ready> {
+    let Part::Script(path) = part else { return None };
+    scripts::Ready::named(path.to_str()?).filter(|_| scripts::is_ready(path))
+}
+
+fn operands(trace: &Trace) -> Vec<String> {
+    trace
+        .tracers
+        .parts
+        .iter()
+        .filter_map(ready)
+        .fold(trace.operands.clone(), |given, script| script.arguments(&given))
+}
+
+/// That of a ready script which is no D program.
+fn ready_pipeline(part: &Part, trace: &Trace) -> Option<String> {
+    ready(part)?.pipeline(&trace.operands)
+}
+
 /// The pipeline of every -n and -s.
 fn program(trace: &Trace) -> Result<String> {
     // The arguments come first, since `status` shows only a pipeline's start.
-    let mut options: Vec<_> = trace.operands.iter().map(|operand| ("arg", operand.clone())).collect();
-    for part in &trace.tracers.parts {
+    let mut options: Vec<_> = operands(trace).into_iter().map(|operand| ("arg", operand)).collect();
+    for part in trace.tracers.parts.iter().filter(|part| ready_pipeline(part, trace).is_none()) {
         match part {
             Part::Pipeline(_) => {}
             Part::Program(text) => options.push(("text", text.clone())),

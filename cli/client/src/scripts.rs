@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::Path;
 use tracetap_core::model::pipeline::MAX_LENGTH;
 use tracetap_core::model::text::suggestion;
-pub use tracetap_scripts::Ready;
+pub use tracetap_scripts::{Ready, place};
 
 pub fn hint(name: &str) -> String {
     let near = suggestion(name.trim_end_matches(".d"), Ready::all().map(|script| script.name));

@@ -173,7 +173,7 @@ impl Session {
         for target in self.undecided.iter().copied().filter(|target| *target < expected) {
             if let Some(name) = self.targets.attached_name(target).filter(|_| self.began.elapsed() > SLOW) {
                 say(format_args!(
-                    "{name} has not answered, and is not in these results; it may be stuck, and tracetap profile shows where"
+                    "{name} has not answered, and is not in these results; it may be stuck, and tracetap dump shows where"
                 ));
                 self.targets.has_missed_one = true;
             }

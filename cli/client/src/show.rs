@@ -143,8 +143,10 @@ impl Style {
         match output {
             Output::Warning(warning) => out.flush().map(|()| say(tracer.about(warning))),
             Output::Event(event) if self.json => json::event(out, self.number, event),
-            Output::Event(event) if self.names_nodes => {
-                writeln!(out, "{} {event}", label(&event.node, event.pid))
+            Output::Event(event) => {
+                let place =
+                    if self.names_nodes { label(&event.node, event.pid) + " " } else { String::new() };
+                writeln!(out, "{place}{}", crate::spell::event(&tracer.results.spelling, event))
             }
             Output::Text(text) | Output::Presented(text) if self.json => {
                 json::write(out, "text", Some(self.number), json!({"text": text}))
@@ -161,7 +163,7 @@ impl Style {
             json::summary(out, self.number, &tracer.results.summary())?;
         } else if !rows.is_empty() {
             write_heading(tracer, heading, out)?;
-            table::rows(out, &rows)?;
+            table::rows(out, &crate::spell::rows(&tracer.results.spelling, rows))?;
         }
         out.flush()
     }

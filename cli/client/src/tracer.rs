@@ -22,6 +22,7 @@ pub struct Tracer {
     pub results: Results,
     /// Empty if it is the only one.
     prefix: String,
+    is_json: bool,
     told: Vec<String>,
     /// When it was first attached, by our wall clock.
     origin: Option<u64>,
@@ -44,7 +45,7 @@ impl Tracer {
             .map_err(|error| anyhow!("{prefix}{error}"))?;
         let paths = results.backends.iter().filter(|word| word.contains('/'));
         paths.for_each(|path| stale::warn(path.as_ref()));
-        Ok(Self { request, results, prefix, told: Vec::new(), origin: None })
+        Ok(Self { request, results, prefix, is_json: json, told: Vec::new(), origin: None })
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -68,6 +69,8 @@ impl Tracer {
         {
             (attached.start_time, attached.start_wall_time) = (start, origin);
         }
+        let translation = crate::spell::translation(&attached.dialect).filter(|_| !self.is_json);
+        self.results.spelling.translate = self.results.spelling.translate.or(translation);
         self.results.join(attached);
     }
 

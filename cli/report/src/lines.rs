@@ -14,9 +14,9 @@ use tracetap_client::output::Out;
 use tracetap_core::model::batch::label;
 use tracetap_core::model::record::ShownEvent;
 
-fn show(event: &Event, width: usize) -> ShownEvent {
+pub fn show(event: &Event, width: usize) -> ShownEvent {
     let values = event.arguments().chain(event.fields());
-    ShownEvent {
+    let mut shown = ShownEvent {
         wall_time: event.time,
         elapsed: event.time.saturating_sub(event.recording.origin),
         node: event.recording.header.node.clone(),
@@ -28,7 +28,10 @@ fn show(event: &Event, width: usize) -> ShownEvent {
         probe: event.probe.name.clone(),
         weight: event.weight,
         args: values.map(|(name, value)| (name.into(), event.datum(name, value, width))).collect(),
-    }
+    };
+    let name = |task: &str| event.recording.names.get(task).cloned();
+    (shown.task_name, shown.names) = (name(&shown.task), tracetap_core::model::row::names(&shown.args, name));
+    shown
 }
 
 pub struct Text {
@@ -45,9 +48,9 @@ impl Writer for Text {
     fn event(&mut self, out: &mut Out, event: &Event) -> Result<()> {
         let shown = show(event, self.width);
         if event.recording.has_peers {
-            write!(out, "{} ", label(&shown.node, shown.pid))?;
+            write!(out, "{} ", label(&shown.node, shown.pid.filter(|_| !event.recording.has_other_nodes)))?;
         }
-        Ok(writeln!(out, "{shown}")?)
+        Ok(writeln!(out, "{}", tracetap_client::spell::event(&event.recording.spelling(), &shown))?)
     }
 
     fn finish(&mut self, _: &mut Out, _: &[Recording]) -> Result<()> {

@@ -29,6 +29,10 @@ pub struct Recording {
     pub origin: u64,
     /// Whether the report has events of other processes too.
     pub has_peers: bool,
+    /// And of other nodes or machines.
+    pub has_other_nodes: bool,
+    /// The names of its tasks, by their texts.
+    pub names: HashMap<String, String>,
     /// What its source says that it lacks.
     pub(super) absent: Option<String>,
     pub(super) has_begun: bool,
@@ -124,7 +128,9 @@ impl Probe {
     pub fn matches(&self, description: &Description, header: &Header) -> bool {
         let providers = [self.provider.clone(), format!("{}{}", self.provider, header.pid)];
         providers.iter().any(|provider| description.provider.matches(provider))
-            && description.module.matches(&self.module)
+            && [0, tracetap_erlang_notation::elixir::prefix_length(&self.module)]
+                .iter()
+                .any(|start| description.module.matches(&self.module[*start..]))
             && self.alias.iter().chain([&self.function]).any(|name| description.function.matches(name))
             && description.name.matches(&self.event)
     }
@@ -164,6 +170,15 @@ impl Recording {
     #[inline]
     pub fn wall_time(&self, elapsed: u64) -> u64 {
         self.header.start_wall_time.saturating_add(elapsed)
+    }
+
+    /// How a person reads it. It is taken to be Elixir's if it has any of Elixir's probes.
+    pub fn spelling(&self) -> tracetap_core::results::Spelling {
+        let is_elixir = self.probes.iter().rev().take(8).any(|probe| probe.module.starts_with("Elixir."));
+        tracetap_core::results::Spelling {
+            translate: tracetap_client::spell::translation(if is_elixir { "elixir" } else { "" }),
+            names: Vec::new(),
+        }
     }
 
     pub fn has_header(&self) -> bool {

@@ -31,7 +31,8 @@ pub fn reword(error: &Error) -> String {
 pub fn find(name: &str, command: &Command) -> Option<String> {
     let (target, must_run) = match command {
         Command::Trace(trace) => return in_trace(trace),
-        Command::Top(top) if top.target.is_several() => return Some(crate::top::ONE_VM.into()),
+        Command::Dump(dump) => (&dump.target, true),
+        Command::Follow(follow) => (&follow.target, false),
         Command::Calls(calls) => (&calls.target, false),
         Command::Profile(profile) => (&profile.target, false),
         Command::Top(top) => (&top.target, false),

@@ -13,27 +13,49 @@ pub const SAMPLES: f64 = 997.0;
 /// A tracer that has events sends a batch four times a second. One that has been silent this long is idle.
 const SILENCE: Duration = Duration::from_millis(600);
 
-/// The tracers, in this order. The last is there only if modules were chosen.
-pub const SUBJECTS: [&str; 4] = ["CPU", "messages", "GC", "functions"];
+/// How often `waiting.d` looks.
+pub const LOOKS: f64 = 5.0;
 
-pub fn pipelines(modules: &[String]) -> Vec<String> {
-    let probes = |module: &String| {
-        let name = match module.strip_prefix(':') {
-            Some(name) => name.into(),
-            None if module.starts_with(char::is_uppercase) && !module.starts_with("Elixir.") => {
-                format!("Elixir.{module}")
-            }
-            None => module.clone(),
-        };
-        format!("erlang:{}::function-entry", name.split('*').map(escape).collect::<Vec<_>>().join("*"))
+fn erlang_functions(module: &str) -> String {
+    format!(
+        "erlang:{}::function-entry",
+        module.trim_start_matches(':').split('*').map(escape).collect::<Vec<_>>().join("*")
+    )
+}
+
+/// Each tracer's subject and pipeline. The first key of a script's rows is the target.
+pub fn pipelines(is_erlang: bool, modules: &[String]) -> Vec<(&'static str, String)> {
+    let script = |text: &str| {
+        format!("| script text={}", quote(&text.replace("$1", if is_erlang { "node" } else { "pid" })))
     };
-    let functions = modules.iter().map(probes).collect::<Vec<_>>().join(", ");
-    let always = [
-        format!("profile-{SAMPLES} | counter by=task"),
-        "erlang:::message-queued | counter by=args.sender,args.receiver".into(),
-        format!("| script text={}", quote(include_str!("collections.d"))),
-    ];
-    always.into_iter().chain((!modules.is_empty()).then(|| format!("{functions} | counter"))).collect()
+    let collections = ("GC", script(include_str!("scripts/collections.d")));
+    let mut all = match is_erlang {
+        true => vec![
+            ("CPU", script(include_str!("scripts/cpu.d"))),
+            (
+                "messages",
+                format!(
+                    "erlang:::message-queued | sampler rate=4000/s {}",
+                    script(include_str!("scripts/messages.d"))
+                ),
+            ),
+            collections,
+            ("sizes", script(include_str!("scripts/sizes.d"))),
+        ],
+        false => vec![
+            ("CPU", script(include_str!("scripts/hottest.d"))),
+            collections,
+            ("tasks", script(include_str!("scripts/waiting.d"))),
+        ],
+    };
+    let probes = |module: &String| {
+        if is_erlang { erlang_functions(module) } else { format!("python:{module}::function-entry") }
+    };
+    all.extend(
+        (!modules.is_empty())
+            .then(|| ("functions", modules.iter().map(probes).collect::<Vec<_>>().join(", ") + " | counter")),
+    );
+    all
 }
 
 /// A row, and how much its count or sum grows in a second.

@@ -12,9 +12,9 @@ use anyhow::ensure;
 use clap::Args;
 use clap::ValueEnum;
 use gauge::Gauge;
-use gauge::SUBJECTS;
 use page::Page;
 use screen::Screen;
+use std::collections::BTreeMap;
 use std::io;
 use std::io::IsTerminal;
 use std::io::Write;
@@ -27,19 +27,16 @@ use tracetap_client::Tracer;
 use tracetap_client::flags::Limits;
 use tracetap_client::flags::Target;
 use tracetap_client::output::say;
-use tracetap_client::reach;
 use tracetap_client::request;
 use tracetap_core::Stopped;
 use tracetap_core::control::Request;
 use tracetap_core::results::Output;
+use tracetap_core::results::Spelling;
 
 /// How often the keyboard is looked at.
 const GLANCE: Duration = Duration::from_millis(40);
 /// The columns, and the lines of each table, where there is no terminal.
 const PLAIN_SIZE: (usize, usize) = (110, 15);
-const IDLE: &str =
-    "a process that has been idle since the attach is not listed, however large it or its queue is";
-pub const ONE_VM: &str = "top shows one VM; for the sums of several, use -t with counter";
 
 #[derive(Args)]
 pub struct Top {
@@ -67,6 +64,7 @@ enum Column {
     Out,
     Queue,
     Memory,
+    Binaries,
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -76,16 +74,24 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 /// Returns the exit status.
 pub fn run(top: &Top) -> Result<u8> {
-    reach::require_erlang(&top.target)?;
     let options = request::options(&top.target, &top.limits)?;
-    let request = |pipeline| Request { pipeline, options: options.clone() };
-    let tracers = Tracer::all(gauge::pipelines(&top.modules).into_iter().map(request).collect(), false)?;
     let mut session = Session::start(&top.target, &top.limits)?;
-    let (target, language) = session.first_target()?;
-    anyhow::ensure!(language == "erlang", "this needs an Erlang node, and the target is {language}");
-    session.attach(tracers);
-
-    let mut watch = TopSession { target, session, gauges: Vec::new(), page: Page::default(), screen: None };
+    let (_, language) = session.first_target()?;
+    ensure!(
+        ["erlang", "python"].contains(&language.as_str()),
+        "this needs Erlang or Python, and the target is {language}"
+    );
+    let is_erlang = language == "erlang";
+    ensure!(
+        is_erlang || top.sort as u8 <= Column::Gc as u8,
+        "Python's threads can be sorted only by cpu or gc"
+    );
+    let (subjects, pipelines): (Vec<_>, Vec<_>) =
+        gauge::pipelines(is_erlang, &top.modules).into_iter().unzip();
+    let request = |pipeline| Request { pipeline, options: options.clone() };
+    session.attach(Tracer::all(pipelines.into_iter().map(request).collect(), false)?);
+    let (targets, gauges, page) = Default::default();
+    let mut watch = TopSession { session, is_erlang, subjects, targets, gauges, page, screen: None };
     watch.page.orders[0].column = top.sort as isize;
     watch.run(top.interval)?;
     let TopSession { session, .. } = watch;
@@ -96,7 +102,11 @@ pub fn run(top: &Top) -> Result<u8> {
 
 struct TopSession {
     session: Session,
-    target: usize,
+    is_erlang: bool,
+    /// What each tracer measures.
+    subjects: Vec<&'static str>,
+    /// By what the scripts' rows call them.
+    targets: BTreeMap<String, usize>,
     /// One for each tracer that has been attached.
     gauges: Vec<Gauge>,
     page: Page,
@@ -110,11 +120,16 @@ impl TopSession {
             self.session.next(if self.screen.is_some() { Some(glance) } else { update })?
         {
             match progress {
-                Progress::Attached { target, attached, .. } => {
-                    ensure!(target == self.target, ONE_VM);
-                    self.gauges.push(Gauge::new());
-                    if self.gauges.len() == self.session.tracers.len() {
-                        self.open(attached.node)?;
+                Progress::Attached { target, attached, tracer } => {
+                    self.targets
+                        .insert(attached.pid.map_or(attached.node.clone(), |pid| pid.to_string()), target);
+                    self.page.node = match self.targets.len() {
+                        1 => tracetap_core::model::batch::label(&attached.node, attached.pid),
+                        count => format!("{count} {}", if self.is_erlang { "nodes" } else { "processes" }),
+                    };
+                    self.gauges.extend((tracer == self.gauges.len()).then(Gauge::new));
+                    if self.gauges.len() == self.subjects.len() && self.page.totals.is_empty() {
+                        self.open()?;
                         update = Some(Instant::now() + interval);
                     }
                 }
@@ -132,6 +147,10 @@ impl TopSession {
                         self.session.stop(Stopped::Interrupted);
                         update = None;
                     }
+                    if matches!(self.page.opened, Some((_, None))) {
+                        self.describe_task();
+                        self.screen.iter().try_for_each(|screen| screen.draw(&self.page))?;
+                    }
                 }
             }
         }
@@ -140,13 +159,10 @@ impl TopSession {
         Ok(())
     }
 
-    fn open(&mut self, node: String) -> Result<()> {
-        (self.page.node, self.page.totals) = (node, "measuring...".into());
+    fn open(&mut self) -> Result<()> {
+        self.page.totals = "measuring...".into();
         if io::stdout().is_terminal() {
             self.screen.insert(Screen::open()?).draw(&self.page)?;
-        }
-        if self.page.orders[0].column >= Column::Queue as isize {
-            self.show_warning(IDLE.into());
         }
         Ok(())
     }
@@ -159,7 +175,7 @@ impl TopSession {
 
     /// A warning replaces an earlier one that differs only in its numbers.
     fn warn(&mut self, tracer: usize, warning: &str) {
-        self.show_warning(format!("{}: {warning}", SUBJECTS[tracer]));
+        self.show_warning(format!("{}: {warning}", self.subjects[tracer]));
     }
 
     fn show_warning(&mut self, warning: String) {
@@ -189,25 +205,70 @@ impl TopSession {
         }
     }
 
+    /// If the target does not answer, there are no rows, and the session says why.
+    fn ask(&mut self, target: &str, question: &[&str]) -> Vec<Vec<String>> {
+        self.targets
+            .get(target)
+            .and_then(|target| self.session.ask(*target, question).ok())
+            .unwrap_or_default()
+    }
+
+    fn describe_task(&mut self) {
+        let Some((task, _)) = self.page.opened.take() else { return };
+        let rows = self.ask(&task.0, &["task", &task.1]);
+        let lines = crate::dump::task::lines(&rows, &self.session.tracers[0].results.spelling);
+        self.page.opened = Some((
+            task,
+            Some(if lines.is_empty() { vec!["  It has ended, or is no one task.".into()] } else { lines }),
+        ));
+    }
+
+    /// The sums of the targets' memory by kind, and of their run queues.
+    fn memory(&mut self) -> String {
+        let mut sums = Vec::<(String, f64)>::new();
+        for row in self.targets.clone().keys().flat_map(|target| self.ask(target, &["memory"])) {
+            let [what, amount] = &row[..] else { continue };
+            let place = sums
+                .iter()
+                .position(|(its, _)| its == what)
+                .unwrap_or_else(|| (sums.len(), sums.push((what.clone(), 0.0))).0);
+            sums[place].1 += amount.parse().unwrap_or(0.0);
+        }
+        let fact = |(what, sum): &(String, f64)| match what.as_str() {
+            "run_queue" => format!("run queue {sum}"),
+            _ => format!("{what} {}", tables::Unit::Bytes.write(Some(*sum))),
+        };
+        sums.iter().map(fact).collect::<Vec<_>>().join("   ")
+    }
+
     fn update(&mut self) -> Result<()> {
         self.report_drops();
-        let tracers = self.gauges.iter_mut().zip(&mut self.session.tracers);
-        let reading = Reading(tracers.map(|(gauge, tracer)| gauge.read(&mut tracer.results)).collect());
+        let tracers = self.subjects.iter().zip(&mut self.gauges).zip(&mut self.session.tracers);
+        let rates: BTreeMap<_, _> = tracers
+            .filter_map(|((subject, gauge), tracer)| Some((*subject, gauge.read(&mut tracer.results)?)))
+            .collect();
         // The tracers' time runs out for one after another.
         let is_due = |tracer: &Tracer| tracer.results.summary().stopped == Some(Stopped::Duration);
-        if self.page.is_paused
-            || reading.0.iter().all(Option::is_none)
-            || self.session.tracers.iter().any(is_due)
-        {
+        if self.page.is_paused || rates.is_empty() || self.session.tracers.iter().any(is_due) {
             return Ok(());
         }
-        // If the node does not answer, queues and memory are unknown, and the session says why.
-        let examine_node = |pids: Vec<&str>| {
-            self.session.ask(self.target, &[vec!["processes"], pids].concat()).unwrap_or_default()
+        let spelling = &Spelling {
+            translate: self.session.tracers[0].results.spelling.translate,
+            ..Spelling::default()
         };
-        let processes = reading.processes(self.page.tables.first(), examine_node);
-        self.page.tables = [processes, reading.pairs()].into_iter().chain(reading.functions()).collect();
-        self.page.totals = reading.totals();
+        let reading =
+            Reading { rates, is_erlang: self.is_erlang, names_targets: self.targets.len() > 1, spelling };
+        let last = std::mem::take(&mut self.page.tables);
+        let examine = |node: &str, pids: Vec<&str>| self.ask(node, &[vec!["processes"], pids].concat());
+        self.page.tables = match reading.is_erlang {
+            true => {
+                vec![reading.processes(last.first(), examine), reading.pairs(), reading.tables(last.get(2))]
+            }
+            false => vec![reading.threads(), reading.hottest(), reading.waiting()],
+        };
+        self.page.tables.extend(self.subjects.contains(&"functions").then(|| reading.functions()));
+        (self.page.totals, self.page.memory) = (reading.totals(), self.memory());
+        self.describe_task();
         Ok(match &self.screen {
             Some(screen) => screen.draw(&self.page),
             None => io::stdout().write_all(self.page.text(PLAIN_SIZE.0, PLAIN_SIZE.1).as_bytes()),

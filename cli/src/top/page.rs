@@ -2,13 +2,14 @@
 
 use super::tables::Line;
 use super::tables::Table;
+use super::tables::Task;
 use std::cmp::Ordering;
 use tracetap_core::model::text::printable;
 use unicode_width::UnicodeWidthChar;
 use unicode_width::UnicodeWidthStr;
 
 const NUMBER_WIDTH: usize = 8;
-const KEYS: &str = "Tab: table   Left, Right: sort by   r: reverse   Space: pause   q: quit";
+const KEYS: &str = "Tab: table  Up, Down, Enter: open  Left, Right: sort  r: reverse  Space: pause  q: quit";
 const MAX_WARNINGS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,6 +19,8 @@ pub enum LineStyle {
     /// The heading of the table that the keys act on.
     Chosen,
     Warning,
+    /// The line that Enter opens.
+    Cursor,
 }
 
 /// A column's place, counting the numbers from the right of the texts, whose places are below 0.
@@ -31,11 +34,17 @@ pub struct Order {
 pub struct Page {
     pub node: String,
     pub totals: String,
+    /// The node's memory by kind, and its run queue.
+    pub memory: String,
     pub tables: Vec<Table>,
     pub warnings: Vec<String>,
-    pub orders: [Order; 3],
+    pub orders: [Order; 4],
     pub chosen: usize,
     pub is_paused: bool,
+    /// The place of a line of the chosen table, once Up or Down has been pressed.
+    pub cursor: Option<usize>,
+    /// The task that is shown in place of the tables, and its lines once they have come.
+    pub opened: Option<(Task, Option<Vec<String>>)>,
 }
 
 /// The text, cut or filled to this many columns.
@@ -62,6 +71,12 @@ impl Order {
         if self.is_reversed { order.reverse() } else { order }
     }
 
+    fn sort(self, table: &Table) -> Vec<&Line> {
+        let mut lines: Vec<_> = table.lines.iter().collect();
+        lines.sort_by(|a, b| self.compare(a, b));
+        lines
+    }
+
     /// A column's name, marked if it is the one sorted by.
     fn label(self, column: isize, name: &str) -> String {
         match (self.column == column, self.is_reversed == (column < 0)) {
@@ -74,8 +89,7 @@ impl Order {
 
 /// A table's heading, and then its first lines.
 fn lay_out(table: &Table, order: Order, width: usize, count: usize) -> Vec<String> {
-    let (heading, mut lines) = (table.heading, table.lines.iter().collect::<Vec<_>>());
-    lines.sort_by(|a, b| order.compare(a, b));
+    let (heading, mut lines) = (table.heading, order.sort(table));
     lines.truncate(count);
     // The last text takes the room that is left, and those before it what they need of their shares.
     let mut room =
@@ -96,14 +110,35 @@ fn lay_out(table: &Table, order: Order, width: usize, count: usize) -> Vec<Strin
         .map(|(column, name)| order.label(column, name));
     let numbers = (0..).zip(heading.numbers).map(|(column, (name, _))| order.label(column, name));
     let line = |line: &&Line| {
-        let numbers = line.numbers.iter().zip(heading.numbers).map(|(number, (_, unit))| unit.write(*number));
+        let numbers =
+            line.numbers.iter().zip(heading.numbers).enumerate().map(|(column, (number, (_, unit)))| {
+                format!("{}{}", if line.estimates >> column & 1 == 1 { "~" } else { "" }, unit.write(*number))
+            });
         join(line.texts.clone(), numbers.collect())
     };
     [join(texts.collect(), numbers.collect())].into_iter().chain(lines.iter().map(line)).collect()
 }
 
 impl Page {
+    pub fn move_cursor(&mut self, step: isize) {
+        let last = self.tables.get(self.chosen).map_or(0, |table| table.lines.len().saturating_sub(1));
+        self.cursor = Some(self.cursor.map_or(0, |line| line.saturating_add_signed(step).min(last)));
+    }
+
+    /// Opens the task of the cursor's line, or closes the one that is open.
+    pub fn toggle(&mut self) {
+        let task = || {
+            self.orders[self.chosen]
+                .sort(self.tables.get(self.chosen)?)
+                .get(self.cursor.unwrap_or(0))?
+                .task
+                .clone()
+        };
+        self.opened = if self.opened.is_some() { None } else { task().map(|task| (task, None)) };
+    }
+
     pub fn choose(&mut self, step: isize) {
+        self.cursor = None;
         self.chosen = (self.chosen as isize + step).rem_euclid(self.tables.len().max(1) as isize) as usize;
     }
 
@@ -114,22 +149,26 @@ impl Page {
         self.orders[self.chosen] = Order { column, is_reversed: false };
     }
 
-    fn head(&self) -> (LineStyle, String) {
+    fn head(&self) -> [(LineStyle, String); 2] {
         let paused = if self.is_paused { "   (paused)" } else { "" };
-        (LineStyle::Plain, format!("{}   {}{paused}", self.node, self.totals))
+        [format!("{}   {}{paused}", self.node, self.totals), self.memory.clone()]
+            .map(|line| (LineStyle::Plain, line))
     }
 
     fn table(&self, index: usize, width: usize, count: usize) -> impl Iterator<Item = (LineStyle, String)> {
         let lines = lay_out(&self.tables[index], self.orders[index], width, count);
         let look = if index == self.chosen { LineStyle::Chosen } else { LineStyle::Heading };
-        let looks = [LineStyle::Plain, look].into_iter().chain(std::iter::repeat(LineStyle::Plain));
+        let cursor = self.cursor.filter(|_| index == self.chosen);
+        let of_lines =
+            (0..).map(move |line| if cursor == Some(line) { LineStyle::Cursor } else { LineStyle::Plain });
+        let looks = [LineStyle::Plain, look].into_iter().chain(of_lines);
         looks.zip([String::new()].into_iter().chain(lines))
     }
 
     /// For a pipe or a file: this many lines of each table.
     pub fn text(&self, width: usize, count: usize) -> String {
         let tables = (0..self.tables.len()).flat_map(|index| self.table(index, width, count));
-        let lines = [self.head()].into_iter().chain(tables);
+        let lines = self.head().into_iter().chain(tables);
         lines.map(|(_, line)| printable(line.trim_end(), &[]).to_string() + "\n").collect::<String>() + "\n"
     }
 
@@ -140,10 +179,17 @@ impl Page {
             .map(|warning| (LineStyle::Warning, warning.clone()))
             .chain([(LineStyle::Plain, KEYS.into())])
             .collect();
-        let room = height.saturating_sub(1 + foot.len() + 2 * self.tables.len());
+        let room = height.saturating_sub(2 + foot.len() + 2 * self.tables.len());
         let share = room / (self.tables.len() + 1);
-        let mut lines = vec![self.head()];
-        for index in 0..self.tables.len() {
+        let mut lines = self.head().to_vec();
+        if let Some(((_, task), about)) = &self.opened {
+            lines.extend([
+                (LineStyle::Plain, String::new()),
+                (LineStyle::Chosen, format!("{task}   (Enter or Esc goes back)")),
+            ]);
+            lines.extend(about.iter().flatten().map(|line| (LineStyle::Plain, line.clone())));
+        }
+        for index in (0..self.tables.len()).filter(|_| self.opened.is_none()) {
             let count = if index == self.chosen { room - share * (self.tables.len() - 1) } else { share };
             let end = lines.len() + 2 + count;
             lines.extend(self.table(index, width, count));

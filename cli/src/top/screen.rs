@@ -48,6 +48,7 @@ impl Screen {
                 LineStyle::Heading => Attribute::Underlined,
                 LineStyle::Chosen => Attribute::Reverse,
                 LineStyle::Warning => Attribute::Bold,
+                LineStyle::Cursor => Attribute::Reverse,
             };
             queue!(
                 out,
@@ -66,8 +67,12 @@ impl Screen {
             if let Event::Key(key) = event::read()? {
                 match key.code {
                     KeyCode::Char('q') => return Ok(false),
-                    KeyCode::Tab | KeyCode::Down => page.choose(1),
-                    KeyCode::BackTab | KeyCode::Up => page.choose(-1),
+                    KeyCode::Tab => page.choose(1),
+                    KeyCode::Down => page.move_cursor(1),
+                    KeyCode::Up => page.move_cursor(-1),
+                    KeyCode::Enter => page.toggle(),
+                    KeyCode::Esc => page.opened = None,
+                    KeyCode::BackTab => page.choose(-1),
                     KeyCode::Right | KeyCode::Char('>') => page.sort_beside(1),
                     KeyCode::Left | KeyCode::Char('<') => page.sort_beside(-1),
                     KeyCode::Char('r') => page.orders[page.chosen].is_reversed ^= true,

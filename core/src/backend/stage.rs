@@ -45,6 +45,7 @@ pub type MemberFilter = unsafe extern "C" fn(*mut c_void, *const tt_event, tt_va
 #[derive(Default)]
 pub struct Derives {
     pub holds: bool,
+    pub holds_by_request: bool,
     pub edits: bool,
     pub emits: Vec<&'static Probe>,
     pub member_filter: Option<MemberFilter>,

@@ -142,9 +142,7 @@ impl<S: Source> EventContext<'_, S> {
         keys::label(source, keys, &mut scratch.text, &mut scratch.bytes);
         let cell =
             ptr::from_mut(rows.insert(&tracer.table_budget, hash, &scratch.key, bucket, &scratch.bytes)?);
-        if !table.info.presented {
-            keys.iter().for_each(|key| self.note_task(*key));
-        }
+        keys.iter().for_each(|key| self.note_task(*key));
         Some((cell, answer))
     }
 }

@@ -14,6 +14,8 @@ use tracetap_abi::raw::TT_READS_CALLS;
 const CALL: u8 = u8::MAX;
 /// Likewise: its word is the time at which the call began.
 const ENTRY_TIME: u8 = CALL - 1;
+/// Likewise: its word is the time of the calls within it that have ended.
+const INNER_TIME: u8 = CALL - 2;
 
 /// An open call, or above it a word that some stage has remembered for it.
 #[derive(Clone, Copy)]
@@ -40,6 +42,7 @@ pub enum Call {
 pub struct CallFacts {
     /// 0 if it is not known. With `level`, it tells the call from any other of its task.
     entry_time: u64,
+    inner_time: u64,
     /// 0 if it is not known.
     depth: u64,
     level: u32,
@@ -122,11 +125,14 @@ impl<S: Source> EventContext<'_, S> {
         let is_recursive = reads & TT_READS_CALLS != 0 && self.is_recursive();
         let flags =
             IS_TRACKED | (IS_PAIRED * u32::from(self.raw.paired)) | (IS_RECURSIVE * u32::from(is_recursive));
-        CallFacts { entry_time: self.entry_time(), depth, level, flags }
+        CallFacts { entry_time: self.entry_time(), inner_time: self.inner_time(), depth, level, flags }
     }
 
     /// After a relay: opens the event's call in this segment's record, or finds it there. False if the event has none.
-    pub fn join_call(&mut self, facts @ CallFacts { level, depth, entry_time, flags }: CallFacts) -> bool {
+    pub fn join_call(
+        &mut self,
+        facts @ CallFacts { level, depth, entry_time, flags, .. }: CallFacts,
+    ) -> bool {
         if flags & IS_TRACKED == 0 {
             return false;
         }
@@ -162,9 +168,26 @@ impl<S: Source> EventContext<'_, S> {
     }
 
     pub fn close_call(&mut self) {
-        if let (Some(Call::Tracked { level, .. }), Some(task)) = (self.call, &mut self.task) {
-            drop_from(task.notes(), level);
+        let began = self.word_of(ENTRY_TIME);
+        let (Some(Call::Tracked { level, .. }), Some(task)) = (self.call, &mut self.task) else { return };
+        drop_from(task.notes(), level);
+        if let Some(outer) =
+            task.notes().last().map(|note| note.level).filter(|_| began != 0 && self.segment == 0)
+        {
+            self.add_inner_time(outer, began);
         }
+    }
+
+    fn add_inner_time(&mut self, level: u32, began: u64) {
+        let word = self.time().saturating_sub(began);
+        match self.task.as_mut().and_then(|task| task.notes().last_mut()) {
+            Some(note) if note.stage == INNER_TIME => note.word += word,
+            _ => _ = self.push_record(CallRecord { level, stage: INNER_TIME, word }),
+        }
+    }
+
+    pub fn inner_time(&mut self) -> u64 {
+        self.facts.map_or_else(|| self.word_of(INNER_TIME), |facts| facts.inner_time)
     }
 
     /// The tracer's calls that are open in the task, the event's own included.

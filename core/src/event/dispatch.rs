@@ -267,7 +267,7 @@ fn run_pipeline<S: Source>(context: &mut EventContext<S>, subscription: &Subscri
         // A return is offered only if its entry passed the filter.
         Tracking::Closes => context.find_call(subscription.paired),
     };
-    if is_offered && !subscription.calls.is_empty() {
+    if is_offered && !subscription.calls.is_empty() && (!subscription.adds_request || context.add_request()) {
         context.tally().offered += 1;
         source.reveal(subscription.reveals);
         subscription.calls.iter().all(|call| call_stage(context, call));

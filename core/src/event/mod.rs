@@ -32,6 +32,7 @@ pub mod names;
 pub mod notation;
 pub mod patches;
 pub mod protocol;
+pub mod requests;
 pub mod route;
 pub mod route_cache;
 pub mod rows;
@@ -45,6 +46,7 @@ pub mod stream;
 pub mod tasks;
 pub mod thread;
 pub mod values;
+pub mod words;
 
 // For `protocol`.
 use barrier::barrier_everywhere;

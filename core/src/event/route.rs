@@ -79,6 +79,11 @@ pub struct Subscription {
     pub keeps_time: bool,
     /// The tracer has `-x reveal`.
     pub reveals: bool,
+    /// It has `-x request`.
+    pub adds_request: bool,
+    /// The probe's calls begin its requests; and the host follows them by the probe.
+    pub begins_requests: bool,
+    pub carries_requests: bool,
     pub demand: Demand,
 }
 
@@ -133,6 +138,10 @@ impl Routes {
             self.0.push(Arc::new([const { None }; PAGE]));
         }
         probe.set_wanted(!subscriptions.is_empty());
+        probe.set_request_hints(
+            subscriptions.iter().any(|its| its.begins_requests),
+            subscriptions.iter().any(|its| its.carries_requests),
+        );
         probe.set_hints(
             subscriptions.iter().any(|its| its.tracking == Tracking::None),
             subscriptions.iter().all(|its| its.fast_path.is_some()),
@@ -157,7 +166,10 @@ impl Routes {
     }
 
     pub fn clear(&mut self) {
-        self.all().for_each(|route| route.probe.set_wanted(false));
+        for Route { probe, .. } in self.all() {
+            probe.set_wanted(false);
+            probe.set_request_hints(false, false);
+        }
         self.0.clear();
     }
 

@@ -30,6 +30,7 @@ use std::ptr;
 use std::slice;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
+use tracetap_abi::Naming;
 use tracetap_abi::Value;
 use tracetap_abi::raw::tt_bytes;
 use tracetap_abi::raw::tt_core;
@@ -298,6 +299,30 @@ services! {
     fn revision(context) -> u64 {
         context.revision()
     }
+
+    fn inner_time(context) -> u64 {
+        context.inner_time()
+    }
+
+    fn request(context) -> u64 {
+        context.request()
+    }
+
+    fn task_text(context, task: tt_value, which: u32) -> tt_value {
+        let which = [Naming::Name, Naming::Kind, Naming::Group].get(which as usize);
+        which.map(|which| context.source.task_text(Value::from_raw(task), *which)).unwrap_or_default().raw()
+    }
+
+    fn ask_name(context, task: tt_value) {
+        context.note_task(Value::from_raw(task));
+    }
+
+    fn named_task(context, index: usize, out: *mut tt_bytes) -> bool {
+        // A text stays where it is as the list grows.
+        let names = crate::sys::lock(&context.tracer().names);
+        let lend = |(text, name): &(String, String)| [text, name].map(|its| tt_bytes::of(its.as_bytes()));
+        names.get(index).map(|pair| out.cast::<[tt_bytes; 2]>().write(lend(pair))).is_some()
+    }
 }
 
 services! {
@@ -414,6 +439,29 @@ impl<'a, S: Source> EventContext<'a, S> {
                 .for_each(|(index, place)| _ = place.write(self.edited_argument(index)));
         }
         beyond.fill(MaybeUninit::new(Value::NONE));
+    }
+
+    /// It is a field, so that held and recorded events keep it.
+    pub(super) fn request(&mut self) -> u64 {
+        let count = self.source.field_count() + self.field_count;
+        // SAFETY: a field's name lasts as long as the tracer.
+        let is_it = |(name, _): &(*const c_char, Value)| unsafe { CStr::from_ptr(*name) } == c"request";
+        (0..count).map(|index| self.field(index)).find(is_it).and_then(|(_, id)| id.as_int()).unwrap_or(0)
+            as u64
+    }
+
+    /// Gives the event its task's request. False if it is a hop of none.
+    #[inline(never)]
+    pub(super) fn add_request(&mut self) -> bool {
+        let Some([request, hop]) = super::requests::of(self.raw.task).filter(|_| !self.source.is_deferred())
+        else {
+            return !ptr::eq(self.probe, &super::requests::HOP[0]);
+        };
+        self.add_field(c"request".as_ptr(), request.into());
+        if self.tracer().may_read() & tracetap_abi::raw::TT_RECORDS_HOPS != 0 {
+            self.add_field(c"hop".as_ptr(), hop.into());
+        }
+        true
     }
 
     fn add_field(&mut self, name: *const c_char, value: Value) -> Option<()> {

@@ -8,6 +8,7 @@ use std::ffi::CStr;
 use std::fmt;
 use std::ops::ControlFlow;
 use tracetap_abi::Frame;
+use tracetap_abi::Naming;
 use tracetap_abi::Value;
 
 /// One event, as its host lends it. Runs on the event path.
@@ -30,6 +31,11 @@ pub trait Source: Values {
         Self: Sized,
     {
         false
+    }
+
+    /// See `tt_core::task_text`.
+    fn task_text<'a>(&'a self, task: Value<'a>, which: Naming) -> Value<'a> {
+        if which == Naming::Group { task } else { Value::NONE }
     }
 
     fn argument(&self, index: usize) -> Value<'_>;

@@ -44,6 +44,18 @@ pub struct Selector {
     pub matched: AtomicBool,
     /// It is for another language, in a tracer that is written for this one too.
     pub is_foreign: bool,
+    pub purpose: Purpose,
+}
+
+/// Why a tracer has a description.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Its backends are to be offered the probes.
+    Events,
+    /// Their calls begin requests.
+    Requests,
+    /// The host follows requests by some of them.
+    Flow,
 }
 
 /// A tracer's rows, kept for the backend that [exports](crate::tracer::export) them.
@@ -80,6 +92,7 @@ pub struct TracerState {
     pub(crate) selectors: Vec<Selector>,
     /// Whether the pipeline named the probes, and not its first backend.
     pub(crate) names_probes: bool,
+    pub(crate) pid: u32,
     pub(crate) is_replay: bool,
     pub(crate) max_events: Option<u64>,
     pub(crate) spent_events: CachePadded<AtomicU64>,
@@ -108,6 +121,8 @@ pub struct TracerState {
     pub(crate) counted_rate: AtomicU64,
     pub(crate) keeper: Thread,
     pub(crate) woken: AtomicBool,
+    /// The text and the name of each task that has been named, for the backends.
+    pub(crate) names: Mutex<Vec<(String, String)>>,
     pub(crate) warnings: Mutex<Vec<String>>,
     pub(crate) stopped: OnceLock<Stopped>,
     /// See `tt_core::ending`.
@@ -199,9 +214,8 @@ impl TracerState {
     pub(crate) fn tasks_with_state(&self) -> Vec<u64> {
         let mut all = self.tasks.tasks();
         if !self.relays.is_empty() {
-            all.extend(
-                self.relays.iter().flat_map(|relay| [relay.tasks.tasks(), relay.queues.tasks()]).flatten(),
-            );
+            all.extend(self.relays.iter().flat_map(|relay| relay.tasks.tasks()));
+            all.extend(self.queues(false).flat_map(Tasks::tasks));
             all.sort_unstable();
             all.dedup();
         }
@@ -213,8 +227,16 @@ impl TracerState {
         self.tasks.forget(ended);
         for relay in &self.relays {
             relay.tasks.forget(ended);
-            relay.queues.forget(ended);
         }
+        self.queues(false).for_each(|queues| queues.forget(ended));
+    }
+
+    /// The held events of the relays that hold by request, or of the others.
+    pub(crate) fn queues(&self, by_request: bool) -> impl Iterator<Item = &Tasks<u64>> {
+        let stages = self.stages.iter().filter(|stage| stage.is_relay()).zip(&self.relays);
+        stages
+            .filter(move |(stage, _)| stage.derives.holds_by_request == by_request)
+            .map(|(_, relay)| &relay.queues)
     }
 
     pub fn stopped(&self) -> Option<Stopped> {

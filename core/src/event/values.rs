@@ -46,6 +46,8 @@ enum Owner<'a> {
     Copy(Item<'a>),
     CopyRest,
     Patch(&'a Patch<'a>),
+    /// An object that is written as another text.
+    Relabelled(&'a Patch<'a>),
     CutMark,
 }
 
@@ -58,6 +60,8 @@ fn owner(value: Value) -> Owner {
         COPY => Owner::Copy(unsafe { Item::of(value) }),
         COPY_REST => Owner::CopyRest,
         // SAFETY: likewise, of a patch.
+        PATCHED if value.kind() == Kind::Other => Owner::Relabelled(unsafe { Patch::of(value) }),
+        // SAFETY: likewise.
         PATCHED => Owner::Patch(unsafe { Patch::of(value) }),
         _ => Owner::CutMark,
     }
@@ -73,7 +77,7 @@ impl<'a> AnyValues<'a> {
             Owner::Copy(item) => *cursor = copies::elements(item.rest(), skip, out),
             Owner::CopyRest => *cursor = copies::elements(*cursor, skip, out),
             Owner::Patch(patch) => patch.elements(self, cursor, skip, out),
-            Owner::Nobody | Owner::CutMark => {}
+            Owner::Nobody | Owner::CutMark | Owner::Relabelled(_) => {}
         }
     }
 
@@ -94,6 +98,7 @@ impl<'a> AnyValues<'a> {
         let bits = value.raw().bits;
         match (owner(value), value.kind()) {
             (Owner::Host, _) => self.0.format(value, out),
+            (Owner::Relabelled(patch), _) => self.write(patch.part_at(0).unwrap_or_default(), out),
             (Owner::Stacks, _) => stacks::format(self.0, value, out),
             (Owner::Copy(item), kind) if item.is_written() || kind == Kind::Text => item.write(out),
             (Owner::Copy(_) | Owner::Patch(_), _) => {
@@ -155,7 +160,7 @@ impl<'a> Reader<'a> for AnyValues<'a> {
             Owner::Stacks => stacks::length(self.0, value, limit),
             Owner::Copy(item) => item.length(),
             Owner::Patch(patch) => self.length(patch.base, limit),
-            Owner::CopyRest | Owner::CutMark => 0,
+            Owner::CopyRest | Owner::CutMark | Owner::Relabelled(_) => 0,
         };
         length.min(limit)
     }
@@ -170,6 +175,7 @@ impl<'a> Reader<'a> for AnyValues<'a> {
                 _ => Value::NONE,
             },
             Owner::Host => self.0.lookup(map, key),
+            Owner::Relabelled(patch) => self.lookup(patch.base, key),
             Owner::Copy(item) if map.kind() == Kind::Map || item.is_written() => self.search(map, key),
             Owner::Patch(patch) if map.kind() == Kind::Map => patch.lookup(*self, map, key),
             _ => Value::NONE,

@@ -19,6 +19,9 @@ pub struct Attached {
     /// The process, unless its node's name already tells it from any other.
     #[serde(default)]
     pub pid: Option<u32>,
+    /// The language in which its users write, if that is not the one in which it writes values.
+    #[serde(default)]
+    pub dialect: String,
     pub start_time: u64,
     pub start_wall_time: u64,
     /// How many probes it has, so far.

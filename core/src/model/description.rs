@@ -35,6 +35,13 @@ pub enum Field {
 }
 
 impl Field {
+    /// A name or a glob on its own, in which nothing is escaped.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut reader = FieldReader::default();
+        text.chars().for_each(|character| reader.push_plain(character));
+        reader.finish()
+    }
+
     pub fn matches(&self, text: &str) -> bool {
         match self {
             Self::Any => true,
@@ -173,6 +180,7 @@ impl Description {
             [provider, module] if provider == language => [module, ""],
             [provider, module, function] if provider == language => [module, function],
             [module, function] if LANGUAGES.contains(&language) => [module, function],
+            [dotted] if LANGUAGES.contains(&language) => dotted.rsplit_once('.')?.into(),
             _ => return None,
         };
         let (entry, place) =
@@ -189,6 +197,10 @@ impl Description {
         named && self.name.matches(probe.shape.name)
     }
 
+    fn matches_module(&self, probe: &Probe) -> bool {
+        self.module.matches(probe.place.module) || self.module.matches(probe.place.short_module())
+    }
+
     fn matches_function(&self, probe: &Probe) -> bool {
         let place = probe.place;
         self.function.matches(place.function)
@@ -198,7 +210,7 @@ impl Description {
     pub fn matches(&self, probe: &Probe) -> bool {
         let is_origin =
             || self.origin.get().is_some_and(|origin| *origin == [probe.place.module, probe.place.function]);
-        (self.module.matches(probe.place.module) && self.matches_function(probe) || is_origin())
+        (self.matches_module(probe) && self.matches_function(probe) || is_origin())
             && self.matches_name(probe)
             && self.matches_provider(probe.shape.provider)
     }
@@ -212,7 +224,7 @@ impl Description {
         type Check = (&'static str, fn(&Description, &Probe) -> bool, fn(&Probe) -> &'static str);
         let checks: [(&Field, Check); 4] = [
             (&self.provider, ("provider", |d, p| d.matches_provider(p.shape.provider), |p| p.shape.provider)),
-            (&self.module, ("module", |d, p| d.module.matches(p.place.module), |p| p.place.module)),
+            (&self.module, ("module", Self::matches_module, |p| p.place.short_module())),
             (&self.function, ("function", Self::matches_function, |p| p.place.function)),
             (&self.name, ("probe name", Self::matches_name, |p| p.shape.name)),
         ];

@@ -84,6 +84,14 @@ pub fn environment_backend_path() -> Vec<PathBuf> {
         .collect()
 }
 
+/// When `task-state` and its kin fire.
+#[derive(Clone, Copy, Debug)]
+pub enum Snapshots {
+    One,
+    OneAndStop,
+    Every(Duration),
+}
+
 /// The `-x` settings that the core itself knows.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -102,6 +110,9 @@ pub struct Settings {
     /// A backend's panic is reported with a backtrace.
     pub backtrace: bool,
     is_aggsize_given: bool,
+    pub snapshots: Snapshots,
+    /// The function whose calls are requests.
+    pub request: Option<String>,
     /// The most returns that one task may have pending.
     pub pendingreturns: u32,
     /// Have every event fire, however much cheaper another way to the same results would be.
@@ -126,7 +137,8 @@ impl Default for Settings {
             reveal: false,
             backtrace: false,
             is_aggsize_given: false,
-
+            snapshots: Snapshots::One,
+            request: None,
             noplan: false,
             nodirect: false,
             zdefs: false,
@@ -148,7 +160,9 @@ impl Settings {
         "noplan",
         "pendingreturns",
         "quiet",
+        "request",
         "reveal",
+        "snapshot",
         "ustackframes",
         "zdefs",
     ];
@@ -190,6 +204,15 @@ impl Settings {
             "nodirect" => self.nodirect = flag()?,
             // It is for D.
             "ustackframes" => _ = count(65_536)?,
+            "snapshot" if value == "once" => self.snapshots = Snapshots::OneAndStop,
+            "snapshot" => match humantime::parse_duration(value) {
+                Ok(period) if period >= Duration::from_millis(10) => {
+                    self.snapshots = Snapshots::Every(period)
+                }
+                _ => refuse!("snapshot={value}: expected once, or a time of 10ms or more"),
+            },
+            "request" if value.is_empty() => refuse!("request takes a function, as in request=shop:order"),
+            "request" => self.request = Some(value.into()),
             "quiet" => self.quiet = flag()?,
             "zdefs" => self.zdefs = flag()?,
             _ => refuse!("no setting '{name}'{}", suggestion(name, Self::NAMES.iter().copied())),

@@ -114,6 +114,15 @@ pub struct Location<'a> {
     pub function: &'a str,
     /// A shorter name that the function also answers to: `seq` for `seq/2`.
     pub function_alias: Option<&'a str>,
+    /// Its module also answers to its name without so many bytes at the start.
+    pub module_prefix: usize,
+}
+
+impl<'a> Location<'a> {
+    /// The name by which its language knows its module.
+    pub fn short_module(self) -> &'a str {
+        self.module.get(self.module_prefix..).unwrap_or(self.module)
+    }
 }
 
 /// A probe. `raw` comes first, so a backend's pointer to that is a pointer to this.
@@ -126,6 +135,8 @@ pub struct Probe {
     wanted: &'static AtomicBool,
     unpaired: AtomicBool,
     only_counted: AtomicBool,
+    /// Whether it begins requests, and whether it carries them.
+    request_hints: [AtomicBool; 2],
 }
 
 // SAFETY: the pointers in `raw` lead to leaked data that never changes.
@@ -151,8 +162,12 @@ impl Probe {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
         let (module, function) = (leak(place.module), leak(place.function));
         let alias = place.function_alias.map(leak);
-        let place =
-            Location { module: module.1, function: function.1, function_alias: alias.map(|alias| alias.1) };
+        let place = Location {
+            module: module.1,
+            function: function.1,
+            function_alias: alias.map(|alias| alias.1),
+            module_prefix: place.module_prefix,
+        };
         let make = |(shape, wanted): (&'static Shape, _)| {
             let full_name =
                 leak(&[shape.provider, place.module, place.function, shape.name].map(escape).join(":"));
@@ -179,6 +194,7 @@ impl Probe {
                 wanted,
                 unpaired: false.into(),
                 only_counted: false.into(),
+                request_hints: Default::default(),
             }
         };
         shapes.map(make).collect::<Vec<_>>().leak()
@@ -211,6 +227,22 @@ impl Probe {
     pub(crate) fn set_hints(&self, is_always_wanted: bool, may_be_only_counted: bool) {
         self.unpaired.store(is_always_wanted, Relaxed);
         self.only_counted.store(may_be_only_counted, Relaxed);
+    }
+
+    /// Whether it is of the function whose calls are requests.
+    #[inline(always)]
+    pub fn begins_requests(&self) -> bool {
+        self.request_hints[0].load(Relaxed)
+    }
+
+    /// Whether it is one by which the host follows them.
+    #[inline(always)]
+    pub fn carries_requests(&self) -> bool {
+        self.request_hints[1].load(Relaxed)
+    }
+
+    pub(crate) fn set_request_hints(&self, begins: bool, carries: bool) {
+        self.request_hints.iter().zip([begins, carries]).for_each(|(hint, holds)| hint.store(holds, Relaxed));
     }
 
     pub(crate) fn set_wanted(&self, wanted: bool) {

@@ -187,10 +187,7 @@ pub struct Row {
 }
 
 /// Which of these members are tasks with names, and those names.
-pub(crate) fn names(
-    members: &[(String, Datum)],
-    name: impl Fn(&str) -> Option<String>,
-) -> Vec<(String, String)> {
+pub fn names(members: &[(String, Datum)], name: impl Fn(&str) -> Option<String>) -> Vec<(String, String)> {
     let named = |(member, value): &(String, Datum)| match value {
         Datum::Text(text) => name(text).map(|name| (member.clone(), name)),
         _ => None,

@@ -24,10 +24,11 @@ pub enum Loss {
     Memory,
     Hold,
     Edit,
+    Request,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 15] = [
+    pub(crate) const ALL: [Self; 16] = [
         Self::Unknown,
         Self::Backend,
         Self::Output,
@@ -43,6 +44,7 @@ impl Loss {
         Self::Memory,
         Self::Hold,
         Self::Edit,
+        Self::Request,
     ];
 }
 
@@ -63,6 +65,7 @@ const REASONS: [&str; Loss::ALL.len()] = [
     "the program had no memory left for their thread; they may have been this tracer's",
     "there was no room to hold them; hold fewer or smaller ones, or raise -x holdsize",
     "a backend made more changes to them than there is room for",
+    "they are hops at which a request was lost: too many were open, or several sent one task identical messages",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

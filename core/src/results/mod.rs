@@ -1,6 +1,9 @@
 //! The client's end of a tracer: it merges the [`Batch`]es of any number of targets, and calls the presenters.
 
 mod presenter;
+mod spelling;
+
+pub use spelling::Spelling;
 
 use crate::model::batch::Attached;
 use crate::model::batch::Batch;
@@ -58,8 +61,7 @@ pub struct Results {
     ending: Option<Ending>,
     /// In the order in which they were shown.
     pub(crate) warned: Vec<String>,
-    /// For each target, its tasks' names by their texts.
-    names: Vec<HashMap<String, String>>,
+    pub spelling: Spelling,
     json: bool,
 }
 
@@ -79,7 +81,7 @@ impl Results {
             tally: Tally::default(),
             ending: None,
             warned: Vec::new(),
-            names: Vec::new(),
+            spelling: Spelling::default(),
             json,
         })
     }
@@ -87,7 +89,7 @@ impl Results {
     /// Targets are numbered from 0, in the order in which they join.
     pub fn join(&mut self, attached: Attached) {
         self.targets.push(attached);
-        self.names.push(HashMap::new());
+        self.spelling.names.push(HashMap::new());
     }
 
     fn tables(&self) -> &[TableInfo] {
@@ -96,7 +98,7 @@ impl Results {
 
     pub fn absorb(&mut self, target: usize, batch: Batch, out: &mut Vec<Output>) {
         self.tally.absorb(&batch.tally);
-        self.names[target].extend(batch.names);
+        self.spelling.names[target].extend(batch.names);
         let tables = &self.targets[0].tables;
         let lost = self.totals.absorb(
             batch.totals,
@@ -107,9 +109,9 @@ impl Results {
         for record in batch.records.iter() {
             let text = || String::from_utf8_lossy(record.payload);
             match record.kind {
-                RecordKind::Event => {
-                    out.extend(record.event(&self.targets[target], &self.names[target]).map(Output::Event))
-                }
+                RecordKind::Event => out.extend(
+                    record.event(&self.targets[target], &self.spelling.names[target]).map(Output::Event),
+                ),
                 RecordKind::Text => out.push(Output::Text(text().into())),
                 RecordKind::Warning => self.warn(&text(), out),
                 RecordKind::Data => self.present(out, record.stage, |presenter, view| {
@@ -144,7 +146,13 @@ impl Results {
         let tables = self.targets.first().map_or(&[][..], |target| &target.tables);
         let mut failures = Vec::new();
         self.presenters.retain_mut(|presenter| {
-            let view = presenter::View { totals: &mut self.totals, tables, out, json: self.json };
+            let view = presenter::View {
+                totals: &mut self.totals,
+                tables,
+                out,
+                json: self.json,
+                spelling: &self.spelling,
+            };
             stage != presenter.stage || call(presenter, view).map_err(|error| failures.push(error)).is_ok()
         });
         for failure in failures {
@@ -200,13 +208,8 @@ impl Results {
         self.named(self.totals.rows(self.tables(), |table| !table.presented))
     }
 
-    /// A task whose text has different names in different targets has none.
     fn named(&self, mut rows: Vec<Row>) -> Vec<Row> {
-        let name = |text: &str| {
-            let mut names = self.names.iter().filter_map(|names| names.get(text));
-            names.next().filter(|first| names.all(|other| other == *first)).cloned()
-        };
-        rows.iter_mut().for_each(|row| row.names = row::names(&row.key, name));
+        rows.iter_mut().for_each(|row| row.names = row::names(&row.key, |task| self.spelling.name(task)));
         rows
     }
 
@@ -217,7 +220,7 @@ impl Results {
 
     /// All that it has absorbed from its one target, but for output, as one batch.
     pub(crate) fn to_batch(&self) -> Batch {
-        let names = self.names.iter().flat_map(HashMap::clone).collect();
+        let names = self.spelling.names.iter().flat_map(HashMap::clone).collect();
         Batch {
             tally: self.tally.clone(),
             totals: self.totals.clone(),

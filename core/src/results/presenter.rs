@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "the boundary with backends")]
 
 use super::Output;
+use super::spelling::Spelling;
 use crate::backend::monitor::in_backend;
 use crate::backend::monitor::note_progress;
 use crate::backend::rows::show_row;
@@ -36,6 +37,7 @@ pub struct View<'a> {
     pub tables: &'a [TableInfo],
     pub out: &'a mut Vec<Output>,
     pub json: bool,
+    pub spelling: &'a Spelling,
 }
 
 /// `raw` comes first, so a presenter's pointer to that is a pointer to this.
@@ -45,6 +47,8 @@ struct ViewContext<'a> {
     view: View<'a>,
     stage: u8,
     failure: String,
+    /// What `spell` has last lent.
+    spelt: String,
 }
 
 impl Presenter {
@@ -68,9 +72,15 @@ impl Presenter {
             write_json,
             warn,
             fail,
+            spell,
         };
-        let mut lent =
-            ViewContext { raw, view, stage: self.stage, failure: "it failed, and gave no reason".into() };
+        let mut lent = ViewContext {
+            raw,
+            view,
+            stage: self.stage,
+            failure: "it failed, and gave no reason".into(),
+            spelt: String::new(),
+        };
         match in_backend(self.name, "presenter", || callback((&raw mut lent).cast())) {
             raw::TT_OK => Ok(()),
             _ => Err(format!("{}: {}", self.name, lent.failure).into()),
@@ -113,6 +123,13 @@ takes_text!(write, |lent, text| lent.view.out.push(Output::Presented(text)));
 takes_text!(write_json, |lent, text| lent.view.out.push(Output::Json(text)));
 takes_text!(warn, |lent, text| lent.view.out.push(Output::Warning(printable(&text, &['\n']).into())));
 takes_text!(fail, |lent, text| lent.failure = text);
+
+unsafe extern "C" fn spell(view: *mut tt_view, text: tt_bytes) -> tt_bytes {
+    // SAFETY: a presenter passes back the view that it was lent, and lends the text.
+    let (lent, text) = unsafe { (&mut *view.cast::<ViewContext>(), text.get().unwrap_or_default()) };
+    lent.spelt = lent.view.spelling.spell(&String::from_utf8_lossy(text));
+    tt_bytes::of(lent.spelt.as_bytes())
+}
 
 unsafe extern "C" fn rows(
     view: *mut tt_view,

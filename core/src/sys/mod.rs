@@ -41,6 +41,12 @@ pub fn wall_time() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }
 
+/// A number from 0 up to 1, by chance. It is not for the event path.
+pub fn chance() -> f64 {
+    use std::hash::{BuildHasher, RandomState};
+    (RandomState::new().hash_one(now()) >> 11) as f64 / (1u64 << 53) as f64
+}
+
 /// Locks a mutex whose data is whole at every point where a panic could leave it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

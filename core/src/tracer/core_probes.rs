@@ -1,5 +1,5 @@
 //! The probes that need no host: `BEGIN`, `END`, `ERROR` and `tick-N`. A tracer's keeper fires them
-//! for that tracer alone. `profile-N` is made here too, and fired by the host.
+//! for that tracer alone. `profile-N` and `wall-N` are made here too, and fired by the host.
 
 use crate::event::cursor::Page;
 use crate::event::source::Source;
@@ -20,17 +20,22 @@ use std::fmt;
 use std::sync::LazyLock;
 use std::sync::Mutex;
 use std::time::Duration;
-use tracetap_abi::Value;
+use tracetap_abi::{ArgumentType, Value};
 
 const TICK: &str = "tick-";
 const PROFILE: &str = "profile-";
+pub const WALL: &str = "wall-";
 const MIN_PERIOD: Duration = Duration::from_micros(200);
 
 fn make(provider: &'static str, name: &'static str) -> Family {
-    let mut shape = Shape::new(provider, name, &[]);
+    let arguments = if name.starts_with(WALL) { &[(c"state", ArgumentType::Text)][..] } else { &[] };
+    let mut shape = Shape::new(provider, name, arguments);
     shape.by_name_only = true;
     if name.starts_with(PROFILE) && !host::current().samples() {
         shape.fidelity = Fidelity::Unavailable("this program has no stacks to sample");
+    }
+    if name.starts_with(WALL) && !host::current().surveys() {
+        shape.fidelity = Fidelity::Unavailable("this program's waiting tasks cannot be looked at");
     }
     Probe::family(Location::default(), &[shape.leak()])
 }
@@ -44,25 +49,33 @@ static TIMED: Mutex<Vec<Family>> = Mutex::new(Vec::new());
 
 /// Those that exist so far.
 pub fn all() -> Vec<Family> {
-    [*BEGIN, *END, *ERROR].into_iter().chain(lock(&TIMED).iter().copied()).collect()
+    [*BEGIN, *END, *ERROR, *crate::event::requests::HOP]
+        .into_iter()
+        .chain(lock(&TIMED).iter().copied())
+        .collect()
 }
 
 /// Whether it is the keeper that fires it.
 pub fn is_own(probe: &Probe) -> bool {
     let shape = probe.shape;
-    shape.by_name_only && ["dtrace", "profile"].contains(&shape.provider) && !shape.name.starts_with(PROFILE)
+    shape.by_name_only
+        && ["dtrace", "profile"].contains(&shape.provider)
+        && ![PROFILE, WALL].iter().any(|kind| shape.name.starts_with(kind))
 }
 
 /// Each `profile-N` that some tracer wants, and its period.
 pub fn profiles() -> Vec<(&'static Probe, Duration)> {
-    let wanted = all().into_iter().flatten().filter(|probe| probe.is_wanted() && !is_own(probe));
+    let wanted = all()
+        .into_iter()
+        .flatten()
+        .filter(|probe| probe.is_wanted() && probe.shape.name.starts_with(PROFILE));
     wanted.filter_map(|probe| Some((probe, period(probe.shape.name)?))).collect()
 }
 
 /// Makes the timed probe that a description names, if it names one; says whether it matches any of these.
 pub fn discover(description: &Description) -> Result<bool> {
     let name = description.name.literal().unwrap_or_default();
-    if let Some(kind) = [TICK, PROFILE].into_iter().find(|kind| name.starts_with(kind)) {
+    if let Some(kind) = [TICK, PROFILE, WALL].into_iter().find(|kind| name.starts_with(kind)) {
         match period(name) {
             None => refuse!("'{name}' is no rate; write, say, {kind}10hz, {kind}250ms or {kind}1s"),
             Some(period) if period < MIN_PERIOD => {
@@ -80,7 +93,7 @@ pub fn discover(description: &Description) -> Result<bool> {
 
 /// The period of a timed probe, from its name, in DTrace's units.
 pub fn period(name: &str) -> Option<Duration> {
-    let rate = name.strip_prefix(TICK).or(name.strip_prefix(PROFILE))?;
+    let rate = [TICK, PROFILE, WALL].into_iter().find_map(|kind| name.strip_prefix(kind))?;
     let unit = rate.trim_start_matches(|c: char| c.is_ascii_digit());
     let number: u64 = rate[..rate.len() - unit.len()].parse().ok().filter(|number| *number > 0)?;
     let nanos = match unit.to_ascii_lowercase().as_str() {

@@ -7,20 +7,24 @@ use crate::event::budget::Budget;
 use crate::event::derive::Relay;
 use crate::event::derive::hold::QUEUE_WORDS;
 use crate::event::protocol::Gate;
+use crate::event::requests::HOP;
 use crate::event::route::MAX_TRACERS;
 use crate::event::route::Slot;
 use crate::event::rows::RunningCounts;
 use crate::event::state::CachePadded;
+use crate::event::state::Purpose;
 use crate::event::state::Selector;
 use crate::event::state::Table;
 use crate::event::state::TracerState;
 use crate::event::stream::Stream;
 use crate::event::tasks::Tasks;
 use crate::model::batch::Attached;
+use crate::model::description::Description;
 use crate::model::error::Cause;
 use crate::model::error::Result;
 use crate::model::error::refuse;
 use crate::model::options::Request;
+use crate::model::options::Settings;
 use crate::model::pipeline::StageText;
 use crate::model::table::TableInfo;
 use crate::tracer::host;
@@ -33,6 +37,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::AtomicU64;
 use std::thread;
 use std::time::Instant;
+use tracetap_abi::raw::{TT_READS_HOPS, TT_RECORDS_HOPS};
 
 /// What ends a pipeline that would otherwise pass its events on to nobody.
 pub(crate) const IMPLIED_BACKEND: &str = "print";
@@ -56,6 +61,10 @@ impl TracerState {
         let asked = FilterRequest { probes, tasks, match_spec, waits: tracer_setup.settings.zdefs };
         let filter = tasks.or(match_spec).map(|_| host::current().filter(asked)).transpose();
         let filter = filter.map_err(|error| error.because(Cause::Filter))?;
+        if !tracer_setup.process.is_replayed {
+            let reads = stages.iter().fold(0, |all, stage| all | stage.reads);
+            selectors.extend(request_selectors(&selectors, &tracer_setup.settings, reads)?);
+        }
         if let Some(export) = &tracer_setup.export {
             export.tables.get_or_init(|| tables.iter().map(|(info, _)| info.clone()).collect());
         }
@@ -87,6 +96,7 @@ impl TracerState {
             stream: Stream::default(),
             selectors,
             names_probes,
+            pid: tracer_setup.process.pid,
             is_replay: tracer_setup.process.is_replayed,
             max_events: tracer_setup.options.max_events,
             spent_events: CachePadded(AtomicU64::new(0)),
@@ -103,6 +113,7 @@ impl TracerState {
             dropped: AtomicU64::new(0),
             keeper: thread::current(),
             woken: AtomicBool::new(false),
+            names: Mutex::default(),
             warnings: Mutex::default(),
             stopped: OnceLock::new(),
             ending: OnceLock::new(),
@@ -120,8 +131,9 @@ impl TracerState {
         let probes = registry::probes().into_iter().filter(|probe| self.lists(probe)).count() as u64;
         let tables = self.tables.iter().map(|table| table.info.clone()).collect();
         Attached {
-            pid: (host::current().language() != "erlang").then(std::process::id),
+            pid: (host::current().language() != "erlang").then_some(self.pid),
             node: host::current().node(),
+            dialect: host::current().dialect().into(),
             start_time: self.start.0,
             start_wall_time: self.start.1,
             probes,
@@ -189,4 +201,37 @@ fn create_stages(tracer_setup: &mut TracerSetup) -> Result<Stages> {
             return Ok((stages, tables, task_words));
         }
     }
+}
+
+/// The descriptions that a tracer needs beside its own. `reads` is what its backends may.
+fn request_selectors(own: &[Selector], settings: &Settings, reads: u32) -> Result<Vec<Selector>> {
+    let has_hops = own.iter().any(|selector| selector.description.matches(&HOP[0]));
+    if settings.request.is_none() && !has_hops {
+        if reads & TT_READS_HOPS != 0 {
+            refuse!("there are no requests to go by; name their function with --request");
+        }
+        return Ok(Vec::new());
+    }
+    let (host, mut more) = (host::current(), Vec::new());
+    let Some(flow) = host.request_flow() else {
+        refuse!("requests cannot be followed in {}", host.language())
+    };
+    if let Some(function) = &settings.request {
+        let [module, function] = host.place(function)?;
+        let calls = Description::parse(&format!("{}:{module}:{function}:function-*", host.language()))?;
+        let found = Selector::find_all(&[calls], settings)?;
+        more.extend(found.into_iter().map(|selector| Selector { purpose: Purpose::Requests, ..selector }));
+        if !has_hops && reads & (TT_READS_HOPS | TT_RECORDS_HOPS) != 0 {
+            more.extend(Selector::find_all(&[Description::parse(HOP[0].full_name)?], settings)?);
+        }
+    }
+    for text in flow {
+        more.push(Selector {
+            description: Description::parse(text)?,
+            matched: true.into(),
+            is_foreign: false,
+            purpose: Purpose::Flow,
+        });
+    }
+    Ok(more)
 }

@@ -26,6 +26,7 @@ static HOLD: tt_hold = tt_hold {
     held: services::held,
     release: services::release,
     discard: services::discard,
+    by_request,
 };
 
 static EDIT: tt_edit = tt_edit {
@@ -58,6 +59,13 @@ pub unsafe extern "C" fn find(name: *const c_char) -> *const c_void {
 unsafe extern "C" fn open_hold(setup: *mut tt_setup) {
     // SAFETY: a backend passes back the setup that it was lent.
     unsafe { SetupContext::of(setup) }.created.derives.holds = true;
+}
+
+unsafe extern "C" fn by_request(setup: *mut tt_setup) {
+    // SAFETY: a backend passes back the setup that it was lent.
+    let lent = unsafe { SetupContext::of(setup) };
+    lent.created.derives.holds_by_request = true;
+    lent.created.reads |= tracetap_abi::raw::TT_READS_HOPS;
 }
 
 unsafe extern "C" fn open_edit(setup: *mut tt_setup) {

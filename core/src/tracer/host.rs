@@ -63,6 +63,39 @@ pub trait Host: Send + Sync {
         false
     }
 
+    /// Whether it has [`Self::survey`].
+    fn surveys(&self) -> bool {
+        false
+    }
+
+    /// Looks at what a probe of state tells of, and [fires](crate::event::dispatch::fire_at) it for each thing found.
+    fn survey(&self, _asked: &Survey) -> Result {
+        Ok(())
+    }
+
+    /// If it follows [requests](crate::event::requests): the descriptions of the probes that it needs for that.
+    fn request_flow(&self) -> Option<&'static [&'static str]> {
+        None
+    }
+
+    /// Whether it needs this one of those.
+    fn carries_requests(&self, _probe: &Probe) -> bool {
+        false
+    }
+
+    /// The module and the function, as fields of a description, that a user means by a name.
+    fn place(&self, name: &str) -> Result<[String; 2]> {
+        let parts = name.split_once(':').or_else(|| name.rsplit_once('.'));
+        Ok(parts
+            .map(|(module, function)| [module, function].map(String::from))
+            .ok_or_else(|| format!("'{name}' is no function; write MODULE:FUNCTION"))?)
+    }
+
+    /// The language in which its users write, if that is not the one in which it writes values.
+    fn dialect(&self) -> &'static str {
+        ""
+    }
+
     /// What a tracer's `tasks=` and `match=` stand for. At least one of them is given.
     fn filter(&self, _asked: FilterRequest) -> Result<Box<dyn Filter>> {
         Err(format!("tasks= and match= are not available in {}; use a D predicate", self.language()).into())
@@ -134,6 +167,16 @@ pub struct FilterRequest<'a> {
     pub match_spec: Option<&'a str>,
     /// What does not exist yet is to be waited for.
     pub waits: bool,
+}
+
+/// One look for one tracer: at the tasks, for `task-state` or `wall-N`, or at whatever another `-state` is of.
+pub struct Survey<'a> {
+    pub tracer: &'a TracerState,
+    pub probe: &'static Probe,
+    /// If there are more tasks than this, so many stand for all.
+    pub most: usize,
+    /// What each task stands for otherwise.
+    pub weight: f64,
 }
 
 /// Makes this the process's host, unless it has one.

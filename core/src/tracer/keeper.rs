@@ -148,6 +148,7 @@ pub fn run(
     if let Ok(KeeperCommand::Start(client, done)) = orders.recv() {
         keeper.outbox().client = Some(client);
         keeper.begin();
+        super::survey::start(&live);
         drop(done);
         keeper.serve(orders, duration);
         keeper.finish();
@@ -165,6 +166,7 @@ struct Keeper<'a> {
     ended: HashSet<u64>,
     counted: Counted,
     names: Names,
+    following: super::following::Upkeep,
     /// The last reading of [`WITHOUT_RECORD`].
     without_record: u64,
     /// The time of its own events, if that is not the present.
@@ -181,7 +183,7 @@ impl<'a> Keeper<'a> {
         routes: Vec<KeeperRoute>,
         shared: Arc<Shared>,
     ) -> Self {
-        let (stuck, ended, counted, names) = Default::default();
+        let (stuck, ended, counted, names, following) = Default::default();
         Self {
             live,
             thread,
@@ -191,6 +193,7 @@ impl<'a> Keeper<'a> {
             ended,
             counted,
             names,
+            following,
             without_record: 0,
             time: None,
             estimates: if live.settings.probe_estimates { Estimates::ByProbe } else { Estimates::All },
@@ -209,6 +212,7 @@ impl<'a> Keeper<'a> {
         self.fire_each(&BEGIN[0]);
         self.read();
         self.counted.growth(self.live);
+        self.following.run(self.live);
         self.without_record = WITHOUT_RECORD.load(Relaxed);
         self.live.gate.open();
         GENERATION.advance();
@@ -390,6 +394,7 @@ impl<'a> Keeper<'a> {
 
     /// Offers, as one event for each probe, those that the host has counted without firing them.
     fn take_counts(&mut self) {
+        self.following.run(self.live);
         let before = mem::replace(&mut self.without_record, WITHOUT_RECORD.load(Relaxed));
         self.live.miss(Loss::Memory, self.without_record - before);
         let (growth, since) = (self.counted.growth(self.live), lock(&self.live.offered).1.elapsed());
@@ -497,6 +502,7 @@ impl<'a> Keeper<'a> {
         tally.offered = tally.dropped() + lanes.map(|lane| lane.counts.newly_skipped()).sum::<u64>();
         let shown = halves.iter_mut().flat_map(|half| half.shown_tasks.new.drain(..));
         let names = self.names.find(shown);
+        lock(&live.names).extend_from_slice(&names);
         let mut warnings = mem::take(&mut *lock(&live.warnings));
         let records = halves
             .iter()

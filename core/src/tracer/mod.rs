@@ -9,6 +9,7 @@ mod counted;
 pub(crate) mod create;
 mod export;
 mod extensions;
+mod following;
 pub mod host;
 mod keeper;
 mod names;
@@ -18,6 +19,7 @@ pub(crate) mod registry;
 pub(crate) mod setup;
 mod subscribe;
 mod supervisor;
+mod survey;
 
 pub use core_probes::period;
 
@@ -88,6 +90,7 @@ pub fn prepare(pipeline: &str, options: &Options) -> Result<Handle> {
 /// Arms the tracers' probes. If one is refused, none is to be started, and this says which.
 pub fn arm(tracers: &[Handle]) -> std::result::Result<(), (usize, crate::model::error::Error)> {
     for (index, tracer) in tracers.iter().enumerate() {
+        following::check(&tracer.live, &registry::tracers()).map_err(|error| (index, error))?;
         overhead::calibrate(&tracer.live);
         let live = tracer.live.clone();
         let has_routes = watched(move || registry::register(&live)).map_err(|error| (index, error))?;

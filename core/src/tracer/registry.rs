@@ -3,6 +3,7 @@
 //! Its mutex is the core's only shared lock. It is held to edit lists, never while a backend runs, and the event
 //! path takes it only to introduce a probe that has just appeared.
 
+use super::following;
 use crate::event::route::GENERATION;
 use crate::event::route::ROUTES;
 use crate::event::route::Routes;
@@ -57,6 +58,7 @@ pub(crate) fn freeze() -> Frozen {
 pub(crate) fn forget_tracers() {
     let mut registry = lock(&REGISTRY);
     std::mem::forget(std::mem::take(&mut registry.tracers));
+    following::refresh(&[]);
     registry.edit(Routes::clear);
 }
 
@@ -95,7 +97,10 @@ pub fn introduce(families: &[Family]) {
 /// Gives a tracer its routes, to the probes of today and to those that come later.
 /// False if it wants no probe so far.
 pub(crate) fn register(tracer: &Arc<TracerState>) -> bool {
-    lock(&REGISTRY).tracers.push(tracer.clone());
+    let mut registry = lock(&REGISTRY);
+    registry.tracers.push(tracer.clone());
+    following::refresh(&registry.tracers);
+    drop(registry);
     connect(tracer, &families())
 }
 
@@ -108,6 +113,7 @@ pub(crate) fn unsubscribe(tracer: &TracerState) {
 pub(crate) fn unregister(tracer: &Arc<TracerState>) {
     let mut registry = lock(&REGISTRY);
     registry.tracers.retain(|registered| !Arc::ptr_eq(registered, tracer));
+    following::refresh(&registry.tracers);
     registry.edit(|routes| routes.remove(tracer));
 }
 

@@ -10,6 +10,7 @@ use crate::event::route::FastPath;
 use crate::event::route::ROUTES;
 use crate::event::route::Subscription;
 use crate::event::route::Tracking;
+use crate::event::state::Purpose;
 use crate::event::state::Selector;
 use crate::event::state::TracerState;
 use crate::model::description::Description;
@@ -54,6 +55,7 @@ impl Selector {
                     description: description.clone(),
                     matched: false.into(),
                     is_foreign: true,
+                    purpose: Purpose::Events,
                 });
             }
             let is_own = core_probes::discover(description)?;
@@ -80,7 +82,12 @@ impl Selector {
             if let Some(why) = why {
                 return Err(Error::from(why).because(Cause::NoProbe(description.to_string())));
             }
-            Ok(Self { description: description.clone(), matched: matched.into(), is_foreign: false })
+            Ok(Self {
+                description: description.clone(),
+                matched: matched.into(),
+                is_foreign: false,
+                purpose: Purpose::Events,
+            })
         };
         descriptions.iter().map(find).collect()
     }
@@ -152,7 +159,20 @@ impl TracerState {
     }
 
     pub(crate) fn lists(&self, probe: &Probe) -> bool {
-        let matching = self.selectors.iter().filter(|selector| selector.description.matches(probe));
+        self.has(probe, Purpose::Events)
+    }
+
+    /// Whether the probe begins its requests, and whether it carries them.
+    fn request_parts(&self, probe: &Probe) -> [bool; 2] {
+        [
+            self.has(probe, Purpose::Requests),
+            self.has(probe, Purpose::Flow) && host::current().carries_requests(probe),
+        ]
+    }
+
+    fn has(&self, probe: &Probe, purpose: Purpose) -> bool {
+        let matching =
+            self.selectors.iter().filter(|its| its.purpose == purpose && its.description.matches(probe));
         matching.map(|selector| selector.matched.store(true, Relaxed)).count() > 0
     }
 
@@ -185,7 +205,7 @@ impl TracerState {
             let circumstances = [
                 (later.iter().any(|stage| !stage.tables.is_empty()), TT_AGGREGATED_LATER),
                 (is_limited, TT_LIMITED),
-                (index > 0 || self.is_replay, TT_MAY_HAVE_FIELDS),
+                (index > 0 || self.is_replay || self.settings.request.is_some(), TT_MAY_HAVE_FIELDS),
                 (earlier.iter().any(|stage| stage.is_relay() || stage.derives.edits), TT_MAY_BE_DERIVED),
             ];
             let circumstances = circumstances.iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag).sum();
@@ -266,7 +286,7 @@ impl TracerState {
     pub(crate) fn offer(&self, family: Family) -> Vec<(&'static Probe, Subscription)> {
         if core_probes::is_own(&family[0])
             || self.stopped().is_some()
-            || !family.iter().any(|probe| self.lists(probe))
+            || !family.iter().any(|probe| self.lists(probe) || self.request_parts(probe).contains(&true))
         {
             return Vec::new();
         }
@@ -293,10 +313,12 @@ impl TracerState {
         self.tracks_calls.fetch_or(tracks, Relaxed);
         let keeps_time = answers.iter().any(|(_, its)| its.demand.reads & TT_READS_ENTRY != 0);
         let subscription = |(probe, its): (&'static Probe, Answers)| {
+            let [begins_requests, carries_requests] = self.request_parts(probe);
+            let adds_request = self.settings.request.is_some() && !self.is_replay;
             let tracking = match probe.shape.role {
                 Role::Entry if tracks => Tracking::Opens,
                 Role::Return | Role::Exception if tracks => Tracking::Closes,
-                _ if its.calls.is_empty() => return None,
+                _ if its.calls.is_empty() && !begins_requests && !carries_requests => return None,
                 _ => Tracking::None,
             };
             self.may_reuse_tasks.fetch_and(probe.shape.role != Role::Instant, Relaxed);
@@ -308,10 +330,11 @@ impl TracerState {
                 its.calls[..],
                 [BackendCall { enabled: None, limited: false, is_special: false, .. }]
             ) && self.filter.is_none()
-                && !self.settings.reveal;
+                && !self.settings.reveal
+                && !adds_request;
             let only_call = (plain && tracking == Tracking::None && !its.demand.skips).then(|| its.calls[0]);
             let Answers { calls, mut demand, .. } = its;
-            if tracking != Tracking::None {
+            if tracking != Tracking::None || begins_requests || carries_requests {
                 demand = Demand { reads: demand.reads, arguments: demand.arguments, ..Demand::default() };
             }
             let fast_path = match demand {
@@ -332,6 +355,9 @@ impl TracerState {
                     paired,
                     keeps_time,
                     reveals: self.settings.reveal,
+                    adds_request,
+                    begins_requests,
+                    carries_requests,
                     demand,
                 },
             ))

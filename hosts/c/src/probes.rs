@@ -120,7 +120,7 @@ unsafe extern "C" fn tracetap_declare(
         if sites.is_null() || shapes.is_empty() {
             return Err("tracetap_declare needs probes, and a shape for each".into());
         }
-        let place = Location { module: &module, function: &function, function_alias: None };
+        let place = Location { module: &module, function: &function, ..Location::default() };
         declare(slice::from_raw_parts(sites, shapes.len()), place, &shapes)
     };
     attempt(|| work().inspect_err(|why| _ = REFUSAL.set(format!("the program has a faulty probe: {why}"))))

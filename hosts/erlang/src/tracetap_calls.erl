@@ -4,9 +4,6 @@
 
 -export([start/2, answer/1]).
 
-%% The VM visits each message to find a process's memory, so past this many that is left unknown.
--define(LONGEST_QUEUE, 1000000).
-
 %% The module `records' came with OTP 29, and this is compiled on 25.
 -dialyzer({nowarn_function, definition/2}).
 
@@ -41,6 +38,8 @@ rows([Topic | Subjects]) ->
         {records, [Module]} -> records(binary_to_atom(Module));
         {native_record, [Module, Name]} -> native_record(binary_to_atom(Module), binary_to_atom(Name));
         {struct, [Module]} -> struct(binary_to_atom(Module));
+        {memory, _} -> [[Kind, Bytes] || {Kind, Bytes} <- memory()] ++ [[run_queue, erlang:statistics(total_run_queue_lengths)]];
+        {task, [Pid]} -> tracetap_state:describe(Pid);
         {processes, Pids} -> lists:flatmap(fun process/1, Pids)
     end.
 
@@ -120,11 +119,16 @@ struct(Module) ->
 process(Text) ->
     try
         Pid = list_to_pid(binary_to_list(Text)),
-        [[Text, Queue, Memory | tracetap_tasks:names([Pid])] || {_, Queue} <- [process_info(Pid, message_queue_len)], Memory <- memory(Pid, Queue)]
+        [[Text, Queue, Memory, Binaries | tracetap_tasks:names([Pid])] || [Queue, Memory, Binaries, _] <- [tracetap_state:sizes(Pid)]]
     catch
         error:badarg -> []
     end.
 
--spec memory(pid(), non_neg_integer()) -> [non_neg_integer() | unknown].
-memory(_, Queue) when Queue > ?LONGEST_QUEUE -> [unknown];
-memory(Pid, _) -> [Bytes || {memory, Bytes} <- [process_info(Pid, memory)]].
+%% A node that was started with an allocator turned off cannot say.
+-spec memory() -> [{atom(), non_neg_integer()}].
+memory() ->
+    try
+        erlang:memory([total, processes, binary, ets])
+    catch
+        error:notsup -> []
+    end.

@@ -6,6 +6,7 @@
 -export([remote/1]).
 %% For reading terms and dictionaries.
 -export([prove_layout/1, prove_signal/2, ask_entries/2, take_entries/1, find_dictionaries/3, has_small_entry/2]).
+-export([find_task_parts/3]).
 %% The profiler's.
 -export([calibrate/1, sampled/1]).
 %% The probes'.
@@ -102,6 +103,10 @@ take_entries(_) -> erlang:nif_error(not_loaded).
 %% @doc Whether the library finds the caller among the VM's processes, and this entry in its dictionary.
 -spec find_dictionaries(ProcessLimit :: pos_integer(), Key :: atom(), Value :: term()) -> boolean().
 find_dictionaries(_, _, _) -> erlang:nif_error(not_loaded).
+
+%% @doc Whether the library finds `Number + 1' on the caller's stack, and the next two numbers as its messages.
+-spec find_task_parts(ProcessLimit :: pos_integer(), Number :: pos_integer(), {<<_:8>>, map()}) -> boolean().
+find_task_parts(_, _, _) -> erlang:nif_error(not_loaded).
 
 -spec has_small_entry(pid(), Key :: atom()) -> boolean().
 has_small_entry(_, _) -> erlang:nif_error(not_loaded).

@@ -102,7 +102,7 @@ loop(State) ->
 -spec handle(term(), #state{}) -> #state{}.
 handle({ask, Number, {apply, Module, Function, Arguments}}, #state{readers = Readers} = State) when
     Module =:= tracetap_calls; Module =:= tracetap_code; Module =:= tracetap_structs; Module =:= tracetap_tasks;
-    Module =:= tracetap_tracer
+    Module =:= tracetap_state; Module =:= tracetap_tracer
 ->
     ok = tracetap_nif:serve(node(), State#state.pulse),
     State#state{readers = tracetap_readers:ask(Number, {Module, Function, Arguments}, Readers)};

@@ -3,7 +3,7 @@
 %% fields are marks, and sees which marks are missing. So it is right for a derived implementation and for any other.
 -module(tracetap_structs).
 
--export([has_elixir/0, implementations/2, hidden_fields/1]).
+-export([has_elixir/0, implementations/2, hidden_fields/1, fields_to_mask/1]).
 -export([examine/2]).
 
 %% What the program's code may take to write one struct: milliseconds, and words.
@@ -49,6 +49,16 @@ version(Name) ->
 -spec md5(module()) -> binary() | none.
 md5(Module) ->
     try erlang:get_module_info(Module, md5) catch error:badarg -> none end.
+
+%% @doc A struct with no `Inspect' of its own hides nothing.
+-spec fields_to_mask(binary()) -> [atom()] | unknown.
+fields_to_mask(<<"Elixir.", Name/binary>> = Struct) ->
+    case code:which(binary_to_atom(<<"Elixir.Inspect.", Name/binary>>)) of
+        non_existing -> [];
+        _ -> hidden_fields(binary_to_atom(Struct))
+    end;
+fields_to_mask(_) ->
+    [].
 
 %% @doc The program's code runs in a process of its own, which is killed if it takes too much.
 -spec hidden_fields(module()) -> [atom()] | unknown.

@@ -3,9 +3,9 @@
 %% and sends no process a request, since any may be too busy to answer.
 -module(tracetap_tasks).
 
--export([check/2, find/1, all/0, names/1, registrations/0]).
+-export([check/2, find/1, all/0, names/1, describe/1, describe/2, registries/0, registrations/0]).
 
--define(FORMS, "write a pid, a registered name, app:NAME, sup:NAME, new or existing; commas join them, and +children follows any").
+-define(FORMS, "write a pid, a registered name, app:NAME, sup:NAME, kind:MODULE, label:GLOB, new or existing; commas join them, and +children follows any").
 -define(LONGEST_NAME, 60).
 
 -type kind() :: {pid, pid()} | {name | application, atom()} | new | existing.
@@ -117,26 +117,61 @@ registrations() ->
 %% @doc For each task its registered name, label or initial call; or `[]' if it has ended.
 -spec names([pid() | port()]) -> [unicode:chardata()].
 names(Tasks) ->
-    [string:slice(name(Task), 0, ?LONGEST_NAME) || Task <- Tasks].
+    Registries = registries(),
+    [string:slice(name(Task, Registries), 0, ?LONGEST_NAME) || Task <- Tasks].
 
--spec name(pid() | port()) -> unicode:chardata().
-name(Port) when is_port(Port) ->
+-spec name(pid() | port(), [ets:table()]) -> unicode:chardata().
+name(Port, _) when is_port(Port) ->
     [Name || {name, Name} <- [erlang:port_info(Port, name)]];
-name(Pid) ->
-    case process_info(Pid, [registered_name, initial_call]) of
-        undefined ->
-            [];
-        [{registered_name, []}, {initial_call, Call}] ->
-            case tracetap_dictionary:get(Pid, ['$process_label', '$initial_call']) of
-                [undefined, {_, _, _} = Told] -> call(Told);
-                [undefined, _] -> call(Call);
-                [Label, _] -> io_lib:format("~0tP", [Label, 10], [{chars_limit, ?LONGEST_NAME}])
-            end;
-        [{registered_name, Name} | _] ->
-            atom_to_list(Name)
+name(Pid, Registries) ->
+    case describe(Pid, Registries) of
+        {[], {Module, Name, Arity}} -> io_lib:format("~tW:~tW/~tW", [Module, 2, Name, 2, Arity, 2]);
+        {Name, _} -> Name
     end.
 
+-spec describe([pid()]) -> [{unicode:chardata(), mfa() | unknown}].
+describe(Pids) ->
+    Registries = registries(),
+    [describe(Pid, Registries) || Pid <- Pids].
+
+%% @doc A process's name or label, or `[]'; and what it was started as.
+-spec describe(pid(), [ets:table()]) -> {unicode:chardata(), mfa() | unknown}.
+describe(Pid, Registries) ->
+    case process_info(Pid, [registered_name, initial_call]) of
+        [{_, Registered}, {_, Call}] ->
+            [Label, Told] = tracetap_dictionary:get(Pid, ['$process_label', '$initial_call']),
+            {given_name(Pid, Registered, Label, Registries), kind(case Told of {_, _, _} -> Told; _ -> Call end)};
+        undefined ->
+            {[], unknown}
+    end.
+
+%% @doc The tables that have names by pid: those of `global', of `gproc', and of the partitions of Elixir's `Registry'.
+-spec registries() -> [ets:table()].
+registries() ->
+    Partitions = [whereis(Name) || erlang:module_loaded('Elixir.Registry'), Name <- registered(), string:find(atom_to_binary(Name), ".PIDPartition") =/= nomatch],
+    [Table || Table <- [global_pid_names, gproc], ets:info(Table, size) > 0, ets:whereis(Table) =/= undefined] ++
+        [Table || Partitions =/= [], Table <- ets:all(), ets:info(Table, type) =:= duplicate_bag, lists:member(ets:info(Table, owner), Partitions)].
+
+-spec given_name(pid(), atom() | [], term(), [ets:table()]) -> unicode:chardata().
+given_name(Pid, [], Label, Registries) ->
+    case [Name || Table <- Registries, Name <- try names_in(Table, Pid) catch error:_ -> [] end] ++ [Label] of
+        [undefined] -> [];
+        [Name | _] -> io_lib:format("~0tP", [Name, 20], [{chars_limit, ?LONGEST_NAME}])
+    end;
+given_name(_, Name, _, _) ->
+    atom_to_list(Name).
+
+%% A key in a `Registry' that takes duplicates is a topic, and no name.
+-spec names_in(ets:table(), pid()) -> [term()].
+names_in(global_pid_names, Pid) ->
+    [Name || {_, Name} <- ets:lookup(global_pid_names, Pid)];
+names_in(gproc, Pid) ->
+    [Name || {[Name], _} <- [ets:select(gproc, [{{{Pid, {n, '_', '$1'}}, '_'}, [], ['$1']}], 1)]];
+names_in(Table, Pid) ->
+    [Name || {[{Name, Keys}], _} <- [ets:select(Table, [{{Pid, '$1', '$2', '_'}, [], [{{'$1', '$2'}}]}], 1)], ets:info(Keys, type) =:= set].
+
 %% The initial call of a spawned fun says nothing.
--spec call(tuple()) -> unicode:chardata().
-call({erlang, apply, 2}) -> [];
-call({Module, Name, Arity}) -> io_lib:format("~tW:~tW/~tW", [Module, 2, Name, 2, Arity, 2]).
+-spec kind(tuple()) -> mfa() | unknown.
+kind({erlang, apply, 2}) -> unknown;
+kind({Module, Name, Arity} = Call) when is_atom(Module), is_atom(Name), is_integer(Arity) -> Call;
+kind(_) -> unknown.

@@ -10,6 +10,7 @@
 //! | `profile-N` | [`sampling`] |
 //! | Counting calls without firing them | [`counts`] |
 //! | The program's own probes | [`declared`] |
+//! | `task-state` and `wall-N` | [`states`] |
 //! | `tasks=` | [`selector`] |
 //! | Memory that another thread may free | [`memory`] |
 
@@ -17,6 +18,7 @@ pub mod counts;
 pub mod declared;
 pub mod sampling;
 pub mod selector;
+pub mod states;
 mod tracers;
 
 pub use tracers::{fail_all, running_tracers, tracers_with, warn_all};

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use tracetap_core::host::{Description, Error, Field, Filter, FilterRequest};
+use tracetap_core::host::{Error, Field, Filter, FilterRequest};
 
 /// A comma list of numbers and of names, which may be globs.
 pub struct TaskSelector {
@@ -25,7 +25,7 @@ impl TaskSelector {
             match word.parse() {
                 Ok(thread) => threads.push(thread),
                 _ if has_names && !word.is_empty() => {
-                    names.push(Description::parse(&word.replace(':', "\\:"))?.name)
+                    names.push(Field::parse(word).ok_or_else(|| format!("tasks={text}: a '[' has no ']'"))?)
                 }
                 _ => {
                     let names = if has_names { " or names" } else { "" };

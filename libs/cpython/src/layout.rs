@@ -20,6 +20,7 @@ pub const DESCRIPTOR_CLASS: usize = 16;
 pub const DESCRIPTOR_DEFINITION: usize = 40;
 /// What an asynchronous generator yields, within the object that tells that from a wait.
 pub const YIELDED_VALUE: usize = 16;
+pub const REFERENT: usize = 16;
 pub const TRACEBACK_FRAME: usize = 24;
 pub const FRAME_OBJECT_FRAME: usize = 24;
 pub const MODULE_DICT: usize = 16;
@@ -101,6 +102,9 @@ pub struct Layout {
     pub thread_native_id: usize,
     pub thread_context_version: usize,
     pub thread_id: usize,
+    /// From 3.14, the head of the ring of its asyncio tasks.
+    pub thread_tasks: usize,
+    pub generator_frame: usize,
 }
 
 const PYTHON_3_11: Layout = Layout {
@@ -129,6 +133,8 @@ const PYTHON_3_11: Layout = Layout {
     thread_native_id: 160,
     thread_context_version: 232,
     thread_id: 240,
+    thread_tasks: 0,
+    generator_frame: 80,
 };
 
 const PYTHON_3_12: Layout = Layout {
@@ -154,6 +160,7 @@ const PYTHON_3_12: Layout = Layout {
     thread_native_id: 144,
     thread_context_version: 216,
     thread_id: 224,
+    generator_frame: 72,
     ..PYTHON_3_11
 };
 
@@ -181,6 +188,7 @@ const PYTHON_3_14: Layout = Layout {
     frame_locals: 80,
     thread_recursion_left: 48,
     thread_recursion_limit: 52,
+    thread_tasks: 880,
     ..PYTHON_3_13
 };
 
@@ -192,6 +200,7 @@ const PYTHON_3_15: Layout = Layout {
     thread_native_id: 184,
     thread_context_version: 240,
     thread_id: 248,
+    thread_tasks: 1040,
     ..PYTHON_3_14
 };
 

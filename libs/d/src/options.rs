@@ -12,6 +12,8 @@ const TRACER: &[&str] = &[
     "noplan",
     "pendingreturns",
     "quiet",
+    "request",
+    "snapshot",
     "ustackframes",
     "zdefs",
 ];
@@ -126,6 +128,8 @@ impl Options {
             "specsize" => self.specsize = Some(size(1, limits::STORAGE_BYTES)?),
             "nodirect" | "noplan" | "zdefs" => drop(flag(name, value)?),
             "aggsize" | "bufsize" | "pendingreturns" => drop(size(1, usize::MAX)?),
+            // The tracer checks these.
+            "request" | "snapshot" => {}
             "bufpolicy" if value == "switch" => {}
             "bufpolicy" => {
                 return Err((

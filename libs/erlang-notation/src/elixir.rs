@@ -47,6 +47,11 @@ pub(crate) fn alias(name: &str) -> Option<&str> {
     (is_rooted(name) && name.split('.').all(is_part)).then(|| short.unwrap_or(name))
 }
 
+/// How much of a module's name is the `Elixir.` that nobody writes.
+pub fn prefix_length(module: &str) -> usize {
+    alias(module).map_or(0, |alias| module.len() - alias.len())
+}
+
 fn write_name(out: &mut impl Write, name: &str) -> fmt::Result {
     if is_word(name) || OPERATORS.contains(&name) {
         out.write_str(name)

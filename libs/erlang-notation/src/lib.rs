@@ -5,9 +5,12 @@
 pub mod elixir;
 mod erlang;
 mod pen;
+mod translate;
+pub mod tree;
 pub mod values;
 
 pub use erlang::write_atom;
+pub use translate::to_elixir;
 
 use pen::TermWriter;
 use std::fmt::{self, Write};

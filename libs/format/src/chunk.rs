@@ -27,6 +27,8 @@ pub enum Kind {
     Drops = 4,
     /// An [`End`](crate::End).
     End = 5,
+    /// An array of pairs: a task's text, and its name.
+    Names = 6,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -96,7 +98,7 @@ impl Head {
         };
         let (markers, length) =
             ([0, 1, 3, 5, 14, 19, 24].map(|place| bytes[place]), number(25..HEAD) as usize);
-        let kind = [Kind::Header, Kind::Probes, Kind::Events, Kind::Drops, Kind::End]
+        let kind = [Kind::Header, Kind::Probes, Kind::Events, Kind::Drops, Kind::End, Kind::Names]
             .into_iter()
             .find(|kind| *kind as u8 == bytes[2]);
         (markers == *b"\x96\xcc\xcc\xcf\xce\xce\xc6" && length <= largest(kind)).then(|| Self {

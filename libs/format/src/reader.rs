@@ -14,6 +14,7 @@ const HELPING: usize = 256 << 10;
 pub enum Chunk {
     Header(Header),
     Probes(Vec<Schema>),
+    Names(Vec<(String, String)>),
     /// The payload is unpacked, for [`Events`](crate::event::Events).
     Events {
         time: u64,
@@ -43,6 +44,7 @@ impl Chunk {
         let decode = |payload: Vec<u8>| match kind {
             Kind::Header => rmp_serde::from_slice(&payload).ok().map(Self::Header),
             Kind::Probes => rmp_serde::from_slice(&payload).ok().map(Self::Probes),
+            Kind::Names => rmp_serde::from_slice(&payload).ok().map(Self::Names),
             Kind::Events => Some(Self::Events { time, count, payload }),
             Kind::Drops => Some(Self::Drops { time, count, span: rmp_serde::from_slice(&payload).ok() }),
             Kind::End => rmp_serde::from_slice(&payload).ok().map(|end| Self::End { time, end }),

@@ -97,9 +97,24 @@ impl<'a> Code<'a> {
             .map(|(name, arity)| format!("{name}/{arity}"))
             .collect();
         let (at, name) = pattern.function.as_ref().map_or((module.at, "_"), |name| (name.at, &name.text));
+        if others.iter().any(|(its, _)| its.strip_prefix("MACRO-") == Some(name)) {
+            let function = names::function(syntax, &module.text, name);
+            return Err(Mistake::new(
+                at,
+                format!(
+                    "{function} is a macro, which is expanded as its caller is compiled; trace a function that it calls"
+                ),
+            ));
+        }
         let hint = match arities.len() {
             1..=8 => format!("; there is {}", arities.join(", ")),
-            _ => suggestion(name, others.iter().map(|(name, _)| name.as_str())),
+            _ => suggestion(
+                name,
+                others
+                    .iter()
+                    .map(|(name, _)| name.as_str())
+                    .filter(|name| !tracetap_erlang_notation::is_compiler_made(name)),
+            ),
         };
         let arity = pattern.arity.map_or(String::new(), |arity| format!("/{arity}"));
         let function = names::function(syntax, &module.text, name);

@@ -77,6 +77,7 @@ impl Patterns {
         limit(&mut options, self.only_count(showing));
         let in_elixir = self.0.iter().filter(|pattern| pattern.syntax == Syntax::Elixir);
         Ok(Watch {
+            is_of_slow_calls: showing.slower_than.is_some(),
             pipeline,
             options,
             functions: Some(functions.len() as u64),
@@ -174,8 +175,8 @@ pub fn compile_named(
                 (format!("perl:{}:{sub}", package.replace("::", ".")), "sub")
             }
         };
-        let sees_end =
-            showing.slower_than.is_some() || actions.iter().any(|action| ["return", "time"].contains(action));
+        let sees_end = showing.slower_than.is_some()
+            || actions.iter().any(|action| ["return", "exception", "time"].contains(action));
         probes.extend(
             ["entry", "return"]
                 .iter()
@@ -189,7 +190,14 @@ pub fn compile_named(
     }
     limit(&mut options, only_counts);
     let pipeline = format!("{} | calls{}", probes.join(", "), showing.with(settings));
-    Ok(Watch { pipeline, options, functions: None, awaited: Vec::new(), in_elixir: Vec::new() })
+    Ok(Watch {
+        pipeline,
+        options,
+        functions: None,
+        awaited: Vec::new(),
+        in_elixir: Vec::new(),
+        is_of_slow_calls: showing.slower_than.is_some(),
+    })
 }
 
 /// Whether some calls of its functions may not match. If none may, the VM is spared the match spec.
@@ -206,7 +214,8 @@ fn place(pattern: &Pattern) -> String {
 }
 
 fn probes(pattern: &Pattern, showing: Showing) -> impl Iterator<Item = String> {
-    let sees_end = pattern.does("return") || pattern.does("time") || showing.slower_than.is_some();
+    let sees_end = ["return", "exception", "time"].into_iter().any(|action| pattern.does(action))
+        || showing.slower_than.is_some();
     let names = ["entry", "return", "exception"].into_iter().take(if sees_end { 3 } else { 1 });
     names.map(|name| format!("{}:function-{name}", place(pattern)))
 }

@@ -17,7 +17,7 @@ pub struct Pattern {
     pub actions: Vec<&'static str>,
 }
 
-pub const ACTIONS: [&str; 4] = ["return", "stack", "time", "count"];
+pub const ACTIONS: [&str; 5] = ["return", "exception", "stack", "time", "count"];
 
 #[derive(Clone)]
 pub struct Name {

@@ -19,6 +19,8 @@ pub struct Watch {
     pub(crate) awaited: Vec<String>,
     /// The modules that a pattern in Elixir's syntax names.
     pub(crate) in_elixir: Vec<String>,
+    /// A call's time then comes before its arguments, which may be long.
+    pub(crate) is_of_slow_calls: bool,
 }
 
 /// A probe's function.
@@ -100,14 +102,22 @@ impl Watch {
         };
         let field = |wanted: &str| event.args.iter().find(|(name, _)| name == wanted).map(|(_, value)| value);
         let (seconds, micros) = (event.elapsed / 1_000_000_000, event.elapsed % 1_000_000_000 / 1000);
-        let mut text = format!("{seconds:3}.{micros:06} {} {name}", task(syntax, event));
+        let took = if let Some(Datum::Int(took)) = field("duration") {
+            format!(" took {}", time(*took as f64))
+        } else {
+            String::new()
+        };
+        let (first, last) = if self.is_of_slow_calls && !took.is_empty() {
+            (took + " in", String::new())
+        } else {
+            (String::new(), took)
+        };
+        let mut text = format!("{seconds:3}.{micros:06} {}{first} {name}", task(syntax, event));
         let _ = match field("arguments") {
             Some(arguments) => write!(text, "({arguments})"),
             None => write!(text, "{arity}"),
         };
-        if let Some(Datum::Int(nanoseconds)) = field("duration") {
-            let _ = write!(text, " took {}", time(*nanoseconds as f64));
-        }
+        text += &last;
         let _ = match (field("value"), field("class").map(Datum::to_string), field("reason"), syntax) {
             (Some(value), ..) => write!(text, " -> {value}"),
             (_, Some(class), Some(reason), Syntax::Erlang) => write!(text, " ** {class}:{reason}"),

@@ -80,6 +80,7 @@ pub struct Encoder {
     limit: usize,
     masks: Option<bool>,
     symbols: Symbols,
+    last_task: u64,
 }
 
 impl Default for Encoder {
@@ -92,6 +93,7 @@ impl Default for Encoder {
             limit: 0,
             masks: None,
             symbols: Symbols::default(),
+            last_task: 0,
         }
     }
 }
@@ -125,6 +127,12 @@ impl Encoder {
             true if event.word() & HAS_SECRETS != 0 => masked_arguments(event, room),
             true => event.arguments(room),
         };
+        // A task that is a number has no entry among the names.
+        if task.as_int().is_some()
+            && std::mem::replace(&mut self.last_task, event.task_id()) != event.task_id()
+        {
+            event.ask_name(task);
+        }
         self.masks = limits.masks;
         let long = event.weight() != 1.0 || event.fields().next().is_some();
         let out = &mut Writer { buffer, at: 0 };
@@ -296,6 +304,9 @@ impl Encoder {
             event.format(value, buffer).as_bytes()
         };
         out.name(name, &text[..text.len().min(MAX_NAME)]);
+        if name == Name::Task {
+            event.ask_name(value);
+        }
         let encoded = &out.buffer[start..out.at];
         if let Some(identity) = value.identity()
             && let cached = &mut self.names[slot(identity)]

@@ -30,11 +30,17 @@ pub(crate) struct Shared {
     /// How the tracer has ended. It is set before `closing`.
     pub end: OnceLock<End>,
     lost: Mutex<Span>,
+    /// The text and the name of each task that has been named.
+    names: Mutex<Vec<[String; 2]>>,
 }
 
 impl Shared {
     fn lost(&self) -> MutexGuard<'_, Span> {
         self.lost.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn names(&self) -> MutexGuard<'_, Vec<[String; 2]>> {
+        self.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn note_loss(&self, span: Span) {
@@ -234,6 +240,15 @@ impl Feed {
     pub fn later_probes(&self, probes: &[Probe]) -> Vec<u8> {
         let schemas: Vec<_> = probes.iter().map(schema).collect();
         self.chunk(Kind::Probes, self.compression, 0, &chunk::describe(&schemas))
+    }
+
+    /// The names of tasks, but for the first so many, which it brings up to date. Nothing if there are no more.
+    pub fn later_names(&self, written: &mut usize) -> Vec<u8> {
+        let names = self.shared.names();
+        match &names[std::mem::replace(written, names.len())..] {
+            [] => Vec::new(),
+            new => self.chunk(Kind::Names, self.compression, 0, &chunk::describe(&new)),
+        }
     }
 
     /// The head and the payload of a chunk of events.

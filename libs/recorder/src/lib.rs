@@ -110,6 +110,7 @@ impl Recorder {
         open: impl FnOnce() -> Result<W> + Send + 'static,
     ) -> Result<Self> {
         setup.keeps_events();
+        setup.records_hops();
         setup.extra_stack(limits.extra_stack());
         let header = Header {
             pipeline: setup.pipeline().into(),

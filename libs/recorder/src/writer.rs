@@ -84,6 +84,8 @@ impl Writer {
             self.raise(&shared.begun);
         }
         self.report(event, shared.failed.load(Relaxed));
+        let known = shared.names().len();
+        shared.names().extend(event.named_tasks(known).map(|pair| pair.map(String::from)));
         shared.news_time.store(time, Relaxed);
         if shared.dropped.swap(event.dropped(), Release) != event.dropped() {
             self.thread().unpark();

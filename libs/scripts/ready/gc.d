@@ -32,5 +32,5 @@ END
     normalize(@total_us, 1000);
     trunc(@total_us, 20);
     printf("%12s  %s\n", "TOTAL us", "TASK (the top 20)");
-    printa("%@12d  %s\n", @total_us);
+    printa("%@12d  %a\n", @total_us);
 }

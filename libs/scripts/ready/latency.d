@@ -4,7 +4,7 @@
  * Usage: tracetap TARGET -s latency MODULE:FUNCTION
  *
  * The time is by the clock, so it includes waiting, and the calls that the function makes. The total has a
- * recursion once.
+ * recursion once. Self is without the calls of the other functions here.
  */
 
 #pragma D option quiet
@@ -16,18 +16,20 @@ erlang:$1:function-return, erlang:$1:function-exception, python:$1:function-retu
     this->ns = elapsed;
     this->function = strjoin(strjoin(probemod, ":"), probefunc);
     @us[this->function] = quantize(this->ns / 1000);
-    @calls[this->function] = count();
+    @percentiles_us[this->function] = percentiles(this->ns);
     @mean_us[this->function] = avg(this->ns);
-    @max_us[this->function] = max(this->ns);
+    @self_us[this->function] = sum(selftime);
     @total_us[this->function] = sum(recursive ? 0 : this->ns);
 }
 
 END
 {
     normalize(@total_us, 1000);
+    normalize(@self_us, 1000);
     normalize(@mean_us, 1000);
-    normalize(@max_us, 1000);
-    printa("%s, in microseconds%@d\n", @us);
-    printf("%12s %10s %10s %10s  %s\n", "TOTAL us", "CALLS", "MEAN us", "MAX us", "FUNCTION");
-    printa("%@12d %@10d %@10d %@10d  %s\n", @total_us, @calls, @mean_us, @max_us);
+    normalize(@percentiles_us, 1000);
+    printf("%12s %12s %10s %10s %10s %10s %10s  %s\n", "TOTAL us", "SELF us", "MEAN us", "P50 us", "P99 us", "MAX us", "CALLS", "FUNCTION");
+    printa("%@12d %@12d %@10d %@10.50d %@10.99d %@10.100d %@10.0d  %a\n", @total_us, @self_us, @mean_us, @percentiles_us);
+    trunc(@us, 3);
+    printa("\n%a, in microseconds%@d", @us);
 }

@@ -45,5 +45,5 @@ END
     printa("waits for a scheduler, in microseconds%@d\n", @wait_us);
     trunc(@longest_turn_us, 20);
     printf("%16s  %s\n", "LONGEST TURN us", "PROCESS (the top 20)");
-    printa("%@16d  %s\n", @longest_turn_us);
+    printa("%@16d  %a\n", @longest_turn_us);
 }

@@ -1,4 +1,4 @@
-//! The ready D scripts. Each one's opening comment says what it shows, and then how it is used.
+//! The ready scripts, of which most are D. Each one's opening comment says what it shows, and then how it is used.
 
 use include_dir::{Dir, include_dir};
 
@@ -8,6 +8,17 @@ static READY: Dir = include_dir!("$CARGO_MANIFEST_DIR/ready");
 pub struct Ready {
     pub name: &'static str,
     pub text: &'static str,
+}
+
+/// A module and a function as a description has them, given either so or as Elixir writes them.
+pub fn place(name: &str) -> String {
+    let is_capital = |text: &str| text.starts_with(|c: char| c.is_ascii_uppercase());
+    match (name.strip_prefix(':').and_then(|name| name.split_once('.')), name.rsplit_once('.')) {
+        (Some((module, function)), _) => format!("{module}:{function}"),
+        _ if name.contains(':') || !is_capital(name) => name.into(),
+        (_, Some((module, function))) if !is_capital(function) => format!("{module}:{function}"),
+        _ => format!("{name}:*"),
+    }
 }
 
 impl Ready {
@@ -34,13 +45,27 @@ impl Ready {
         self.comment().nth(1)?.split_once(self.name)?.1.strip_prefix(' ')
     }
 
+    /// Its pipeline, if it is one and no D program.
+    pub fn pipeline(self, arguments: &[String]) -> Option<String> {
+        READY.get_file(format!("{}.pipeline", self.name))?;
+        Some(self.text.split_once("*/")?.1.trim().replace("$1", &place(arguments.first()?)))
+    }
+
     pub fn is_for(self, language: &str) -> bool {
         self.text.contains(&format!("{language}:"))
     }
 
+    /// The arguments as it needs them.
+    pub fn arguments(self, given: &[String]) -> Vec<String> {
+        given
+            .iter()
+            .map(|argument| if self.argument().is_some() { place(argument) } else { argument.clone() })
+            .collect()
+    }
+
     /// With too few fields, `$1` would stand for other parts of a description than were meant.
-    /// `place` says where the user is to write the argument.
-    pub fn check(self, arguments: &[String], place: &str) -> Result<(), String> {
+    /// `how` says where the user is to write the argument.
+    pub fn check(self, arguments: &[String], how: &str) -> Result<(), String> {
         let Some(expected) = self.argument() else { return Ok(()) };
         let colons = |text: &str| {
             text.replace(r"\:", "").replacen("::", ":", 1).replace("::", "").matches(':').count()
@@ -48,12 +73,12 @@ impl Ready {
         let given = arguments.first().map(|given| format!(", and not '{given}'"));
         let dotted = arguments.first().filter(|given| colons(given) == 0).and_then(|it| it.rsplit_once('.'));
         let meant = dotted.map(|(module, function)| format!("; did you mean '{module}:{function}'?"));
-        if arguments.first().is_some_and(|given| colons(given) == colons(expected)) {
+        if arguments.first().is_some_and(|given| colons(&place(given)) == colons(expected)) {
             return Ok(());
         }
         Err(format!(
-            "the script {} takes {expected}{}; write it as in lists:seq, 'shop:*', Elixir.Enum:map, \
-             json:loads, __main__:bill or Pod::Usage::pod2usage, {place}{}",
+            "the script {} takes {expected}{}; write it as in lists:seq, 'shop:*', Enum.map, \
+             json:loads, __main__:bill or Pod::Usage::pod2usage, {how}{}",
             self.name,
             given.unwrap_or_default(),
             meant.unwrap_or_default()

@@ -128,6 +128,7 @@ def event(header: dict[str, Any], probes: dict[int, Any], stored: list[Any]) -> 
     return {
         "type": "event",
         **moment(header, time),
+        **({} if header["language"] == "erlang" else {"pid": header["pid"]}),
         "task": str(notation.member(task)),
         "probe": probes[probe]["name"],
         "args": {name: notation.member(value) for name, value in named},

@@ -77,6 +77,9 @@ pub struct Limits {
     /// Trace only these tasks, in each tracer that has no tasks= of its own
     #[arg(long, value_name = "SELECTOR")]
     pub tasks: Option<String>,
+    /// Make each call of this function a request, whose id goes with all that it causes
+    #[arg(long, value_name = "FUNCTION")]
+    pub request: Option<String>,
     /// Wait for modules and tasks that are not there yet
     #[arg(short = 'Z')]
     pub waits: bool,

@@ -170,8 +170,10 @@ fn introduce(lines: &[Line]) -> Result<HashMap<&[String; 4], [&'static Probe; 2]
             named.iter().map(|(probe, lines)| shape(probe, lines)).collect::<Result<Vec<_>>>()?;
         shapes.push(opener);
         let function_alias = place[2].rsplit_once('/').map(|(name, _)| name);
-        let family =
-            Probe::family(Location { module: &place[1], function: &place[2], function_alias }, &shapes);
+        let family = Probe::family(
+            Location { module: &place[1], function: &place[2], function_alias, module_prefix: 0 },
+            &shapes,
+        );
         probes.extend(named.into_keys().zip(family.iter().map(|probe| [probe, &family[family.len() - 1]])));
         families.push(family);
     }

@@ -124,6 +124,10 @@ impl Intake {
             Chunk::Header(header) => self.begin(stream, header)?,
             _ if stream.is_repeating => {}
             Chunk::Probes(schemas) => self.learn(stream, schemas),
+            Chunk::Names(names) => {
+                let (index, _) = self.place(stream);
+                self.recordings[index].names.extend(names);
+            }
             Chunk::Events { time, payload, .. } => {
                 stream.has_events = true;
                 self.begin_recording(stream, time);
@@ -184,7 +188,11 @@ impl Intake {
             });
             let first = process_of(&self.recordings[0].header);
             if first != process_of(&self.recordings[index].header) || self.recordings[0].has_peers {
-                self.recordings.iter_mut().for_each(|recording| recording.has_peers = true);
+                let has_other_nodes =
+                    self.recordings.iter().any(|its| its.header.node != self.recordings[0].header.node);
+                self.recordings
+                    .iter_mut()
+                    .for_each(|its| (its.has_peers, its.has_other_nodes) = (true, has_other_nodes));
             }
         }
         let part = Part { name: stream.name.to_string(), ..Part::default() };

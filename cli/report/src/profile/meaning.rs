@@ -108,7 +108,7 @@ impl Survey {
                     ProbeRole::Scheduled(name == SCHEDULING[1])
                 }
                 ("erlang", "process-exit" | "process-hibernate") => ProbeRole::Cleared,
-                ("profile", name) if name.starts_with("profile-") => period(name)
+                ("profile", name) if !name.starts_with("tick-") => period(name)
                     .map_or(ProbeRole::Other, |period| ProbeRole::Sample(period.as_nanos().max(1) as u64)),
                 _ => ProbeRole::Other,
             };

@@ -102,9 +102,17 @@ impl Profiler {
         });
         match (meaning, stack) {
             (ProbeRole::Sample(period), _) => {
-                let samples = self.samples.get_or_insert_with(|| Profile::new(Unit::Samples(period)));
+                let samples = self.samples.get_or_insert_with(|| {
+                    Profile::new(if event.probe.event.starts_with("wall-") {
+                        Unit::WallSamples(period)
+                    } else {
+                        Unit::Samples(period)
+                    })
+                });
                 // Samples of another rate count for as much CPU as they stand for.
-                let Unit::Samples(first) = samples.unit else { unreachable!("it was made so") };
+                let (Unit::Samples(first) | Unit::WallSamples(first)) = samples.unit else {
+                    unreachable!("it was made so")
+                };
                 samples.add_stack(stack.unwrap_or_default(), weight * period as f64 / first as f64);
             }
             (ProbeRole::Exit { .. } | ProbeRole::Alias, _) | (_, None) => {}

@@ -105,6 +105,9 @@ impl PprofProfile {
             Unit::Samples(period) => {
                 (whole.period = period, &[("samples", "count"), ("cpu", "nanoseconds")]).1
             }
+            Unit::WallSamples(period) => {
+                (whole.period = period, &[("samples", "count"), ("wall", "nanoseconds")]).1
+            }
             unit => &[(unit.word(), "count")],
         };
         for (kind, unit) in types {
@@ -131,7 +134,7 @@ pub fn pprof(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         let node = profile.nodes()[id.index()];
         let values: &[_] = match profile.unit {
             Unit::Wall | Unit::Running => &[node.calls, node.own],
-            Unit::Samples(period) => &[node.own, node.own * period as f64],
+            Unit::Samples(period) | Unit::WallSamples(period) => &[node.own, node.own * period as f64],
             Unit::Events | Unit::Calls => &[node.own],
         };
         if values.iter().any(|value| *value > 0.0) {

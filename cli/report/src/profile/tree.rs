@@ -18,6 +18,8 @@ pub enum Unit {
     Running,
     /// Samples, each of so many nanoseconds of CPU.
     Samples(u64),
+    /// The same by the clock, of the tasks that wait too.
+    WallSamples(u64),
     Events,
     Calls,
 }
@@ -27,7 +29,7 @@ impl Unit {
     pub fn word(self) -> &'static str {
         match self {
             Self::Wall | Self::Running => "ns",
-            Self::Samples(_) => "samples",
+            Self::Samples(_) | Self::WallSamples(_) => "samples",
             Self::Events => "events",
             Self::Calls => "calls",
         }
@@ -38,6 +40,9 @@ impl Unit {
             Self::Wall => "Time in calls, waiting included".into(),
             Self::Running => "Time in calls, while running".into(),
             Self::Samples(period) => format!("CPU samples at {:.0} Hz", 1e9 / period as f64),
+            Self::WallSamples(period) => {
+                format!("Samples of every task at {:.0} Hz, waiting included", 1e9 / period as f64)
+            }
             Self::Events => "Events by stack".into(),
             Self::Calls => "Numbers of calls".into(),
         }

@@ -100,7 +100,15 @@ impl Probes {
             .families
             .entry(format!("{:?}", (module, function, alias, addresses)))
             .or_insert_with(|| {
-                core::Probe::family(Location { module, function, function_alias: alias.as_deref() }, &shapes)
+                core::Probe::family(
+                    Location {
+                        module,
+                        function,
+                        function_alias: alias.as_deref(),
+                        module_prefix: tracetap_erlang_notation::elixir::prefix_length(module),
+                    },
+                    &shapes,
+                )
             });
         let has_first_name = members.iter().any(|probe| probe.role == Role::Entry && !probe.by_name_only);
         let call = (has_entry && has_end).then_some(members[0].index as u32);

@@ -66,7 +66,8 @@ impl<'a, S: Source> EventContext<'a, S> {
     }
 
     pub fn with_element(&mut self, whole: Value<'a>, index: u32, part: Value<'a>) -> Option<Value<'a>> {
-        let part = is_collection(whole).then(|| self.lasting(part))??;
+        let part = (is_collection(whole) || whole.kind() == Kind::Other && index == 0)
+            .then(|| self.lasting(part))??;
         Some(self.make_patch(Patch::on(whole).with(index, part))?.lend(whole))
     }
 

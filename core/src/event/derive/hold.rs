@@ -1,8 +1,8 @@
-//! Holds copies of events in a queue for each task, and releases them.
+//! Holds copies of events in a queue for each task or request, and releases them.
 //!
 //! A queue is a list of words in which records lie end to end. A record is a [`Header`], and then an
 //! [item](crate::event::copies) for each argument, for the caller and the stack if those will be read, and for each field,
-//! after the address of its name.
+//! after the address of its name. In a request's queue, the task comes before the arguments.
 
 use super::Onward;
 use super::source::{Derived, Origin};
@@ -34,6 +34,8 @@ struct Header {
     thread: u32,
     /// The address of its [`Onward`].
     onward: u64,
+    /// The task's number; and 1 if the record has the task itself.
+    task: [u64; 2],
     time: u64,
     weight: f64,
     facts: CallFacts,
@@ -62,7 +64,7 @@ impl<'a> Record<'a> {
 
     /// Where the item of this number starts, among those before the fields; or where the fields do.
     fn place(self, number: usize) -> usize {
-        (0..number).fold(HEADER, |place, _| self.after(place))
+        (0..number + self.header().task[1] as usize).fold(HEADER, |place, _| self.after(place))
     }
 
     fn item(self, place: usize) -> Item<'a> {
@@ -85,6 +87,14 @@ impl<'a> Record<'a> {
         let Onward { probe, reads, .. } = self.onward();
         let (caller, has) = (probe.shape.arguments.len(), |flag| usize::from(reads & flag != 0));
         [caller, caller + has(TT_READS_CALLER), caller + has(TT_READS_CALLER) + has(TT_READS_STACK)]
+    }
+
+    pub fn task_id(self) -> u64 {
+        self.header().task[0]
+    }
+
+    pub fn task(self) -> Option<Value<'a>> {
+        (self.header().task[1] == 1).then(|| self.lend(HEADER, 0))
     }
 
     pub fn weight(self) -> f64 {
@@ -205,14 +215,44 @@ impl<'a, S: Source> EventContext<'a, S> {
     }
 
     fn existing_queue(&mut self) -> Option<Queue<'a>> {
-        self.queues().filter(|_| !self.source.is_deferred())?.1.hold(self.raw.task, false).map(Queue)
+        let key = if self.holds_by_request() { self.request() } else { self.raw.task };
+        self.queues().filter(|_| !self.source.is_deferred())?.1.hold(key, false).map(Queue)
+    }
+
+    #[inline]
+    fn holds_by_request(&self) -> bool {
+        self.tracer().stages[usize::from(self.stage)].derives.holds_by_request
+    }
+
+    /// A request whose tasks have events at the same moment gets a queue for each.
+    #[inline]
+    fn any_queue(&mut self, table: &'a Tasks<u64>) -> Option<Queue<'a>> {
+        if !self.holds_by_request() {
+            return self.task_entry(table, true, Loss::Hold).map(Queue);
+        }
+        let request = Some(self.request()).filter(|request| *request != 0)?;
+        let entry = table.hold(request, true);
+        self.tally().lose(Loss::Hold, entry.is_none().into());
+        entry.map(Queue)
+    }
+
+    /// Takes records out of the queue; or if all are asked for, out of each that the request has.
+    fn take_held(&mut self, first: usize, count: usize, mut visit: impl FnMut(&mut Self, Record)) -> usize {
+        let mut taken = 0;
+        while let Some(mut queue) = self.existing_queue() {
+            taken += queue.take(first, count, |record| visit(self, record));
+            if !self.holds_by_request() || queue.count() > 0 {
+                break;
+            }
+        }
+        taken
     }
 
     pub fn hold(&mut self, most: usize, size: u32) -> bool {
         let Some((onward, table)) = self.queues().filter(|_| most > 0 && !self.lacked_room) else {
             return false;
         };
-        let Some(mut queue) = self.task_entry(table, true, Loss::Hold).map(Queue) else { return false };
+        let Some(mut queue) = self.any_queue(table) else { return false };
         if let Some(last) = queue.count().checked_sub(most) {
             queue.take(0, last + 1, |record| self.forgo(record.onward(), record.header().facts));
         }
@@ -235,6 +275,10 @@ impl<'a, S: Source> EventContext<'a, S> {
         out.extend([0; HEADER]);
         let mut copier =
             Copier { values: AnyValues(source), out, buffer: &mut text, limit: HEADER + size as usize / 8 };
+        let has_task = self.holds_by_request();
+        if has_task {
+            copier.copy(source.task(), false);
+        }
         for index in 0..shape.arguments.len() {
             let is_read = onward.arguments >> index & 1 == 1 && shape.depth_argument != Some(index);
             let value = if is_read || shape.raised_argument == Some(index) {
@@ -262,6 +306,7 @@ impl<'a, S: Source> EventContext<'a, S> {
             size: out.len() as u32,
             thread: self.raw.thread,
             onward: ptr::from_ref(onward).expose_provenance() as u64,
+            task: [self.raw.task, has_task.into()],
             time: self.time(),
             weight: self.raw.weight,
             facts: self.call_facts(onward.reads),
@@ -275,20 +320,14 @@ impl<'a, S: Source> EventContext<'a, S> {
     }
 
     pub fn release(&mut self, first: usize, count: usize) -> usize {
-        let (Some(mut queue), live) = (self.existing_queue(), self.source) else { return 0 };
-        queue.take(first, count, |record| {
+        self.take_held(first, count, |context, record| {
             let Header { thread, time, facts, .. } = *record.header();
-            self.run_derived(
-                record.onward(),
-                &Derived { live, time, origin: Origin::Held(record) },
-                thread,
-                facts,
-            );
+            let source = Derived { live: context.source, time, origin: Origin::Held(record) };
+            context.run_derived(record.onward(), &source, thread, facts);
         })
     }
 
     pub fn discard(&mut self, first: usize, count: usize) -> usize {
-        let Some(mut queue) = self.existing_queue() else { return 0 };
-        queue.take(first, count, |record| self.forgo(record.onward(), record.header().facts))
+        self.take_held(first, count, |context, record| context.forgo(record.onward(), record.header().facts))
     }
 }

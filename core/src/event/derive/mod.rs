@@ -13,6 +13,8 @@ pub mod extensions;
 pub mod hold;
 mod source;
 
+pub(super) use source::Derived;
+
 use super::calls::{CallFacts, CallRecord};
 use super::context::EventContext;
 use super::dispatch::{call_backend, call_stage};
@@ -21,7 +23,6 @@ use super::tasks::Tasks;
 use crate::backend::stage::BackendCall;
 use crate::model::probe::Probe;
 use crate::model::summary::Loss;
-use source::Derived;
 use std::mem;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;

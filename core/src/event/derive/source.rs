@@ -2,16 +2,18 @@
 
 use super::hold::Record;
 use crate::event::cursor::Page;
+use crate::event::source::Filter;
 use crate::event::source::{Source, Values};
 use crate::event::values::AnyValues;
 use crate::model::text::Bounded;
 use std::ffi::CStr;
 use std::fmt;
 use std::ops::ControlFlow;
+use tracetap_abi::Naming;
 use tracetap_abi::{Frame, Value};
 
 pub struct Derived<'a> {
-    /// The event in whose callback it has been made. That is of the same task, and reads the host's values for it.
+    /// The event in whose callback it has been made. That is of the same task or request, and reads the host's values for it.
     pub live: &'a dyn Source,
     pub time: u64,
     pub origin: Origin<'a>,
@@ -23,7 +25,12 @@ pub enum Origin<'a> {
     Emitted(&'a [Value<'a>]),
 }
 
-impl Derived<'_> {
+impl<'a> Derived<'a> {
+    /// An event of the present, with these arguments.
+    pub fn of(live: &'a dyn Source, arguments: &'a [Value<'a>]) -> Self {
+        Self { live, time: 0, origin: Origin::Emitted(arguments) }
+    }
+
     fn record(&self) -> Option<Record<'_>> {
         if let Origin::Held(record) = self.origin { Some(record) } else { None }
     }
@@ -35,11 +42,19 @@ impl Source for Derived<'_> {
     }
 
     fn task_id(&self) -> u64 {
-        self.live.task_id()
+        self.record().map_or_else(|| self.live.task_id(), Record::task_id)
     }
 
     fn task(&self) -> Value<'_> {
-        self.live.task()
+        self.record().and_then(Record::task).unwrap_or_else(|| self.live.task())
+    }
+
+    fn task_text<'a>(&'a self, task: Value<'a>, which: Naming) -> Value<'a> {
+        self.live.task_text(task, which)
+    }
+
+    fn passes(&self, filter: &dyn Filter) -> bool {
+        self.live.passes(filter)
     }
 
     fn argument(&self, index: usize) -> Value<'_> {
@@ -58,7 +73,7 @@ impl Source for Derived<'_> {
     }
 
     fn time(&self) -> Option<u64> {
-        Some(self.time)
+        Some(self.time).filter(|time| *time != 0)
     }
 
     fn weight(&self) -> f64 {

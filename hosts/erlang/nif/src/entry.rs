@@ -30,10 +30,18 @@ extern "C" fn nif_init() -> *const sys::Entry {
         nif!(c"hide", 1, server::hide),
         nif!(c"answer", 2, server::answer),
     ];
-    let nifs =
-        [NIFS, api::NIFS, dictionary::NIFS, probes::NIFS, profile::NIFS, api::remote::NIFS, declared::NIFS]
-            .concat()
-            .leak();
+    let nifs = [
+        NIFS,
+        api::NIFS,
+        dictionary::NIFS,
+        crate::vm::peek::NIFS,
+        probes::NIFS,
+        profile::NIFS,
+        api::remote::NIFS,
+        declared::NIFS,
+    ]
+    .concat()
+    .leak();
     Box::leak(Box::new(sys::Entry {
         major: 2,
         minor: 16,

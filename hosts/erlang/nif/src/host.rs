@@ -12,6 +12,7 @@ use crate::{api, profile};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use tracetap_erlang_notation::elixir;
 use tracetap_host::text::suggestion;
 use tracetap_host::{self as host, Description, Discovery, Error, FilterRequest, Host, TracerState};
 
@@ -39,6 +40,17 @@ pub fn install(folder: Term) -> bool {
     arm::start(api::remote::close_orphans)
 }
 
+/// The macro that a description's function would be, if it were one.
+fn macro_named(description: &Description) -> Option<String> {
+    let (module, name) = (description.module.literal()?, description.function.literal()?.split('/').next()?);
+    let compiled = format!("MACRO-{name}");
+    let is_it = |its: &Function| {
+        functions::is_module(&description.module, its.module_name())
+            && its.probes[0].place.function_alias == Some(&compiled)
+    };
+    Function::all().any(is_it).then(|| format!("{}.{name}", &module[elixir::prefix_length(module)..]))
+}
+
 impl Host for Erlang {
     fn language(&self) -> &'static str {
         "erlang"
@@ -64,7 +76,9 @@ impl Host for Erlang {
                 return Ok(Discovery::Complete);
             }
             let mut modules = erlang::loaded_modules()?;
-            modules.retain(|module| description.module.matches(module) && !functions::is_own(module));
+            modules.retain(|module| {
+                functions::is_module(&description.module, module) && !functions::is_own(module)
+            });
             return listing::introduce_modules(&modules, &[description]).map(|_| Discovery::MayGrow);
         };
         if !description.matches_provider(PROVIDER) {
@@ -73,10 +87,23 @@ impl Host for Erlang {
         if functions::is_own(module) {
             return Ok(Discovery::Missing(format!("'{module}' is part of tracetap, and has no probes")));
         }
-        Ok(match listing::introduce_modules(&[module.into()], &[])?[..] {
+        let in_elixir = Some(format!("Elixir.{module}")).filter(|name| elixir::prefix_length(name) > 0);
+        let listed = listing::introduce_modules(
+            &[module.into()].into_iter().chain(in_elixir).collect::<Vec<_>>(),
+            &[],
+        )?;
+        if let Some(name) = macro_named(description) {
+            return Ok(Discovery::Missing(format!(
+                "{name} is a macro, which is expanded as its caller is compiled; trace a function that it calls"
+            )));
+        }
+        Ok(match listed[..] {
             [] => {
                 let available = erlang::available_modules()?;
                 let known = available.iter().map(String::as_str).filter(|name| !functions::is_own(name));
+                let known = known.map(|name| {
+                    if module.starts_with("Elixir.") { name } else { &name[elixir::prefix_length(name)..] }
+                });
                 let hint = Some(suggestion(module, known)).filter(|hint| !hint.is_empty());
                 let hint = hint.unwrap_or_else(|| {
                     "; if it is not on the code path but will be loaded, -Z waits for it".into()
@@ -98,8 +125,24 @@ impl Host for Erlang {
         SHAPES.family(true).map(|shape| shape.name).into()
     }
 
+    fn dialect(&self) -> &'static str {
+        if erlang::has_elixir().unwrap_or(false) { "elixir" } else { "" }
+    }
+
+    fn request_flow(&self) -> Option<&'static [&'static str]> {
+        Some(&[])
+    }
+
     fn samples(&self) -> bool {
         true
+    }
+
+    fn surveys(&self) -> bool {
+        true
+    }
+
+    fn survey(&self, asked: &host::Survey) -> Result<(), Error> {
+        crate::probes::states::survey(asked)
     }
 
     fn filter(&self, asked: FilterRequest) -> Result<Box<dyn host::Filter>, Error> {
@@ -134,6 +177,7 @@ impl Host for Erlang {
 
     fn is_charged(&self, tracer: &TracerState) -> bool {
         !crate::plan::flags::of_probes(tracer).is_empty()
+            || crate::plan::flags::reads_kinds(tracer)
             || Filter::selection(tracer).is_some_and(|tasks| tasks.follows)
     }
 

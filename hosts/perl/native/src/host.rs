@@ -40,6 +40,7 @@ pub fn install(backend_folder: PathBuf, is_late: bool, other_loop: Option<NonZer
     if is_first {
         host::install(HOST.wait());
         host::introduce(&*GLOBALS);
+        host::introduce(&[host::states::task_probe(PROVIDER)]);
     }
     is_first
 }
@@ -142,6 +143,15 @@ impl Host for Perl {
 
     fn samples(&self) -> bool {
         self.obstacle.is_none()
+    }
+
+    fn surveys(&self) -> bool {
+        self.obstacle.is_none()
+    }
+
+    fn survey(&self, asked: &host::Survey) -> Result<(), Error> {
+        crate::states::survey(asked);
+        Ok(())
     }
 
     fn filter(&self, asked: FilterRequest) -> Result<Box<dyn Filter>, Error> {

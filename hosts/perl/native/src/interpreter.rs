@@ -7,6 +7,7 @@ use crate::profile::Sampling;
 use crate::shim::{Name, Perl};
 use crate::{process, subs};
 use std::cell::{Cell, RefCell};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use tracetap_host::Probe;
@@ -70,6 +71,29 @@ impl Interpreter {
         if has(Request::Replan) {
             self.records.borrow().replan();
             self.sampling.borrow_mut().replan();
+        }
+        if has(Request::State) {
+            let (owed, mut texts) = (
+                self.shared.owed.try_lock().map(|mut all| std::mem::take(&mut *all)).unwrap_or_default(),
+                Vec::new(),
+            );
+            let event = Event {
+                perl: self.perl,
+                shared: &self.shared,
+                task: self.task.get(),
+                what: EventKind::Sample(xs, 1.0),
+            };
+            let _ = tracetap_host::Values::walk_stack(&event, 0, &mut |frame| {
+                texts.push((
+                    [frame.module, frame.separator, frame.function, frame.file].map(String::from),
+                    frame.line,
+                ));
+                if texts.len() < 256 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+            let frames = texts.iter().map(|([module, separator, function, file], line)| {
+                tracetap_host::Frame::new(module, separator, function).at(file, *line)
+            });
+            crate::states::fire(&self.shared, owed, &frames.collect::<Vec<_>>());
         }
         if has(Request::Sample) {
             self.sampling

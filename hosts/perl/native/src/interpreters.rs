@@ -42,6 +42,15 @@ pub enum Request {
     /// What the tracers want has changed.
     Replan = 4,
     Sample = 8,
+    State = 16,
+}
+
+/// A look at an interpreter's state, which it has yet to fire.
+pub struct Owed {
+    pub asker: tracetap_host::states::Asker,
+    pub weight: f64,
+    pub is_running: bool,
+    pub since: std::time::Instant,
 }
 
 /// The part of an interpreter that other threads may use.
@@ -49,6 +58,7 @@ pub enum Request {
 pub struct Shared {
     pub attention: AtomicU32,
     requests: AtomicU32,
+    pub owed: Mutex<Vec<Owed>>,
     pub task: u64,
     pub perl: usize,
     /// The thread that it last ran on, as the kernel and as the C library know it.

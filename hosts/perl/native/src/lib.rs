@@ -19,6 +19,7 @@ mod probes;
 mod process;
 mod profile;
 mod shim;
+mod states;
 mod subs;
 mod user;
 mod values;

@@ -60,7 +60,7 @@ impl Subs {
             key = (OTHER.into(), OTHER.into());
         }
         self.known.entry(key).or_insert_with_key(|(package, name)| {
-            let place = Location { module: &module_of(package), function: name, function_alias: None };
+            let place = Location { module: &module_of(package), function: name, ..Location::default() };
             let probes = (!is_own(package.as_bytes())).then(|| Probe::family(place, &*SUB_SHAPES));
             Box::leak(Box::new(Sub {
                 probes,

@@ -70,6 +70,7 @@ pub fn arm(gil: Gil) -> Result<(), Error> {
     functions::set_descriptions(gil, descriptions);
     plan::remake(gil);
     profile::arm(gil);
+    crate::hooks::memory::arm(gil);
     audit::arm(gil, Need::Probe, Global::Audit.is_wanted());
     if arm_contested(gil) && !IS_WATCHED.swap(true, Relaxed) {
         IS_WATCHED.store(host::spawn("tracetap-watch", watch).is_ok(), Relaxed);

@@ -175,6 +175,11 @@ impl Table {
     }
 }
 
+/// Keeps a name for ever.
+pub fn intern(gil: Gil, name: &str) -> &'static str {
+    TABLE.get(gil).intern(name)
+}
+
 #[cold]
 fn no_room() -> &'static str {
     let warning = format!("the program has too many functions to name them all; the rest are '{UNKNOWN}'");
@@ -205,7 +210,12 @@ impl Function {
 
     pub fn place(&self) -> Location<'static> {
         let Self { name: Name { module, function }, short_name, .. } = *self;
-        Location { module, function, function_alias: (short_name != function).then_some(short_name) }
+        Location {
+            module,
+            function,
+            function_alias: (short_name != function).then_some(short_name),
+            module_prefix: 0,
+        }
     }
 
     pub fn is_named_by(&self, description: &Description) -> bool {

@@ -3,7 +3,7 @@
 use crate::event::show;
 use crate::probes::{CALL_SHAPES, GLOBAL, PROVIDER, line_of, names_calls};
 use crate::tasks::{names, numbers};
-use crate::{armer, discovery, jobs, plan};
+use crate::{armer, discovery, jobs, plan, states};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use tracetap_host::selector::TaskSelector;
@@ -19,6 +19,7 @@ struct Python;
 pub fn install() {
     host::install(&Python);
     host::introduce(&*GLOBAL);
+    host::introduce(&[host::states::task_probe(PROVIDER)]);
 }
 
 impl Host for Python {
@@ -61,8 +62,28 @@ impl Host for Python {
         CALL_SHAPES.iter().map(|shape| shape.name).collect()
     }
 
+    fn request_flow(&self) -> Option<&'static [&'static str]> {
+        Some(crate::requests::FLOW)
+    }
+
+    fn carries_requests(&self, probe: &Probe) -> bool {
+        crate::requests::is_carried_by(probe)
+    }
+
+    fn place(&self, name: &str) -> Result<[String; 2], Error> {
+        discovery::place(name)
+    }
+
     fn samples(&self) -> bool {
         true
+    }
+
+    fn surveys(&self) -> bool {
+        true
+    }
+
+    fn survey(&self, asked: &host::Survey) -> Result<(), Error> {
+        states::survey(asked)
     }
 
     fn filter(&self, asked: FilterRequest) -> Result<Box<dyn Filter>, Error> {
@@ -76,6 +97,8 @@ impl Host for Python {
     fn answer(&self, question: &[String]) -> Result<Vec<Vec<String>>, Error> {
         match question {
             [verb, dotted] if verb == "place" => Ok(vec![discovery::place(dotted)?.into()]),
+            [verb, task] if verb == "task" => states::describe(task),
+            [verb] if verb == "memory" => states::memory(),
             _ => Err("the python host does not know that question".into()),
         }
     }
@@ -89,7 +112,11 @@ impl Host for Python {
     }
 
     fn is_charged(&self, tracer: &TracerState) -> bool {
-        tracer.descriptions().any(|description| names_calls(description) || line_of(description).is_some())
+        tracer.descriptions().any(|description| {
+            names_calls(description)
+                || line_of(description).is_some()
+                || description.matches(crate::probes::Global::Allocate.probe())
+        })
     }
 
     fn rearm(&self) {

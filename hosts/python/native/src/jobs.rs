@@ -89,7 +89,7 @@ pub fn ask<T: Send + 'static>(
     let held = || {
         let seconds = TIMEOUT.as_secs();
         format!(
-            "the program has held the interpreter lock for {seconds} s, in one call to C code; tracetap profile shows where"
+            "the program has held the interpreter lock for {seconds} s, in one call to C code; tracetap dump shows where"
         )
     };
     if IS_STUCK.load(SeqCst) && await_turn(Duration::ZERO).is_none() {

@@ -18,6 +18,8 @@ mod probes;
 mod process;
 mod profile;
 mod python;
+mod requests;
+mod states;
 mod survey;
 mod tasks;
 mod user;

@@ -9,6 +9,10 @@ use std::sync::{Arc, OnceLock};
 use tracetap_host::counts::HookCount;
 use tracetap_host::{self as host, Family, Location, Probe, Shape, TracerState};
 
+/// The probes of the functions that are coroutines.
+pub static OF_COROUTINES: std::sync::Mutex<std::collections::BTreeSet<host::ProbeId>> =
+    std::sync::Mutex::new(std::collections::BTreeSet::new());
+
 /// They form a list that only grows, which keepers read without the lock.
 static FIRST: OnceLock<&'static Probed> = OnceLock::new();
 static END: Guarded<Cell<&OnceLock<&'static Probed>>> = Guarded::new(Cell::new(&FIRST));
@@ -41,7 +45,11 @@ impl Probed {
             let flags = self.counts[first..].iter().map(|count| &count.wanted);
             *family.get_or_init(|| Probe::flagged(place, shapes.iter().copied().zip(flags)))
         };
-        lacking.map(make).collect()
+        let made: Vec<_> = lacking.map(make).collect();
+        host::lock(&OF_COROUTINES).extend(
+            made.iter().filter(|_| !waits.is_empty()).flat_map(|family| family.iter().map(Probe::id)),
+        );
+        made
     }
 
     #[inline]

@@ -108,6 +108,8 @@ pub enum Global {
     DeleteStart,
     DeleteDone,
     LoopBlocked,
+    Allocate,
+    Free,
 }
 
 pub const INSTANCE_PROBES: [Global; 4] =
@@ -125,7 +127,7 @@ impl Global {
 }
 
 /// In the order of [`Global`].
-pub static GLOBAL: LazyLock<[Family; 10]> = LazyLock::new(|| {
+pub static GLOBAL: LazyLock<[Family; 12]> = LazyLock::new(|| {
     let instance = |name| {
         let mut shape = Shape::new(PROVIDER, name, &[(c"class", Text), (c"file", Text)]);
         shape.fidelity = if layout().minor < 13 {
@@ -140,6 +142,14 @@ pub static GLOBAL: LazyLock<[Family; 10]> = LazyLock::new(|| {
     let mut blocked = Shape::new(PROVIDER, "loop-blocked", &[(c"duration", Integer), (c"added", Integer)]);
     blocked.fidelity = Fidelity::Derived("a sampler looks every 5 ms, so the times are up to 10 ms short");
     blocked.by_name_only = true;
+    let memory = |name| {
+        let mut shape = Shape::new(PROVIDER, name, &[(c"size", Integer)]);
+        shape.fidelity = Fidelity::Derived(
+            "a sample of Python's own allocators, one for each 256 KB, with the stack that made the block",
+        );
+        shape.by_name_only = true;
+        shape
+    };
     let shapes = [
         Shape::new(PROVIDER, "gc-start", &[(c"generation", Integer)]),
         Shape::new(PROVIDER, "gc-done", &[(c"collected", Integer)]),
@@ -151,6 +161,8 @@ pub static GLOBAL: LazyLock<[Family; 10]> = LazyLock::new(|| {
         instance("instance-delete-start"),
         instance("instance-delete-done"),
         blocked,
+        memory("memory-allocate"),
+        memory("memory-free"),
     ];
     shapes.map(|shape| Probe::family(Location::default(), &[shape.leak()]))
 });

@@ -6,6 +6,7 @@ use crate::diagnostic::{Result, Span, suggest};
 use crate::parser::ast::{self, ExprKind, Name, Scope};
 use crate::program::{Argument, Builtin, Data, Expr, Int, Subroutine};
 use crate::types::{IntType, Type};
+use tracetap_abi::Naming;
 
 /// DTrace's own, which no variable may be named.
 const RESERVED: &[&str] = &[
@@ -31,7 +32,8 @@ const RESERVED: &[&str] = &[
 ];
 
 /// tracetap's own. A script that was written for DTrace may have variables of these names.
-const ADDED: &[&str] = &["elapsed", "node", "recursive", "task", "weight"];
+const ADDED: &[&str] =
+    &["elapsed", "kind", "name", "node", "recursive", "request", "selftime", "task", "weight"];
 
 const OF_THE_KERNEL: &[&str] = &[
     "chip",
@@ -79,8 +81,13 @@ impl<'t> Checker<'t> {
         }
         self.clause.reads.time |= matches!(name.word, "timestamp" | "walltimestamp");
         self.clause.reads.caller |= matches!(name.word, "caller" | "ucaller");
-        self.clause.reads.entry |= matches!(name.word, "elapsed" | "recursive");
+        self.clause.reads.entry |= matches!(name.word, "elapsed" | "recursive" | "selftime");
         self.program.reads_weight |= name.word == "weight";
+        if let Some(which) =
+            [("name", Naming::Name), ("kind", Naming::Kind)].iter().find(|its| its.0 == name.word)
+        {
+            return Ok(self.task_text(which.1, Data::Task));
+        }
         let process = &self.program.process;
         let constant = |number, ty| Typed::int(Int::Constant(number), ty);
         let varying = |builtin, ty| Typed::int(Int::Builtin(builtin), ty);
@@ -101,6 +108,8 @@ impl<'t> Checker<'t> {
             "epid" => varying(Builtin::ClauseId, IntType::UINT),
             "weight" => varying(Builtin::Weight, IntType::LONG),
             "elapsed" => varying(Builtin::Elapsed, IntType::LONG),
+            "selftime" => varying(Builtin::SelfTime, IntType::LONG),
+            "request" => varying(Builtin::Request, IntType::LONG),
             "recursive" => varying(Builtin::Recursive, IntType::INT),
             "probeprov" => field(0),
             "probemod" => field(1),
@@ -113,6 +122,11 @@ impl<'t> Checker<'t> {
             }
             _ => return self.unknown(name),
         })
+    }
+
+    pub(super) fn task_text(&mut self, which: Naming, task: Data) -> Typed {
+        self.program.namings.push(which);
+        Typed::data(Data::TaskText(which, task.into()), Type::Value)
     }
 
     fn unknown<T>(&self, name: Name) -> Result<T> {

@@ -73,6 +73,7 @@ fn check_once<'t>(
         members: Vec::new(),
         joined: Vec::new(),
         reads_weight: false,
+        namings: Vec::new(),
         layout: Layout::default(),
         passes: false,
         options,

@@ -8,6 +8,7 @@ use crate::parser::ast::{self, Name};
 use crate::program::Part;
 use crate::program::{Data, Expr, Function, Int, Subroutine};
 use crate::types::{IntType, Type};
+use tracetap_abi::Naming;
 
 /// A prototype, in which `[` stands before the optional parameters; what it calls; and its result.
 type Signature = (&'static str, Subroutine, Type);
@@ -46,6 +47,8 @@ const SIGNATURES: &[Signature] = &[
     ("tolower(string)", Subroutine::Tolower, Type::String),
     ("toupper(string)", Subroutine::Toupper, Type::String),
 ];
+
+const NAMINGS: [(&str, Naming); 2] = [("nameof(task)", Naming::Name), ("groupof(task)", Naming::Group)];
 
 pub(super) fn name_of(prototype: &str) -> &str {
     prototype.split('(').next().unwrap_or_default()
@@ -105,8 +108,10 @@ fn no_subroutine<T>(name: Name) -> Result<T> {
         | "getf" => ("needs the kernel, and is not supported", "remove the call".into()),
         word => {
             let subroutines = SIGNATURES.iter().map(|signature| name_of(signature.0));
-            let known =
-                subroutines.chain(actions).chain(Function::NAMES.map(|(name, _)| name)).chain(["ustack"]);
+            let known = subroutines
+                .chain(actions)
+                .chain(Function::NAMES.map(|(name, _)| name))
+                .chain(["ustack", "nameof", "groupof"]);
             ("is no function", suggest(word, known, "the D manual lists the functions"))
         }
     };
@@ -122,6 +127,11 @@ impl<'t> Checker<'t> {
     ) -> Result<Typed> {
         if matches!(name.word, "ustack" | "jstack") {
             return self.stack(arguments, call);
+        }
+        if let Some((prototype, which)) = NAMINGS.into_iter().find(|known| name_of(known.0) == name.word) {
+            check_count(prototype, arguments.len(), call)?;
+            let task = self.expr(&arguments[0])?.value()?;
+            return Ok(Typed { span: call, ..self.task_text(which, task) });
         }
         let Some(&(prototype, subroutine, ty)) =
             SIGNATURES.iter().find(|known| name_of(known.0) == name.word)

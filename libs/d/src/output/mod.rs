@@ -28,6 +28,11 @@ pub trait Console {
     fn wants_json(&self) -> bool;
     /// Visits each row of one of the program's aggregations.
     fn rows(&mut self, table: usize, visit: &mut dyn FnMut(Row) -> RowFate);
+    /// The text of a task, function, stack or value as the user should see it.
+    fn spell(&mut self, text: &[u8]) -> Vec<u8> {
+        text.into()
+    }
+
     fn write(&mut self, text: &str);
     fn write_json(&mut self, object: &str);
     /// Writes a line to standard error.
@@ -198,7 +203,7 @@ impl State {
         text: &mut String,
     ) -> Option<()> {
         match (output, items) {
-            (Output::Printf(format, types), _) => printf::printf(format, types, items, text)?,
+            (Output::Printf(format, types), _) => printf::printf(console, format, types, items, text)?,
             (Output::Trace(ty), [item]) => layout::trace(&self.options, item, *ty, text),
             (Output::Printa(format, tables), []) => {
                 if format.is_none() {

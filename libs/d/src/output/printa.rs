@@ -3,6 +3,7 @@
 use super::aggregation::{Entry, Table};
 use super::{Console, Item, State, histogram, json, layout, printf};
 use crate::options::Options;
+use crate::program::format::{Amount, Conversion};
 use crate::program::format::{Format, Piece};
 use crate::types::Type;
 use std::collections::HashMap;
@@ -66,9 +67,17 @@ impl State {
                     values
                         .for_each(|(table, entry)| console.write_json(&json::entry(table, &line.key, entry)));
                 }
-                Some(format) => formatted(format, keys, values, out),
+                Some(format) => formatted(console, format, keys, values, out),
                 None => {
-                    keys.for_each(|(item, ty)| layout::column(&self.options, item, ty, 50, out));
+                    keys.for_each(|(item, ty)| {
+                        layout::column(
+                            &self.options,
+                            &printf::spelt(console, ty != Type::String, item),
+                            ty,
+                            50,
+                            out,
+                        )
+                    });
                     for (table, entry) in values {
                         if !histogram::draw(table, entry, out) {
                             let _ = write!(
@@ -90,6 +99,7 @@ impl State {
 }
 
 fn formatted<'a>(
+    console: &mut dyn Console,
     format: &Format,
     mut keys: impl Iterator<Item = (&'a Item, Type)>,
     mut values: impl Iterator<Item = (&'a Table, &'a Entry)>,
@@ -110,17 +120,35 @@ fn formatted<'a>(
             Some(conversion) if conversion.aggregated => {
                 // Conversions past the last aggregation show it again.
                 value = values.next().or(value);
-                if let Some((table, entry)) = value
+                if let Some(one) = value.and_then(|(table, entry)| percentile(&conversion, table, entry)) {
+                    printf::convert(&Conversion { precision: None, ..conversion }, &one, Type::Number, out);
+                } else if let Some((table, entry)) = value
                     && !histogram::draw(table, entry, out)
                 {
                     let result = table.result(entry, entry.is_sampled, conversion.is_float());
                     printf::convert(&conversion, &result, Type::Number, out);
                 }
             }
-            Some(conversion) => {
-                keys.next().into_iter().for_each(|(item, ty)| printf::convert(&conversion, item, ty, out))
-            }
+            Some(conversion) => keys.next().into_iter().for_each(|(item, ty)| {
+                printf::convert(
+                    &conversion,
+                    &printf::spelt(console, printf::is_symbolic(&conversion), item),
+                    ty,
+                    out,
+                )
+            }),
             None => {}
         }
+    }
+}
+
+/// Of percentiles, a precision chooses one: 50, 90, 99, 999, or 100 for the greatest value and 0 for the count.
+fn percentile(conversion: &Conversion, table: &Table, entry: &Entry) -> Option<Item> {
+    let (Some(Amount::Fixed(which)), Some(all)) = (conversion.precision, table.percentiles(entry)) else {
+        return None;
+    };
+    match [50, 90, 99, 999, 100].iter().position(|its| *its == which) {
+        Some(place) => Some(all[place].1.clone()),
+        None => (which == 0).then(|| Item::Number(entry.estimated_count())),
     }
 }

@@ -1,5 +1,6 @@
 //! `printf`'s conversions.
 
+use super::Console;
 use super::Item;
 use super::layout::{bare_number, pad, shown, stack};
 use crate::diagnostic::escape;
@@ -9,7 +10,13 @@ use crate::runtime::cut;
 use crate::types::{IntType, Type};
 
 /// `None` if there are too few items.
-pub(super) fn printf(format: &Format, types: &[Type], items: &[Item], out: &mut String) -> Option<()> {
+pub(super) fn printf(
+    console: &mut dyn Console,
+    format: &Format,
+    types: &[Type],
+    items: &[Item],
+    out: &mut String,
+) -> Option<()> {
     let mut arguments = items.iter().zip(types);
     for piece in &format.0 {
         match piece {
@@ -17,11 +24,23 @@ pub(super) fn printf(format: &Format, types: &[Type], items: &[Item], out: &mut 
             Piece::Conversion(conversion) => {
                 let conversion = with_stars(conversion, &mut arguments.by_ref().map(|(item, _)| item))?;
                 let (item, ty) = arguments.next()?;
-                convert(&conversion, item, *ty, out);
+                convert(&conversion, &spelt(console, is_symbolic(&conversion), item), *ty, out);
             }
         }
     }
     Some(())
+}
+
+/// Whether it shows a task with its name, and Elixir as Elixir.
+pub(super) fn is_symbolic(conversion: &Conversion) -> bool {
+    matches!(conversion.letter, 'a' | 'A' | 'k')
+}
+
+pub(super) fn spelt(console: &mut dyn Console, is_symbolic: bool, item: &Item) -> Item {
+    match item {
+        Item::Text(text) if is_symbolic && !console.wants_json() => Item::Text(console.spell(text)),
+        _ => item.clone(),
+    }
 }
 
 /// The conversion, with each `*` taken from the items. `None` if there are too few.

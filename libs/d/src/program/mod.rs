@@ -30,6 +30,7 @@ pub struct Program {
     pub(crate) joined: Vec<Vec<Part>>,
     /// It reads `weight`, and so makes its own estimates.
     pub(crate) reads_weight: bool,
+    pub(crate) namings: Vec<tracetap_abi::Naming>,
     pub(crate) layout: Layout,
     pub(crate) passes: bool,
     pub(crate) options: Options,
@@ -77,6 +78,11 @@ impl Program {
     /// What any of its clauses may read.
     pub fn reads(&self) -> Reads {
         self.clauses.iter().map(|clause| clause.reads).fold(Reads::default(), Reads::and)
+    }
+
+    /// What it asks tasks to be called.
+    pub fn namings(&self) -> &[tracetap_abi::Naming] {
+        &self.namings
     }
 
     /// Whether an event, and not only a timer, can end the program or act on its aggregations. Then it

@@ -46,6 +46,8 @@ pub(crate) enum Data {
     /// One of the program's joined texts, which depend on the probe alone.
     Joined(usize),
     Task,
+    /// What a task is called.
+    TaskText(tracetap_abi::Naming, Box<Data>),
     Caller,
     Stack(usize),
     Argument(Argument),
@@ -109,6 +111,8 @@ pub(crate) enum Builtin {
     ClauseId,
     Weight,
     Elapsed,
+    SelfTime,
+    Request,
     Recursive,
 }
 

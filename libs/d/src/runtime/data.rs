@@ -121,6 +121,10 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
             Data::ProbeField(place) => Value::text(self.site.fields[*place]).stable(),
             Data::Joined(place) => Value::text(&self.site.joined[*place]).stable(),
             Data::Task => self.firing.task(),
+            Data::TaskText(which, task) => match self.data(task)? {
+                Datum::Value(task) => self.firing.task_text(task, *which),
+                _ => Value::NONE,
+            },
             Data::Caller => self.given(self.firing.caller(), Fault::NoCaller)?,
             Data::Stack(frames) => self.given(self.firing.stack(*frames), Fault::NoStack)?,
             Data::Argument(argument) => self.argument(*argument)?,

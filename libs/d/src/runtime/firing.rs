@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::hash::BuildHasher;
+use tracetap_abi::Naming;
 use tracetap_abi::Value;
 
 /// One firing of a probe. Its values are lent for `'a`.
@@ -37,6 +38,18 @@ pub trait Firing<'a> {
 
     fn entry_time(&self) -> Option<u64> {
         None
+    }
+
+    fn inner_time(&self) -> u64 {
+        0
+    }
+
+    fn request(&self) -> Option<u64> {
+        None
+    }
+
+    fn task_text(&self, _task: Value<'a>, _which: Naming) -> Value<'a> {
+        Value::NONE
     }
 
     fn is_recursive(&self) -> bool {

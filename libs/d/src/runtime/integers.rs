@@ -81,6 +81,11 @@ impl<'a, F: Firing<'a>> Frame<'a, '_, F> {
                 Some(began) => self.firing.time().saturating_sub(began) as i64,
                 None => return self.fault(Fault::NoEntry, 0),
             },
+            Builtin::SelfTime => match self.firing.entry_time() {
+                Some(began) => self.firing.time().saturating_sub(began + self.firing.inner_time()) as i64,
+                None => return self.fault(Fault::NoEntry, 0),
+            },
+            Builtin::Request => self.firing.request().unwrap_or(0) as i64,
             Builtin::Recursive => self.firing.is_recursive().into(),
         })
     }

@@ -221,7 +221,7 @@ pub fn load(mut python: Python, library: &[u8]) -> Result<()> {
                 bail!("it cannot load tracetap: {}", String::from_utf8_lossy(&error).trim_end_matches('\0'));
             }
             _ if start.elapsed() > TIMEOUT => bail!(
-                "it has held the interpreter lock for {} s, in one call to C code; tracetap profile shows where",
+                "it has held the interpreter lock for {} s, in one call to C code; tracetap dump shows where",
                 TIMEOUT.as_secs()
             ),
             _ => drop(held.take_if(|_| start.elapsed() > MAX_HOLD)),

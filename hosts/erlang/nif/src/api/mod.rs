@@ -9,6 +9,7 @@ mod permanent;
 mod printer;
 pub mod remote;
 mod results;
+mod task;
 
 use crate::enif::export::{Nif, nif};
 use crate::enif::owned::Owned;
@@ -184,5 +185,11 @@ fn connect(warnings: Term, start: impl Fn(&'static str)) {
 /// See `Host::answer`.
 pub fn answer(question: &[String]) -> Result<Vec<Vec<String>>, Error> {
     let cells = |row: Vec<Option<String>>| row.into_iter().map(Option::unwrap_or_default).collect();
-    Ok(erlang::answer(question)??.into_iter().map(cells).collect())
+    let mut rows: Vec<_> = erlang::answer(question)??.into_iter().map(cells).collect();
+    if let ([verb, pid], false) = (question, rows.is_empty())
+        && verb == "task"
+    {
+        rows.extend(task::contents(pid)?);
+    }
+    Ok(rows)
 }

@@ -23,9 +23,11 @@ use crate::functions::shapes::tracer_mode;
 use crate::functions::{Function, Mode, listing};
 use crate::plan::calls::{Calls, Route};
 use crate::plan::flags::Flags;
+use crate::plan::flags::{reads_kinds, reads_names};
 use crate::probes::{self, TAPS, declared};
 use crate::profile;
 use crate::vm::cleanup::Cleanup;
+use crate::vm::known_tasks;
 use crate::vm::wakeup::ARMER;
 use crate::vm::{self, erlang, names, server};
 use meta_trace::MetaTrace;
@@ -171,6 +173,7 @@ impl Armer {
     fn abandon(&mut self, server: Immediate, why: &str) {
         server::give_up(server, why);
         probes::forget();
+        known_tasks::switch(false);
         profile::stop();
         tasks::ARMED.store(Arc::default());
         let is_clean = self.calls.armed.is_empty() && DISMISSED.load(Relaxed) == server.bits();
@@ -205,6 +208,7 @@ impl Armer {
         }
         probes::make_room()?;
         if is_asked {
+            known_tasks::switch(tracers.iter().any(|tracer| reads_kinds(tracer)));
             probes::arm()?;
             declared::arm()?;
             profile::arm()?;
@@ -230,7 +234,8 @@ impl Armer {
             names::note_registered()?;
         }
         self.structs.learn()?;
-        flags::arm(&mut self.flags, &tracers)
+        flags::arm(&mut self.flags, &tracers)?;
+        if tracers.iter().any(|tracer| reads_names(tracer)) { known_tasks::learn_all() } else { Ok(()) }
     }
 
     fn arm_calls(
@@ -266,6 +271,7 @@ impl Armer {
         if is_asked {
             // Code may have been purged or loaded while the hooks were not there to see it.
             stacks::forget_addresses();
+            probes::forget_funs();
         }
         if self.calls.armed.watches_loads && (is_asked || !was_watching) {
             loads::forget();
@@ -302,7 +308,10 @@ fn warn_of_no_stack(tracer: &TracerState) {
     let reads =
         |probe| tracer.demand(probe).is_some_and(|its| its.reads & (TT_READS_CALLER | TT_READS_STACK) != 0);
     if let Some((probe, _)) = probes::flags().into_iter().find(|(probe, _)| reads(probe)) {
-        tracer.warn(&format!("{} has no caller or stack; only calls and profile-N do", probe.full_name));
+        tracer.warn(&format!(
+            "{} has no caller or stack; only calls, samples and task-state do",
+            probe.full_name
+        ));
     }
 }
 
@@ -314,6 +323,7 @@ fn do_periodic_work() {
     }
     ended.forget();
     names::collect();
+    known_tasks::sweep();
     probes::stop_if_atoms_are_spent();
     tasks::ARMED.load().iter().for_each(|selection| selection.sweep());
 }

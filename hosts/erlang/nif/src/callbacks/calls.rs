@@ -7,6 +7,7 @@ use crate::event::faults;
 use crate::event::source::{Event, EventKind};
 use crate::functions::shapes::{ALIAS, ENTRY, EXCEPTION, RETURN};
 use crate::functions::{Function, Mode};
+use tracetap_host::requests;
 use tracetap_host::{self as host, Loss, Source};
 
 /// What `trace/5` has, or would have, for this event.
@@ -39,6 +40,9 @@ pub fn enter(function: &'static Function, event: &Event) -> bool {
     let mut wants_end =
         function.probes[RETURN].is_always_wanted() || function.probes[EXCEPTION].is_always_wanted();
     deliverable(function, ENTRY, event, || {
+        if function.probes[ENTRY].begins_requests() {
+            requests::begin(event, crate::event::lend::function(function), requests::Clock::Switches);
+        }
         if is_wanted {
             host::fire(&function.probes[ENTRY], event);
         }
@@ -65,7 +69,8 @@ fn enter_otherwise(function: &'static Function, event: &Event) -> bool {
     if let Some(native) = function.native.get().filter(|native| native[ENTRY].is_wanted()) {
         host::fire(&native[ENTRY], event);
     }
-    if let Some(tap) = function.tap {
+    if let Some(tap) = function.tap.filter(|tap| (tap.wanted)() != Mode::Off) {
+        host::charge(event.cost * 2);
         (tap.enter)(&event.traced);
     }
     match function.hook {
@@ -94,6 +99,9 @@ pub fn leave(function: &'static Function, probe: usize, event: &Event) {
         }
         if function.wants(probe) {
             host::fire(&function.probes[probe], event);
+        }
+        if function.probes[probe].begins_requests() {
+            requests::end(event);
         }
     });
 }

@@ -23,7 +23,10 @@ impl Hook {
             Self::Trace => {}
             Self::Pattern => conflicts::expect_change(),
             Self::Hibernate => returns::hibernate(call.task.promised_immediate()),
-            Self::Purge if argument(1)?.is(atoms::complete()) => stacks::forget_addresses(),
+            Self::Purge if argument(1)?.is(atoms::complete()) => {
+                stacks::forget_addresses();
+                probes::forget_funs();
+            }
             Self::Purge => {}
             Self::Prepare => structs::note_module(argument(0)?)?,
             Self::Load => loads::begin(),
@@ -32,7 +35,7 @@ impl Hook {
                 warn_of_on_load(argument(0)?.atom_name(&mut [0; 1024])?);
             }
             Self::Register => {
-                let is_free = |name: &Term| name.type_of() == Type::Atom && !name.env.is_registered(*name);
+                let is_free = |name: &Term| name.type_of() == Type::Atom && name.env.whereis(*name).is_none();
                 let (name, task) =
                     (argument(0).filter(is_free)?.promised_immediate(), argument(1)?.as_local_task()?);
                 names::note(task, name);
@@ -60,8 +63,9 @@ impl Hook {
 /// The VM cannot arm a module until its `on_load` function has returned.
 #[inline(never)]
 fn warn_of_on_load(module: &str) {
-    let names_it =
-        |description: &Description| mode_of(description) != Mode::Off && description.module.matches(module);
+    let names_it = |description: &Description| {
+        mode_of(description) != Mode::Off && crate::functions::is_module(&description.module, module)
+    };
     for tracer in host::running_tracers().iter().filter(|tracer| tracer.descriptions().any(names_it)) {
         tracer.warn(&format!(
             "{module} is traced from the end of its on_load function; the VM shows no call of it before then"

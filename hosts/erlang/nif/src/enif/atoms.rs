@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Makes a module with a function for each atom, and `make`, which must run before any of them.
 macro_rules! atoms {
-    (mod $module:ident: $($name:ident)*) => {
+    (mod $module:ident: $($name:ident $(= $text:literal)?)*) => {
         mod $module {
             use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
             use $crate::enif::{Env, Immediate};
@@ -14,7 +14,7 @@ macro_rules! atoms {
             #[allow(non_camel_case_types, reason = "each is spelt as its atom")]
             enum Index { $($name),* }
 
-            const NAMES: &[&str] = &[$(stringify!($name)),*];
+            const NAMES: &[&str] = &[$([$($text,)? stringify!($name)][0]),*];
 
             /// Relaxed, since the VM publishes the library to other threads only after `make` has run.
             static ATOMS: [AtomicU64; NAMES.len()] = [const { AtomicU64::new(0) }; NAMES.len()];

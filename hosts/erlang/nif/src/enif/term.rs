@@ -146,9 +146,10 @@ impl<'e> Env<'e> {
     }
 
     /// Whether a process has this name.
-    pub fn is_registered(self, name: Term) -> bool {
+    pub fn whereis(self, name: Term) -> Option<Immediate> {
+        let mut pid = 0;
         // SAFETY: see the module's note. With no environment it is the look-up that any thread may do.
-        unsafe { sys::enif_whereis_pid(ptr::null_mut(), name.raw, &mut 0) != 0 }
+        unsafe { sys::enif_whereis_pid(ptr::null_mut(), name.raw, &mut pid) != 0 }.then_some(Immediate(pid))
     }
 
     pub fn integer(self, number: i64) -> Term<'e> {

@@ -6,7 +6,7 @@ pub mod lend;
 pub mod loads;
 
 pub mod returns;
-mod show;
+pub mod show;
 pub mod source;
 pub mod spec_result;
 pub mod stacks;

@@ -106,6 +106,10 @@ impl Source for Event<'_> {
         lend::local_task(self.traced.task)
     }
 
+    fn task_text<'a>(&'a self, task: Value<'a>, which: tracetap_abi::Naming) -> Value<'a> {
+        crate::vm::known_tasks::lend(task, tracetap_host::Values::task_of(self, task), which)
+    }
+
     #[inline(always)]
     fn argument(&self, index: usize) -> Value<'_> {
         match (self.what, index) {

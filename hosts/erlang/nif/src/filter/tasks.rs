@@ -4,15 +4,17 @@
 //! as processes take a selected name, start a selected application, or are spawned by a member.
 
 use crate::enif::{Immediate, Term};
-use crate::tables::pids::Pids;
 use crate::vm::erlang;
+use crate::vm::known_tasks;
 use crate::vm::wakeup::ARMER;
 use arc_swap::ArcSwap;
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use tracetap_abi::Naming;
 use tracetap_host::{Error, lock};
+use tracetap_host::{Field, WordMap};
 
 /// The selections of the tracers that are armed.
 pub static ARMED: LazyLock<ArcSwap<Vec<Arc<Selection>>>> = LazyLock::new(ArcSwap::default);
@@ -35,7 +37,8 @@ struct Watched {
 }
 
 pub struct Selection {
-    pub text: String,
+    /// Its text, but for its patterns.
+    other_parts: String,
     pub has_new: bool,
     pub has_existing: bool,
     /// Whether it takes in the children of any member.
@@ -45,7 +48,9 @@ pub struct Selection {
     /// The tasks of the moment when it was first armed, if it needs to know.
     existing: OnceLock<HashSet<u64>>,
     /// The members whose children are not members, and those whose children are.
-    members: [Pids; 2],
+    members: [WordMap<0, 7>; 2],
+    /// From `kind:` and `label:`. Any process may come to match one.
+    patterns: Vec<(Naming, Field)>,
     watched: Vec<Watched>,
     /// It may have members that the event path has not seen, or that lack their flags.
     is_stale: AtomicBool,
@@ -56,9 +61,28 @@ pub struct Selection {
     swept: Mutex<(usize, Vec<u64>)>,
 }
 
+/// Takes out the parts that are `kind:` or `label:`. A comma within braces is a label's.
+fn split_patterns(text: &str) -> Option<(Vec<(Naming, Field)>, String)> {
+    let (mut patterns, mut others, mut depth) = (Vec::new(), Vec::new(), 0);
+    for part in text.split(|c| (depth += i32::from(c == '{') - i32::from(c == '}'), c == ',' && depth == 0).1)
+    {
+        match part.trim().split_once(':') {
+            Some(("kind", pattern)) => patterns.push((Naming::Kind, Field::parse(pattern)?)),
+            Some(("label", pattern)) => patterns.push((Naming::Name, Field::parse(pattern)?)),
+            _ => others.push(part),
+        }
+    }
+    Some((patterns, others.join(",")))
+}
+
 impl Selection {
     pub fn new(text: &str, waits: bool) -> Result<Self, Error> {
-        let checked = erlang::check_selector(text, waits)?;
+        let (patterns, other_parts) =
+            split_patterns(text).ok_or_else(|| format!("tasks={text}: a '[' has no ']'"))?;
+        let checked = match other_parts.is_empty() && !patterns.is_empty() {
+            true => Ok(Default::default()),
+            false => erlang::check_selector(&other_parts, waits)?,
+        };
         let (has_new, has_existing, follows, roots) =
             checked.map_err(|why| format!("tasks={text}: {why}"))?;
         let watch = |(kind, name, text, with_children, exists): erlang::Root| Watched {
@@ -70,13 +94,15 @@ impl Selection {
         };
         let watched: Vec<_> = roots.into_iter().map(watch).collect();
         Ok(Self {
-            text: text.into(),
+            other_parts,
             has_new,
             has_existing,
             follows,
-            is_waiting: watched.iter().any(|watched| !watched.has_appeared.load(Relaxed)),
+            is_waiting: !patterns.is_empty()
+                || watched.iter().any(|watched| !watched.has_appeared.load(Relaxed)),
             existing: OnceLock::new(),
             members: Default::default(),
+            patterns,
             watched,
             is_stale: true.into(),
             needs_flags: false.into(),
@@ -90,7 +116,24 @@ impl Selection {
     pub fn has(&self, task: u64) -> bool {
         let by_age =
             |existing: &HashSet<u64>| if existing.contains(&task) { self.has_existing } else { self.has_new };
-        self.members.iter().any(|members| members.has(task)) || self.existing.get().is_some_and(by_age)
+        self.members.iter().any(|members| members.find(task).is_some())
+            || self.existing.get().is_some_and(by_age)
+            || self.reads_names() && self.has_name_of(task)
+    }
+
+    #[inline]
+    pub fn reads_names(&self) -> bool {
+        !self.patterns.is_empty()
+    }
+
+    /// A kind is also known by its module alone.
+    #[inline(never)]
+    fn has_name_of(&self, task: u64) -> bool {
+        self.patterns.iter().any(|(which, pattern)| {
+            let text = known_tasks::text(task, *which).unwrap_or_default();
+            let module = tracetap_erlang_notation::elixir::split_function(text).map(|(module, ..)| module);
+            pattern.matches(text) || module.is_some_and(|module| crate::functions::is_module(pattern, module))
+        })
     }
 
     pub fn roots(&self) -> impl Iterator<Item = Root> {
@@ -100,12 +143,13 @@ impl Selection {
     /// The members that are to be given flags one by one, and whether their children are members.
     pub fn members(&self, with_children: bool) -> impl Iterator<Item = u64> {
         let existing = self.existing.get().filter(|_| self.has_existing && !with_children);
-        self.members[usize::from(with_children)].all().chain(existing.into_iter().flatten().copied())
+        self.members[usize::from(with_children)].keys().chain(existing.into_iter().flatten().copied())
     }
 
     fn add(&self, task: u64, with_children: bool) {
         self.additions.fetch_add(1, Relaxed);
-        if !self.members[usize::from(with_children)].add(task) {
+        let members = &self.members[usize::from(with_children)];
+        if members.find(task).is_none() && !members.add(task, []) {
             self.has_overflowed.store(true, Relaxed);
         }
     }
@@ -113,7 +157,7 @@ impl Selection {
     /// Looks for members, if there may be unknown ones. True if any needs its flags. A member that
     /// lacked them may have spawned unseen, so that is then to be done again.
     pub fn refresh(&self) -> Result<bool, Error> {
-        if !self.is_stale.swap(false, Relaxed) {
+        if !self.is_stale.swap(false, Relaxed) || self.other_parts.is_empty() {
             return Ok(false);
         }
         let mut has_grown = self.watched.iter().any(|watched| watched.has_restarted.load(Relaxed));
@@ -121,10 +165,10 @@ impl Selection {
             has_grown |=
                 self.existing.set(erlang::all_tasks()?.into_iter().map(Immediate::bits).collect()).is_ok();
         }
-        let (alone, with_children) = erlang::find_members(&self.text)?;
+        let (alone, with_children) = erlang::find_members(&self.other_parts)?;
         for (with_children, found) in [(false, alone), (true, with_children)] {
             let found = found.into_iter().flatten().map(Immediate::bits);
-            for task in found.filter(|task| !self.members[usize::from(with_children)].has(*task)) {
+            for task in found.filter(|task| self.members[usize::from(with_children)].find(*task).is_none()) {
                 self.add(task, with_children);
                 self.is_stale.fetch_or(with_children, Relaxed);
                 has_grown = true;
@@ -140,7 +184,7 @@ impl Selection {
         ended.drain(..).for_each(|task| self.members.iter().for_each(|members| members.remove(task)));
         if self.additions.load(Relaxed) > *size / 2 + 64 {
             self.additions.store(0, Relaxed);
-            let all = self.members.iter().flat_map(Pids::all);
+            let all = self.members.iter().flat_map(WordMap::keys);
             let (living, dead): (Vec<_>, _) = all.partition(|task| Immediate::of_task(*task).is_alive());
             (*size, *ended) = (living.len(), dead);
         }
@@ -169,7 +213,7 @@ impl Selection {
 pub fn follow(parent: Term, child: Term) {
     for selection in ARMED.load().iter().filter(|selection| selection.follows) {
         if let Some((parent, child)) = parent.as_local_task().zip(child.as_local_task())
-            && selection.members[1].has(parent.bits())
+            && selection.members[1].find(parent.bits()).is_some()
         {
             selection.add(child.bits(), true);
         }

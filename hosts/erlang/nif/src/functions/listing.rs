@@ -1,5 +1,6 @@
 //! Finds the functions that a description names, by having Erlang list their modules.
 
+use super::is_module;
 use super::shapes::{SHAPES, mode_of};
 use super::{Function, Mode, introduce, is_own};
 use crate::enif::owned::with_env;
@@ -60,7 +61,7 @@ pub fn introduce_loaded(modules: &BTreeSet<Immediate>, tracers: &[Arc<TracerStat
     let of_calls: Vec<_> = descriptions.filter(|it| mode_of(it) != Mode::Off).collect();
     let mut groups = BTreeMap::<Vec<usize>, Vec<String>>::new();
     for module in modules.iter().map(|module| module.to_text()) {
-        let matching = (0..of_calls.len()).filter(|index| of_calls[*index].module.matches(&module));
+        let matching = (0..of_calls.len()).filter(|index| is_module(&of_calls[*index].module, &module));
         groups.entry(matching.collect()).or_default().push(module);
     }
     for (matching, modules) in groups.iter().filter(|(matching, _)| !matching.is_empty()) {

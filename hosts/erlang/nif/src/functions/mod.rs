@@ -16,6 +16,7 @@ use frame::FrameText;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use tracetap_erlang_notation::elixir::prefix_length;
 use tracetap_host::{self as host, Family, Location, Probe, Shape};
 
 static FUNCTIONS: Chains<Function> = Chains::new();
@@ -72,6 +73,11 @@ pub fn is_own(module: &str) -> bool {
         || module.strip_prefix("Elixir.Tracetap").is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
+/// One of Elixir's modules also answers to its name as Elixir writes it.
+pub fn is_module(pattern: &host::Field, module: &str) -> bool {
+    pattern.matches(module) || pattern.matches(&module[prefix_length(module)..])
+}
+
 impl Mfa {
     #[inline]
     pub fn of(module: Term, name: Term, arity: u32) -> Self {
@@ -124,8 +130,12 @@ impl Function {
     }
 
     fn make(mfa: Mfa, module: &str, name: &str, is_exported: bool) -> Self {
-        let place =
-            Location { module, function: &format!("{name}/{}", mfa.arity), function_alias: Some(name) };
+        let place = Location {
+            module,
+            function: &format!("{name}/{}", mfa.arity),
+            function_alias: Some(name),
+            module_prefix: prefix_length(module),
+        };
 
         let (flags, hook) =
             (&*Box::leak(Box::<[AtomicBool; 4]>::default()), Hook::of(module, name, mfa.arity));

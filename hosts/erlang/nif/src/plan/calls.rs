@@ -53,7 +53,7 @@ fn hooks(
         (Hook::Halt, true),
         (Hook::Shutdown, true),
         (Hook::Hibernate, !is_direct && most == Mode::Returns),
-        (Hook::Purge, is_direct && reads != 0),
+        (Hook::Purge, is_direct && reads != 0 || vm::known_tasks::is_on() || probes::names_spawns()),
         (Hook::Load, watches_loads),
         (Hook::OnLoad, watches_loads || most != Mode::Off),
         (Hook::Prepare, watches_structs),

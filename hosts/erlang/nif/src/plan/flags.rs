@@ -7,6 +7,7 @@ use crate::{probes, profile};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use tracetap_abi::raw::{TT_READS_GROUPS, TT_READS_NAMES};
 use tracetap_host::TracerState;
 
 pub type Set = BTreeSet<&'static str>;
@@ -15,6 +16,8 @@ pub type Set = BTreeSet<&'static str>;
 pub struct Flags {
     pub everyone: Set,
     pub new: Set,
+    /// Those that only requests need.
+    pub for_requests: Set,
     pub chosen: Vec<(Arc<Selection>, Set)>,
 }
 
@@ -25,6 +28,18 @@ pub fn of_probes(tracer: &TracerState) -> Set {
         .filter(|(probe, _)| tracer.demand(probe).is_some())
         .map(|(_, flag)| flag)
         .collect()
+}
+
+/// Whether it needs the names of the processes that exist.
+pub fn reads_names(tracer: &TracerState) -> bool {
+    tracer.may_read() & TT_READS_NAMES != 0
+        || tracer.follows_requests()
+        || Filter::selection(tracer).is_some_and(|its| its.reads_names())
+}
+
+/// Whether it needs to know what new ones are started as.
+pub fn reads_kinds(tracer: &TracerState) -> bool {
+    tracer.may_read() & TT_READS_GROUPS != 0 || reads_names(tracer)
 }
 
 /// Whether a tracer's flags must be on every process.
@@ -51,6 +66,17 @@ impl Flags {
                     plan.chosen.push((selection.clone(), flags));
                 }
             }
+        }
+        plan.new.extend(tracers.iter().any(|tracer| reads_kinds(tracer)).then_some("procs"));
+        if tracers.iter().any(|tracer| tracer.follows_requests()) {
+            let has_use = |flag: &&str| {
+                plan.everyone.contains(flag) || plan.chosen.iter().any(|(_, flags)| flags.contains(flag))
+            };
+            plan.for_requests = ["running", "garbage_collection", "procs"]
+                .into_iter()
+                .filter(|flag| !has_use(flag))
+                .collect();
+            plan.everyone.extend(&plan.for_requests);
         }
         plan
     }

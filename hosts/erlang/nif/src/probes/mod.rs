@@ -6,11 +6,14 @@ mod code;
 pub mod declared;
 mod dyntrace;
 mod files;
+pub mod flow;
 mod message_queue;
 mod messages;
 mod ports;
 mod processes;
 mod queue_layout;
+mod starts;
+pub mod states;
 mod system;
 mod table;
 mod taps;
@@ -21,6 +24,7 @@ pub use arming::{
     stop_if_atoms_are_spent,
 };
 pub use ports::spares_new_ports;
+pub use starts::forget_funs;
 pub use taps::TAPS;
 
 use crate::enif::export::{Nif, nif};
@@ -37,12 +41,18 @@ crate::enif::atoms::atoms! {
     gc_minor_start gc_minor_end gc_major_start gc_major_end wordsize heap_block_size
     open getting_linked tcp_inet closed close command control call connect
     error undefined undef r#true complete
+    apply init_p r#gen init_it init supervisor cast gen_call="$gen_call" gen_cast="$gen_cast"
 }
 
 /// Runs each time that the library is loaded.
 pub fn install(env: Env) {
     tags::make(env);
     host::introduce(&table::FAMILIES);
+    host::introduce(&*states::FAMILIES);
+}
+
+pub fn names_spawns() -> bool {
+    Id::Spawn.is_wanted()
 }
 
 /// Handles any event but a call's.

@@ -1,13 +1,17 @@
 //! A process's life: its start and end, links, names, scheduling, hibernation and collections.
 
+use super::flow;
+use super::starts::{self, Start};
 use super::table::Id;
 use super::{fire, tags};
 use crate::enif::external_format;
 use crate::enif::{Term, Traced, Type};
 use crate::event::lend;
+use crate::vm::known_tasks;
 use crate::vm::server;
 use std::cell::Cell;
 use tracetap_abi::Value;
+use tracetap_host::requests;
 
 thread_local! {
     /// The process that is collecting on this thread, and the size of its heap before.
@@ -46,19 +50,38 @@ pub fn on_event(tag: Term, event: &Traced) -> Option<()> {
     } else if tag.is(tags::gc_major_end()) {
         end_collection(event, Id::MajorEnd);
     } else if tag.is(tags::spawn()) {
-        let call = event.extra().filter(|call| !is_own_code(*call))?;
-        fire(event, Id::Spawn, &[lend::term(message), lend::initial_call(call), task]);
-    } else if tag.is(tags::spawned()) && message.as_local_task().is_none() {
-        // A process on another node has spawned this one, so no parent here fires the probe.
-        let call = event.extra().filter(|call| !is_own_code(*call))?;
-        fire(event, Id::Spawn, &[task, lend::initial_call(call), lend::term(message)]);
+        spawn(event, event.task, message, true);
+    } else if tag.is(tags::spawned()) {
+        // If a process on another node has spawned this one, no parent here fires the probe.
+        spawn(event, message, event.task, message.as_local_task().is_none());
     } else {
         let (_, id) = simple.into_iter().find(|(its, _)| tag.is(*its))?;
         if id == Id::Exit || !server::is_own(message.promised_immediate()) {
             fire(event, id, &[task, lend::term(message)]);
         }
+        if id == Id::Exit && requests::is_on() {
+            flow::exit(event);
+        }
     }
     Some(())
+}
+
+/// The VM tells both the parent and the child, before the child runs.
+fn spawn(event: &Traced, parent: Term, child: Term, fires: bool) -> Option<()> {
+    let (fires, is_child) = (fires && Id::Spawn.is_wanted(), event.task.raw() == child.raw());
+    let is_watched = is_child && (known_tasks::is_on() || requests::is_on());
+    let start = Start::of(event.extra().filter(|_| fires || is_watched)?);
+    (!is_own_code(start.call)).then_some(())?;
+    if is_watched {
+        child
+            .as_local_task()
+            .filter(|_| known_tasks::is_on())
+            .inspect(|child| starts::spawned(*child, &start));
+        flow::spawn(event, parent, child, start.call);
+    }
+    fires.then(|| {
+        fire(event, Id::Spawn, &[lend::term(child), lend::initial_call(start.call), lend::term(parent)])
+    })
 }
 
 /// Whether `{Module, _, _}` is tracetap's, which is never shown.

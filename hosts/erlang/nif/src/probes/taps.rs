@@ -3,8 +3,11 @@
 use super::files::Operation::*;
 use super::table::{Id, Need};
 use super::{code, dyntrace, files, ports, processes};
+use super::{flow, starts};
 use crate::enif::Traced;
 use crate::functions::{Mode, Tap};
+use crate::vm::known_tasks;
+use tracetap_host::requests;
 
 fn entries_if(is_wanted: bool) -> Mode {
     if is_wanted { Mode::Entries } else { Mode::Off }
@@ -27,6 +30,14 @@ const fn exit(name: &'static str, arity: u32) -> Tap {
 
 fn hibernations() -> Mode {
     entries_if(Id::Hibernate.is_wanted())
+}
+
+fn names() -> Mode {
+    entries_if(known_tasks::is_on())
+}
+
+fn flows() -> Mode {
+    entries_if(requests::is_on())
 }
 
 macro_rules! hibernate_in_place {
@@ -55,6 +66,23 @@ pub static TAPS: &[Tap] = &[
     tap("proc_lib", "hibernate", 3, hibernations, |call| _ = processes::hibernate(call)),
     hibernate_in_place!("gen_server", "loop_hibernate", 4),
     hibernate_in_place!("gen_statem", "loop_hibernate", 3),
+    tap("erlang", "register", 2, names, |call| _ = starts::name(call, Some(1))),
+    tap("erlang", "unregister", 1, names, |call| _ = starts::unregister(call)),
+    tap("global", "register_name", 3, names, |call| _ = starts::name(call, Some(1))),
+    tap("proc_lib", "set_label", 1, names, |call| _ = starts::name(call, None)),
+    tap("Elixir.Task.Supervised", "invoke_mfa", 2, names, |call| _ = starts::run_task(call)),
+    tap("erlang", "send", 2, flows, |call| _ = flow::send(call)),
+    tap("erlang", "send", 3, flows, |call| _ = flow::send(call)),
+    // The shorter ones are from OTP 28.
+    tap("gen_server", "handle_msg", 3, flows, |call| _ = flow::serve(call, 2)),
+    tap("gen_server", "handle_msg", 4, flows, |call| _ = flow::serve(call, 2)),
+    tap("gen_server", "handle_msg", 6, flows, |call| _ = flow::serve(call, 0)),
+    tap("gen_server", "handle_msg", 7, flows, |call| _ = flow::serve(call, 0)),
+    tap("gen_server", "loop", 4, flows, flow::release),
+    tap("gen_server", "loop", 5, flows, flow::release),
+    tap("gen_server", "loop", 7, flows, flow::release),
+    tap("gen_statem", "loop_event", 5, flows, |call| _ = flow::serve_event(call)),
+    tap("gen_statem", "loop", 3, flows, flow::release),
     tap(
         "prim_inet",
         "accept_opts",

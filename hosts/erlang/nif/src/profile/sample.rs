@@ -108,6 +108,10 @@ impl Source for Sample<'_> {
         handle(Kind::Task, TASK, TT_STABLE, self.task_id())
     }
 
+    fn task_text<'a>(&'a self, task: Value<'a>, which: tracetap_abi::Naming) -> Value<'a> {
+        crate::vm::known_tasks::lend(task, tracetap_host::Values::task_of(self, task), which)
+    }
+
     fn argument(&self, _: usize) -> Value<'_> {
         Value::NONE
     }

@@ -2,4 +2,3 @@
 
 pub mod atom_slots;
 pub mod chains;
-pub mod pids;

@@ -22,6 +22,8 @@ pub type Root = (String, Immediate, String, bool, bool);
 pub type Clause = (Immediate, Immediate, Option<u32>, Owned, bool);
 /// A module's chunk `Code`, the numbers of its imports that are BIFs which call no code, and its atoms.
 pub type Code = (Binary, Vec<u64>, Vec<Immediate>);
+/// A process's sizes, name, what it was started as, and the processes that it may be waiting on.
+pub type Details = (Vec<Option<u64>>, String, Option<Mfa>, Vec<String>);
 /// A function of the profiler's known chain of calls: its name, file and line.
 pub type KnownFrame = (String, String, u32);
 
@@ -51,6 +53,9 @@ functions! {
     /// `None` if its `Inspect` has given no answer.
     fn hidden_fields(name: Immediate) -> Option<Vec<Immediate>> = tracetap_structs:hidden_fields;
 
+    /// The same for any struct.
+    fn fields_to_mask(name: &str) -> Option<Vec<String>> = tracetap_structs:fields_to_mask;
+
     // Calls.
     /// Takes a `tracetap_vm:plan()`. Returns the functions that another tool has, and `None` if it has `on_load`.
     fn arm_calls(changes: &Owned) -> Vec<Option<Mfa>> = tracetap_vm:arm;
@@ -73,8 +78,19 @@ functions! {
     fn all_tasks() -> Vec<Immediate> = tracetap_tasks:all;
     fn registered_names() -> Vec<(Immediate, Immediate)> = tracetap_tasks:registrations;
     fn task_names(tasks: &[Immediate]) -> Vec<Option<String>> = tracetap_tasks:names;
+    /// Each one's name, which may be empty, and what it was started as.
+    fn describe_tasks(tasks: &[Immediate]) -> Vec<(String, Option<Mfa>)> = tracetap_tasks:describe;
     fn find_mailbox(name: Binary) -> Immediate = tracetap_tracer:find;
     fn queue_length(pid: Immediate) -> i64 = tracetap_tracer:backlog;
+
+    // States.
+    fn all_processes() -> Vec<Immediate> = tracetap_state:processes;
+    /// A list of `tracetap_state:task()`, whose frames are too many to be copied one by one.
+    fn task_states(pids: &[Immediate], with_details: bool) -> Owned = tracetap_state:tasks;
+    /// The process, the words of its stack, and how many atoms there are. It is `None` unless the process can be [peeked](super::peek) at.
+    fn prepare_peek(pid: &str) -> Option<(Immediate, u64, u64)> = tracetap_state:prepare_peek;
+    /// Each one's name, owner, objects and bytes.
+    fn table_states() -> Vec<(Immediate, Immediate, u64, u64)> = tracetap_state:tables;
 
     // The other probes.
     fn watch_system(subjects: &[Atom]) -> () = tracetap_system:watch;

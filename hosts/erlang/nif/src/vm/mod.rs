@@ -4,7 +4,9 @@ pub mod cleanup;
 pub mod dictionary;
 pub mod erlang;
 pub mod interrupts;
+pub mod known_tasks;
 pub mod names;
+pub mod peek;
 pub mod server;
 pub mod terms;
 pub mod wakeup;
@@ -13,6 +15,7 @@ use crate::enif::Immediate;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use tracetap_erlang_notation::write_atom;
 use tracetap_host::{Error, control};
 
 /// What is known of this node for as long as it lives.
@@ -52,4 +55,13 @@ pub fn learn_release() -> Result<(), Error> {
 /// Whether it is OTP 25 or 26, which have no trace sessions. It is known once anything has been armed.
 pub fn is_before_27() -> bool {
     NODE.release.get().is_some_and(|release| release == "25" || release == "26")
+}
+
+impl std::fmt::Display for Mfa {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write_atom(out, &self.module.to_text())?;
+        out.write_str(":")?;
+        write_atom(out, &self.name.to_text())?;
+        write!(out, "/{}", self.arity)
+    }
 }

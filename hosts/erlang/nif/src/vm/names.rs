@@ -48,11 +48,17 @@ pub fn collect() {
 
 /// The text and the name of each of these tasks that has one.
 pub fn of(tasks: &[u64]) -> Vec<(String, String)> {
-    let tasks: Vec<_> = tasks.iter().copied().map(Immediate::of_task).collect();
-    let mut names = if is_ending() { None } else { erlang::task_names(&tasks).ok() }.into_iter().flatten();
+    let (mut tasks, ended): (Vec<_>, Vec<_>) =
+        tasks.iter().copied().map(Immediate::of_task).partition(|task| task.is_alive());
+    let mut names = if is_ending() || tasks.is_empty() { None } else { erlang::task_names(&tasks).ok() }
+        .into_iter()
+        .flatten();
+    tasks.extend(ended);
     collect();
     let named = |task: &Immediate| {
         let name = names.next().flatten().filter(|name| !name.is_empty());
+        let name = name
+            .or_else(|| super::known_tasks::text(task.bits(), tracetap_abi::Naming::Name).map(String::from));
         Some((task.written(), name.or_else(|| lock(&NAMES.noted).get(task).map(|name| name.to_text()))?))
     };
     tasks.iter().filter_map(named).collect()

@@ -1,5 +1,7 @@
 //! One event, as the core sees it.
 
+#![allow(unsafe_code, reason = "it lends what the host keeps under the interpreter lock")]
+
 pub mod caller;
 mod lend;
 pub mod show;
@@ -10,9 +12,11 @@ use crate::plan::Probed;
 use crate::probes::{ENTRY, RETURN};
 use crate::python::unwinding::Unwinding;
 use crate::python::{Budget, Frame, Gil, Object, Thread};
+use crate::requests;
 use crate::tasks::{self, Task, names, numbers};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use tracetap_abi::Naming;
 use tracetap_abi::Value;
 use tracetap_host as host;
 use tracetap_host::selector::TaskSelector;
@@ -95,7 +99,7 @@ fn fire_as<'g>(thread: Thread<'g>, task: u64, level: Level, probe: &'static Prob
 pub fn fire_call<'g>(gil: Gil<'g>, probed: &Probed, shape: usize, about: EventKind<'g>) {
     let (thread, Some(probe)) = (Thread::current(gil), probed.probe(shape)) else { return };
     match tasks::current(thread) {
-        Task { number, is_async: false } if !probed.can_wait() => {
+        Task { number, is_async: false } if !probed.can_wait() && !host::requests::is_on() => {
             fire_as(thread, number, Level::Depth, probe, about)
         }
         task => fire_among_waits(thread, task, probed.counts[RETURN].fires(), (shape, probe), about),
@@ -115,7 +119,7 @@ fn fire_among_waits<'g>(
     let own = match task.is_async {
         true => Some(task.number),
         false if frame.code().can_await() => tasks::of_bare_coroutine(thread, shape == ENTRY && fires_return),
-        false => return fire_as(thread, task.number, Level::Depth, probe, about),
+        false => return fire_in_request(thread, task, (task.number, Level::Depth), (shape, probe), about),
     };
     let call = frame.address() + usize::from(matches!(about, EventKind::CCall(..)));
     let level = own.and_then(|own| match shape {
@@ -123,8 +127,30 @@ fn fire_among_waits<'g>(
         RETURN => numbers::close_call(gil, own, call),
         _ => None,
     });
-    fire_as(thread, own.unwrap_or(task.number), Level::Given(level), probe, about);
+    fire_in_request(thread, task, (own.unwrap_or(task.number), Level::Given(level)), (shape, probe), about);
     own.filter(|_| !task.is_async).inspect(|own| numbers::end_if_idle(gil, *own));
+}
+
+#[inline]
+fn fire_in_request<'g>(
+    thread: Thread<'g>,
+    task: Task,
+    (own, level): (u64, Level),
+    (shape, probe): (usize, &'static Probe),
+    about: EventKind<'g>,
+) {
+    let (EventKind::Call(record, step), true) = (about, probe.begins_requests() || probe.carries_requests())
+    else {
+        return fire_as(thread, own, level, probe, about);
+    };
+    let (event, _quiet) = (
+        Event { thread, task: own, level, about, budget: Budget::new() },
+        crate::python::Quiet::begin(thread.gil()),
+    );
+    requests::before(&event, thread, task, (shape, probe), record.function.name);
+    host::fire(probe, &event);
+    let value = if let CallEvent::Return(value) = step { value } else { None };
+    requests::after(&event, thread, task, (shape, probe), record.function.name, value);
 }
 
 /// Whether the interpreter's start-up is over, and events are the program's.
@@ -220,6 +246,23 @@ impl Source for Event<'_> {
     #[inline]
     fn task(&self) -> Value<'_> {
         if numbers::is_thread(self.task) { self.task.into() } else { lend::task(self.task) }
+    }
+
+    /// Only the event's own task is known.
+    fn task_text<'a>(&'a self, task: Value<'a>, which: Naming) -> Value<'a> {
+        let gil = self.thread.gil();
+        // SAFETY: a task's texts change only between events, under the lock.
+        let lend = |text: &str| Value::text(unsafe { &*std::ptr::from_ref(text) });
+        match (which, numbers::is_thread(self.task)) {
+            _ if task.identity() != self.task().identity() => (which == Naming::Group).then_some(task).into(),
+            (Naming::Group, true) => task,
+            (Naming::Name, true) => {
+                names::with_name(gil, self.task, |name| lend(if name.is_empty() { "thread" } else { name }))
+            }
+            (_, true) => Value::text("thread").stable(),
+            (Naming::Name, false) => numbers::with_name(gil, self.task, lend),
+            (_, false) => numbers::with_kind(gil, self.task, lend),
+        }
     }
 
     #[inline(always)]

@@ -32,6 +32,12 @@ fn on_collection<'g>(bound: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g>
     let [phase, about] = exactly(gil, arguments)?;
     let starts = phase.as_text().is_some_and(|phase| phase.is(b"start"));
     let (probe, key) = if starts { (Global::GcStart, "generation") } else { (Global::GcDone, "collected") };
+    if probe.probe().carries_requests() {
+        tracetap_host::requests::set_collecting(
+            crate::tasks::current(crate::python::Thread::current(gil)).number,
+            starts,
+        );
+    }
     if probe.is_wanted() {
         let number = about.get(key.as_bytes()).and_then(Object::as_int);
         event::fire(gil, probe.probe(), EventKind::Values(&[number.into()]));

@@ -8,6 +8,7 @@ mod calls;
 pub mod gc;
 pub mod imports;
 pub mod instances;
+pub mod memory;
 mod monitoring;
 pub mod per_thread;
 pub mod tool;

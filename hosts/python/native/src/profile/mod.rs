@@ -26,6 +26,8 @@ use tracetap_host::selector::TaskSelector;
 use tracetap_host::text::Bounded;
 use tracetap_host::{self as host, Filter, Frame, Page, PerProcess, Probe, Source, Values, lock, sampling};
 
+pub use ended::list_threads;
+
 /// A stack that changes while it is read is read again, this many times in all, before the next tick.
 const ATTEMPTS: usize = 4;
 /// A thread whose stack cannot be read keeps the samples that it has earned, until it has this many.

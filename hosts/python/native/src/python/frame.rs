@@ -3,7 +3,7 @@
 use super::gil::LAST_TAKER;
 use super::layout::*;
 use super::sys::{Raw, RawThread};
-use super::{Gil, Object, Text, View, sys};
+use super::{Gil, Object, Owned, Text, View, sys};
 use std::ffi::{c_int, c_void};
 use std::iter;
 use std::ptr::NonNull;
@@ -58,6 +58,12 @@ impl<'g> Thread<'g> {
     pub fn current(gil: Gil<'g>) -> Self {
         // SAFETY: the lock is held.
         Self(unsafe { sys::PyThreadState_Get() }, gil)
+    }
+
+    /// The same for code that may be called with no thread's state. `None` too in another interpreter.
+    pub fn running(gil: Gil<'g>) -> Option<Self> {
+        Some(Self(sys::PyGILState_GetThisThreadState(), gil))
+            .filter(|its| !its.0.is_null() && its.is_of_main_interpreter())
     }
 
     /// The main interpreter's. No Python code may run while they are gone through. `None` if a new one
@@ -134,7 +140,7 @@ impl<'g> Thread<'g> {
 
     /// Those that a traceback would show, innermost first.
     pub fn frames(self) -> impl Iterator<Item = Frame<'g>> {
-        iter::successors(self.frame(), |frame| frame.previous()).filter(|frame| frame.is_whole())
+        self.frame().into_iter().flat_map(Frame::and_callers)
     }
 }
 
@@ -154,6 +160,44 @@ impl<'g> Frame<'g> {
     pub unsafe fn of_object(gil: Gil<'g>, object: Raw) -> Self {
         // SAFETY: a frame object always leads to a frame.
         Self(unsafe { read(object.cast(), FRAME_OBJECT_FRAME) }, gil)
+    }
+
+    pub fn and_callers(self) -> impl Iterator<Item = Self> {
+        iter::successors(Some(self), |frame| frame.previous()).filter(|frame| frame.is_whole())
+    }
+
+    /// The qualified name of a coroutine's function.
+    pub fn name_of(coroutine: Object<'g>) -> Option<Owned<'g>> {
+        let (gil, class) =
+            (coroutine.gil(), Some(coroutine.class()).filter(|its| its.raw() == &raw mut sys::PyCoro_Type)?);
+        // SAFETY: it is a class, and the lookup lends what it finds.
+        unsafe {
+            Object::borrow(
+                gil,
+                sys::_PyType_Lookup(class.raw(), Owned::text(gil, "__qualname__").ok()?.raw()),
+            )
+        }?
+        .get_from(coroutine)
+    }
+
+    /// The frame of a coroutine or a generator that is suspended, and what that awaits. It lasts until Python code runs.
+    pub fn suspended_in(coroutine: Object<'g>) -> Option<(Self, Option<Owned<'g>>)> {
+        let [is_suspended, awaited] = match coroutine.class().raw() {
+            class if class == &raw mut sys::PyCoro_Type => ["cr_suspended", "cr_await"],
+            class if class == &raw mut sys::PyGen_Type => ["gi_suspended", "gi_yieldfrom"],
+            _ => return None,
+        };
+        let gil = coroutine.gil();
+        // SAFETY: it is a class, and the lookup lends what it finds.
+        let find = |name| unsafe {
+            Object::borrow(
+                gil,
+                sys::_PyType_Lookup(coroutine.class().raw(), Owned::text(gil, name).ok()?.raw()),
+            )
+        };
+        find(is_suspended)?.get_from(coroutine).filter(|answer| answer.is(Object::truth(gil, true)))?;
+        let frame = Self::at(gil, coroutine.raw().wrapping_byte_add(layout().generator_frame).cast())?;
+        Some((frame, find(awaited)?.get_from(coroutine)))
     }
 
     /// Called only with the offsets of references.

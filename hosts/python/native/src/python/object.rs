@@ -326,6 +326,21 @@ impl<'g> Object<'g> {
         unsafe { self.member(YIELDED_VALUE) }
     }
 
+    /// What a weak reference refers to, if that lives.
+    pub fn referent(self) -> Option<Self> {
+        self.derives_from(&raw mut sys::_PyWeakref_RefType).then_some(())?;
+        // SAFETY: it is a weak reference, which is cleared before its object's memory is freed.
+        unsafe {
+            self.member(REFERENT).filter(|its| its.0.as_ref().references > 0 && !its.is(Self::none(self.1)))
+        }
+    }
+
+    /// The bytes of a class's instances.
+    pub fn instance_size(self) -> Option<usize> {
+        // SAFETY: it is a class.
+        self.has(flags::CLASS).then(|| unsafe { self.field(CLASS_INSTANCE_SIZE) })
+    }
+
     /// A weak reference, which calls `ended` when the object goes.
     pub fn watch(self, ended: Object) -> Result<Owned<'g>, Raised> {
         // SAFETY: the result is a new reference.

@@ -83,6 +83,9 @@ unsafe extern "C" {
     pub static mut PyByteArray_Type: PyObject;
     pub static mut PyCFunction_Type: PyObject;
     pub static mut PyCell_Type: PyObject;
+    pub static mut PyCoro_Type: PyObject;
+    pub static mut PyGen_Type: PyObject;
+    pub static mut _PyWeakref_RefType: PyObject;
     pub static mut PyCode_Type: PyObject;
     pub static mut PyFloat_Type: PyObject;
     pub static mut PyFrozenSet_Type: PyObject;

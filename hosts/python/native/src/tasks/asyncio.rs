@@ -1,13 +1,18 @@
-//! Which asyncio task a thread is running.
+//! Which asyncio task a thread is running, which others there are, and what they await.
 
 use super::{Watched, numbers};
-use crate::python::layout::{DICT_VERSION, SIZE, layout};
+use crate::python::layout::{CLASS, DICT_VERSION, SIZE, layout};
 use crate::python::sys::Raw;
-use crate::python::{Budget, Dict, Gil, Guarded, Object, Owned, Thread};
+use crate::python::{Budget, Dict, Frame, Gil, Guarded, Memory, Object, Owned, Set, Thread};
 use std::cell::OnceCell;
+use std::iter;
 
 /// A thread's state is no longer than this, in words.
 const THREAD_WORDS: usize = 256;
+
+/// A longer chain of awaits is cut, and a longer list of tasks.
+const MAX_AWAITS: usize = 1024;
+const MAX_TASKS: usize = 1 << 20;
 
 /// What is needed of the module `_asyncio`.
 struct Asyncio {
@@ -31,9 +36,88 @@ pub fn running(thread: Thread, watched: &mut Watched) -> Option<u64> {
     let task = asyncio
         .in_thread(thread, &mut watched[0])
         .or_else(|| asyncio.in_dict(thread.gil(), &mut watched[1]))?;
-    numbers::of_object(task, "Task", || {
-        asyncio.get_name.call(&[task]).ok().or_else(|| Some(task.attribute(b"_name")?.own()))
-    })
+    number(task)
+}
+
+/// Its kind is the function of its coroutine.
+pub fn number(task: Object) -> Option<u64> {
+    let asyncio = get_or_find(ASYNCIO.get(task.gil()), || Asyncio::find(task.gil()))?;
+    let kind = || {
+        Some(crate::functions::intern(
+            task.gil(),
+            str::from_utf8(Frame::name_of(*property(task, b"_coro")?)?.as_text()?.encode(&mut [0; 256]))
+                .ok()?,
+        ))
+    };
+    numbers::of_object(
+        task,
+        || kind().unwrap_or("Task"),
+        || asyncio.get_name.call(&[task]).ok().or_else(|| Some(task.attribute(b"_name")?.own())),
+    )
+}
+
+fn class(gil: Gil) -> Option<Object> {
+    Object::module(gil, b"_asyncio")?.attribute(b"Task")
+}
+
+/// Every task, until Python code next runs.
+pub fn all(gil: Gil) -> Vec<Object> {
+    let registry =
+        |name| Set::of(Object::module(gil, b"asyncio.tasks")?.attribute(name)?.attribute(b"data")?);
+    let (references, budget, mut position) =
+        (registry(b"_scheduled_tasks").or_else(|| registry(b"_all_tasks")), Budget::new(), 0);
+    let registered = iter::from_fn(|| references?.next(&mut position, &budget)).filter_map(Object::referent);
+    let threads = Thread::all(gil).filter(|_| layout().minor >= 14).into_iter().flatten();
+    registered.chain(threads.filter_map(listed_in).flatten()).take(MAX_TASKS).collect()
+}
+
+/// From 3.14 a thread's state has a ring of its tasks, through the last two words of each.
+fn listed_in<'g>(thread: Thread<'g>) -> Option<impl Iterator<Item = Object<'g>>> {
+    let (gil, memory, head) = (thread.gil(), Memory::own(), thread.raw().addr() + layout().thread_tasks);
+    let link = class(gil)?.instance_size()? - 2 * size_of::<usize>();
+    // The first is read through the kernel, since nothing else checks where the ring is.
+    let first = memory.word(head).filter(|first| memory.member(*first, size_of::<usize>()) == Some(head))?;
+    memory.member(first.checked_sub(link)?, CLASS).filter(|_| first != head)?;
+    let next = move |node: &usize| {
+        // SAFETY: it is the ring, which changes only under the lock.
+        Some(unsafe { *std::ptr::with_exposed_provenance::<usize>(*node) }).filter(|next| *next != head)
+    };
+    // SAFETY: as above. A task that is being freed is still in it.
+    let task = move |node: usize| unsafe {
+        Object::borrow(gil, std::ptr::with_exposed_provenance_mut(node - link))
+            .filter(|task| (*task.raw()).references > 0)
+    };
+    Some(iter::successors(Some(first), next).filter_map(task))
+}
+
+/// A property of a task, which one that is written in Python stores.
+fn property<'g>(task: Object<'g>, name: &[u8]) -> Option<Owned<'g>> {
+    let class = class(task.gil()).filter(|class| task.class().lineage().any(|its| its.is(*class)));
+    class.map_or_else(|| task.attribute(name).map(Object::own), |class| class.attribute(name)?.get_from(task))
+}
+
+pub fn name(task: Object) -> Option<String> {
+    let asyncio = get_or_find(ASYNCIO.get(task.gil()), || Asyncio::find(task.gil()))?;
+    let _quiet = crate::python::Quiet::begin(task.gil());
+    asyncio.get_name.call(&[task]).ok().or_else(|| property(task, b"_name"))?.to_name()
+}
+
+/// The future that it waits for, which may be another task.
+pub fn awaited(task: Object) -> Option<Owned> {
+    property(task, b"_fut_waiter")
+}
+
+/// The frames of a suspended task, outermost first.
+pub fn awaits(task: Object) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    let mut next = property(task, b"_coro");
+    while let Some((frame, inner)) =
+        next.and_then(|coroutine| Frame::suspended_in(*coroutine)).filter(|_| frames.len() < MAX_AWAITS)
+    {
+        frames.push(frame);
+        next = inner;
+    }
+    frames
 }
 
 impl Asyncio {

@@ -1,7 +1,7 @@
 //! Which greenlet a thread is running. The one that it began with is the thread itself.
 
 use super::numbers;
-use crate::python::{Gil, Object};
+use crate::python::{Frame, Gil, Object, Owned};
 
 pub fn running(gil: Gil) -> Option<u64> {
     let module = Object::module(gil, b"greenlet._greenlet")?;
@@ -9,6 +9,50 @@ pub fn running(gil: Gil) -> Option<u64> {
     numbers::find(gil, current.raw().addr()).or_else(|| {
         let parent = module.attribute(b"greenlet")?.attribute(b"parent")?.get_from(*current)?;
         let name = || Some(current.attribute(b"name")?.own());
-        (!parent.is(Object::none(gil))).then(|| numbers::of_object(*current, "Greenlet", name))?
+        (!parent.is(Object::none(gil))).then(|| numbers::of_object(*current, || "Greenlet", name))?
     })
+}
+
+fn class(gil: Gil) -> Option<Object> {
+    Object::module(gil, b"greenlet._greenlet")?.attribute(b"greenlet")
+}
+
+/// Nothing lists them, so this goes through all the objects that the collector knows.
+pub fn all(gil: Gil) -> Vec<Owned> {
+    let objects = class(gil).and_then(|_| {
+        Owned::builtin_module(gil, c"gc")?
+            .attribute(b"get_objects")
+            .filter(|its| its.is_builtin())?
+            .call(&[])
+            .ok()
+    });
+    let Some((objects, class)) = objects.zip(class(gil)) else { return Vec::new() };
+    let mut last = None;
+    let is_greenlet = |object: &Object| {
+        let known = last.take().filter(|(its, _)| *its == object.class().raw());
+        last.insert(
+            known
+                .unwrap_or_else(|| (object.class().raw(), object.class().lineage().any(|its| its.is(class)))),
+        )
+        .1
+    };
+    objects.items().filter(is_greenlet).map(Object::own).collect()
+}
+
+/// The name of one that is waiting, and what `read` makes of its frames.
+pub fn suspended<'g, T>(
+    greenlet: Object<'g>,
+    read: impl FnOnce(&mut dyn Iterator<Item = Frame<'g>>) -> T,
+) -> Option<(String, T)> {
+    let gil = greenlet.gil();
+    let top = class(gil)?
+        .attribute(b"gr_frame")?
+        .get_from(greenlet)
+        .filter(|frame| !frame.is(Object::none(gil)))?;
+    let name = greenlet
+        .attribute(b"name")
+        .and_then(Object::to_name)
+        .unwrap_or_else(|| format!("Greenlet at {:#x}", greenlet.raw().addr()));
+    // SAFETY: it is a frame's object. Asking for it has made greenlet take the C stack's frames out of the chain.
+    Some((name, read(&mut unsafe { Frame::of_object(gil, top.raw()) }.and_callers())))
 }

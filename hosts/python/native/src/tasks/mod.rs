@@ -5,8 +5,8 @@
 
 #![allow(unsafe_code, reason = "it watches words of CPython's")]
 
-mod asyncio;
-mod greenlets;
+pub mod asyncio;
+pub mod greenlets;
 pub mod names;
 pub mod numbers;
 
@@ -108,6 +108,8 @@ pub fn forget_all(gil: Gil) {
 pub fn of_bare_coroutine(thread: Thread, gives_number: bool) -> Option<u64> {
     let awaiting = thread.frames().take_while(|frame| frame.can_be_suspended());
     let outermost = awaiting.filter(|frame| frame.code().can_await()).last()?.address();
-    let give = || numbers::give(thread.gil(), outermost, None, format_args!("coroutine at {outermost:#x}"));
+    let give = || {
+        numbers::give(thread.gil(), outermost, None, "coroutine", format_args!("coroutine at {outermost:#x}"))
+    };
     numbers::find(thread.gil(), outermost).or_else(|| gives_number.then(give)?)
 }

@@ -14,7 +14,7 @@ static NAMES: Guarded<RefCell<BTreeMap<u64, (u64, String)>>> = Guarded::new(RefC
 /// A copy for our own threads, which do not wait for the interpreter lock.
 static PUBLISHED: PerProcess<Mutex<BTreeMap<u64, String>>> = PerProcess::new();
 
-fn read(thread: Thread) -> Option<String> {
+pub fn read(thread: Thread) -> Option<String> {
     let all = Dict::of(Object::module(thread.gil(), b"threading")?.attribute(b"_active")?)?;
     let is_its = |key: Object| key.as_int() == Some(thread.ident() as i64);
     all.table()

@@ -19,6 +19,8 @@ static GENERATIONS: [AtomicU32; 1 << SLOT_BITS] = [const { AtomicU32::new(0) }; 
 struct Slot {
     address: usize,
     name: String,
+    /// What it was started as.
+    kind: &'static str,
     /// A weak reference to its object. A task that has none ends with its last open call.
     watch: Option<Owned<'static>>,
     /// For a task whose calls wait: the frames of those whose returns will fire, outermost first.
@@ -56,20 +58,30 @@ pub fn find(gil: Gil, address: usize) -> Option<u64> {
 }
 
 /// `None` if there are too many tasks.
-pub fn give(gil: Gil, address: usize, watch: Option<Owned>, name: fmt::Arguments) -> Option<u64> {
+pub fn give(
+    gil: Gil,
+    address: usize,
+    watch: Option<Owned>,
+    kind: &'static str,
+    name: fmt::Arguments,
+) -> Option<u64> {
     let Slots { all, vacant, by_address } = &mut *SLOTS.get(gil).borrow_mut();
     let place = vacant
         .pop()
         .or_else(|| (all.len() < GENERATIONS.len()).then(|| (all.len(), all.push(Slot::default())).0))?;
     let slot = &mut all[place];
-    (slot.address, slot.watch) = (address, watch.map(Owned::kept));
+    (slot.address, slot.kind, slot.watch) = (address, kind, watch.map(Owned::kept));
     let _ = slot.name.write_fmt(name);
     by_address.insert(address, place);
     Some(number_in(place))
 }
 
 /// The number of a task that ends when this object goes. If it has no name, it goes by its kind and its address.
-pub fn of_object<'g>(task: Object<'g>, kind: &str, name: impl FnOnce() -> Option<Owned<'g>>) -> Option<u64> {
+pub fn of_object<'g>(
+    task: Object<'g>,
+    kind: impl FnOnce() -> &'static str,
+    name: impl FnOnce() -> Option<Owned<'g>>,
+) -> Option<u64> {
     fn ended<'g>(address: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
         address.as_int().inspect(|its| end(address.gil(), *its as usize));
         none(address.gil())
@@ -77,10 +89,10 @@ pub fn of_object<'g>(task: Object<'g>, kind: &str, name: impl FnOnce() -> Option
     let (gil, address) = (task.gil(), task.raw().addr());
     find(gil, address).or_else(|| {
         let ended = builtin!(c"task_ended", ended).bind_hook(*Owned::int(gil, address as u64).ok()?).ok()?;
-        let (watch, name) = (Some(task.watch(*ended).ok()?), name());
+        let (watch, kind, name) = (Some(task.watch(*ended).ok()?), kind(), name());
         match name.as_ref().and_then(|name| name.as_text()) {
-            Some(name) => give(gil, address, watch, format_args!("{}", name.as_name())),
-            None => give(gil, address, watch, format_args!("{kind} at {address:#x}")),
+            Some(name) => give(gil, address, watch, kind, format_args!("{}", name.as_name())),
+            None => give(gil, address, watch, kind, format_args!("{kind} at {address:#x}")),
         }
     })
 }
@@ -105,6 +117,11 @@ pub fn end_all(gil: Gil) {
 /// Lends the name that a task had when it was first seen.
 pub fn with_name<T>(gil: Gil, task: u64, work: impl FnOnce(&str) -> T) -> T {
     work(SLOTS.get(gil).borrow().all.get(slot_of(task)).map_or("", |slot| &slot.name))
+}
+
+pub fn with_kind<T>(gil: Gil, task: u64, work: impl FnOnce(&str) -> T) -> T {
+    let kind = SLOTS.get(gil).borrow().all.get(slot_of(task)).map_or("", |slot| slot.kind);
+    work(kind)
 }
 
 /// The level of a call that begins: how many of its task's are open. The depth of the thread's stack will not do, since

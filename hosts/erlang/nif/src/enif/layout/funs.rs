@@ -29,6 +29,14 @@ impl Layout {
 }
 
 impl<'e> Term<'e> {
+    /// The word after a fun's header, which in every release so far points to the VM's entry for it.
+    pub fn fun_entry(self) -> Option<u64> {
+        // SAFETY: a fun has more words than its header.
+        self.boxed()
+            .filter(|_| self.passes(sys::enif_is_fun))
+            .map(|(fun, _)| unsafe { fun.add(1).read() } as u64)
+    }
+
     /// `None` if it is no fun, or the layout is not proven.
     pub(in crate::enif) fn captured(self) -> Option<&'e [sys::Term]> {
         let (layout, (fun, _)) = (LAYOUT.get()?, self.boxed().filter(|_| self.passes(sys::enif_is_fun))?);

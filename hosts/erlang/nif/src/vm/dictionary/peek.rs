@@ -6,84 +6,37 @@
 
 use super::MAX_SIZE;
 use crate::enif::{Immediate, Term, atoms};
-use std::ffi::{c_int, c_void};
+use crate::vm::peek::processes::{self, PROCESS_WORDS};
 use std::sync::OnceLock;
 use tracetap_host::memory;
 
-/// How many words of an environment are searched for its process, and of that for its dictionary.
-const ENV_WORDS: usize = 12;
-const PROCESS_WORDS: usize = 192;
 /// The longest chain of entries with one hash that is followed.
 const MAX_CHAIN: usize = 64;
 /// A collection spoils a measurement, and is soon over.
 const TRIES: usize = 3;
 
-struct Offsets {
-    /// The address of the VM's array of processes, and its length.
-    table: u64,
-    length: u64,
-    /// The word of a process that points to its dictionary.
-    dictionary_word: u64,
-}
-
-static PLACES: OnceLock<Offsets> = OnceLock::new();
-
-fn slot(table: u64, length: u64, pid: u64) -> u64 {
-    table.wrapping_add((pid >> 4 & (length - 1)) * 8)
-}
+/// The word of a process that points to its dictionary.
+static DICTIONARY_WORD: OnceLock<u64> = OnceLock::new();
 
 /// `tracetap_nif:find_dictionaries(ProcessLimit, Key, Value)`: the caller's dictionary has this entry.
 pub fn locate([limit, key, value]: [Term; 3]) -> Immediate {
     let find = || {
-        let (pid, length) =
-            (key.env.caller().bits(), limit.as_u64().filter(|limit| limit.is_power_of_two())?);
-        let pointers = memory::up_to(key.env.raw().addr() as u64, ENV_WORDS);
-        let process = pointers.into_iter().find(|address| memory::word(*address) == Some(pid))?;
-        let table =
-            tables(length).into_iter().find(|its| memory::word(slot(*its, length, pid)) == Some(process))?;
+        let process = processes::locate(limit)?;
         let words = (0..).zip(memory::up_to(process, PROCESS_WORDS));
         let mut fitting =
             words.filter(|(_, word)| look_up(*word, key.raw() as u64) == Some(Some(value.raw() as u64)));
         let (dictionary_word, _) = fitting.next().filter(|_| fitting.next().is_none())?;
-        Some(PLACES.get_or_init(|| Offsets { table, length, dictionary_word }))
+        Some(DICTIONARY_WORD.get_or_init(|| dictionary_word))
     };
     if find().is_some() { atoms::r#true() } else { atoms::r#false() }
-}
-
-/// What may be the array of processes: each word of the VM's static data that is two before this length.
-fn tables(length: u64) -> Vec<u64> {
-    unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, segments: *mut c_void) -> c_int {
-        // SAFETY: the C library passes an object's description, and the vector that it was given.
-        let (info, segments) = unsafe { (&*info, &mut *segments.cast::<Vec<(u64, u64)>>()) };
-        // SAFETY: that has this many headers.
-        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        let data = headers.iter().filter(|its| its.p_type == libc::PT_LOAD && its.p_flags & libc::PF_W != 0);
-        segments.extend(data.map(|its| ((info.dlpi_addr + its.p_vaddr) & !7, its.p_memsz)));
-        // The first object is the program.
-        1
-    }
-    const STRIDE: usize = 4096;
-    let (mut segments, mut found) = (Vec::<(u64, u64)>::new(), Vec::new());
-    // SAFETY: the function is given the vector that it expects.
-    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut segments).cast()) };
-    for address in segments.into_iter().flat_map(|(start, size)| (start..start + size).step_by(STRIDE * 8)) {
-        let words = memory::up_to(address, STRIDE + 2);
-        found.extend(words.windows(3).filter(|its| u64::from(its[2] as u32) == length).map(|its| its[0]));
-    }
-    found
 }
 
 /// `tracetap_nif:has_small_entry(Pid, Key)`, where the key is an atom.
 pub fn has_small_entry([pid, key]: [Term; 2]) -> Immediate {
     let (pid, key) = (pid.raw() as u64, key.raw() as u64);
-    let value = || {
-        let places = PLACES.get()?;
-        let process = memory::word(slot(places.table, places.length, pid))?;
-        (memory::word(process)? == pid).then_some(())?;
-        match memory::word(process + places.dictionary_word * 8)? {
-            0 => Some(None),
-            dictionary => look_up(dictionary, key),
-        }
+    let value = || match memory::word(processes::address(pid)? + DICTIONARY_WORD.get()? * 8)? {
+        0 => Some(None),
+        dictionary => look_up(dictionary, key),
     };
     let measure = || {
         let before = value()?;

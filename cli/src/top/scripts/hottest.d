@@ -1,0 +1,1 @@
+profile-997 { @cpu[$1, groupof(task)] = count(); @hottest[$1, ustack(1)] = count(); }
