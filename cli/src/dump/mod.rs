@@ -173,7 +173,7 @@ impl Entries {
         Ok(session.close())
     }
 
-    /// The commonest come first, so that the rare ones are still on the screen at the end.
+    /// The commonest come first, so that those that are rare, large or waiting on another are still on the screen at the end.
     fn write(&self, as_json: bool, out: &mut Out) -> io::Result<()> {
         let tasks: Vec<_> = self.all.values().flat_map(|entry| &entry.tasks).collect();
         if let ([only], false) = (&tasks[..], self.only_task.is_empty()) {
@@ -195,7 +195,9 @@ impl Entries {
         }
         let has_several = self.all.keys().zip(self.all.keys().skip(1)).any(|(one, next)| one[0] != next[0]);
         let (index, mut entries) = (waits::Index::new(&tasks), self.all.iter().collect::<Vec<_>>());
-        entries.sort_by_key(|(_, entry)| std::cmp::Reverse(entry.count));
+        let stands_out = |task: &Task| !task.sizes.is_empty() || !task.waits_on.is_empty();
+        entries
+            .sort_by_key(|(_, entry)| (entry.tasks.iter().any(stands_out), std::cmp::Reverse(entry.count)));
         for ([place, state, stack, waits_on], Entry { count, tasks }) in entries {
             let awaited = || waits_on.split_terminator('\t');
             if as_json {

@@ -9,7 +9,7 @@ use tracetap_core::model::pipeline::quote;
 use tracetap_core::results::Results;
 
 /// Samples a second, on each scheduler that is running.
-pub const SAMPLES: f64 = 997.0;
+pub const SAMPLES: f64 = 211.0;
 /// A tracer that has events sends a batch four times a second. One that has been silent this long is idle.
 const SILENCE: Duration = Duration::from_millis(600);
 
@@ -32,13 +32,7 @@ pub fn pipelines(is_erlang: bool, modules: &[String]) -> Vec<(&'static str, Stri
     let mut all = match is_erlang {
         true => vec![
             ("CPU", script(include_str!("scripts/cpu.d"))),
-            (
-                "messages",
-                format!(
-                    "erlang:::message-queued | sampler rate=4000/s {}",
-                    script(include_str!("scripts/messages.d"))
-                ),
-            ),
+            ("messages", script(include_str!("scripts/messages.d"))),
             collections,
             ("sizes", script(include_str!("scripts/sizes.d"))),
         ],

@@ -190,7 +190,10 @@ impl TopSession {
     fn receive(&mut self, tracer: usize, outputs: Vec<Output>) {
         self.gauges.get_mut(tracer).into_iter().for_each(Gauge::note_batch);
         for output in outputs {
-            if let Output::Warning(warning) = output {
+            // The page marks its own estimates.
+            if let Output::Warning(warning) = output
+                && !warning.contains("is an estimate")
+            {
                 self.warn(tracer, &warning);
             }
         }

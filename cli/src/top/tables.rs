@@ -155,7 +155,11 @@ impl Reading<'_> {
 
     fn idle(&self, task: &Task) -> Line {
         let rates = self.sources().map(|(_, (subject, ..))| self.rates.contains_key(subject).then_some(0.0));
-        let [id, name] = if is_one_task(&task.1) { [&task.1, ""] } else { ["(new)", &task.1] };
+        let [id, name] = if is_one_task(&task.1) {
+            [&task.1, ""]
+        } else {
+            [if self.is_erlang && task.1 != "[vm]" { "(new)" } else { "-" }, &task.1]
+        };
         Line {
             texts: vec![self.within(&task.0, id), self.spelling.translated_name(name)],
             numbers: rates.chain([None; 3].into_iter().filter(|_| self.is_erlang)).collect(),
@@ -246,7 +250,9 @@ impl Reading<'_> {
             (pid, Some(name)) => format!("{pid} {}", self.spelling.translated_name(name)),
             (text, None) if text.is_empty() => "-".into(),
             (text, None) if is_one_task(&text) => text,
-            (text, None) => self.spelling.translated_name(&text).replace('\n', " < "),
+            (text, None) => {
+                self.spelling.translated_name(text.trim_end_matches("\n...")).replace('\n', " < ")
+            }
         };
         if place == 1 { self.within(&part(row, 0), &text) } else { text }
     }

@@ -29,8 +29,10 @@ const SPAN: Duration = Duration::from_millis(50);
 const SPANS: usize = 20;
 /// How long `status` watches.
 const STATUS_SPAN: Duration = Duration::from_millis(500);
-/// The mean rest between two looks; and the rest while nothing has been firing.
+/// The mean rest between two looks; the same while tracing takes under `LIGHT` percent; and while nothing has been firing.
 const LOOK: Duration = Duration::from_millis(3);
+const LIGHT_LOOK: Duration = Duration::from_millis(12);
+const LIGHT: f64 = 6.0;
 const IDLE_LOOK: Duration = Duration::from_millis(40);
 
 static HAS_WATCHDOG: PerProcess<Mutex<bool>> = PerProcess::new();
@@ -214,7 +216,12 @@ fn keep_watch() {
             return;
         }
         drop(has_watchdog);
-        let rest = if spans.len() == SPANS && spans.iter().all(Span::is_idle) { IDLE_LOOK } else { LOOK };
+        let all: Vec<_> = tracers.iter().collect();
+        let rest = match &*spans.make_contiguous() {
+            spans if spans.len() == SPANS && spans.iter().all(Span::is_idle) => IDLE_LOOK,
+            spans if spans.len() > 3 && worst(spans, &all, SPAN * spans.len() as u32).1 < LIGHT => LIGHT_LOOK,
+            _ => LOOK,
+        };
         let span = Span::measure(tracers.clone(), SPAN, rest);
         spans.drain(..spans.len().saturating_sub(SPANS - 1));
         spans.push_back(span);

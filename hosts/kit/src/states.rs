@@ -7,7 +7,8 @@ use std::ops::ControlFlow;
 use tracetap_abi::ArgumentType::{self, Integer, Text};
 use tracetap_abi::{Frame, Naming, Value};
 use tracetap_core::host::{
-    Family, Filter, Location, Probe, Shape, Source, Survey, Values, caller, chance, fire, fire_at, stack,
+    Family, Filter, Location, Probe, ProbeId, Shape, Source, Survey, Values, caller, chance, fire, fire_at,
+    stack,
 };
 
 /// The arguments of `task-state`.
@@ -74,7 +75,14 @@ pub fn choose<T>(most: usize, tasks: &mut Vec<T>) -> f64 {
 #[derive(Clone, Copy)]
 pub struct Asker {
     tracer: usize,
-    pub probe: &'static Probe,
+    probe: &'static Probe,
+}
+
+impl Asker {
+    /// It tells one tracer's survey from any other.
+    pub fn key(self) -> (usize, ProbeId) {
+        (self.tracer, self.probe.id())
+    }
 }
 
 impl From<&Survey<'_>> for Asker {

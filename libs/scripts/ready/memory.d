@@ -50,8 +50,8 @@ END
 
 END
 {
-    trunc(@allocated_kb, 5); trunc(@held_kb, 5);
+    trunc(@allocated_kb, 3); trunc(@held_kb, 3);
     normalize(@allocated_kb, 1024); normalize(@held_kb, 1024);
-    printa("%@d KB were allocated at%k\n", @allocated_kb);
-    printa("%@d KB are still held, from%k\n", @held_kb);
+    printa("%@d KB were allocated at%-4k\n", @allocated_kb);
+    printa("%@d KB are still held, from%-4k\n", @held_kb);
 }

@@ -1,1 +1,1 @@
-profile-997 { @cpu[$1, groupof(task)] = count(); @hottest[$1, ustack(1)] = count(); }
+profile-211 { @cpu[$1, groupof(task)] = count(); @hottest[$1, ustack(1)] = count(); }

@@ -1,1 +1,1 @@
-erlang:::message-queued { @messages[$1, groupof(args.sender), groupof(args.receiver)] = count(); }
+erlang:::message-sample { @messages[$1, groupof(args.sender), groupof(args.receiver)] = count(); }

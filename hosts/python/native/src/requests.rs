@@ -61,10 +61,11 @@ fn token(object: Object) -> u64 {
     object.raw().addr() as u64
 }
 
-fn take_job(source: &dyn Source, job: Object, function: Option<Object>) {
+/// The function may be wrapped in a `functools.partial`.
+fn take_job<'g>(source: &dyn Source, job: Object, function: Option<Object<'g>>) {
     let buffer = &mut [0; 128];
-    let what =
-        function.and_then(Object::function_name).map_or(&b"in a thread"[..], |name| name.encode(buffer));
+    let name = |function: Object<'g>| function.attribute(b"func").unwrap_or(function).function_name();
+    let what = function.and_then(name).map_or(&b"in a thread"[..], |name| name.encode(buffer));
     requests::take(source, token(job), Work { way: Way::Job, clock: Clock::Thread, what: Value::text(what) });
 }
 
@@ -85,9 +86,9 @@ pub fn before(
         (ENTRY, Some(Part::Puts)) if requests::is_followed(task.number) && is_for_anyio(thread) => {
             requests::hand_over(task.number, token(parameter(frame, 1)?))
         }
-        (ENTRY, Some(Part::RunsJob)) => {
-            parameter(frame, 0).map(|job| take_job(source, job, job.attribute(b"fn")))?
-        }
+        (ENTRY, Some(Part::RunsJob)) => parameter(frame, 0).map(|job| {
+            take_job(source, job, job.attribute(b"fn").or_else(|| job.attribute(b"task")?.item(0)))
+        })?,
         (ENTRY, Some(Part::Awaits)) if is_for_anyio(thread) => requests::release(source),
         (ENTRY | RESUME, _) if task.is_async => requests::set_running(task.number, true),
         _ => {}
@@ -128,7 +129,7 @@ pub fn after(
             });
         }
         (RETURN, Some(Part::RunsJob)) => requests::release(source),
-        (RETURN, Some(Part::Gets)) => value.map(|job| take_job(source, job, None))?,
+        (RETURN, Some(Part::Gets)) => value.map(|job| take_job(source, job, job.item(1)))?,
         (RETURN, None) if task.is_async && thread.frame()?.code().can_await() && is_outermost() => {
             requests::release(source)
         }

@@ -1,25 +1,30 @@
 //! `task-state` and `wall-N`: each thread's stack, and that of each asyncio task and greenlet that is not running.
 //!
-//! They are copied under the interpreter lock, a batch at a time, and fired without it.
+//! A thread's is read as a sampler reads it, since under the interpreter lock threads are found only where they let go of
+//! that. The others are copied under the lock, a batch at a time, and fired without it.
 
 use crate::functions::{Name, Record};
 use crate::jobs;
+use crate::profile;
 use crate::python::{Frame, Gil, Object, Quiet, Thread};
 use crate::tasks::{asyncio, greenlets, names};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 use tracetap_abi::Value;
-use tracetap_host::states::{self, TaskState};
-use tracetap_host::{self as host, Error, Survey};
+use tracetap_host::states::{self, Asker, TaskState};
+use tracetap_host::{self as host, Error, PerProcess, Survey, lock};
 
 const MAX_FRAMES: usize = 256;
 /// The program gets its lock back after so many tasks.
 const BATCH: usize = 2000;
+/// Between two samples the program has its lock for this many times as long as the first has had it.
+const REST: u32 = 24;
 
 #[derive(Default)]
 struct Copied {
     /// The kernel's number for a thread, or the address of an asyncio task.
     id: u64,
-    is_thread: bool,
     name: String,
     waits_on: String,
     frames: Vec<host::Frame<'static>>,
@@ -40,7 +45,6 @@ fn threads(gil: Gil) -> Vec<Copied> {
         let (id, frames) = (thread.native_id(), copy_frames(thread.frames()));
         (!frames.is_empty()).then(|| Copied {
             id,
-            is_thread: true,
             name: names::read(thread).unwrap_or_default(),
             frames,
             ..Copied::default()
@@ -62,67 +66,111 @@ fn task(task: Object) -> Option<Copied> {
     let waits_on = asyncio::awaited(task).and_then(|other| asyncio::name(*other)).unwrap_or_default();
     Some(Copied {
         id: task.raw().addr() as u64,
-        is_thread: false,
         name: asyncio::name(task).unwrap_or_default(),
         waits_on,
         frames,
     })
 }
 
-pub fn survey(survey: &Survey) -> Result<(), Error> {
-    // Once we have the lock, every thread that wants it is waiting.
-    let is_runnable = |thread: &u64| host::is_runnable(*thread).unwrap_or(false);
-    let running: Vec<_> =
-        host::isolated(|| Ok(crate::profile::list_threads()?.into_iter().filter(is_runnable).collect()))
-            .unwrap_or_default();
-    let (most, weight) = (survey.most, survey.weight);
-    let (threads, mut tasks, (greenlets, share)) = jobs::ask(move |gil| {
-        let _quiet = Quiet::begin(gil);
-        let mut greenlets = greenlets::all(gil);
-        let share = states::choose(most, &mut greenlets);
-        let copies: Vec<_> = greenlets.iter().filter_map(|its| greenlet(**its)).collect();
-        Ok((
-            threads(gil),
-            asyncio::all(gil).iter().map(|task| task.raw().addr()).collect::<Vec<_>>(),
-            (copies, share),
-        ))
-    })?;
-    let fire = |copied: &Copied, weight| {
+impl Copied {
+    fn fire(&self, asker: Asker, weight: f64) {
+        let (kind, is_cut) =
+            (self.frames.last().map_or("", |outermost| outermost.function), self.frames.len() == MAX_FRAMES);
+        let Self { id, name, waits_on, frames } = self;
         TaskState {
-            id: copied.id,
-            task: if copied.is_thread { copied.id.into() } else { Value::text(&copied.name) },
-            thread: (if copied.is_thread { copied.id } else { 0 }, ""),
-            state: if running.contains(&copied.id) { "running" } else { "waiting" },
-            name: &copied.name,
-            kind: if copied.is_thread {
-                "thread"
-            } else {
-                copied.frames.last().map_or("", |outermost| outermost.function)
-            },
-            waits_on: &copied.waits_on,
-            frames: &copied.frames,
-            is_cut: copied.frames.len() == MAX_FRAMES,
+            id: *id,
+            task: Value::text(name),
+            state: "waiting",
+            name,
+            kind,
+            waits_on,
+            frames,
+            is_cut,
             ..TaskState::default()
         }
-        .fire(survey, weight)
-    };
-    threads.iter().for_each(|thread| fire(thread, survey.weight));
-    greenlets.iter().for_each(|greenlet| fire(greenlet, weight * share));
+        .fire(asker, weight)
+    }
+}
+
+fn fire_threads(survey: &Survey) -> Result<(), Error> {
+    let is_running = |id: &u64| host::is_runnable(*id).unwrap_or(false);
+    let running: Vec<_> =
+        host::isolated(|| Ok(profile::list_threads()?.into_iter().filter(is_running).collect()))
+            .map_err(|error| error.to_string())?;
+    profile::each_stack(|id, frames, is_cut| {
+        let (name, state) = (
+            &names::published(id).unwrap_or_default(),
+            if running.contains(&id) { "running" } else { "waiting" },
+        );
+        TaskState {
+            id,
+            task: id.into(),
+            thread: (id, name),
+            state,
+            name,
+            kind: "thread",
+            frames,
+            is_cut,
+            ..TaskState::default()
+        }
+        .fire(survey, survey.weight);
+    });
+    Ok(())
+}
+
+/// `weight` is asked once the lock has been had. Returns the time that the program was kept waiting.
+fn fire_others(asker: Asker, most: usize, weight: impl FnOnce() -> f64) -> Result<Duration, Error> {
+    let (mut tasks, greenlets, share, mut time) = jobs::ask(move |gil| {
+        let (start, _quiet, mut greenlets) = (Instant::now(), Quiet::begin(gil), greenlets::all(gil));
+        let share = states::choose(most, &mut greenlets);
+        let copies: Vec<_> = greenlets.iter().filter_map(|its| greenlet(**its)).collect();
+        names::note_all(gil);
+        Ok((
+            asyncio::all(gil).iter().map(|task| task.raw().addr()).collect::<Vec<_>>(),
+            copies,
+            share,
+            start.elapsed(),
+        ))
+    })?;
+    let weight = weight();
+    greenlets.iter().for_each(|greenlet| greenlet.fire(asker, weight * share));
     let weight = weight * states::choose(most, &mut tasks);
-    for batch in tasks.chunks(BATCH).take_while(|_| survey.tracer.stopped().is_none()) {
+    for batch in tasks.chunks(BATCH) {
         // A task may have gone since it was listed.
         let batch: HashSet<_> = batch.iter().copied().collect();
-        let copy = move |gil: Gil| {
-            let _quiet = Quiet::begin(gil);
-            Ok(asyncio::all(gil)
-                .into_iter()
-                .filter(|its| batch.contains(&its.raw().addr()))
-                .filter_map(task)
-                .collect::<Vec<_>>())
-        };
-        jobs::ask(copy)?.iter().for_each(|task| fire(task, weight));
+        let (copies, more) = jobs::ask(move |gil| {
+            let (start, _quiet) = (Instant::now(), Quiet::begin(gil));
+            let chosen = asyncio::all(gil).into_iter().filter(|its| batch.contains(&its.raw().addr()));
+            Ok((chosen.filter_map(task).collect::<Vec<_>>(), start.elapsed()))
+        })?;
+        copies.iter().for_each(|task| task.fire(asker, weight));
+        time += more;
     }
-    Ok(())
+    Ok(time)
+}
+
+pub fn survey(survey: &Survey) -> Result<(), Error> {
+    /// For each `wall-N`: the weight of the looks that its other tasks are owed, and whether a thread is seeing to that.
+    static OWED: PerProcess<Mutex<HashMap<(usize, host::ProbeId), (f64, bool)>>> = PerProcess::new();
+    let (asker, most) = (Asker::from(survey), survey.most);
+    if most == usize::MAX {
+        return fire_others(asker, most, || 1.0).map(drop).and(fire_threads(survey));
+    }
+    let look = move || {
+        let took = fire_others(asker, most, || {
+            lock(&OWED).get_mut(&asker.key()).map_or(0.0, |(owed, _)| std::mem::take(owed))
+        });
+        host::sleep(REST * took.unwrap_or_default());
+        let mut all = lock(&OWED);
+        all.entry(asker.key()).or_default().1 = false;
+        all.retain(|_, (owed, is_busy)| *owed > 0.0 || *is_busy);
+    };
+    let mut all = lock(&OWED);
+    let (owed, is_busy) = all.entry(asker.key()).or_default();
+    *owed += survey.weight;
+    *is_busy = *is_busy || host::spawn("tracetap-survey", look).is_ok();
+    drop(all);
+    fire_threads(survey)
 }
 
 /// The question `task`: rows of a heading and a text, for the thread of this number or the first task of this kind.

@@ -129,7 +129,8 @@ impl Conversion {
 
     pub fn accepts(&self, ty: Type) -> bool {
         match self.wants() {
-            Type::Int(_) | Type::Value => ty.as_int().is_some(),
+            Type::Int(_) => ty.as_int().is_some(),
+            Type::Value => ty.as_int().is_some() || ty == Type::String,
             Type::String => matches!(ty, Type::String | Type::Value),
             wanted => ty == wanted,
         }

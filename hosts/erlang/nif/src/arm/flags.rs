@@ -4,7 +4,7 @@ use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term};
 use crate::filter::{Filter, tasks};
 use crate::plan::flags::{Flags, Set, of_probes};
-use crate::probes::flow;
+use crate::probes::asking::WANTS_SWITCHES;
 use crate::vm::erlang;
 use crate::vm::terms::ToTerm;
 use std::sync::Arc;
@@ -16,9 +16,7 @@ const MAX_REFRESHES: usize = 3;
 /// Takes the VM from the flags that are `armed` to those that these tracers need.
 pub fn arm(armed: &mut Flags, tracers: &[Arc<TracerState>]) -> Result<(), Error> {
     let plan = Flags::plan(tracers);
-    for (has_other_use, flag) in flow::HAVE_OTHER_USES.iter().zip(["running", "garbage_collection"]) {
-        has_other_use.store(!plan.for_requests.contains(flag), std::sync::atomic::Ordering::Relaxed);
-    }
+    WANTS_SWITCHES.store(!plan.runs_only_for_requests, std::sync::atomic::Ordering::Relaxed);
     let mut has_changed = !plan.is_like(armed);
     *armed = plan;
     for round in 0..=MAX_REFRESHES {

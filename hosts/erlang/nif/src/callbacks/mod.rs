@@ -19,7 +19,6 @@ use crate::vm::server;
 use crate::{probes, profile};
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_host as host;
-use tracetap_host::requests;
 
 /// `enabled(Tag, State, Tracee)`. The VM asks twice for each event, and then runs its match spec.
 #[inline]
@@ -34,7 +33,7 @@ pub fn enabled([tag, state, tracee]: [Term; 3]) -> Immediate {
     }
     let is_wanted = match server::pid().is_some() && !server::is_own(task) {
         true if tag.is(atoms::call()) => direct::is_frame_wanted().unwrap_or(true),
-        true if requests::is_on() && probes::flow::switch(tag, task) => {
+        true if !probes::asking::is_wanted(tag, tracee) => {
             host::charge(costs::public() / 4);
             false
         }

@@ -37,6 +37,8 @@ pub enum EventKind<'e> {
     /// value that was returned, or `{Class, Reason}`.
     Call(&'static Function, usize),
     Other(&'e dyn Fn(usize) -> Value<'e>),
+    /// The same, for one that stands for so many.
+    Weighted(&'e dyn Fn(usize) -> Value<'e>, &'e f64),
 }
 
 /// Where a call's caller and stack are to be found.
@@ -113,13 +115,18 @@ impl Source for Event<'_> {
     #[inline(always)]
     fn argument(&self, index: usize) -> Value<'_> {
         match (self.what, index) {
-            (EventKind::Other(arguments), _) => arguments(index),
+            (EventKind::Other(arguments) | EventKind::Weighted(arguments, _), _) => arguments(index),
             (_, 0) => self.task(),
             (EventKind::Call(function, _), 1) => lend::function(function),
             (EventKind::Call(_, ENTRY | ALIAS), _) => lend::arguments(self.traced.message),
             (EventKind::Call(_, RETURN), _) => lend::term(self.traced.message),
             _ => self.traced.message.element(index - 3).map(lend::term).into(),
         }
+    }
+
+    #[inline(always)]
+    fn weight(&self) -> f64 {
+        if let EventKind::Weighted(_, weight) = self.what { *weight } else { 1.0 }
     }
 
     #[inline]

@@ -16,8 +16,8 @@ pub type Set = BTreeSet<&'static str>;
 pub struct Flags {
     pub everyone: Set,
     pub new: Set,
-    /// Those that only requests need.
-    pub for_requests: Set,
+    /// Nothing but requests needs the flag `running`.
+    pub runs_only_for_requests: bool,
     pub chosen: Vec<(Arc<Selection>, Set)>,
 }
 
@@ -69,14 +69,13 @@ impl Flags {
         }
         plan.new.extend(tracers.iter().any(|tracer| reads_kinds(tracer)).then_some("procs"));
         if tracers.iter().any(|tracer| tracer.follows_requests()) {
-            let has_use = |flag: &&str| {
-                plan.everyone.contains(flag) || plan.chosen.iter().any(|(_, flags)| flags.contains(flag))
-            };
-            plan.for_requests = ["running", "garbage_collection", "procs"]
-                .into_iter()
-                .filter(|flag| !has_use(flag))
-                .collect();
-            plan.everyone.extend(&plan.for_requests);
+            plan.runs_only_for_requests = plan
+                .chosen
+                .iter()
+                .map(|(_, flags)| flags)
+                .chain([&plan.everyone])
+                .all(|flags| !flags.contains("running"));
+            plan.everyone.extend(["running", "garbage_collection", "procs"]);
         }
         plan
     }

@@ -9,14 +9,9 @@ use crate::event::lend;
 use crate::event::source::{Event, EventKind};
 use crate::vm::server;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Value;
 use tracetap_host::requests::{self, Clock, Way, Work};
 use tracetap_host::scatter;
-
-/// Whether anything but requests needs the events of scheduling, and those of collections.
-pub static HAVE_OTHER_USES: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
 fn source<'e>(traced: &Traced<'e>) -> Event<'e> {
     Event::new(*traced, EventKind::Other(&|_| Value::NONE))
@@ -109,20 +104,4 @@ pub fn spawn(event: &Traced, parent: Term, child: Term, call: Term) -> Option<()
 
 pub fn exit(event: &Traced) {
     requests::close(&source(event));
-}
-
-/// Notes an event of scheduling or of collecting, as the VM asks whether that is wanted. True if that is all its use.
-#[inline]
-pub fn switch(tag: Term, task: Immediate) -> bool {
-    let is_either = |first, second| tag.is(first) || tag.is(second);
-    let is_start = is_either(tags::gc_minor_start(), tags::gc_major_start());
-    if is_either(tags::r#in(), tags::out()) {
-        requests::set_running(task.bits(), tag.is(tags::r#in()));
-        !HAVE_OTHER_USES[0].load(Relaxed)
-    } else if is_start || is_either(tags::gc_minor_end(), tags::gc_major_end()) {
-        requests::set_collecting(task.bits(), is_start);
-        !HAVE_OTHER_USES[1].load(Relaxed)
-    } else {
-        false
-    }
 }

@@ -6,6 +6,7 @@ use super::{message_queue, queue_layout, system, tags};
 use crate::enif::external_format;
 use crate::enif::{Immediate, Term, Traced, Type};
 use crate::event::lend;
+use crate::event::source::{Event, EventKind};
 use crate::vm::server;
 use std::cell::LazyCell;
 use std::sync::atomic::AtomicBool;
@@ -118,7 +119,7 @@ fn send_remote(event: &Traced, receiver: Term, nodes: Option<[Term; 2]>, token: 
 }
 
 pub fn arrive(event: &Traced) -> Option<()> {
-    let message = event.message;
+    let (message, weight) = (event.message, super::cheap::message_weight());
     let sender = event.match_spec_result().filter(|_| RECEIVE_SPEC.load(Relaxed));
     if message.tuple().next().is_some_and(|first| first.is(tags::tracetap_nif())) {
         return queue_layout::sample(event);
@@ -141,6 +142,10 @@ pub fn arrive(event: &Traced) -> Option<()> {
         6 => sender.filter(|sender| !sender.is(tags::undefined())).map_or(Value::NONE, lend::term),
         _ => lend::term(message),
     };
+    if let Some(weight) = weight.filter(|_| !is_timeout) {
+        let ends = |index| argument(if index == 0 { 0 } else { 6 });
+        tracetap_host::fire(Id::Sample.probe(), &Event::new(*event, EventKind::Weighted(&ends, &weight)));
+    }
     if !is_timeout {
         event.fire(Id::Queued.probe(), &argument);
     }

@@ -2,11 +2,13 @@
 //! trace events, some from [taps] on functions, and some from a [process of ours](system).
 
 mod arming;
+pub mod asking;
+mod cheap;
 mod code;
 pub mod declared;
 mod dyntrace;
 mod files;
-pub mod flow;
+mod flow;
 mod message_queue;
 mod messages;
 mod ports;

@@ -121,6 +121,9 @@ table! {
     Receive "message-receive" ARRIVAL, [Receives],
         Derived("fires with message-queued, not when a receive matches, and also when one times out");
 
+    Sample "message-sample" &[RECEIVER, SENDER], [Receives],
+        Derived("a few hundred of each scheduler's message-queued a second, by chance and with their weights");
+
     Spawn "process-spawn" &[TASK, MFA, text(c"parent")], [Procs], Exact;
     Exit "process-exit" &[TASK, REASON], [Procs], Exact;
     Link "process-link" &[TASK, text(c"other")], [Procs], Exact;
@@ -142,6 +145,7 @@ table! {
     MinorEnd "gc_minor-end" &[TASK, int(c"reclaimed")], [Collections], Exact;
     MajorStart "gc_major-start" &[TASK, int(c"need")], [Collections], Exact;
     MajorEnd "gc_major-end" &[TASK, int(c"reclaimed")], [Collections], Exact;
+    Pause "gc-pause" &[TASK, int(c"duration"), int(c"major")], [Collections], Exact;
 
     PortOpen "port-open" &[PROCESS, NAME, PORT], [Ports], Exact;
     PortExit "port-exit" &[PROCESS, PORT, NAME, REASON], [Ports], Exact;
@@ -209,6 +213,8 @@ pub static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| {
     let family = |name, arguments, fidelity| {
         let mut shape = Shape::new(PROVIDER, name, arguments);
         shape.fidelity = fidelity;
+        // A glob would have their events twice.
+        shape.by_name_only = ["message-sample", "gc-pause"].contains(&name);
         Probe::family(Location::default(), &[shape.leak()])
     };
     let rows = ROWS.iter().map(|(_, name, arguments, _, fidelity)| family(*name, *arguments, *fidelity));

@@ -6,8 +6,7 @@
 #![allow(unsafe_code, reason = "it wraps CPython's allocators")]
 
 use crate::probes::Global;
-use crate::python::layout::layout;
-use crate::python::{Gil, Guarded, Memory, Thread, sys};
+use crate::python::{Gil, Guarded, Thread};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
@@ -186,8 +185,7 @@ pub fn arm(gil: Gil) {
     if is_wanted == sampler.watched.borrow().is_some() {
         return;
     }
-    let reader = || Reader::new(Memory::own(), *layout(), (&raw const sys::PyCode_Type).addr());
-    sampler.watched.replace(is_wanted.then(|| (reader(), HashMap::new())));
+    sampler.watched.replace(is_wanted.then(|| (crate::profile::new_reader(), HashMap::new())));
     sampler.filter.iter().for_each(|count| count.set(0));
     sampler.bytes_left.set(if is_wanted { next_gap() } else { usize::MAX });
     for ((domain, inner), wrap) in DOMAINS.into_iter().zip(&sampler.inner).zip([wrapping::<0>, wrapping::<1>])

@@ -15,18 +15,35 @@ use crate::python::layout::layout;
 use crate::python::{Gil, Memory, sys};
 use crate::tasks::names;
 use blocked::Loops;
+use std::cell::RefCell;
 use std::fmt::{self, Write};
 use std::ops::ControlFlow;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use threads::Threads;
-use tracetap_abi::Value;
+use tracetap_abi::{Naming, Value};
 use tracetap_cpython::Reader;
 use tracetap_host::selector::TaskSelector;
 use tracetap_host::text::Bounded;
 use tracetap_host::{self as host, Filter, Frame, Page, PerProcess, Probe, Source, Values, lock, sampling};
 
 pub use ended::list_threads;
+
+/// Lends each thread's number and its stack, which may have been cut. It does not wait for the interpreter lock.
+pub fn each_stack(mut visit: impl FnMut(u64, &[Frame], bool)) {
+    thread_local!(static READER: RefCell<Reader> = RefCell::new(new_reader()));
+    READER.with_borrow_mut(|reader| {
+        for thread in reader.threads(threads::first()).collect::<Vec<_>>() {
+            if read(reader, thread.address) && reader.frames().next().is_some() {
+                visit(thread.native_id, &reader.frames().collect::<Vec<_>>(), reader.is_cut());
+            }
+        }
+    });
+}
+
+pub fn new_reader() -> Reader {
+    Reader::new(Memory::own(), *layout(), (&raw const sys::PyCode_Type).addr())
+}
 
 /// A stack that changes while it is read is read again, this many times in all, before the next tick.
 const ATTEMPTS: usize = 4;
@@ -75,7 +92,7 @@ fn read(reader: &mut Reader, thread: usize) -> bool {
 }
 
 fn sample(mut threads: Threads) {
-    let mut reader = Reader::new(Memory::own(), *layout(), (&raw const sys::PyCode_Type).addr());
+    let mut reader = new_reader();
     let (mut loops, mut due) = (Loops::default(), Instant::now());
     while let Some(period) = next_period() {
         due = (due + period.min(MAX_TICK)).max(Instant::now());
@@ -100,6 +117,7 @@ fn sample(mut threads: Threads) {
 #[derive(Clone, Copy)]
 struct Sample<'a> {
     thread: u64,
+    name: &'a str,
     weight: f64,
     arguments: &'a [u64],
     /// Each frame, and its function as a caller is shown.
@@ -114,7 +132,14 @@ impl Sample<'_> {
             .frames()
             .map(|frame| (frame, Name { module: frame.module, function: frame.function }))
             .collect();
-        work(Sample { thread, weight: 1.0, arguments: &[], frames: &frames, is_cut: reader.is_cut() })
+        work(Sample {
+            thread,
+            name: &names::published(thread).unwrap_or_default(),
+            weight: 1.0,
+            arguments: &[],
+            frames: &frames,
+            is_cut: reader.is_cut(),
+        })
     }
 
     /// A thread that is running no Python code has no samples.
@@ -161,12 +186,20 @@ impl Source for Sample<'_> {
         self.thread.into()
     }
 
+    fn task_text<'a>(&'a self, task: Value<'a>, which: Naming) -> Value<'a> {
+        match which {
+            Naming::Group => task,
+            Naming::Name if !self.name.is_empty() => Value::text(self.name),
+            _ => Value::text("thread").stable(),
+        }
+    }
+
     fn argument(&self, index: usize) -> Value<'_> {
         self.arguments.get(index).copied().into()
     }
 
     fn passes(&self, filter: &dyn Filter) -> bool {
-        TaskSelector::of(filter).selects(self.thread, &names::published(self.thread).unwrap_or_default())
+        TaskSelector::of(filter).selects(self.thread, self.name)
     }
 
     fn weight(&self) -> f64 {
