@@ -16,6 +16,8 @@ BENCH := $(RELEASE)/bench
 BENCH_BEAMS := $(patsubst benches/erlang/%.erl,$(BENCH)/%.beam,$(wildcard benches/erlang/*.erl))
 CFLAGS := -O2 -Wall -Wextra -Werror -fPIC -I abi/include
 STRICT := yes
+# The parts are built beside the command. Any other release build puts them inside it, for `cargo install`.
+export TRACETAP_BUNDLE := 0
 NEED := scripts/need
 
 CARGO_BUILD := cargo build --release --locked --workspace --exclude tracetap-benches --exclude tracetap-tests
@@ -45,7 +47,10 @@ $(APP)/ebin/tracetap.app: hosts/erlang/src/tracetap.app.src $(BEAMS)
 $(RELEASE)/big_binaries.so: examples/big_binaries/big_binaries.c abi/include/tracetap_backend.h | native
 	$(CC) $(CFLAGS) -shared -o $@ $<
 
-demo: build
+# Only what it shows, since it is the first thing that anyone builds.
+demo: STOCK := erlang counter file sampler
+demo: CARGO_BUILD = cargo build --release --locked -p tracetap $(addprefix -p tracetap-,$(STOCK))
+demo: native $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
 	@scripts/need demo
 	scripts/demo $(RELEASE)
 

@@ -1,5 +1,5 @@
-//! `cargo install` installs only the command. So, outside a checkout, this has make build the hosts and the
-//! stock backends in `OUT_DIR/lib`, and `parts/bundle.rs` puts that folder inside the command.
+//! `cargo install` installs only the command. So, in a release build that is not make's own, this has make build the hosts and
+//! the stock backends in `OUT_DIR/lib`, and `parts/bundle.rs` puts that folder inside the command.
 
 use std::env;
 use std::fs;
@@ -16,6 +16,10 @@ fn main() -> io::Result<()> {
     let lib = out.join("lib");
     let _ = fs::remove_dir_all(&lib);
     fs::create_dir(&lib)?;
+    if env::var("PROFILE").is_ok_and(|profile| profile == "debug") {
+        println!("cargo::rerun-if-changed=build.rs");
+        return Ok(());
+    }
     println!("cargo::rerun-if-env-changed=TRACETAP_BUNDLE");
     if env::var_os("TRACETAP_BUNDLE").is_some_and(|wish| wish == "0") {
         return Ok(());
@@ -44,12 +48,19 @@ fn make(out: &Path, lib: &Path) -> io::Result<()> {
     let source = out.join("source");
     let _ = fs::remove_dir_all(&source);
     copy(Path::new("../.."), &source)?;
-    let status = Command::new("make")
+    let mut make = Command::new("make");
+    // Cargo shows nothing of a build script's until it has failed, and this one takes minutes.
+    match fs::OpenOptions::new().write(true).open("/dev/tty") {
+        Ok(terminal) => {
+            make.stdout(terminal.try_clone()?).stderr(terminal).env("CARGO_TERM_PROGRESS_WHEN", "never")
+        }
+        Err(_) => make.stdout(io::stderr()),
+    };
+    let status = make
         .current_dir(source)
         .args(["parts", &format!("LIB={}", lib.display())])
         .env("CARGO_TARGET_DIR", target)
         .env_remove("MAKEFLAGS")
-        .stdout(io::stderr())
         .status()
         .map_err(|error| io::Error::other(format!("building tracetap needs GNU make: {error}")))?;
     assert!(status.success(), "tracetap's hosts and backends did not build");

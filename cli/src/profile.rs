@@ -5,18 +5,21 @@ use anyhow::bail;
 use anyhow::ensure;
 use clap::Args;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread;
 use std::time::Duration;
+use std::time::SystemTime;
+use std::time::UNIX_EPOCH;
 use tracetap_client::Progress;
 use tracetap_client::Session;
 use tracetap_client::Tracer;
 use tracetap_client::flags::Limits;
 use tracetap_client::flags::Target;
+use tracetap_client::json;
 use tracetap_client::output::say;
 use tracetap_client::outside::{self, Stuck};
 use tracetap_client::request;
@@ -101,12 +104,12 @@ fn from_inside(
     hz: u32,
     profile: &mut profile::Profile,
 ) -> Result<u8> {
-    let (mut warnings, mut nodes) = (Vec::new(), HashSet::new());
+    let (mut warnings, mut nodes, began) = (Vec::new(), BTreeSet::new(), SystemTime::now());
     session.attach(tracers);
     while let Some(progress) = session.next(None)? {
         match progress {
             Progress::Attached { attached, .. }
-                if !session.tracers[0].is_quiet() && nodes.insert(attached.node.clone()) =>
+                if nodes.insert(attached.node.clone()) && !session.tracers[0].is_quiet() =>
             {
                 say(format!("sampling {} at {hz} Hz", attached.node));
             }
@@ -121,6 +124,11 @@ fn from_inside(
             _ => {}
         }
     }
+    profile.translate = session.tracers[0].results.spelling.translate;
+    let nodes = nodes.into_iter().collect::<Vec<_>>().join(", ");
+    let (began, lasted) =
+        (json::time(began.duration_since(UNIX_EPOCH)?.as_nanos() as u64), began.elapsed()?.as_secs_f64());
+    profile.about = Some([nodes, format!("{lasted:.1} s from {} UTC", began[..19].replace('T', " "))]);
     for Row { key, count, estimate, .. } in session.tracers[0].results.rows() {
         let stack = if let Some((_, Datum::Text(stack))) = key.first() { stack } else { "" };
         profile.add_stack(stack, estimate.unwrap_or(count as u64) as f64);

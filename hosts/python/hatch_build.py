@@ -3,6 +3,7 @@
 They are built here, unless TRACETAP_BUILT names the `release` folder of a finished build.
 """
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -23,11 +24,14 @@ def build(root: Path) -> tuple[Path, Path]:
     # The path is relative, since make cannot name one that has a space.
     parts = Path("target/wheel-parts")
     shutil.rmtree(root / parts, ignore_errors=True)
-    subprocess.run(["make", "parts", f"LIB={parts}"], cwd=root, check=True)
     bare = os.environ | {"TRACETAP_BUNDLE": "0"}
-    subprocess.run(
-        ["cargo", "build", "--release", "--locked", "-p", "tracetap"], cwd=root, env=bare, check=True
-    )
+    with contextlib.ExitStack() as stack:
+        # pip shows nothing of a build until it has failed, and this one takes minutes.
+        terminal = None
+        with contextlib.suppress(OSError):
+            terminal = stack.enter_context(open("/dev/tty", "wb"))
+        for command in [f"make parts LIB={parts}", "cargo build --release --locked -p tracetap"]:
+            subprocess.run(command.split(), cwd=root, env=bare, check=True, stdout=terminal, stderr=terminal)
     return root / os.environ.get("CARGO_TARGET_DIR", "target") / "release/tracetap", root / parts
 
 
@@ -51,9 +55,7 @@ class Hook(BuildHookInterface[WheelBuilderConfig]):
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
         build_data["pure_python"] = False
 
-        backends = files(parts / "tracetap/priv", "tracetap/backends")
-        del backends[str(parts / "tracetap/priv/libtracetap_erlang.so")]
-        build_data["force_include"] = files(parts / "python/tracetap", "tracetap") | backends
+        build_data["force_include"] = files(parts / "python/tracetap", "tracetap")
         build_data["shared_scripts"] = {str(command): "tracetap"}
         for part in ["perl", "python", "tracetap", "tracetap_elixir"]:
             build_data["shared_data"] |= files(parts / part, f"lib/tracetap/{part}")

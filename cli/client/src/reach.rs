@@ -8,8 +8,10 @@ use crate::node::Address;
 use crate::node::Cookie;
 use crate::node::HostFiles;
 use crate::node::Node;
+use crate::node::Tls;
 use crate::node::epmd_port;
 use crate::node::process;
+use crate::node::read_pems;
 use crate::output::say;
 use crate::process::{Tree, has_ended, has_own_network, in_network_of, why_not_debugged};
 use anyhow::Context;
@@ -72,15 +74,16 @@ fn cannot(name: &str) -> String {
 /// Finds the way to each, and changes nothing in any.
 pub fn find(target: &Target) -> Result<Accesses> {
     let cookie = Cookie::given(target.cookie.as_deref());
-    let by_pid = target
-        .pids
-        .iter()
-        .filter(|pid| !target.left_out.contains(pid))
-        .map(|pid| (format!("process {pid}"), to_process(*pid, cookie.clone(), target.cluster)));
+    let pems = read_pems([&target.ca, &target.cert, &target.tls_key].map(Option::as_deref))?;
+    let tls = (!pems.is_empty()).then_some(Tls { pems, is_known: false });
+    let by_pid =
+        target.pids.iter().filter(|pid| !target.left_out.contains(pid)).map(|pid| {
+            (format!("process {pid}"), to_process(*pid, cookie.clone(), tls.clone(), target.cluster))
+        });
     let by_name = in_parallel(&target.nodes, |name| {
         let connect = || {
             let cookie = cookie.clone().map_or_else(Cookie::of_user, Ok)?;
-            to_node(Address::parse(name, epmd_port(env::var("ERL_EPMD_PORT").ok())?, cookie)?)
+            to_node(Address::parse(name, epmd_port(env::var("ERL_EPMD_PORT").ok())?, cookie, tls.clone())?)
         };
         (name.clone(), connect())
     });
@@ -114,17 +117,6 @@ pub fn is_erlang(target: &Target) -> bool {
     let names_other = |word: &String| ["python", "perl"].iter().any(|other| word.contains(other));
     target.pids.iter().all(|pid| process::is_erlang(*pid))
         && !target.commands.iter().any(|command| names_other(&command.0[0]))
-}
-
-/// For the commands that serve only Erlang, before they do anything else.
-pub fn require_erlang(target: &Target) -> Result<()> {
-    let is_other =
-        |pid: &&i32| fs::read_link(format!("/proc/{pid}/exe")).is_ok() && !process::is_erlang(**pid);
-    let Some(pid) = target.pids.iter().find(is_other) else { return Ok(()) };
-    bail!(
-        "this needs an Erlang node, and process {pid} is none; for other languages, try tracetap profile, or a \
-         tracer such as -t python:MODULE:FUNCTION:function-entry"
-    )
 }
 
 /// The way to a descendant of a process that was named; `None` if it is of no language that can be traced there.
@@ -214,14 +206,17 @@ fn add_peers(ways: &mut Accesses) -> Result<()> {
     for (name, (way, _)) in ways.iter_mut() {
         if let Ok(Access::Node(node, address)) = way {
             let names = node.peers().with_context(|| cannot(name))?;
-            peers.extend(names.into_iter().map(|peer| (peer, address.clone())));
+            peers
+                .extend(names.into_iter().map(|peer| (peer.clone(), (node.port_of(&peer), address.clone()))));
             has_node = true;
         }
     }
     ensure!(has_node, "--cluster needs an Erlang node; give --node NAME");
     peers.retain(|peer, _| !ways.contains_key(peer));
-    ways.extend(in_parallel(peers, |(peer, seed)| {
-        let way = Address::parse(&peer, seed.epmd_port, seed.cookie).and_then(to_node);
+    ways.extend(in_parallel(peers, |(peer, (port, seed))| {
+        let tls = seed.tls.map(|tls| Tls { is_known: false, ..tls });
+        let way = Address::parse(&peer, seed.epmd_port, seed.cookie, tls)
+            .and_then(|address| to_node(Address { port, ..address }));
         (peer, (way, Rank::Peer))
     }));
     Ok(())
@@ -242,7 +237,7 @@ fn connect(pid: i32) -> io::Result<Option<UnixStream>> {
     in_network_of(pid, || control::reach(pid))
 }
 
-fn to_process(pid: i32, cookie: Option<Cookie>, wants_peers: bool) -> Result<Access> {
+fn to_process(pid: i32, cookie: Option<Cookie>, tls: Option<Tls>, wants_peers: bool) -> Result<Access> {
     let is_erlang = process::is_erlang(pid);
     match fs::read_link(format!("/proc/{pid}/ns/net")) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -264,7 +259,7 @@ fn to_process(pid: i32, cookie: Option<Cookie>, wants_peers: bool) -> Result<Acc
         return Ok(Access::Socket(pid, stream));
     }
     if is_erlang {
-        return to_node(process::address(pid, cookie)?);
+        return to_node(process::address(pid, cookie, tls)?);
     }
     let alarm = inject::alarm(pid)?.ok_or(NoLanguage)?;
     Ok(Access::Asleep(pid, alarm))

@@ -15,7 +15,7 @@ pub const PARTS: [&str; 4] = ["queued", "running", "gc", "waiting"];
 
 #[derive(Clone, Default)]
 pub struct Hop {
-    id: Option<u64>,
+    pub id: Option<u64>,
     parent: Option<u64>,
     pub way: String,
     pub what: String,

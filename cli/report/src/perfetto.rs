@@ -90,7 +90,7 @@ const SLICE_END: i32 = 2;
 const INSTANT: i32 = 3;
 
 /// Slices must nest, so a task has a track for each sort that does. This follows the track's name.
-const LANES: [&str; 3] = [" (state)", "", " (loads)"];
+const LANES: [&str; 4] = [" (state)", "", " (loads)", " (requests)"];
 const MAIN_LANE: u64 = 1;
 
 pub struct Perfetto {
@@ -103,11 +103,11 @@ pub struct Perfetto {
 }
 
 fn uuid(track: u32, lane: u64) -> u64 {
-    u64::from(track) * 4 + lane + 1
+    u64::from(track) * 8 + lane + 1
 }
 
 fn group_uuid(group: usize) -> u64 {
-    (group as u64 + 1) * 4
+    (group as u64 + 1) * 8
 }
 
 fn annotation((name, value): (&str, &str)) -> DebugAnnotation {
@@ -150,7 +150,8 @@ impl Perfetto {
 
     fn add(&mut self, slice: &Slice, [flow_ids, terminating_flow_ids]: [Option<u64>; 2]) -> Result<()> {
         let lane = match slice.kind {
-            Kind::Running | Kind::Collection => 0,
+            Kind::Running | Kind::Wait | Kind::Collection => 0,
+            Kind::Hop => 3,
             Kind::Load => 2,
             _ => MAIN_LANE,
         };

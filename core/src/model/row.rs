@@ -190,6 +190,10 @@ pub struct Row {
 pub fn names(members: &[(String, Datum)], name: impl Fn(&str) -> Option<String>) -> Vec<(String, String)> {
     let named = |(member, value): &(String, Datum)| match value {
         Datum::Text(text) => name(text).map(|name| (member.clone(), name)),
+        // A thread is known by its number, which only its member's name tells from any other.
+        Datum::Int(thread) if member == "task" => {
+            name(&thread.to_string()).map(|name| (member.clone(), name))
+        }
         _ => None,
     };
     members.iter().filter_map(named).collect()

@@ -24,10 +24,12 @@ __all__ = ["Error", "Probe", "Row", "Summary", "Tracer", "attach", "script"]
 
 
 def _backend_folder() -> str:
-    """The wheel's package has its own stock backends. Among the command's parts they are shared."""
-    package = os.path.dirname(os.path.abspath(__file__))
-    own = os.path.join(package, "backends")
-    return own if os.path.isdir(own) else os.path.normpath(os.path.join(package, "../../tracetap/priv"))
+    """The command's stock backends: beside this package among its parts, or in the prefix above it."""
+    above = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+    folder = os.path.join(os.path.dirname(above), "tracetap/priv")
+    while not os.path.isdir(folder) and above != "/":
+        folder, above = os.path.join(above, "lib/tracetap/tracetap/priv"), os.path.dirname(above)
+    return folder
 
 
 _native.install(os.fsencode(_backend_folder()))

@@ -1,8 +1,6 @@
 //! Where a stream is, and how to be let in.
 
 use crate::Result;
-use async_nats::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use async_nats::rustls::{ClientConfig, RootCertStore, crypto::ring};
 use async_nats::{ConnectOptions, ServerAddr};
 use std::fmt;
 
@@ -23,6 +21,7 @@ pub struct Address {
     pub(crate) servers: Vec<ServerAddr>,
     pub(crate) stream: String,
     pub(crate) options: ConnectOptions,
+    pub(crate) is_tls: bool,
     shown: String,
 }
 
@@ -59,10 +58,13 @@ impl Address {
             options = options.credentials(creds).map_err(|error| format!("creds: {error}"))?;
         }
         let Credentials { ca, cert, tls_key, .. } = credentials;
-        if scheme == "nats+tls" || [ca, cert, tls_key].iter().any(|text| text.is_some()) {
-            options = options.tls_client_config(tls(credentials)?);
+        let pems = tracetap_tls::Pems { ca: ca.clone(), cert: cert.clone(), key: tls_key.clone() };
+        let is_tls = scheme == "nats+tls" || !pems.is_empty();
+        if is_tls {
+            let config = pems.complete(tracetap_tls::builder()?.with_root_certificates(pems.roots()?))?;
+            options = options.tls_client_config(config);
         }
-        Ok(Self { servers, stream: stream.into(), options, shown: format!("{scheme}://{place}") })
+        Ok(Self { is_tls, servers, stream: stream.into(), options, shown: format!("{scheme}://{place}") })
     }
 
     /// The subject of a node's messages, or with `>` of them all.
@@ -74,43 +76,5 @@ impl Address {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.shown)
-    }
-}
-
-/// The text of a PEM file, without the byte order mark that an editor may have put first.
-pub fn unmarked(pem: &str) -> &[u8] {
-    pem.trim_start_matches('\u{feff}').as_bytes()
-}
-
-fn certificates(name: &str, pem: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_slice_iter(unmarked(pem)).collect::<std::result::Result<Vec<_>, _>>();
-    Ok(found.ok().filter(|all| !all.is_empty()).ok_or(format!("{name}: it has no certificate in PEM"))?)
-}
-
-/// The certificates that this machine trusts.
-pub fn system_authorities() -> Result<Vec<CertificateDer<'static>>> {
-    Ok(tracetap_abi::threads::isolated(|| Ok(rustls_native_certs::load_native_certs().certs))?)
-}
-
-fn tls(credentials: &Credentials) -> Result<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match &credentials.ca {
-        Some(pem) => certificates("ca", pem)?,
-        None => system_authorities()?,
-    });
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build")]
-    let provider = ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots);
-    match (&credentials.cert, &credentials.tls_key) {
-        (None, None) => Ok(builder.with_no_client_auth()),
-        (Some(cert), Some(key)) => {
-            let key = PrivateKeyDer::from_pem_slice(unmarked(key));
-            let key = key.map_err(|_| "tls-key: it has no unencrypted private key in PEM")?;
-            let config = builder.with_client_auth_cert(certificates("cert", cert)?, key);
-            Ok(config.map_err(|error| format!("cert and tls-key: {error}"))?)
-        }
-        _ => Err("cert and tls-key go together".into()),
     }
 }

@@ -8,7 +8,7 @@ mod link;
 mod publisher;
 mod reader;
 
-pub use address::{Address, Credentials, system_authorities, unmarked};
+pub use address::{Address, Credentials};
 pub use publisher::{Outcome, Part, Publisher};
 pub use reader::{Message, Reader};
 

@@ -11,6 +11,8 @@ use tokio::time::timeout;
 
 /// How long a server may take to answer.
 const TIMEOUT: Duration = Duration::from_secs(3);
+/// A server that has not greeted by now may be waiting for the TLS handshake.
+const GREETING: Duration = Duration::from_millis(200);
 /// JetStream's code for a stream that does not exist.
 const NO_STREAM: u64 = 10059;
 
@@ -56,7 +58,15 @@ impl Link {
             .connection_timeout(TIMEOUT)
             .ping_interval(Duration::from_secs(10))
             .client_capacity(32);
-        Ok(Self { client: options.connect(&address.servers).await?, complaint })
+        let handshake_first = async {
+            tokio::time::sleep(GREETING).await;
+            options.clone().tls_first().connect(&address.servers).await
+        };
+        let client = tokio::select! {
+            usual = options.clone().connect(&address.servers) => usual?,
+            Ok(client) = handshake_first, if address.is_tls => client,
+        };
+        Ok(Self { client, complaint })
     }
 
     /// Why nothing came.

@@ -16,9 +16,13 @@ const STREAM_BYTES: u64 = 1 << 30;
 const STREAM_AGE: Duration = Duration::from_secs(24 * 3600);
 const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
 /// More than a message's headers take.
-const HEADER_BYTES: usize = 160;
+const HEADER_BYTES: usize = 256;
 /// JetStream's code for a message that is over the stream's `max_msg_size`.
 const TOO_LARGE: u64 = 10054;
+/// And for replicas on a server that has no peers for them. A leaf node says that it is in a cluster, even alone.
+const NO_REPLICAS: u64 = 10074;
+/// And for a message that has come to a stream other than the one that it names.
+const OTHER_STREAM: u64 = 10060;
 /// How often a wait asks whether to give up.
 const GLANCE: Duration = Duration::from_millis(50);
 
@@ -145,6 +149,7 @@ impl Session {
         while let Some(part) = parts.get(place) {
             let mut headers = HeaderMap::new();
             headers.insert("Nats-Msg-Id", format!("{:032x}-{}", self.trace_id, part.number));
+            headers.insert("Nats-Expected-Stream", self.address.stream.as_str());
             headers.insert(EVENTS_BEFORE, part.events_before.to_string());
             let (subject, reply) = (self.subject.clone(), format!("{inbox}.{}", part.number));
             let sending =
@@ -168,9 +173,17 @@ impl Session {
             match refusal(&answer) {
                 // Some servers of 2.10 say this of a copy whose original is only proposed, and may yet be lost.
                 None if answer["seq"] == 0 => failure = Some("the stream has yet to store a message".into()),
-                None if answer["seq"].is_u64() => settle(parts.remove(place), Outcome::Stored),
+                None if answer["seq"].is_u64() && answer["stream"] == self.address.stream => {
+                    settle(parts.remove(place), Outcome::Stored)
+                }
                 None => failure = Some(format!("no stream is taking the subject {}", self.subject)),
                 Some((TOO_LARGE, why)) => settle(parts.remove(place), Outcome::Refused(why.into())),
+                Some((OTHER_STREAM, _)) => {
+                    failure = Some(format!(
+                        "the stream {} has taken the subject {}",
+                        answer["stream"], self.subject
+                    ))
+                }
                 Some((_, why)) => failure = Some(why.into()),
             }
             unanswered -= 1;
@@ -190,7 +203,7 @@ impl Session {
         if !matches!(link.stream_info(name).await, Ok(None)) {
             return Ok(false);
         }
-        let config = json!({
+        let mut config = json!({
             "name": name,
             "subjects": [self.address.subject(">")],
             "storage": "file",
@@ -201,7 +214,13 @@ impl Session {
             "duplicate_window": DUPLICATE_WINDOW.as_nanos() as u64,
             "num_replicas": if server.cluster.is_some() { 3 } else { 1 },
         });
-        let made = link.ask(&format!("STREAM.CREATE.{name}"), &config.to_string()).await.and_then(granted);
+        let create = format!("STREAM.CREATE.{name}");
+        let mut answer = link.ask(&create, &config.to_string()).await;
+        if matches!(answer.as_ref().map(refusal), Ok(Some((NO_REPLICAS, _)))) {
+            config["num_replicas"] = 1.into();
+            answer = link.ask(&create, &config.to_string()).await;
+        }
+        let made = answer.and_then(granted);
         let subjects = self.address.subject(">");
         made.map_err(|why| format!("cannot make the stream ({why}); make one with the subjects {subjects}"))?;
         Ok(true)

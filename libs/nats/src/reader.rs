@@ -6,7 +6,7 @@ use crate::link::{self, Link, granted};
 use crate::{Address, EVENTS_BEFORE, Result};
 use async_nats::{StatusCode, Subscriber};
 use bytes::Bytes;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::runtime::Runtime;
 
@@ -39,6 +39,8 @@ struct Session {
     next: u64,
     last: u64,
     is_caught_up: bool,
+    /// When the stream was made. One that is made anew counts its places from 1 again.
+    created: Value,
 }
 
 struct Consumer {
@@ -46,6 +48,8 @@ struct Consumer {
     inbox: String,
     deliveries: Subscriber,
     delivered: u64,
+    /// The most messages that the server lets one pull ask for.
+    batch: usize,
 }
 
 /// A delivery's place in the stream and in the consumer.
@@ -63,7 +67,16 @@ impl Reader {
             let link = Link::connect(&address).await?;
             let info = link.stream_info(&address.stream).await?.ok_or("there is no such stream")?;
             let last = info["state"]["last_seq"].as_u64().ok_or("the stream does not say where it ends")?;
-            Result::Ok(Session { address, link, consumer: None, next: 1, last, is_caught_up: last == 0 })
+            let created = info["created"].clone();
+            Result::Ok(Session {
+                created,
+                address,
+                link,
+                consumer: None,
+                next: 1,
+                last,
+                is_caught_up: last == 0,
+            })
         })?;
         Ok(Self { session, runtime })
     }
@@ -76,21 +89,37 @@ impl Reader {
     /// The next messages, after a short wait if there are none. After an error it may be called again.
     pub fn read(&mut self) -> Result<Vec<Message>> {
         let mut messages = Vec::new();
-        let pulled = self.runtime.block_on(self.session.pull(&mut messages));
+        let pulled = self.runtime.block_on(async {
+            let goes_on = self.session.pull(&mut messages).await;
+            if !matches!(goes_on, Ok(true)) {
+                self.session.delete_consumer().await;
+            }
+            goes_on.map(drop)
+        });
         if messages.is_empty() { pulled.map(|()| messages) } else { Ok(messages) }
     }
 }
 
 impl Drop for Reader {
-    /// A subscription ends itself by a task.
     fn drop(&mut self) {
-        let _context = self.runtime.enter();
-        self.session.consumer = None;
+        self.runtime.block_on(async {
+            self.session.delete_consumer().await;
+            let _ = self.session.link.in_time(self.session.link.client.flush()).await;
+        });
     }
 }
 
 impl Session {
-    async fn consume(&mut self) -> Result<Consumer> {
+    /// If this does not get through, the server forgets it in time.
+    async fn delete_consumer(&mut self) {
+        let Some(Consumer { name, inbox, .. }) = self.consumer.take() else { return };
+        let subject = format!("$JS.API.CONSUMER.DELETE.{}.{name}", self.address.stream);
+        let asking = self.link.client.publish_with_reply(subject, format!("{inbox}.delete"), Bytes::new());
+        let _ = self.link.in_time(asking).await;
+    }
+
+    /// False if the stream is a new one, so that the consumer has begun at the wrong place.
+    async fn consume(&mut self) -> Result<bool> {
         let stream = &self.address.stream;
         let config = json!({
             "deliver_policy": "by_start_sequence",
@@ -103,35 +132,42 @@ impl Session {
         let request = json!({"stream_name": stream, "config": config}).to_string();
         let made = granted(self.link.ask(&format!("CONSUMER.CREATE.{stream}"), &request).await?)?;
         let name = made["name"].as_str().ok_or("the consumer has no name")?.into();
-        self.is_caught_up |= made["num_pending"] == 0;
+        let most = made["config"]["max_batch"].as_u64().filter(|most| *most > 0);
+        let batch = most.map_or(PULL_MESSAGES, |most| PULL_MESSAGES.min(most as usize));
         let (inbox, deliveries) = self.link.inbox().await?;
-        Ok(Consumer { name, inbox, deliveries, delivered: 0 })
+        self.consumer = Some(Consumer { name, inbox, deliveries, delivered: 0, batch });
+        let info = self.link.stream_info(stream).await?.ok_or("the stream has been deleted")?;
+        if info["created"] != self.created {
+            (self.created, self.next) = (info["created"].clone(), 1);
+            self.last = info["state"]["last_seq"].as_u64().unwrap_or(0);
+            return Ok(false);
+        }
+        self.is_caught_up |= made["num_pending"] == 0;
+        Ok(true)
     }
 
-    /// The consumer is kept only if the pull comes to an orderly end.
-    async fn pull(&mut self, messages: &mut Vec<Message>) -> Result {
-        let mut consumer = match self.consumer.take() {
-            Some(consumer) => consumer,
-            None => self.consume().await?,
-        };
+    /// True if it comes to an orderly end, so that the consumer can be kept.
+    async fn pull(&mut self, messages: &mut Vec<Message>) -> Result<bool> {
+        let is_ready = self.consumer.is_some() || self.consume().await?;
+        let Some(consumer) = self.consumer.as_mut().filter(|_| is_ready) else { return Ok(false) };
         let client = self.link.client.clone();
         let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{}", self.address.stream, consumer.name);
         let bytes = PULL_BYTES.max(2 * client.max_payload());
         let request =
-            json!({"batch": PULL_MESSAGES, "max_bytes": bytes, "expires": PULL_TIME.as_nanos() as u64});
+            json!({"batch": consumer.batch, "max_bytes": bytes, "expires": PULL_TIME.as_nanos() as u64});
         let asking = client.publish_with_reply(
             subject,
             format!("{}.pull", consumer.inbox),
             request.to_string().into(),
         );
         self.link.in_time(asking).await??;
-        while messages.len() < PULL_MESSAGES {
+        while messages.len() < consumer.batch {
             let message = self.link.next(&mut consumer.deliveries).await?;
             let said = message.description.as_deref().unwrap_or("the consumer has gone");
             match message.status {
                 None | Some(StatusCode::OK) => {}
                 // Messages that have aged out meanwhile never come, and a new consumer tells if any are left.
-                Some(StatusCode::TIMEOUT) if messages.is_empty() && !self.is_caught_up => return Ok(()),
+                Some(StatusCode::TIMEOUT) if messages.is_empty() && !self.is_caught_up => return Ok(false),
                 Some(StatusCode::TIMEOUT) => break,
                 Some(_) if said.contains("MaxBytes") => break,
                 // From 2.10 this follows a pull that has had all its messages, so it is the last one's.
@@ -149,7 +185,6 @@ impl Session {
             messages.push(Message { sequence, events_before, bytes: message.payload });
             (self.next, self.is_caught_up) = (sequence + 1, self.is_caught_up || sequence >= self.last);
         }
-        self.consumer = Some(consumer);
-        Ok(())
+        Ok(true)
     }
 }

@@ -9,7 +9,7 @@ const BARE: &str = r#"unset XDG_CACHE_HOME; mount -t tmpfs -o mode=755 none /var
 
 fn install(user: &User, root: &str, first: &str) {
     let places = format!("export CARGO_TARGET_DIR=$BUILD/install CARGO_INSTALL_ROOT=$PWD/{root}");
-    // `cargo test` passes on what the checkout's configuration sets.
+    // `cargo test` passes on what make sets.
     user.follow("With cargo", &format!("{places}; unset TRACETAP_BUNDLE\n{first}"));
 }
 

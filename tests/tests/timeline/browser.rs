@@ -143,7 +143,7 @@ impl Page {
     pub fn search(&mut self, text: &str) {
         self.press("/");
         self.send("Input.insertText", json!({"text": text}));
-        ["Enter", "Escape"].into_iter().for_each(|key| self.press(key));
+        self.press("Enter");
     }
 
     /// `kind` is `Moved`, `Pressed`, `Released` or `Wheel`; and `more` has the protocol's other members.

@@ -4,6 +4,7 @@
 //! different threads' buffers, so the first waits for the other. An end that waits in vain makes a span all
 //! the same; an entry that does becomes a log record, as any other event is.
 
+use super::hops::{self, InRequest};
 use super::lineage::{self, CallAncestry};
 use super::outbox::Outbox;
 use super::proto::{self, Any, AnyValue, KeyValue, LogRecord, Span, Status};
@@ -63,12 +64,13 @@ pub struct Events {
     start_wall_time: u64,
     /// It makes ids, which are thus no other tracer's.
     salt: RandomState,
+    pid: u64,
 }
 
 impl Events {
-    pub fn new(start_time: u64, start_wall_time: u64) -> Self {
+    pub fn new(start_time: u64, start_wall_time: u64, pid: u64) -> Self {
         let (probes, entries, ends, salt) = Default::default();
-        Self { probes, entries, ends, newest: 0, start_time, start_wall_time, salt }
+        Self { probes, entries, ends, newest: 0, start_time, start_wall_time, salt, pid }
     }
 
     /// The list grows only at its end.
@@ -83,6 +85,9 @@ impl Events {
         while let Some(event) = Event::read(&mut rest) {
             let encoded = &unread[..unread.len() - rest.len()];
             (unread, self.newest) = (rest, self.newest.max(event.time));
+            if self.hop(&event, outbox).is_some() {
+                continue;
+            }
             let Some(CallAncestry { task, call: call @ 1.., .. }) = CallAncestry::of(&event) else {
                 self.log(&event, outbox);
                 continue;
@@ -131,9 +136,57 @@ impl Events {
         if call == 0 { Vec::new() } else { self.salt.hash_one((task, call)).max(1).to_be_bytes().into() }
     }
 
-    fn trace_id(&self, CallAncestry { task, root, .. }: CallAncestry) -> Vec<u8> {
+    /// An event's trace, and the span that it is in: this call, or else its hop.
+    fn context(
+        &self,
+        event: &Event,
+        CallAncestry { task, root, .. }: CallAncestry,
+        call: u64,
+    ) -> [Vec<u8>; 2] {
         let halves = [false, true].map(|half| self.salt.hash_one((half, task, root)).max(1).to_be_bytes());
-        if root == 0 { Vec::new() } else { halves.concat() }
+        match InRequest::of(event, self.pid) {
+            Some(request) if call == 0 => [request.trace_id(), hops::span_id(request.hop)],
+            Some(request) => [request.trace_id(), self.span_id(task, call)],
+            None if root == 0 => Default::default(),
+            None => [halves.concat(), self.span_id(task, call)],
+        }
+    }
+
+    /// Makes the span of a hop. `None` if the event is no hop.
+    fn hop(&self, event: &Event, outbox: &mut Outbox) -> Option<()> {
+        let probe = self.probes.get(&event.probe).filter(|probe| probe.full_name() == hops::PROBE)?;
+        let request = InRequest::of(event, self.pid)?;
+        let argument = |name| { event.arguments }.nth(probe.argument_index(name)?);
+        let number = |name| u64::try_from(argument(name)?.as_int()?).ok();
+        let words =
+            ["way", "what"].map(|name| argument(name).and_then(|text| text.as_text()).unwrap_or_default());
+        let (end_time, is_remote) = (self.start_wall_time + event.time, words[0] == "remote");
+        let mut span = Span {
+            trace_id: request.trace_id(),
+            span_id: if is_remote { self.span_id(request.hop, end_time) } else { hops::span_id(request.hop) },
+            parent_span_id: number("parent").map(hops::span_id).unwrap_or_default(),
+            // A message's values would make each name unlike any other.
+            name: if ["call", "cast"].contains(&words[0]) {
+                format!(
+                    "{} {}",
+                    words[0],
+                    argument("name").and_then(|name| name.as_text()).unwrap_or_default()
+                )
+            } else {
+                words.join(" ")
+            },
+            kind: proto::SPAN_KIND_INTERNAL,
+            start_time: end_time
+                - ["queued", "duration"].map(|name| number(name).unwrap_or(0)).iter().sum::<u64>(),
+            end_time,
+            attributes: self.attributes(&[Some(event)]),
+            ..Span::default()
+        };
+        if let Some(token) = number("id").filter(|_| is_remote) {
+            outbox.add(Signal::Traces, &InRequest::link(&mut span, token), 1, 0);
+        }
+        outbox.add(Signal::Traces, &span, 1, 1);
+        Some(())
     }
 
     fn attributes(&self, events: &[Option<&Event>]) -> Vec<KeyValue> {
@@ -172,10 +225,12 @@ impl Events {
             Status { message, code: proto::STATUS_ERROR }
         });
         let start = lineage.call.saturating_sub(self.start_time);
+        let [trace_id, parent_span_id] = self.context(entry.unwrap_or(end), lineage, lineage.parent);
         let span = Span {
-            trace_id: self.trace_id(lineage),
+            trace_id,
             span_id: self.span_id(lineage.task, lineage.call),
-            parent_span_id: self.span_id(lineage.task, lineage.parent),
+            parent_span_id,
+            links: Vec::new(),
             name: [probe.module(), probe.function()].join(":"),
             kind: proto::SPAN_KIND_INTERNAL,
             start_time: self.start_wall_time + start,
@@ -190,14 +245,15 @@ impl Events {
         let Some(probe) = self.probes.get(&event.probe) else { return };
         let (lineage, time) =
             (CallAncestry::of(event).unwrap_or_default(), self.start_wall_time + event.time);
+        let [trace_id, span_id] =
+            self.context(event, lineage, if lineage.call == 0 { lineage.parent } else { lineage.call });
         let record = LogRecord {
             time,
             severity: proto::SEVERITY_INFO,
             body: AnyValue { any: Some(text(probe.full_name())) },
             attributes: self.attributes(&[Some(event)]),
-            trace_id: self.trace_id(lineage),
-            span_id: self
-                .span_id(lineage.task, if lineage.call == 0 { lineage.parent } else { lineage.call }),
+            trace_id,
+            span_id,
             observed_time: time,
             event_name: probe.full_name().into(),
         };

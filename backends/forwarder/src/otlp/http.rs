@@ -4,12 +4,11 @@ use super::proto::{Refusal, Response};
 use crate::post::Failure;
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use std::io::Write;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use tracetap_abi::Result;
-use tracetap_nats::{system_authorities, unmarked};
+use tracetap_tls::rustls::pki_types::CertificateDer;
+use tracetap_tls::{Pems, unmarked};
 use ureq::Agent;
 use ureq::config::Config;
 use ureq::http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
@@ -21,18 +20,12 @@ use url::{Position, Url};
 
 /// The only statuses after which a request may be sent again.
 const TRANSIENT: [u16; 4] = [429, 502, 503, 504];
+const PROTOBUF: &str = "application/x-protobuf";
 const MAX_ANSWER: u64 = 4 << 20;
 /// The characters of a collector's message that are passed on.
 const MAX_MESSAGE: usize = 300;
 /// A shorter word of a header's value is no secret, and would be found in any message.
 const MIN_SECRET: usize = 4;
-
-/// The texts of PEM files.
-pub struct Tls {
-    pub ca: Option<String>,
-    pub cert: Option<String>,
-    pub key: Option<String>,
-}
 
 /// Looks a name up on the forwarder's own thread. ureq would start another for each, and panic if it could not.
 #[derive(Debug, Default)]
@@ -67,40 +60,18 @@ pub enum Answer {
     Refused(String),
 }
 
-fn certificates(pem: &str, what: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let all = CertificateDer::pem_slice_iter(unmarked(pem)).collect::<std::result::Result<Vec<_>, _>>();
-    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| format!("{what} has no certificate in PEM").into())
-}
-
-impl Tls {
-    fn configure(self) -> Result<TlsConfig> {
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let convert = |all: &[CertificateDer]| {
-            all.iter().map(|der| Certificate::from_der(der).to_owned()).collect::<Vec<_>>()
-        };
-        let roots = match &self.ca {
-            Some(pem) => certificates(pem, "the file of authorities")?,
-            None => system_authorities()?,
-        };
-        let client = match (&self.cert, &self.key) {
-            (None, None) => None,
-            (Some(cert), Some(key)) => {
-                let chain = certificates(cert, "the file of the client's certificate")?;
-                let der = PrivateKeyDer::from_pem_slice(unmarked(key))
-                    .map_err(|_| "the file of the client's key has no unencrypted private key in PEM")?;
-                // ureq would panic at the first request.
-                rustls::sign::CertifiedKey::from_der(chain.clone(), der, &provider).map_err(|error| {
-                    format!("the client's key and certificate cannot be used together: {error}")
-                })?;
-                Some(ClientCert::new_with_certs(&convert(&chain), PrivateKey::from_pem(unmarked(key))?))
-            }
-            _ => return Err("a client's certificate and its key go together".into()),
-        };
-        let config =
-            TlsConfig::builder().root_certs(RootCerts::new_with_certs(&convert(&roots))).client_cert(client);
-        Ok(config.unversioned_rustls_crypto_provider(provider).build())
-    }
+fn configure(pems: Pems) -> Result<TlsConfig> {
+    let convert = |all: &[CertificateDer]| {
+        all.iter().map(|der| Certificate::from_der(der).to_owned()).collect::<Vec<_>>()
+    };
+    let client = match pems.identity()?.zip(pems.key.as_ref()) {
+        Some((identity, key)) => {
+            Some(ClientCert::new_with_certs(&convert(&identity.cert), PrivateKey::from_pem(unmarked(key))?))
+        }
+        None => None,
+    };
+    let config = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&convert(&pems.authorities()?)));
+    Ok(config.client_cert(client).unversioned_rustls_crypto_provider(tracetap_tls::provider()).build())
 }
 
 /// A number of seconds, or a date.
@@ -117,7 +88,7 @@ impl Endpoint {
         headers: HeaderMap,
         compresses: bool,
         timeout: Duration,
-        tls: Option<Tls>,
+        tls: Option<Pems>,
     ) -> Result<Self> {
         // Neither a redirect nor a proxy is followed, so the headers go only where the user has said.
         let config = Agent::config_builder()
@@ -126,7 +97,7 @@ impl Endpoint {
             .http_status_as_error(false)
             .timeout_global(Some(timeout).filter(|timeout| !timeout.is_zero()))
             .user_agent(concat!("tracetap/", env!("CARGO_PKG_VERSION")))
-            .tls_config(tls.map(Tls::configure).transpose()?.unwrap_or_default());
+            .tls_config(tls.map(configure).transpose()?.unwrap_or_default());
         let uri =
             url[..Position::AfterQuery].parse().map_err(|error| format!("the collector's URL: {error}"))?;
         Ok(Self {
@@ -141,7 +112,7 @@ impl Endpoint {
     pub fn send(&self, body: &[u8]) -> std::result::Result<Answer, Failure> {
         let mut request = self.agent.post(&self.uri);
         let mut headers = self.headers.clone();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROTOBUF));
         let packed;
         let body = if self.compresses {
             headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
@@ -158,7 +129,17 @@ impl Endpoint {
         // The status stands, even if the rest of the answer is lost.
         let answer = response.body_mut().with_config().limit(MAX_ANSWER).read_to_vec().unwrap_or_default();
         if status.is_success() {
-            let partial = Response::decode(&answer[..]).unwrap_or_default().partial_success;
+            // The usual response has no bytes, and then some collectors give it no type.
+            let kind = response.headers().get(CONTENT_TYPE).map(|kind| kind.to_str().unwrap_or_default());
+            let is_protobuf =
+                kind.map_or(answer.is_empty(), |kind| kind.to_ascii_lowercase().starts_with(PROTOBUF));
+            let decoded = Response::decode(&answer[..]).ok().filter(|_| status == 200 && is_protobuf);
+            let Some(Response { partial_success: partial }) = decoded else {
+                let kind = self.quote(kind.unwrap_or("no type").into());
+                return Ok(Answer::Refused(format!(
+                    "{status} with {kind} is not OTLP's response; check the URL and the headers"
+                )));
+            };
             return Ok(Answer::Accepted {
                 rejected: partial.rejected.max(0) as u64,
                 message: self.quote(partial.message),

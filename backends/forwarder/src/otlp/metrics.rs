@@ -19,16 +19,26 @@ pub struct Reading {
     metrics: std::vec::IntoIter<(usize, Shape)>,
     done: usize,
     period: Period,
-    /// The sum of every row's count.
-    pub count: u64,
+    /// Sums of the counts: of the rows that it has taken away, and of those that it has left.
+    pub taken: u64,
+    pub left: u64,
 }
 
 /// The time that a reading covers, in nanoseconds since 1970.
 #[derive(Clone, Copy)]
 pub struct Period {
+    /// When the tracer began.
+    pub origin: u64,
     pub start: u64,
     pub end: u64,
     pub is_delta: bool,
+}
+
+impl Period {
+    /// A sum can fall, and the specification keeps those cumulative whatever is preferred.
+    fn of(self, kind: TableKind) -> Self {
+        if kind == TableKind::Sum { Self { start: self.origin, is_delta: false, ..self } } else { self }
+    }
 }
 
 struct Table {
@@ -198,7 +208,13 @@ impl Table {
         attributes: Vec<KeyValue>,
         period: Period,
     ) -> HistogramPoint {
-        let (start_time, time, sum) = (period.start, period.end, Some(total.sum(shape)));
+        // The specification has no sum where a value is negative.
+        let is_negative = |(bucket, _): &(i64, _)| match self.bounds.is_empty() {
+            true => *bucket < 0,
+            false => self.bounds.get(*bucket as usize).is_some_and(|bound| *bound < 0),
+        };
+        let sum = Some(total.sum(shape)).filter(|sum| *sum >= 0.0 && !total.buckets.iter().any(is_negative));
+        let (start_time, time) = (period.start, period.end);
         let which = usize::from(shape == Shape::Estimated);
         let mut point = HistogramPoint { start_time, time, sum, attributes, ..HistogramPoint::default() };
         point.count = [total.count.max(0) as u64, total.estimates[0].round() as u64][which];
@@ -271,20 +287,25 @@ impl Table {
 impl Reading {
     /// A reading of deltas takes the rows away.
     pub fn take(results: &Results, secrets: Option<&Names>, period: Period) -> Self {
-        let (mut tables, mut count) = (Vec::<Table>::new(), 0);
+        let (mut tables, mut taken, mut left) = (Vec::<Table>::new(), 0, 0);
         results.read(|info, row| {
             let Some(kind) = info.kind() else { return RowFate::Stays };
             if tables.last().is_none_or(|table| table.name != info.name()) {
                 tables.push(Table::new(info, kind));
             }
             tables.last_mut().into_iter().for_each(|table| table.add(info, row, secrets));
-            count = u64::saturating_add(count, row.count.max(0) as u64);
-            if period.is_delta { RowFate::Removed } else { RowFate::Stays }
+            let (sum, fate) = if period.of(kind).is_delta {
+                (&mut taken, RowFate::Removed)
+            } else {
+                (&mut left, RowFate::Stays)
+            };
+            *sum = u64::saturating_add(*sum, row.count.max(0) as u64);
+            fate
         });
         tables.iter_mut().for_each(Table::close);
         let shapes = |(index, table): (usize, &Table)| table.shapes().map(move |shape| (index, shape));
         let metrics = tables.iter().enumerate().flat_map(shapes).collect::<Vec<_>>().into_iter();
-        Self { tables, metrics, done: 0, period, count }
+        Self { tables, metrics, done: 0, period, taken, left }
     }
 
     /// The next metric and how many points it has. One that is too large for a request comes in parts.
@@ -292,7 +313,7 @@ impl Reading {
         let &(table, shape) = self.metrics.as_slice().first()?;
         let (table, mut points, mut bytes) = (&self.tables[table], Vec::new(), 0);
         while let Some(total) = table.totals.get(self.done).filter(|_| bytes < FULL) {
-            let point = table.point(shape, total, self.period);
+            let point = table.point(shape, total, self.period.of(table.kind));
             (bytes, self.done) = (bytes + point.len(), self.done + 1);
             points.push(point);
         }
@@ -301,6 +322,6 @@ impl Reading {
             self.metrics.next();
         }
         let count = points.len() as u64;
-        Some((table.metric(prefix, shape, points, self.period), count))
+        Some((table.metric(prefix, shape, points, self.period.of(table.kind)), count))
     }
 }

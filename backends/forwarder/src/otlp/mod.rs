@@ -4,6 +4,7 @@
 //! which takes no more events until the collector has answered for those that it has.
 
 mod events;
+mod hops;
 mod http;
 pub mod lineage;
 mod metrics;
@@ -91,8 +92,12 @@ struct Exporter {
     /// The reading that is being sent, and whether none of it has been refused.
     reading: Option<(Reading, bool)>,
     has_read_last: bool,
+    /// The sum of the counts that readings have taken away, and the collector has.
+    delivered_taken: u64,
     /// The names of the secrets to mask in the rows' keys.
     secrets: Option<Names>,
+    /// Until the user has been told.
+    ignored: settings::Ignored,
 }
 
 /// The receiver, its name in messages, and its ledger.
@@ -108,7 +113,8 @@ pub fn open(setup: &mut Setup, redacts: bool) -> tracetap_abi::Result<Option<Ope
         return misplaced
             .map_or(Ok(None), |name| Err(format!("{name}= goes only with to=otlp+http://...").into()));
     }
-    let Settings { endpoints, place, resource, prefix, interval, is_delta } = Settings::read(setup, url)?;
+    let Settings { endpoints, place, resource, prefix, interval, is_delta, ignored } =
+        Settings::read(setup, url)?;
     let (taken, delivered, points, rejected) = Default::default();
     let (running, ended) = mpsc::channel();
     let ledger = Arc::new(MetricsAccount {
@@ -125,15 +131,17 @@ pub fn open(setup: &mut Setup, redacts: bool) -> tracetap_abi::Result<Option<Ope
         endpoints,
         ended: Some(ended),
         outbox: Outbox::new(resource, setup.pipeline()),
-        events: Events::new(setup.start_time(), start),
+        events: Events::new(setup.start_time(), start, setup.pid().into()),
         last_closing: Instant::now(),
         ledger: ledger.clone(),
         prefix,
         interval,
         last_reading: Instant::now(),
-        period: Period { start, end: start, is_delta },
+        period: Period { origin: start, start, end: start, is_delta },
         reading: None,
         has_read_last: false,
+        delivered_taken: 0,
+        ignored,
         secrets: redacts.then(Names::usual),
     };
     Ok(Some((Box::new(exporter), place, ledger)))
@@ -142,6 +150,9 @@ pub fn open(setup: &mut Setup, redacts: bool) -> tracetap_abi::Result<Option<Ope
 impl Receiver for Exporter {
     fn deliver(&mut self, post: &mut Delivery) -> Result<(), Failure> {
         self.close_at_the_end();
+        std::mem::take(&mut self.ignored.0)
+            .into_iter()
+            .for_each(|why| post.warn(format!("forwarder: {why}")));
         self.send_waiting(post)?;
         self.events.learn(post.probes());
         let idle_at = post.batches().is_empty().then(|| post.time());
@@ -179,11 +190,12 @@ impl Exporter {
     }
 
     fn read(&mut self, post: &Delivery) {
-        let Period { start, end, is_delta } = self.period;
+        let Period { origin, end, is_delta, .. } = self.period;
         let now = post.header().start_wall_time + post.time();
-        self.period = Period { start: if is_delta { end } else { start }, end: now.max(end + 1), is_delta };
+        self.period =
+            Period { origin, start: if is_delta { end } else { origin }, end: now.max(end + 1), is_delta };
         let reading = Reading::take(&self.ledger.results, self.secrets.as_ref(), self.period);
-        self.ledger.taken.fetch_add(if is_delta { reading.count } else { 0 }, Relaxed);
+        self.ledger.taken.fetch_add(reading.taken, Relaxed);
         (self.reading, self.last_reading, self.has_read_last) =
             (Some((reading, true)), Instant::now(), post.is_last());
     }
@@ -198,12 +210,9 @@ impl Exporter {
         }
         self.outbox.close(Signal::Metrics);
         self.send_waiting(post)?;
-        match self.reading.take() {
-            Some((reading, true)) if self.period.is_delta => {
-                _ = self.ledger.delivered.fetch_add(reading.count, Relaxed)
-            }
-            Some((reading, true)) => self.ledger.delivered.store(reading.count, Relaxed),
-            _ => {}
+        if let Some((reading, true)) = self.reading.take() {
+            self.delivered_taken += reading.taken;
+            self.ledger.delivered.store(self.delivered_taken + reading.left, Relaxed);
         }
         Ok(())
     }

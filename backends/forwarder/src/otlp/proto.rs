@@ -108,7 +108,7 @@ pub struct Array {
 pub const SPAN_KIND_INTERNAL: i32 = 1;
 pub const STATUS_ERROR: i32 = 2;
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Span {
     #[prost(bytes, tag = "1")]
     pub trace_id: Vec<u8>,
@@ -126,11 +126,21 @@ pub struct Span {
     pub end_time: u64,
     #[prost(message, repeated, tag = "9")]
     pub attributes: Vec<KeyValue>,
+    #[prost(message, repeated, tag = "13")]
+    pub links: Vec<Link>,
     #[prost(message, optional, tag = "15")]
     pub status: Option<Status>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
+pub struct Link {
+    #[prost(bytes, tag = "1")]
+    pub trace_id: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    pub span_id: Vec<u8>,
+}
+
+#[derive(Clone, Message)]
 pub struct Status {
     #[prost(string, tag = "2")]
     pub message: String,

@@ -1,12 +1,13 @@
 //! What the options say, and where they are silent, the traced program's `OTEL_` variables.
 
-use super::http::{Endpoint, Tls};
+use super::http::Endpoint;
 use super::proto::{Any, KeyValue};
 use super::values::{attribute, text};
 use percent_encoding::percent_decode_str;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tracetap_abi::{Result, Setup};
+use tracetap_tls::Pems;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 use url::{Position, Url};
 
@@ -54,6 +55,20 @@ fn variable(name: &str) -> Option<NamedSetting> {
 
 fn option(setup: &Setup, name: &str) -> Option<NamedSetting> {
     setup.option(name).map(|value| NamedSetting { name: format!("{name}="), value: value.into() })
+}
+
+/// What is wrong with the variables that are malformed. The specification has them taken as not set.
+#[derive(Default)]
+pub struct Ignored(pub BTreeSet<String>);
+
+impl Ignored {
+    fn read<T>(
+        &mut self,
+        variable: Option<NamedSetting>,
+        parse: impl FnOnce(NamedSetting) -> Result<T>,
+    ) -> Option<T> {
+        parse(variable?).inspect_err(|why| _ = self.0.insert(format!("{why}; it is ignored"))).ok()
+    }
 }
 
 impl NamedSetting {
@@ -124,21 +139,27 @@ pub struct Settings {
     pub prefix: String,
     pub interval: Duration,
     pub is_delta: bool,
+    pub ignored: Ignored,
 }
 
 impl Settings {
     /// `url` is what follows `otlp+`, if anything does.
     pub fn read(setup: &Setup, url: Option<&str>) -> Result<Self> {
-        let [traces, logs, metrics] = Signal::ALL.map(|signal| endpoint(setup, url, signal));
+        let mut ignored = Ignored::default();
+        let disabled = variable("OTEL_SDK_DISABLED").filter(|_| url.is_none());
+        if ignored.read(disabled, |given| given.choice(&["false", "true"])) == Some(1) {
+            return Err("OTEL_SDK_DISABLED is true, so nothing is sent; to=otlp+http://HOST:4318 sends in spite of it".into());
+        }
+        let [traces, logs, metrics] = Signal::ALL.map(|signal| endpoint(setup, url, signal, &mut ignored));
         let ((traces, url), (logs, _), (metrics, _)) = (traces?, logs?, metrics?);
         let interval = |text: &str| humantime::parse_duration(text).ok().filter(|time| *time >= MIN_INTERVAL);
         let interval = match setup.parse_with("interval", "a time of at least 1s", interval)? {
-            None => variable("OTEL_METRIC_EXPORT_INTERVAL").map(NamedSetting::milliseconds).transpose()?,
+            None => ignored.read(variable("OTEL_METRIC_EXPORT_INTERVAL"), NamedSetting::milliseconds),
             given => given,
         };
-        let temporality = option(setup, "temporality")
-            .or_else(|| variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"))
-            .map(|given| given.choice(&["cumulative", "delta", "lowmemory"]));
+        let choose = |given: NamedSetting| given.choice(&["cumulative", "delta", "lowmemory"]);
+        let temporality = (option(setup, "temporality").map(choose).transpose()?)
+            .or_else(|| ignored.read(variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"), choose));
         let is_name = |text: &str| {
             text.starts_with(char::is_alphabetic)
                 && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
@@ -148,15 +169,21 @@ impl Settings {
         Ok(Self {
             endpoints: [traces, logs, metrics],
             place: format!("otlp+{}", &url[..Position::AfterPort]),
-            resource: resource(setup)?,
+            resource: resource(setup, &mut ignored)?,
             prefix: prefix.unwrap_or("tracetap".into()),
             interval: interval.unwrap_or(DEFAULT_INTERVAL).max(MIN_INTERVAL),
-            is_delta: temporality.transpose()?.is_some_and(|choice| choice > 0),
+            is_delta: temporality.is_some_and(|choice| choice > 0),
+            ignored,
         })
     }
 }
 
-fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint, Url)> {
+fn endpoint(
+    setup: &Setup,
+    to: Option<&str>,
+    signal: Signal,
+    ignored: &mut Ignored,
+) -> Result<(Endpoint, Url)> {
     let named = |signal: Signal| signal.variable("ENDPOINT").map(|given| given.url(signal));
     let theirs = named(signal);
     let (url, is_theirs) = match to {
@@ -171,13 +198,16 @@ fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint
             (url, is_theirs)
         }
         None => {
-            let is_foreign = |given: &NamedSetting| !given.value.eq_ignore_ascii_case("http/protobuf");
-            if let Some(given) = signal.variable("PROTOCOL").filter(is_foreign) {
-                return given
-                    .refuse("only http/protobuf is spoken; name that port, as in to=otlp+http://HOST:4318");
+            let spoken = |given: NamedSetting| {
+                Ok((given.name.clone(), given.choice(&["http/protobuf", "grpc", "http/json"])?))
+            };
+            if let Some((name, 1..)) = ignored.read(signal.variable("PROTOCOL"), spoken) {
+                let advice = "name that port, as in to=otlp+http://HOST:4318";
+                return Err(format!("{name}: only http/protobuf is spoken; {advice}").into());
             }
-            let default = || NamedSetting { name: String::new(), value: DEFAULT_ENDPOINT.into() }.url(signal);
-            (theirs.unwrap_or_else(default)?, true)
+            let default = NamedSetting { name: String::new(), value: DEFAULT_ENDPOINT.into() }.url(signal)?;
+            let url = ignored.read(signal.variable("ENDPOINT"), |given| given.url(signal));
+            (url.unwrap_or(default), theirs.is_none_or(|theirs| theirs.is_ok()))
         }
     };
     // The program's variables may be for another collector, whose secrets are not this one's to see.
@@ -186,21 +216,21 @@ fn endpoint(setup: &Setup, to: Option<&str>, signal: Signal) -> Result<(Endpoint
         None => variable(name).map(NamedSetting::file).transpose(),
         given => Ok(given),
     };
-    let tls = || -> Result<Tls> {
+    let tls = || -> Result<Pems> {
         let (cert, key) = (pem("cert", "CLIENT_CERTIFICATE")?, pem("tls-key", "CLIENT_KEY")?);
-        Ok(Tls { ca: pem("ca", "CERTIFICATE")?, cert, key })
+        Ok(Pems { ca: pem("ca", "CERTIFICATE")?, cert, key })
     };
-    let headers = option(setup, "headers").or_else(|| variable("HEADERS")).map(|given| given.headers());
-    let compresses = match setup.parse("compress", "true or false")? {
-        Some(compresses) => compresses,
-        None => variable("COMPRESSION").map(|given| given.choice(&["none", "gzip"])).transpose()? == Some(1),
-    };
-    let timeout = variable("TIMEOUT").map(NamedSetting::milliseconds).transpose()?.unwrap_or(DEFAULT_TIMEOUT);
+    let headers = (option(setup, "headers").map(|given| given.headers()).transpose()?)
+        .or_else(|| ignored.read(variable("HEADERS"), |given| given.headers()));
+    let compresses = (setup.parse("compress", "true or false")?).unwrap_or_else(|| {
+        ignored.read(variable("COMPRESSION"), |given| given.choice(&["none", "gzip"])) == Some(1)
+    });
+    let timeout = ignored.read(variable("TIMEOUT"), NamedSetting::milliseconds).unwrap_or(DEFAULT_TIMEOUT);
     let tls = (url.scheme() == "https").then(tls).transpose()?;
-    Ok((Endpoint::new(&url, headers.transpose()?.unwrap_or_default(), compresses, timeout, tls)?, url))
+    Ok((Endpoint::new(&url, headers.unwrap_or_default(), compresses, timeout, tls)?, url))
 }
 
-fn resource(setup: &Setup) -> Result<Vec<KeyValue>> {
+fn resource(setup: &Setup, ignored: &mut Ignored) -> Result<Vec<KeyValue>> {
     let (node, pid) = (setup.node(), setup.pid());
     let service = match node.split_once('@') {
         Some((name, _)) if name != "nonode" => name.into(),
@@ -223,7 +253,9 @@ fn resource(setup: &Setup) -> Result<Vec<KeyValue>> {
     all.insert("process.pid".into(), Any::Int(pid.into()));
     let pairs = |given: Option<NamedSetting>| given.map_or(Ok(Vec::new()), |given| given.pairs());
     let named = variable("OTEL_SERVICE_NAME").map(|given| ("service.name".into(), given.value));
-    let given = pairs(variable("OTEL_RESOURCE_ATTRIBUTES"))?
+    let given = ignored
+        .read(variable("OTEL_RESOURCE_ATTRIBUTES"), |given| given.pairs())
+        .unwrap_or_default()
         .into_iter()
         .chain(named)
         .chain(pairs(option(setup, "resource"))?);

@@ -32,6 +32,15 @@ pub struct Target {
     /// Use this cookie [default: TRACETAP_COOKIE, or Erlang's cookie file]
     #[arg(long, value_name = "COOKIE", allow_hyphen_values = true, help_heading = "Target")]
     pub cookie: Option<String>,
+    /// For TLS distribution: the authorities to trust
+    #[arg(long, value_name = "FILE", help_heading = "Target")]
+    pub ca: Option<PathBuf>,
+    /// For TLS distribution: the certificate to show
+    #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "Target")]
+    pub cert: Option<PathBuf>,
+    /// That certificate's private key
+    #[arg(long, value_name = "FILE", requires = "cert", help_heading = "Target")]
+    pub tls_key: Option<PathBuf>,
     /// Attach to the nodes' peers too
     #[arg(long, help_heading = "Target")]
     pub cluster: bool,

@@ -1,5 +1,6 @@
 //! From a node's name to its port, by way of epmd; and the cookie to show there.
 
+use super::tls::Tls;
 use anyhow::Context;
 use anyhow::Result;
 use anyhow::anyhow;
@@ -10,6 +11,7 @@ use std::fs;
 use std::io;
 use std::io::Read;
 use std::io::Write;
+use std::net::Ipv6Addr;
 use std::net::SocketAddr;
 use std::net::TcpStream;
 use std::net::ToSocketAddrs;
@@ -81,6 +83,7 @@ pub struct Address {
     pub port: Option<u16>,
     pub epmd_port: u16,
     pub cookie: Cookie,
+    pub tls: Option<Tls>,
 }
 
 pub fn epmd_port(given: Option<String>) -> Result<u16> {
@@ -94,7 +97,7 @@ pub fn this_host() -> String {
 
 impl Address {
     /// `NAME`, `NAME@HOST` or `NAME@HOST:PORT`. An IPv6 address with a port goes in brackets.
-    pub fn parse(text: &str, epmd_port: u16, cookie: Cookie) -> Result<Self> {
+    pub fn parse(text: &str, epmd_port: u16, cookie: Cookie, tls: Option<Tls>) -> Result<Self> {
         let (name, place) = text.split_once('@').unwrap_or((text, "localhost"));
         let (host, port) = match place.rsplit_once(':') {
             Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
@@ -106,7 +109,14 @@ impl Address {
             !name.is_empty() && !host.is_empty() && !name.contains(':'),
             "write NAME, NAME@HOST or NAME@HOST:PORT"
         );
-        Ok(Self { name: name.into(), host: host.trim_matches(['[', ']']).into(), port, epmd_port, cookie })
+        Ok(Self {
+            name: name.into(),
+            host: host.trim_matches(['[', ']']).into(),
+            port,
+            epmd_port,
+            cookie,
+            tls,
+        })
     }
 
     pub fn connect(&self) -> Result<TcpStream> {
@@ -129,25 +139,36 @@ impl Address {
                 }
             }
         };
-        open(&resolve(host, port)?).with_context(|| {
+        let stream = open(&resolve(host, port)?).with_context(|| {
             format!(
                 "cannot connect to port {port} of {host}; check that the node listens there, and any firewall"
             )
-        })
+        })?;
+        match &self.tls {
+            Some(tls) => tls.wrap(stream, host),
+            None => Ok(stream),
+        }
     }
 }
 
 fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
     let found = (host, port).to_socket_addrs();
+    // Many machines know that name only by IPv4.
+    let also = (host == "localhost").then(|| (Ipv6Addr::LOCALHOST, port).into());
     Ok(found
         .with_context(|| format!("cannot find the host '{host}'; give its address in its place"))?
+        .chain(also)
         .collect())
 }
 
 fn open(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
     for address in addresses {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(address, TIMEOUT));
+        outcome = outcome.or_else(|earlier: io::Error| {
+            let is_first = earlier.kind() == io::ErrorKind::AddrNotAvailable;
+            TcpStream::connect_timeout(address, TIMEOUT)
+                .map_err(|error| if is_first { error } else { earlier })
+        });
     }
     let stream = outcome?;
     stream.set_nodelay(true)?;

@@ -25,7 +25,7 @@ use std::time::Duration;
 use tracetap_core::host::lock;
 
 /// What OTP 25 to 29 insist on. It lacks `PUBLISHED`, and so is hidden.
-const FLAGS: u64 = 0x14_0307_0f94;
+const FLAGS: u64 = 0x04_0707_0f94;
 const PASS_THROUGH: u8 = 112;
 const SEND_TO_NAME: i32 = 6;
 const MAX_MESSAGE: u32 = 64 << 20;
@@ -33,6 +33,7 @@ const USUAL_NAMES: u32 = 64;
 const MAX_CLIENTS: u32 = 10_000;
 /// How a TLS alert begins.
 const TLS_ALERT: [u8; 2] = [21, 3];
+const FOR_TLS: &str = "give --ca, --cert and --tls-key, or -p PID on its machine";
 const WITHOUT_DISTRIBUTION: &str = "put the tracetap application in the release, and use -p PID on its machine, or tracetap:attach/1 in its shell";
 
 /// The half that sends. It may be shared.
@@ -65,10 +66,7 @@ fn write_step(mut stream: &TcpStream, parts: &[&[u8]]) -> io::Result<()> {
 fn read_step(mut stream: &TcpStream) -> Result<Vec<u8>> {
     let mut length = [0; 2];
     stream.read_exact(&mut length)?;
-    ensure!(
-        length != TLS_ALERT,
-        "it uses TLS distribution, which tracetap does not speak; {WITHOUT_DISTRIBUTION}"
-    );
+    ensure!(length != TLS_ALERT, "it uses TLS distribution; {FOR_TLS}");
     let mut step = vec![0; u16::from_be_bytes(length).into()];
     stream.read_exact(&mut step)?;
     Ok(step)
@@ -107,10 +105,14 @@ impl Connection {
         let (stream, creation) = (address.connect()?, fastrand::u32(4..).to_be_bytes());
         let length = (name.len() as u16).to_be_bytes();
         write_step(&stream, &[b"N", &FLAGS.to_be_bytes(), &creation, &length, name.as_bytes()])?;
-        let hung_up = format!(
-            "it hung up before the handshake: it is no Erlang node of OTP 25 or later, or it uses TLS \
-             distribution; for TLS, {WITHOUT_DISTRIBUTION}"
-        );
+        let hung_up = match address.tls {
+            Some(_) => {
+                "it hung up after the TLS handshake; it may want another --cert, and its log says".into()
+            }
+            None => format!(
+                "it hung up before the handshake: it is no Erlang node of OTP 25 or later, or it uses TLS distribution; for TLS, {FOR_TLS}"
+            ),
+        };
         match &read_step(&stream).map_err(|error| explain(error, &hung_up))?[..] {
             b"sok" | b"sok_simultaneous" => {}
             b"salive" => return Ok(write_step(&stream, &[b"sfalse"]).map(|()| None)?),

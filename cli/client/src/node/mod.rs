@@ -3,9 +3,11 @@
 
 mod address;
 mod dist;
+mod flags;
 mod host_files;
 pub mod process;
 pub mod term;
+mod tls;
 
 use anyhow::Result;
 use anyhow::bail;
@@ -24,6 +26,7 @@ use term::tuple;
 
 pub use address::{Address, Cookie, epmd_port};
 pub use host_files::{HostFiles, RELAY};
+pub use tls::{Tls, read_pems};
 
 /// How long another user's host may take to leave a node.
 const TURN: Duration = Duration::from_secs(60);
@@ -46,6 +49,16 @@ impl Node {
     /// The visible nodes that it is connected to.
     pub fn peers(&mut self) -> Result<Vec<String>> {
         Ok(self.0.call("erlang", "nodes", [])?.elements().iter().filter_map(Term::text).collect())
+    }
+
+    /// Where it would call a peer, which it may know without any epmd.
+    pub fn port_of(&mut self, peer: &str) -> Option<u16> {
+        let (name, host) = peer.split_once('@')?;
+        let module = self.0.call("net_kernel", "epmd_module", []).ok()?.text()?;
+        match self.0.call(&module, "port_please", [string(name), string(host)]).ok()?.tagged() {
+            ("port", [Term::Int(port), _]) => (*port).try_into().ok(),
+            _ => None,
+        }
     }
 
     /// An exception comes back as `{badrpc, _}`, or an empty list.

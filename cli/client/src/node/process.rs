@@ -3,6 +3,9 @@
 use super::address;
 use super::address::Address;
 use super::address::Cookie;
+use super::flags::Flags;
+use super::tls::Tls;
+use super::tls::read_pems;
 use anyhow::Context;
 use anyhow::Result;
 use anyhow::bail;
@@ -28,9 +31,9 @@ fn words(pid: i32, file: &str) -> Result<Vec<String>> {
 }
 
 /// Only a port that epmd or the VM's flags name is tried: its others are the program's own.
-pub fn address(pid: i32, cookie: Option<Cookie>) -> Result<Address> {
-    let (arguments, environment) = (words(pid, "cmdline")?, words(pid, "environ")?);
-    let flag = |name: &str| arguments.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].clone());
+pub fn address(pid: i32, cookie: Option<Cookie>, tls: Option<Tls>) -> Result<Address> {
+    let (flags, environment) = (Flags(words(pid, "cmdline")?), words(pid, "environ")?);
+    let flag = |name: &str| flags.first(name).map(String::from);
     let variable = |name: &str| {
         environment.iter().find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_string()))
     };
@@ -41,8 +44,9 @@ pub fn address(pid: i32, cookie: Option<Cookie>) -> Result<Address> {
     } else {
         address::registered("localhost", epmd_port).unwrap_or_default()
     };
-    let fixed =
-        ["-erl_epmd_port", "inet_dist_listen_min"].into_iter().filter_map(|name| flag(name)?.parse().ok());
+    let fixed = [flags.first("-erl_epmd_port"), flags.kernel("inet_dist_listen_min")]
+        .into_iter()
+        .filter_map(|port| port?.parse().ok());
     let mut ports = known.into_iter().map(|(_, port)| port).chain(fixed);
     let Some(place) = ports.find_map(|port| listeners.iter().find(|listener| listener.port() == port)) else {
         bail!(
@@ -50,15 +54,30 @@ pub fn address(pid: i32, cookie: Option<Cookie>) -> Result<Address> {
              give --node NAME@HOST:PORT, or call tracetap:listen() in it"
         );
     };
-    let within = |path: String| PathBuf::from(format!("/proc/{pid}/root")).join(path.trim_start_matches('/'));
-    let cookie = match (cookie, flag("-setcookie"), flag("-home").or(variable("HOME"))) {
+    let within = |path: String| {
+        let start = if path.starts_with('/') { "root" } else { "cwd" };
+        PathBuf::from(format!("/proc/{pid}/{start}")).join(path.trim_start_matches('/'))
+    };
+    let cookie = match (cookie, flags.cookie(), flag("-home").or(variable("HOME"))) {
         (Some(given), ..) => given,
-        (_, Some(text), _) => Cookie::new(&text, "its -setcookie"),
+        (_, Some(text), _) => Cookie::new(text, "its -setcookie"),
         (.., Some(home)) => Cookie::from_file(&within(home), variable("XDG_CONFIG_HOME").map(within))?,
         _ => Cookie::of_user()?,
     };
+    let pems = match tls {
+        None if flags.uses_tls() => {
+            let options = flag("-ssl_dist_optfile").map(within).map(fs::read).transpose();
+            let options = options.context("cannot read its -ssl_dist_optfile; give --cert and --tls-key")?;
+            let paths = flags
+                .tls_files(&String::from_utf8_lossy(&options.unwrap_or_default()))
+                .map(|path| path.map(within));
+            Some(read_pems(paths.each_ref().map(Option::as_deref)).context("give --cert and --tls-key")?)
+        }
+        given => given.map(|given| given.pems),
+    };
+    let tls = pems.map(|pems| Tls { pems, is_known: true });
     let host = if place.ip().is_unspecified() { "localhost".into() } else { place.ip().to_string() };
-    Ok(Address { name: String::new(), host, port: Some(place.port()), epmd_port, cookie })
+    Ok(Address { name: String::new(), host, port: Some(place.port()), epmd_port, cookie, tls })
 }
 
 /// Where the process listens for TCP.

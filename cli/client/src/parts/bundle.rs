@@ -24,11 +24,16 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::path::PathBuf;
+use std::time::Duration;
+use std::time::SystemTime;
 
 /// Empty in a checkout.
 static BUNDLE: Dir = include_dir!("$OUT_DIR/lib");
 /// Tells one bundle from another, so that no file that a program has loaded ever changes.
 const NAME: Option<&str> = option_env!("TRACETAP_BUNDLE_NAME");
+
+/// How long another version's parts stay after their last use.
+const KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// The folder of the parts, made whole; `None` if this command carries none.
 pub fn folder() -> Option<Result<PathBuf>> {
@@ -59,7 +64,30 @@ fn unpack(bundle: &Dir, name: &str, cache: &Path) -> Result<PathBuf> {
         make_folder(&folder)?;
     }
     fill(bundle, &folder)?;
+    let _ = prune(&folder);
     Ok(folder)
+}
+
+/// Marks a bundle's folder as used, and removes the others that no command has used for long.
+fn prune(folder: &Path) -> Result<()> {
+    fs::File::open(folder)?.set_modified(SystemTime::now())?;
+    for other in fs::read_dir(folder.with_file_name(""))? {
+        let other = other?.path();
+        if other.symlink_metadata()?.modified()?.elapsed().is_ok_and(|unused| unused > KEPT)
+            && !is_loaded(&other)?
+        {
+            fs::remove_dir_all(other)?;
+        }
+    }
+    Ok(())
+}
+
+/// A program that is still traced starts its children with these parts.
+fn is_loaded(folder: &Path) -> Result<bool> {
+    let has_it = |maps: Vec<u8>| String::from_utf8_lossy(&maps).contains(&*folder.to_string_lossy());
+    Ok(fs::read_dir("/proc")?
+        .flatten()
+        .any(|process| fs::read(process.path().join("maps")).is_ok_and(has_it)))
 }
 
 /// Writes what is not there: a cache may be cleaned file by file, and another command may be unpacking too.
@@ -133,6 +161,17 @@ mod tests {
         assert_eq!(fs::read(again()).unwrap(), b"code");
         fs::remove_dir_all(host.with_file_name("")).unwrap();
         assert_eq!(fs::read(again()).unwrap(), b"code");
+    }
+
+    #[test]
+    fn another_version_is_removed_once_it_has_long_been_unused() {
+        let cache = tempfile::tempdir().unwrap();
+        let folders = ["old", "recent", "own"].map(|name| unpack(&SMALL, name, cache.path()).unwrap());
+        for stale in [&folders[0], &folders[2]] {
+            fs::File::open(stale).unwrap().set_modified(SystemTime::now() - 2 * KEPT).unwrap();
+        }
+        unpack(&SMALL, "own", cache.path()).unwrap();
+        assert_eq!(folders.map(|folder| folder.exists()), [false, true, true]);
     }
 
     #[test]

@@ -51,8 +51,7 @@ fn find(what: &str, name: &str) -> Result<PathBuf> {
     let path = folder()?.join(name);
     ensure!(
         path.is_dir(),
-        "cannot find tracetap's {what} in {}; link to the command instead of copying it. In a checkout, run make \
-         build, or give cargo install --git and not --path",
+        "cannot find tracetap's {what} in {}; link to the command instead of copying it. In a checkout, run make build",
         path.display()
     );
     Ok(path)

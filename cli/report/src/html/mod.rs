@@ -2,7 +2,9 @@
 //!
 //! The JSON is compressed and then in base64, so nothing in it can be taken for HTML.
 
+use crate::profile::Moment;
 use crate::profile::Profile;
+use crate::profile::Unit;
 use crate::recording::Recording;
 use crate::timeline::Finished;
 use crate::timeline::Sink;
@@ -23,24 +25,29 @@ use std::time::Duration;
 use tracetap_client::json;
 use tracetap_client::output::Out;
 use tracetap_client::output::say;
+use tracetap_client::requests::Hop;
+use tracetap_client::requests::Request;
 use tracetap_core::model::text::counted;
+use tracetap_core::model::text::printable;
 
-/// What a browser holds with ease: slices, the bytes of their details, and the flame graph's frames.
+/// What a browser holds with ease: slices, and the bytes of their details.
 const MAX_SLICES: usize = 2_000_000;
 const MAX_DETAILS: usize = 150 << 20;
-const MAX_FRAMES: usize = 50_000;
 
 const PAGE: &str = include_str!("page/index.html");
 const STYLE: &str = include_str!("page/page.css");
 /// Each after those that it imports. They become one module, so their top-level names must differ.
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 11] = [
     include_str!("page/text.js"),
     include_str!("page/trace.js"),
+    include_str!("page/profile.js"),
     include_str!("page/view.js"),
     include_str!("page/paint.js"),
+    include_str!("page/leads.js"),
     include_str!("page/controls.js"),
     include_str!("page/flame.js"),
     include_str!("page/tables.js"),
+    include_str!("page/panel.js"),
     include_str!("page/main.js"),
 ];
 
@@ -118,24 +125,39 @@ impl Html {
     }
 }
 
-/// The flame graph's nodes, and the table's lines.
-fn profile(profile: Option<&Profile>) -> Value {
+/// The flame graph's nodes, and the functions. `shown` turns a recording's time into the page's.
+fn profile(profile: Option<&Profile>, shown: impl Fn(usize, u64) -> i64) -> Value {
     let Some(profile) = profile else { return json!({"stacks": [], "functions": []}) };
-    let (totals, mut places, mut stacks) = (profile.totals(), HashMap::default(), Vec::new());
-    let mut sorted = totals.clone();
-    sorted.sort_by(|a, b| b.total_cmp(a));
-    let too_little = sorted.get(MAX_FRAMES).copied().unwrap_or(0.0);
-    for (index, node) in profile.nodes().iter().enumerate().filter(|(index, _)| totals[*index] > too_little) {
-        places.insert(index, stacks.len());
-        let name = &profile.functions()[node.function.index()].name;
-        stacks.push(json!([places[&node.parent.index()], name, node.own, totals[index]]));
-    }
-    let lines =
-        profile.table().into_iter().skip(1).filter(|line| line.total > 0.0 || line.function.calls > 0.0);
+    let stacks: Value = profile
+        .nodes()
+        .iter()
+        .map(|node| json!([node.parent.index(), node.function.index(), node.own]))
+        .collect();
     let functions: Value =
-        lines.map(|line| json!([line.function.name, line.own, line.total, line.function.calls])).collect();
-    let title = [profile.unit.title()].iter().chain(&profile.notes).cloned().collect::<Vec<_>>().join("; ");
-    json!({"title": title, "unit": profile.unit.word(), "stacks": stacks, "functions": functions})
+        profile.functions().iter().map(|function| json!([function.name, function.calls])).collect();
+    let moments = profile.moments.as_ref().map(|all| {
+        let members =
+            |it: &Moment| [shown(it.recording, it.time).into(), it.place.into(), Value::from(it.amount)];
+        all.iter().flat_map(members).collect::<Value>()
+    });
+    let period = if let Unit::Samples(period) | Unit::WallSamples(period) = profile.unit {
+        Some(period)
+    } else {
+        None
+    };
+    json!({
+        "title": profile.unit.title(), "notes": profile.notes, "unit": profile.unit.word(), "period": period, "about": profile.about,
+        "isRunning": profile.unit == Unit::Running, "stacks": stacks, "functions": functions, "moments": moments,
+    })
+}
+
+fn request(request: &Request) -> Value {
+    let hop = |Hop { id, depth, way, what, name, task, place, parts, is_awaited, .. }: &Hop| {
+        let texts = [format!("{way} {what}"), format!("{name} {task} on {place}")];
+        let [what, task] = texts.map(|text| printable(text.trim(), &[]).into_owned());
+        json!({"id": id, "depth": depth, "what": what, "task": task, "parts": parts, "isAwaited": is_awaited})
+    };
+    json!({"duration": request.duration(), "hops": request.hops.iter().map(hop).collect::<Value>()})
 }
 
 /// The page with no timeline.
@@ -146,6 +168,8 @@ pub fn profile_page(profile: &Profile, out: &mut Out) -> io::Result<()> {
 }
 
 impl Sink for Html {
+    const IS_INTERACTIVE: bool = true;
+
     fn slice(&mut self, slice: &Slice) -> Result<()> {
         if self.keeps(slice, 1) { self.add(slice) } else { Ok(()) }
     }
@@ -166,7 +190,7 @@ impl Sink for Html {
     }
 
     fn finish(&mut self, out: &mut Out, recordings: &[Recording], finished: Finished) -> Result<()> {
-        let Finished { groups, messages, mut notes, .. } = finished;
+        let Finished { groups, messages, mut notes, requests: (slowest, request_count), .. } = finished;
         let attach = |its: &Recording| its.wall_time(0).saturating_add_signed(groups[its.index].shift);
         let began = recordings.iter().filter(|its| its.has_header()).map(attach).min().unwrap_or(0);
         notes.extend(self.cuts(began).into_iter().inspect(|cut| say(cut)));
@@ -182,17 +206,22 @@ impl Sink for Html {
                     .chain(recording.warnings()),
             );
         }
+        let shown = |group: usize, time: u64| {
+            time.saturating_add_signed(groups[group].shift).wrapping_sub(began) as i64
+        };
+        let profile = profile(finished.profile, shown);
         let groups = groups.iter().enumerate().map(|(index, group)| {
             let origin =
                 self.origins.get(&index).map_or(began, |origin| origin.saturating_add_signed(group.shift));
-            json!({"name": group.name, "about": group.about, "offset": origin.wrapping_sub(began) as i64})
+            json!({"name": group.name, "about": group.about, "timesOpenCalls": group.times_open_calls, "offset": origin.wrapping_sub(began) as i64})
         });
         let mut names: Vec<_> = self.names.keys().collect();
         names.sort_by_cached_key(|name| self.names[*name]);
         let rest = json!({
             "arrows": self.arrows, "names": names, "tracks": self.tracks, "groups": groups.collect::<Value>(),
             "began": json::time(began), "events": recordings.iter().map(|its| its.events).sum::<u64>(),
-            "messages": messages, "notes": notes, "profile": profile(finished.profile),
+            "messages": messages, "notes": notes, "profile": profile,
+            "requests": slowest.iter().map(request).collect::<Value>(), "requestCount": request_count,
         });
         write!(self.data, "],{}", &rest.to_string()[1..])?;
         self.data.flush()?;

@@ -57,11 +57,6 @@ pub struct Survey {
 
 const SCHEDULING: [&str; 2] = ["process-unscheduled", "process-scheduled"];
 
-/// Whether calls nest on a thread and not in a task, as those of asyncio's tasks do in their loop's.
-pub fn nests_by_thread(recording: &Recording) -> bool {
-    recording.header.language == "python"
-}
-
 impl Survey {
     pub fn has_scheduling(&self) -> bool {
         self.scheduling == [true; 2]

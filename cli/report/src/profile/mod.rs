@@ -17,7 +17,7 @@ pub use callgrind::callgrind;
 pub use folded::{flamegraph, folded};
 pub use pairing::{Call, Ending};
 pub use pprof::pprof;
-pub use tree::{Line, Profile, Unit};
+pub use tree::{Line, Moment, Profile, Unit};
 
 use crate::arguments::Report;
 use crate::recording::Recording;
@@ -29,7 +29,6 @@ use anyhow::Context;
 use anyhow::Result;
 use meaning::ProbeRole;
 use meaning::Survey;
-use meaning::nests_by_thread;
 use pairing::CallStep;
 use pairing::MAX_OPEN;
 use pairing::Pairing;
@@ -64,6 +63,7 @@ pub struct Profiler {
     seen: Vec<Seen>,
     is_sampled: bool,
     has_untimed: bool,
+    keeps_moments: bool,
 }
 
 /// The element at an index, which is made if need be.
@@ -84,7 +84,21 @@ impl Profiler {
             seen: Vec::new(),
             is_sampled: false,
             has_untimed: false,
+            keeps_moments: false,
         }
+    }
+
+    /// Has the profiles say when each thing was added that is no timed call.
+    pub fn keep_moments(&mut self) {
+        (self.keeps_moments, self.stacks.moments, self.pairing.profile().moments) =
+            (true, Some(Vec::new()), Some(Vec::new()));
+    }
+
+    /// Whether a call that is open at a recording's last event is timed up to that. If not, it may have ended unseen.
+    pub fn times_open_calls(&self, recording: &Recording) -> bool {
+        self.seen.get(recording.index).is_some_and(|Seen { survey, given_up, .. }| {
+            recording.dropped <= *given_up && !survey.lacks_exceptions && !survey.lacks_exits(recording)
+        })
     }
 
     /// Visits the calls that this event ends. False if the event is no part of any call that is visited.
@@ -94,8 +108,12 @@ impl Profiler {
         if seen.last.replace(event.time).is_none() {
             self.pairing.start(recording, event.time);
         }
-        let meaning = *slot(&mut self.meanings, event.probe.index)
-            .get_or_insert_with(|| seen.survey.meaning(event, self.pairing.profile()));
+        let meaning = *slot(&mut self.meanings, event.probe.index).get_or_insert_with(|| {
+            self.stacks.translate = self.stacks.translate.or(event.recording.spelling().translate);
+            self.pairing.profile().translate = self.stacks.translate;
+            seen.survey.meaning(event, self.pairing.profile())
+        });
+        let moment = |place, amount| Moment { recording, time: event.time, place, amount };
         let stack = event.fields().find_map(|(name, value)| match value.decode() {
             Stored::Name(Name::Stack, stack) if name == "stack" => Some(stack),
             _ => None,
@@ -103,20 +121,26 @@ impl Profiler {
         match (meaning, stack) {
             (ProbeRole::Sample(period), _) => {
                 let samples = self.samples.get_or_insert_with(|| {
-                    Profile::new(if event.probe.event.starts_with("wall-") {
-                        Unit::WallSamples(period)
-                    } else {
-                        Unit::Samples(period)
-                    })
+                    let is_wall = event.probe.event.starts_with("wall-");
+                    let mut samples =
+                        Profile::new(if is_wall { Unit::WallSamples(period) } else { Unit::Samples(period) });
+                    (samples.moments, samples.translate) =
+                        (self.keeps_moments.then(Vec::new), self.stacks.translate);
+                    samples
                 });
                 // Samples of another rate count for as much CPU as they stand for.
                 let (Unit::Samples(first) | Unit::WallSamples(first)) = samples.unit else {
                     unreachable!("it was made so")
                 };
-                samples.add_stack(stack.unwrap_or_default(), weight * period as f64 / first as f64);
+                let amount = weight * period as f64 / first as f64;
+                let node = samples.add_stack(stack.unwrap_or_default(), amount);
+                samples.mark(moment(node.index(), amount));
             }
             (ProbeRole::Exit { .. } | ProbeRole::Alias, _) | (_, None) => {}
-            (_, Some(stack)) => self.stacks.add_stack(stack, weight),
+            (_, Some(stack)) => {
+                let node = self.stacks.add_stack(stack, weight);
+                self.stacks.mark(moment(node.index(), weight));
+            }
         }
         let argument = |place: Option<usize>| { event.stored.arguments }.nth(place?);
         let number = |value: Option<Value>| value?.as_int()?.try_into().ok();
@@ -137,9 +161,14 @@ impl Profiler {
         let is_paired = matches!(meaning, ProbeRole::Entry { .. } | ProbeRole::Exit { .. });
         seen.has_calls |= is_paired;
         self.is_sampled |= weight != 1.0 && event.probe.role != Role::Instant;
-        let (task, thread) = (event.task.bytes(), event.thread.to_be_bytes());
-        let call_stack = if nests_by_thread(event.recording) { &thread } else { task };
-        self.pairing.step(Position { recording, call_stack, task, time: event.time }, step, &mut visit);
+        if let CallStep::Count { function, weight } = step {
+            self.pairing.profile().mark(moment(function.index(), weight));
+        }
+        self.pairing.step(
+            Position { recording, task: event.task.bytes(), time: event.time },
+            step,
+            &mut visit,
+        );
         is_paired
     }
 
@@ -154,13 +183,11 @@ impl Profiler {
     pub fn finish(&mut self, recordings: &[Recording], mut visit: impl FnMut(&Call)) -> Vec<Profile> {
         self.seen.resize_with(recordings.len(), Seen::default);
         let dropped = |index: usize| recordings[index].dropped.saturating_sub(self.seen[index].given_up);
-        let end = |index: usize| {
-            let Seen { last, survey, .. } = &self.seen[index];
-            last.filter(|_| {
-                dropped(index) == 0 && !survey.lacks_exceptions && !survey.lacks_exits(&recordings[index])
-            })
-        };
-        let (mut calls, partial) = self.pairing.finish(end, &mut visit);
+        let ends: Vec<_> = recordings
+            .iter()
+            .map(|its| self.seen[its.index].last.filter(|_| self.times_open_calls(its)))
+            .collect();
+        let (mut calls, partial) = self.pairing.finish(|index| ends[index], &mut visit);
         if self.is_sampled || calls.is_empty() {
             calls = self.counts(&calls);
         } else {
@@ -188,12 +215,18 @@ impl Profiler {
     /// The numbers of calls alone, for when their times cannot be told apart.
     fn counts(&self, calls: &Profile) -> Profile {
         let mut counts = Profile::new(Unit::Calls);
-        for function in calls.functions().iter().filter(|function| function.calls > 0.0) {
+        let mut places = vec![0; calls.functions().len()];
+        for (function, place) in
+            calls.functions().iter().zip(&mut places).filter(|(function, _)| function.calls > 0.0)
+        {
             let id = counts.intern(&function.name, None);
+            *place = id.index();
             let node = counts.child(NodeId::ROOT, id);
             counts.add(node, function.calls);
             *counts.function_mut(id) = function.clone();
         }
+        let moved = |moment: &Moment| Moment { place: places[moment.place], ..*moment };
+        counts.moments = calls.moments.as_ref().map(|all| all.iter().map(moved).collect());
         counts.note(String::from(match self.is_sampled {
             true => "the calls were sampled, so these are estimates, with no callers or self times; sampler stack=true adds callers",
             false => "no call was timed; for times, trace both the entries and the returns of functions",

@@ -42,19 +42,19 @@ impl Run {
         self.pairing.profile().intern(name, None)
     }
 
-    fn step(&mut self, [call_stack, task]: [u8; 2], time: u64, step: CallStep) {
-        let place = Position { recording: 0, call_stack: &[call_stack], task: &[task], time };
+    fn step(&mut self, task: u8, time: u64, step: CallStep) {
+        let place = Position { recording: 0, task: &[task], time };
         self.pairing.step(place, step, &mut keep(&mut self.calls));
     }
 
     fn enter(&mut self, task: u8, time: u64, name: &str, level: Option<u32>) {
         let function = self.function(name);
-        self.step([0, task], time, CallStep::Entry { function, level, weight: 1.0 });
+        self.step(task, time, CallStep::Entry { function, level, weight: 1.0 });
     }
 
     fn leave(&mut self, task: u8, time: u64, name: &str, level: Option<u32>) {
         let function = self.function(name);
-        self.step([0, task], time, CallStep::Exit { function, level, ending: Ending::Returned });
+        self.step(task, time, CallStep::Exit { function, level, ending: Ending::Returned });
     }
 
     fn finish(&mut self, end: u64) -> (Profile, Partial) {
@@ -136,7 +136,7 @@ fn simulate(seed: u64, ticks: u64, lost: &[std::ops::Range<u64>]) -> (Expected, 
         };
         match lost.iter().find(|interval| interval.contains(&time)) {
             Some(interval) => run.pairing.lose(0, interval.end - 1),
-            None => run.step([number; 2], time, step),
+            None => run.step(number, time, step),
         }
     }
     for (number, task) in (0..).zip(&mut tasks) {
@@ -188,7 +188,7 @@ fn time_after_a_return_is_given_up_is_the_callers_total_but_not_its_own() {
     let mut run = Run::new(Unit::Wall);
     run.enter(0, 0, "a", Some(1));
     let function = run.function("b");
-    run.step([0, 0], 10, CallStep::GivenUp { function, weight: 1.0 });
+    run.step(0, 10, CallStep::GivenUp { function, weight: 1.0 });
     run.leave(0, 100, "a", Some(1));
     let (profile, partial) = run.finish(200);
     assert_eq!(times(&profile), expect(&[("a", 10, 100), (UNTIMED, 90, 90)]));
@@ -210,14 +210,14 @@ fn a_call_that_ends_unseen_has_only_the_time_for_which_it_was_seen() {
 }
 
 #[test]
-fn tasks_that_share_a_thread_share_its_time() {
+fn coroutines_that_take_turns_each_end_their_own_call() {
     let mut run = Run::new(Unit::Wall);
-    run.enter(0, 0, "loop", None);
-    run.enter(1, 10, "step", None);
-    run.leave(1, 40, "step", None);
-    run.leave(0, 100, "loop", None);
-    assert_eq!(times(&run.finish(100).0), expect(&[("loop", 70, 100), ("step", 30, 30)]));
-    assert_eq!(run.calls[0].0, (1, 10, 40, 0, "step".into()));
+    run.enter(1, 0, "fetch", None);
+    run.enter(2, 10, "fetch", None);
+    run.leave(1, 40, "fetch", None);
+    run.leave(2, 100, "fetch", None);
+    assert_eq!(times(&run.finish(100).0), expect(&[("fetch", 130, 130)]));
+    assert_eq!(run.calls[0].0, (1, 0, 40, 0, "fetch".into()));
 }
 
 #[test]
@@ -226,7 +226,7 @@ fn an_endless_loop_of_tail_calls_takes_bounded_room() {
     let functions = ["a", "b"].map(|name| run.function(name));
     for time in 0..turns {
         let step = CallStep::Entry { function: functions[time as usize % 2], level: None, weight: 1.0 };
-        run.pairing.step(Position { recording: 0, call_stack: &[], task: &[], time }, step, &mut |_| {});
+        run.pairing.step(Position { recording: 0, task: &[], time }, step, &mut |_| {});
     }
     let (profile, partial) = run.pairing.finish(|_| Some(turns), &mut |_| {});
     assert_eq!((partial.open, partial.crowded, profile.nodes().len()), (MAX_OPEN as u64, 10, 5));

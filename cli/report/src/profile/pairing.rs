@@ -1,7 +1,6 @@
 //! Pairs entries with returns, and gives each interval of time to the stack that was open in it.
 //!
-//! A *call stack* is a sequence of events whose calls nest: an Erlang process's, or a Python thread's,
-//! whichever asyncio tasks it runs. The time from one of its call events to the next belongs to its
+//! Each task has a *call stack*. The time from one of its call events to the next belongs to its
 //! open calls. Where the events do not say which those were, the time goes to `[untimed calls]` under
 //! the calls that are certain, or to nothing if none is.
 
@@ -11,7 +10,6 @@ use super::tree::NodeId;
 use super::tree::Profile;
 use super::tree::Unit;
 use foldhash::HashMap;
-use std::rc::Rc;
 
 /// The calls that may be open at once, in all tasks together.
 pub const MAX_OPEN: usize = 1 << 20;
@@ -78,7 +76,6 @@ pub enum CallStep {
 #[derive(Clone, Copy)]
 pub struct Position<'a> {
     pub recording: usize,
-    pub call_stack: &'a [u8],
     pub task: &'a [u8],
     pub time: u64,
 }
@@ -104,8 +101,6 @@ struct Clock {
 struct Frame {
     function: FunctionId,
     node: NodeId,
-    task: Rc<[u8]>,
-    depth: u32,
     level: Option<u32>,
     begin: Clock,
     weight: f64,
@@ -121,8 +116,8 @@ struct CallStack {
     now: Clock,
     seen: Clock,
     is_off: bool,
-    /// Its present task, and since when that is known to have had it.
-    task: Rc<[u8]>,
+    task: Box<[u8]>,
+    /// Since when all of its events are known.
     since: u64,
     /// The open calls, within its frames, for which there was no room.
     excess: u64,
@@ -180,7 +175,7 @@ impl Pairing {
 
     pub fn step(&mut self, place: Position, step: CallStep, visit: &mut impl FnMut(&Call)) {
         let call_stacks = slot(&mut self.recordings, place.recording);
-        let call_stack = match call_stacks.all.get_mut(place.call_stack) {
+        let call_stack = match call_stacks.all.get_mut(place.task) {
             Some(call_stack) => call_stack,
             None if matches!(step, CallStep::Scheduled(_) | CallStep::Cleared) => return,
             None => {
@@ -190,7 +185,7 @@ impl Pairing {
                 }
                 let (recording, task, since) = (place.recording, place.task.into(), call_stacks.known_since);
                 let call_stack = CallStack { recording, task, since, ..CallStack::default() };
-                call_stacks.all.entry(place.call_stack.into()).or_insert(call_stack)
+                call_stacks.all.entry(place.task.into()).or_insert(call_stack)
             }
         };
         call_stack.take(&mut self.totals, call_stacks.lost_until, place, step, visit);
@@ -255,9 +250,6 @@ impl CallStack {
             self.close(totals, 0, Ending::Unseen, visit);
             (self.since, self.excess) = (self.now.time, 0);
         }
-        if *self.task != *place.task {
-            (self.task, self.since) = (place.task.into(), self.now.time);
-        }
         let (kept, before) = (self.surviving(step), self.seen.time);
         let is_blurred = kept < self.frames.len();
         self.close(totals, kept, Ending::Unseen, visit);
@@ -315,10 +307,6 @@ impl CallStack {
         self.frames.last().map_or(NodeId::ROOT, |top| top.node)
     }
 
-    fn depth(&self) -> u32 {
-        self.frames.last().filter(|top| top.task == self.task).map_or(0, |top| top.depth + 1)
-    }
-
     /// Gives the time since the last call event to the open calls.
     fn spend(&mut self, totals: &mut Totals, is_blurred: bool) {
         if let Some(top) = self.frames.last() {
@@ -332,18 +320,8 @@ impl CallStack {
     }
 
     fn open(&mut self, totals: &mut Totals, function: FunctionId, level: Option<u32>, weight: f64) {
-        let (node, task, depth) =
-            (totals.profile.call(self.node(), function, weight), self.task.clone(), self.depth());
-        self.frames.push(Frame {
-            function,
-            node,
-            task,
-            depth,
-            level,
-            begin: self.now,
-            weight,
-            is_blurred: false,
-        });
+        let node = totals.profile.call(self.node(), function, weight);
+        self.frames.push(Frame { function, node, level, begin: self.now, weight, is_blurred: false });
         totals.open += 1;
     }
 
@@ -368,7 +346,7 @@ impl CallStack {
             name: &totals.profile.functions()[function.index()].name,
             begin: self.now.time,
             end: self.now.time,
-            depth: self.depth(),
+            depth: self.frames.len() as u32,
             off: 0,
             began: true,
             ending,
@@ -378,7 +356,7 @@ impl CallStack {
     /// Ends all but so many frames, at the last moment at which they were seen.
     fn close(&mut self, totals: &mut Totals, kept: usize, ending: Ending, visit: &mut impl FnMut(&Call)) {
         while self.frames.len() > kept
-            && let Some(Frame { function, task, depth, begin, weight, .. }) = self.frames.pop()
+            && let Some(Frame { function, begin, weight, .. }) = self.frames.pop()
         {
             totals.open -= 1;
             match ending {
@@ -391,14 +369,7 @@ impl CallStack {
                 }
             }
             let (end, off) = (self.seen.time, self.seen.off - begin.off);
-            visit(&Call {
-                task: &task,
-                begin: begin.time,
-                end,
-                depth,
-                off,
-                ..self.instant(totals, function, ending)
-            });
+            visit(&Call { begin: begin.time, end, off, ..self.instant(totals, function, ending) });
         }
         // Many call stacks that were once deep would otherwise hold more than the limit on open calls.
         if self.frames.capacity() > 64.max(4 * kept) {

@@ -1,10 +1,12 @@
 //! pprof's format: the message `Profile` of its `profile.proto`, in gzip.
 
+use super::tree::FunctionId;
 use super::tree::Profile;
 use super::tree::Unit;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
+use std::collections::HashMap;
 use std::io;
 use std::io::Write;
 
@@ -94,7 +96,7 @@ impl PprofProfile {
         self.strings.len() as u64 - 1
     }
 
-    /// All but the samples.
+    /// All but the samples and their locations.
     fn of(profile: &Profile) -> Self {
         let mappings = vec![Mapping { id: 1, has_functions: true }];
         let mut whole = Self { strings: vec![String::new()], mappings, period: 1, ..Self::default() };
@@ -120,7 +122,6 @@ impl PprofProfile {
             let (name, file, line) =
                 (whole.text(&function.name), whole.text(&function.file), function.line.into());
             whole.functions.push(Function { id, name, file, start_line: line });
-            whole.locations.push(Location { id, mapping: 1, lines: vec![Line { function: id, line }] });
         }
         whole
     }
@@ -130,20 +131,31 @@ pub fn pprof(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let mut out = io::BufWriter::new(GzEncoder::new(out, Compression::fast()));
     out.write_all(&PprofProfile::of(profile).encode_to_vec())?;
     // Messages that follow one another are read as one, so the samples need not be held together.
-    for id in profile.walk() {
-        let node = profile.nodes()[id.index()];
+    let mut places = HashMap::new();
+    for (id, (frames, own)) in
+        profile.walk().into_iter().flat_map(|id| profile.by_lines(id).into_iter().map(move |part| (id, part)))
+    {
         let values: &[_] = match profile.unit {
-            Unit::Wall | Unit::Running => &[node.calls, node.own],
-            Unit::Samples(period) | Unit::WallSamples(period) => &[node.own, node.own * period as f64],
-            Unit::Events | Unit::Calls => &[node.own],
+            Unit::Wall | Unit::Running => &[profile.nodes()[id.index()].calls, own],
+            Unit::Samples(period) | Unit::WallSamples(period) => &[own, own * period as f64],
+            Unit::Events | Unit::Calls => &[own],
         };
         if values.iter().any(|value| *value > 0.0) {
-            let locations = profile.stack(id).map(|function| function.index() as u64).collect();
-            let sample =
-                Sample { locations, values: values.iter().map(|value| value.round() as i64).collect() };
-            out.write_all(
-                &PprofProfile { samples: vec![sample], ..PprofProfile::default() }.encode_to_vec(),
-            )?;
+            let mut more = PprofProfile::default();
+            let place = |(function, line): (FunctionId, u32)| {
+                let id = places.len() as u64 + 1;
+                *places.entry((function, line)).or_insert_with(|| {
+                    let lines = vec![Line { function: function.index() as u64, line: line.into() }];
+                    more.locations.push(Location { id, mapping: 1, lines });
+                    id
+                })
+            };
+            let locations = frames.into_iter().map(place).collect();
+            more.samples.push(Sample {
+                locations,
+                values: values.iter().map(|value| value.round() as i64).collect(),
+            });
+            out.write_all(&more.encode_to_vec())?;
         }
     }
     out.into_inner()?.try_finish()

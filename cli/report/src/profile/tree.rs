@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use tracetap_core::model::text::printable;
 
 const MAX_EDGES: usize = 1 << 19;
+const MAX_MOMENTS: usize = 2_000_000;
 const MAX_FUNCTIONS: usize = 200_000;
 /// Past this depth of calls, a function shows only at its innermost place.
 const FAITHFUL_DEPTH: usize = 128;
@@ -112,8 +113,25 @@ pub struct Arc {
     pub total: f64,
 }
 
+/// Something that was added to a profile at one time: a stack, by its node; or calls that are not timed, by their function.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub recording: usize,
+    pub time: u64,
+    pub place: usize,
+    pub amount: f64,
+}
+
 pub struct Profile {
     pub unit: Unit,
+    /// What was sampled, and when, if no recording says.
+    pub about: Option<[String; 2]>,
+    /// Spells the names of functions from now on.
+    pub translate: Option<fn(&str) -> Option<String>>,
+    /// For a page, which shows any range of time; `None` if they are not wanted, or are too many.
+    pub moments: Option<Vec<Moment>>,
+    /// What was spent in sampled stacks, by the line that each frame was at, innermost first.
+    pub(super) lines: BTreeMap<(usize, Box<[u32]>), f64>,
     /// What a reader must know of its numbers.
     pub notes: Vec<String>,
     functions: Vec<Function>,
@@ -128,6 +146,10 @@ impl Profile {
     pub fn new(unit: Unit) -> Self {
         Self {
             unit,
+            about: None,
+            translate: None,
+            moments: None,
+            lines: BTreeMap::new(),
             notes: Vec::new(),
             functions: vec![Function { name: "[all]".into(), ..Function::default() }],
             names: HashMap::default(),
@@ -164,7 +186,11 @@ impl Profile {
     /// As [`Self::intern`], with no limit: for the few frames that stand for no function.
     pub fn label(&mut self, name: &str) -> FunctionId {
         *self.names.entry(name.into()).or_insert_with(|| {
-            self.functions.push(Function { name: printable(name, &[]).into(), ..Function::default() });
+            let translated = self.translate.and_then(|translate| translate(name));
+            self.functions.push(Function {
+                name: printable(translated.as_deref().unwrap_or(name), &[]).into(),
+                ..Function::default()
+            });
             FunctionId(self.functions.len() as u32 - 1)
         })
     }
@@ -235,6 +261,11 @@ impl Profile {
 
     pub fn add(&mut self, node: NodeId, amount: f64) {
         self.nodes[node.index()].own += amount;
+    }
+
+    pub fn mark(&mut self, moment: Moment) {
+        self.moments.take_if(|all| all.len() == MAX_MOMENTS);
+        self.moments.iter_mut().for_each(|all| all.push(moment));
     }
 
     pub fn function_mut(&mut self, id: FunctionId) -> &mut Function {

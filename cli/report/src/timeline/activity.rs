@@ -47,6 +47,10 @@ enum TimelineRole {
     Opens(Kind, &'static str),
     Closes(Kind, &'static str),
     Load,
+    Hop,
+    /// Each coroutine in a chain of awaits has its own, and they are one wait.
+    Suspend,
+    Resume,
     Other,
 }
 
@@ -66,6 +70,9 @@ impl TimelineRole {
             ("erlang", "gc_major-start") => Self::Opens(Kind::Collection, "major GC"),
             ("erlang", "gc_major-end") => Self::Closes(Kind::Collection, "major GC"),
             ("erlang", "module-load") => Self::Load,
+            ("tracetap", "request-hop") => Self::Hop,
+            ("python", "coroutine-suspend") => Self::Suspend,
+            ("python", "coroutine-resume") => Self::Resume,
             ("python", "gc-start") => Self::Opens(Kind::Collection, "GC"),
             ("python", "gc-done") => Self::Closes(Kind::Collection, "GC"),
             ("python", "import-find-load-start") => Self::Opens(Kind::Load, "import"),
@@ -219,6 +226,26 @@ impl<S: Sink> Activity<S> {
                 name: span_name(event, Kind::Load, "load").into(),
                 ..instant
             }),
+            TimelineRole::Hop => {
+                let text = |name| event.get(name).and_then(|text| text.as_text());
+                let duration = event.get("duration").and_then(|time| time.as_int()?.try_into().ok());
+                let name = phrase(text("way").unwrap_or("hop"), text("what")).into();
+                self.sink.slice(&Slice {
+                    kind: Kind::Hop,
+                    name,
+                    start: event.time.saturating_sub(duration.unwrap_or(0)),
+                    ..instant
+                })
+            }
+            TimelineRole::Suspend => {
+                let within = format!("in\t{}\n", printable(&event.probe.function, &[])).into();
+                let wait = Slice { details: within, ..task.instant(Kind::Wait, "waiting", event.time) };
+                task.wait.get_or_insert(wait);
+                Ok(())
+            }
+            TimelineRole::Resume => {
+                task.wait.take().map_or(Ok(()), |wait| self.sink.slice(&Slice { end: event.time, ..wait }))
+            }
             TimelineRole::Unscheduled | TimelineRole::Receive | TimelineRole::Other => {
                 self.sink.slice(&instant)
             }
@@ -348,7 +375,11 @@ impl<S: Sink> Activity<S> {
             }
         }
         for id in self.tracks.ids() {
-            close(&mut self.sink, out, self.tracks.get(id).expect("it was just listed"))?;
+            let task = self.tracks.get(id).expect("it was just listed");
+            let recording = &recordings[task.track.group];
+            let name = recording.names.get(task.track.label.trim_start_matches("thread "));
+            name.inspect(|name| task.call_it(&recording.spelling().translated_name(name)));
+            close(&mut self.sink, out, task)?;
         }
         Ok(profiles.into_iter().next())
     }
@@ -362,6 +393,6 @@ fn unended(sink: &mut impl Sink, mut span: Slice) -> Result<()> {
 
 fn close(sink: &mut impl Sink, out: &mut Out, task: &mut Task) -> Result<()> {
     let turn = task.turn.map(|(_, start)| task.instant(Kind::Running, "running", start));
-    task.spans.drain(..).chain(turn).try_for_each(|span| unended(sink, span))?;
+    task.spans.drain(..).chain(turn).chain(task.wait.take()).try_for_each(|span| unended(sink, span))?;
     sink.track(out, &task.track)
 }

@@ -9,6 +9,7 @@ mod arrows;
 mod clocks;
 mod fingerprint;
 mod messages;
+mod slowest;
 mod tracks;
 
 use crate::arguments::Report;
@@ -29,6 +30,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 use tracetap_client::output::Out;
 use tracetap_client::output::say;
+use tracetap_client::requests::Request;
 use tracetap_core::model::pipeline::Pipeline;
 use tracetap_core::model::text::counted;
 use tracetap_core::model::text::printable;
@@ -42,6 +44,10 @@ const COLLECTION: i64 = 500_000_000;
 pub enum Kind {
     Call,
     Running,
+    /// What one task did for a request.
+    Hop,
+    /// A coroutine's.
+    Wait,
     Collection,
     Load,
     Drops,
@@ -87,6 +93,8 @@ pub struct Group {
     pub about: String,
     /// What to add to its times.
     pub shift: i64,
+    /// See [`Profiler::times_open_calls`].
+    pub times_open_calls: bool,
 }
 
 #[derive(Default)]
@@ -98,10 +106,15 @@ pub struct Finished<'a> {
     pub messages: Option<String>,
     /// What the timeline lacks, or has changed.
     pub notes: Vec<String>,
+    /// The slowest first, and how many there were.
+    pub requests: (Vec<Request>, u64),
 }
 
 /// Slices come in no order of time.
 pub trait Sink {
+    /// Whether it has a use for requests, and for the profile of any range of time.
+    const IS_INTERACTIVE: bool = false;
+
     fn slice(&mut self, slice: &Slice) -> Result<()>;
 
     /// Two more slices, which take no time.
@@ -115,7 +128,8 @@ pub trait Sink {
 
 impl Kind {
     pub fn word(self) -> &'static str {
-        ["call", "running", "gc", "load", "drops", "send", "arrival", "spawn", "event"][self as usize]
+        ["call", "running", "hop", "wait", "gc", "load", "drops", "send", "arrival", "spawn", "event"]
+            [self as usize]
     }
 }
 
@@ -130,12 +144,22 @@ pub struct Timeline<S> {
     activity: Activity<S>,
     /// Whether the report itself leaves out some tasks.
     selects_tasks: bool,
+    slowest: slowest::Slowest,
 }
 
 impl<S: Sink> Timeline<S> {
     pub fn new(report: &Report, sink: S) -> Self {
         let activity = Activity::new(sink, report.width as usize);
-        Self { profiler: Profiler::new(report), activity, selects_tasks: !report.filter.tasks.is_empty() }
+        let mut profiler = Profiler::new(report);
+        if S::IS_INTERACTIVE {
+            profiler.keep_moments();
+        }
+        Self {
+            profiler,
+            activity,
+            selects_tasks: !report.filter.tasks.is_empty(),
+            slowest: Default::default(),
+        }
     }
 
     fn coverage(&mut self, recording: &Recording) -> &mut Coverage {
@@ -173,15 +197,16 @@ impl<S: Sink> Timeline<S> {
     }
 }
 
-fn group(recording: &Recording, shift: i64) -> Group {
+fn group(recording: &Recording, shift: i64, times_open_calls: bool) -> Group {
     let (header, plain) = (&recording.header, |text| printable(text, &[]).into_owned());
     match recording.has_header() {
         true => Group {
             name: plain(&header.node),
             about: format!("{}, pid {}", plain(&header.language), header.pid),
             shift,
+            times_open_calls,
         },
-        false => Group { name: plain(&recording.name), about: "no header".into(), shift },
+        false => Group { name: plain(&recording.name), about: "no header".into(), shift, times_open_calls },
     }
 }
 
@@ -202,6 +227,9 @@ impl<S: Sink> Writer for Timeline<S> {
         let (now, coverage) = (event.time as i64, self.coverage(event.recording));
         coverage.live = coverage.live.start.min(now)..coverage.live.end.max(now);
         coverage.is_sparse |= event.weight != 1.0;
+        if S::IS_INTERACTIVE && event.probe.event == "request-hop" {
+            self.slowest.add(event);
+        }
         self.activity.event(out, event, &mut self.profiler)
     }
 
@@ -222,7 +250,11 @@ impl<S: Sink> Writer for Timeline<S> {
         self.activity.coverages.resize_with(recordings.len(), Coverage::default);
         let profile = self.activity.finish(out, recordings, &mut self.profiler)?;
         let shifts = self.activity.arrows.clocks.shifts(recordings.len());
-        let groups: Vec<_> = recordings.iter().zip(&shifts).map(|(its, shift)| group(its, *shift)).collect();
+        let groups: Vec<_> = recordings
+            .iter()
+            .zip(&shifts)
+            .map(|(its, shift)| group(its, *shift, self.profiler.times_open_calls(its)))
+            .collect();
         let Tally { paired, unsure, one_ended } = self.activity.arrows.tally;
         let messages = (paired + unsure + one_ended > 0).then(|| {
             format!(
@@ -235,7 +267,7 @@ impl<S: Sink> Writer for Timeline<S> {
         self.activity.sink.finish(
             out,
             recordings,
-            Finished { groups, profile: profile.as_ref(), messages, notes },
+            Finished { groups, profile: profile.as_ref(), messages, notes, requests: self.slowest.finish() },
         )
     }
 }

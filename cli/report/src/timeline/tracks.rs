@@ -22,6 +22,7 @@ pub struct Task {
     pub is_new: bool,
     /// The thread that is running it, and since when.
     pub turn: Option<(u32, u64)>,
+    pub wait: Option<Slice<'static>>,
     /// Its collections and loads that have not ended.
     pub spans: Vec<Slice<'static>>,
     /// The time and details of each entry whose call has not been given.
@@ -65,7 +66,7 @@ impl Tracks {
     pub fn add(&mut self, group: usize, role: Role, label: String) -> u32 {
         let (id, (spans, entries)) = (self.made, Default::default());
         let track = Track { id, group, role, label, name: None };
-        self.live.insert(id, Task { track, now: 0, is_new: false, turn: None, spans, entries });
+        self.live.insert(id, Task { track, now: 0, is_new: false, turn: None, wait: None, spans, entries });
         self.made += 1;
         id
     }

@@ -151,7 +151,8 @@ fn fire_others(asker: Asker, most: usize, weight: impl FnOnce() -> f64) -> Resul
 
 pub fn survey(survey: &Survey) -> Result<(), Error> {
     /// For each `wall-N`: the weight of the looks that its other tasks are owed, and whether a thread is seeing to that.
-    static OWED: PerProcess<Mutex<HashMap<(usize, host::ProbeId), (f64, bool)>>> = PerProcess::new();
+    type Owed = HashMap<(usize, host::ProbeId), (f64, bool)>;
+    static OWED: PerProcess<Mutex<Owed>> = PerProcess::new();
     let (asker, most) = (Asker::from(survey), survey.most);
     if most == usize::MAX {
         return fire_others(asker, most, || 1.0).map(drop).and(fire_threads(survey));

@@ -1,8 +1,9 @@
 // The timeline's pointer, keys and search.
 
+import { leads } from "./leads.js";
 import { Painter } from "./paint.js";
 import { byId, card, count, duration, element, showTip } from "./text.js";
-import { RUNNING, SEND } from "./trace.js";
+import { SEND } from "./trace.js";
 import { GUTTER, RULER } from "./view.js";
 
 /** Calls `move` while the pointer is dragged from a target, and then `drop`, with whether it moved. */
@@ -25,8 +26,9 @@ export function onDrag(target, move, drop) {
 }
 
 export class Controls {
-  constructor(view, onSearch) {
-    Object.assign(this, { view, onSearch, trace: view.trace, painter: new Painter(view) });
+  /** `panel` is what lies under the timeline. */
+  constructor(view, panel) {
+    Object.assign(this, { view, panel, trace: view.trace, painter: new Painter(view) });
     this.listenToTimeline(byId("timeline"), byId("scroller"));
     this.listenToOverview(byId("overview"));
     this.listenToKeys(byId("search"));
@@ -63,6 +65,7 @@ export class Controls {
       drawn < arrows && `${count(drawn)} of ${count(arrows)} arrows drawn`,
     ].filter(Boolean);
     byId("status").value = thinned.length > 0 ? `Thinned: ${thinned.join(", ")}. Zoom in to see all.` : "";
+    this.panel.follow(view);
   }
 
   describe(slice) {
@@ -80,29 +83,14 @@ export class Controls {
     return card(trace.title(slice), [...facts, ...details.map((line) => line.split("\t"))]);
   }
 
-  /** What the keys and buttons lead to from the selection. */
-  neighbours() {
-    const { trace } = this;
-    const slice = this.view.selected;
-    if (slice === undefined) return {};
-    const isLike = (other) => (trace.kind[other] === RUNNING) === (trace.kind[slice] === RUNNING);
-    const slices = trace.trackOf(slice).slices.filter(isLike);
-    const [place, tail] = [slices.indexOf(slice), trace.arrowAt(slice)];
-    return {
-      ArrowLeft: ["← Previous", slices[place - 1]],
-      ArrowRight: ["Next →", slices[place + 1]],
-      "[": ["[ To its sender", tail === slice - 1 ? tail : undefined],
-      "]": ["To its arrival ]", tail === slice ? tail + 1 : undefined],
-    };
-  }
-
   select(slice) {
     const panel = byId("selection");
     this.view.selected = slice;
+    this.leads = slice === undefined ? {} : leads(this.trace, slice);
     [panel.hidden, byId("tops").hidden] = [slice === undefined, slice !== undefined];
     if (slice === undefined) this.view.layOut();
     else {
-      const ways = Object.values(this.neighbours()).filter(([, other]) => other !== undefined);
+      const ways = Object.values(this.leads).filter(([, other]) => other !== undefined);
       const buttons = ways.map(([text, other]) =>
         element("button", { onclick: () => this.select(other) }, text),
       );
@@ -125,10 +113,18 @@ export class Controls {
   search(text) {
     clearTimeout(this.typing);
     if (text === this.searched) return;
+    const wanted = text.trim().toLowerCase();
+    this.show(text, wanted ? this.trace.search(text.trim()) : undefined, (name) =>
+      name.toLowerCase().includes(wanted),
+    );
+  }
+
+  /** Shows only some slices, under this text; and in the flame graph, the functions that pass a test. */
+  show(text, slices, isFunction = () => false) {
     [this.searched, byId("search").value, this.match] = [text, text, undefined];
-    this.view.search(text.trim());
-    byId("found").value = text.trim() && `${count(this.view.matches.length)} found`;
-    this.onSearch(text.trim());
+    this.view.match(slices);
+    const inProfile = this.panel.mark(slices && isFunction);
+    byId("found").value = slices ? (this.trace.size > 0 ? `${count(slices.length)} found` : inProfile) : "";
     this.select(undefined);
   }
 
@@ -158,7 +154,10 @@ export class Controls {
   }
 
   hover(pointer, slice) {
-    showTip(pointer, slice !== undefined && this.describe(slice));
+    const { view } = this;
+    const isOnName = pointer.type === "pointermove" && pointer.offsetX < GUTTER && pointer.offsetY > RULER;
+    const { track } = (isOnName && view.rows[view.placeAt(pointer.offsetY)]) || {};
+    showTip(pointer, track ? card(track.title, []) : slice !== undefined && this.describe(slice));
     if (slice !== this.view.hovered) this.redraw();
     this.view.hovered = slice;
   }
@@ -215,6 +214,7 @@ export class Controls {
 
   listenToKeys(search) {
     const { view } = this;
+    const help = byId("help");
     const zoom = (factor) => view.zoom(factor, this.pointerX ?? GUTTER + view.width / 2);
     const keys = {
       w: () => zoom(1 / 1.4),
@@ -222,15 +222,27 @@ export class Controls {
       a: () => view.pan(-view.width / 8),
       d: () => view.pan(view.width / 8),
       f: () => this.fit(),
-      0: () => view.show(...view.whole),
+      0: () => {
+        view.show(...view.whole);
+        this.panel.flame.zoomOut(Infinity);
+      },
+      Backspace: () => this.panel.flame.zoomOut(1),
       "/": () => search.select(),
-      Escape: () => (view.selected === undefined ? this.search("") : this.select(undefined)),
+      "?": () => help.togglePopover(),
+      Enter: ({ shiftKey }) => this.step(shiftKey ? -1 : 1),
+      Escape: () => {
+        if (help.matches(":popover-open")) help.hidePopover();
+        else if (view.selected !== undefined) this.select(undefined);
+        else if (this.searched) this.search("");
+        else this.panel.flame.zoomOut(Infinity);
+      },
     };
     addEventListener("keydown", (press) => {
       if (press.target === search || press.ctrlKey || press.metaKey || press.altKey) return;
+      if (press.key === "Enter" && press.target.matches("button, [tabindex='0']")) return;
       const action = keys[press.key] ?? keys[press.key.toLowerCase()];
-      const neighbour = action ? undefined : this.neighbours()[press.key]?.[1];
-      if (action) action();
+      const neighbour = action ? undefined : this.leads?.[press.key]?.[1];
+      if (action) action(press);
       else if (neighbour !== undefined) this.select(neighbour);
       else return;
       press.preventDefault();
@@ -247,6 +259,7 @@ export class Controls {
       } else if (press.key === "Enter") {
         this.search(search.value);
         this.step(press.shiftKey ? -1 : 1);
+        search.blur();
       }
     };
   }

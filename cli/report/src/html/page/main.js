@@ -1,14 +1,14 @@
 // Puts the page together.
 
 import { Controls, onDrag } from "./controls.js";
-import { Flame } from "./flame.js";
-import { showTables } from "./tables.js";
-import { byId, count, counted, duration, element } from "./text.js";
+import { Panel } from "./panel.js";
+import { byId, counted, element } from "./text.js";
 import { Trace, unpack } from "./trace.js";
 import { View } from "./view.js";
 
 const LEGEND = [
   ["■", "running", "running"],
+  ["■", "faint", "awaiting"],
   ["■", "collection", "GC"],
   ["■", "load", "load"],
   ["■", "drops", "events lost"],
@@ -18,14 +18,17 @@ const LEGEND = [
   ["❙", "faint", "other event"],
 ];
 
-function introduce({ groups, events, began, messages, notes }) {
-  const names =
+function introduce({ groups, events, began, messages, notes, profile }) {
+  const recorded =
     groups.length > 3 ? counted(groups.length, "recording") : groups.map((its) => its.name).join(", ");
-  const about = [counted(events, "event"), messages, `from ${began.replace("T", " ").slice(0, 23)} UTC`]
-    .filter(Boolean)
-    .join(" · ");
+  const samples = Math.round(profile.stacks.reduce((sum, [, , own]) => sum + own, 0));
+  const names = recorded || profile.about?.[0];
+  const facts = recorded
+    ? [counted(events, "event"), messages, `from ${began.replace("T", " ").slice(0, 23)} UTC`]
+    : [names, counted(samples, "sample"), profile.about?.[1]];
+  const about = facts.filter(Boolean).join(" · ");
   document.title = `${names || "Profile"} – tracetap`;
-  Object.assign(byId("about"), { textContent: names && about, title: about });
+  Object.assign(byId("about"), { textContent: about, title: about });
   byId("notes").append(...notes.map((note) => element("li", {}, note)));
   for (const [sign, colour, meaning] of LEGEND) {
     byId("legend").append(element("i", { style: `color: var(--${colour})` }, sign), meaning);
@@ -34,13 +37,12 @@ function introduce({ groups, events, began, messages, notes }) {
 
 async function open() {
   const data = await unpack(byId("data").textContent);
-  const [trace, { profile }] = [new Trace(data), data];
+  const trace = new Trace(data);
   introduce(data);
-  const amount = profile.unit === "ns" ? duration : count;
-  const flame = new Flame(profile, amount);
   document.body.classList.toggle("profile", trace.groups.length === 0);
-  const controls = new Controls(new View(trace), (text) => flame.search(text));
-  showTables(trace, profile.functions, amount, (text) => controls.search(text));
+  const panel = new Panel(trace, data);
+  const controls = new Controls(new View(trace), panel);
+  panel.controls = controls;
   onDrag(byId("divider"), ({ clientY }) => {
     document.querySelector("aside").style.height = `${Math.max(innerHeight - clientY, 0)}px`;
   });

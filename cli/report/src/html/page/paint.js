@@ -2,14 +2,26 @@
 // pixel, one is drawn and the rest are leapt over.
 
 import { colourOf, count, counted, duration } from "./text.js";
-import { ARRIVAL, bisect, CALL, INSTANT, RUNNING, SEND, SPAWN } from "./trace.js";
-import { GUTTER, LEVEL, RULER, STRIP, TASK } from "./view.js";
+import { ARRIVAL, bisect, CALL, HOP, INSTANT, RUNNING, SEND, SPAWN, TASK } from "./trace.js";
+import { GUTTER, LEVEL, RULER, STRIP } from "./view.js";
 
 const MOST_ARROWS = 300;
 const FONT = "11px system-ui, sans-serif";
 const DIM = 0.25;
 /** By a slice's kind. */
-const COLOURS = ["", "running", "collection", "load", "drops", "accent", "accent", "accent", "faint"];
+const COLOURS = [
+  "",
+  "running",
+  "",
+  "faint",
+  "collection",
+  "load",
+  "drops",
+  "accent",
+  "accent",
+  "accent",
+  "faint",
+];
 
 /** A context that measures in CSS pixels, on a canvas that has all the screen's. */
 function prepare(canvas) {
@@ -163,12 +175,12 @@ export class Painter {
       else this.box(colour, left, y, width - 0.5, height, alpha);
       if (width > 28 && height > 12) {
         this.write(
-          "#1c2330",
+          alpha < 1 ? this.theme.ink : "#1c2330",
           trace.title(slice),
           left + 4,
           y + height / 2 + 0.5,
           width - 7,
-          alpha < 1 ? 0.45 : 1,
+          alpha < 1 ? 0.75 : 1,
         );
       }
       if (alpha < 1 || !view.isMatch) this.merged += next - place - 1;
@@ -178,7 +190,7 @@ export class Painter {
 
   colour(slice, height) {
     const [kind, name] = [this.trace.kind[slice], this.trace.name[slice]];
-    if (kind !== CALL && !(kind === RUNNING && height > 12)) return this.theme[COLOURS[kind]];
+    if (kind !== CALL && kind !== HOP && !(kind === RUNNING && height > 12)) return this.theme[COLOURS[kind]];
     this.nameColours[name] ??= colourOf(this.trace.names[name]);
     return this.nameColours[name];
   }

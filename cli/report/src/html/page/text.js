@@ -13,6 +13,8 @@ const NUMBERS = new Intl.NumberFormat("en");
 export const count = (number) => NUMBERS.format(Math.round(number));
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+export const percent = (part, whole) => `${((100 * part) / whole).toFixed(1)}%`;
+
 const UNITS = [
   [1e9, "s"],
   [1e6, "ms"],

@@ -1,11 +1,11 @@
 // What is on show: the range of time, the rows, the matches and the selection.
 
-import { bisect } from "./trace.js";
+import { bisect, LOST, SCHEDULER, TASK } from "./trace.js";
 
-/** As `Role` in timeline/mod.rs. */
-export const [LOST, SCHEDULER, TASK] = Array(3).keys();
 export const [GUTTER, RULER, LEVEL, STRIP] = [210, 22, 16, 16];
 const [HEADING, FOLDED_LEVELS, LEAST_SPAN] = [22, 5, 50];
+/** When no more tracks match than this, each has a row of its own. */
+const FEW_MATCHED = 200;
 
 export class View {
   /** In pixels, without the gutter and the ruler. */
@@ -81,11 +81,12 @@ export class View {
     if (top < this.scroll || top + STRIP > this.scroll + this.height) this.scroll = top - this.height / 2;
   }
 
-  search(text) {
+  /** Shows only these slices and their tasks; or with none given, all. */
+  match(slices) {
     const { trace } = this;
-    this.matches = text ? trace.search(text) : [];
-    this.isMatch = text ? new Uint8Array(trace.size) : null;
-    this.matchedTracks = text ? new Set() : null;
+    this.matches = slices ?? [];
+    this.isMatch = slices ? new Uint8Array(trace.size) : null;
+    this.matchedTracks = slices ? new Set() : null;
     this.matchedLanes = new Map();
     for (const slice of this.matches) {
       this.isMatch[slice] = 1;
@@ -104,12 +105,14 @@ export class View {
 
   isShown(track) {
     const { trace } = this;
-    if (this.selected !== undefined && trace.trackOf(this.selected) === track) return true;
+    const members = track.members ?? [track];
+    if (this.selected !== undefined && members.includes(trace.trackOf(this.selected))) return true;
     if (track.role === LOST) return true;
     const isBusy = (lane) =>
       trace.start[lane[bisect(lane, (slice) => trace.end[slice] >= this.from)]] <= this.to;
     const lanes = () => [track.running, track.instants, track.collections, track.levels[0] ?? []];
-    const isMatched = track.role === SCHEDULER || (this.matchedTracks?.has(track) ?? true);
+    const isMatched =
+      track.role === SCHEDULER || members.some((member) => this.matchedTracks?.has(member) ?? true);
     return isMatched && (!this.hidesIdle || lanes().some(isBusy));
   }
 
@@ -123,12 +126,13 @@ export class View {
     };
     for (const group of this.trace.groups) {
       group.row = add({ group, height: HEADING, tasks: 0 });
-      for (const track of group.tracks) {
-        track.row = null;
+      for (const track of group.tracks) track.row = null;
+      for (const track of this.matchedTracks?.size <= FEW_MATCHED ? group.tracks : group.packed) {
         if (group.isFolded || !this.isShown(track)) continue;
         const levels = Math.min(track.levels.length, track.isUnfolded ? Infinity : FOLDED_LEVELS);
         track.row = add({ track, levels, height: STRIP + levels * LEVEL + 2 });
-        if (track.role === TASK) group.row.tasks++;
+        for (const member of track.members ?? []) member.row = track.row;
+        if (track.role === TASK) group.row.tasks += track.members?.length ?? 1;
       }
     }
   }

@@ -206,7 +206,7 @@ impl Arrows {
                 if now.is_some() && part.sends.len() != part.arrivals.len() {
                     self.spoilt[byte] |= bit;
                 }
-                self.give(part, certain_pairs.unwrap_or(0), give)?;
+                self.give(part, certain_pairs.unwrap_or(0), coverages, give)?;
             }
         }
         self.sweep_at =
@@ -239,9 +239,11 @@ impl Arrows {
         &mut self,
         IdenticalMessages { sends, arrivals }: IdenticalMessages,
         certain_pairs: usize,
+        coverages: &[Coverage],
         give: &mut impl FnMut(Outcome) -> Result<()>,
     ) -> Result<()> {
         let is_one_ended = sends.is_empty() || arrivals.is_empty();
+        let has_sends = !sends.is_empty();
         let rest = if is_one_ended { &mut self.tally.one_ended } else { &mut self.tally.unsure };
         *rest += (sends.len().max(arrivals.len()) - certain_pairs) as u64;
         self.tally.paired += certain_pairs as u64;
@@ -250,7 +252,24 @@ impl Arrows {
             self.clocks.note([send.slice.group, arrival.slice.group], arrival.time() - send.time());
             give(Outcome::Arrow(send, arrival))?;
         }
-        sends.chain(arrivals).map(Outcome::Alone).try_for_each(give)
+        let alone = |mut end: End| {
+            let why = match &coverages[end.slice.group] {
+                coverage if coverage.is_sparse => "a backend passed on only some events",
+                coverage if coverage.has_loss_near(end.time()..end.time()) => {
+                    "events were lost at about this time"
+                }
+                _ if !is_one_ended => {
+                    "it cannot be told from identical messages, of which some may be outside the trace"
+                }
+                _ if has_sends => {
+                    "its receiver is not traced, is a port or has ended, or had not got it by the end"
+                }
+                _ => "its sender is not traced, or is a port, a timer or the VM",
+            };
+            end.slice.details.to_mut().extend(["no arrow\t", why, "\n"]);
+            Outcome::Alone(end)
+        };
+        sends.chain(arrivals).map(alone).try_for_each(give)
     }
 }
 
