@@ -4,5 +4,5 @@
 
 case $1 in
   test) install_missing valgrind ;;
-  bench) install_missing valgrind time ;;
+  bench) install_missing valgrind time && unpack_debian rabbitmq rabbitmq-server ;;
 esac

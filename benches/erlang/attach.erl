@@ -1,7 +1,7 @@
 %% How long a node of 500,000 processes stands still as it is attached to, and detached from.
 -module(attach).
 
--export([pauses/0, idle/0, specimen/0]).
+-export([pauses/0, idle/0, specimen/0, longest_pause/1]).
 
 -define(PROCESSES, 500_000).
 -define(ROUNDS, 3).

@@ -32,6 +32,7 @@ const PARTS: &[(&str, Part)] = &[
     ("user-probes", user_probes::speed),
     ("profile", profile::speed),
     ("attach", attach::speed),
+    ("incident", attach::incident),
     ("otlp", otlp::speed),
     ("forwarder", forwarder::speed),
     ("python", python::speed),

@@ -26,3 +26,25 @@ globalThis.selectedPoint = async () => {
   const { top } = document.getElementById("timeline").getBoundingClientRect();
   return [view.x(trace.start[view.selected]), top + painter.middle(view.selected)];
 };
+
+/** Shows a range of time, and waits until the panel has followed. */
+globalThis.showRange = async (from, to) => {
+  const controls = await tracetap;
+  controls.view.show(from, to);
+  controls.draw();
+  while (document.getElementById("flame-about").textContent === "…") await globalThis.drawn();
+  return controls.panel.shown.functions
+    .filter((line) => line.total > 0)
+    .map(({ name, own, total }) => [name, own, total]);
+};
+
+/** Presses the tab, or the row of the table, that starts with this text. */
+globalThis.choose = async (text) => {
+  await globalThis.drawn();
+  const all = [...document.querySelectorAll("#tabs button, #table tbody tr")];
+  const chosen =
+    all.find((it) => (it.cells?.[0] ?? it).textContent === text) ??
+    all.find((it) => it.textContent.startsWith(text));
+  chosen.focus();
+  chosen.click();
+};

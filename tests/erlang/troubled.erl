@@ -5,6 +5,7 @@
 -module(troubled).
 
 -export([start/2, start_db/0, plant/0, init/2, init/1, handle_call/3, handle_cast/2, hoard/1, ignore/0, share/2]).
+-export([start_split/0, shares/0]).
 
 -define(POOL, 4).
 
@@ -61,7 +62,29 @@ init(Role) -> {ok, #{role => Role}}.
 handle_call({price, Id}, _, State) -> {reply, 2 * gen_server:call(rates, {rate, Id}), State};
 handle_call({rate, Id}, _, State) -> {reply, gen_server:call(element(2, persistent_term:get(?MODULE)), {get, Id}), State};
 handle_call({get, Id}, _, State) -> [timer:sleep(60) || Id rem 100 =:= 33], {reply, Id, State};
+handle_call(pause, _, State) -> {reply, timer:sleep(12), State};
 handle_call({collect, _}, _, State) -> {reply, [garbage_collect() || _ <- [1, 2, 3]], State}.
 
 handle_cast({nap, _}, State) -> timer:sleep(60), {noreply, State};
 handle_cast({ask, Other}, State) -> timer:sleep(50), {noreply, gen_server:call(Other, balance, infinity), State}.
+
+%% A process that sleeps, calls a server and computes, in about 60, 30 and 10 of a hundred.
+start_split() ->
+    ok = start_db(),
+    persistent_term:put(split, counters:new(3, [])),
+    register(split, spawn(fun split/0)).
+
+split() ->
+    Parts = lists:zip([1, 2, 3], [fun sleeping/0, fun calling/0, fun computing/0]),
+    [counters:add(persistent_term:get(split), Place, element(1, timer:tc(Part))) || {Place, Part} <- Parts],
+    split().
+
+sleeping() -> [timer:sleep(25)].
+calling() -> [gen_server:call(db, pause)].
+computing() -> [spin(erlang:monotonic_time(microsecond) + 4300)].
+
+spin(Until) -> erlang:monotonic_time(microsecond) > Until orelse spin(Until).
+
+shares() ->
+    Times = [counters:get(persistent_term:get(split), Place) || Place <- [1, 2, 3]],
+    [100 * Time / lists:sum(Times) || Time <- Times].

@@ -254,7 +254,7 @@ impl TracerSetup {
                 instance,
                 task_words: lent.raw.task_words as usize,
                 keeps_events: lent.raw.keeps_events && !lent.created.derives.holds,
-                reads: lent.raw.reads,
+                reads: lent.raw.reads | lent.created.reads,
                 extra_stack: lent.raw.extra_stack,
                 awaits_task_end: lent.raw.task_words > 0 && lent.raw.ignores_task_end == 0,
                 ..lent.created

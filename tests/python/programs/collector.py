@@ -3,7 +3,8 @@
 It prints its port, and then a line of JSON for each request. Its argument is a JSON object:
 
 answers  its first answers, in turn: objects of `status`, `headers`, `message` and `rejected`; or "hang up";
-         or "hang". With `retry_at`, `Retry-After` is the date so many seconds on. Later requests succeed.
+         or "hang". With `retry_at`, `Retry-After` is the date so many seconds on. With `page`, that
+         HTML is the body. Later requests succeed.
 then     what to answer in place of success
 tls      the files of its certificate, of its key, and of the authority that must have signed the client's
 """
@@ -89,15 +90,16 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.answer(signal, **answer)
 
-    def answer(self, signal, status=200, headers=(), message="", rejected=0, retry_at=None):
+    def answer(self, signal, status=200, headers=(), message="", rejected=0, retry_at=None, page=""):
         _, response, count = SIGNALS[signal]
         if status != 200:
             # google.rpc.Status has its message in the same field.
             reply = Status(message=message)
         else:
             reply = response(partial_success={count: rejected, "error_message": message} if message else None)
-        body = reply.SerializeToString()
+        body = page.encode() or reply.SerializeToString()
         self.send_response(status)
+        self.send_header("Content-Type", "text/html" if page else "application/x-protobuf")
         if retry_at:
             self.send_header("Retry-After", email.utils.formatdate(time.time() + retry_at, usegmt=True))
         for name, value in dict(headers, **{"Content-Length": len(body)}).items():

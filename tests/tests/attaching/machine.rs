@@ -42,8 +42,10 @@ impl Machine {
     /// Starts an `erl` that has its name and cookie.
     pub fn launch(&self, erl: &mut Command) -> Node {
         let folder = self.theirs.path("");
+        if !erl.get_args().any(|word| word == "inet_dist_use_interface") {
+            erl.args(["-kernel", "inet_dist_use_interface", "{127,0,0,1}"]);
+        }
         erl.args(["+S", "2:2", "+sbwt", "none", "-noshell", "-start_epmd", "false"])
-            .args(["-kernel", "inet_dist_use_interface", "{127,0,0,1}"])
             .args(["-eval", r#"code:load_abs(os:getenv("SERVED")), served:main()"#])
             .envs([
                 ("SERVED", built("fixtures").join("served")),

@@ -4,9 +4,12 @@
 mod cluster;
 mod doctor;
 mod harm;
+mod incident;
 mod leaving;
 mod machine;
 mod others;
 mod production;
 mod reaching;
+mod requests;
 mod roster;
+mod troubled;

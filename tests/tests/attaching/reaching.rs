@@ -155,23 +155,108 @@ fn each_failure_names_its_cause_and_never_the_cookie() {
         .says(1, "did you mean 'lists'?");
 }
 
+/// The authorities `ca` and `other`, and a certificate of the first's, `node`, for another machine's name.
+const CERTIFICATES: &str = "new='openssl req -x509 -newkey rsa:2048 -nodes'
+    for name in ca other; do $new -subj /CN=$name -keyout $name.key -out $name.pem; done
+    $new -subj /CN=web1 -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:web1 \\
+        -keyout node.key -out node.pem";
+
 #[test]
-fn tls_distribution_is_named() {
+fn tls_distribution_is_reached_with_a_client_certificate_by_name_and_by_pid() {
     let machine = Machine::new();
-    machine
-        .theirs
-        .shell("openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem")
-        .ok();
+    machine.theirs.shell(CERTIFICATES).ok();
+    let files =
+        r#"{certfile, "node.pem"}, {keyfile, "node.key"}, {cacertfile, "ca.pem"}, {verify, verify_peer}"#;
+    let options = format!(
+        "% As a guide has it.\r\n[{{server, [{files}, {{fail_if_no_peer_cert, true}}]}},\r\n{{client, [{files}, {{server_name_indication, disable}}]}}].\r\n"
+    );
+    machine.theirs.write("dist.conf", options);
+    let path = |name: &str| machine.theirs.path(name).display().to_string();
+    let [ca, cert, key, other, other_key] =
+        ["ca.pem", "node.pem", "node.key", "other.pem", "other.key"].map(path);
+    let start = |otp: Otp, name: &str| {
+        let mut erl = Command::new(otp.program());
+        erl.args([
+            "-sname",
+            name,
+            "-setcookie",
+            COOKIE,
+            "-proto_dist",
+            "inet_tls",
+            "-ssl_dist_optfile",
+            &path("dist.conf"),
+        ]);
+        machine.launch(&mut erl)
+    };
+    let (mut node, mut peer) =
+        (start(Otp::System, "app@localhost"), start(Otp::Release(29), "peer@localhost"));
+    let pid = node.pid.clone();
+    counts_exactly(&machine, &mut node, &["--node", "app", "--ca", &ca, "--cert", &cert, "--tls-key", &key]);
+    assert_eq!(node.eval("net_adm:ping(peer@localhost)"), "pong");
+    let running = machine.attach(2, &["-p", &pid, "--cluster", "-t", COUNT]);
+    [&mut node, &mut peer].into_iter().for_each(|node| _ = node.eval("served:work(100)"));
+    assert_eq!((interrupt(running).ok().counts(1), &*node.log, &*peer.log), (vec![200], "", ""));
+
+    for (flags, said) in [
+        (&[][..], "uses TLS distribution"),
+        (&["--ca", &other, "--cert", &cert, "--tls-key", &key], "UnknownIssuer"),
+        (&["--ca", &ca, "--cert", &other, "--tls-key", &other_key], "--cert"),
+        (&["--ca", "absent"], "cannot read absent"),
+    ] {
+        machine.tracetap(&[&["--node", "app", "-t", COUNT], flags].concat()).says(1, said);
+    }
+}
+
+#[test]
+fn the_cookie_is_the_one_that_the_vm_has_taken() {
+    let machine = Machine::new();
+    machine.theirs.write(".erlang.cookie", "from-the-file\n");
+    fs::set_permissions(machine.theirs.path(".erlang.cookie"), fs::Permissions::from_mode(0o400)).unwrap();
+    let given = [
+        "-setcookie first -setcookie second",
+        "-setcookie peer@there theirs -setcookie own",
+        "-setcookie peer@there theirs",
+    ];
+    for (place, flags) in given.into_iter().enumerate() {
+        let node = machine.launch(
+            Command::new("erl").args(["-sname", &format!("app{place}@localhost")]).args(flags.split(' ')),
+        );
+        let mut command = machine.command(built("tracetap"));
+        machine
+            .run(command.env_remove("TRACETAP_COOKIE").args(["-p", &node.pid, "-n", "BEGIN { exit(0); }"]))
+            .ok();
+    }
+}
+
+#[test]
+fn a_cluster_with_no_epmd_and_a_node_on_ipv6_are_reached() {
+    let (machine, port) = (Machine::new(), free_port().to_string());
+    let start = |host: &str| {
+        let (name, interface) = (format!("app@{host}"), format!("{{{}}}", host.replace('.', ",")));
+        let mut erl = Command::new("erl");
+        erl.args([
+            "-name",
+            &name,
+            "-setcookie",
+            COOKIE,
+            "-erl_epmd_port",
+            &port,
+            "-kernel",
+            "inet_dist_use_interface",
+            &interface,
+        ]);
+        machine.launch(&mut erl)
+    };
+    let (mut first, _second) = (start("127.0.0.2"), start("127.0.0.3"));
+    assert_eq!(first.eval("net_adm:ping('app@127.0.0.3')"), "pong");
+    for target in [["--node", &format!("app@127.0.0.2:{port}")], ["-p", &first.pid]] {
+        interrupt(machine.attach(2, &[&target[..], &["--cluster"]].concat())).ok();
+    }
+
     let mut erl = Command::new("erl");
-    erl.args(["-sname", "app@localhost", "-setcookie", COOKIE, "-proto_dist", "inet_tls"]);
-    let _node = machine.launch(erl.args([
-        "-ssl_dist_opt",
-        "server_certfile",
-        "cert.pem",
-        "server_keyfile",
-        "key.pem",
-    ]));
-    machine.tracetap(&["--node", "app", "-t", COUNT]).says(1, "uses TLS distribution");
+    erl.args(["-name", "six@::1", "-setcookie", COOKIE, "-proto_dist", "inet6_tcp"]);
+    let mut node = machine.launch(erl.args(["-kernel", "inet_dist_use_interface", "{0,0,0,0,0,0,0,1}"]));
+    counts_exactly(&machine, &mut node, &["--node", "six"]);
 }
 
 #[test]

@@ -23,7 +23,10 @@ fn read(scratch: &Scratch, files: &str) -> Vec<Value> {
         let (read, reported) = (of_type(&objects, kind), report.json(kind, 1));
         assert_eq!(read.len(), reported.len());
         for (read, mut reported) in read.into_iter().zip(reported) {
-            reported.as_object_mut().unwrap().remove("tracer");
+            // The report has a name only from where the file gives it, and the reader passes over them.
+            ["tracer", "task_name", "names"]
+                .iter()
+                .for_each(|member| _ = reported.as_object_mut().unwrap().remove(*member));
             assert_eq!(read, &reported);
         }
     }

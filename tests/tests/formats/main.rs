@@ -233,6 +233,29 @@ fn recorded_samples_become_cpu_time() {
     assert_eq!(times.sum(), samples as u64);
     all_agree(&scratch, &[], ["samples", "samples"], &times);
     assert_eq!(pprof(&scratch, "t.pb.gz", "cpu").sum(), 1_000_000 * times.sum());
+
+    let stack = events(&scratch)
+        .iter()
+        .map(|event| event["args"]["stack"].to_string())
+        .find(|stack| stack.contains("middle/0"));
+    let line = stack
+        .unwrap()
+        .split_once("middle/0 (profile_work.erl:")
+        .unwrap()
+        .1
+        .split(')')
+        .next()
+        .unwrap()
+        .to_string();
+    let by_line = scratch
+        .shell(&format!(
+            "'{}' tool pprof -top -lines t.pb.gz",
+            tracetap_tests::installed("go/bin/go").display()
+        ))
+        .ok();
+    assert!(by_line.stdout.contains(&format!("middle/0 profile_work.erl:{line}")), "{by_line:?}");
+    let calls = scratch.shell("grep -A1 ^calls= t.callgrind").ok().stdout;
+    assert!(calls.lines().any(|call| call.starts_with(&format!("{line} "))), "{calls}");
 }
 
 #[test]

@@ -205,3 +205,80 @@ fn a_password_from_the_environment_is_shown_and_stored_nowhere() {
     assert!(!format!("{run:?}{status:?}{read:?}").contains("hush"));
     assert_eq!(scratch.shell("! grep -r hush --exclude=*.conf .").ok().stdout, "");
 }
+
+const SHOP: &str = r#"{"name": "SHOP", "subjects": ["tracetap.SHOP.>"]}"#;
+
+fn both_releases(scratch: &Scratch, config: &str) -> [Server; 2] {
+    [Server::start(scratch, config), Server::current(scratch, config)]
+}
+
+#[test]
+fn what_another_stream_would_take_is_not_delivered() {
+    let scratch = Scratch::default();
+    for server in both_releases(&scratch, "") {
+        server.ask("STREAM.CREATE.ALL", r#"{"name": "ALL", "subjects": ["tracetap.>"]}"#);
+        let run =
+            forward(&scratch, "10", &format!("to={} linger=1s", server.url())).finish().says(0, "overlap");
+        assert_eq!(account(&run), (0, 10));
+        assert_eq!(server.ask("STREAM.INFO.ALL", "")["state"]["messages"], 0);
+    }
+}
+
+#[test]
+fn a_follower_skips_nothing_of_a_stream_that_is_made_anew() {
+    let scratch = Scratch::default();
+    for server in both_releases(&scratch, "max_payload: 2048") {
+        forward(&scratch, "100", &to(&server)).finish().ok();
+        let mut follower = scratch.start(&["report", "--json", "--follow", &server.url()]);
+        follower.await_output(r#""value":99"#);
+        follower.signal(libc::SIGSTOP);
+        server.ask("STREAM.DELETE.SHOP", "");
+        forward(&scratch, "1000", &to(&server)).finish().ok();
+        follower.signal(libc::SIGCONT);
+        follower.await_output(r#""value":999"#);
+        follower.signal(libc::SIGINT);
+        assert_eq!(values(&follower.finish(), 2), upto(1000));
+    }
+}
+
+#[test]
+fn a_small_limit_on_pulls_is_kept_and_no_consumer_is_left() {
+    let scratch = Scratch::default();
+    for server in both_releases(&scratch, "max_payload: 2048\njetstream { limits { max_request_batch: 7 } }")
+    {
+        server.ask("STREAM.CREATE.SHOP", SHOP);
+        forward(&scratch, "2000", &to(&server)).finish().ok();
+        assert_eq!(values(&report(&scratch, &[&server.url()]).ok(), 1), upto(2000));
+        let start = std::time::Instant::now();
+        server.await_answer("STREAM.INFO.SHOP", "", |info| info["state"]["consumer_count"] == 0);
+        assert!(start.elapsed().as_secs() < 25, "the server has had to forget it");
+    }
+}
+
+#[test]
+fn a_lone_leaf_node_gets_a_stream() {
+    let (scratch, hub) = (Scratch::default(), own_address());
+    let _hub = Server::start(&scratch, &format!("leafnodes {{ listen: \"{hub}\" }}"));
+    let config =
+        format!("jetstream {{ domain: leaf }}\nleafnodes {{ remotes: [{{ url: \"nats://{hub}\" }}] }}");
+    for leaf in both_releases(&scratch, &config) {
+        assert_eq!(account(&forward(&scratch, "10", &to(&leaf)).finish().ok()), (10, 0));
+    }
+}
+
+#[test]
+fn a_server_that_wants_the_tls_handshake_first_is_reached() {
+    let scratch = Scratch::default();
+    let ip = own_address().ip();
+    scratch.shell(&format!(
+        "new='openssl req -x509 -newkey rsa:2048 -nodes'; $new -subj /CN=ca -keyout ca.key -out ca.pem
+        $new -subj /CN=nats -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{ip} -keyout a.key -out a.pem"
+    )).ok();
+    let server =
+        Server::current(&scratch, "tls { cert_file: a.pem, key_file: a.key, handshake_first: true }");
+    assert_eq!(
+        account(&forward(&scratch, "10", &format!("{} ca=ca.pem", to(&server))).finish().ok()),
+        (10, 0)
+    );
+    assert_eq!(values(&report(&scratch, &[&server.url(), "--ca", "ca.pem"]).ok(), 1), upto(10));
+}

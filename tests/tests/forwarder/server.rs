@@ -16,9 +16,18 @@ pub struct Server {
 impl Server {
     /// Its name is its port. Another at the same address has what this one has stored.
     pub fn at(scratch: &Scratch, address: SocketAddr, config: &str) -> Self {
+        Self::run("nats-server".as_ref(), scratch, address, config)
+    }
+
+    /// Of 2.15. The others are Debian's, which in Debian 12 is 2.9.
+    pub fn current(scratch: &Scratch, config: &str) -> Self {
+        Self::run(&tracetap_tests::installed("python-3.11/bin/nats-server"), scratch, own_address(), config)
+    }
+
+    fn run(program: &std::path::Path, scratch: &Scratch, address: SocketAddr, config: &str) -> Self {
         let name = address.port().to_string();
         scratch.write(&format!("{name}.conf"), config);
-        let mut command = Command::new("nats-server");
+        let mut command = Command::new(program);
         command.args(["-js", "-sd", &name, "-n", &name, "-p", &name, "-a", &address.ip().to_string()]);
         let process = scratch.spawn(command.args(["-c", &format!("{name}.conf")]));
         process.await_message("Server is ready");

@@ -53,8 +53,7 @@ fn a_trace_that_comes_twice_is_read_once() {
 #[test]
 fn a_trace_says_why_its_tracer_stopped_and_what_it_warned_of() {
     let scratch = Scratch::default();
-    let command =
-        python(&scratch, 13, "import asyncio\nasync def f(): pass\nfor _ in range(9): asyncio.run(f())\n");
+    let command = python(&scratch, 13, "def f(): pass\nfor _ in range(9): f()\n");
     scratch
         .tracetap(&[
             "--max-events",
@@ -62,12 +61,12 @@ fn a_trace_says_why_its_tracer_stopped_and_what_it_warned_of() {
             "-c",
             &command,
             "-t",
-            "python:__main__:f:function-return | file path=a.tap",
+            "python:__main__:f:function-return, python:absent*::function-return | file path=a.tap",
         ])
         .ok();
     let summary = scratch.tracetap(&["report", "a.tap", "--format", "json"]).ok().summary(1);
     assert!(
-        summary["tracer_stopped"] == "max-events" && summary["warnings"].to_string().contains("async"),
+        summary["tracer_stopped"] == "max-events" && summary["warnings"].to_string().contains("absent"),
         "{summary}"
     );
 }

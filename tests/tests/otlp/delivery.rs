@@ -44,6 +44,8 @@ fn a_refusal_or_a_redirect_is_final_and_counted_and_shows_no_secret() {
     for (answer, said) in [
         (json!({"status": 401, "message": "bad token s3cret-word"}), "401 Unauthorized: bad token ***"),
         (json!({"status": 500}), "500 Internal Server Error"),
+        (json!({"page": "<h1>Sign in</h1>"}), "200 OK with text/html is not OTLP's response"),
+        (json!({"status": 202}), "is not OTLP's response"),
         (json!({"status": 307, "headers": location}), "a redirect is not followed"),
     ] {
         let collector = Collector::start(json!({"then": answer}));
@@ -166,12 +168,7 @@ fn a_wrong_setting_is_refused_by_its_name() {
             ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
             "OTEL_EXPORTER_OTLP_PROTOCOL: only http/protobuf",
         ),
-        (
-            "to=otlp",
-            ("OTEL_EXPORTER_OTLP_LOGS_TIMEOUT", "10s"),
-            "LOGS_TIMEOUT: expected a number of milliseconds",
-        ),
-        ("to=otlp", ("OTEL_EXPORTER_OTLP_HEADERS", "Bearer s3cret"), "HEADERS: expected KEY=VALUE"),
+        ("to=otlp", ("OTEL_SDK_DISABLED", "TRUE"), "OTEL_SDK_DISABLED is true"),
         ("to=otlp headers=a=s3cret%0D%0AHost:x", endpoint, "headers=: a name or a value has a character"),
         (
             &format!("to=otlp+http://me:s3cret@{}", collector.address),
@@ -187,4 +184,23 @@ fn a_wrong_setting_is_refused_by_its_name() {
         let run = collector.scratch.spawn(command.envs([endpoint, variable])).finish().says(1, said);
         assert!(!run.stderr.contains("s3cret"));
     }
+}
+
+#[test]
+fn a_malformed_variable_is_named_and_ignored() {
+    let collector = Collector::start(json!({}));
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_LOGS_TIMEOUT", "10s"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "Bearer s3cret"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zip"),
+        ("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "sometimes"),
+        ("OTEL_METRIC_EXPORT_INTERVAL", "-1"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "zone"),
+    ];
+    let run = log_orders(&collector, "", &variables);
+    assert!(
+        variables.iter().all(|(name, _)| run.stderr.contains(name)) && !run.stderr.contains("s3cret"),
+        "{run:?}"
+    );
+    assert_eq!(collector.items("logs").len(), 10);
 }

@@ -205,3 +205,51 @@ fn percentiles_are_an_exponential_histogram_and_no_secret_is_sent() {
         "{sent}"
     );
 }
+
+#[test]
+fn a_sum_that_can_fall_stays_cumulative_and_a_histogram_of_negatives_has_no_sum() {
+    let collector = Collector::start(json!({}));
+    collector
+        .scratch
+        .write("a.d", format!("{ORDERS} {{ @owed = sum(-2); @spread = quantize(-3); @orders = count(); }}"));
+    let run = trace_orders(
+        &collector.scratch,
+        10,
+        &format!("| script file=a.d | {} temporality=delta", collector.forwarder()),
+        &[],
+    )
+    .ok();
+    let metrics = collector.items("metrics");
+    let named =
+        |name: &str| metrics.iter().find(|metric| metric["name"] == format!("tracetap.{name}")).unwrap();
+    assert_eq!(["orders", "owed"].map(|name| &named(name)["sum"]["aggregation_temporality"]), [1, 2]);
+    let spread = &named("spread")["histogram"]["data_points"][0];
+    assert!(spread["count"] == 10 && spread["sum"].is_null() && run.summary(1)["dropped"] == 0, "{spread}");
+}
+
+#[test]
+fn a_request_is_one_trace_whose_spans_have_their_true_parents() {
+    let collector = Collector::start(json!({}));
+    let program = "import asyncio\ndef price(n): return n\nasync def quote(n): return await asyncio.to_thread(price, n)\n\
+        async def order(n): return await asyncio.create_task(quote(n))\n\
+        async def main(): await asyncio.gather(*map(order, range(20)))\nasyncio.run(main())\n";
+    collector.scratch.write("shop.py", program);
+    let tracer = format!("python:__main__:price:function-* | {}", collector.forwarder());
+    collector.scratch.tracetap(&["-c", "python3 shop.py", "--request", "__main__:order", "-t", &tracer]).ok();
+    let spans = collector.items("traces");
+    let parent = |span: &&Value| {
+        spans.iter().find(|it| it["span_id"] == span["parent_span_id"] && it["trace_id"] == span["trace_id"])
+    };
+    let prices: Vec<_> = spans.iter().filter(|span| span["name"] == "__main__:price").collect();
+    assert_eq!(
+        prices.iter().map(|span| span["trace_id"].as_str()).collect::<std::collections::HashSet<_>>().len(),
+        20
+    );
+    for price in prices {
+        let ways: Vec<_> = std::iter::successors(Some(price), parent)
+            .skip(1)
+            .map(|span| &span["attributes"]["args.way"])
+            .collect();
+        assert_eq!(ways, ["job", "spawn", "request"]);
+    }
+}

@@ -75,5 +75,18 @@ fn a_profile_is_a_page_with_no_timeline() {
     let mut page = Page::report(&scratch.path("out.html"));
     assert!(page.shown("flame").contains("spin") && page.shown("table").contains("spin"));
     assert_eq!(page.eval("document.getElementById('timeline').checkVisibility()"), false);
+    let (about, table) = (page.shown("about"), page.shown("table"));
+    assert!(
+        about.contains(" samples · ")
+            && about.ends_with("UTC")
+            && table.contains(" ms")
+            && table.contains('%'),
+        "{about}"
+    );
+    page.search("spin");
+    assert!(page.shown("found").starts_with("1 function, "));
+    page.eval("[...document.querySelectorAll('#flame div')].find((frame) => frame.textContent.endsWith('spin')).click()");
+    page.press("0");
+    assert_eq!(page.eval("drawn().then(({ panel }) => panel.flame.focus.name)"), "[all]");
     page.close_untroubled();
 }

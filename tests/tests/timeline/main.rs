@@ -7,7 +7,11 @@ mod losses;
 #[allow(unused, reason = "it serves other tests too")]
 #[path = "../attaching/machine.rs"]
 mod machine;
+mod panel;
 mod retime;
+#[allow(unused, reason = "it serves other tests too")]
+#[path = "../attaching/troubled.rs"]
+mod troubled;
 
 use browser::Page;
 use serde_json::Value;
