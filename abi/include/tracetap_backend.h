@@ -32,6 +32,18 @@ struct tt_event;
 // The backend asks `entry_time` or `is_recursive` as calls end. It need not want their entries. Set `TT_READS_CALLS` too.
 #define TT_READS_ENTRY 16
 
+// For `tt_setup.reads`: the backend asks for tasks' names or kinds, so the host must go through all that exist.
+#define TT_READS_NAMES 32
+
+// Likewise: it asks for their groups, so the host must watch new ones.
+#define TT_READS_GROUPS 64
+
+// Likewise: it needs requests, and is to be offered `request-hop` whatever the pipeline names.
+#define TT_READS_HOPS 128
+
+// Likewise: if there are requests it is to be offered `request-hop`, and events are to have the field `hop`.
+#define TT_RECORDS_HOPS 256
+
 // The backend only counts the probe's events, and reads nothing that could tell one from another.
 // So one event, on the keeper, may stand for `times` of them.
 #define TT_ONLY_COUNTS 1
@@ -70,6 +82,9 @@ struct tt_event;
 
 // What a callback answers.
 typedef int32_t tt_status;
+
+// One of the things that a task is called.
+typedef uint32_t tt_naming;
 
 // What becomes of a row that has been visited.
 typedef uint32_t tt_row_fate;
@@ -460,6 +475,17 @@ typedef struct tt_core {
   bool (*has_raised)(const struct tt_event *event);
   // How many times the tracer has been reconfigured. When that changes, the thread's skips have been cancelled.
   uint64_t (*revision)(const struct tt_event *event);
+  // Given `TT_READS_ENTRY`, as a call ends: the nanoseconds of the tracer's calls within it.
+  uint64_t (*inner_time)(const struct tt_event *event);
+  // The id of the request that the task is working for, or 0. It is also the event's field `request`.
+  uint64_t (*request)(const struct tt_event *event);
+  // What a task is called, or `TT_NONE`. Say in `create` which you will ask for: see `TT_READS_NAMES`.
+  struct tt_value (*task_text)(const struct tt_event *event, struct tt_value task, tt_naming which);
+  // Has a task's name looked up soon, off the event path. That costs the program less than `task_text`.
+  void (*ask_name)(const struct tt_event *event, struct tt_value task);
+  // In `collect` and `finish`: writes to `out` the text and the name of the task that was the `index`th to be looked
+  // up. They last as long as the tracer. False if there have not been so many.
+  bool (*named_task)(const struct tt_event *event, size_t index, struct tt_bytes *out);
 } tt_core;
 
 // One firing of a probe. `collect`, `task_end` and `finish` get one too, without arguments, so
@@ -547,7 +573,8 @@ typedef struct tt_edit {
   // are those of the event's fields. Declare in `probe` each argument that you read to make the new one.
   void (*replace)(const struct tt_event *event, uint32_t index, struct tt_value value);
   // A list, tuple or map like `whole`, but with `part` as the element at this place, as `elements` counts them: in a
-  // map, the value of pair N is at 2N + 1. For any other `whole` it gives `TT_NONE`.
+  // map, the value of pair N is at 2N + 1. For a `TT_OTHER` and the place 0, it is written as `part` and has no
+  // elements, but its members can still be looked up. For any other `whole` it gives `TT_NONE`.
   struct tt_value (*with_element)(const struct tt_event *event,
                                   struct tt_value whole,
                                   uint32_t index,
@@ -608,6 +635,9 @@ typedef struct tt_hold {
   size_t (*release)(const struct tt_event *event, size_t first, size_t count);
   // The same, but they go nowhere.
   size_t (*discard)(const struct tt_event *event, size_t first, size_t count);
+  // In `create`, after `open`: has the queues be those of requests. An event of no request cannot be held, and one
+  // that is released has its own task. It implies `TT_READS_HOPS`.
+  void (*by_request)(struct tt_setup *setup);
 } tt_hold;
 
 // What `tt_setup.extension` returns for `tracetap.mailboxes`, in a host whose tasks take messages. It
@@ -682,6 +712,9 @@ typedef struct tt_view {
   void (*warn)(struct tt_view *view, struct tt_bytes message);
   // Says why the callback is about to return `TT_FAIL`.
   void (*fail)(struct tt_view *view, struct tt_bytes message);
+  // The text of a task, function, stack or value as the user should see it: with a task's name, and in Elixir where
+  // that is written. It lasts until the next call. Release 0.1.0 lacks it: ask `TT_HAS(view, spell)`.
+  struct tt_bytes (*spell)(struct tt_view *view, struct tt_bytes text);
 } tt_view;
 
 // What `extension("tracetap.presenter")` returns.
@@ -766,6 +799,15 @@ typedef struct tt_results {
 
 // The backend cannot go on, and has said why with `fail`. Its tracer stops; others do not.
 #define TT_FAIL -1
+
+// Its name or label, or else its kind.
+#define TT_TASK_NAME 0
+
+// What it was started as.
+#define TT_TASK_KIND 1
+
+// Its kind while it is new, and after a second the task itself. So the tasks that come and go are one key.
+#define TT_TASK_GROUP 2
 
 // It stays as it is.
 #define TT_ROW_STAYS 0

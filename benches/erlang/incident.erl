@@ -1,7 +1,7 @@
 %% What the commands of an incident cost a node. Each prints its cases and their figures, round by round.
 -module(incident).
 
--export([top/0, dump/0, wall/0, follow/0, idle/0]).
+-export([top/0, dump/0, wall/0, split/0, follow/0, idle/0]).
 -export([init/1, init/2, handle_call/3, handle_cast/2]).
 
 -define(ROUNDS, 3).
@@ -13,6 +13,29 @@ top() ->
 wall() ->
     crowd(10_000),
     added("profile --wall, of 10,000 processes", ["profile", "--wall"]).
+
+%% How many points the samples' shares are from those that a process has timed for itself.
+split() ->
+    {ok, _} = gen_server:start({local, c}, ?MODULE, none, []),
+    Parts = lists:enumerate([fun sleeping/0, fun calling/0, fun computing/0]),
+    Times = counters:new(3, []),
+    Turn = fun Turn() -> [counters:add(Times, Place, element(1, timer:tc(Part))) || {Place, Part} <- Parts], Turn() end,
+    register(split, spawn(Turn)),
+    finish(start(["profile", "--wall", "--tasks", "split", "--duration", "30s", "-o", "split.folded"])),
+    {ok, Folded} = file:read_file("split.folded"),
+    Samples = fun(Name) ->
+        Found = re:run(Folded, [Name, ".* (\\d+)$"], [global, multiline, {capture, [1], list}]),
+        lists:sum([list_to_integer(Count) || {match, All} <- [Found], [Count] <- All])
+    end,
+    Whole = lists:sum([counters:get(Times, Place) || {Place, _} <- Parts]),
+    Errors = [abs(Samples(Name) / Samples("^") - counters:get(Times, Place) / Whole) || {Place, Name} <- lists:enumerate([":sleeping", ":calling", ":computing"])],
+    io:format("profile --wall, its worst error in a 60/30/10 split\t~.2f~n", [100 * lists:max(Errors)]).
+
+sleeping() -> [timer:sleep(25)].
+calling() -> [gen_server:call(c, pause)].
+computing() -> [spin(erlang:monotonic_time(microsecond) + 4300)].
+
+spin(Until) -> erlang:monotonic_time(microsecond) > Until orelse spin(Until).
 
 dump() ->
     crowd(200_000),
@@ -52,6 +75,7 @@ init(Request, State) ->
     counters:add(persistent_term:get(served), 1, 1),
     {ok, cowboy_req:reply(200, #{}, gen_server:call(a, price), Request), State}.
 
+handle_call(pause, _, none) -> {reply, timer:sleep(12), none};
 handle_call(_, _, none) -> {reply, <<"12">>, none};
 handle_call(Asked, _, Next) -> {reply, gen_server:call(Next, Asked), Next}.
 

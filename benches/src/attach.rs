@@ -39,6 +39,7 @@ pub fn incident(table: &mut Table) {
     let goals = [
         ("top", "percent of a core", [5.0; 2]),
         ("wall", "percent of a core", [5.0; 2]),
+        ("split", "points", [5.0; 2]),
         ("dump", "ms", [20.0, 5000.0]),
         ("follow", "percent added to Cowboy's CPU", [10.0, 2.0]),
     ];

@@ -108,13 +108,13 @@ only_slow_calls_are_shown_with_their_arguments_test() ->
     Quick = fun() -> [watched:nap(0, quick) || _ <- lists:seq(1, 500)] end,
     ?assertMatch({["matched" ++ _, "stopped: detached"], []}, shown("watched:nap", #{slower_than => 100000, max_events => 1}, Quick)),
     Lines = lines("watched:nap -> return", #{slower_than => 99.5}, fun() -> Quick(), watched:nap(100, slow), Quick() end),
-    ?assert(lists:member("watched:nap(100, slow) took T -> slow", untimed(Lines))),
+    ?assert(lists:member("took T in watched:nap(100, slow) -> slow", untimed(Lines))),
     ?assert(length(Lines) < 50).
 
 slow_calls_nested_past_the_room_for_arguments_are_still_shown_test() ->
     Lines = untimed(lines("watched:nest", #{slower_than => 50}, fun() -> watched:nest(40, lists:duplicate(200, $x)) end)),
-    ?assertEqual({41, "watched:nest/2 took T"}, {length(Lines), hd(Lines)}),
-    ?assertEqual("watched:nest(40, \"" ++ lists:duplicate(200, $x) ++ "\") took T", lists:last(Lines)).
+    ?assertEqual({41, "took T in watched:nest/2"}, {length(Lines), hd(Lines)}),
+    ?assertEqual("took T in watched:nest(40, \"" ++ lists:duplicate(200, $x) ++ "\")", lists:last(Lines)).
 
 it_says_which_limit_stopped_it_test() ->
     {Remarks, Lines} = shown("watched:one", #{}, fun() -> [watched:one(N) || N <- lists:seq(1, 1000)] end),

@@ -5,7 +5,7 @@
 -module(troubled).
 
 -export([start/2, start_db/0, plant/0, init/2, init/1, handle_call/3, handle_cast/2, hoard/1, ignore/0, share/2]).
--export([start_split/0, shares/0]).
+-export([start_split/0]).
 
 -define(POOL, 4).
 
@@ -71,20 +71,8 @@ handle_cast({ask, Other}, State) -> timer:sleep(50), {noreply, gen_server:call(O
 %% A process that sleeps, calls a server and computes, in about 60, 30 and 10 of a hundred.
 start_split() ->
     ok = start_db(),
-    persistent_term:put(split, counters:new(3, [])),
-    register(split, spawn(fun split/0)).
-
-split() ->
-    Parts = lists:zip([1, 2, 3], [fun sleeping/0, fun calling/0, fun computing/0]),
-    [counters:add(persistent_term:get(split), Place, element(1, timer:tc(Part))) || {Place, Part} <- Parts],
-    split().
+    register(split, spawn(fun Split() -> put(last, [sleeping(), calling(), computing()]), Split() end)).
 
 sleeping() -> [timer:sleep(25)].
 calling() -> [gen_server:call(db, pause)].
-computing() -> [spin(erlang:monotonic_time(microsecond) + 4300)].
-
-spin(Until) -> erlang:monotonic_time(microsecond) > Until orelse spin(Until).
-
-shares() ->
-    Times = [counters:get(persistent_term:get(split), Place) || Place <- [1, 2, 3]],
-    [100 * Time / lists:sum(Times) || Time <- Times].
+computing() -> [lists:sum(lists:seq(1, 300000))].

@@ -173,7 +173,11 @@ fn top_shows_what_is_busiest_and_sorts_by_the_keys() {
     assert!(first_line(&leads("QUEUE▼", "hoarder"), "QUEUE▼").contains(&"5000"));
     top.press(&["Right"]);
     leads("MEMORY▼", "collector");
-    top.press(&["Tab", "Tab", "r"]);
+    top.press(&["Down", "Enter"]);
+    top.await_text("reductions");
+    top.press(&["Escape"]);
+    leads("MEMORY▼", "collector");
+    top.press(&["Tab", "Tab", "Tab", "r"]);
     leads("CALLS/s▲", "watched:two/2");
     top.press(&["Space"]);
     top.await_text("(paused)");
@@ -201,9 +205,10 @@ fn top_leaves_the_terminal_as_it_was_after_an_interrupt() {
 fn top_writes_plain_tables_to_a_pipe() {
     let scratch = Scratch::default();
     let mut top = scratch.start(&["top", "-c", &erl("bustle:run()"), "--sort", "queue"]);
-    let text = top.await_output("hoarder");
-    assert!(first_line(&text, "QUEUE▼").contains(&"hoarder") && !text.contains('\x1b'), "{text}");
+    let leads = |table: &str| table.lines().nth(1).is_some_and(|line| line.contains("hoarder"));
+    tracetap_tests::wait_until("the idle process leads", || {
+        top.await_output("").split("QUEUE▼").skip(1).any(leads)
+    });
     top.signal(libc::SIGINT);
-    top.finish().says(0, "stopped: interrupted").says(0, "idle since the attach is not listed");
-    scratch.tracetap(&["top", "-c", "erl", "-c", "erl"]).says(2, "top shows one VM");
+    assert!(!top.finish().says(0, "stopped: interrupted").stdout.contains('\x1b'));
 }

@@ -56,6 +56,14 @@ impl DestinationOptions {
     pub fn varies(&self) -> bool {
         self.path.contains("{node}") || self.path.contains("{pid}")
     }
+
+    /// Makes `a.tap` into `a-{pid}.tap`, for the children of a target that has the file.
+    pub fn vary(&mut self) {
+        if !self.varies() && self.directory.join(&self.path).is_file() {
+            let end = Path::new(&self.path).extension().and(self.path.rfind('.')).unwrap_or(self.path.len());
+            self.path.insert_str(end, "-{pid}");
+        }
+    }
 }
 
 /// What was at the path before.

@@ -86,6 +86,7 @@ impl Presenter for Files {
                     self.first.take().map_or_else(|| Destination::claim(&self.options, &node, pid), Ok)?;
                 destination.begin().map_err(|error| destination.describe_error(&error))?;
                 self.open.insert(target, destination);
+                self.options.vary();
             }
             ([WRITE, bytes @ ..], Some(destination)) => {
                 let start = Instant::now();

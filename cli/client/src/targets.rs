@@ -201,7 +201,8 @@ impl Targets {
         target > self.attached.len()
             || target > 0
                 && self.family.is_some()
-                && self.links[target].as_ref().is_some_and(|link| link.pid().is_some())
+                && (target == self.attached.len()
+                    || self.links[target].as_ref().is_some_and(|link| link.pid().is_some()))
     }
 
     /// Its name, if it was running before we came, or is a child of such a one and has not left.

@@ -262,7 +262,9 @@ impl TopSession {
         let reading =
             Reading { rates, is_erlang: self.is_erlang, names_targets: self.targets.len() > 1, spelling };
         let last = std::mem::take(&mut self.page.tables);
-        let examine = |node: &str, pids: Vec<&str>| self.ask(node, &[vec!["processes"], pids].concat());
+        let examine = |node: &str, pids: Vec<&str>| {
+            ["processes", "binaries"].map(|what| self.ask(node, &[&[what], &pids[..]].concat())).concat()
+        };
         self.page.tables = match reading.is_erlang {
             true => {
                 vec![reading.processes(last.first(), examine), reading.pairs(), reading.tables(last.get(2))]

@@ -185,11 +185,15 @@ impl Reading<'_> {
     }
 
     pub fn threads(&self) -> Table {
-        Table { heading: &THREADS, lines: self.busy().into_values().collect() }
+        let mut all = self.busy();
+        for Rate { row, .. } in self.rates("@names") {
+            all.entry((part(row, 0), part(row, 1))).and_modify(|line| line.texts[1] = part(row, 2));
+        }
+        Table { heading: &THREADS, lines: all.into_values().collect() }
     }
 
-    /// The busiest processes, and the largest. `examine` asks a node about some, and gives a row of pid, queue length,
-    /// memory, binaries and name for each that lives.
+    /// The busiest processes, and the largest. `examine` asks a node about some, and gives two rows for each that lives:
+    /// its pid, queue length, memory and name; and its pid and binaries.
     pub fn processes(
         &self,
         last: Option<&Table>,
@@ -210,12 +214,19 @@ impl Reading<'_> {
         }
         for tasks in shown.keys().cloned().collect::<Vec<_>>().chunk_by(|one, other| one.0 == other.0) {
             for row in examine(&tasks[0].0, tasks.iter().map(|(_, pid)| pid.as_str()).collect()) {
-                if let [pid, queue, memory, binaries, name] = &row[..]
-                    && let Some(line) = shown.get_mut(&(tasks[0].0.clone(), pid.clone()))
-                {
-                    line.numbers[QUEUE..]
-                        .copy_from_slice(&[queue, memory, binaries].map(|number| number.parse().ok()));
-                    line.texts[1] = self.spelling.translated_name(name);
+                let Some(line) =
+                    row.first().and_then(|pid| shown.get_mut(&(tasks[0].0.clone(), pid.clone())))
+                else {
+                    continue;
+                };
+                match &row[1..] {
+                    [binaries] => line.numbers[BINARIES] = binaries.parse().ok(),
+                    [queue, memory, name] => {
+                        line.numbers[QUEUE..BINARIES]
+                            .copy_from_slice(&[queue, memory].map(|number| number.parse().ok()));
+                        line.texts[1] = self.spelling.translated_name(name);
+                    }
+                    _ => {}
                 }
             }
         }

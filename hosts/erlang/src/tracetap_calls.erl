@@ -40,7 +40,8 @@ rows([Topic | Subjects]) ->
         {struct, [Module]} -> struct(binary_to_atom(Module));
         {memory, _} -> [[Kind, Bytes] || {Kind, Bytes} <- memory()] ++ [[run_queue, erlang:statistics(total_run_queue_lengths)]];
         {task, [Pid]} -> tracetap_state:describe(Pid);
-        {processes, Pids} -> lists:flatmap(fun process/1, Pids)
+        {binaries, Pids} -> [[Pid, Binaries] || [Pid, _, _, Binaries, _] <- lists:flatmap(fun process/1, Pids)];
+        {processes, Pids} -> [[Pid, Queue, Memory, Name] || [Pid, Queue, Memory, _, Name] <- lists:flatmap(fun process/1, Pids)]
     end.
 
 -spec functions([{module(), boolean(), [{atom(), arity(), atom()}]}]) -> [row()].

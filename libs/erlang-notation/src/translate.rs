@@ -6,8 +6,11 @@ use crate::{CUT, MAX_DEPTH, Syntax, elixir};
 
 /// A probe's name, a frame or a term, which may have been cut. `None` if it is none of those, or needs no change.
 pub fn to_elixir(text: &str) -> Option<String> {
-    if let Some(rest) = text.strip_prefix("erlang:Elixir.").filter(|rest| rest.matches(':').count() >= 2) {
-        return Some(format!("erlang:{rest}"));
+    if let Some(rest) = text
+        .strip_prefix("erlang:")
+        .filter(|rest| rest.split(" (").next().is_some_and(|name| name.matches(':').count() >= 2))
+    {
+        return rest.strip_prefix("Elixir.").map(|rest| format!("erlang:{rest}"));
     }
     if let Some((module, name, rest)) =
         elixir::split_function(text).filter(|(.., rest)| rest.starts_with(char::is_numeric))

@@ -16,6 +16,8 @@ erlang:$1:function-return, erlang:$1:function-exception, python:$1:function-retu
     this->ns = elapsed;
     this->function = strjoin(strjoin(probemod, ":"), probefunc);
     @us[this->function] = quantize(this->ns / 1000);
+    @calls[this->function] = count();
+    @max_us[this->function] = max(this->ns);
     @percentiles_us[this->function] = percentiles(this->ns);
     @mean_us[this->function] = avg(this->ns);
     @self_us[this->function] = sum(selftime);
@@ -27,9 +29,11 @@ END
     normalize(@total_us, 1000);
     normalize(@self_us, 1000);
     normalize(@mean_us, 1000);
+    normalize(@max_us, 1000);
     normalize(@percentiles_us, 1000);
     printf("%12s %12s %10s %10s %10s %10s %10s  %s\n", "TOTAL us", "SELF us", "MEAN us", "P50 us", "P99 us", "MAX us", "CALLS", "FUNCTION");
-    printa("%@12d %@12d %@10d %@10.50d %@10.99d %@10.100d %@10.0d  %a\n", @total_us, @self_us, @mean_us, @percentiles_us);
+    printa("%@12d %@12d %@10d %@10.50d %@10.99d %@10d %@10d  %a\n", @total_us, @self_us, @mean_us, @percentiles_us, @percentiles_us,
+        @max_us, @calls);
     trunc(@us, 3);
     printa("\n%a, in microseconds%@d", @us);
 }

@@ -165,10 +165,10 @@ const CERTIFICATES: &str = "new='openssl req -x509 -newkey rsa:2048 -nodes'
 fn tls_distribution_is_reached_with_a_client_certificate_by_name_and_by_pid() {
     let machine = Machine::new();
     machine.theirs.shell(CERTIFICATES).ok();
-    let files =
-        r#"{certfile, "node.pem"}, {keyfile, "node.key"}, {cacertfile, "ca.pem"}, {verify, verify_peer}"#;
+    let own = r#"{certfile, "node.pem"}, {keyfile, "node.key"}"#;
+    let files = format!(r#"{own}, {{cacertfile, "ca.pem"}}, {{verify, verify_peer}}"#);
     let options = format!(
-        "% As a guide has it.\r\n[{{server, [{files}, {{fail_if_no_peer_cert, true}}]}},\r\n{{client, [{files}, {{server_name_indication, disable}}]}}].\r\n"
+        "% As a guide has it.\r\n[{{server, [{files}, {{fail_if_no_peer_cert, true}}]}},\r\n{{client, [{own}]}}].\r\n"
     );
     machine.theirs.write("dist.conf", options);
     let path = |name: &str| machine.theirs.path(name).display().to_string();
@@ -192,10 +192,11 @@ fn tls_distribution_is_reached_with_a_client_certificate_by_name_and_by_pid() {
         (start(Otp::System, "app@localhost"), start(Otp::Release(29), "peer@localhost"));
     let pid = node.pid.clone();
     counts_exactly(&machine, &mut node, &["--node", "app", "--ca", &ca, "--cert", &cert, "--tls-key", &key]);
+    assert_eq!(node.log, "");
     assert_eq!(node.eval("net_adm:ping(peer@localhost)"), "pong");
     let running = machine.attach(2, &["-p", &pid, "--cluster", "-t", COUNT]);
     [&mut node, &mut peer].into_iter().for_each(|node| _ = node.eval("served:work(100)"));
-    assert_eq!((interrupt(running).ok().counts(1), &*node.log, &*peer.log), (vec![200], "", ""));
+    assert_eq!((interrupt(running).ok().counts(1), &*peer.log), (vec![200], ""));
 
     for (flags, said) in [
         (&[][..], "uses TLS distribution"),

@@ -96,6 +96,6 @@ fn a_mistake_in_the_line_is_named_with_what_to_do() {
     }
     scratch.tracetap(&["report", "a.tap"]).says(1, "cannot read a.tap: No such file or directory\n");
     scratch
-        .tracetap(&["top", "-c", "python3 -c 1"])
-        .says(1, "needs an Erlang node, and the target is python\n");
+        .tracetap(&["top", "-c", "perl -e sleep(1)"])
+        .says(1, "needs Erlang or Python, and the target is perl\n");
 }

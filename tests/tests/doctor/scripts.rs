@@ -112,7 +112,23 @@ fn exceptions_and_exits_are_known_by_their_kinds() {
 #[test]
 fn messages_are_counted_by_pair_and_each_that_wakes_a_process_is_timed() {
     let messages = run(&erl(ERLANG), "messages");
-    assert_eq!(entry(&messages, "count", "@messages", &pair(&messages))["count"], 500);
+    // The receiver is in its first second, at least at first.
+    let is_its = |row: &&Value| {
+        let [sender, receiver] = ["sender", "receiver"]
+            .map(|end| row["key"][format!("groupof(args.{end})")].as_str().unwrap_or_default());
+        sender == pair(&messages)[0]
+            && (receiver == pair(&messages)[1] || receiver.starts_with("ready_work:"))
+    };
+    assert_eq!(
+        messages
+            .json("count", 1)
+            .iter()
+            .filter(is_its)
+            .map(|row| row["count"].as_u64().unwrap())
+            .sum::<u64>(),
+        500,
+        "{messages:#?}"
+    );
     let scheduling = run(
         &Otp::Release(29).command(&format!("erlang:system_flag(schedulers_online, 1), {ERLANG}")),
         "scheduling",

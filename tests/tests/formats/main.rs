@@ -104,7 +104,7 @@ fn an_entry_that_two_probes_report_is_one_call_even_with_no_arguments() {
 }
 
 #[test]
-fn python_s_tasks_share_their_thread_s_time_and_any_name_stays_text() {
+fn python_s_tasks_each_have_their_own_calls_and_any_name_stays_text() {
     let names =
         ["<script>alert(1)</script>&amp;", "a;b", "(7) x", "ends in 5", "two\nlines", "k_[k]", "名前"];
     let scratch = Scratch::default();
@@ -112,8 +112,7 @@ fn python_s_tasks_share_their_thread_s_time_and_any_name_stays_text() {
     let command = format!("python3 timed.py '{}'", names.join("' '"));
     scratch.trace(&command, &["python:__main__::function-* | file path=t.tap"]).ok();
     let name = |event: &Value| format!("__main__:{}", argument(event, "qualname").replace('\n', "\\n"));
-    let expected = model(&events(&scratch), |_| String::new(), name, false);
-    assert_eq!(expected.sum(), expected.total["__main__:<module>"]);
+    let expected = model(&events(&scratch), |event| event["task"].to_string(), name, false);
     all_agree(&scratch, &[], ["wall", "ns"], &expected);
     assert_eq!(folded(&stacks(&scratch, &[]).stdout).sum(), expected.sum());
 
@@ -253,7 +252,10 @@ fn recorded_samples_become_cpu_time() {
             tracetap_tests::installed("go/bin/go").display()
         ))
         .ok();
-    assert!(by_line.stdout.contains(&format!("middle/0 profile_work.erl:{line}")), "{by_line:?}");
+    assert!(
+        by_line.stdout.contains(&format!("middle/0 tests/erlang/profile_work.erl:{line}")),
+        "{by_line:?}"
+    );
     let calls = scratch.shell("grep -A1 ^calls= t.callgrind").ok().stdout;
     assert!(calls.lines().any(|call| call.starts_with(&format!("{line} "))), "{calls}");
 }

@@ -53,7 +53,7 @@ fn a_trace_that_comes_twice_is_read_once() {
 #[test]
 fn a_trace_says_why_its_tracer_stopped_and_what_it_warned_of() {
     let scratch = Scratch::default();
-    let command = python(&scratch, 13, "def f(): pass\nfor _ in range(9): f()\n");
+    let command = tracetap_tests::erl("work:calls(1, 9)");
     scratch
         .tracetap(&[
             "--max-events",
@@ -61,12 +61,12 @@ fn a_trace_says_why_its_tracer_stopped_and_what_it_warned_of() {
             "-c",
             &command,
             "-t",
-            "python:__main__:f:function-return, python:absent*::function-return | file path=a.tap",
+            "erlang:work:f:function-return, erlang:::copy-struct | file path=a.tap",
         ])
         .ok();
     let summary = scratch.tracetap(&["report", "a.tap", "--format", "json"]).ok().summary(1);
     assert!(
-        summary["tracer_stopped"] == "max-events" && summary["warnings"].to_string().contains("absent"),
+        summary["tracer_stopped"] == "max-events" && summary["warnings"].to_string().contains("copy-struct"),
         "{summary}"
     );
 }

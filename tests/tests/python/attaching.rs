@@ -56,7 +56,6 @@ fn what_cannot_serve_a_stock_python_loads_nothing_into_it() {
     let scratch = Scratch::default();
     let (_running, pid) = server(&scratch, "", Python(14), "main");
     scratch.tracetap(&["status", "-p", &pid]).says(0, "there are no tracers");
-    scratch.tracetap(&["top", "-p", &pid]).says(1, "this needs an Erlang node");
     assert!(!std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("memfd:tracetap"));
 }
 

@@ -56,7 +56,7 @@ fn python_s_calls_are_chosen_and_printed_as_python_would() {
                 .take(2)
                 .eq(["shop.Cart.add", "2"])
         );
-        assert!(calls(&["shop.buy", "--slower-than", "1ns"])[0].starts_with("shop.buy() took "));
+        assert!(calls(&["shop.buy", "--slower-than", "1ns"])[0].ends_with(" in shop.buy()"));
         assert!(calls(&["shop.buy", "--slower-than", "1h"]).is_empty());
     }
 }

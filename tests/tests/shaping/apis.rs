@@ -70,6 +70,13 @@ fn erlang_and_elixir_change_a_tracer_and_run_a_script() {
            Tracetap.detach(tracer)"##,
     );
     let run = scratch.shell(&format!("ERL_LIBS={} elixir main.exs", built("lib").display())).ok();
-    let last: Vec<_> = run.stdout.trim_end().lines().last().unwrap().split_whitespace().collect();
-    assert_eq!((last[1], last[4]), ("7", "calendar:is_leap_year/1"), "{run:#?}");
+    let row: Vec<_> = run
+        .stdout
+        .lines()
+        .skip_while(|line| !line.contains("CALLS"))
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .collect();
+    assert!(row[6] == "7" && row[7].ends_with("is_leap_year/1"), "{run:#?}");
 }

@@ -63,7 +63,7 @@ fn a_request_is_one_thing_and_rows_lead_to_exactly_what_they_count() {
     };
     assert!(all.windows(2).filter(is_alone).all(|pair| !detail(&pair[1], "no arrow").is_empty()));
 
-    choose(&mut page, "1. troubled:init/2");
+    choose(&mut page, "1. request troubled:init/2");
     let hops = page.shown("table");
     assert!(hops.contains("call {price,") && hops.contains("on db@localhost"), "{hops}");
     let tasks = page.eval("drawn().then(({ view }) => view.matchedTracks.size)").as_u64().unwrap();

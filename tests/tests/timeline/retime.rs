@@ -18,6 +18,7 @@ fn rewrite(path: &Path, change: impl FnOnce(&mut [Chunk])) {
             Chunk::Probes(probes) => (Kind::Probes, 0, 0, chunk::describe(&probes)),
             Chunk::Events { time, count, payload } => (Kind::Events, time, count, payload),
             Chunk::End { time, end } => (Kind::End, time, 0, chunk::describe(&end)),
+            Chunk::Names(names) => (Kind::Names, 0, 0, chunk::describe(&names)),
             loss => panic!("{loss:?}"),
         };
         out.extend(chunk::pack(kind, Compression::None, time, count, &payload).0);

@@ -58,14 +58,16 @@ fn reserve(number: u32) -> io::Result<UnixDatagram> {
     UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("tracetap-name-{number}"))?)
 }
 
-fn write_step(mut stream: &TcpStream, parts: &[&[u8]]) -> io::Result<()> {
+/// `width` is the bytes of a step's length.
+fn write_step(mut stream: &TcpStream, width: usize, parts: &[&[u8]]) -> io::Result<()> {
     let step = parts.concat();
-    stream.write_all(&[&(step.len() as u16).to_be_bytes(), &step[..]].concat())
+    stream.write_all(&[&(step.len() as u32).to_be_bytes()[4 - width..], &step[..]].concat())
 }
 
-fn read_step(mut stream: &TcpStream) -> Result<Vec<u8>> {
-    let mut length = [0; 2];
-    stream.read_exact(&mut length)?;
+fn read_step(mut stream: &TcpStream, width: usize) -> Result<Vec<u8>> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length[4 - width..])?;
+    let length = [length[2], length[3]];
     ensure!(length != TLS_ALERT, "it uses TLS distribution; {FOR_TLS}");
     let mut step = vec![0; u16::from_be_bytes(length).into()];
     stream.read_exact(&mut step)?;
@@ -103,8 +105,9 @@ impl Connection {
     /// `None` if the name is taken.
     fn shake_hands(address: &Address, name: String, _reserved: UnixDatagram) -> Result<Option<Self>> {
         let (stream, creation) = (address.connect()?, fastrand::u32(4..).to_be_bytes());
+        let width = if address.tls.is_some() { 4 } else { 2 };
         let length = (name.len() as u16).to_be_bytes();
-        write_step(&stream, &[b"N", &FLAGS.to_be_bytes(), &creation, &length, name.as_bytes()])?;
+        write_step(&stream, width, &[b"N", &FLAGS.to_be_bytes(), &creation, &length, name.as_bytes()])?;
         let hung_up = match address.tls {
             Some(_) => {
                 "it hung up after the TLS handshake; it may want another --cert, and its log says".into()
@@ -113,27 +116,27 @@ impl Connection {
                 "it hung up before the handshake: it is no Erlang node of OTP 25 or later, or it uses TLS distribution; for TLS, {FOR_TLS}"
             ),
         };
-        match &read_step(&stream).map_err(|error| explain(error, &hung_up))?[..] {
+        match &read_step(&stream, width).map_err(|error| explain(error, &hung_up))?[..] {
             b"sok" | b"sok_simultaneous" => {}
-            b"salive" => return Ok(write_step(&stream, &[b"sfalse"]).map(|()| None)?),
+            b"salive" => return Ok(write_step(&stream, width, &[b"sfalse"]).map(|()| None)?),
             b"snok" => return Ok(None),
             b"snot_allowed" => {
                 bail!("it lets only certain nodes connect (net_kernel:allow/1); {WITHOUT_DISTRIBUTION}")
             }
             _ => bail!("what listens on its port is no Erlang node"),
         }
-        let step = read_step(&stream).map_err(|error| explain(error, &hung_up))?;
+        let step = read_step(&stream, width).map_err(|error| explain(error, &hung_up))?;
         let (challenge, node) =
             read_challenge(&step).context("its handshake is not that of OTP 25 or later")?;
         let is_meant = address.name.is_empty() || node.split('@').next() == Some(&address.name);
         ensure!(is_meant, "the node on that port is {node}");
         let own_challenge = fastrand::u32(..);
-        write_step(&stream, &[b"r", &own_challenge.to_be_bytes(), &address.cookie.digest(challenge)])?;
+        write_step(&stream, width, &[b"r", &own_challenge.to_be_bytes(), &address.cookie.digest(challenge)])?;
         let refused = format!(
             "{node} refused the cookie from {}; give the right one with --cookie or TRACETAP_COOKIE",
             address.cookie.source
         );
-        let proof = read_step(&stream).map_err(|error| explain(error, &refused))?;
+        let proof = read_step(&stream, width).map_err(|error| explain(error, &refused))?;
         ensure!(proof.get(1..) == Some(&address.cookie.digest(own_challenge)), "it does not know the cookie");
         let mut numbers = [0; 12];
         numbers[8..].copy_from_slice(&creation);
