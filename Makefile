@@ -2,7 +2,7 @@
 
 SHELL := bash
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tracetap
-RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+RELEASE := $(or $(CARGO_TARGET_DIR),target)$(addprefix /,$(CARGO_BUILD_TARGET))/release
 LIB := $(RELEASE)/lib
 APP := $(LIB)/tracetap
 STOCK := erlang calls counter file forwarder print process redact sampler script tail

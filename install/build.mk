@@ -3,6 +3,7 @@
 DIST := $(dir $(RELEASE))packages
 DIST_BUILD := $(dir $(RELEASE))dist
 GLIBC := 2.28
+ARM := aarch64-unknown-linux-gnu
 PARTS = $(addprefix -p tracetap-,$(STOCK) python perl)
 HAS_OTP := true = list_to_integer(erlang:system_info(otp_release)) >= 25, \
   true = filelib:is_file(code:lib_dir(kernel) ++ "/include/file.hrl"), halt().
@@ -20,16 +21,25 @@ parts: python perl-files
 	fi
 
 dist: dist-build
-	install/pack.sh $(DIST_BUILD)/release $(DIST)
+	install/pack.sh $(DIST_BUILD)/release x86_64 amd64 $(DIST_BUILD)/release/tracetap $(DIST)
+	install/pack.sh $(DIST_BUILD)/$(ARM)/release aarch64 arm64 $(DIST_BUILD)/release/tracetap $(DIST)/arm64
 
-# A build of its own, since cargo cannot tell that the linker is another. The modules may be another OTP's.
+# Builds into this folder, with these variables.
+define dist_build
+	rm -rf $(1)/lib
+	PATH='$(CURDIR)/install/toolchain':$$PATH OLD_GLIBC='$(CACHE)/glibc-$(GLIBC)' \
+	  $(MAKE) CARGO_TARGET_DIR=$(DIST_BUILD) $(2) erlang-host python perl-files c-host $(1)/THIRD-PARTY-LICENSES
+	needed=$$(install/glibc.sh $(1)/{tracetap,lib,build/tracetap-lttng-*/out}) && \
+	  printf '%s\n' $$needed $(GLIBC) | sort -CV || { echo "It needs glibc $$needed; remove $(DIST_BUILD), and try again."; exit 1; }
+endef
+
+# Builds of their own, since cargo cannot tell that the linker is another. The modules may be another OTP's.
+# The first gets the second's libraries, to send to Arm nodes.
 dist-build:
 	@scripts/need dist
-	rm -rf $(DIST_BUILD)/release/lib
-	PATH='$(CURDIR)/install/toolchain':$$PATH OLD_GLIBC='$(CACHE)/glibc-$(GLIBC)' \
-	  $(MAKE) CARGO_TARGET_DIR=$(DIST_BUILD) CC=cc erlang-host python perl-files c-host $(DIST_BUILD)/release/THIRD-PARTY-LICENSES
-	needed=$$(install/glibc.sh $(DIST_BUILD)/release/{tracetap,lib,build/tracetap-lttng-*/out}) && \
-	  printf '%s\n' $$needed $(GLIBC) | sort -CV || { echo "It needs glibc $$needed; remove $(DIST_BUILD), and try again."; exit 1; }
+	$(call dist_build,$(DIST_BUILD)/release,CC=cc)
+	$(call dist_build,$(DIST_BUILD)/$(ARM)/release,CC=aarch64-cc CARGO_BUILD_TARGET=$(ARM) CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-cc)
+	cp -r $(DIST_BUILD)/$(ARM)/release/lib/tracetap/priv $(DIST_BUILD)/release/lib/aarch64
 
 fixtures: $(RELEASE)/THIRD-PARTY-LICENSES
 
@@ -39,12 +49,13 @@ $(RELEASE)/THIRD-PARTY-LICENSES: install/licenses.sh Cargo.lock | native
 lint: install-lint
 
 install-lint:
-	shellcheck install/toolchain/cc install/debian/prerm
+	shellcheck install/toolchain/* install/debian/prerm
 
 # What needs a cold build: the tests called `cold_*`, one at a time, since they share target/install,
 # where the builds of `make dist` and `make parts` are one.
 test-install: fixtures
 	@scripts/need test
 	@scripts/need dist
+	@scripts/need arm
 	mkdir -p $(dir $(RELEASE))install/dist && ln -sfn dist $(dir $(RELEASE))install/parts
 	cargo test --locked --workspace --test packages -- --ignored --test-threads 1 cold_

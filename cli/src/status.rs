@@ -263,8 +263,11 @@ fn show(
     options.settings = theirs.settings.clone();
     let request = Request { pipeline: pipeline.clone(), options };
     for (stage, file) in tracetap_core::control::backend_files(&request)?.iter().enumerate() {
-        let is_other_build =
-            theirs.shipped.iter().any(|(word, hash)| *word == file.word && *hash != file.hash);
+        let is_other_build = theirs.shipped.iter().any(|(word, hash)| {
+            *word == file.word
+                && *hash != file.hash
+                && tracetap_client::parts::arm_backend(word).is_none_or(|(_, its)| its != *hash)
+        });
         let was_presented = stored[0]
             .attached
             .tables

@@ -19,10 +19,15 @@ $(PYTHON_LIB)/%: hosts/python/%
 
 # auditwheel gives the tag only to a wheel that has earned it.
 wheel: dist-build
+	$(call wheel,$(DIST_BUILD)/release,x86_64,$(DIST))
+	$(call wheel,$(DIST_BUILD)/$(ARM)/release,aarch64,$(DIST)/arm64)
+
+define wheel
 	rm -rf $(DIST_BUILD)/wheel
-	TRACETAP_BUILT=$(DIST_BUILD)/release $(PYTHON_TOOLS)/python -m hatchling build -t wheel -d $(DIST_BUILD)/wheel
-	PATH='$(PYTHON_TOOLS)':$$PATH auditwheel repair --plat manylinux_$(subst .,_,$(GLIBC))_$$(uname -m) --only-plat \
-	  -w $(DIST) $(DIST_BUILD)/wheel/*.whl
+	TRACETAP_BUILT=$(1) _PYTHON_HOST_PLATFORM=linux-$(2) $(PYTHON_TOOLS)/python -m hatchling build -t wheel -d $(DIST_BUILD)/wheel
+	PATH='$(PYTHON_TOOLS)':$$PATH auditwheel repair --plat manylinux_$(subst .,_,$(GLIBC))_$(2) --only-plat \
+	  -w $(3) $(DIST_BUILD)/wheel/*.whl
+endef
 
 python-lint:
 	$(PYTHON_TOOLS)/ruff check --no-cache $(PYTHON_SOURCES)

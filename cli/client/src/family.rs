@@ -121,6 +121,6 @@ impl Shared {
             _ = is_there()
                 .then(|| say(format_args!("cannot attach to process {pid}: {error:#}; going on without it")))
         };
-        way.and_then(|way| reach::enter(way, None)).inspect_err(tell).ok()
+        way.and_then(reach::enter).inspect_err(tell).ok()
     }
 }

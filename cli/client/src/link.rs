@@ -69,6 +69,8 @@ pub struct Link {
     shared: Arc<Shared>,
     /// `None` if we have started it.
     attachment: Option<Attachment>,
+    /// It is an Arm node, and this command is for another processor.
+    pub is_foreign: bool,
 }
 
 pub fn check_protocol(protocol: u32, release: &str) -> Result<()> {
@@ -106,7 +108,7 @@ impl Link {
             }
             Some(report)
         });
-        Ok((Self { shared, attachment: None }, Box::new(reports)))
+        Ok((Self { shared, attachment: None, is_foreign: false }, Box::new(reports)))
     }
 
     /// Meets a running target, and from then on shows it that we are alive.
@@ -182,6 +184,16 @@ impl Link {
         let mut parcels = Vec::new();
         for request in &mut requests {
             for BackendFile { word, hash, image } in control::backend_files(request)? {
+                let lacking = || {
+                    format!(
+                        "only the stock backends can be sent to an Arm node from here, and {word} is none"
+                    )
+                };
+                let (image, hash) = if self.is_foreign {
+                    crate::parts::arm_backend(&word).with_context(lacking)?
+                } else {
+                    (image, hash)
+                };
                 if !attachment.backends.contains(&hash) {
                     attachment.backends.push(hash);
                     parcels.push(Command::Provide { word: word.clone(), image: image.into() });

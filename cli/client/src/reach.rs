@@ -148,12 +148,15 @@ fn add_children(ways: &mut Accesses, target: &Target) {
     }
 }
 
-/// Loads the host if need be, and greets it. Only a node needs the `host_files`.
-pub fn enter(way: Access, host_files: Option<&HostFiles>) -> Result<(Link, Reports)> {
+/// Loads the host if need be, and greets it.
+pub fn enter(way: Access) -> Result<(Link, Reports)> {
     match way {
         Access::Socket(pid, stream) => Link::greet(stream, Some(pid)),
-        Access::Node(node, _) => {
-            Link::greet(node.enter(host_files.context("there is no host to load")?)?, None)
+        Access::Node(mut node, _) => {
+            let host_files = HostFiles::read(&node.fact("system_architecture")?)?;
+            let (mut link, reports) = Link::greet(node.enter(&host_files)?, None)?;
+            link.is_foreign = host_files.are_foreign();
+            Ok((link, reports))
         }
         Access::Asleep(pid, alarm) => Link::greet(wake(pid, alarm)?, Some(pid)),
     }
@@ -166,11 +169,9 @@ fn chosen(target: &Target, is_wanted: impl Fn(&mut Access) -> Result<bool>) -> R
         let way = way.and_then(|mut way| Ok(is_wanted(&mut way)?.then_some(way)));
         ways.extend(reached.skip_failed_peer(way, &name, rank)?.flatten().map(|way| (name, way, rank)));
     }
-    let host_files =
-        ways.iter().any(|(_, way, _)| matches!(way, Access::Node(..))).then(HostFiles::read).transpose()?;
     let entered = in_parallel(ways, |(name, way, rank)| {
         let is_asleep = matches!(way, Access::Asleep(..));
-        (enter(way, host_files.as_ref()), name, rank, is_asleep)
+        (enter(way), name, rank, is_asleep)
     });
     let has_any = entered.iter().any(|(link, ..)| link.is_ok());
     for (link, name, rank, was_asleep) in entered {

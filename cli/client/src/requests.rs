@@ -31,6 +31,8 @@ pub struct Hop {
     pub depth: usize,
     /// Whether the request waited for it. The parts of those hops add up to the request's time.
     pub is_awaited: bool,
+    /// Outside Erlang a collection stops every task, so the hops under it have the same ones.
+    shares_collections: bool,
 }
 
 pub struct Request {
@@ -95,6 +97,7 @@ impl Requests {
             place: label(&event.node, event.pid),
             times: [began.saturating_sub(queued), began, event.wall_time],
             parts: [queued, running, gc, duration.saturating_sub(running + gc)],
+            shares_collections: event.pid.is_some(),
             ..Hop::default()
         };
         if self.count == MAX_WAITING {
@@ -171,12 +174,14 @@ fn grow(mut hop: Hop, children: &mut HashMap<u64, Vec<Hop>>) -> Vec<Hop> {
             "spawn" | "job" => child.times[2] <= until + child.span() / 20 && child.times[0] < until,
             _ => false,
         };
-        let (start, end) = (child.times[0], child.times[2]);
+        let (start, end, collecting) = (child.times[0], child.times[2], child.parts[2]);
         let mut tree = grow(
             Hop { depth: hop.depth + 1, is_awaited: hop.is_awaited && is_waited_for, ..child },
             children,
         );
         if is_waited_for {
+            let shared = if hop.shares_collections { collecting.min(hop.parts[2]) } else { 0 };
+            (hop.parts[2], hop.parts[3]) = (hop.parts[2] - shared, hop.parts[3] + shared);
             // It cannot have waited for longer than it was not running.
             let waited = (end.min(until) - start).min(hop.parts[3]);
             Hop::clip(&mut tree, start + waited);

@@ -47,7 +47,8 @@ fn examine_node(node: &mut Node, findings: &mut Vec<Finding>) -> Result<()> {
         findings
             .push(Finding::ok("vm", format!("it runs OTP {release}, and has a tracetap of its own: {file}")));
     } else {
-        let fits = HostFiles::read().and_then(|host_files| host_files.check(&release, &architecture));
+        let fits =
+            HostFiles::read(&architecture).and_then(|host_files| host_files.check(&release, &architecture));
         let is_fit = fits.is_ok();
         findings.push(Finding::of("vm", fits.map(|()| format!("it runs OTP {release} on {architecture}"))));
         if is_fit {

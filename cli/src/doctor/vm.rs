@@ -102,7 +102,7 @@ pub fn examine(language: Language, program: &Path, flags: &[String]) -> Vec<Find
     let name = format!("{} {version}", ["OTP", "Python", "Perl"][language as usize]);
     let trial = || {
         if language == Language::Erlang {
-            HostFiles::read()?.check(version, architecture)?;
+            HostFiles::read(architecture)?.check(version, architecture)?;
         }
         run(Command::new(env::current_exe()?).args([
             "-q",

@@ -10,6 +10,8 @@ use clap::Args;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::time::Duration;
+use std::time::Instant;
 use tracetap_client::flags::{Limits, Target, Writing};
 use tracetap_client::output::{Out, say};
 use tracetap_client::{Progress, Session, Tracer, json, outside, request};
@@ -23,6 +25,8 @@ use tracetap_core::{Datum, Row};
 const PIPELINE: &str = "task-state | counter by=node,pid,stack,args.state,args.waits_on first=50 | sampler every=1 stack=true | print width=8192";
 /// So many of an entry's tasks are named.
 const NAMED: usize = 4;
+/// A Python that is in one call to C code, such as a collection, is waited for so long.
+const LONG_CALL: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub struct Dump {
@@ -229,6 +233,9 @@ impl Entries {
             let mut named: Vec<_> = tasks.iter().collect();
             named.sort_by_key(|task| task.sizes.is_empty());
             named.iter().take(NAMED).try_for_each(|task| writeln!(out, "  {}", task.line()))?;
+            if *count > NAMED as u64 {
+                writeln!(out, "  and {} more", count - NAMED as u64)?;
+            }
             self.spelling
                 .translated(stack)
                 .lines()
@@ -263,11 +270,19 @@ pub fn run(Dump { target, tasks, writing }: &Dump) -> Result<u8> {
         ..Limits::default()
     };
     let (mut out, mut entries) = (writing.open()?, Entries::default());
-    let left_out = outside::find_stuck(target).iter().map(outside::Stuck::pid).collect();
+    let stuck = || outside::find_stuck(target).iter().map(outside::Stuck::pid).collect::<Vec<_>>();
+    let (start, mut left_out) = (Instant::now(), stuck());
+    while !left_out.is_empty() && start.elapsed() < LONG_CALL {
+        let still = stuck();
+        left_out.retain(|pid| still.contains(pid));
+    }
     let mut outcome = entries.ask(&Target { left_out, ..target.clone() }, &limits, writing.json);
     for mut python in outside::find_others(target, &entries.pids).into_iter().filter(|_| tasks.is_none()) {
         outcome = outcome.or_else(|error| Ok((say(format_args!("{error:#}")), 0).1));
-        say(format_args!("process {} does not answer, so its threads are read from outside", python.pid()));
+        say(format_args!(
+            "process {} does not answer, so its threads are read from outside; its asyncio tasks and greenlets are missing",
+            python.pid()
+        ));
         let place = label("", Some(python.pid() as u32));
         for (thread, state, stack) in python.threads() {
             let entry = entries.all.entry([place.clone(), state.into(), stack, String::new()]).or_default();

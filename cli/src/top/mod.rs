@@ -259,8 +259,8 @@ impl TopSession {
             translate: self.session.tracers[0].results.spelling.translate,
             ..Spelling::default()
         };
-        let reading =
-            Reading { rates, is_erlang: self.is_erlang, names_targets: self.targets.len() > 1, spelling };
+        let targets: &Vec<_> = &self.targets.keys().cloned().collect();
+        let reading = Reading { rates, is_erlang: self.is_erlang, targets, spelling };
         let last = std::mem::take(&mut self.page.tables);
         let examine = |node: &str, pids: Vec<&str>| {
             ["processes", "binaries"].map(|what| self.ask(node, &[&[what], &pids[..]].concat())).concat()
@@ -273,6 +273,7 @@ impl TopSession {
         };
         self.page.tables.extend(self.subjects.contains(&"functions").then(|| reading.functions()));
         (self.page.totals, self.page.memory) = (reading.totals(), self.memory());
+        self.page.largest = self.page.tables[0].largest();
         self.describe_task();
         Ok(match &self.screen {
             Some(screen) => screen.draw(&self.page),

@@ -8,8 +8,9 @@ use tracetap_core::model::text::printable;
 use unicode_width::UnicodeWidthChar;
 use unicode_width::UnicodeWidthStr;
 
-const NUMBER_WIDTH: usize = 8;
-const KEYS: &str = "Tab: table  Up, Down, Enter: open  Left, Right: sort  r: reverse  Space: pause  q: quit";
+/// The least, which most numbers fit.
+const NUMBER_WIDTH: usize = 6;
+const KEYS: &str = "Tab: table  ↑↓ Enter: open  ←→: sort  r: reverse  Space: pause  q: quit";
 const MAX_WARNINGS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +37,8 @@ pub struct Page {
     pub totals: String,
     /// The node's memory by kind, and its run queue.
     pub memory: String,
+    /// The processes that stand out, however the table is sorted.
+    pub largest: String,
     pub tables: Vec<Table>,
     pub warnings: Vec<String>,
     pub orders: [Order; 4],
@@ -91,9 +94,17 @@ impl Order {
 fn lay_out(table: &Table, order: Order, width: usize, count: usize) -> Vec<String> {
     let (heading, mut lines) = (table.heading, order.sort(table));
     lines.truncate(count);
+    let number = |line: &Line, column: usize| {
+        let mark = if line.estimates >> column & 1 == 1 { "~" } else { "" };
+        format!("{mark}{}", heading.numbers[column].1.write(line.numbers[column]))
+    };
+    let number_width = |(column, (name, _)): (usize, &(&str, _))| {
+        lines.iter().map(|line| number(line, column).len()).fold(NUMBER_WIDTH.max(name.len() + 1), usize::max)
+    };
+    let number_widths: Vec<_> = heading.numbers.iter().enumerate().map(number_width).collect();
     // The last text takes the room that is left, and those before it what they need of their shares.
     let mut room =
-        width.saturating_sub(heading.numbers.len() * (NUMBER_WIDTH + 1)).max(heading.texts.len() * 8);
+        width.saturating_sub(number_widths.iter().map(|width| width + 1).sum()).max(heading.texts.len() * 8);
     let share = room / heading.texts.len();
     let width_of = |column: usize| {
         let needed = lines.iter().map(|line| line.texts[column].width() + 2).max().unwrap_or(0).max(8);
@@ -103,18 +114,16 @@ fn lay_out(table: &Table, order: Order, width: usize, count: usize) -> Vec<Strin
     let widths: Vec<_> = (0..heading.texts.len()).map(width_of).collect();
     let join = |texts: Vec<String>, numbers: Vec<String>| {
         let texts = texts.iter().zip(&widths).map(|(text, width)| fit(text, width - 1) + " ");
-        texts.chain(numbers.iter().map(|number| format!(" {number:>NUMBER_WIDTH$}"))).collect()
+        texts
+            .chain(numbers.iter().zip(&number_widths).map(|(number, width)| format!(" {number:>width$}")))
+            .collect()
     };
     let texts = (-(heading.texts.len() as isize)..)
         .zip(heading.texts)
         .map(|(column, name)| order.label(column, name));
     let numbers = (0..).zip(heading.numbers).map(|(column, (name, _))| order.label(column, name));
     let line = |line: &&Line| {
-        let numbers =
-            line.numbers.iter().zip(heading.numbers).enumerate().map(|(column, (number, (_, unit)))| {
-                format!("{}{}", if line.estimates >> column & 1 == 1 { "~" } else { "" }, unit.write(*number))
-            });
-        join(line.texts.clone(), numbers.collect())
+        join(line.texts.clone(), (0..line.numbers.len()).map(|column| number(line, column)).collect())
     };
     [join(texts.collect(), numbers.collect())].into_iter().chain(lines.iter().map(line)).collect()
 }
@@ -149,9 +158,9 @@ impl Page {
         self.orders[self.chosen] = Order { column, is_reversed: false };
     }
 
-    fn head(&self) -> [(LineStyle, String); 2] {
+    fn head(&self) -> [(LineStyle, String); 3] {
         let paused = if self.is_paused { "   (paused)" } else { "" };
-        [format!("{}   {}{paused}", self.node, self.totals), self.memory.clone()]
+        [format!("{}   {}{paused}", self.node, self.totals), self.memory.clone(), self.largest.clone()]
             .map(|line| (LineStyle::Plain, line))
     }
 
@@ -179,7 +188,7 @@ impl Page {
             .map(|warning| (LineStyle::Warning, warning.clone()))
             .chain([(LineStyle::Plain, KEYS.into())])
             .collect();
-        let room = height.saturating_sub(2 + foot.len() + 2 * self.tables.len());
+        let room = height.saturating_sub(3 + foot.len() + 2 * self.tables.len());
         let share = room / (self.tables.len() + 1);
         let mut lines = self.head().to_vec();
         if let Some(((_, task), about)) = &self.opened {

@@ -74,12 +74,27 @@ pub struct Table {
     pub lines: Vec<Line>,
 }
 
+impl Table {
+    /// Of a table of processes: the leaders in the queue, memory and binaries.
+    pub fn largest(&self) -> String {
+        let leader = |column: usize| {
+            let line =
+                self.lines.iter().max_by_key(|line| line.numbers[column].map(|number| number as u64))?;
+            let ((name, unit), size) =
+                (self.heading.numbers[column], line.numbers[column].filter(|size| *size > 0.0)?);
+            let task = line.texts.iter().rfind(|text| !text.is_empty())?;
+            Some(format!("most {}: {task} {}", name.to_lowercase(), unit.write(Some(size))))
+        };
+        (QUEUE..self.heading.numbers.len()).filter_map(leader).collect::<Vec<_>>().join("   ")
+    }
+}
+
 /// One interval's rates.
 pub struct Reading<'a> {
     /// By subject, of each tracer that still runs.
     pub rates: BTreeMap<&'static str, Vec<Rate>>,
     pub is_erlang: bool,
-    pub names_targets: bool,
+    pub targets: &'a [String],
     pub spelling: &'a Spelling,
 }
 
@@ -130,7 +145,14 @@ impl Reading<'_> {
     }
 
     fn within(&self, target: &str, text: &str) -> String {
-        if self.names_targets { format!("{target} {text}") } else { text.into() }
+        // The part of a node's name that all have would take the room of the rest.
+        let (name, host) = target.split_once('@').unwrap_or((target, ""));
+        match self.targets {
+            [_] => text.into(),
+            all if all.iter().all(|other| other.ends_with(&format!("@{host}"))) => format!("{name} {text}"),
+            all if all.iter().all(|other| other.starts_with(&format!("{name}@"))) => format!("{host} {text}"),
+            _ => format!("{target} {text}"),
+        }
     }
 
     /// The totals of the targets, in a line.

@@ -39,8 +39,10 @@ const RUNNING_SINCE: usize = 5;
 const COLLECTING_SINCE: usize = 7;
 /// Its [`Way`], its [`Clock`], and for a request's own call its level.
 const MANNER: usize = 9;
+/// What [`paused`] was when it began.
+const PAUSED_BEFORE: usize = 10;
 /// A text, of so many words.
-const WHAT: usize = 10;
+const WHAT: usize = 11;
 const WHAT_WORDS: usize = 8;
 
 /// By task.
@@ -49,6 +51,8 @@ static HOPS: WordMap<{ WHAT + WHAT_WORDS }, 5> = WordMap::new();
 static HANDED: WordMap<4, 5> = WordMap::new();
 /// The requests whose first hop here has not ended.
 static OPEN: WordMap<0, 5> = WordMap::new();
+/// Since when a collection has stopped every task, and the total before then.
+static PAUSES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 static NEXT: AtomicU64 = AtomicU64::new(0);
 static IS_ON: AtomicBool = AtomicBool::new(false);
 /// Some tracer wants the hops that belong to no request, too.
@@ -113,6 +117,7 @@ pub(crate) fn switch(is_on: bool, takes_all: bool) {
         HOPS.clear();
         HANDED.clear();
         OPEN.clear();
+        PAUSES[0].store(0, Relaxed);
         IS_ON.store(is_on, Relaxed);
     }
 }
@@ -162,7 +167,7 @@ fn open(source: &dyn Source, task: u64, from: [Option<u64>; 3], work: Work, leve
         [from[0].unwrap_or(id), id, from[1].unwrap_or(0), from[2].unwrap_or(0)];
     words[MANNER] = work.way as u64 | (work.clock as u64) << 8 | u64::from(level) << 16;
     if work.way != Way::Spawn {
-        words[BEGAN] = sys::now();
+        [words[BEGAN], words[PAUSED_BEFORE]] = [sys::now(), paused()];
         words[RUNNING_SINCE] = if let Clock::Thread = work.clock { thread_time() } else { words[BEGAN] };
     }
     // The first hop here is the one that was not sent from here.
@@ -278,6 +283,7 @@ pub fn set_running(task: u64, is_running: bool) {
         time_span(hop, RUNNING_SINCE, is_running);
         if hop[BEGAN].load(Relaxed) == 0 {
             hop[BEGAN].store(hop[RUNNING_SINCE].load(Relaxed), Relaxed);
+            hop[PAUSED_BEFORE].store(paused(), Relaxed);
         }
     }
 }
@@ -285,6 +291,16 @@ pub fn set_running(task: u64, is_running: bool) {
 #[inline]
 pub fn set_collecting(task: u64, is_collecting: bool) {
     HOPS.find(task).inspect(|hop| time_span(*hop, COLLECTING_SINCE, is_collecting));
+}
+
+/// As [`set_collecting`], for a collection that stops the other tasks too.
+pub fn set_collecting_for_all(task: u64, is_collecting: bool) {
+    set_collecting(task, is_collecting);
+    time_span(&PAUSES, 0, is_collecting);
+}
+
+fn paused() -> u64 {
+    PAUSES[1].load(Relaxed)
 }
 
 /// The task is done with what it had taken. A request's own call goes on.
@@ -324,7 +340,7 @@ pub fn close(source: &dyn Source) {
         source.task_text(source.task(), Naming::Name),
         known(SENT).map(|sent| began.saturating_sub(sent)).into(),
         running.map(|running| running.saturating_sub(collecting)).into(),
-        collecting.into(),
+        collecting.max(paused().saturating_sub(words[PAUSED_BEFORE]).min(now - began)).into(),
         (now - began).into(),
     ];
     fire(&HOP[0], &Derived { time: now, ..Derived::of(source, &arguments) });

@@ -19,5 +19,5 @@ END
 {
     normalize(@total_ms, 1000000);
     normalize(@longest_ms, 1000000);
-    printa("blocked for %@d ms in all, and at most %@d ms at a time, at%k\n", @total_ms, @longest_ms);
+    printa("blocked for %@d ms in all, in callbacks that had run for up to %@d ms, at%k\n", @total_ms, @longest_ms);
 }

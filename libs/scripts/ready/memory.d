@@ -22,18 +22,18 @@ erlang:::task-state
 /args.memory + args.binaries >= 1024 * 1024/
 {
     this->what = args.name != NULL ? args.name : args.kind != NULL ? args.kind : "-";
-    @most_kb[args.task, this->what] = max((args.memory + args.binaries) / 1024);
-    @least_kb[args.task, this->what] = min((args.memory + args.binaries) / 1024);
-    @binaries_kb[args.task, this->what] = max(args.binaries / 1024);
-    @messages[args.task, this->what] = max(args.queue_length);
+    @most_kb[args.task, this->what, node] = max((args.memory + args.binaries) / 1024);
+    @least_kb[args.task, this->what, node] = min((args.memory + args.binaries) / 1024);
+    @binaries_kb[args.task, this->what, node] = max(args.binaries / 1024);
+    @messages[args.task, this->what, node] = max(args.queue_length);
 }
 
 erlang:::table-state
 /args.memory >= 256 * 1024/
 {
-    @table_most_kb[args.table, args.owner] = max(args.memory / 1024);
-    @table_least_kb[args.table, args.owner] = min(args.memory / 1024);
-    @objects[args.table, args.owner] = max(args.size);
+    @table_most_kb[args.table, args.owner, node] = max(args.memory / 1024);
+    @table_least_kb[args.table, args.owner, node] = min(args.memory / 1024);
+    @objects[args.table, args.owner, node] = max(args.size);
 }
 
 python:::memory-allocate { @allocated_kb[ustack(4)] = sum(args.size); @held_kb[ustack(4)] = sum(args.size); }
@@ -43,9 +43,9 @@ END
 /is_erlang/
 {
     printf("%10s %10s %10s %10s  %s\n", "MOST KB", "LEAST KB", "BINARY KB", "MESSAGES", "PROCESS");
-    printa("%@10d %@10d %@10d %@10d  %s %s\n", @most_kb, @least_kb, @binaries_kb, @messages);
+    printa("%@10d %@10d %@10d %@10d  %s %s on %s\n", @most_kb, @least_kb, @binaries_kb, @messages);
     printf("\n%10s %10s %10s  %s\n", "MOST KB", "LEAST KB", "OBJECTS", "TABLE AND OWNER");
-    printa("%@10d %@10d %@10d  %s %s\n", @table_most_kb, @table_least_kb, @objects);
+    printa("%@10d %@10d %@10d  %s %s on %s\n", @table_most_kb, @table_least_kb, @objects);
 }
 
 END

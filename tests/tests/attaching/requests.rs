@@ -82,6 +82,10 @@ fn each_slow_request_of_fastapi_is_put_down_to_its_hop_and_cause() {
     is_put_down_to(&orders, 11, "price", "queued");
     is_put_down_to(&orders, 22, "order", "gc");
     is_put_down_to(&orders, 33, "supplier", "waiting");
+    let has_been_stopped = |(order, request): &(u64, Value)| {
+        order % 100 != 22 && parts(request).any(|(time, _, part)| part == "gc" && time > 10_000_000)
+    };
+    assert!(orders.iter().any(has_been_stopped));
 }
 
 #[test]

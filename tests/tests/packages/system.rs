@@ -11,8 +11,7 @@ const EMBEDDED: &str = "shop:::sold count=3\n";
 fn with_both() -> User {
     static PACKED: OnceLock<()> = OnceLock::new();
     let user = User::with_the_build();
-    let pack =
-        r#"cd "$CHECKOUT"; rm -rf "$BUILD/tmp/packed"; install/pack.sh "$BUILD/release" "$BUILD/tmp/packed""#;
+    let pack = r#"cd "$CHECKOUT"; rm -rf "$BUILD/tmp/packed"; install/pack.sh "$BUILD/release" x86_64 amd64 "$BUILD/release/tracetap" "$BUILD/tmp/packed""#;
     PACKED.get_or_init(|| user.build(pack));
     user.build(r#"ln -s "$BUILD"/tmp/packed/tracetap-* .; cp "$BUILD"/tmp/packed/*.deb ."#);
     user
@@ -128,4 +127,32 @@ fn cold_make_dist_serves_glibc_2_28() {
     assert!(user.home.files().iter().any(|name| name.ends_with(&wheel)), "{:?}", user.home.files());
     python::install_and_trace(&user, "From the wheel");
     perl::install_and_trace(&user, "From the tarball");
+    trace_on_arm(&user);
+}
+
+/// The Arm archive traces each language under emulation, and this machine's archive, in `moved`, serves an Arm node.
+fn trace_on_arm(user: &User) {
+    assert_eq!(user.shell("dpkg-deb --field arm64/*.deb Architecture").ok().stdout, "arm64\n");
+    user.build(r#"ls arm64/*manylinux_2_28_aarch64.whl; mkdir arm; tar -xf arm64/*.tar.gz -C arm --strip-components=1"#);
+    let emulated = format!(r#""$CHECKOUT"/tests/packages/arm.sh '{}'"#, installed("arm64").display());
+    let run = user
+        .shell(&format!("PATH=$PWD/arm/bin:$PATH {emulated} {}", user.tracing("erlang python perl")))
+        .ok();
+    assert!(run.stdout == EACH_LANGUAGE && !run.stderr.contains("missing"), "{run:#?}");
+
+    let epmd = Epmd::start(&user.home);
+    let run = user.shell(&format!(
+        r#"export ERL_EPMD_PORT={} TRACETAP_COOKIE=arm PATH=$PWD/moved/bin:$PATH
+        {emulated} erl -sname app@localhost -setcookie arm -start_epmd false -noinput -kernel inet_dist_use_interface '{{127,0,0,1}}' \
+            -eval 'timer:apply_interval(10, calendar, is_leap_year, [4]), file:write_file("up", erlang:system_info(system_architecture))' &
+        until [ -s up ]; do sleep 0.2; done; cat up; echo
+        tracetap --node app --max-overhead off --max-events 5 -qn 'erlang:calendar:is_leap_year:function-entry {{ @ = sum(args.args[0]); }}'
+        tracetap dump --node app"#,
+        epmd.port
+    ));
+    let words: Vec<_> = run.stdout.split_whitespace().collect();
+    assert!(
+        words[0].starts_with("aarch64") && words[1] == "20" && words.contains(&"(code_server)"),
+        "{run:#?}"
+    );
 }

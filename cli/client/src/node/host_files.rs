@@ -10,18 +10,23 @@ use anyhow::ensure;
 use std::env;
 use std::fs;
 
+const ARM: &str = "aarch64";
 pub const RELAY: &str = "tracetap_remote";
 
 pub struct HostFiles {
     /// Tells one build from another.
     pub build: String,
+    processor: &'static str,
     modules: Vec<(String, Vec<u8>)>,
     library: Vec<u8>,
 }
 
 impl HostFiles {
-    pub fn read() -> Result<Self> {
-        let (folder, libraries) = (parts::erlang()?, parts::backends()?);
+    /// Those for a node's `system_architecture`, if there are any; and otherwise those for this machine.
+    pub fn read(architecture: &str) -> Result<Self> {
+        let arm = parts::arm_backends().filter(|_| architecture.starts_with(ARM));
+        let processor = if arm.is_some() { ARM } else { env::consts::ARCH };
+        let (folder, libraries) = (parts::erlang()?, arm.map_or_else(parts::backends, Ok)?);
         let read = || {
             let mut modules = Vec::new();
             for entry in fs::read_dir(&folder)? {
@@ -40,7 +45,12 @@ impl HostFiles {
         })?;
         let mut hash = xxhash_rust::xxh3::Xxh3Default::new();
         modules.iter().map(|(_, beam)| beam).chain([&library]).for_each(|bytes| hash.update(bytes));
-        Ok(Self { build: format!("{:016x}", hash.digest()), modules, library })
+        Ok(Self { build: format!("{:016x}", hash.digest()), processor, modules, library })
+    }
+
+    /// Whether they are for another processor than this command is.
+    pub fn are_foreign(&self) -> bool {
+        self.processor != env::consts::ARCH
     }
 
     pub fn relay(&self) -> &[u8] {
@@ -80,7 +90,7 @@ impl HostFiles {
 
     /// Refuses a node that could not load it, before that puts errors in the node's log.
     pub fn check(&self, release: &str, architecture: &str) -> Result<()> {
-        check_architecture(architecture)?;
+        check_architecture(self.processor, architecture)?;
         let built_on =
             self.built_on().with_context(|| format!("{RELAY}.beam is damaged; install tracetap again"))?;
         ensure!(
@@ -92,8 +102,8 @@ impl HostFiles {
     }
 }
 
-fn check_architecture(theirs: &str) -> Result<()> {
-    let (ours, c_library) = (env::consts::ARCH, if cfg!(target_env = "musl") { "musl" } else { "gnu" });
+fn check_architecture(ours: &str, theirs: &str) -> Result<()> {
+    let c_library = if cfg!(target_env = "musl") { "musl" } else { "gnu" };
     ensure!(
         theirs.starts_with(ours)
             && theirs.contains("linux")
@@ -111,11 +121,11 @@ mod tests {
     #[test]
     fn another_processor_system_or_c_library_is_refused_by_name() {
         let ours = env::consts::ARCH;
-        assert!(check_architecture(&format!("{ours}-pc-linux-gnu")).is_ok());
+        assert!(check_architecture(ours, &format!("{ours}-pc-linux-gnu")).is_ok());
         for theirs in
             ["s390x-ibm-linux-gnu".into(), format!("{ours}-apple-darwin23"), format!("{ours}-pc-linux-musl")]
         {
-            let message = check_architecture(&theirs).unwrap_err().to_string();
+            let message = check_architecture(ours, &theirs).unwrap_err().to_string();
             assert!(message.contains(&theirs) && message.contains(&format!("{ours}-linux-gnu")), "{message}");
         }
     }

@@ -26,6 +26,18 @@ pub fn backends() -> Result<PathBuf> {
     find("stock backends", "tracetap/priv")
 }
 
+/// The same as [`backends`] for 64-bit Arm, if this command is for another processor and has been packed with those.
+pub fn arm_backends() -> Option<PathBuf> {
+    folder().ok().map(|folder| folder.join("aarch64")).filter(|folder| folder.is_dir())
+}
+
+/// The Arm build of a stock backend, and its hash.
+pub fn arm_backend(name: &str) -> Option<(Vec<u8>, u128)> {
+    let image = std::fs::read(arm_backends()?.join(format!("libtracetap_{name}.so"))).ok()?;
+    let hash = xxhash_rust::xxh3::xxh3_128(&image);
+    Some((image, hash))
+}
+
 /// The folder of the Erlang host's modules.
 pub fn erlang() -> Result<PathBuf> {
     let modules = backends()?.with_file_name("ebin");

@@ -2,6 +2,11 @@
 //!
 //! They are read from its memory. Their files may be in another mount namespace, or have been upgraded since.
 
+#![cfg_attr(
+    not(target_arch = "x86_64"),
+    allow(unused, reason = "only x86-64 loads the host into a running Python")
+)]
+
 use object::elf;
 use std::ops::Range;
 use std::{fs, io};

@@ -1,5 +1,10 @@
 //! How the Python host gets into a program: by `sitecustomize` as it starts, or as a debugger would load it.
 
+#![cfg_attr(
+    not(target_arch = "x86_64"),
+    allow(unused, reason = "only x86-64 loads the host into a running Python")
+)]
+
 #[cfg(target_arch = "x86_64")]
 mod load;
 

@@ -87,7 +87,9 @@ pub fn forget(why: &str) {
 
 /// The same, unless that server has a successor already.
 pub fn give_up(server: Immediate, why: &str) {
-    if SERVER.pid.compare_exchange(server.bits(), 0, Relaxed, Relaxed).is_ok() {
+    // A VM that halts leaves its last question unanswered, and nothing is missed by that.
+    let has_only_halted = is_ending() && server.is_alive();
+    if !has_only_halted && SERVER.pid.compare_exchange(server.bits(), 0, Relaxed, Relaxed).is_ok() {
         tracetap_host::fail_all(why);
     }
 }

@@ -33,7 +33,7 @@ fn on_collection<'g>(bound: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g>
     let starts = phase.as_text().is_some_and(|phase| phase.is(b"start"));
     let (probe, key) = if starts { (Global::GcStart, "generation") } else { (Global::GcDone, "collected") };
     if probe.probe().carries_requests() {
-        tracetap_host::requests::set_collecting(
+        tracetap_host::requests::set_collecting_for_all(
             crate::tasks::current(crate::python::Thread::current(gil)).number,
             starts,
         );
