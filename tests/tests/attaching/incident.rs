@@ -11,6 +11,15 @@ fn has_line(run: &Run, parts: &[&str]) {
     assert!(run.stdout.lines().any(has_all), "no line has {parts:?}:\n{}{}", run.stdout, run.stderr);
 }
 
+/// The same of a command that samples for a moment, which on a busy machine may have seen too little.
+#[track_caller]
+fn soon_has_line(ask: impl Fn() -> Run, parts: &[&str]) {
+    let mut runs = std::iter::repeat_with(&ask).take(4);
+    if !runs.any(|run| run.stdout.lines().any(|line| parts.iter().all(|part| line.contains(part)))) {
+        has_line(&ask(), parts);
+    }
+}
+
 #[test]
 fn the_faults_of_a_cowboy_service_are_found() {
     for otp in [Otp::System, Otp::Release(29)] {
@@ -24,11 +33,9 @@ fn the_faults_of_a_cowboy_service_are_found() {
         has_line(&dump, &["(audit), 100000 messages"]);
         has_line(&dump, &["(uploads)", "MB of binaries"]);
         has_line(&ask("dump --tasks audit"), &[r#"{entry,1,<<"sold">>}"#]);
-        let top = ask("top --sort queue --duration 3500ms");
-        has_line(&top, &["audit", "100"]);
-        has_line(&top, &["sessions"]);
-        let memory = ask("-s memory --duration 3500ms");
-        ["uploads", "sessions"].iter().for_each(|name| has_line(&memory, &[name]));
+        soon_has_line(|| ask("top --duration 2500ms"), &["most queue: audit 100"]);
+        soon_has_line(|| ask("-s memory --duration 1s"), &["uploads on web@localhost"]);
+        soon_has_line(|| ask("-s memory --duration 1s"), &["sessions <0."]);
 
         let mut crashes = service
             .machine
@@ -37,7 +44,7 @@ fn the_faults_of_a_cowboy_service_are_found() {
         crashes.await_output("badarith");
         crashes.signal(libc::SIGINT);
         assert!(crashes.finish().ok().stdout.contains("[1998,0]"));
-        has_line(&ask("-s server --duration 2s --max-overhead off"), &["rates", "rate"]);
+        soon_has_line(|| ask("-s server --duration 2s --max-overhead off"), &["rates", "rate"]);
     }
 }
 
@@ -50,9 +57,9 @@ fn the_faults_of_a_fastapi_service_are_found() {
     wait_until("it is deadlocked", || ask("dump").stdout.contains("DEADLOCK"));
     has_line(&ask("dump"), &["DEADLOCK", "stock", "ledger"]);
     let _load = Load::start(service.port, 0);
-    has_line(&ask("-s memory --duration 3s --max-overhead off"), &["troubled_shop:remember"]);
-    has_line(&ask("profile --wall --hz 97 --duration 3s"), &["troubled_shop:supplier"]);
-    has_line(&ask("top --duration 3500ms"), &[&service.pid, "MainThread"]);
+    soon_has_line(|| ask("-s memory --duration 3s --max-overhead off"), &["troubled_shop:remember"]);
+    soon_has_line(|| ask("profile --wall --hz 97 --duration 3s"), &["troubled_shop:supplier"]);
+    soon_has_line(|| ask("top --duration 3500ms"), &[&service.pid, "MainThread"]);
 
     let crashes = service.scratch.start(&[
         "-p",

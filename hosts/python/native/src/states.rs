@@ -120,21 +120,21 @@ fn fire_threads(survey: &Survey) -> Result<(), Error> {
 
 /// `weight` is asked once the lock has been had. Returns the time that the program was kept waiting.
 fn fire_others(asker: Asker, most: usize, weight: impl FnOnce() -> f64) -> Result<Duration, Error> {
-    let (mut tasks, greenlets, share, mut time) = jobs::ask(move |gil| {
-        let (start, _quiet, mut greenlets) = (Instant::now(), Quiet::begin(gil), greenlets::all(gil));
-        let share = states::choose(most, &mut greenlets);
-        let copies: Vec<_> = greenlets.iter().filter_map(|its| greenlet(**its)).collect();
+    let (tasks, copies, share_of_tasks, mut time) = jobs::ask(move |gil| {
+        let (start, _quiet) = (Instant::now(), Quiet::begin(gil));
+        let (mut greenlets, mut tasks) = (greenlets::all(gil), asyncio::all(gil));
+        let shares = [states::choose(most, &mut greenlets), states::choose(most, &mut tasks)];
+        // The first are copied at once. By the next turn with the lock, the short-lived ones would be gone.
+        let later: Vec<_> = tasks.iter().skip(BATCH).map(|task| task.raw().addr()).collect();
+        let greenlets = greenlets.iter().filter_map(|its| Some((greenlet(**its)?, shares[0])));
+        let first = tasks.into_iter().take(BATCH).filter_map(|its| Some((task(its)?, shares[1])));
+        let copies: Vec<_> = greenlets.chain(first).collect();
         names::note_all(gil);
-        Ok((
-            asyncio::all(gil).iter().map(|task| task.raw().addr()).collect::<Vec<_>>(),
-            copies,
-            share,
-            start.elapsed(),
-        ))
+        Ok((later, copies, shares[1], start.elapsed()))
     })?;
     let weight = weight();
-    greenlets.iter().for_each(|greenlet| greenlet.fire(asker, weight * share));
-    let weight = weight * states::choose(most, &mut tasks);
+    copies.iter().for_each(|(copy, share)| copy.fire(asker, weight * share));
+    let weight = weight * share_of_tasks;
     for batch in tasks.chunks(BATCH) {
         // A task may have gone since it was listed.
         let batch: HashSet<_> = batch.iter().copied().collect();
