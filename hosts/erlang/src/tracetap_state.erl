@@ -29,10 +29,13 @@ processes() ->
 
 %% @doc Those that have ended are left out.
 -spec tasks([pid()], WithDetails :: boolean()) -> [task()].
-tasks(Pids, WithDetails) ->
+%% A sample is of few processes, and must not wait for those that are busy.
+tasks(Pids, false) ->
+    [Task || Pid <- Pids, Task <- task(Pid, false)];
+tasks(Pids, true) ->
     Priority = process_flag(priority, normal),
-    Registries = [Table || WithDetails, Table <- tracetap_tasks:registries()],
-    Tasks = [Task || Pid <- Pids, Task <- task(Pid, WithDetails andalso Registries)],
+    Registries = tracetap_tasks:registries(),
+    Tasks = [Task || Pid <- Pids, Task <- task(Pid, Registries)],
     normal = process_flag(priority, Priority),
     Tasks.
 
