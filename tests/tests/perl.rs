@@ -248,6 +248,20 @@ fn a_dormant_perl_and_its_forked_worker_are_attached_to_while_they_sleep() {
 }
 
 #[test]
+fn children_that_end_in_the_middle_of_an_attach_are_no_loss() {
+    let scratch = Scratch::default();
+    let program = r#"sub f {} $| = 1; print "$$\n"; while (1) {
+        for my $child (1 .. 4) { fork or do { f(); select undef, undef, undef, $child / 100; exit } }
+        1 while wait > 0 }"#;
+    let server =
+        scratch.start_shell(&format!("exec {} -MDevel::Tracetap -e '{program}'", with_module("perl")));
+    let pid = server.await_output("\n").trim().to_string();
+    for _ in 0..15 {
+        scratch.tracetap(&["-p", &pid, "--duration", "100ms", "-t", "perl:main:f:sub-entry | counter"]).ok();
+    }
+}
+
+#[test]
 fn a_perl_without_the_module_is_told_how_to_start() {
     let scratch = Scratch::default();
     let (_server, pid, _requests) = start_server(&scratch, &format!("perl {}", fixture("server.pl")));

@@ -51,7 +51,7 @@ impl ReplyTimer {
 
     pub fn note_report(&mut self, report: &Report) {
         match report {
-            Report::Hello { .. } | Report::Pong { .. } => {}
+            Report::Hello { .. } | Report::Pong { .. } | Report::Exiting => {}
             Report::Batch { batch, .. } => {
                 self.running = self.running.saturating_sub(batch.is_last().into());
                 self.results = self.results.map(|left| left.max(TIMEOUT));

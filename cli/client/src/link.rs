@@ -71,6 +71,7 @@ pub struct Link {
     attachment: Option<Attachment>,
     /// It is an Arm node, and this command is for another processor.
     pub is_foreign: bool,
+    pub opened: Instant,
 }
 
 pub fn check_protocol(protocol: u32, release: &str) -> Result<()> {
@@ -108,7 +109,7 @@ impl Link {
             }
             Some(report)
         });
-        Ok((Self { shared, attachment: None, is_foreign: false }, Box::new(reports)))
+        Ok((Self { shared, attachment: None, is_foreign: false, opened: Instant::now() }, Box::new(reports)))
     }
 
     /// Meets a running target, and from then on shows it that we are alive.

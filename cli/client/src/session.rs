@@ -59,6 +59,8 @@ pub struct Session {
     /// Those that have yet to accept or refuse them.
     undecided: Vec<usize>,
     joined: Vec<Joined>,
+    /// Those that have said that they are ending, with nothing lost.
+    exiting: Vec<usize>,
     /// Why every tracer has been told to stop.
     stopping: Option<Stopped>,
     /// Each target that has refused the tracers as they are, and is being asked to wait for their probes.
@@ -86,6 +88,7 @@ impl Session {
             explains: limits.explain,
             began: Instant::now(),
             joined: Vec::new(),
+            exiting: Vec::new(),
             stopping: None,
             lenient: Vec::new(),
             refusals: Vec::new(),
@@ -310,7 +313,11 @@ impl Session {
 
     fn left(&mut self, target: usize, departure: DisconnectReason) {
         let is_running = |joined: &Joined| joined.target == target && joined.stopped.contains(&None);
-        let is_missed = self.undecided.contains(&target) || self.joined.iter().any(is_running);
+        if self.exiting.contains(&target) {
+            self.end(Stopped::TargetExit, |joined| joined.target == target);
+        }
+        let is_missed = self.undecided.contains(&target) && departure != DisconnectReason::Fleeting
+            || self.joined.iter().any(is_running);
         match self.targets.attached_name(target) {
             _ if departure == DisconnectReason::GivenUp => self.has_given_up = true,
             Some(name) if departure == DisconnectReason::Lapsed && is_missed => say(format_args!(
@@ -323,10 +330,10 @@ impl Session {
             }
             _ => {}
         }
-        for list in [&mut self.present, &mut self.undecided] {
+        for list in [&mut self.present, &mut self.undecided, &mut self.exiting] {
             list.retain(|other| *other != target);
         }
-        self.lose(|joined| joined.target == target);
+        self.end(Stopped::Lost, |joined| joined.target == target);
     }
 
     fn handle(&mut self, news: TargetMessage) -> Result<()> {
@@ -369,6 +376,7 @@ impl Session {
                 }
                 self.unshown.push_back(Progress::Outputs { tracer, outputs });
             }
+            TargetMessage::Said(target, Report::Exiting) => self.exiting.push(target),
             TargetMessage::Said(..) | TargetMessage::Due => {}
             TargetMessage::Left(target, departure) => self.left(target, departure),
             TargetMessage::Ended(name, status) if !status.success() => {
@@ -376,7 +384,9 @@ impl Session {
             }
             TargetMessage::Ended(..) => {}
             // A second ^C does not wait for a target that has stopped answering.
-            TargetMessage::Interrupted if self.stopping == Some(Stopped::Interrupted) => self.lose(|_| true),
+            TargetMessage::Interrupted if self.stopping == Some(Stopped::Interrupted) => {
+                self.end(Stopped::Lost, |_| true)
+            }
             TargetMessage::Interrupted => {
                 self.stopping = Some(Stopped::Interrupted);
                 self.stop(Stopped::Interrupted);
@@ -385,13 +395,14 @@ impl Session {
         Ok(())
     }
 
-    fn lose(&mut self, which: impl Fn(&Joined) -> bool) {
+    /// For tracers whose last batch will not come.
+    fn end(&mut self, why: Stopped, which: impl Fn(&Joined) -> bool) {
         for joined in self.joined.iter_mut().filter(|joined| which(joined)) {
             for (stopped, tracer) in
                 joined.stopped.iter_mut().zip(&mut self.tracers).filter(|(stopped, _)| stopped.is_none())
             {
-                *stopped = Some(Stopped::Lost);
-                tracer.end(Stopped::Lost);
+                *stopped = Some(why.clone());
+                tracer.end(why.clone());
             }
         }
     }

@@ -63,6 +63,8 @@ pub enum TargetMessage {
 pub enum DisconnectReason {
     /// It has hung up, or ended.
     Own,
+    /// It is a child that has ended so soon that, if it had no tracers yet, it was not waiting for them in vain.
+    Fleeting,
     /// It was we who fell silent.
     Lapsed,
     /// It did not answer, and the user has been told.
@@ -88,6 +90,8 @@ pub struct Targets {
     attached: Vec<String>,
     /// Those of them that have yet to be announced.
     unannounced: std::ops::Range<usize>,
+    /// What -p has named.
+    pids: Vec<i32>,
     commands: usize,
     pub has_missed_one: bool,
     running: Vec<(Pid, String)>,
@@ -108,6 +112,7 @@ impl Targets {
             links: Vec::new(),
             attached: names.collect(),
             unannounced: 0..reached.links.len(),
+            pids: target.pids.clone(),
             commands: commands.len(),
             has_missed_one: reached.has_missed_a_peer,
             running: Vec::new(),
@@ -272,6 +277,12 @@ impl Targets {
                     TargetMessage::Left(target, DisconnectReason::GivenUp)
                 }
                 Some(link) if link.has_lapsed() => TargetMessage::Left(target, DisconnectReason::Lapsed),
+                Some(link)
+                    if link.pid().is_some_and(|pid| !self.pids.contains(&pid))
+                        && link.opened.elapsed() < control::FOLLOWER_TIMEOUT =>
+                {
+                    TargetMessage::Left(target, DisconnectReason::Fleeting)
+                }
                 _ => TargetMessage::Left(target, DisconnectReason::Own),
             },
             Signalled::Ended(pid, status) => {

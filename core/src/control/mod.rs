@@ -20,6 +20,7 @@ pub(crate) use background::{StoreClient, hold_with, release};
 pub use background::{StoredResults, TracerStatus, is_idle};
 pub(crate) use connection::await_sent;
 pub use connection::{Connection, Stream};
+pub(crate) use follow::announce_exit;
 pub use follow::has_followers;
 pub use listen::{listen, reach};
 pub use protocol::{Command, PROTOCOL, RELEASE, Report, messages, send};
@@ -30,6 +31,9 @@ pub const SOCKET_VARIABLE: &str = "TRACETAP_CLIENT";
 
 /// A program that was not started by its client detaches that client's tracers after this long a silence.
 pub const LEASE: Duration = Duration::from_secs(3);
+
+/// How long a child waits for the clients that follow its parent.
+pub const FOLLOWER_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The backends that a request may need, from this machine's files.
 pub fn backend_files(request: &Request) -> Result<Vec<BackendFile>> {

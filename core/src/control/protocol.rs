@@ -58,7 +58,7 @@ pub enum Command {
     Set(u32, Vec<(String, String)>),
     /// A background tracer's results have been shown.
     Forget(u32),
-    /// Have each child of a `fork` connect to this abstract name before it runs on.
+    /// Have each child of a `fork` connect to this abstract name before it runs on. It also asks for `Exiting`.
     Follow(String),
     /// Hang up, and end the program in its own orderly way.
     Quit,
@@ -109,6 +109,8 @@ pub enum Report {
         tracer: usize,
         batch: Box<Batch>,
     },
+    /// The program is ending, and every tracer that had started has sent its last batch.
+    Exiting,
 }
 
 pub(super) fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -2,6 +2,7 @@
 
 use super::Command;
 use super::Connection;
+use super::FOLLOWER_TIMEOUT;
 use super::Report;
 use super::Request;
 use super::SOCKET_VARIABLE;
@@ -30,9 +31,6 @@ use std::time::Instant;
 /// How many seconds a program waits for a word from the command that has started it. That may have been suspended,
 /// or be waiting for someone to read its output. They are counted one by one, since both may have been suspended.
 const STARTER_SECONDS: u32 = 10;
-
-/// How long a child waits for the clients that follow its parent.
-const FOLLOWER_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// It has given up on that, and they have yet to be told.
 static HAS_RUN_UNTRACED: sys::PerProcess<AtomicBool> = sys::PerProcess::new();
@@ -227,7 +225,7 @@ impl ClientSession {
                 ));
             }
             Command::Forget(which) => background::forget(which),
-            Command::Follow(name) => self.follower = Some(Follower::new(name)),
+            Command::Follow(name) => self.follower = Some(Follower::new(name, self.reports.clone())),
             Command::Proceed => {
                 if HAS_RUN_UNTRACED.swap(false, Relaxed) {
                     self.warn(

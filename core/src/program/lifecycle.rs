@@ -104,6 +104,9 @@ pub fn program_ends() {
     // Long enough for a backend that is stuck to be given up on, and named.
     let deadline = Instant::now() + crate::backend::monitor::TIMEOUT + Duration::from_secs(2);
     tracers.iter().for_each(|tracer| tracer.await_results(deadline));
+    if Instant::now() < deadline {
+        control::announce_exit();
+    }
     control::await_sent();
     signals::die_if_signalled();
     ENDING.fetch_sub(1, Relaxed);
