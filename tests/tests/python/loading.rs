@@ -61,10 +61,11 @@ fn nor_by_a_thousand() {
     attach(1000);
 }
 
-/// A call that is resumed without the command's help may wait for its whole time again, and no less.
+/// A call that is resumed without the command's help may wait for its whole time again, and no less. Only the command
+/// can undo the `EINTR` that any pause gives `epoll_wait`, so that way is left out.
 #[test]
 fn a_borrowed_thread_finds_its_way_back_if_the_command_is_killed() {
-    for round in 0..2 * WAYS.len() {
+    for round in (0..2 * WAYS.len()).filter(|round| WAYS[round % WAYS.len()] != "epoll") {
         disturb(round, |scratch, arguments| {
             let mut command = scratch.start(arguments);
             let traced = |thread: std::fs::DirEntry| {
