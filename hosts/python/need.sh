@@ -19,6 +19,8 @@ case $1 in
     done
     if [ "$1" = test ]; then
       install_missing curl
+      install_conda python-3.14t python 'python=3.14.*=*_cp314t' pip
+      install_pypi python-3.14t coverage,greenlet coverage greenlet
       install_pypi python-3.14 hatchling,mypy,ruff hatchling mypy==2.5.0 ruff==0.17.8
       install_pypi python-3.14 fastapi,uvicorn,uvloop fastapi uvicorn uvloop
       mkdir -p "$cache/servers"
@@ -27,7 +29,7 @@ case $1 in
     ;;
   real)
     install_missing uwsgi-core uwsgi-plugin-python3 runsc
-    for python_version in 3.11 3.12 3.13 3.14 3.15; do
+    for python_version in 3.11 3.12 3.13 3.14 3.14t 3.15; do
       install_pypi "python-$python_version" daemon,fastapi,flask,gevent,gunicorn,packaging,starlette,uvicorn,uvloop \
         fastapi flask gevent gunicorn packaging python-daemon starlette uvicorn uvloop
     done

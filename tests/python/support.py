@@ -8,6 +8,7 @@ from collections import Counter
 import tracetap
 
 MINOR = sys.version_info.minor
+IS_FREE_THREADED = "t" in sys.abiflags
 
 # A suite that was started in the background would ignore this signal, and so would the programs that it runs.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -15,7 +15,7 @@ import unittest
 import weakref
 
 import tracetap
-from support import MINOR, counting, leaf
+from support import IS_FREE_THREADED, MINOR, counting, leaf
 
 LEAF = "python:support:leaf:function-entry"
 EVERYTHING = "python::: | counter by=task"
@@ -43,6 +43,8 @@ class OurThreads(unittest.TestCase):
         for pipeline in (EVERYTHING, "python:json.decoder::", "python:this::", "python:jsno::"):
             with contextlib.suppress(tracetap.Error):
                 tracetap.attach(pipeline).detach()
+        if IS_FREE_THREADED:
+            gc.collect()
         self.assertEqual(threads, {threading.get_native_id()})
         self.assertTrue(gc.isenabled())
 
@@ -132,7 +134,8 @@ class Leaving(unittest.TestCase):
         self.addCleanup(setattr, sys, "unraisablehook", sys.unraisablehook)
         self.addCleanup(gc.set_threshold, *gc.get_threshold())
         sys.unraisablehook = errors.append
-        gc.set_threshold(1, 1000, 1000)
+        # Unless the second is 0, a free-threaded build waits until its heap has grown.
+        gc.set_threshold(1, 0 if IS_FREE_THREADED else 1000, 1000)
         with counting("gc-start") as counts:
             self.assertRaises(RecursionError, recurse)
         self.assertEqual((errors, counts.total() > 0), ([], True))
@@ -158,7 +161,20 @@ class Leaving(unittest.TestCase):
                 with counting(f"python:{__name__}:once:function-entry") as second:
                     once(), leaf(), once()
             once()
-            self.assertEqual((heard.count(once.__code__), first.total(), second.total()), (1, 1, 2))
+            self.assertEqual((first.total(), second.total()), (1, 2))
+            # A free-threaded build can only restart all tools' events, and the other disables its own again.
+            self.assertIn(heard.count(once.__code__), [1, 2, 3] if IS_FREE_THREADED else [1])
+
+        def test_a_function_that_was_called_much_while_unwanted_is_seen_by_the_next_tracer(self):
+            def often():
+                pass
+
+            with counting(LEAF):
+                for _ in range(5000):
+                    often()
+                with counting(f"python:{__name__}:often:function-entry") as counts:
+                    often(), often()
+            self.assertEqual(counts.total(), 2)
 
         def test_the_next_owner_of_our_id_gets_the_events_that_we_had_disabled(self):
             def once():

@@ -12,7 +12,7 @@ import tracemalloc
 import unittest
 
 import tracetap
-from support import MINOR, counting, line_of
+from support import IS_FREE_THREADED, MINOR, counting, line_of
 
 
 class Thing:
@@ -74,7 +74,7 @@ class Runtime(unittest.TestCase):
             sys.audit("shop.opened", 9, "tea")
         self.assertEqual(counts, {("shop.opened", "(9, 'tea')"): 1})
 
-    if MINOR >= 13:
+    if MINOR >= 13 and not IS_FREE_THREADED:
 
         def test_instances(self):
             with counting("python:::instance-*", "probe,args.class,args.file") as counts:

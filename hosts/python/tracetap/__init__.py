@@ -13,8 +13,10 @@ import sys
 
 if not (3, 11) <= sys.version_info < (3, 16) or sys.implementation.name != "cpython":
     raise ImportError("tracetap needs CPython 3.11 to 3.15")
-if "t" in sys.abiflags or hasattr(sys, "getobjects"):
-    raise ImportError("tracetap does not support free-threaded or reference-tracing builds of Python")
+if "t" in sys.abiflags and sys.version_info[:2] != (3, 14):
+    raise ImportError("tracetap supports a free-threaded Python only in version 3.14")
+if hasattr(sys, "getobjects"):
+    raise ImportError("tracetap does not support reference-tracing builds of Python")
 
 from . import _native
 from ._probe import Probe

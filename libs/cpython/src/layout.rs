@@ -2,6 +2,8 @@
 //!
 //! The public interface would make a frame object for each call, and cannot be used without the interpreter lock, as
 //! a sampler must.
+//!
+//! The offsets within an object leave out the [extra head](Layout::extra_head) of a free-threaded build.
 
 pub const CLASS: usize = 8;
 pub const SIZE: usize = 16;
@@ -59,6 +61,14 @@ pub const CODE_LINES: usize = 136;
 pub const FRAME_INSTRUCTION: usize = 56;
 pub const THREAD_NEXT: usize = 8;
 pub const THREAD_INTERPRETER: usize = 16;
+/// From 3.13 `_PyRuntime` starts with a table. These are places in that.
+pub const RUNTIME_IS_FREE_THREADED: usize = 16;
+pub const RUNTIME_FIRST_INTERPRETER: usize = 40;
+pub const RUNTIME_FIRST_THREAD: usize = 72;
+/// A free-threaded build copies the instructions for each thread. Code leads to a count and then the copies, and
+/// a frame has the number of its own.
+pub const CODE_COPIES: usize = 208;
+pub const FRAME_COPY: usize = 72;
 /// Only in 3.11.
 pub const THREAD_PROFILE_HOOK: usize = 64;
 pub const THREAD_TRACE_HOOK: usize = 72;
@@ -75,6 +85,8 @@ pub const REFERENCE_TAGS: usize = 3;
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub minor: u8,
+    /// The bytes by which an object's head is longer than in a build that has the interpreter lock.
+    pub extra_head: usize,
     pub ascii_text: usize,
     pub other_text: usize,
     pub class_shared_keys: usize,
@@ -109,6 +121,7 @@ pub struct Layout {
 
 const PYTHON_3_11: Layout = Layout {
     minor: 11,
+    extra_head: 0,
     ascii_text: 48,
     other_text: 72,
     class_shared_keys: 872,
@@ -204,12 +217,32 @@ const PYTHON_3_15: Layout = Layout {
     ..PYTHON_3_14
 };
 
+const PYTHON_3_14T: Layout =
+    Layout { extra_head: 16, code_instructions: 216, frame_owner: 78, ..PYTHON_3_14 };
+
 /// The oldest first.
-pub const KNOWN: [Layout; 5] = [PYTHON_3_11, PYTHON_3_12, PYTHON_3_13, PYTHON_3_14, PYTHON_3_15];
+pub const KNOWN: [Layout; 6] =
+    [PYTHON_3_11, PYTHON_3_12, PYTHON_3_13, PYTHON_3_14, PYTHON_3_14T, PYTHON_3_15];
+pub const NOT_KNOWN: &str =
+    "tracetap needs CPython 3.11 to 3.15, or the free-threaded 3.14, and this is another";
 
 impl Layout {
-    /// That of the version that `Py_Version` gives.
-    pub fn of(version: u64) -> Option<Self> {
-        KNOWN.into_iter().find(|known| version >> 16 == 0x300 + u64::from(known.minor))
+    /// That of the version that `Py_Version` gives. `read` gives a word of `_PyRuntime`.
+    pub fn of(version: u64, read: impl FnOnce(usize) -> Option<usize>) -> Option<Self> {
+        let is_free_threaded = version >> 16 >= 0x30d && read(RUNTIME_IS_FREE_THREADED)? != 0;
+        KNOWN.into_iter().find(|known| {
+            version >> 16 == 0x300 + u64::from(known.minor) && known.is_free_threaded() == is_free_threaded
+        })
+    }
+
+    #[inline(always)]
+    pub fn is_free_threaded(&self) -> bool {
+        self.extra_head != 0
+    }
+
+    /// What the offsets within an object count from. Its address may be garbage.
+    #[inline(always)]
+    pub fn body(&self, object: usize) -> usize {
+        object.wrapping_add(self.extra_head)
     }
 }

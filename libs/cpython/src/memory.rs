@@ -72,8 +72,9 @@ impl Memory {
 
     /// A `str`, cut if it is too long for a name.
     pub fn text(self, address: usize, layout: &Layout) -> Option<String> {
-        let head = self.read::<{ TEXT_STATE + 1 }>(address)?;
-        let form = Form(head[TEXT_STATE]);
+        let address = layout.body(address);
+        let head = self.read::<{ TEXT_STATE + 2 }>(address)?;
+        let form = Form::of(head.bytes(TEXT_STATE), layout);
         let inside = address.checked_add(form.offset(layout))?;
         let start = if form.is_compact() { inside } else { self.word(inside)? };
         let bytes = self.copy(start, head.word(SIZE).min(MAX_NAME + 1) * form.width())?;

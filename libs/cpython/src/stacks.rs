@@ -23,6 +23,8 @@ struct RawFrame {
     function: usize,
     globals: usize,
     instruction: usize,
+    /// In a free-threaded build, which copy of the instructions that is in.
+    copy: usize,
     is_generator: bool,
 }
 
@@ -84,7 +86,7 @@ impl Reader {
 
     /// The `__name__` in a dict of globals.
     fn module_name(&self, globals: usize) -> Option<String> {
-        let keys = self.memory.member(globals, DICT_KEYS)?;
+        let keys = self.memory.member(self.layout.body(globals), DICT_KEYS)?;
         let head = self.memory.read::<KEYS_INDEXES>(keys)?;
         // Where every key is a `str`, an entry has no hash before its key and value.
         let hash = if head[KEYS_KIND] == 0 { 8 } else { 0 };
@@ -104,7 +106,8 @@ impl Reader {
     fn read_code(&self, code: &[u8], frame: &RawFrame) -> Option<Known> {
         let (lines, file, name) =
             (code.word(CODE_LINES), self.text(code.word(CODE_FILE))?, self.text(code.word(CODE_NAME))?);
-        let own_name = self.memory.member(frame.function, FUNCTION_QUALNAME).and_then(|name| self.text(name));
+        let (lines, function) = (self.layout.body(lines), self.layout.body(frame.function));
+        let own_name = self.memory.member(function, FUNCTION_QUALNAME).and_then(|name| self.text(name));
         Some(Known {
             mark: self.mark(code, frame),
             module: self.module_name(frame.globals).unwrap_or(UNKNOWN.into()),
@@ -151,6 +154,7 @@ impl Reader {
                     function: frame.word(layout.frame_function) & !REFERENCE_TAGS,
                     globals,
                     instruction,
+                    copy: frame.int(FRAME_COPY) as u32 as usize,
                     is_generator: owner == OWNED_BY_GENERATOR,
                 });
             }
@@ -160,17 +164,30 @@ impl Reader {
         Some(frames)
     }
 
+    /// Where each frame's instructions begin.
+    fn starts(&self, frames: &[RawFrame]) -> Option<Vec<usize>> {
+        let within =
+            |offset| frames.iter().map(move |frame| self.layout.body(frame.code).wrapping_add(offset));
+        if !self.layout.is_free_threaded() {
+            return Some(within(self.layout.code_instructions).collect());
+        }
+        let words =
+            |addresses: Vec<_>| Some(self.memory.gather(&addresses)?.into_iter().map(usize::from_ne_bytes));
+        let lists = words(within(CODE_COPIES).collect())?.zip(frames);
+        Some(words(lists.map(|(list, frame)| list.wrapping_add(8 * (1 + frame.copy))).collect())?.collect())
+    }
+
     /// Reads the stack of the thread whose state is at this address.
     pub fn read(&mut self, thread: usize) -> Option<()> {
         let frames = self.walk(thread)?;
-        let codes =
-            self.memory.gather::<CODE_BYTES>(&frames.iter().map(|frame| frame.code).collect::<Vec<_>>())?;
+        let bodies: Vec<_> = frames.iter().map(|frame| self.layout.body(frame.code)).collect();
+        let (codes, starts) = (self.memory.gather::<CODE_BYTES>(&bodies)?, self.starts(&frames)?);
         if self.known.len() > MAX_KNOWN {
             self.known.clear();
         }
         self.stack.clear();
-        for (frame, code) in frames.iter().zip(&codes) {
-            let offset = frame.instruction.wrapping_sub(frame.code + self.layout.code_instructions) as isize;
+        for ((frame, code), start) in frames.iter().zip(&codes).zip(starts) {
+            let offset = frame.instruction.wrapping_sub(start) as isize;
             let is_code = code.word(CLASS) == self.code_class;
             (is_code && (-2..(code.word(SIZE) as isize).saturating_mul(2)).contains(&offset)).then_some(())?;
             if !frame.is_generator && offset < 2 * code.int(self.layout.code_first_traceable) as isize {

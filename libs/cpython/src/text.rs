@@ -21,9 +21,15 @@ pub struct Text<'a> {
 
 /// What the state bits of a `str` say.
 #[derive(Clone, Copy)]
-pub struct Form(pub u8);
+pub struct Form(u8);
 
 impl Form {
+    /// A free-threaded build gives the first two bits a byte of their own.
+    #[inline]
+    pub fn of(state: [u8; 2], layout: &Layout) -> Self {
+        Self(if layout.is_free_threaded() { state[1] << 2 } else { state[0] })
+    }
+
     #[inline]
     pub fn width(self) -> usize {
         usize::from(self.0 >> 2 & 7)

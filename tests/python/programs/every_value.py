@@ -16,7 +16,9 @@ import tracetap
 from any_values import huge, small, touched
 
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+# A free-threaded build reserves a gigabyte as it starts.
+most_data = (3 if "t" in sys.abiflags else 1) << 30
+resource.setrlimit(resource.RLIMIT_DATA, (most_data, most_data))
 passed = tracetap.Probe("values", "passed", is_small=int, value=object)
 checksum = 0
 

@@ -54,7 +54,7 @@ fn a_stock_python_is_attached_to_whichever_thread_runs_and_though_none_does() {
 #[test]
 fn what_cannot_serve_a_stock_python_loads_nothing_into_it() {
     let scratch = Scratch::default();
-    let (_running, pid) = server(&scratch, "", Python(14), "main");
+    let (_running, pid) = server(&scratch, "", Python("14"), "main");
     scratch.tracetap(&["status", "-p", &pid]).says(0, "there are no tracers");
     assert!(!std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("memfd:tracetap"));
 }
@@ -62,7 +62,7 @@ fn what_cannot_serve_a_stock_python_loads_nothing_into_it() {
 #[test]
 fn a_background_tracer_is_there_as_soon_as_its_number_is_and_a_count_has_its_rate() {
     let scratch = Scratch::default();
-    let (_running, pid) = server(&scratch, "", Python(14), "main");
+    let (_running, pid) = server(&scratch, "", Python("14"), "main");
     let pipeline = "python:__main__:serve:function-entry | counter";
     for _ in 0..10 {
         let id =

@@ -95,7 +95,7 @@ fn perl_s_exceptions_are_counted_under_the_name_as_it_is_written() {
 
 #[test]
 fn what_holds_up_an_event_loop_is_found_and_what_only_waits_is_not() {
-    for (python, event_loop) in [(Python::OLDEST, "asyncio"), (Python(14), "uvloop")] {
+    for (python, event_loop) in [(Python::OLDEST, "asyncio"), (Python("14"), "uvloop")] {
         let command = python.command(&format!("@blocker.py {event_loop}"));
         let shown = Scratch::default().tracetap(&["-c", &command, "-s", "blocking"]).ok().stdout;
         let has = |function| shown.contains(&format!("__main__:{function} (blocker.py:"));

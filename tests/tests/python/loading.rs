@@ -21,7 +21,11 @@ const WAYS: [&str; 12] = [
 
 /// Runs `restless.py`, and requires that it notices nothing of what is done to it.
 fn disturb(round: usize, meddle: impl FnOnce(&Scratch, &[&str])) {
-    let (scratch, python, way) = (Scratch::default(), Python::ALL[round % 5], WAYS[round % WAYS.len()]);
+    let (scratch, python, way) = (
+        Scratch::default(),
+        Python::ALL[(round + round / WAYS.len()) % Python::ALL.len()],
+        WAYS[round % WAYS.len()],
+    );
     let command = python.command(&format!("-W ignore @restless.py {way}"));
     let mut running = scratch.start_shell(&format!("echo $$; exec {command}"));
     let pid = running.await_output("ready").lines().next().unwrap().to_owned();

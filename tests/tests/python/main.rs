@@ -4,6 +4,7 @@ mod attaching;
 mod calls;
 mod fidelity;
 mod loading;
+mod parallel;
 mod starting;
 mod values;
 mod vm;
@@ -30,25 +31,30 @@ fn suites(python: Python) {
 
 #[test]
 fn suites_on_3_11() {
-    suites(Python(11));
+    suites(Python("11"));
 }
 
 #[test]
 fn suites_on_3_12() {
-    suites(Python(12));
+    suites(Python("12"));
 }
 
 #[test]
 fn suites_on_3_13() {
-    suites(Python(13));
+    suites(Python("13"));
 }
 
 #[test]
 fn suites_on_3_14() {
-    suites(Python(14));
+    suites(Python("14"));
+}
+
+#[test]
+fn suites_on_free_threaded_3_14() {
+    suites(Python::FREE_THREADED);
 }
 
 #[test]
 fn suites_on_3_15() {
-    suites(Python(15));
+    suites(Python("15"));
 }

@@ -121,20 +121,20 @@ fn a_hook_that_cannot_be_shared_is_reported() {
     let scratch = Scratch::default();
     for (python, arguments, probes, warning) in [
         (
-            Python(11),
+            Python("11"),
             "-m cProfile -o out @flow.py",
             "function-entry",
             "calls are missing: another tool, such as cProfile",
         ),
         (
-            Python(11),
+            Python("11"),
             "-m coverage run @flow.py",
             "python:__main__::line",
             "lines are missing: another tool, such as coverage.py",
         ),
-        (Python(12), "@flow.py", "instance-new-done", "no hook on the making of objects before 3.13"),
+        (Python("12"), "@flow.py", "instance-new-done", "no hook on the making of objects before 3.13"),
         (
-            Python(13),
+            Python("13"),
             "-c 'import tracemalloc as t; t.start(); t.stop()'",
             "instance-new-done",
             "instances are missing",

@@ -10,7 +10,7 @@ const PROBES: &str = "values:::passed, python:__main__:take:function-*";
 
 /// `SEED=` chooses other values.
 fn no_value_harms_the_program_or_is_changed_by_being_read(python: Python) {
-    let (scratch, seed) = (Scratch::default(), env::var("SEED").unwrap_or(python.0.to_string()));
+    let (scratch, seed) = (Scratch::default(), env::var("SEED").unwrap_or(python.0[..2].into()));
     let command = python.command(&format!("-B -X dev -W ignore @every_value.py {seed}"));
     let untraced = scratch.shell(&format!("PYTHONPATH={} {command}", quoted(built("lib/python").display())));
 
@@ -43,20 +43,25 @@ fn no_value_harms_the_program_or_is_changed_by_being_read(python: Python) {
 
 #[test]
 fn any_value_on_3_11() {
-    no_value_harms_the_program_or_is_changed_by_being_read(Python(11));
+    no_value_harms_the_program_or_is_changed_by_being_read(Python("11"));
 }
 
 #[test]
 fn any_value_on_3_12() {
-    no_value_harms_the_program_or_is_changed_by_being_read(Python(12));
+    no_value_harms_the_program_or_is_changed_by_being_read(Python("12"));
 }
 
 #[test]
 fn any_value_on_3_13() {
-    no_value_harms_the_program_or_is_changed_by_being_read(Python(13));
+    no_value_harms_the_program_or_is_changed_by_being_read(Python("13"));
 }
 
 #[test]
 fn any_value_on_3_14() {
-    no_value_harms_the_program_or_is_changed_by_being_read(Python(14));
+    no_value_harms_the_program_or_is_changed_by_being_read(Python("14"));
+}
+
+#[test]
+fn any_value_on_free_threaded_3_14() {
+    no_value_harms_the_program_or_is_changed_by_being_read(Python::FREE_THREADED);
 }

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use tracetap_tests::{installed, root};
 
-/// A version of CPython, by its minor number. A missing one fails the test.
+/// A version of CPython, by its minor number, and a `t` if it is free-threaded. A missing one fails the test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Python(pub u8);
+pub struct Python(pub &'static str);
 
 /// One word of a command.
 pub fn quoted(word: impl Display) -> String {
@@ -13,9 +13,10 @@ pub fn quoted(word: impl Display) -> String {
 }
 
 impl Python {
-    pub const ALL: [Self; 5] = [Self(11), Self(12), Self(13), Self(14), Self(15)];
-    pub const OLDEST: Self = Self(11);
-    pub const NEWEST: Self = Self(15);
+    pub const ALL: [Self; 6] = [Self("11"), Self("12"), Self("13"), Self("14"), Self("14t"), Self("15")];
+    pub const OLDEST: Self = Self("11");
+    pub const NEWEST: Self = Self("15");
+    pub const FREE_THREADED: Self = Self("14t");
 
     /// A command, in which `@NAME` is a file of `python/programs`.
     pub fn command(self, arguments: &str) -> String {

@@ -28,7 +28,7 @@ fn sorted(mut counts: Vec<u64>) -> Vec<u64> {
 
 #[test]
 fn every_call_of_every_worker_is_counted_and_a_new_program_is_found() {
-    for python in [Python::OLDEST, Python(13), Python::NEWEST] {
+    for python in [Python::OLDEST, Python("13"), Python::NEWEST] {
         let scratch = Scratch::default();
         let (mut master, pid) = start(&scratch, &python.command("-W error @master.py"));
         let anew = r#"python:::audit /args.event == "started anew" && !seen++/ { printf("found"); }"#;

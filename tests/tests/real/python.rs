@@ -5,6 +5,7 @@ use crate::trial::{BOTH, Way, compare, quoted, without_numbers};
 use std::fs;
 use tracetap_tests::{installed, root};
 
+const VERSIONS: [&str; 6] = ["11", "12", "13", "14", "14t", "15"];
 const TRACERS: &[&str] = &[
     "python::: | counter by=task",
     "python:::function-* | sampler every=20 | file path={pid}.tap",
@@ -17,14 +18,14 @@ fn environment() -> String {
     format!("exec env PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}{folder}")
 }
 
-fn python(minor: u8) -> String {
+fn python(minor: &str) -> String {
     format!("{} {}", environment(), quoted(installed(&format!("python-3.{minor}/bin/python"))))
 }
 
 #[test]
 #[ignore = "make test-real"]
 fn gunicorn_serves_the_same_with_each_kind_of_worker() {
-    for minor in 11..=15 {
+    for minor in VERSIONS {
         for workers in ["-k sync --preload", "-k gthread --threads 4", "-k gevent"] {
             println!("3.{minor}: {workers}");
             compare(BOTH, TRACERS, without_numbers, |trial| {
@@ -38,7 +39,7 @@ fn gunicorn_serves_the_same_with_each_kind_of_worker() {
 #[test]
 #[ignore = "make test-real"]
 fn uvicorn_serves_the_same_on_each_event_loop() {
-    for minor in 11..=15 {
+    for minor in VERSIONS {
         for event_loop in ["asyncio", "uvloop"] {
             println!("3.{minor}: {event_loop}");
             compare(BOTH, TRACERS, without_numbers, |trial| {
@@ -69,7 +70,7 @@ fn uwsgi_serves_the_same_with_and_without_threads() {
 #[test]
 #[ignore = "make test-real"]
 fn a_daemon_s_files_are_the_same() {
-    for minor in 11..=15 {
+    for minor in VERSIONS {
         println!("3.{minor}");
         compare(BOTH, TRACERS, str::to_owned, |trial| {
             let pid_file = trial.ours.path("daemon");
@@ -96,7 +97,7 @@ fn gunicorn_serves_the_same_under_gvisor() {
     compare(&[Way::Started], TRACERS, without_numbers, |trial| {
         trial.sandbox = &["runsc", "--rootless", "--network=none", "do", "--force-overlay=false"];
         let memory = trial.ours.path("memory");
-        trial.start(&format!("{} -m sandboxed_shop {}", python(13), quoted(&memory)));
+        trial.start(&format!("{} -m sandboxed_shop {}", python("13"), quoted(&memory)));
         let kilobytes = || fs::read_to_string(&memory).ok()?.strip_suffix('\n')?.parse().ok();
         trial.wait_until("the load is over", || kilobytes().is_some());
         trial.note_memory(kilobytes().unwrap());

@@ -12,15 +12,16 @@ use std::{env, thread};
 use target::{Holdings, Probes, Target, Vm};
 use tracetap_tests::{Otp, Running, Scratch, wait_until};
 
-const VMS: [Vm; 10] = [
+const VMS: [Vm; 11] = [
     Vm::Erlang(Otp::System),
-    Vm::Python(14),
+    Vm::Python("14"),
     Vm::Perl(None),
     Vm::Erlang(Otp::Release(27)),
     Vm::Erlang(Otp::Release(29)),
-    Vm::Python(11),
-    Vm::Python(12),
-    Vm::Python(13),
+    Vm::Python("11"),
+    Vm::Python("12"),
+    Vm::Python("13"),
+    Vm::Python("14t"),
     Vm::Perl(Some("5.26")),
     Vm::Perl(Some("5.44")),
 ];

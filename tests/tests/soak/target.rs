@@ -10,8 +10,8 @@ const COOKIE: &str = "open-sesame";
 #[derive(Clone, Copy, Debug)]
 pub enum Vm {
     Erlang(Otp),
-    /// By its minor number.
-    Python(u8),
+    /// By its minor number, and a `t` if it is free-threaded.
+    Python(&'static str),
     /// The system's, or one from conda-forge.
     Perl(Option<&'static str>),
 }

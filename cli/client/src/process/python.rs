@@ -1,18 +1,14 @@
 //! The CPython in another process, read from outside. None of the process's code is run, and it is not paused.
 
 use super::images::Images;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use std::collections::HashMap;
 use std::io::ErrorKind;
-use tracetap_cpython::layout::Layout;
+use tracetap_cpython::layout::{Layout, NOT_KNOWN, RUNTIME_FIRST_INTERPRETER, RUNTIME_FIRST_THREAD};
 use tracetap_cpython::{Memory, Reader, ThreadState};
 
 /// Where `_PyRuntime` has the main interpreter, until 3.12.
 const MAIN_INTERPRETER: usize = 48;
-/// From 3.13 it starts with a table of offsets. These are places in that.
-const IS_FREE_THREADED: usize = 16;
-const FIRST_INTERPRETER: usize = 40;
-const FIRST_THREAD: usize = 72;
 
 pub struct Python {
     pub pid: i32,
@@ -37,12 +33,8 @@ impl Python {
             return Ok(None);
         };
         let version = images.address("Py_Version").and_then(|version| memory.word(version));
-        let (layout, runtime) = version
-            .and_then(|version| Layout::of(version as u64))
-            .zip(images.address("_PyRuntime"))
-            .context("tracetap needs CPython 3.11 to 3.15, and this is another version")?;
-        let is_free_threaded = layout.minor >= 13 && memory.member(runtime, IS_FREE_THREADED) != Some(0);
-        ensure!(!is_free_threaded, "it is a free-threaded Python, which tracetap does not support");
+        let (version, runtime) = version.zip(images.address("_PyRuntime")).context(NOT_KNOWN)?;
+        let layout = Layout::of(version as u64, |place| memory.member(runtime, place)).context(NOT_KNOWN)?;
         Ok(Some(Self {
             pid,
             images,
@@ -57,7 +49,7 @@ impl Python {
         let entry = |place| Memory(self.pid).member(self.runtime, place);
         let (main, threads) = match self.layout.interpreter_threads {
             Some(threads) => (MAIN_INTERPRETER, threads),
-            None => (entry(FIRST_INTERPRETER)? + size_of::<usize>(), entry(FIRST_THREAD)?),
+            None => (entry(RUNTIME_FIRST_INTERPRETER)? + size_of::<usize>(), entry(RUNTIME_FIRST_THREAD)?),
         };
         Memory(self.pid).member(entry(main)?, threads)
     }

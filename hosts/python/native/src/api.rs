@@ -3,23 +3,25 @@
 
 use crate::python::builtin::{Error, Outcome, exactly, none, raise, require_main_interpreter};
 use crate::python::{Budget, Dict, Gil, Guarded, Object, Owned, Raised, View};
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tracetap_host::{Datum, Measure, Options, Row, Summary, Tracer, lock};
 
 static TRACERS: Guarded<RefCell<BTreeMap<i64, Arc<Mutex<Tracer>>>>> =
     Guarded::new(RefCell::new(BTreeMap::new()));
-static LAST_NUMBER: Guarded<Cell<i64>> = Guarded::new(Cell::new(0));
+static LAST_NUMBER: AtomicI64 = AtomicI64::new(0);
 
 /// In the child of a `fork`.
 pub fn forget_tracers(gil: Gil) {
-    std::mem::forget(TRACERS.get(gil).take());
+    std::mem::forget(TRACERS.with(gil, RefCell::take));
 }
 
 fn find(number: Object) -> Result<Arc<Mutex<Tracer>>, Raised> {
-    let found = number.as_int().and_then(|key| TRACERS.get(number.gil()).borrow().get(&key).cloned());
+    let found =
+        number.as_int().and_then(|key| TRACERS.with(number.gil(), |all| all.borrow().get(&key).cloned()));
     found.ok_or_else(|| raise(number.gil(), Error::Runtime, "that tracer is not attached to this process"))
 }
 
@@ -39,9 +41,8 @@ pub fn attach<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
     let limited = limit.map_or(Ok(()), |(_, limit)| options.limit_overhead(&limit));
     match limited.and_then(|()| gil.released(|| tracetap_host::attach_with(&pipeline, &options))) {
         Ok(tracer) => {
-            let number = LAST_NUMBER.get(gil).get() + 1;
-            LAST_NUMBER.get(gil).set(number);
-            TRACERS.get(gil).borrow_mut().insert(number, Arc::new(Mutex::new(tracer)));
+            let number = LAST_NUMBER.fetch_add(1, Relaxed) + 1;
+            TRACERS.with(gil, |all| all.borrow_mut().insert(number, Arc::new(Mutex::new(tracer))));
             Owned::int(gil, number)
         }
         Err(refusal) => Owned::text(gil, refusal.to_string()),
@@ -93,7 +94,7 @@ pub fn detach<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
         let mut tracer = lock(&tracer);
         (tracer.detach(), tracer.read())
     });
-    let detached = number.as_int().and_then(|key| TRACERS.get(gil).borrow_mut().remove(&key));
+    let detached = number.as_int().and_then(|key| TRACERS.with(gil, |all| all.borrow_mut().remove(&key)));
     drop(detached);
     Owned::tuple(gil, [account(gil, &summary), rows(gil, &found)])
 }

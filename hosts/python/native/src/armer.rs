@@ -65,7 +65,7 @@ pub fn arm(gil: Gil) -> Result<(), Error> {
         tasks::arm(gil);
         host::finish_before(libc::SIGTERM);
     }
-    event::forget_warning(gil);
+    event::forget_warning();
     points::set_descriptions(gil, &descriptions);
     functions::set_descriptions(gil, descriptions);
     plan::remake(gil);

@@ -9,7 +9,7 @@
 use crate::jobs::{self, Turn};
 use crate::python::builtin::{Outcome, none};
 use crate::python::{Gil, Object, Thread};
-use crate::python::{is_finalizing, sys};
+use crate::python::{free_host_lock, is_finalizing, sys};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
@@ -47,6 +47,7 @@ pub fn install() {
             0
         }
         after();
+        free_host_lock();
         if can_revive() && !IS_PYTHON_TOLD.get() && !is_finalizing() {
             IS_REVIVAL_DUE.store(true, Relaxed);
             // SAFETY: it may be called without the lock, and the function is never unloaded.

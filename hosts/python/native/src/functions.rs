@@ -7,12 +7,16 @@
 use crate::plan;
 use crate::plan::Probed;
 use crate::probes::{C_SHAPES, CALL_SHAPES, SUSPEND, names_calls};
+use crate::python::layout::is_free_threaded;
 use crate::python::sys::Raw;
 use crate::python::{Code, Frame, Gil, Guarded, Object, Owned, Quiet, sys};
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_int, c_void};
 use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use tracetap_cpython::lines::Index;
 use tracetap_cpython::{UNKNOWN, is_generated, module_named};
 use tracetap_host as host;
@@ -69,39 +73,48 @@ pub struct Function {
     pub name: Name<'static>,
     /// Without its class.
     pub short_name: &'static str,
+    /// It is used only under the host's lock.
     sort: Cell<Sort>,
-    pub probed: OnceCell<&'static Probed>,
+    pub probed: OnceLock<&'static Probed>,
 }
 
 /// What the host knows of one code object, as one module runs it.
 pub struct Record {
-    pub probed: Cell<Option<&'static Probed>>,
-    /// The [`Table::arming`] at which it was found that no tracer could want it.
-    passed_over: Cell<u64>,
+    pub probed: OnceLock<&'static Probed>,
+    /// The [`ARMING`] at which it was found that no tracer could want it.
+    passed_over: AtomicU64,
     /// For [`hear_exceptions`](crate::hooks::tool::hear_exceptions).
-    pub hears_exceptions: Cell<u64>,
+    pub hears_exceptions: AtomicU64,
+    /// How many of its events no tracer has wanted, up to where that matters.
+    pub unwanted: AtomicU32,
     pub function: &'static Function,
     pub file: &'static str,
-    /// Some offsets, and their lines.
-    lines: [Cell<(c_int, c_int)>; 4],
-    index: OnceCell<Index>,
-    /// Its code, while that is in [`Table::disabled`].
+    /// Some offsets, each above its line.
+    lines: [AtomicU64; 4],
+    index: OnceLock<Index>,
+    /// Its code, while that is in [`Table::disabled`]. A free-threaded build does not use it.
     disabled: Cell<Option<Raw>>,
     /// The globals of its module, if the code is from that module's file. Other code is often run under several names.
     home: Option<Raw>,
     /// The same code in another module.
-    next: OnceCell<Box<Record>>,
+    next: OnceLock<Box<Record>>,
 }
 
 type SetExtra = unsafe extern "C" fn(Raw, isize, *mut c_void) -> c_int;
 
+/// Ours among the places that code objects have for tools.
+static INDEX: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// How many times the descriptions have been set. It changes only under the host's lock.
+static ARMING: AtomicU64 = AtomicU64::new(1);
+/// Some event has been disabled since that was last undone.
+static HAS_DISABLED: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static IS_STORING: Cell<bool> = const { Cell::new(false) });
+
 struct Table {
-    /// Ours among the places that code objects have for tools.
-    index: Cell<usize>,
     set_extra: Cell<Option<SetExtra>>,
-    /// The tracers' descriptions, and how many times they have been set.
+    /// The tracers'.
     descriptions: RefCell<Vec<Description>>,
-    arming: Cell<u64>,
     functions: RefCell<BTreeMap<[&'static str; 3], &'static Function>>,
     names: RefCell<BTreeSet<&'static str>>,
     name_bytes: Cell<usize>,
@@ -110,10 +123,8 @@ struct Table {
 }
 
 static TABLE: Guarded<Table> = Guarded::new(Table {
-    index: Cell::new(usize::MAX),
     set_extra: Cell::new(None),
     descriptions: RefCell::new(Vec::new()),
-    arming: Cell::new(1),
     functions: RefCell::new(BTreeMap::new()),
     names: RefCell::new(BTreeSet::new()),
     name_bytes: Cell::new(0),
@@ -123,40 +134,63 @@ static TABLE: Guarded<Table> = Guarded::new(Table {
 /// Claims a place on code objects. False if there is none left.
 pub fn install(gil: Gil) -> bool {
     extern "C" fn free(record: *mut c_void) {
-        if !record.is_null() {
+        // Two threads may each store one. The first may be in use by then, so it is left.
+        if !record.is_null() && !IS_STORING.get() {
             // SAFETY: it was boxed by `Record::make`, and its code object is going, under the lock.
             let (record, gil) = unsafe { (Box::from_raw(record.cast::<Record>()), Gil::assume()) };
-            record.disabled.get().map(|code| TABLE.get(gil).disabled.borrow_mut().remove(&code));
+            record
+                .disabled
+                .get()
+                .map(|code| TABLE.with(gil, |table| table.disabled.borrow_mut().remove(&code)));
         }
     }
     type Request = unsafe extern "C" fn(extern "C" fn(*mut c_void)) -> isize;
-    let table = TABLE.get(gil);
     // SAFETY: those are their types, and the lock is held.
     let index = unsafe {
-        table.set_extra.set(sys::find(&[c"PyUnstable_Code_SetExtra", c"_PyCode_SetExtra"]));
+        let set_extra = sys::find(&[c"PyUnstable_Code_SetExtra", c"_PyCode_SetExtra"]);
+        TABLE.with(gil, |table| table.set_extra.set(set_extra));
         sys::find::<Request>(&[c"PyUnstable_Eval_RequestCodeExtraIndex", c"_PyEval_RequestCodeExtraIndex"])
             .map_or(-1, |request| request(free))
     };
-    table.index.set(index as usize);
+    INDEX.store(index as usize, Relaxed);
     index >= 0
 }
 
 /// Sets the descriptions by which it is decided whether a function that is met gets probes.
 pub fn set_descriptions(gil: Gil, mut descriptions: Vec<Description>) {
-    let table = TABLE.get(gil);
     descriptions.retain(names_calls);
-    table.descriptions.replace(descriptions);
-    table.arming.update(|arming| arming + 1);
+    TABLE.with(gil, |table| {
+        table.descriptions.replace(descriptions);
+        ARMING.fetch_add(1, Relaxed);
+    });
 }
 
-/// The code objects in which events have been disabled since this was last asked.
-pub fn take_disabled(gil: Gil) -> Vec<Owned> {
+/// It changes whenever the tracers do.
+#[inline(always)]
+pub fn arming() -> u64 {
+    ARMING.load(Relaxed)
+}
+
+/// An event may be about to be disabled in some code.
+pub fn note_disabled(code: Code, record: Option<&Record>) {
+    if !HAS_DISABLED.load(Relaxed) {
+        HAS_DISABLED.store(true, Relaxed);
+    }
+    let raw = code.object().raw();
+    if !is_free_threaded() && record.is_some_and(|record| record.disabled.replace(Some(raw)).is_none()) {
+        TABLE.with(code.object().gil(), |table| table.disabled.borrow_mut().insert(raw));
+    }
+}
+
+/// The code objects in which events have been disabled since this was last asked; `None` if none has been. A
+/// free-threaded build lists none, since another thread may be freeing them.
+pub fn take_disabled(gil: Gil) -> Option<Vec<Owned>> {
+    let codes = TABLE.with(gil, |table| table.disabled.take());
     // SAFETY: they are there only while they live.
-    let codes =
-        TABLE.get(gil).disabled.take().into_iter().filter_map(|code| unsafe { Object::borrow(gil, code) });
+    let codes = codes.into_iter().filter_map(|code| unsafe { Object::borrow(gil, code) });
     let forget =
         |code: &Object| _ = Code::of(*code).and_then(Record::find).map(|record| record.disabled.take());
-    codes.inspect(forget).map(Object::own).collect()
+    HAS_DISABLED.swap(false, Relaxed).then(|| codes.inspect(forget).map(Object::own).collect())
 }
 
 impl Table {
@@ -177,7 +211,7 @@ impl Table {
 
 /// Keeps a name for ever.
 pub fn intern(gil: Gil, name: &str) -> &'static str {
-    TABLE.get(gil).intern(name)
+    TABLE.with(gil, |table| table.intern(name))
 }
 
 #[cold]
@@ -190,7 +224,10 @@ fn no_room() -> &'static str {
 impl Function {
     /// The one of this module, name and qualified name.
     pub fn named(gil: Gil, names: [&str; 3], sort: Sort) -> &'static Self {
-        let table = TABLE.get(gil);
+        TABLE.with(gil, |table| Self::find_or_add(table, names, sort))
+    }
+
+    fn find_or_add(table: &Table, names: [&str; 3], sort: Sort) -> &'static Self {
         let mut functions = table.functions.borrow_mut();
         let mut key = names.map(|name| table.intern(name));
         if functions.len() >= MAX_FUNCTIONS && !functions.contains_key(&key) {
@@ -201,7 +238,7 @@ impl Function {
             name: Name { module, function: qualname },
             short_name: function,
             sort: sort.into(),
-            probed: OnceCell::new(),
+            probed: OnceLock::new(),
         };
         let function = *functions.entry(key).or_insert_with(|| Box::leak(Box::new(make())));
         function.sort.update(|known| known.max(sort));
@@ -239,14 +276,14 @@ pub fn introduce<'f>(gil: Gil, functions: impl IntoIterator<Item = &'f Function>
         probed.complete(function.place(), shapes).into_iter().map(move |family| (probed, family))
     };
     let functions = functions.into_iter().filter(|function| !function.name.is_own());
-    plan::introduce(gil, &functions.flat_map(complete).collect::<Vec<_>>());
+    gil.exclusively(|| plan::introduce(gil, &functions.flat_map(complete).collect::<Vec<_>>()));
 }
 
 impl Record {
     #[inline(always)]
     pub fn find<'g>(code: Code<'g>) -> Option<&'g Self> {
         // SAFETY: only records are stored there, and one lives as long as its code.
-        unsafe { code.extra(TABLE.get(code.object().gil()).index.get()).cast::<Self>().as_ref() }
+        unsafe { code.extra(INDEX.load(Relaxed)).cast::<Self>().as_ref() }
     }
 
     /// That of the frame's code. `None` only for want of memory.
@@ -276,7 +313,11 @@ impl Record {
         let all = || std::iter::successors(Some(self), |record| record.next.get().map(|next| &**next));
         all().find(is_its).unwrap_or_else(|| match all().enumerate().last() {
             Some((place, last)) if place < MAX_MODULES => {
-                last.next.get_or_init(|| Self::make(frame, place + 1 < MAX_MODULES))
+                // Another thread may have added one for another module meanwhile.
+                match last.next.set(Self::make(frame, place + 1 < MAX_MODULES)) {
+                    Ok(()) => last.next.wait(),
+                    Err(_) => self.in_module_of(frame),
+                }
             }
             last => last.map_or(self, |(_, last)| last),
         })
@@ -284,15 +325,15 @@ impl Record {
 
     /// Whether its code's events must go on, because some tracer may want them in another module.
     pub fn may_be_wanted_elsewhere(&self, gil: Gil) -> bool {
-        let descriptions = TABLE.get(gil).descriptions.borrow();
         let is_shared = self.home.is_none() || self.next.get().is_some();
-        is_shared && descriptions.iter().any(|description| self.function.has_name_of(description))
+        let has_name = |description: &Description| self.function.has_name_of(description);
+        is_shared && TABLE.with(gil, |table| table.descriptions.borrow().iter().any(has_name))
     }
 
     #[cold]
     fn make(frame: Frame, names_module: bool) -> Box<Self> {
         let (code, gil) = (frame.code(), frame.code().object().gil());
-        let (table, _quiet) = (TABLE.get(gil), Quiet::begin(gil));
+        let _quiet = Quiet::begin(gil);
         let global = |name: &[u8]| frame.globals()?.get(name)?.as_text();
         let (module, [file, ..]) = (global(b"__name__").filter(|_| names_module), code.names());
         let is_home = file.is_some_and(|file| {
@@ -302,58 +343,55 @@ impl Record {
         let [module, file] = [module, file].map(|text| text.map_or(UNKNOWN.into(), |text| text.to_name()));
         let ([name, qualname], sort) = names_of(code, frame.function());
         Box::new(Self {
-            probed: Cell::new(None),
-            passed_over: Cell::new(0),
-            hears_exceptions: Cell::new(0),
+            probed: OnceLock::new(),
+            passed_over: 0.into(),
+            hears_exceptions: 0.into(),
+            unwanted: 0.into(),
             function: Function::named(gil, [&module_named(module), &name, &qualname], sort),
-            file: table.intern(&file),
-            lines: [const { Cell::new((c_int::MIN, 0)) }; 4],
-            index: OnceCell::new(),
+            file: intern(gil, &file),
+            lines: [const { AtomicU64::new(1 << 63) }; 4],
+            index: OnceLock::new(),
             disabled: Cell::new(None),
             home: frame.globals().filter(|_| is_home).map(Object::raw),
-            next: OnceCell::new(),
+            next: OnceLock::new(),
         })
     }
 
     #[cold]
     fn make_first<'g>(frame: Frame<'g>) -> Option<&'g Self> {
         let (code, gil, record) = (frame.code(), frame.code().object().gil(), Self::make(frame, true));
-        let (table, _quiet) = (TABLE.get(gil), Quiet::begin(gil));
-        // SAFETY: the index is ours, and the code object takes the record.
-        unsafe {
-            table.set_extra.get()?(
-                code.object().raw(),
-                table.index.get() as isize,
-                Box::into_raw(record).cast(),
-            )
-        };
-        Self::find(code)
+        let _quiet = Quiet::begin(gil);
+        TABLE.with(gil, |table| {
+            let set_extra = table.set_extra.get().filter(|_| Self::find(code).is_none())?;
+            IS_STORING.set(true);
+            // SAFETY: the index is ours, and the code object takes the record.
+            unsafe {
+                set_extra(code.object().raw(), INDEX.load(Relaxed) as isize, Box::into_raw(record).cast())
+            };
+            IS_STORING.set(false);
+            Some(())
+        });
+        Self::find(code).map(|first| if first.is_at_home(frame) { first } else { first.in_module_of(frame) })
     }
 
     /// Whether it is known that no tracer could want its function, which has no probes.
     #[inline(always)]
-    pub fn is_passed_over(&self, gil: Gil) -> bool {
-        self.passed_over.get() == TABLE.get(gil).arming.get()
+    pub fn is_passed_over(&self) -> bool {
+        // Acquire: it may just have been given probes.
+        self.passed_over.load(Acquire) == arming() && self.probed.get().is_none()
     }
 
     /// Gives it its function's probes, if that has any or some tracer could want them.
     #[cold]
     pub fn consider(&self, gil: Gil) {
-        let table = TABLE.get(gil);
-        let is_named =
-            || table.descriptions.borrow().iter().any(|description| self.function.is_named_by(description));
-        if self.function.probed.get().is_some() || is_named() {
-            introduce(gil, [self.function]);
-        }
-        self.probed.set(self.function.probed.get().copied());
-        self.passed_over.set(table.arming.get());
-    }
-
-    /// An event is about to be disabled in its code.
-    pub fn note_disabled(&self, code: Code) {
-        if self.disabled.replace(Some(code.object().raw())).is_none() {
-            TABLE.get(code.object().gil()).disabled.borrow_mut().insert(code.object().raw());
-        }
+        TABLE.with(gil, |table| {
+            let is_named = |description: &Description| self.function.is_named_by(description);
+            if self.function.probed.get().is_some() || table.descriptions.borrow().iter().any(is_named) {
+                introduce(gil, [self.function]);
+            }
+            self.function.probed.get().map(|probed| self.probed.set(probed));
+            self.passed_over.store(arming(), Release);
+        })
     }
 
     /// The line that a frame of this code is at.
@@ -361,10 +399,12 @@ impl Record {
     pub fn line(&self, frame: Frame) -> Option<u32> {
         let offset = frame.offset();
         let known = &self.lines[(scatter(offset as u64) >> 62) as usize];
-        if known.get().0 != offset {
-            known.set((offset, self.find_line(frame.code(), offset)));
+        let mut pair = known.load(Relaxed);
+        if (pair >> 32) as c_int != offset {
+            pair = (offset as u64) << 32 | u64::from(self.find_line(frame.code(), offset) as u32);
+            known.store(pair, Relaxed);
         }
-        known.get().1.try_into().ok()
+        (pair as c_int).try_into().ok()
     }
 
     /// Negative if the instruction belongs to no line.

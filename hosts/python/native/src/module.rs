@@ -7,10 +7,11 @@ use crate::hooks::{gc, tool};
 use crate::python::builtin::{
     Builtin, Error, Outcome, builtin, exactly, none, raise, require_main_interpreter,
 };
-use crate::python::sys::{PyModuleDef, PyObject, Raw};
+use crate::python::sys::{PyModuleDef, Raw};
 use crate::python::{Dict, Gil, Object, Owned, Quiet, Raised, Thread, View, is_finalizing, layout, sys};
 use crate::{api, forks, functions, host, jobs, process, user};
 use std::ffi::OsStr;
+use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::panic::catch_unwind;
 use std::ptr;
@@ -63,26 +64,31 @@ extern "C" fn tracetap_lend_lock() {
 fn find_or_create(gil: Gil) -> Outcome {
     require_main_interpreter(gil)?;
     let private = Object::private_dict(gil)
-        .and_then(Dict::of)
-        .filter(|_| layout::choose() && layout::is_confirmed(gil));
+        .filter(|_| layout::choose() && layout::is_confirmed(gil))
+        .and_then(Dict::of);
     let private = private.ok_or_else(|| raise(gil, Error::Import, UNEXPECTED))?;
-    match private.table().get(KEY, &Default::default()) {
+    match private.get(KEY, &Default::default()) {
         Some(module) => Ok(module.own()),
         None => create(gil).and_then(|module| private.set(KEY, *module).map(|()| module)),
     }
 }
 
 fn create(gil: Gil) -> Outcome {
-    let definition = Box::leak(Box::new(PyModuleDef {
-        object: PyObject { references: 1, class: ptr::null_mut() },
+    const IMMORTAL: usize = (u32::MAX as usize) << 32;
+    let definition = Box::into_raw(Box::new(PyModuleDef {
+        extra_head: [0, IMMORTAL],
+        head: [usize::from(!layout::is_free_threaded()), 0],
         private: [0; 3],
         name: c"tracetap._native".as_ptr(),
         doc: ptr::null(),
         size: -1,
         hooks: [0; 5],
     }));
+    let definition =
+        definition.wrapping_byte_add(offset_of!(PyModuleDef, head) - layout::layout().extra_head);
     // SAFETY: the definition is never freed, and the result is a new reference.
-    let module = unsafe { Owned::steal(gil, sys::PyModule_Create2(definition, sys::API_VERSION)) }?;
+    let module = unsafe { Owned::steal(gil, sys::PyModule_Create2(definition.cast(), sys::API_VERSION)) }?;
+    module.spare_the_lock();
     let functions: [&Builtin; 8] = [
         builtin!(c"install", install),
         builtin!(c"connect", process::connect),

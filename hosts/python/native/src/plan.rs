@@ -1,7 +1,9 @@
 //! A function's probes, and what is done when one is reached. The host counts each itself, which under
-//! the interpreter lock is one addition, and fires it only if some tracer needs more than the total.
+//! the interpreter lock is one addition, and fires it only if some tracer needs more than the total. In a free-threaded
+//! build each is fired, and the core counts it for its thread.
 
 use crate::probes::SUSPEND;
+use crate::python::layout::is_free_threaded;
 use crate::python::{Gil, Guarded};
 use std::cell::Cell;
 use std::iter;
@@ -30,7 +32,7 @@ pub struct Probed {
 impl Probed {
     pub fn new(gil: Gil) -> &'static Self {
         let probed: &'static Self = Box::leak(Box::default());
-        END.get(gil).replace(&probed.next).get_or_init(|| probed);
+        END.with(gil, |end| end.replace(&probed.next)).get_or_init(|| probed);
         probed
     }
 
@@ -55,6 +57,17 @@ impl Probed {
     #[inline]
     pub fn probe(&self, shape: usize) -> Option<&'static Probe> {
         if shape < SUSPEND { self.family.get()?.get(shape) } else { self.waits.get()?.get(shape - SUSPEND) }
+    }
+
+    /// A wanted probe has been reached. True if it is to be fired.
+    #[inline(always)]
+    pub fn count(&self, shape: usize) -> bool {
+        is_free_threaded() || self.counts[shape].count()
+    }
+
+    #[inline(always)]
+    pub fn fires(&self, shape: usize) -> bool {
+        if is_free_threaded() { self.counts[shape].is_wanted() } else { self.counts[shape].fires() }
     }
 
     #[inline]
@@ -99,7 +112,8 @@ pub fn counts(tracer: &TracerState) -> Vec<(&'static Probe, u64)> {
 
 pub fn explain(tracer: &TracerState) -> Vec<String> {
     let mut demands = all().flat_map(Probed::sites).filter_map(|(probe, _)| tracer.demand(probe)).peekable();
-    let only_counts = demands.peek().is_some() && demands.all(|demand| demand.only_counts);
+    let only_counts =
+        !is_free_threaded() && demands.peek().is_some() && demands.all(|demand| demand.only_counts);
     vec![
         if only_counts {
             "calls and lines are counted in the hook, and not fired"

@@ -1,7 +1,7 @@
 //! The Python probes. Their names and the order of their arguments are those of CPython's own DTrace
 //! provider, so that its scripts fit; tracetap's further arguments come after.
 
-use crate::python::layout::layout;
+use crate::python::layout::{is_free_threaded, layout};
 use std::ffi::CStr;
 use std::sync::LazyLock;
 use tracetap_abi::ArgumentType::{Any, Integer, Text};
@@ -21,6 +21,9 @@ const SHARED: &str =
     "on 3.11 a thread is not seen while cProfile has its hook, nor at once if C code started it";
 const SHARED_LINES: &str =
     "on 3.11 a thread is not seen while pdb or coverage.py has its hook, nor at once if C code started it";
+
+const NO_WAITING: &str =
+    "in a free-threaded Python, the hook runs where it is not safe to wait for another thread";
 
 fn call_shape(
     name: &'static str,
@@ -132,6 +135,8 @@ pub static GLOBAL: LazyLock<[Family; 12]> = LazyLock::new(|| {
         let mut shape = Shape::new(PROVIDER, name, &[(c"class", Text), (c"file", Text)]);
         shape.fidelity = if layout().minor < 13 {
             Fidelity::Unavailable("Python has no hook on the making of objects before 3.13")
+        } else if is_free_threaded() {
+            Fidelity::Unavailable(NO_WAITING)
         } else {
             Fidelity::Derived(
                 "-start and -done fire together, and not for built-in types such as int and list",
@@ -144,9 +149,12 @@ pub static GLOBAL: LazyLock<[Family; 12]> = LazyLock::new(|| {
     blocked.by_name_only = true;
     let memory = |name| {
         let mut shape = Shape::new(PROVIDER, name, &[(c"size", Integer)]);
-        shape.fidelity = Fidelity::Derived(
-            "a sample of Python's own allocators, one for each 256 KB, with the stack that made the block",
-        );
+        shape.fidelity = match is_free_threaded() {
+            true => Fidelity::Unavailable(NO_WAITING),
+            false => Fidelity::Derived(
+                "a sample of Python's own allocators, one for each 256 KB, with the stack that made the block",
+            ),
+        };
         shape.by_name_only = true;
         shape
     };

@@ -136,8 +136,10 @@ extern "C-unwind" fn fork<const WHICH: usize>(module: Raw, a: *const Raw, b: usi
     // SAFETY: CPython holds the lock.
     let gil = unsafe { Gil::assume() };
     let is_filtered = crate::python::layout::layout().minor > 11 && !has_other_threads_of_its_own();
-    let _filter = is_filtered.then(|| WarningFilter::begin(gil));
-    forks::in_os_fork(|| FORK[WHICH].original()(module, a, b, c))
+    gil.scope(|| {
+        let _filter = is_filtered.then(|| WarningFilter::begin(gil));
+        forks::in_os_fork(|| FORK[WHICH].original()(module, a, b, c))
+    })
 }
 
 /// While it lives, the first of the filters of `warnings` ignores a `DeprecationWarning`. It is not written
@@ -151,7 +153,10 @@ impl<'g> WarningFilter<'g> {
     fn begin(gil: Gil<'g>) -> Option<Self> {
         let _quiet = Quiet::begin(gil);
         let module = Object::module(gil, b"warnings").or_else(|| Object::module(gil, b"_warnings"))?;
-        let filters = module.attribute(b"filters")?.own();
+        // From 3.14 a context may have filters of its own.
+        let context = module.attribute(b"_warnings_context").and_then(Object::value_in_context);
+        let filters = context.and_then(|its| its.attribute(b"_filters").map(Object::own));
+        let filters = filters.or_else(|| module.attribute(b"filters").map(Object::own))?;
         // SAFETY: the class is never freed.
         let class = unsafe { Object::borrow(gil, sys::PyExc_DeprecationWarning) }?.own();
         let parts = [Owned::text(gil, "ignore"), none(gil), Ok(class), none(gil), Owned::int(gil, 0)];
@@ -216,7 +221,7 @@ pub fn revive(gil: Gil) {
     let forker = Thread::current(gil).frames().next().and_then(crate::functions::Record::of);
     if forker.is_none_or(|forker| forker.function.name.module != "subprocess") && host::revive() {
         api::forget_tracers(gil);
-        tasks::forget_current(gil);
+        tasks::forget_current();
         let _ = control::listen();
         start_permanent_tracers(gil);
         if HAS_STARTER.load(Relaxed) {

@@ -124,9 +124,7 @@ pub fn after(
                 thread.frame().and_then(|frame| parameter(frame, 0)).is_none_or(|given| !given.is(*made))
             })?;
             let child = asyncio::number(made)?;
-            numbers::with_kind(thread.gil(), child, |kind| {
-                requests::spawn(source, task.number, child, Value::text(kind))
-            });
+            requests::spawn(source, task.number, child, Value::text(numbers::kind(thread.gil(), child)));
         }
         (RETURN, Some(Part::RunsJob)) => requests::release(source),
         (RETURN, Some(Part::Gets)) => value.map(|job| take_job(source, job, job.item(1)))?,

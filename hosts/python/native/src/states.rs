@@ -6,7 +6,7 @@
 use crate::functions::{Name, Record};
 use crate::jobs;
 use crate::profile;
-use crate::python::{Frame, Gil, Object, Quiet, Thread};
+use crate::python::{Frame, FrameCopy, Gil, Owned, Quiet, Thread};
 use crate::tasks::{asyncio, greenlets, names};
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
@@ -30,46 +30,53 @@ struct Copied {
     frames: Vec<host::Frame<'static>>,
 }
 
-fn copy_frames<'g>(frames: impl Iterator<Item = Frame<'g>>) -> Vec<host::Frame<'static>> {
-    let copy = |frame| {
+/// `None` if none of them is the program's.
+fn name_frames<'a>(frames: impl Iterator<Item = &'a FrameCopy<'a>>) -> Option<Vec<host::Frame<'static>>> {
+    let name = |frame| {
         let record = Record::of(frame).filter(|record| !record.function.name.is_own())?;
         let Name { module, function } = record.function.name;
         Some(host::Frame::new(module, ":", function).at(record.file, record.line(frame).unwrap_or(0)))
     };
-    frames.filter_map(copy).take(MAX_FRAMES).collect()
+    let named: Vec<_> = frames.map(FrameCopy::frame).filter_map(name).take(MAX_FRAMES).collect();
+    (!named.is_empty()).then_some(named)
 }
 
 /// Ours have no frames, and neither have the threads of a library in C.
 fn threads(gil: Gil) -> Vec<Copied> {
-    let copy = |thread: Thread| {
-        let (id, frames) = (thread.native_id(), copy_frames(thread.frames()));
-        (!frames.is_empty()).then(|| Copied {
-            id,
-            name: names::read(thread).unwrap_or_default(),
+    let copy = |thread| {
+        let frames: Vec<_> = Thread::frames(thread).take(MAX_FRAMES).map(Frame::copy).collect();
+        (thread.native_id(), thread.ident(), frames)
+    };
+    let all: Vec<_> = gil.alone(|| Thread::all(gil).into_iter().flatten().map(copy).collect());
+    let name = |(id, ident, frames): &(_, _, Vec<_>)| {
+        let (frames, name) = (name_frames(frames.iter())?, names::read(gil, *ident).unwrap_or_default());
+        Some(Copied { id: *id, name, frames, ..Copied::default() })
+    };
+    all.iter().filter_map(name).collect()
+}
+
+/// Those of the greenlets that are waiting.
+fn copy_greenlets<'g>(gil: Gil<'g>, all: &[Owned<'g>]) -> Vec<Copied> {
+    let copy = |(greenlet, frames): (&Owned, Vec<_>)| {
+        let (id, frames) = (greenlet.raw().addr() as u64, name_frames(frames.iter())?);
+        Some(Copied { id, name: greenlets::name(**greenlet), frames, ..Copied::default() })
+    };
+    all.iter().zip(greenlets::frames(gil, all, MAX_FRAMES)).filter_map(copy).collect()
+}
+
+/// A task is left out if it is running, and so is in its thread's stack; or has not begun, or is over.
+fn copy_tasks<'g>(gil: Gil<'g>, all: &[Owned<'g>]) -> Vec<Copied> {
+    let copy = |(task, chain): (&Owned, Vec<_>)| {
+        let frames = name_frames(chain.iter().rev())?;
+        let waits_on = asyncio::awaited(**task).and_then(|other| asyncio::name(*other)).unwrap_or_default();
+        Some(Copied {
+            id: task.raw().addr() as u64,
+            name: asyncio::name(**task).unwrap_or_default(),
+            waits_on,
             frames,
-            ..Copied::default()
         })
     };
-    Thread::all(gil).into_iter().flatten().filter_map(copy).collect()
-}
-
-fn greenlet(greenlet: Object) -> Option<Copied> {
-    let (name, frames) = greenlets::suspended(greenlet, |frames| copy_frames(frames))?;
-    Some(Copied { id: greenlet.raw().addr() as u64, name, frames, ..Copied::default() })
-}
-
-/// `None` if it is running, and so is in its thread's stack; or has not begun, or is over.
-fn task(task: Object) -> Option<Copied> {
-    let mut chain = asyncio::awaits(task);
-    chain.reverse();
-    let frames = Some(copy_frames(chain.into_iter())).filter(|frames| !frames.is_empty())?;
-    let waits_on = asyncio::awaited(task).and_then(|other| asyncio::name(*other)).unwrap_or_default();
-    Some(Copied {
-        id: task.raw().addr() as u64,
-        name: asyncio::name(task).unwrap_or_default(),
-        waits_on,
-        frames,
-    })
+    all.iter().zip(asyncio::awaits(gil, all)).filter_map(copy).collect()
 }
 
 impl Copied {
@@ -126,8 +133,9 @@ fn fire_others(asker: Asker, most: usize, weight: impl FnOnce() -> f64) -> Resul
         let shares = [states::choose(most, &mut greenlets), states::choose(most, &mut tasks)];
         // The first are copied at once. By the next turn with the lock, the short-lived ones would be gone.
         let later: Vec<_> = tasks.iter().skip(BATCH).map(|task| task.raw().addr()).collect();
-        let greenlets = greenlets.iter().filter_map(|its| Some((greenlet(**its)?, shares[0])));
-        let first = tasks.into_iter().take(BATCH).filter_map(|its| Some((task(its)?, shares[1])));
+        let greenlets = copy_greenlets(gil, &greenlets).into_iter().map(|copy| (copy, shares[0]));
+        let first =
+            copy_tasks(gil, &tasks[..tasks.len().min(BATCH)]).into_iter().map(|copy| (copy, shares[1]));
         let copies: Vec<_> = greenlets.chain(first).collect();
         names::note_all(gil);
         Ok((later, copies, shares[1], start.elapsed()))
@@ -141,7 +149,7 @@ fn fire_others(asker: Asker, most: usize, weight: impl FnOnce() -> f64) -> Resul
         let (copies, more) = jobs::ask(move |gil| {
             let (start, _quiet) = (Instant::now(), Quiet::begin(gil));
             let chosen = asyncio::all(gil).into_iter().filter(|its| batch.contains(&its.raw().addr()));
-            Ok((chosen.filter_map(task).collect::<Vec<_>>(), start.elapsed()))
+            Ok((copy_tasks(gil, &chosen.collect::<Vec<_>>()), start.elapsed()))
         })?;
         copies.iter().for_each(|task| task.fire(asker, weight));
         time += more;
@@ -187,7 +195,9 @@ pub fn describe(wanted: &str) -> Result<Vec<Vec<String>>, Error> {
             ]
             .contains(&wanted.as_str())
         };
-        let mut all = threads(gil).into_iter().chain(asyncio::all(gil).into_iter().filter_map(task));
+        let tasks = asyncio::all(gil);
+        let mut all =
+            threads(gil).into_iter().chain(tasks.chunks(BATCH).flat_map(|batch| copy_tasks(gil, batch)));
         let Some(Copied { name, waits_on, frames, .. }) = all.find(is_it) else { return Ok(Vec::new()) };
         let rows = [("name", name), ("waits_on", waits_on)]
             .into_iter()

@@ -3,14 +3,12 @@
 use crate::event::{self, EventKind};
 use crate::probes::PROVIDER;
 use crate::python::builtin::{Error, Outcome, builtin, exactly, none, raise, require_main_interpreter};
-use crate::python::{Guarded, Object, Owned};
-use std::cell::RefCell;
+use crate::python::{Object, Owned};
+use std::ptr;
 use tracetap_abi::ArgumentType;
 use tracetap_host::declared::Declaration;
 use tracetap_host::text::counted;
 use tracetap_host::{self as host, Location, Probe};
-
-static DECLARED: Guarded<RefCell<Vec<&'static Probe>>> = Guarded::new(RefCell::new(Vec::new()));
 
 /// `declare(provider, name, ((argument, type), ...))`: its functions `enabled` and `fire`.
 pub fn declare<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
@@ -33,24 +31,24 @@ pub fn declare<'g>(module: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> 
         .map_err(|why| raise(gil, Error::Value, why.to_string()))?;
     let family = Probe::family(Location::default(), &[declaration.into_shape().leak()]);
     host::introduce(&[family]);
-    let number = DECLARED.get(gil).borrow().len();
-    DECLARED.get(gil).borrow_mut().push(&family[0]);
-    let number = Owned::int(gil, number as u64)?;
-    Owned::tuple(gil, [builtin!(c"enabled", enabled).bind(*number), builtin!(c"fire", fire).bind(*number)])
+    let address = Owned::int(gil, ptr::from_ref(&family[0]).expose_provenance() as u64)?;
+    Owned::tuple(gil, [builtin!(c"enabled", enabled).bind(*address), builtin!(c"fire", fire).bind(*address)])
 }
 
 #[inline]
-fn probe(number: Object) -> &'static Probe {
-    DECLARED.get(number.gil()).borrow()[number.as_int().unwrap_or_default() as usize]
+#[allow(unsafe_code, reason = "a function of CPython's holds the address")]
+fn probe(address: Object) -> &'static Probe {
+    // SAFETY: only `declare` binds these functions, and a probe is never freed.
+    unsafe { &*ptr::with_exposed_provenance(address.as_int().unwrap_or_default() as usize) }
 }
 
-fn enabled<'g>(number: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
-    Ok(Object::truth(number.gil(), probe(number).is_wanted()).own())
+fn enabled<'g>(address: Object<'g>, _: &[Object<'g>]) -> Outcome<'g> {
+    Ok(Object::truth(address.gil(), probe(address).is_wanted()).own())
 }
 
 /// A mistake raises an error whether or not the probe is on, so that tracing changes nothing.
-fn fire<'g>(number: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
-    let (gil, probe) = (number.gil(), probe(number));
+fn fire<'g>(address: Object<'g>, arguments: &[Object<'g>]) -> Outcome<'g> {
+    let (gil, probe) = (address.gil(), probe(address));
     let expected = probe.shape.arguments.len();
     if arguments.len() != expected {
         let expected = counted(expected as u64, "argument");

@@ -4,11 +4,11 @@
 
 use super::{Event, EventKind, caller, show};
 use crate::python::unwinding::Unwinding;
-use crate::python::{Dict, Gil, Guarded, Object, View, hash};
+use crate::python::{Dict, Object, View, hash};
 use crate::tasks::numbers;
-use std::cell::Cell;
 use std::fmt::Write;
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, iter, ptr};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
@@ -35,7 +35,7 @@ const GIVEN_UP: u32 = u32::MAX - 3;
 
 const TOO_COSTLY: &str =
     "some values are cut or missing: a huge dict, set or text would have taken too long to search";
-static HAS_WARNED: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
+static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
 pub const PARAMETERS: Value = handle(Kind::Map, CALL, 0);
 pub const LOCALS: Value = handle(Kind::Map, VARIABLES, 0);
@@ -73,15 +73,15 @@ pub fn object(object: Object) -> Value {
 }
 
 #[cold]
-fn warn_of_cut(gil: Gil) {
-    if !HAS_WARNED.get(gil).replace(true) {
+fn warn_of_cut() {
+    if !HAS_WARNED.swap(true, Relaxed) {
         host::warn_all(TOO_COSTLY);
     }
 }
 
 /// There may be new tracers, which have not been warned.
-pub fn forget_warning(gil: Gil) {
-    HAS_WARNED.get(gil).set(false);
+pub fn forget_warning() {
+    HAS_WARNED.store(false, Relaxed);
 }
 
 impl<'g> Event<'g> {
@@ -101,7 +101,7 @@ impl<'g> Event<'g> {
         self.budget.renew();
         let result = read();
         if self.budget.has_run_out() {
-            warn_of_cut(self.thread.gil());
+            warn_of_cut();
         }
         result
     }
@@ -241,9 +241,10 @@ impl<'g> Event<'g> {
             return self.locals().find(|(name, _)| self.is_key(*name, key))?.1;
         }
         let found = self.open(within)?;
-        let Some(table) = Dict::of(found).map(Dict::table) else {
+        let Some(dict) = Dict::of(found) else {
             return found.find_attribute(key.as_plain_bytes()?, &self.budget);
         };
+        let table = dict.table()?;
         match (table.has_plain_keys(), key.as_plain_bytes()) {
             (true, Some(name)) => table.get(name, &self.budget),
             (true, None) => table.get_text(self.open(key)?.as_text()?, &self.budget),

@@ -10,6 +10,7 @@ use crate::forks;
 use crate::functions::{Function, Record};
 use crate::plan::Probed;
 use crate::probes::{ENTRY, RETURN};
+use crate::python::layout::{is_free_threaded, layout};
 use crate::python::unwinding::Unwinding;
 use crate::python::{Budget, Frame, Gil, Object, Thread};
 use crate::requests;
@@ -77,7 +78,7 @@ pub use lend::{forget_warning, object as lend};
 /// Half of the nanoseconds that an empty hook adds to a call.
 #[inline]
 pub fn hook_cost() -> u32 {
-    if crate::python::layout::layout().minor == 11 { 40 } else { 18 }
+    if layout().minor == 11 { 40 } else { 18 }
 }
 
 /// Fires a probe on the current thread.
@@ -102,7 +103,7 @@ pub fn fire_call<'g>(gil: Gil<'g>, probed: &Probed, shape: usize, about: EventKi
         Task { number, is_async: false } if !probed.can_wait() && !host::requests::is_on() => {
             fire_as(thread, number, Level::Depth, probe, about)
         }
-        task => fire_among_waits(thread, task, probed.counts[RETURN].fires(), (shape, probe), about),
+        task => fire_among_waits(thread, task, probed.fires(RETURN), (shape, probe), about),
     }
 }
 
@@ -224,7 +225,7 @@ fn class_argument<'g>(class: Object<'g>, index: usize, budget: &Budget) -> Optio
         return class.class_name().map(Value::text);
     }
     budget.renew();
-    let module = Object::modules(class.gil())?.table().get_text(class.class_module(budget)?, budget)?;
+    let module = Object::modules(class.gil())?.get_text(class.class_module(budget)?, budget)?;
     module.find_attribute(b"__file__", budget).filter(|file| index == 1 && file.as_text().is_some()).map(lend)
 }
 
@@ -251,17 +252,17 @@ impl Source for Event<'_> {
     /// Only the event's own task is known.
     fn task_text<'a>(&'a self, task: Value<'a>, which: Naming) -> Value<'a> {
         let gil = self.thread.gil();
-        // SAFETY: a task's texts change only between events, under the lock.
+        // SAFETY: a task's texts change only between its own events.
         let lend = |text: &str| Value::text(unsafe { &*std::ptr::from_ref(text) });
         match (which, numbers::is_thread(self.task)) {
             _ if task.identity() != self.task().identity() => (which == Naming::Group).then_some(task).into(),
             (Naming::Group, true) => task,
             (Naming::Name, true) => {
-                names::with_name(gil, self.task, |name| lend(if name.is_empty() { "thread" } else { name }))
+                names::with_own(|name| lend(if name.is_empty() { "thread" } else { name }))
             }
             (_, true) => Value::text("thread").stable(),
             (Naming::Name, false) => numbers::with_name(gil, self.task, lend),
-            (_, false) => numbers::with_kind(gil, self.task, lend),
+            (_, false) => Value::text(numbers::kind(gil, self.task)),
         }
     }
 
@@ -275,7 +276,8 @@ impl Source for Event<'_> {
 
     #[inline]
     fn is_counted(&self) -> bool {
-        matches!(self.about, EventKind::Call(_, step) | EventKind::CCall(_, step, _) if !matches!(step, CallEvent::Point))
+        !is_free_threaded()
+            && matches!(self.about, EventKind::Call(_, step) | EventKind::CCall(_, step, _) if !matches!(step, CallEvent::Point))
     }
 
     /// An asyncio task or a greenlet is also selected with its thread.
@@ -283,7 +285,7 @@ impl Source for Event<'_> {
         let (gil, thread) = (self.thread.gil(), self.thread.native_id());
         let selects = |name: &str| TaskSelector::of(filter).selects(thread, name);
         !numbers::is_thread(self.task) && numbers::with_name(gil, self.task, selects)
-            || names::with_name(gil, thread, selects)
+            || names::with_own(selects)
     }
 
     /// A function in C has no depth of its own, so it gets the odd level above its caller's.

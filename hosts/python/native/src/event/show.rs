@@ -48,9 +48,9 @@ fn field<'g>(instance: Object<'g>, mut place: usize, budget: &Budget) -> Option<
 #[inline(never)]
 fn declared_fields<'g>(class: Object<'g>, budget: &Budget) -> Option<Dict<'g>> {
     let tables: [&[u8]; 3] = [b"__dataclass_fields__", b"__pydantic_fields__", b"model_fields"];
-    class.lineage().find_map(|class| {
-        tables.iter().find_map(|name| Dict::of(class.namespace()?.table().get(name, budget)?))
-    })
+    class
+        .lineage()
+        .find_map(|class| tables.iter().find_map(|name| Dict::of(class.namespace()?.get(name, budget)?)))
 }
 
 impl<'g> Open<'g> {

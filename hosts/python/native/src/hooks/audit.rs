@@ -41,14 +41,15 @@ static STATE: Guarded<State> =
 
 /// Adds the hook or removes it, as one of its needs comes or goes.
 pub fn arm(gil: Gil, need: Need, is_needed: bool) {
-    let state = STATE.get(gil);
-    state.needs.update(|needs| if is_needed { needs | need as u8 } else { needs & !(need as u8) });
-    match (state.needs.get() != 0, state.is_added.get()) {
-        _ if is_finalizing() => {}
-        (true, false) => state.add(gil),
-        (false, true) => state.remove(),
-        _ => {}
-    }
+    STATE.with(gil, |state| {
+        state.needs.update(|needs| if is_needed { needs | need as u8 } else { needs & !(need as u8) });
+        match (state.needs.get() != 0, state.is_added.get()) {
+            _ if is_finalizing() => {}
+            (true, false) => state.add(gil),
+            (false, true) => state.remove(),
+            _ => {}
+        }
+    })
 }
 
 impl State {
@@ -97,12 +98,13 @@ extern "C" fn on_audit(name: *const c_char, arguments: Raw, _: *mut c_void) -> c
                 return;
             }
             let (name, arguments) = (CStr::from_ptr(name), Object::borrow(gil, arguments));
-            per_thread::on_audit_event(gil, name);
+            per_thread::on_audit_event(name);
             if Global::Audit.is_wanted() && !jobs::is_at_work() {
                 let values = [Value::text(name.to_bytes()), arguments.map(event::lend).into()];
                 event::fire(gil, Global::Audit.probe(), EventKind::Values(&values));
             }
-            let is_exec = STATE.get(gil).needs.get() & Need::Exec as u8 != 0 && name == c"os.exec";
+            let is_exec =
+                name == c"os.exec" && STATE.with(gil, |state| state.needs.get()) & Need::Exec as u8 != 0;
             if is_exec && arguments.is_some_and(exec::will_succeed) {
                 host::program_ends();
             }

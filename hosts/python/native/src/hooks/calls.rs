@@ -18,17 +18,18 @@ pub fn on_event<'g>(code: Code<'g>, shape: usize, step: impl FnOnce() -> CallEve
     }
     let is_at_home =
         |record: &&Record| Thread::current(gil).frame().is_some_and(|frame| record.is_at_home(frame));
-    let found = match Record::find(code).filter(is_at_home).map(|record| (record, record.probed.get())) {
-        Some((record, Some(probed))) => Some((record, probed)),
-        Some((record, None)) if record.is_passed_over(gil) => None,
-        _ => first_call(code),
-    };
+    let found =
+        match Record::find(code).filter(is_at_home).map(|record| (record, record.probed.get().copied())) {
+            Some((record, Some(probed))) => Some((record, probed)),
+            Some((record, None)) if record.is_passed_over() => None,
+            _ => first_call(code),
+        };
     found.inspect(|(record, _)| tool::hear_exceptions(code, record));
     let Some((record, probed)) = found.filter(|(_, probed)| probed.counts[shape].is_wanted()) else {
         host::charge(event::hook_cost());
         return false;
     };
-    if probed.counts[shape].count() {
+    if probed.count(shape) {
         event::fire_call(gil, probed, shape, EventKind::Call(record, step()));
     } else {
         host::charge(event::hook_cost());
@@ -50,8 +51,7 @@ pub fn on_run(code: Code, is_thrown_into: bool) -> bool {
 
 #[inline(always)]
 pub fn on_line(code: Code) -> bool {
-    on_event(code, LINE, || CallEvent::Line)
-        | (points::is_any_wanted(code.object().gil()) && on_point(code).is_some())
+    on_event(code, LINE, || CallEvent::Line) | (points::is_any_wanted() && on_point(code).is_some())
 }
 
 /// `None` if no tracer wants this one line.
@@ -70,8 +70,8 @@ fn on_point(code: Code) -> Option<()> {
 fn first_call<'g>(code: Code<'g>) -> Option<(&'g Record, &'static Probed)> {
     let gil = code.object().gil();
     let record = Record::of(Thread::current(gil).frame().filter(|frame| frame.runs(code))?)?;
-    if record.probed.get().is_none() && !record.is_passed_over(gil) {
+    if record.probed.get().is_none() && !record.is_passed_over() {
         record.consider(gil);
     }
-    Some((record, record.probed.get()?))
+    Some((record, *record.probed.get()?))
 }

@@ -4,21 +4,20 @@ use crate::event;
 use crate::event::EventKind;
 use crate::probes::Global;
 use crate::python::builtin::{Outcome, builtin, exactly, none};
-use crate::python::{Gil, Guarded, Object, Owned, Raised};
-use std::cell::OnceCell;
+use crate::python::{Gil, Kept, Object, Owned, Raised};
 
 /// The list `gc.callbacks`, and what is put in it.
-static HOOK: Guarded<OnceCell<[Owned; 2]>> = Guarded::new(OnceCell::new());
+static HOOK: Kept<[Owned; 2]> = Kept::new();
 
 pub fn install(callbacks: Object) -> Result<(), Raised> {
     let gil = callbacks.gil();
     let ours = builtin!(c"on_collection", on_collection).bind_hook(Object::none(gil))?;
-    HOOK.get(gil).get_or_init(|| [callbacks.own().kept(), ours.kept()]);
+    HOOK.get_or_find(gil, || Some([callbacks.own().kept(), ours.kept()]));
     Ok(())
 }
 
 pub fn arm(gil: Gil) -> Result<(), Raised> {
-    let Some([callbacks, ours]) = HOOK.get(gil).get() else { return Ok(()) };
+    let Some([callbacks, ours]) = HOOK.get(gil) else { return Ok(()) };
     let is_wanted = Global::GcStart.is_wanted() || Global::GcDone.is_wanted();
     match (callbacks.items().position(|callback| callback.is(**ours)), is_wanted) {
         (None, true) => callbacks.insert(callbacks.size(), **ours),

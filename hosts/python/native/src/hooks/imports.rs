@@ -4,7 +4,7 @@ use crate::event::{self, EventKind};
 use crate::jobs;
 use crate::probes::Global;
 use crate::python::builtin::{Outcome, builtin};
-use crate::python::{Budget, Gil, Guarded, Object, Owned, Raised};
+use crate::python::{Budget, Dict, Gil, Guarded, Object, Owned, Raised};
 use std::cell::RefCell;
 
 const REPLACED: &[u8] = b"_find_and_load";
@@ -17,9 +17,20 @@ static HOOK: Guarded<RefCell<Option<[Owned; 2]>>> = Guarded::new(RefCell::new(No
 pub fn arm(gil: Gil) -> Result<(), Raised> {
     let machinery = Object::module(gil, b"_frozen_importlib").and_then(Object::namespace);
     let Some(machinery) = machinery else { return Ok(()) };
-    let Some(present) = machinery.table().get(REPLACED, &Budget::new()) else { return Ok(()) };
+    let Some(present) = machinery.get(REPLACED, &Budget::new()) else { return Ok(()) };
     let is_wanted = Global::ImportStart.is_wanted() || Global::ImportDone.is_wanted();
-    let mut hook = HOOK.get(gil).borrow_mut();
+    let mut hook = HOOK.with(gil, RefCell::take);
+    let outcome = replace(&mut hook, machinery, present, is_wanted);
+    HOOK.with(gil, |its| its.replace(hook));
+    outcome
+}
+
+fn replace(
+    hook: &mut Option<[Owned<'static>; 2]>,
+    machinery: Dict,
+    present: Object,
+    is_wanted: bool,
+) -> Result<(), Raised> {
     match &*hook {
         Some([original, ours]) if !is_wanted && present.is(**ours) => {
             machinery.set(REPLACED, **original)?;
@@ -40,9 +51,8 @@ fn find_and_load<'g>(original: Object<'g>, arguments: &[Object<'g>]) -> Outcome<
     let gil = original.gil();
     // `import_module` comes here even for a module that is loaded, where `import` does not.
     let is_new = |name: &&Object| {
-        let is_absent = |name| {
-            Object::modules(gil).is_none_or(|all| all.table().get_text(name, &Budget::new()).is_none())
-        };
+        let is_absent =
+            |name| Object::modules(gil).is_none_or(|all| all.get_text(name, &Budget::new()).is_none());
         name.as_text().is_some_and(is_absent)
     };
     let Some(name) = arguments.first().filter(is_new).filter(|_| !jobs::is_at_work()) else {

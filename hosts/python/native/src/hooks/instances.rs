@@ -54,7 +54,9 @@ pub fn arm(gil: Gil) -> bool {
         let present = get(&mut ptr::null_mut());
         let is_ours = present == on_object as *const () as usize;
         let can_set = is_ours || present == 0;
-        if IS_SET.get(gil).replace(is_wanted && can_set) && !is_ours || is_wanted && !can_set {
+        if IS_SET.with(gil, |is_set| is_set.replace(is_wanted && can_set)) && !is_ours
+            || is_wanted && !can_set
+        {
             probes::warn(
                 |description| INSTANCE_PROBES.iter().any(|probe| description.matches(probe.probe())),
                 TAKEN,

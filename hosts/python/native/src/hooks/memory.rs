@@ -6,6 +6,7 @@
 #![allow(unsafe_code, reason = "it wraps CPython's allocators")]
 
 use crate::probes::Global;
+use crate::python::layout::is_free_threaded;
 use crate::python::{Gil, Guarded, Thread};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -146,7 +147,7 @@ impl Sampler {
 unsafe fn parts<const DOMAIN: usize>() -> (&'static Sampler, Allocator) {
     // SAFETY: the caller's promise, and the lock is held.
     unsafe {
-        let sampler = SAMPLER.get(Gil::assume());
+        let sampler = SAMPLER.under_interpreter_lock(Gil::assume());
         (sampler, sampler.inner[DOMAIN].get().unwrap_unchecked())
     }
 }
@@ -181,7 +182,14 @@ fn wrapping<const DOMAIN: usize>(context: *mut c_void) -> Allocator {
 
 /// Ours are taken out again, unless another tool's are round them.
 pub fn arm(gil: Gil) {
-    let (sampler, is_wanted) = (SAMPLER.get(gil), Global::Allocate.is_wanted() || Global::Free.is_wanted());
+    if is_free_threaded() {
+        return;
+    }
+    // SAFETY: this build has the lock.
+    let (sampler, is_wanted) = (
+        unsafe { SAMPLER.under_interpreter_lock(gil) },
+        Global::Allocate.is_wanted() || Global::Free.is_wanted(),
+    );
     if is_wanted == sampler.watched.borrow().is_some() {
         return;
     }

@@ -23,7 +23,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 #[inline(always)]
 unsafe fn hook<T: Default>(work: impl FnOnce(Gil) -> T) -> T {
     // SAFETY: the caller vouches for it.
-    catch_unwind(AssertUnwindSafe(|| work(unsafe { Gil::assume() }))).unwrap_or_else(|_| {
+    let gil = unsafe { Gil::assume() };
+    catch_unwind(AssertUnwindSafe(|| gil.scope(|| work(gil)))).unwrap_or_else(|_| {
         tracetap_host::fail_all("the Python host has met a fault of its own");
         T::default()
     })

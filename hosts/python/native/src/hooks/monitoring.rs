@@ -3,12 +3,13 @@
 
 use super::{c_calls, calls, hook};
 use crate::event::CallEvent;
-use crate::functions::Record;
+use crate::functions::{self, Record};
 use crate::probes::{ENTRY, Needs, RETURN, SUSPEND};
 use crate::python::builtin::{Vectorcall, builtin, none};
+use crate::python::layout::is_free_threaded;
 use crate::python::sys::Raw;
-use crate::python::{Code, Guarded, Object, Owned, Raised, sys};
-use std::cell::OnceCell;
+use crate::python::{Code, Kept, Object, Owned, Raised, sys};
+use std::sync::atomic::Ordering::Relaxed;
 
 const START: u8 = 0;
 const RUN_ON: u8 = 1;
@@ -21,21 +22,34 @@ const C_START: u8 = 7;
 const C_END: u8 = 8;
 const C_RAISE: u8 = 9;
 
+/// A free-threaded build pauses every thread to disable an event, so that is done only in code that has had so many.
+const WORTH_A_PAUSE: u32 = 1000;
+
 /// Whether an event is needed.
 pub type Condition = fn(Needs) -> bool;
 
-static DISABLE: Guarded<OnceCell<Owned>> = Guarded::new(OnceCell::new());
+static DISABLE: Kept<Owned> = Kept::new();
 /// What stands for the first argument of a call that has none.
-static MISSING: Guarded<OnceCell<Owned>> = Guarded::new(OnceCell::new());
+static MISSING: Kept<Owned> = Kept::new();
 
 #[cold]
 fn disable(code: Code) -> Option<Raw> {
     let record = Record::find(code);
+    let is_hot = |record: &Record| {
+        record
+            .unwanted
+            .fetch_update(Relaxed, Relaxed, |count| (count < WORTH_A_PAUSE).then_some(count + 1))
+            .is_err()
+    };
+    if is_free_threaded() && !record.is_some_and(is_hot) {
+        return None;
+    }
+    // First, since the tracers may change while the next question waits for the host's lock.
+    functions::note_disabled(code, record);
     if record.is_some_and(|record| record.may_be_wanted_elsewhere(code.object().gil())) {
         return None;
     }
-    record.inspect(|record| record.note_disabled(code));
-    DISABLE.get(code.object().gil()).get().map(|disable| disable.own().into_raw())
+    DISABLE.get(code.object().gil()).map(|disable| disable.own().into_raw())
 }
 
 /// The events of exceptions cannot be disabled: the attempt would raise an error in the program.
@@ -53,8 +67,8 @@ extern "C" fn callback<const EVENT: u8>(_: Raw, arguments: *const Raw, count: us
             let code = Code::of(argument(0)?)?;
             let value = || argument(2).unwrap_or(Object::none(gil));
             let in_c = |shape, step| {
-                let first = argument(3)
-                    .filter(|first| MISSING.get(gil).get().is_some_and(|missing| !first.is(**missing)));
+                let first =
+                    argument(3).filter(|first| MISSING.get(gil).is_some_and(|missing| !first.is(**missing)));
                 c_calls::on_call(value(), first, shape, step);
                 true
             };
@@ -82,8 +96,8 @@ extern "C" fn callback<const EVENT: u8>(_: Raw, arguments: *const Raw, count: us
 /// Given `sys.monitoring`: each event's name, when it is needed, and its callback.
 pub fn callbacks<'g>(monitoring: Object<'g>) -> Result<Vec<(&'static str, Condition, Owned<'g>)>, Raised> {
     let gil = monitoring.gil();
-    monitoring.attribute(b"DISABLE").map(|disable| DISABLE.get(gil).set(disable.own().kept()));
-    monitoring.attribute(b"MISSING").map(|missing| MISSING.get(gil).set(missing.own().kept()));
+    DISABLE.get_or_find(gil, || Some(monitoring.attribute(b"DISABLE")?.own().kept()));
+    MISSING.get_or_find(gil, || Some(monitoring.attribute(b"MISSING")?.own().kept()));
     let events: [(_, Condition, Vectorcall); 10] = [
         ("PY_START", |needs| needs.entries, callback::<START>),
         ("PY_RESUME", |needs| needs.entries || needs.resumes, callback::<RUN_ON>),

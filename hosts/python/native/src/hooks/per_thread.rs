@@ -9,9 +9,9 @@ use crate::python::builtin::Diverted;
 use crate::python::layout::{THREAD_PROFILE_HOOK, THREAD_TRACE_HOOK};
 use crate::python::sys::{self, Raw};
 use crate::python::unwinding::Unwinding;
-use crate::python::{Frame, Gil, Guarded, Object, Thread};
-use std::cell::Cell;
+use crate::python::{Frame, Gil, Object, Thread};
 use std::ffi::{CStr, c_int};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const CALL_EVENT: c_int = 0;
 const LINE_EVENT: c_int = 2;
@@ -26,7 +26,7 @@ struct Hook {
     setting: &'static CStr,
     shapes: &'static [usize],
     warning: &'static str,
-    is_wanted: Guarded<Cell<bool>>,
+    is_wanted: AtomicBool,
 }
 
 static HOOKS: [Hook; 2] = [
@@ -36,7 +36,7 @@ static HOOKS: [Hook; 2] = [
         setting: c"sys.setprofile",
         shapes: &[ENTRY, RETURN, SUSPEND, RESUME],
         warning: "calls are missing: another tool, such as cProfile, has had a thread's profile hook, which Python 3.11 cannot share; 3.12 and later can",
-        is_wanted: Guarded::new(Cell::new(false)),
+        is_wanted: AtomicBool::new(false),
     },
     Hook {
         offset: THREAD_TRACE_HOOK,
@@ -44,7 +44,7 @@ static HOOKS: [Hook; 2] = [
         setting: c"sys.settrace",
         shapes: &[LINE],
         warning: "lines are missing: another tool, such as coverage.py or pdb, has had a thread's trace hook, which Python 3.11 cannot share; 3.12 and later can",
-        is_wanted: Guarded::new(Cell::new(false)),
+        is_wanted: AtomicBool::new(false),
     },
 ];
 
@@ -89,7 +89,7 @@ extern "C-unwind" fn start_thread<const WHICH: usize>(a: Raw, b: *const Raw, c: 
     // SAFETY: CPython holds the lock.
     unsafe {
         hook(|gil| {
-            HOOKS.iter().filter(|hook| hook.is_wanted.get(gil).get()).for_each(|hook| _ = hook.apply(gil))
+            HOOKS.iter().filter(|hook| hook.is_wanted.load(Relaxed)).for_each(|hook| _ = hook.apply(gil))
         })
     };
     result
@@ -99,7 +99,7 @@ impl Hook {
     /// Sets it or clears it in every thread. It is written directly, since `PyEval_SetProfile` serves
     /// one thread only, and runs the program's audit hooks. `None` if the threads cannot be listed now.
     fn apply(&self, gil: Gil) -> Option<()> {
-        let (ours, is_wanted) = (self.callback as usize, self.is_wanted.get(gil).get());
+        let (ours, is_wanted) = (self.callback as usize, self.is_wanted.load(Relaxed));
         for thread in Thread::all(gil)? {
             // SAFETY: the field is that, and leaving the tracing state makes a thread look at its hooks.
             unsafe {
@@ -131,7 +131,7 @@ pub fn arm(gil: Gil, calls: bool, lines: bool) -> bool {
     }
     let mut is_done = true;
     for (hook, is_wanted) in HOOKS.iter().zip([calls, lines]) {
-        hook.is_wanted.get(gil).set(is_wanted);
+        hook.is_wanted.store(is_wanted, Relaxed);
         is_done &= hook.apply(gil).is_some();
     }
     calls || lines || !is_done
@@ -139,8 +139,8 @@ pub fn arm(gil: Gil, calls: bool, lines: bool) -> bool {
 
 /// Hears of each audit event.
 #[inline]
-pub fn on_audit_event(gil: Gil, event: &CStr) {
-    for hook in HOOKS.iter().filter(|hook| hook.is_wanted.get(gil).get() && hook.setting == event) {
+pub fn on_audit_event(event: &CStr) {
+    for hook in HOOKS.iter().filter(|hook| hook.is_wanted.load(Relaxed) && hook.setting == event) {
         probes::warn_of_calls(hook.shapes, hook.warning);
     }
 }

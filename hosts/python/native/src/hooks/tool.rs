@@ -4,15 +4,19 @@ use super::monitoring::{self, Condition};
 use crate::functions::{self, Record};
 use crate::probes::Needs;
 use crate::python::builtin::Outcome;
-use crate::python::layout::layout;
-use crate::python::{Code, Gil, Guarded, Object, Owned, Quiet, Raised};
-use std::cell::{Cell, OnceCell};
+use crate::python::layout::{is_free_threaded, layout};
+use crate::python::{Code, Gil, Guarded, Kept, Object, Owned, Quiet, Raised};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use tracetap_host::Error;
 
 const NAME: &str = "tracetap";
 /// The ids that `sys.monitoring` has not set aside for debuggers, coverage, profilers and optimizers.
 const IDS: [usize; 2] = [4, 3];
 const ID_COUNT: usize = 6;
+/// Far longer than CPython lets a thread wait for one of its mutexes before it is served first.
+const QUEUE: Duration = Duration::from_millis(20);
 
 /// The functions of `sys.monitoring` as they were at first, since the program may replace them with its own.
 struct Monitoring {
@@ -34,7 +38,7 @@ struct Monitoring {
 /// each code object that has probes, at its first event. This is then our id, and how often it has been claimed so.
 static BY_CODE: Guarded<Cell<(Option<usize>, u64)>> = Guarded::new(Cell::new((None, 0)));
 
-static MONITORING: Guarded<OnceCell<Monitoring>> = Guarded::new(OnceCell::new());
+static MONITORING: Kept<Monitoring> = Kept::new();
 
 /// Does nothing if this interpreter has no `sys.monitoring`.
 pub fn install(gil: Gil) -> Result<(), Raised> {
@@ -59,13 +63,13 @@ pub fn install(gil: Gil) -> Result<(), Raised> {
             exceptional: bit(b"PY_THROW")? | bit(b"PY_UNWIND")?,
         })
     };
-    find().map(|found| MONITORING.get(gil).set(found));
+    MONITORING.get_or_find(gil, find);
     Ok(())
 }
 
 /// Hears the events that are needed. With none, the id is given back.
 pub fn arm(gil: Gil, needs: Needs) -> Result<(), Error> {
-    let Some(monitoring) = MONITORING.get(gil).get() else {
+    let Some(monitoring) = MONITORING.get(gil) else {
         return if needs != Needs::default() {
             Err("the program has taken sys.monitoring apart".into())
         } else {
@@ -95,7 +99,7 @@ pub fn arm(gil: Gil, needs: Needs) -> Result<(), Error> {
         }
     };
     monitoring.enable_again(*id, has_company).map_err(refused)?;
-    let by_code = if BY_CODE.get(gil).get().0.is_some() { monitoring.exceptional } else { 0 };
+    let by_code = if BY_CODE.with(gil, Cell::get).0.is_some() { monitoring.exceptional } else { 0 };
     monitoring.set_events(*id, wanted & !by_code).map_err(refused)?;
     if wanted == 0 { monitoring.release(*id).map_err(refused) } else { Ok(()) }
 }
@@ -106,13 +110,15 @@ pub fn hear_exceptions(code: Code, record: &Record) {
     #[cold]
     fn turn_on(code: Code, id: usize) -> Option<()> {
         let gil = code.object().gil();
-        let (monitoring, _quiet) = (MONITORING.get(gil).get()?, Quiet::begin(gil));
+        let (monitoring, _quiet) = (MONITORING.get(gil)?, Quiet::begin(gil));
         let [id, events] = [id as i64, monitoring.exceptional].map(|number| Owned::int(gil, number).ok());
         monitoring.set_local_events.call(&[*id?, code.object(), *events?]).ok().map(drop)
     }
-    if let (Some(id), claim) = BY_CODE.get(code.object().gil()).get()
-        && record.hears_exceptions.replace(claim) != claim
+    if layout().minor >= 15
+        && let (Some(id), claim) = BY_CODE.with(code.object().gil(), Cell::get)
+        && record.hears_exceptions.load(Relaxed) != claim
     {
+        record.hears_exceptions.store(claim, Relaxed);
         turn_on(code, id);
     }
 }
@@ -125,7 +131,7 @@ impl Monitoring {
     /// An audit hook of the program's may refuse a callback, and the id is then given back.
     fn claim<'g>(&self, gil: Gil<'g>, id: usize) -> Outcome<'g> {
         let has_greenlets = layout().minor >= 15 && Object::module(gil, b"greenlet._greenlet").is_some();
-        BY_CODE.get(gil).update(|(_, claims)| (has_greenlets.then_some(id), claims + 1));
+        BY_CODE.with(gil, |its| its.update(|(_, claims)| (has_greenlets.then_some(id), claims + 1)));
         let id = Owned::int(gil, id as u64)?;
         self.use_tool_id.call(&[*id, *Owned::text(gil, NAME)?])?;
         for (bit, _, callback) in &self.events {
@@ -153,21 +159,29 @@ impl Monitoring {
     ///
     /// `restart_events` would also undo other tools'. So beside those, our events are turned off, and each
     /// code object is made to notice that, by a change of its local events. No Python code runs before they
-    /// are on again.
+    /// are on again. In a free-threaded build it would, so there the others must disable theirs anew.
     fn enable_again(&self, id: Object, has_company: bool) -> Result<(), Raised> {
-        let (gil, codes) = (id.gil(), functions::take_disabled(id.gil()));
-        if !has_company {
-            return self.restart_events.call(&[]).map(drop);
+        let (gil, restart) = (id.gil(), || self.restart_events.call(&[]).map(drop));
+        let codes = gil.alone(|| functions::take_disabled(gil));
+        let has_raced = is_free_threaded() && codes.is_some();
+        if has_raced {
+            // A thread that has just been told to disable one may be queuing behind us to do so.
+            restart()?;
+            gil.released(|| tracetap_host::sleep(QUEUE));
         }
+        if !has_company || has_raced {
+            return restart();
+        }
+        let codes = codes.unwrap_or_default();
         if !codes.is_empty() {
             self.set_events(id, 0)?;
         }
-        let (by_code, claim) = BY_CODE.get(gil).get();
+        let (by_code, claim) = BY_CODE.with(gil, Cell::get);
         let change = |code: Object| {
             let hears = by_code
                 .and(Code::of(code))
                 .and_then(Record::find)
-                .is_some_and(|its| its.hears_exceptions.get() == claim);
+                .is_some_and(|its| its.hears_exceptions.load(Relaxed) == claim);
             let kept = if hears { self.exceptional } else { 0 };
             let set = |events| self.set_local_events.call(&[id, code, *Owned::int(gil, events)?]).map(drop);
             [kept | self.events[0].0, kept].into_iter().try_for_each(set)

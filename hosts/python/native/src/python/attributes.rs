@@ -3,6 +3,7 @@
 
 use super::dict::{Dict, Table};
 use super::layout::*;
+use super::parallel::Lock;
 use super::sys::{PyMemberDef, Raw, flags};
 use super::{Budget, Object, Text, sys};
 use std::ffi::{CStr, c_char};
@@ -26,8 +27,8 @@ impl<'g> FieldName<'g> {
     /// What a dict has under it.
     pub fn find_in(self, dict: Dict<'g>, budget: &Budget) -> Option<Object<'g>> {
         match self {
-            Self::Slot(name) => dict.table().get(name, budget),
-            Self::Key(name) => dict.table().get_text(name, budget),
+            Self::Slot(name) => dict.get(name, budget),
+            Self::Key(name) => dict.get_text(name, budget),
         }
     }
 }
@@ -54,11 +55,18 @@ impl<'g> Object<'g> {
             // SAFETY: a class's members describe its instances.
             unsafe {
                 if is_named(slot.name, name) {
-                    return self.member(slot.offset as usize);
+                    return self.slot(slot);
                 }
             }
         }
         self.stored()?.get(name, budget)
+    }
+
+    /// # Safety
+    /// It must be one of its [slots](Self::slots).
+    unsafe fn slot(self, slot: &PyMemberDef) -> Option<Self> {
+        // SAFETY: the caller vouches for it. A member's offset counts the whole head.
+        unsafe { self.changing_member((slot.offset as usize).checked_sub(layout().extra_head)?) }
     }
 
     /// The members of its class and of that one's bases that hold an object.
@@ -84,9 +92,8 @@ impl<'g> Object<'g> {
     ) -> Option<(FieldName<'g>, Self)> {
         for slot in self.slots(budget) {
             // SAFETY: a class's members describe its instances.
-            let (name, value) = unsafe {
-                (FieldName::Slot(CStr::from_ptr(slot.name).to_bytes()), self.member(slot.offset as usize))
-            };
+            let (name, value) =
+                unsafe { (FieldName::Slot(CStr::from_ptr(slot.name).to_bytes()), self.slot(slot)) };
             if let Some(value) = value.filter(|_| wanted(name)) {
                 return Some((name, value));
             }
@@ -96,25 +103,28 @@ impl<'g> Object<'g> {
             .map_while(|index| budget.spend(1).map(|()| table.entry(index)))
             .flatten();
         entries
-            .filter_map(|[name, value]| Some((FieldName::Key(name.as_text()?), value)))
-            .find(|(name, _)| wanted(*name))
+            .filter(|[name, _]| name.as_text().is_some_and(|name| wanted(FieldName::Key(name))))
+            .find_map(|[name, value]| Some((FieldName::Key(name.pinned().as_text()?), value.pinned())))
     }
 
     /// The attributes that are not in slots.
     fn stored(self) -> Option<Table<'g>> {
+        let lock = Lock::of(self)?;
         // SAFETY: the class's flags say which of these the object has. Only for a dict that CPython
         // manages does `_PyObject_GetDictPtr` do more than work out an address.
         unsafe {
             let dict = if self.has(flags::MANAGED_DICT) {
                 if let Some(values) = self.bare_values() {
                     let keys = self.class().field::<*const u8>(layout().class_shared_keys);
-                    return (!keys.is_null()).then(|| Table::new(self.gil(), keys, values.as_ptr()));
+                    return (!keys.is_null()).then(|| Table::new(self.gil(), keys, values.as_ptr(), lock));
                 }
-                self.raw().byte_offset(MANAGED_DICT).cast::<Raw>().read()
+                self.place::<u8>(0).offset(MANAGED_DICT).cast::<Raw>().read()
             } else {
                 *sys::_PyObject_GetDictPtr(self.raw()).as_ref()?
             };
-            Dict::of(Self::borrow(self.gil(), dict)?).map(Dict::table)
+            let dict = Dict::of(Self::borrow(self.gil(), dict)?.pinned())?;
+            drop(lock);
+            dict.table()
         }
     }
 
@@ -133,7 +143,10 @@ impl<'g> Object<'g> {
                     values if values.addr() & 1 == 1 => values.wrapping_add(1),
                     _ => ptr::null_mut(),
                 },
-                _ if self.has(flags::INLINE_VALUES) => {
+                // Once a dict has been made of them, they change under its lock.
+                _ if self.has(flags::INLINE_VALUES)
+                    && self.place::<u8>(0).offset(MANAGED_DICT).cast::<Raw>().read().is_null() =>
+                {
                     let values = start.add(self.class().field(CLASS_INSTANCE_SIZE));
                     if values.add(VALUES_ARE_VALID).read() == 0 { ptr::null_mut() } else { values }
                 }

@@ -1,6 +1,6 @@
 //! Functions that Python calls: making ours, and stepping in before CPython's own.
 
-use super::layout::{BUILTIN_BOUND, BUILTIN_DEFINITION, BUILTIN_VECTORCALL};
+use super::layout::{BUILTIN_BOUND, BUILTIN_DEFINITION, BUILTIN_VECTORCALL, layout};
 use super::sys::{PyMethodDef, Raw};
 use super::{Gil, Object, Owned, Raised, Thread, sys};
 use std::ffi::CStr;
@@ -81,7 +81,7 @@ pub unsafe fn enter(bound: Raw, arguments: *const Raw, count: usize, body: Body)
         let arguments = if count == 0 { &[] } else { slice::from_raw_parts(arguments.cast(), count) };
         (gil, Object::borrow(gil, bound).unwrap_or(Object::none(gil)), arguments)
     };
-    catch_unwind(AssertUnwindSafe(|| body(bound, arguments)))
+    catch_unwind(AssertUnwindSafe(|| gil.scope(|| body(bound, arguments))))
         .unwrap_or_else(|_| Err(raise(gil, Error::Runtime, "tracetap has met a fault of its own")))
         .map_or(ptr::null_mut(), Owned::into_raw)
 }
@@ -114,7 +114,7 @@ impl Builtin {
     pub fn bind_shortcut<'g>(&'static self, to: Object<'g>, shortcut: Vectorcall) -> Outcome<'g> {
         let function = self.bind(to)?;
         // SAFETY: the function is new, and has the field there.
-        unsafe { function.raw().byte_add(BUILTIN_VECTORCALL).cast::<Vectorcall>().write(shortcut) };
+        unsafe { function.place::<Vectorcall>(BUILTIN_VECTORCALL).write(shortcut) };
         Ok(function)
     }
 
@@ -124,6 +124,7 @@ impl Builtin {
         extern "C" fn unchecked(function: Raw, arguments: *const Raw, count: usize, _: Raw) -> Raw {
             // SAFETY: it is a function that was made from a `Builtin`. The count's top bit is a flag.
             unsafe {
+                let function = function.byte_add(layout().extra_head);
                 let definition = function.byte_add(BUILTIN_DEFINITION).cast::<&PyMethodDef>().read();
                 let entry = std::mem::transmute::<*const (), Entry>(definition.function);
                 entry(
@@ -164,7 +165,7 @@ impl Diverted {
         }
         // SAFETY: it is a built-in function, and is given a definition that is never freed.
         unsafe {
-            let place = function.raw().byte_add(BUILTIN_DEFINITION).cast::<*const PyMethodDef>();
+            let place = function.place::<*const PyMethodDef>(BUILTIN_DEFINITION);
             if self.0.set(std::mem::transmute::<*const (), AnyFunction>((**place).function)).is_ok() {
                 *place = Box::leak(Box::new(PyMethodDef { function: to as *const (), ..**place }));
             }

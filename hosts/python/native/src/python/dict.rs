@@ -2,6 +2,7 @@
 //! passes any number of deleted entries in one call. Here each entry costs a step of a [`Budget`].
 
 use super::layout::*;
+use super::parallel::Lock;
 use super::sys::{Raw, flags};
 use super::{Budget, Gil, Object, Owned, Raised, Text, hash, sys};
 use std::{iter, ptr};
@@ -13,41 +14,41 @@ const FEW_KEYS: usize = 256;
 const EMPTY_INDEX: isize = -1;
 const DELETED_HASH: isize = -1;
 
-/// The keys of a dict or of an instance's attributes, with their values.
-#[derive(Clone, Copy)]
+/// The keys of a dict or of an instance's attributes, with their values. Their owner is locked meanwhile.
 pub struct Table<'g> {
     keys: *const u8,
     /// Null if each value is beside its key. Otherwise the keys are shared by the instances of a class.
     values: *const u8,
     gil: Gil<'g>,
+    _lock: Lock,
 }
 
 impl<'g> Table<'g> {
     /// # Safety
     /// They must be a `PyDictKeysObject`, and null or the `PyDictValues` that belong to it.
-    pub(super) unsafe fn new(gil: Gil<'g>, keys: *const u8, values: *const u8) -> Self {
-        Self { keys, values, gil }
+    pub(super) unsafe fn new(gil: Gil<'g>, keys: *const u8, values: *const u8, lock: Lock) -> Self {
+        Self { keys, values, gil, _lock: lock }
     }
 
     /// Called only with the offsets of the keys' own fields.
-    fn field<T>(self, offset: usize) -> T {
+    fn field<T>(&self, offset: usize) -> T {
         // SAFETY: the keys have it there.
         unsafe { self.keys.add(offset).cast::<T>().read() }
     }
 
     /// Whether every key is a `str`, and of no subclass.
-    pub fn has_plain_keys(self) -> bool {
+    pub fn has_plain_keys(&self) -> bool {
         self.field::<u8>(KEYS_KIND) != 0
     }
 
     /// Deleted ones included.
-    pub(super) fn entry_count(self) -> usize {
+    pub(super) fn entry_count(&self) -> usize {
         self.field(KEYS_ENTRY_COUNT)
     }
 
-    /// `None` if it has been deleted, or is past the end.
+    /// `None` if it has been deleted, or is past the end. They are not pinned.
     #[inline]
-    pub(super) fn entry(self, index: usize) -> Option<[Object<'g>; 2]> {
+    pub(super) fn entry(&self, index: usize) -> Option<[Object<'g>; 2]> {
         (index < self.entry_count()).then_some(())?;
         // Unless the keys are plain, each entry starts with its hash.
         let hash = usize::from(!self.has_plain_keys());
@@ -64,8 +65,20 @@ impl<'g> Table<'g> {
         }
     }
 
+    /// The same for the first from a position on. The position moves past it.
+    fn next(&self, position: &mut usize, budget: &Budget) -> Option<[Object<'g>; 2]> {
+        while *position < self.entry_count() {
+            *position += 1;
+            if let Some(pair) = self.entry(*position - 1) {
+                return Some(pair);
+            }
+            budget.spend(1)?;
+        }
+        None
+    }
+
     /// The entries that a key of this hash may be at, in the order in which CPython tries them.
-    fn candidates(self, hash: isize) -> impl Iterator<Item = isize> {
+    fn candidates(&self, hash: isize) -> impl Iterator<Item = isize> {
         let log_size = self.field::<u8>(KEYS_LOG_SIZE);
         let next = |(slot, perturb): &(usize, usize)| {
             Some((slot.wrapping_mul(5).wrapping_add((perturb >> 5) + 1), perturb >> 5))
@@ -91,7 +104,8 @@ impl<'g> Table<'g> {
         wanted: impl Fn(Object<'g>) -> bool,
     ) -> Option<Object<'g>> {
         let pay = |index| budget.spend(1).map(|()| index);
-        let value_at = |index| self.entry(index).filter(|[key, _]| wanted(*key)).map(|[_, value]| value);
+        let value_at =
+            |index| self.entry(index).filter(|[key, _]| wanted(*key)).map(|[_, value]| value.pinned());
         let few = if self.has_plain_keys() { FEW_NAMES } else { FEW_KEYS };
         match (self.entry_count() > few).then(hash).flatten() {
             // A deleted entry's index is negative, and so past the end.
@@ -124,25 +138,28 @@ impl<'g> Dict<'g> {
     }
 
     #[inline]
-    pub fn table(self) -> Table<'g> {
+    pub fn table(self) -> Option<Table<'g>> {
+        let lock = Lock::of(self.0)?;
         // SAFETY: it is a dict.
-        unsafe { Table::new(self.0.gil(), self.0.field(DICT_KEYS), self.0.field(DICT_VALUES)) }
+        Some(unsafe { Table::new(self.0.gil(), self.0.field(DICT_KEYS), self.0.field(DICT_VALUES), lock) })
+    }
+
+    /// What it has under the `str` of this UTF-8.
+    pub fn get(self, name: &[u8], budget: &Budget) -> Option<Object<'g>> {
+        self.table()?.get(name, budget)
+    }
+
+    /// What it has under this `str`.
+    pub fn get_text(self, name: Text, budget: &Budget) -> Option<Object<'g>> {
+        self.table()?.get_text(name, budget)
     }
 
     /// The key and value at a position, or after it if that has been deleted. The position moves past them.
     pub fn next(self, position: &mut usize, budget: &Budget) -> Option<[Object<'g>; 2]> {
-        let table = self.table();
-        if !table.values.is_null() {
-            return self.next_shared(position);
-        }
-        while *position < table.entry_count() {
-            *position += 1;
-            if let Some(pair) = table.entry(*position - 1) {
-                return Some(pair);
-            }
-            budget.spend(1)?;
-        }
-        None
+        let table = self.table()?;
+        let pair =
+            if table.values.is_null() { table.next(position, budget) } else { self.next_shared(position) };
+        Some(pair?.map(Object::pinned))
     }
 
     /// Where keys are shared, their order is kept apart from them and has no holes.
@@ -158,14 +175,14 @@ impl<'g> Dict<'g> {
 
     /// Moves a position past this many keys. `None` if it has found that there are fewer.
     pub fn skip(self, position: &mut usize, count: usize, budget: &Budget) -> Option<()> {
-        let (table, size) = (self.table(), self.0.size());
+        let (table, size) = (self.table()?, self.0.size());
         (count <= size).then_some(())?;
         if !table.values.is_null() || table.entry_count() == size {
             *position += count;
             return Some(());
         }
         budget.spend(count)?;
-        (0..count).try_for_each(|_| self.next(position, budget).map(drop))
+        (0..count).try_for_each(|_| table.next(position, budget).map(drop))
     }
 
     pub fn set(self, name: &[u8], value: Object) -> Result<(), Raised> {
@@ -213,13 +230,14 @@ impl<'g> Set<'g> {
     pub fn next(self, position: &mut usize, budget: &Budget) -> Option<Object<'g>> {
         #[repr(C)]
         struct Entry(Raw, isize);
+        let _lock = Lock::of(self.0)?;
         // SAFETY: it is a set, whose table has one more entry than its mask says.
         unsafe {
             while *position <= self.0.field(SET_MASK) {
                 let Entry(key, hash) = self.0.field::<*const Entry>(SET_TABLE).add(*position).read();
                 *position += 1;
                 if !key.is_null() && hash != DELETED_HASH {
-                    return Object::borrow(self.0.gil(), key);
+                    return Object::borrow(self.0.gil(), key).map(Object::pinned);
                 }
                 budget.spend(1)?;
             }

@@ -2,8 +2,9 @@
 
 use super::gil::LAST_TAKER;
 use super::layout::*;
+use super::parallel::Lock;
 use super::sys::{Raw, RawThread};
-use super::{Gil, Object, Owned, Text, View, sys};
+use super::{Gil, Kept, Object, Owned, Text, View, sys};
 use std::ffi::{c_int, c_void};
 use std::iter;
 use std::ptr::NonNull;
@@ -67,8 +68,9 @@ impl<'g> Thread<'g> {
     }
 
     /// The main interpreter's. No Python code may run while they are gone through. `None` if a new one
-    /// has been half made for too long.
+    /// has been half made for too long. Only their numbers may be read, unless this thread is [alone](Gil::alone).
     pub fn all(gil: Gil<'g>) -> Option<impl Iterator<Item = Self>> {
+        let lock = Lock::of_threads()?;
         // SAFETY: a thread leaves the list only under the lock. One joins it without the lock, at its head.
         // In 3.11 it only then fills in its link to the rest and later its way to its frames, which is waited for.
         unsafe {
@@ -80,7 +82,7 @@ impl<'g> Thread<'g> {
                 tracetap_host::sleep(Duration::from_micros(20));
             }
             let all = iter::successors(Some(first), |thread| read(thread.as_ptr(), THREAD_NEXT));
-            Some(all.map(move |thread| Self(thread.as_ptr(), gil)))
+            Some(all.map(move |thread| (&lock, Self(thread.as_ptr(), gil)).1))
         }
     }
 
@@ -144,6 +146,50 @@ impl<'g> Thread<'g> {
     }
 }
 
+/// The properties of coroutines and generators that are read.
+struct Getters {
+    qualname: Owned<'static>,
+    /// Whether it is suspended, and what it awaits.
+    coroutine: [Owned<'static>; 2],
+    generator: [Owned<'static>; 2],
+}
+
+impl Getters {
+    fn find(gil: Gil) -> Option<&'static Self> {
+        static GETTERS: Kept<Getters> = Kept::new();
+        // SAFETY: it is given only classes, and the lookup lends what it finds.
+        let find = |class, name| unsafe {
+            Some(
+                Object::borrow(gil, sys::_PyType_Lookup(class, Owned::text(gil, name).ok()?.raw()))?
+                    .own()
+                    .kept(),
+            )
+        };
+        let (coroutine, generator) = (&raw mut sys::PyCoro_Type, &raw mut sys::PyGen_Type);
+        GETTERS.get_or_find(gil, || {
+            Some(Self {
+                qualname: find(coroutine, "__qualname__")?,
+                coroutine: [find(coroutine, "cr_suspended")?, find(coroutine, "cr_await")?],
+                generator: [find(generator, "gi_suspended")?, find(generator, "gi_yieldfrom")?],
+            })
+        })
+    }
+}
+
+/// Where a frame was, which can be read while its thread runs on.
+pub struct FrameCopy<'g> {
+    words: [usize; 10],
+    _kept: [Option<Owned<'g>>; 3],
+    gil: Gil<'g>,
+}
+
+impl FrameCopy<'_> {
+    /// It may not be asked for its variables or its callers.
+    pub fn frame(&self) -> Frame<'_> {
+        Frame(NonNull::from(&self.words).cast(), self.gil)
+    }
+}
+
 /// A frame on a thread's stack.
 #[derive(Clone, Copy)]
 pub struct Frame<'g>(NonNull<c_void>, Gil<'g>);
@@ -159,7 +205,7 @@ impl<'g> Frame<'g> {
     #[inline(always)]
     pub unsafe fn of_object(gil: Gil<'g>, object: Raw) -> Self {
         // SAFETY: a frame object always leads to a frame.
-        Self(unsafe { read(object.cast(), FRAME_OBJECT_FRAME) }, gil)
+        Self(unsafe { read(object.cast(), layout().extra_head + FRAME_OBJECT_FRAME) }, gil)
     }
 
     pub fn and_callers(self) -> impl Iterator<Item = Self> {
@@ -168,36 +214,48 @@ impl<'g> Frame<'g> {
 
     /// The qualified name of a coroutine's function.
     pub fn name_of(coroutine: Object<'g>) -> Option<Owned<'g>> {
-        let (gil, class) =
-            (coroutine.gil(), Some(coroutine.class()).filter(|its| its.raw() == &raw mut sys::PyCoro_Type)?);
-        // SAFETY: it is a class, and the lookup lends what it finds.
-        unsafe {
-            Object::borrow(
-                gil,
-                sys::_PyType_Lookup(class.raw(), Owned::text(gil, "__qualname__").ok()?.raw()),
-            )
-        }?
-        .get_from(coroutine)
+        (coroutine.class().raw() == &raw mut sys::PyCoro_Type).then_some(())?;
+        Getters::find(coroutine.gil())?.qualname.get_from(coroutine)
     }
 
-    /// The frame of a coroutine or a generator that is suspended, and what that awaits. It lasts until Python code runs.
-    pub fn suspended_in(coroutine: Object<'g>) -> Option<(Self, Option<Owned<'g>>)> {
-        let [is_suspended, awaited] = match coroutine.class().raw() {
-            class if class == &raw mut sys::PyCoro_Type => ["cr_suspended", "cr_await"],
-            class if class == &raw mut sys::PyGen_Type => ["gi_suspended", "gi_yieldfrom"],
-            _ => return None,
+    /// The frames of each of these coroutines that is suspended, and of what that awaits: at most `most`, outermost first.
+    pub fn awaited_by(
+        gil: Gil<'g>,
+        coroutines: Vec<Option<Owned<'g>>>,
+        most: usize,
+    ) -> Vec<Vec<FrameCopy<'g>>> {
+        let getters = Getters::find(gil).filter(|_| !coroutines.is_empty());
+        let Some(getters) = getters else { return Vec::new() };
+        let suspended = |coroutine: Object<'g>| {
+            let [is_suspended, awaited] = match coroutine.class().raw() {
+                class if class == &raw mut sys::PyCoro_Type => &getters.coroutine,
+                class if class == &raw mut sys::PyGen_Type => &getters.generator,
+                _ => return None,
+            };
+            is_suspended.get_from(coroutine).filter(|answer| answer.is(Object::truth(gil, true)))?;
+            Some((
+                Self::at(gil, coroutine.place(layout().generator_frame))?.copy(),
+                awaited.get_from(coroutine),
+            ))
         };
-        let gil = coroutine.gil();
-        // SAFETY: it is a class, and the lookup lends what it finds.
-        let find = |name| unsafe {
-            Object::borrow(
-                gil,
-                sys::_PyType_Lookup(coroutine.class().raw(), Owned::text(gil, name).ok()?.raw()),
-            )
+        let chain = |first: &Option<Owned<'g>>| {
+            let first = first.as_ref().and_then(|first| suspended(**first));
+            let all = iter::successors(first, |(_, inner)| suspended(**inner.as_ref()?));
+            all.take(most).map(|(frame, _)| frame).collect()
         };
-        find(is_suspended)?.get_from(coroutine).filter(|answer| answer.is(Object::truth(gil, true)))?;
-        let frame = Self::at(gil, coroutine.raw().wrapping_byte_add(layout().generator_frame).cast())?;
-        Some((frame, find(awaited)?.get_from(coroutine)))
+        gil.alone(|| coroutines.iter().map(chain).collect())
+    }
+
+    /// Call it while the frame's thread stands still.
+    pub fn copy(self) -> FrameCopy<'g> {
+        let referred = [Some(self.code().0), self.globals(), self.function()];
+        // SAFETY: it copies what comes before the variables, which is no longer than the copy.
+        let words = unsafe {
+            let mut words = [0; _];
+            self.0.cast::<u8>().as_ptr().copy_to(words.as_mut_ptr().cast(), layout().frame_locals);
+            words
+        };
+        FrameCopy { words, _kept: referred.map(|its| its.map(Object::own)), gil: self.1 }
     }
 
     /// Called only with the offsets of references.
@@ -289,9 +347,17 @@ impl<'g> Frame<'g> {
     /// How many bytes into its code it is.
     #[inline]
     pub fn offset(self) -> c_int {
-        // SAFETY: every version has it there.
-        let instruction = unsafe { read::<usize>(self.0.as_ptr(), FRAME_INSTRUCTION) };
-        instruction.wrapping_sub(self.code().0.raw().addr() + layout().code_instructions) as c_int
+        let (frame, code) = (self.0.as_ptr(), self.code().0);
+        // SAFETY: the layout says so, and code keeps its copies while any frame runs them.
+        unsafe {
+            let start = match is_free_threaded() {
+                true => {
+                    *code.field::<*const usize>(CODE_COPIES).add(1 + read::<u32>(frame, FRAME_COPY) as usize)
+                }
+                false => code.place::<u8>(layout().code_instructions).addr(),
+            };
+            read::<usize>(frame, FRAME_INSTRUCTION).wrapping_sub(start) as c_int
+        }
     }
 
     /// A parameter's name, and its value unless that has been deleted.
@@ -315,7 +381,11 @@ impl<'g> Frame<'g> {
             let View::Bytes(kinds) = code.0.member(CODE_LOCAL_KINDS)?.view() else { return None };
             Some((
                 name,
-                if kinds.get(index)? & LOCAL_IS_IN_CELL == 0 { value } else { cell.member(CELL_CONTENTS) },
+                if kinds.get(index)? & LOCAL_IS_IN_CELL == 0 {
+                    value
+                } else {
+                    cell.changing_member(CELL_CONTENTS)
+                },
             ))
         }
     }

@@ -1,19 +1,19 @@
 //! The interpreter lock. It also guards the host's own state, which so needs no lock of its own and is
-//! whole in the child of a `fork`.
+//! whole in the child of a `fork`. A free-threaded build has [other means](super::parallel).
 
 use super::sys;
 use super::sys::Raw;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, OnceLock};
 
 /// The kernel's number for the thread of ours that last asked for the lock.
 pub(super) static LAST_TAKER: AtomicU64 = AtomicU64::new(0);
 
-/// Proof that this thread holds the main interpreter's lock.
+/// Proof that this thread holds the main interpreter's lock or, in a free-threaded build, is attached to that.
 #[derive(Clone, Copy)]
 pub struct Gil<'g>(PhantomData<&'g *const ()>);
 
@@ -61,8 +61,9 @@ impl Gil<'_> {
             LAST_TAKER.store(libc::syscall(libc::SYS_gettid) as u64, Relaxed);
             let _taken = Taken(outlasting(|| sys::PyGILState_Ensure()));
             sys::PyThreadState_EnterTracing(sys::PyThreadState_Get());
-            let _quiet = Quiet::begin(Gil::assume());
-            work(Gil::assume())
+            let (gil, _quiet) = (Gil::assume(), Quiet::begin(Gil::assume()));
+            gil.await_others();
+            gil.scope(|| work(gil))
         }
     }
 
@@ -113,8 +114,37 @@ impl<T> Guarded<T> {
     }
 
     #[inline(always)]
-    pub fn get<'g>(&'g self, _: Gil<'g>) -> &'g T {
+    pub fn with<R>(&self, gil: Gil, work: impl FnOnce(&T) -> R) -> R {
+        gil.exclusively(|| work(&self.0))
+    }
+
+    /// # Safety
+    /// The build must not be free-threaded.
+    #[inline(always)]
+    pub unsafe fn under_interpreter_lock<'g>(&'g self, _: Gil<'g>) -> &'g T {
         &self.0
+    }
+}
+
+/// Objects that are found once, and then kept for every thread.
+pub struct Kept<T>(OnceLock<T>);
+
+// SAFETY: it holds only references to objects, which any thread that has the lock may use.
+unsafe impl<T> Sync for Kept<T> {}
+
+impl<T> Kept<T> {
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    #[inline(always)]
+    pub fn get(&self, _: Gil) -> Option<&T> {
+        self.0.get()
+    }
+
+    /// No thread waits while another one finds it.
+    pub fn get_or_find(&self, gil: Gil, find: impl FnOnce() -> Option<T>) -> Option<&T> {
+        self.get(gil).or_else(|| find().map(|found| self.0.get_or_init(|| found)))
     }
 }
 
@@ -132,7 +162,9 @@ impl<'g> Quiet<'g> {
         // SAFETY: the lock is held.
         unsafe {
             sys::PyErr_Fetch(&mut class, &mut value, &mut traceback);
-            Self { collects: sys::PyGC_Disable() != 0, error: [class, value, traceback], _gil: gil }
+            // The switch is every thread's. A free-threaded build collects only between instructions, and needs none.
+            let collects = !super::layout::is_free_threaded() && sys::PyGC_Disable() != 0;
+            Self { collects, error: [class, value, traceback], _gil: gil }
         }
     }
 }

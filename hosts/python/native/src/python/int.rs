@@ -32,7 +32,7 @@ impl<'g> BigInt<'g> {
                 11 => (size.unsigned_abs(), size < 0),
                 _ => (size as usize >> 3, size & 3 == 2),
             };
-            Self { digits: slice::from_raw_parts(int.raw().byte_add(INT_DIGITS).cast(), count), is_negative }
+            Self { digits: slice::from_raw_parts(int.place(INT_DIGITS), count), is_negative }
         }
     }
 

@@ -3,6 +3,7 @@
 
 use super::{Gil, Object, Owned, Thread, View, sys};
 use std::cell::UnsafeCell;
+use std::iter;
 pub use tracetap_cpython::layout::*;
 
 struct Chosen(UnsafeCell<Layout>);
@@ -18,9 +19,17 @@ pub fn layout() -> &'static Layout {
     unsafe { &*CHOSEN.0.get() }
 }
 
+#[inline(always)]
+pub fn is_free_threaded() -> bool {
+    layout().is_free_threaded()
+}
+
 /// Chooses the layout, before anything else is done. False if this version has none that is known.
 pub fn choose() -> bool {
-    let Some(chosen) = Layout::of(sys::Py_Version) else { return false };
+    // SAFETY: it is asked only for a word of the runtime's table.
+    let read = |place| Some(unsafe { (&raw mut sys::_PyRuntime).byte_add(place).cast::<usize>().read() });
+    let is_usable = |its: &Layout| !its.is_free_threaded() || super::parallel::find_functions().is_some();
+    let Some(chosen) = Layout::of(sys::Py_Version, read).filter(is_usable) else { return false };
     if layout().minor != chosen.minor {
         // SAFETY: see `Chosen`.
         unsafe { *CHOSEN.0.get() = chosen };
@@ -44,7 +53,9 @@ pub fn is_confirmed(gil: Gil) -> bool {
         let with_frame = |thread| {
             Some((thread, Owned::steal(gil, sys::PyThreadState_GetFrame(Thread::raw(thread))).ok()?))
         };
-        let Some((thread, object)) = Thread::all(gil).into_iter().flatten().find_map(with_frame) else {
+        let mut still = iter::once(ours)
+            .chain((!is_free_threaded()).then(|| Thread::all(gil)).flatten().into_iter().flatten());
+        let Some((thread, object)) = still.find_map(with_frame) else {
             return true;
         };
         let [code, globals] =

@@ -4,6 +4,7 @@
 use super::gil::outlasting;
 use super::int::BigInt;
 use super::layout::*;
+use super::parallel::Lock;
 use super::sys::{PyObject, Raw, flags};
 use super::{Budget, Code, Dict, Form, Gil, MAX_NAME, Text, sys};
 use std::ffi::{CStr, CString, c_char};
@@ -12,6 +13,9 @@ use std::{ptr, slice};
 
 /// An instance of a class with more ancestors is not looked at to see if it is a `float` or a `bytearray`.
 const MAX_ANCESTORS: usize = 256;
+
+/// In a free-threaded build another thread may resize a `bytearray`, so it is copied; and a longer one is not read.
+const MAX_COPIED: usize = 64 << 10;
 
 /// A borrowed reference.
 #[derive(Clone, Copy)]
@@ -80,7 +84,7 @@ impl<'g> Object<'g> {
 
     /// What `sys.modules` has under a name.
     pub fn module(gil: Gil<'g>, name: &[u8]) -> Option<Self> {
-        Self::modules(gil)?.table().get(name, &Budget::new())
+        Self::modules(gil)?.get(name, &Budget::new())
     }
 
     #[inline(always)]
@@ -97,12 +101,18 @@ impl<'g> Object<'g> {
         self.0 == other.0
     }
 
+    /// The address of what the [layout](super::layout) has at an offset.
+    #[inline(always)]
+    pub fn place<T>(self, offset: usize) -> *mut T {
+        self.raw().wrapping_byte_add(layout().extra_head + offset).cast()
+    }
+
     /// # Safety
     /// The object must have a `T` there.
     #[inline(always)]
     pub(super) unsafe fn field<T>(self, offset: usize) -> T {
         // SAFETY: the caller vouches for it.
-        unsafe { self.0.byte_add(offset).cast().read() }
+        unsafe { self.place::<T>(offset).read() }
     }
 
     /// # Safety
@@ -113,10 +123,21 @@ impl<'g> Object<'g> {
         unsafe { Self::borrow(self.1, self.field(offset)) }
     }
 
+    /// The same for one that the program can replace.
+    ///
+    /// # Safety
+    /// As above.
+    #[inline(always)]
+    pub(super) unsafe fn changing_member(self, offset: usize) -> Option<Self> {
+        let _lock = Lock::of(self)?;
+        // SAFETY: the caller vouches for it.
+        unsafe { self.member(offset) }.map(Self::pinned)
+    }
+
     #[inline(always)]
     pub fn class(self) -> Self {
         // SAFETY: every object has one.
-        unsafe { Self(NonNull::new_unchecked(self.0.as_ref().class), self.1) }
+        unsafe { Self(NonNull::new_unchecked(self.field(CLASS)), self.1) }
     }
 
     /// Whether its class has any of these [`flags`].
@@ -155,11 +176,24 @@ impl<'g> Object<'g> {
                 _ if self.has(flags::DICT) => View::Dict,
                 raw if self.has(flags::BYTES) => bytes(sys::PyBytes_AsString(raw)),
                 _ if self.derives_from(&raw mut sys::PyFloat_Type) => View::Float(self.field(FLOAT_VALUE)),
-                raw if self.derives_from(&raw mut sys::PyByteArray_Type) => {
-                    bytes(sys::PyByteArray_AsString(raw))
-                }
-                _ => View::Other,
+                _ if !self.derives_from(&raw mut sys::PyByteArray_Type) => View::Other,
+                _ if is_free_threaded() => self.copy_of_bytes().map_or(View::Other, View::Bytes),
+                raw => bytes(sys::PyByteArray_AsString(raw)),
             }
+        }
+    }
+
+    /// # Safety
+    /// It must be a `bytearray`.
+    #[cold]
+    unsafe fn copy_of_bytes(self) -> Option<&'g [u8]> {
+        let (_quiet, _lock) = (super::Quiet::begin(self.1), Lock::of(self)?);
+        // SAFETY: the caller vouches for it, and the copy is a new `bytes` of that length.
+        unsafe {
+            let length = Some(self.field(SIZE)).filter(|length| *length <= MAX_COPIED)?;
+            let copy = sys::PyBytes_FromStringAndSize(sys::PyByteArray_AsString(self.raw()), length as isize);
+            let copy = Owned::steal(self.1, copy).ok()?.into_pinned();
+            Some(slice::from_raw_parts(sys::PyBytes_AsString(copy.raw()), length))
         }
     }
 
@@ -172,8 +206,8 @@ impl<'g> Object<'g> {
     pub fn as_text(self) -> Option<Text<'g>> {
         // SAFETY: it is a `str`, whose state says where its characters are.
         self.has(flags::TEXT).then(|| unsafe {
-            let form = Form(self.field(TEXT_STATE));
-            let inside = self.raw().cast::<u8>().add(form.offset(layout())).cast_const();
+            let form = Form::of(self.field(TEXT_STATE), layout());
+            let inside = self.place::<u8>(form.offset(layout())).cast_const();
             let start = if form.is_compact() { inside } else { self.field(form.offset(layout())) };
             let length = self.field::<usize>(SIZE) * form.width();
             Text { bytes: if length == 0 { &[] } else { slice::from_raw_parts(start, length) }, form }
@@ -199,10 +233,18 @@ impl<'g> Object<'g> {
     /// An element of a list or tuple.
     #[inline]
     pub fn item(self, index: usize) -> Option<Self> {
-        let get = if self.has(flags::LIST) { sys::PyList_GetItem } else { sys::PyTuple_GetItem };
-        (index < self.size() && !self.has(flags::DICT)).then_some(())?;
-        // SAFETY: the type and the bounds have been checked.
-        unsafe { Self::borrow(self.1, get(self.raw(), index as isize)) }
+        let is_there = || index < self.size() && !self.has(flags::DICT);
+        // SAFETY: the type and the bounds are checked.
+        unsafe {
+            if !self.has(flags::LIST) {
+                return is_there()
+                    .then(|| Self::borrow(self.1, sys::PyTuple_GetItem(self.raw(), index as isize)))?;
+            }
+            let _lock = Lock::of(self)?;
+            is_there()
+                .then(|| Self::borrow(self.1, sys::PyList_GetItem(self.raw(), index as isize)))?
+                .map(Self::pinned)
+        }
     }
 
     pub fn items(self) -> impl Iterator<Item = Self> {
@@ -226,21 +268,22 @@ impl<'g> Object<'g> {
 
     /// What a dict has under a text.
     pub fn get(self, name: &[u8]) -> Option<Self> {
-        Dict::of(self)?.table().get(name, &Budget::new())
+        Dict::of(self)?.get(name, &Budget::new())
     }
 
     /// The tuple that an exception was made with.
     pub fn exception_arguments(self) -> Option<Self> {
         // SAFETY: it is an exception.
         self.has(flags::EXCEPTION)
-            .then(|| unsafe { self.member(EXCEPTION_ARGUMENTS) })?
+            .then(|| unsafe { self.changing_member(EXCEPTION_ARGUMENTS) })?
             .filter(|all| all.has(flags::TUPLE))
     }
 
     /// Called only with the offsets of a function's references.
     fn of_function(self, offset: usize) -> Option<Self> {
+        (self.class().raw() == &raw mut sys::PyFunction_Type).then_some(())?;
         // SAFETY: it is a function.
-        (self.class().raw() == &raw mut sys::PyFunction_Type).then(|| unsafe { self.member(offset) })?
+        unsafe { self.changing_member(offset) }
     }
 
     pub fn function_name(self) -> Option<Text<'g>> {
@@ -262,7 +305,7 @@ impl<'g> Object<'g> {
 
     /// The name of a class's module, if it was made while the program ran.
     pub fn class_module(self, budget: &Budget) -> Option<Text<'g>> {
-        self.namespace()?.table().get(b"__module__", budget)?.as_text()
+        self.namespace()?.get(b"__module__", budget)?.as_text()
     }
 
     /// What a class or a module holds.
@@ -327,11 +370,24 @@ impl<'g> Object<'g> {
     }
 
     /// What a weak reference refers to, if that lives.
-    pub fn referent(self) -> Option<Self> {
+    pub fn referent(self) -> Option<Owned<'g>> {
         self.derives_from(&raw mut sys::_PyWeakref_RefType).then_some(())?;
         // SAFETY: it is a weak reference, which is cleared before its object's memory is freed.
         unsafe {
-            self.member(REFERENT).filter(|its| its.0.as_ref().references > 0 && !its.is(Self::none(self.1)))
+            match is_free_threaded() {
+                true => self.shared_referent(),
+                false => self.member(REFERENT).filter(|its| !its.is(Self::none(self.1)))?.try_own(),
+            }
+        }
+    }
+
+    /// What a `ContextVar` has been set to on this thread.
+    pub fn value_in_context(self) -> Option<Owned<'g>> {
+        let mut value = ptr::null_mut();
+        // SAFETY: it checks the class, and gives null or a new reference.
+        unsafe {
+            sys::PyContextVar_Get(self.raw(), ptr::null_mut(), &mut value);
+            Owned::steal(self.1, value).ok()
         }
     }
 

@@ -2,11 +2,9 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
+/// The head that every build's objects have at least.
 #[repr(C)]
-pub struct PyObject {
-    pub references: isize,
-    pub class: *mut PyObject,
-}
+pub struct PyObject([usize; 2]);
 
 pub type Raw = *mut PyObject;
 pub type RawThread = *mut c_void;
@@ -30,9 +28,11 @@ pub struct PyMemberDef {
     pub doc: *const c_char,
 }
 
+/// In a free-threaded build it starts at the `extra_head`, and otherwise at the `head`.
 #[repr(C)]
 pub struct PyModuleDef {
-    pub object: PyObject,
+    pub extra_head: [usize; 2],
+    pub head: [usize; 2],
     pub private: [usize; 3],
     pub name: *const c_char,
     pub doc: *const c_char,
@@ -114,7 +114,7 @@ unsafe extern "C" {
     pub fn PySys_SetObject(name: *const std::ffi::c_char, value: Raw) -> c_int;
     pub fn Py_AtExit(function: extern "C" fn()) -> c_int;
     pub fn Py_GetRecursionLimit() -> c_int;
-    pub fn PyModule_Create2(definition: *mut PyModuleDef, version: c_int) -> Raw;
+    pub fn PyModule_Create2(definition: *mut c_void, version: c_int) -> Raw;
     pub fn PyModule_New(name: *const c_char) -> Raw;
     pub fn PyModule_AddObjectRef(module: Raw, name: *const c_char, value: Raw) -> c_int;
     pub fn PyCMethod_New(definition: *const PyMethodDef, bound: Raw, module: Raw, class: Raw) -> Raw;
@@ -149,6 +149,7 @@ unsafe extern "C" {
     pub fn PySet_Add(set: Raw, key: Raw) -> c_int;
     pub fn PySet_Discard(set: Raw, key: Raw) -> c_int;
     pub fn _PyObject_GetDictPtr(object: Raw) -> *mut Raw;
+    pub fn PyContextVar_Get(variable: Raw, default: Raw, value: *mut Raw) -> c_int;
     pub fn PyWeakref_NewRef(object: Raw, callback: Raw) -> Raw;
     pub fn PyLong_AsLongLongAndOverflow(number: Raw, overflow: *mut c_int) -> i64;
     pub fn PyLong_FromString(text: *const c_char, end: *mut *mut c_char, base: c_int) -> Raw;
@@ -156,6 +157,7 @@ unsafe extern "C" {
     pub safe fn PyHash_GetFuncDef() -> &'static PyHashFuncDef;
     pub fn PyFloat_FromDouble(number: f64) -> Raw;
     pub fn PyUnicode_DecodeUTF8(bytes: *const u8, length: isize, errors: *const c_char) -> Raw;
+    pub fn PyBytes_FromStringAndSize(bytes: *const u8, length: isize) -> Raw;
     pub fn PyBytes_AsString(bytes: Raw) -> *const u8;
     pub fn PyByteArray_AsString(bytes: Raw) -> *const u8;
     pub fn PyTuple_New(length: isize) -> Raw;

@@ -75,12 +75,11 @@ pub fn find(gil: Gil, module: &str, name: &str) -> Option<Found> {
     let (module, budget) = (Object::module(gil, module.as_bytes())?, &Budget::new());
     let member = |owner, name: &str| {
         let mut owners = std::iter::once(owner).chain(Object::lineage(owner)).chain(owner.class().lineage());
-        owners.find_map(|owner| owner.namespace()?.table().get(name.as_bytes(), budget))
+        owners.find_map(|owner| owner.namespace()?.get(name.as_bytes(), budget))
     };
     let in_classes = || {
         let classes = module.namespace()?.pairs(budget).filter(|[_, class]| class.class_name().is_some());
-        let mut methods =
-            classes.filter_map(|[_, class]| class.namespace()?.table().get(name.as_bytes(), budget));
+        let mut methods = classes.filter_map(|[_, class]| class.namespace()?.get(name.as_bytes(), budget));
         methods.find(|method| method.is_builtin())
     };
     identify(name.split('.').try_fold(module, member).or_else(in_classes)?)

@@ -49,7 +49,7 @@ fn of_sys<'g>(gil: Gil<'g>, name: &[u8]) -> Option<Object<'g>> {
 }
 
 fn of_module<'g>(gil: Gil<'g>, module: &str, name: &[u8]) -> Option<Object<'g>> {
-    Object::module(gil, module.as_bytes())?.namespace()?.table().get(name, &Budget::new())
+    Object::module(gil, module.as_bytes())?.namespace()?.get(name, &Budget::new())
 }
 
 fn standard_modules(gil: Gil) -> Vec<String> {

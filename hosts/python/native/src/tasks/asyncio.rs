@@ -1,10 +1,9 @@
 //! Which asyncio task a thread is running, which others there are, and what they await.
 
 use super::{Watched, numbers};
-use crate::python::layout::{CLASS, DICT_VERSION, SIZE, layout};
+use crate::python::layout::{CLASS, DICT_VERSION, SIZE, is_free_threaded, layout};
 use crate::python::sys::Raw;
-use crate::python::{Budget, Dict, Frame, Gil, Guarded, Memory, Object, Owned, Set, Thread};
-use std::cell::OnceCell;
+use crate::python::{Budget, Dict, Frame, FrameCopy, Gil, Kept, Memory, Object, Owned, Set, Thread};
 use std::iter;
 
 /// A thread's state is no longer than this, in words.
@@ -19,20 +18,20 @@ struct Asyncio {
     running_loop: Owned<'static>,
     get_name: Owned<'static>,
     /// Each loop's running task. From 3.14 it has only those that are written in Python.
-    running_tasks: OnceCell<Owned<'static>>,
+    running_tasks: Kept<Owned<'static>>,
     /// From 3.14, which word of a thread's state is its running task.
-    task_word: OnceCell<usize>,
+    task_word: Kept<usize>,
 }
 
-static ASYNCIO: Guarded<OnceCell<Asyncio>> = Guarded::new(OnceCell::new());
+static ASYNCIO: Kept<Asyncio> = Kept::new();
 
-fn get_or_find<T>(cell: &OnceCell<T>, find: impl FnOnce() -> Option<T>) -> Option<&T> {
-    cell.get().or_else(|| find().map(|found| cell.get_or_init(|| found)))
+fn asyncio(gil: Gil) -> Option<&'static Asyncio> {
+    ASYNCIO.get_or_find(gil, || Asyncio::find(gil))
 }
 
 /// Also says which words will change when the answer does.
 pub fn running(thread: Thread, watched: &mut Watched) -> Option<u64> {
-    let asyncio = get_or_find(ASYNCIO.get(thread.gil()), || Asyncio::find(thread.gil()))?;
+    let asyncio = asyncio(thread.gil())?;
     let task = asyncio
         .in_thread(thread, &mut watched[0])
         .or_else(|| asyncio.in_dict(thread.gil(), &mut watched[1]))?;
@@ -41,7 +40,7 @@ pub fn running(thread: Thread, watched: &mut Watched) -> Option<u64> {
 
 /// Its kind is the function of its coroutine.
 pub fn number(task: Object) -> Option<u64> {
-    let asyncio = get_or_find(ASYNCIO.get(task.gil()), || Asyncio::find(task.gil()))?;
+    let asyncio = asyncio(task.gil())?;
     let kind = || {
         Some(crate::functions::intern(
             task.gil(),
@@ -60,21 +59,25 @@ fn class(gil: Gil) -> Option<Object> {
     Object::module(gil, b"_asyncio")?.attribute(b"Task")
 }
 
-/// Every task, until Python code next runs.
-pub fn all(gil: Gil) -> Vec<Object> {
+pub fn all(gil: Gil) -> Vec<Owned> {
     let registry =
         |name| Set::of(Object::module(gil, b"asyncio.tasks")?.attribute(name)?.attribute(b"data")?);
     let (references, budget, mut position) =
         (registry(b"_scheduled_tasks").or_else(|| registry(b"_all_tasks")), Budget::new(), 0);
     let registered = iter::from_fn(|| references?.next(&mut position, &budget)).filter_map(Object::referent);
-    let threads = Thread::all(gil).filter(|_| layout().minor >= 14).into_iter().flatten();
-    registered.chain(threads.filter_map(listed_in).flatten()).take(MAX_TASKS).collect()
+    let listed = |class| {
+        let threads = Thread::all(gil).into_iter().flatten();
+        threads.filter_map(|thread| listed_in(thread, class)).flatten().take(MAX_TASKS).collect::<Vec<_>>()
+    };
+    let listed = class(gil).filter(|_| layout().minor >= 14).map(|class| gil.alone(|| listed(class)));
+    registered.chain(listed.into_iter().flatten()).take(MAX_TASKS).collect()
 }
 
-/// From 3.14 a thread's state has a ring of its tasks, through the last two words of each.
-fn listed_in<'g>(thread: Thread<'g>) -> Option<impl Iterator<Item = Object<'g>>> {
+/// From 3.14 a thread's state has a ring of its tasks, through the last two words of each. In a free-threaded build
+/// one more word follows them.
+fn listed_in<'g>(thread: Thread<'g>, class: Object) -> Option<impl Iterator<Item = Owned<'g>> + use<'g>> {
     let (gil, memory, head) = (thread.gil(), Memory::own(), thread.raw().addr() + layout().thread_tasks);
-    let link = class(gil)?.instance_size()? - 2 * size_of::<usize>();
+    let link = class.instance_size()? - (2 + usize::from(is_free_threaded())) * size_of::<usize>();
     // The first is read through the kernel, since nothing else checks where the ring is.
     let first = memory.word(head).filter(|first| memory.member(*first, size_of::<usize>()) == Some(head))?;
     memory.member(first.checked_sub(link)?, CLASS).filter(|_| first != head)?;
@@ -84,8 +87,7 @@ fn listed_in<'g>(thread: Thread<'g>) -> Option<impl Iterator<Item = Object<'g>>>
     };
     // SAFETY: as above. A task that is being freed is still in it.
     let task = move |node: usize| unsafe {
-        Object::borrow(gil, std::ptr::with_exposed_provenance_mut(node - link))
-            .filter(|task| (*task.raw()).references > 0)
+        Object::borrow(gil, std::ptr::with_exposed_provenance_mut(node - link))?.try_own()
     };
     Some(iter::successors(Some(first), next).filter_map(task))
 }
@@ -97,7 +99,7 @@ fn property<'g>(task: Object<'g>, name: &[u8]) -> Option<Owned<'g>> {
 }
 
 pub fn name(task: Object) -> Option<String> {
-    let asyncio = get_or_find(ASYNCIO.get(task.gil()), || Asyncio::find(task.gil()))?;
+    let asyncio = asyncio(task.gil())?;
     let _quiet = crate::python::Quiet::begin(task.gil());
     asyncio.get_name.call(&[task]).ok().or_else(|| property(task, b"_name"))?.to_name()
 }
@@ -107,17 +109,9 @@ pub fn awaited(task: Object) -> Option<Owned> {
     property(task, b"_fut_waiter")
 }
 
-/// The frames of a suspended task, outermost first.
-pub fn awaits(task: Object) -> Vec<Frame> {
-    let mut frames = Vec::new();
-    let mut next = property(task, b"_coro");
-    while let Some((frame, inner)) =
-        next.and_then(|coroutine| Frame::suspended_in(*coroutine)).filter(|_| frames.len() < MAX_AWAITS)
-    {
-        frames.push(frame);
-        next = inner;
-    }
-    frames
+/// The frames of each task, outermost first. One that is not suspended has none.
+pub fn awaits<'g>(gil: Gil<'g>, tasks: &[Owned<'g>]) -> Vec<Vec<FrameCopy<'g>>> {
+    Frame::awaited_by(gil, tasks.iter().map(|task| property(**task, b"_coro")).collect(), MAX_AWAITS)
 }
 
 impl Asyncio {
@@ -129,8 +123,8 @@ impl Asyncio {
         Some(Self {
             running_loop: builtin(module, b"_get_running_loop")?,
             get_name: builtin(module.attribute(b"Task")?, b"get_name")?,
-            running_tasks: OnceCell::new(),
-            task_word: OnceCell::new(),
+            running_tasks: Kept::new(),
+            task_word: Kept::new(),
         })
     }
 
@@ -146,7 +140,7 @@ impl Asyncio {
                 self.running_loop()
                     .and_then(|ours| (0..THREAD_WORDS).find(|word| *words.add(*word) == ours.raw()))
             };
-            let task = words.add(get_or_find(&self.task_word, find)? + 1);
+            let task = words.add(self.task_word.get_or_find(thread.gil(), find)? + 1);
             *watched = task.cast();
             Object::borrow(thread.gil(), *task)
         }
@@ -160,9 +154,9 @@ impl Asyncio {
                 .attribute(b"_current_tasks")
                 .filter(|tasks| Dict::of(*tasks).is_some())
         };
-        let tasks = get_or_find(&self.running_tasks, || Some(find()?.own().kept()))?;
-        *watched = tasks.raw().wrapping_byte_add(changing).cast();
+        let tasks = self.running_tasks.get_or_find(gil, || Some(find()?.own().kept()))?;
+        *watched = tasks.place(changing);
         let ours = (tasks.size() > 0).then(|| self.running_loop())??;
-        Dict::of(**tasks)?.table().find(&Budget::new(), || None, |key| key.is(*ours))
+        Dict::of(**tasks)?.table()?.find(&Budget::new(), || None, |key| key.is(*ours))
     }
 }

@@ -1,7 +1,7 @@
 //! Which greenlet a thread is running. The one that it began with is the thread itself.
 
 use super::numbers;
-use crate::python::{Frame, Gil, Object, Owned};
+use crate::python::{Frame, FrameCopy, Gil, Object, Owned};
 
 pub fn running(gil: Gil) -> Option<u64> {
     let module = Object::module(gil, b"greenlet._greenlet")?;
@@ -39,20 +39,19 @@ pub fn all(gil: Gil) -> Vec<Owned> {
     objects.items().filter(is_greenlet).map(Object::own).collect()
 }
 
-/// The name of one that is waiting, and what `read` makes of its frames.
-pub fn suspended<'g, T>(
-    greenlet: Object<'g>,
-    read: impl FnOnce(&mut dyn Iterator<Item = Frame<'g>>) -> T,
-) -> Option<(String, T)> {
-    let gil = greenlet.gil();
-    let top = class(gil)?
-        .attribute(b"gr_frame")?
-        .get_from(greenlet)
-        .filter(|frame| !frame.is(Object::none(gil)))?;
-    let name = greenlet
-        .attribute(b"name")
-        .and_then(Object::to_name)
-        .unwrap_or_else(|| format!("Greenlet at {:#x}", greenlet.raw().addr()));
-    // SAFETY: it is a frame's object. Asking for it has made greenlet take the C stack's frames out of the chain.
-    Some((name, read(&mut unsafe { Frame::of_object(gil, top.raw()) }.and_callers())))
+pub fn name(greenlet: Object) -> String {
+    let name = greenlet.attribute(b"name").and_then(Object::to_name);
+    name.unwrap_or_else(|| format!("Greenlet at {:#x}", greenlet.raw().addr()))
+}
+
+/// At most so many frames of each, innermost first. One that is not waiting has none.
+pub fn frames<'g>(gil: Gil<'g>, greenlets: &[Owned<'g>], most: usize) -> Vec<Vec<FrameCopy<'g>>> {
+    let getter = class(gil).and_then(|class| class.attribute(b"gr_frame")).filter(|_| !greenlets.is_empty());
+    let Some(getter) = getter else { return Vec::new() };
+    let frames = |greenlet: &Owned<'g>| {
+        let top = getter.get_from(**greenlet).filter(|frame| !frame.is(Object::none(gil)))?;
+        // SAFETY: it is a frame's object. Asking for it has made greenlet take the C stack's frames out of the chain.
+        Some(unsafe { Frame::of_object(gil, top.raw()) }.and_callers().take(most).map(Frame::copy).collect())
+    };
+    gil.alone(|| greenlets.iter().map(|greenlet| frames(greenlet).unwrap_or_default()).collect())
 }

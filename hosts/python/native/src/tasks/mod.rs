@@ -1,6 +1,6 @@
 //! Tasks: the asyncio task that a thread is running, or else its greenlet, or else the thread itself.
 //!
-//! Every event needs its task, so the last answer is kept with what would show it to be out of date. A thread's
+//! Every event needs its task, so each thread's last answer is kept with what would show it to be out of date. A thread's
 //! number is the kernel's. Any other task has one of the [`numbers`].
 
 #![allow(unsafe_code, reason = "it watches words of CPython's")]
@@ -10,8 +10,9 @@ pub mod greenlets;
 pub mod names;
 pub mod numbers;
 
-use crate::python::{Gil, Guarded, Quiet, Thread, is_finalizing};
+use crate::python::{Gil, Quiet, Thread, is_finalizing};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone, Copy)]
 pub struct Task {
@@ -26,7 +27,8 @@ type Watched = [*const usize; 2];
 #[derive(Clone, Copy)]
 struct Answer {
     task: Task,
-    thread: u64,
+    /// The thread's state, which it may give up for another, and the [`EPOCH`].
+    thread: [u64; 2],
     /// Each step of an asyncio task changes it, and so does each switch of greenlets.
     context_version: u64,
     watched: Watched,
@@ -37,13 +39,16 @@ static UNCHANGING: usize = 0;
 const UNWATCHED: Watched = [&UNCHANGING; 2];
 const NO_ANSWER: Answer = Answer {
     task: Task { number: 0, is_async: false },
-    thread: 0,
+    thread: [0; 2],
     context_version: 0,
     watched: UNWATCHED,
     held: [0; 2],
 };
 
-static LAST: Guarded<Cell<Answer>> = Guarded::new(Cell::new(NO_ANSWER));
+thread_local!(static LAST: Cell<Answer> = const { Cell::new(NO_ANSWER) });
+
+/// It changes when every thread's answer is out of date.
+static EPOCH: AtomicU64 = AtomicU64::new(0);
 
 #[inline(always)]
 fn read(watched: Watched) -> [usize; 2] {
@@ -54,21 +59,17 @@ fn read(watched: Watched) -> [usize; 2] {
 /// The task that this thread, the current one, is running.
 #[inline(always)]
 pub fn current(thread: Thread) -> Task {
-    let last = LAST.get(thread.gil()).get();
-    let is_same = last.thread == thread.id() && last.context_version == thread.context_version();
-    if is_same && read(last.watched) == last.held {
-        last.task
-    } else {
-        work_out(thread, last.thread != thread.id())
-    }
+    let (last, now) = (LAST.get(), [thread.id(), EPOCH.load(Relaxed)]);
+    let is_same = last.thread == now && last.context_version == thread.context_version();
+    if is_same && read(last.watched) == last.held { last.task } else { work_out(thread, now) }
 }
 
 #[inline(never)]
-fn work_out(thread: Thread, is_other_thread: bool) -> Task {
+fn work_out(thread: Thread, now: [u64; 2]) -> Task {
     let (gil, mut task, mut watched) = (thread.gil(), None, UNWATCHED);
     if !is_finalizing() {
         let _quiet = Quiet::begin(gil);
-        if is_other_thread {
+        if LAST.get().thread != now {
             thread.correct_native_id(tracetap_host::thread_id().into());
             names::note(thread);
         }
@@ -77,30 +78,33 @@ fn work_out(thread: Thread, is_other_thread: bool) -> Task {
     }
     let task = task.unwrap_or(Task { number: thread.native_id(), is_async: false });
     let (context_version, held) = (thread.context_version(), read(watched));
-    LAST.get(gil).set(Answer { task, thread: thread.id(), context_version, watched, held });
+    LAST.set(Answer { task, thread: now, context_version, watched, held });
     task
 }
 
-/// In the child of a `fork`, whose thread has a new number.
-pub fn forget_current(gil: Gil) {
-    LAST.get(gil).set(NO_ANSWER);
+/// Has each thread work out its task and its name anew, as that of the child of a `fork` must.
+pub fn forget_current() {
+    EPOCH.fetch_add(1, Relaxed);
 }
 
 /// The tracers have changed. The first thread may have a sample before it has an event, so its number is seen to now.
 pub fn arm(gil: Gil) {
-    let (pid, all) = (u64::from(std::process::id()), || Thread::all(gil).into_iter().flatten());
-    if let Some(first) = all().last().filter(|first| numbers::has_ended(first.native_id()))
-        && all().all(|thread| thread.native_id() != pid)
+    let (pid, mut has_first) = (u64::from(std::process::id()), false);
+    if let Some(mut all) = Thread::all(gil)
+        && let Some(first) = all.by_ref().inspect(|thread| has_first |= thread.native_id() == pid).last()
+        && !has_first
+        && numbers::has_ended(first.native_id())
     {
         first.correct_native_id(pid);
     }
+    forget_current();
     names::note_all(gil);
 }
 
 /// Lets go of the weak references to the program's tasks, once no tracer knows their numbers.
 pub fn forget_all(gil: Gil) {
     numbers::end_all(gil);
-    forget_current(gil);
+    forget_current();
 }
 
 /// The task of a coroutine that no asyncio task is running, as under trio: the outermost coroutine that awaits it.

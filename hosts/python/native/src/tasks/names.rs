@@ -1,56 +1,53 @@
-//! The names that `threading` has for threads. Each is read as a tracer attaches, or at the thread's first event.
+//! The names that `threading` has for threads. Each is read as a tracer attaches, and at the thread's first event after that.
 
-use crate::python::{Budget, Dict, Gil, Guarded, Object, Thread, hash};
+use crate::python::{Budget, Dict, Gil, Object, Thread, hash};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use tracetap_host::{PerProcess, lock};
+use tracetap_host::{PerProcess, lock, thread_has_ended};
 
 /// With more names than this, those of the threads that have ended are forgotten.
 const MAX_NAMES: usize = 20_000;
 
-/// By the kernel's number: the interpreter's, which is never used again, and the name.
-static NAMES: Guarded<RefCell<BTreeMap<u64, (u64, String)>>> = Guarded::new(RefCell::new(BTreeMap::new()));
-/// A copy for our own threads, which do not wait for the interpreter lock.
+thread_local!(static OWN: RefCell<String> = const { RefCell::new(String::new()) });
+
+/// By the kernel's number. It is for our own threads, which do not wait for the interpreter lock.
 static PUBLISHED: PerProcess<Mutex<BTreeMap<u64, String>>> = PerProcess::new();
 
-pub fn read(thread: Thread) -> Option<String> {
-    let all = Dict::of(Object::module(thread.gil(), b"threading")?.attribute(b"_active")?)?;
-    let is_its = |key: Object| key.as_int() == Some(thread.ident() as i64);
-    all.table()
-        .find(&Budget::new(), || Some(hash::of_int(thread.ident().into())), is_its)?
+/// That of the thread of this [`ident`](Thread::ident).
+pub fn read(gil: Gil, ident: u64) -> Option<String> {
+    let all = Dict::of(Object::module(gil, b"threading")?.attribute(b"_active")?)?;
+    let is_its = |key: Object| key.as_int() == Some(ident as i64);
+    all.table()?
+        .find(&Budget::new(), || Some(hash::of_int(ident.into())), is_its)?
         .attribute(b"_name")?
         .to_name()
 }
 
-fn keep(thread: Thread) {
-    let name = read(thread).unwrap_or_default();
-    lock(&PUBLISHED).insert(thread.native_id(), name.clone());
-    NAMES.get(thread.gil()).borrow_mut().insert(thread.native_id(), (thread.id(), name));
-}
-
-/// Reads a thread's name, if it has not been.
+/// Reads the current thread's name.
 pub fn note(thread: Thread) {
-    let names = NAMES.get(thread.gil());
-    if names.borrow().len() >= MAX_NAMES {
-        note_all(thread.gil());
+    let name = read(thread.gil(), thread.ident()).unwrap_or_default();
+    let _ = OWN.try_with(|own| own.replace(name.clone()));
+    let mut all = lock(&PUBLISHED);
+    if all.len() >= MAX_NAMES && all.len().is_multiple_of(MAX_NAMES) {
+        all.retain(|thread, _| !thread_has_ended(*thread));
     }
-    if names.borrow().get(&thread.native_id()).is_none_or(|(id, _)| *id != thread.id()) {
-        keep(thread);
-    }
+    all.insert(thread.native_id(), name);
 }
 
 pub fn note_all(gil: Gil) {
-    NAMES.get(gil).borrow_mut().clear();
-    lock(&PUBLISHED).clear();
-    Thread::all(gil).into_iter().flatten().take(MAX_NAMES / 2).for_each(keep);
+    let all = Thread::all(gil).into_iter().flatten().take(MAX_NAMES / 2);
+    let numbers: Vec<_> = all.map(|thread| (thread.native_id(), thread.ident())).collect();
+    let names = numbers.into_iter().map(|(id, ident)| (id, read(gil, ident).unwrap_or_default())).collect();
+    *lock(&PUBLISHED) = names;
 }
 
-pub fn with_name<T>(gil: Gil, thread: u64, work: impl FnOnce(&str) -> T) -> T {
-    work(NAMES.get(gil).borrow().get(&thread).map_or("", |(_, name)| name))
+/// Lends the current thread's name.
+pub fn with_own<T>(work: impl Fn(&str) -> T) -> T {
+    OWN.try_with(|own| work(&own.borrow())).unwrap_or_else(|_| work(""))
 }
 
-/// The same, for any thread to ask.
+/// That of any thread, for any thread to ask.
 pub fn published(thread: u64) -> Option<String> {
     lock(&PUBLISHED).get(&thread).filter(|name| !name.is_empty()).cloned()
 }

@@ -37,6 +37,11 @@ static SLOTS: Guarded<RefCell<Slots>> =
     Guarded::new(RefCell::new(Slots { all: Vec::new(), vacant: Vec::new(), by_address: BTreeMap::new() }));
 
 #[inline]
+fn with_slots<T>(gil: Gil, work: impl FnOnce(&mut Slots) -> T) -> T {
+    SLOTS.with(gil, |slots| work(&mut slots.borrow_mut()))
+}
+
+#[inline]
 pub fn is_thread(task: u64) -> bool {
     task & IS_SLOT == 0
 }
@@ -54,7 +59,7 @@ pub fn has_ended(task: u64) -> bool {
 }
 
 pub fn find(gil: Gil, address: usize) -> Option<u64> {
-    SLOTS.get(gil).borrow().by_address.get(&address).copied().map(number_in)
+    with_slots(gil, |slots| slots.by_address.get(&address).copied().map(number_in))
 }
 
 /// `None` if there are too many tasks.
@@ -65,15 +70,18 @@ pub fn give(
     kind: &'static str,
     name: fmt::Arguments,
 ) -> Option<u64> {
-    let Slots { all, vacant, by_address } = &mut *SLOTS.get(gil).borrow_mut();
-    let place = vacant
-        .pop()
-        .or_else(|| (all.len() < GENERATIONS.len()).then(|| (all.len(), all.push(Slot::default())).0))?;
-    let slot = &mut all[place];
-    (slot.address, slot.kind, slot.watch) = (address, kind, watch.map(Owned::kept));
-    let _ = slot.name.write_fmt(name);
-    by_address.insert(address, place);
-    Some(number_in(place))
+    with_slots(gil, |Slots { all, vacant, by_address }| {
+        let place = vacant
+            .pop()
+            .or_else(|| (all.len() < GENERATIONS.len()).then(|| (all.len(), all.push(Slot::default())).0))?;
+        let slot = &mut all[place];
+        (slot.address, slot.kind, slot.watch) = (address, kind, watch.map(Owned::kept));
+        slot.name.clear();
+        slot.open_calls.clear();
+        let _ = slot.name.write_fmt(name);
+        by_address.insert(address, place);
+        Some(number_in(place))
+    })
 }
 
 /// The number of a task that ends when this object goes. If it has no name, it goes by its kind and its address.
@@ -98,54 +106,55 @@ pub fn of_object<'g>(
 }
 
 fn end(gil: Gil, address: usize) {
-    let mut slots = SLOTS.get(gil).borrow_mut();
-    let Some(place) = slots.by_address.remove(&address) else { return };
-    GENERATIONS[place].fetch_add(1, Relaxed);
-    slots.vacant.push(place);
-    let slot = &mut slots.all[place];
-    slot.name.clear();
-    slot.open_calls.clear();
-    let watch = slot.watch.take();
-    drop((slots, watch));
+    let watch = with_slots(gil, |slots| {
+        let place = slots.by_address.remove(&address)?;
+        GENERATIONS[place].fetch_add(1, Relaxed);
+        slots.vacant.push(place);
+        slots.all[place].watch.take()
+    });
+    drop(watch);
 }
 
 pub fn end_all(gil: Gil) {
-    let all: Vec<_> = SLOTS.get(gil).borrow().by_address.keys().copied().collect();
+    let all: Vec<_> = with_slots(gil, |slots| slots.by_address.keys().copied().collect());
     all.into_iter().for_each(|address| end(gil, address));
 }
 
 /// Lends the name that a task had when it was first seen.
 pub fn with_name<T>(gil: Gil, task: u64, work: impl FnOnce(&str) -> T) -> T {
-    work(SLOTS.get(gil).borrow().all.get(slot_of(task)).map_or("", |slot| &slot.name))
+    with_slots(gil, |slots| work(slots.all.get(slot_of(task)).map_or("", |slot| &slot.name)))
 }
 
-pub fn with_kind<T>(gil: Gil, task: u64, work: impl FnOnce(&str) -> T) -> T {
-    let kind = SLOTS.get(gil).borrow().all.get(slot_of(task)).map_or("", |slot| slot.kind);
-    work(kind)
+pub fn kind(gil: Gil, task: u64) -> &'static str {
+    with_slots(gil, |slots| slots.all.get(slot_of(task)).map_or("", |slot| slot.kind))
 }
 
 /// The level of a call that begins: how many of its task's are open. The depth of the thread's stack will not do, since
 /// a coroutine may start at one depth, be resumed at another, and be cancelled at a third.
 pub fn open_call(gil: Gil, task: u64, frame: usize, will_close: bool) -> Option<u32> {
-    let calls = &mut SLOTS.get(gil).borrow_mut().all[slot_of(task)].open_calls;
-    let level = Some(calls.len()).filter(|level| *level < MAX_OPEN_CALLS)?;
-    calls.extend(will_close.then_some(frame));
-    Some(level as u32)
+    with_slots(gil, |slots| {
+        let calls = &mut slots.all[slot_of(task)].open_calls;
+        let level = Some(calls.len()).filter(|level| *level < MAX_OPEN_CALLS)?;
+        calls.extend(will_close.then_some(frame));
+        Some(level as u32)
+    })
 }
 
 /// The level of a call that ends; `None` if it was not seen to begin.
 pub fn close_call(gil: Gil, task: u64, frame: usize) -> Option<u32> {
-    let calls = &mut SLOTS.get(gil).borrow_mut().all[slot_of(task)].open_calls;
-    let level = calls.iter().rposition(|open| *open == frame)?;
-    calls.truncate(level);
-    Some(level as u32)
+    with_slots(gil, |slots| {
+        let calls = &mut slots.all[slot_of(task)].open_calls;
+        let level = calls.iter().rposition(|open| *open == frame)?;
+        calls.truncate(level);
+        Some(level as u32)
+    })
 }
 
 /// Ends a task that has no object, once none of its calls is open.
 pub fn end_if_idle(gil: Gil, task: u64) {
-    let slots = SLOTS.get(gil).borrow();
-    let slot = &slots.all[slot_of(task)];
-    let idle = (slot.watch.is_none() && slot.open_calls.is_empty()).then_some(slot.address);
-    drop(slots);
+    let idle = with_slots(gil, |slots| {
+        let slot = &slots.all[slot_of(task)];
+        (slot.watch.is_none() && slot.open_calls.is_empty()).then_some(slot.address)
+    });
     idle.inspect(|address| end(gil, *address));
 }
