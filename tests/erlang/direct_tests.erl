@@ -154,9 +154,63 @@ a_process_that_is_killed_has_raised_nothing_test() ->
     receive {'DOWN', Monitor, _, _, shutdown} -> ok end,
     ?assertEqual(0, total(detach(Tracer))).
 
-the_calls_of_an_on_load_function_are_named_as_unseen_test() ->
+load_early(Body) -> (check:load(early, ["-on_load(init/0).", "init() -> " ++ Body ++ ".", "f(X) -> X."]))().
+
+the_calls_of_an_on_load_function_are_seen_on_each_load_test() ->
+    Tracer = attach("erlang:early:f:function-entry | counter by=args.args.0", #{zdefs => true}),
+    [begin load_early("f(ok)"), early:f(later) end || _ <- [first, again]],
+    #{warnings := [], rows := Rows} = detach(Tracer),
+    ?assertEqual([2, 2], [Count || #{count := Count} <- Rows]),
+    ?assertEqual({later, []}, {early:f(later), check:leftovers()}).
+
+each_call_of_an_on_load_function_has_its_return_or_a_drop_test() ->
+    Tracer = attach("erlang:early:f:function-return | counter", #{zdefs => true}),
+    load_early("[f(N) || N <- lists:seq(1, 50)], ok"),
+    #{dropped := Dropped} = Summary = detach(Tracer),
+    ?assertEqual(50, total(Summary) + Dropped).
+
+a_module_that_loads_its_nifs_is_traced_meanwhile_test() ->
+    code:purge(asn1rt_nif), code:delete(asn1rt_nif), code:purge(asn1rt_nif),
+    Tracer = attach("erlang:asn1rt_nif:load_nif:function-entry, erlang:asn1rt_nif:decode_ber_tlv_raw:function-entry | counter", #{zdefs => true}),
+    ?assertEqual({{2, <<7>>}, <<>>}, asn1rt_nif:decode_ber_tlv(<<2, 1, 7>>)),
+    ?assertMatch(#{warnings := [], rows := [#{count := 1}, #{count := 1}]}, detach(Tracer)),
+    ?assertEqual({{2, <<7>>}, <<>>}, asn1rt_nif:decode_ber_tlv(<<2, 1, 7>>)).
+
+%% Does something to a tracer while `early' is loading. The module must then be like any other.
+while_loading(Meddle) ->
     Tracer = attach("erlang:early:f:function-entry | counter", #{zdefs => true}),
-    (check:load(early, ["-on_load(init/0).", "init() -> f(ok).", "f(X) -> X."]))(),
+    register(awaits_early, self()),
+    {_, Loader} = spawn_monitor(fun() -> load_early("awaits_early ! f({loading, self()}), receive go -> f(ok) end") end),
+    Loading = receive {loading, Pid} -> Pid end,
+    unregister(awaits_early),
+    Finish = fun() -> Loading ! go, receive {'DOWN', Loader, _, _, Reason} -> normal = Reason end end,
+    ?assert(total(Meddle(Tracer, Finish)) >= 1),
+    early:f(untraced),
+    erlang:trace_pattern({early, '_', '_'}, false, [local]),
+    Next = attach("erlang:early:f:function-entry | counter"),
+    early:f(traced),
+    ?assertEqual(1, total(detach(Next))),
+    ?assertEqual(untraced, early:f(untraced)).
+
+an_on_load_function_outlives_its_tracer_test() ->
+    while_loading(fun(Tracer, Finish) -> Summary = detach(Tracer), Finish(), Summary end).
+
+another_tool_may_clear_every_pattern_during_an_on_load_function_test() ->
+    while_loading(fun(Tracer, Finish) ->
+        [erlang:trace_pattern(What, false, [meta]) || What <- [on_load, {erlang, '_', '_'}]],
+        Finish(),
+        erlang:trace_pattern({early, '_', '_'}, false, [meta]),
+        detach(Tracer)
+    end).
+
+an_on_load_function_may_fail_test() ->
+    Tracer = attach("erlang:early:f:function-entry | counter", #{zdefs => true}),
+    ?assertError({badmatch, {error, on_load_failure}}, load_early("f(error)")),
+    ?assertEqual({1, []}, {total(detach(Tracer)), check:leftovers()}).
+
+the_public_route_names_the_calls_of_an_on_load_function_as_unseen_test() ->
+    Tracer = attach("erlang:early:f:function-entry | counter", #{zdefs => true, nodirect => true}),
+    load_early("f(ok)"),
     early:f(1),
     #{warnings := [Warning]} = Summary = detach(Tracer),
     ?assertEqual({1, true}, {total(Summary), string:prefix(Warning, "early is traced from the end of its on_load") =/= nomatch}).

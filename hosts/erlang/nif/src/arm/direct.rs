@@ -9,7 +9,6 @@
 use super::proof::{self, Proven};
 use crate::event::{costs, stacks};
 use crate::vm;
-
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 use tracetap_host::{Error, lock};

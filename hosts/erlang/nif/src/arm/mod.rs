@@ -21,6 +21,7 @@ use crate::event::stacks;
 use crate::filter::{Filter, tasks};
 use crate::functions::shapes::tracer_mode;
 use crate::functions::{Function, Mode, listing};
+use crate::jit::on_load;
 use crate::plan::calls::{Calls, Route};
 use crate::plan::flags::Flags;
 use crate::plan::flags::{reads_kinds, reads_names};
@@ -171,6 +172,7 @@ impl Armer {
     }
 
     fn abandon(&mut self, server: Immediate, why: &str) {
+        on_load::close();
         server::give_up(server, why);
         probes::forget();
         known_tasks::switch(false);
@@ -267,7 +269,14 @@ impl Armer {
             tracers.iter().for_each(|tracer| self.public.warn(tracer, &functions));
             Calls::plan(tracers, &functions, Route::Public { is_safe, can_read }, self.structs.is_watching)
         };
+        if !plan.sees_on_load_end() {
+            on_load::close();
+        }
         self.calls.apply(plan, &untrimmed, tracers)?;
+        match direct::PROVEN.get().filter(|_| direct::is_on() && self.calls.armed.sees_on_load_end()) {
+            Some(proven) => on_load::open(proven.breakpoint.prologue),
+            None => _ = on_load::close(),
+        }
         if is_asked {
             // Code may have been purged or loaded while the hooks were not there to see it.
             stacks::forget_addresses();

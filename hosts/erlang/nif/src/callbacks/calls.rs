@@ -108,7 +108,7 @@ pub fn leave(function: &'static Function, probe: usize, event: &Event) {
 
 #[inline(never)]
 fn leave_otherwise(function: &'static Function, probe: usize, event: &Event) {
-    function.hook.inspect(|hook| hook.leave());
+    function.hook.inspect(|hook| hook.leave(event.traced.message));
     if let Some(tap) = function.tap {
         (tap.leave)(&event.traced, (probe == RETURN).then_some(event.traced.message));
     }

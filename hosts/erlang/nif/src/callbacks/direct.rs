@@ -15,8 +15,8 @@ use crate::enif::{Env, Immediate, Term, Traced, atoms, sys};
 use crate::event::costs;
 use crate::event::returns::{self, Candidate};
 use crate::event::source::{Callers, Event, EventKind};
-use crate::functions::Function;
 use crate::functions::shapes::{ENTRY, RETURN};
+use crate::functions::{Function, Mode};
 use crate::jit::breakpoint::{Head, Owner};
 use crate::jit::match_context::{self, SubBinary};
 use crate::jit::process::{self, Process, Record};
@@ -129,17 +129,49 @@ fn traced<'e>(process: Process, message: Term<'e>) -> Traced<'e> {
 unsafe extern "C" fn enter(words: *mut usize, head: &Head, arguments: *const usize) -> usize {
     // SAFETY: the JIT is calling for this head's breakpoint, as it was when the layouts were proven.
     unsafe {
-        let (process, owner) = (Process::new(words, &proven().process), proven().breakpoint.owner(head));
-        let is_seen = owner != Owner::Others
-            && !process.is_sensitive()
-            && server::pid().is_some()
-            && !server::is_own(process.pid());
-        let unpushed = if is_seen { see_entry(process, head, owner, arguments) } else { None };
+        let process = Process::new(words, &proven().process);
+        if !head.has_breakpoint() {
+            return enter_early(process, head, arguments);
+        }
+        let owner = proven().breakpoint.owner(head);
+        let unpushed = if owner != Owner::Others && is_seen(process) {
+            see_entry(process, head, owner, arguments)
+        } else {
+            None
+        };
         match unpushed {
             None if owner == Owner::OnlyUs => head.original_instruction(),
             _ => enter_in_the_vm(words, head, arguments, unpushed),
         }
     }
+}
+
+#[inline(always)]
+fn is_seen(process: Process) -> bool {
+    !process.is_sensitive() && server::pid().is_some() && !server::is_own(process.pid())
+}
+
+/// For a function that has been [armed early](crate::jit::on_load). The VM cannot push a frame for it.
+///
+/// # Safety
+/// The arguments must be those with which the JIT has called.
+#[cold]
+#[inline(never)]
+unsafe fn enter_early(process: Process, head: &Head, arguments: *const usize) -> usize {
+    let fire = |env: Env, local: &Local| {
+        let [module, name] = [head.module, head.name].map(|atom| env.lend(Immediate::of_task(atom as u64)));
+        let function =
+            Some(Function::of(module, name, head.arity.into())).filter(|its| its.wanted() != Mode::Off)?;
+        // SAFETY: the caller's promise.
+        let arguments = unsafe { local.list(env, arguments, head.arity) };
+        fire_any_entry(process, function, Owner::OnlyUs, arguments)?;
+        calls::give_up_end(function, &entry(process, function, arguments));
+        Some(())
+    };
+    if is_seen(process) {
+        guarded(fire);
+    }
+    proven().breakpoint.instruction
 }
 
 /// Counts a call's entry or fires it. Returns the call if it is to be pending, and the VM must be called first.

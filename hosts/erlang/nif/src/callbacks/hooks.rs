@@ -4,9 +4,10 @@ use crate::arm::conflicts;
 use crate::enif::{Term, Traced, Type, atoms};
 use crate::event::{loads, returns, stacks, structs};
 use crate::filter::tasks::{self, Root};
-use crate::functions::Mode;
 use crate::functions::hooks::Hook;
 use crate::functions::shapes::mode_of;
+use crate::functions::{self, Mode};
+use crate::jit::on_load;
 use crate::probes;
 use crate::vm::names;
 use tracetap_host as host;
@@ -19,9 +20,19 @@ impl Hook {
         let argument = |index| call.message.list().nth(index);
         match self {
             Self::Halt if !skips_exit_handlers(call.message) => {}
-            Self::Halt | Self::Shutdown => host::program_ends(),
+            Self::Halt | Self::Shutdown => {
+                on_load::close();
+                host::program_ends();
+            }
             Self::Trace => {}
-            Self::Pattern => conflicts::expect_change(),
+            Self::Pattern => {
+                if on_load::close() {
+                    host::warn_all(
+                        "another tool has set a pattern, so the rest of an on_load function's calls are not seen",
+                    );
+                }
+                conflicts::expect_change();
+            }
             Self::Hibernate => returns::hibernate(call.task.promised_immediate()),
             Self::Purge if argument(1)?.is(atoms::complete()) => {
                 stacks::forget_addresses();
@@ -29,10 +40,10 @@ impl Hook {
             }
             Self::Purge => {}
             Self::Prepare => structs::note_module(argument(0)?)?,
-            Self::Load => loads::begin(),
+            Self::Load | Self::Finish => loads::begin(),
             Self::OnLoad => {
                 loads::begin();
-                warn_of_on_load(argument(0)?.atom_name(&mut [0; 1024])?);
+                on_load::disarm(argument(0)?);
             }
             Self::Register => {
                 let is_free = |name: &Term| name.type_of() == Type::Atom && name.env.whereis(*name).is_none();
@@ -51,8 +62,14 @@ impl Hook {
         Some(())
     }
 
-    pub fn leave(self) {
+    /// It is given the value returned, or the exception.
+    pub fn leave(self, outcome: Term) {
         match self {
+            Self::Finish => {
+                loads::end();
+                let waiting = outcome.as_tuple().filter(|[tag, _]| tag.is(outcome.env.atom("on_load")));
+                waiting.into_iter().flat_map(|[_, modules]| modules.list()).for_each(arm_early);
+            }
             Self::Load | Self::OnLoad => loads::end(),
             Self::Trace => probes::another_tool_has_come(),
             _ => {}
@@ -60,16 +77,20 @@ impl Hook {
     }
 }
 
-/// The VM cannot arm a module until its `on_load` function has returned.
+/// The VM does not arm a module until its `on_load` function has returned.
 #[inline(never)]
-fn warn_of_on_load(module: &str) {
+fn arm_early(module: Term) {
+    let name = module.to_text().unwrap_or_default();
     let names_it = |description: &Description| {
-        mode_of(description) != Mode::Off && crate::functions::is_module(&description.module, module)
+        mode_of(description) != Mode::Off && functions::is_module(&description.module, &name)
     };
-    for tracer in host::running_tracers().iter().filter(|tracer| tracer.descriptions().any(names_it)) {
-        tracer.warn(&format!(
-            "{module} is traced from the end of its on_load function; the VM shows no call of it before then"
-        ));
+    let mut tracers = host::running_tracers();
+    tracers.retain(|tracer| !functions::is_own(&name) && tracer.descriptions().any(names_it));
+    if !tracers.is_empty() && on_load::arm(module).is_none() {
+        let warning = format!(
+            "{name} is traced from the end of its on_load function; its calls before then are seen only on the direct route, and before OTP 27 not beside another tool"
+        );
+        tracers.iter().for_each(|tracer| tracer.warn(&warning));
     }
 }
 

@@ -14,6 +14,8 @@ pub enum Hook {
     Purge,
     /// It changes which code is loaded.
     Load,
+    /// The same, or it leaves code waiting for its `on_load` function.
+    Finish,
     /// The same, at the end of a module's `on_load` function.
     OnLoad,
     /// A module is about to be loaded.
@@ -33,7 +35,7 @@ pub const HOOKS: [(&str, &str, u32, Hook); 14] = [
     ("proc_lib", "hibernate", 3, Hook::Hibernate),
     ("erts_internal", "purge_module", 2, Hook::Purge),
     ("erts_internal", "trace_pattern", 3, Hook::Pattern),
-    ("erlang", "finish_loading", 1, Hook::Load),
+    ("erlang", "finish_loading", 1, Hook::Finish),
     ("erlang", "finish_after_on_load", 2, Hook::OnLoad),
     ("erlang", "prepare_loading", 2, Hook::Prepare),
     ("erlang", "delete_module", 1, Hook::Load),
@@ -50,6 +52,10 @@ impl Hook {
     }
 
     pub fn mode(self) -> Mode {
-        if matches!(self, Self::Load | Self::OnLoad | Self::Trace) { Mode::Returns } else { Mode::Entries }
+        if matches!(self, Self::Load | Self::Finish | Self::OnLoad | Self::Trace) {
+            Mode::Returns
+        } else {
+            Mode::Entries
+        }
     }
 }

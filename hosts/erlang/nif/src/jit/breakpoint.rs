@@ -3,6 +3,7 @@
 //! A breakpoint is the instruction that it stands in for, and then two copies of its settings: the VM uses one
 //! while it changes the other. From OTP 27 each trace session has its own, in a list.
 
+use super::on_load;
 use crate::enif::{Immediate, atoms};
 use tracetap_host::memory;
 
@@ -37,6 +38,10 @@ pub struct Layout {
     /// The words in one copy of the settings.
     stride: usize,
     has_sessions: bool,
+    /// What the VM's own function answers for an ordinary function.
+    pub instruction: usize,
+    /// It is there if a module can be [armed early](on_load).
+    pub prologue: Option<on_load::Layout>,
 }
 
 impl Head {
@@ -48,6 +53,13 @@ impl Head {
     pub unsafe fn original_instruction(&self) -> usize {
         // SAFETY: the caller's promise.
         unsafe { self.breakpoint.read() }
+    }
+
+    /// False if it has been [armed early](on_load). The VM may give it one at any time.
+    #[inline(always)]
+    pub fn has_breakpoint(&self) -> bool {
+        // SAFETY: it is a field of this head.
+        !unsafe { (&raw const self.breakpoint).read_volatile() }.is_null()
     }
 
     /// The address of its module, name and arity, which the frame of a traced call holds.
@@ -70,7 +82,10 @@ impl Layout {
             };
             head.instruction == CALL && ends && states.iter().all(has)
         };
-        let mut fitting = (5..12).map(|stride| Self { stride, has_sessions }).filter(fits);
+        let instruction = word(head.breakpoint.addr(), 0)?;
+        let prologue = on_load::Layout::learn(std::ptr::from_ref(head).addr() as u64);
+        let mut fitting =
+            (5..12).map(|stride| Self { stride, has_sessions, instruction, prologue }).filter(fits);
         fitting.next().filter(|_| fitting.next().is_none())
     }
 

@@ -6,6 +6,7 @@
 pub mod breakpoint;
 pub mod match_context;
 pub mod module;
+pub mod on_load;
 pub mod places;
 pub mod pointer;
 pub mod process;

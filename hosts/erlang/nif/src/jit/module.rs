@@ -56,7 +56,7 @@ fn words_below(end: u64) -> impl Iterator<Item = (u64, u64)> {
 }
 
 pub struct Module {
-    header: Header,
+    pub header: Header,
     /// Where each function begins, and where the last one ends.
     starts: Vec<u64>,
 }
@@ -78,6 +78,11 @@ impl Module {
 
     pub fn code(&self) -> Range<u64> {
         self.header.start..self.starts[self.starts.len() - 1]
+    }
+
+    /// Where each of its functions begins.
+    pub fn heads(&self) -> impl Iterator<Item = u64> {
+        self.starts[..self.starts.len() - 1].iter().copied()
     }
 
     /// The number of the function that begins at an address, and its code.

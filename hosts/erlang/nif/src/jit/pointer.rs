@@ -51,7 +51,7 @@ impl<'a> Mapping<'a> {
 }
 
 /// The JIT maps its memory twice, or else once as writable too.
-fn writable_address(address: u64, maps: &str) -> Option<u64> {
+pub fn writable_address(address: u64, maps: &str) -> Option<u64> {
     let mappings = || maps.lines().filter_map(Mapping::parse);
     let code = mappings().find(|its| (its.start..its.end).contains(&address) && its.rights.contains('x'))?;
     if code.rights.starts_with("rwx") {

@@ -56,6 +56,7 @@ fn hooks(
         (Hook::Purge, is_direct && reads != 0 || vm::known_tasks::is_on() || probes::names_spawns()),
         (Hook::Load, watches_loads),
         (Hook::OnLoad, watches_loads || most != Mode::Off),
+        (Hook::Finish, watches_loads || most != Mode::Off),
         (Hook::Prepare, watches_structs),
         (Hook::Register, vm::was_started()),
         (Hook::Trace, probes::shares_match_specs()),
@@ -124,6 +125,15 @@ impl Calls {
 
     pub fn is_empty(&self) -> bool {
         self.modules.is_empty()
+    }
+
+    /// Whether a module may be [armed early](crate::jit::on_load): the host will know of all that bears on that.
+    pub fn sees_on_load_end(&self) -> bool {
+        let has = |hook| {
+            self.specs()
+                .any(|(mfa, spec)| *spec != Spec::Off && mfa.find().is_some_and(|its| its.hook == Some(hook)))
+        };
+        self.on_load != Spec::Off && has(Hook::OnLoad) && (has(Hook::Pattern) || !vm::is_before_27())
     }
 
     pub fn has(&self, mfa: Mfa) -> bool {
