@@ -23,6 +23,7 @@ case $1 in
       install_pypi python-3.14t coverage,greenlet coverage greenlet
       install_pypi python-3.14 hatchling,mypy,ruff hatchling mypy==2.5.0 ruff==0.17.8
       install_pypi python-3.14 fastapi,uvicorn,uvloop fastapi uvicorn uvloop
+      install_pypi python-3.14 gevent,opentelemetry.sdk gevent opentelemetry-sdk
       mkdir -p "$cache/servers"
       ln -sf "$cache/python-3.14/bin/uvicorn" "$cache/servers"
     fi

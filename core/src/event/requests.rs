@@ -14,6 +14,7 @@ use super::values;
 use super::words::WordMap;
 use crate::model::probe::{Family, Location, Probe, Shape};
 use crate::sys;
+use std::io::Write;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -41,14 +42,17 @@ const COLLECTING_SINCE: usize = 7;
 const MANNER: usize = 9;
 /// What [`paused`] was when it began.
 const PAUSED_BEFORE: usize = 10;
+/// Three words: its [`OuterSpan`].
+const OUTER: usize = 11;
 /// A text, of so many words.
-const WHAT: usize = 11;
+const WHAT: usize = 14;
 const WHAT_WORDS: usize = 8;
 
 /// By task.
 static HOPS: WordMap<{ WHAT + WHAT_WORDS }, 5> = WordMap::new();
-/// By token: the request, the sender's hop, the time, and how many times it has been handed over and not taken.
-static HANDED: WordMap<4, 5> = WordMap::new();
+/// By token: the request, the sender's hop, the time, the [`OuterSpan`], and how many times it has been handed over and
+/// not taken.
+static HANDED: WordMap<7, 5> = WordMap::new();
 /// The requests whose first hop here has not ended.
 static OPEN: WordMap<0, 5> = WordMap::new();
 /// Since when a collection has stopped every task, and the total before then.
@@ -92,6 +96,28 @@ pub enum Clock {
     /// It is a thread.
     Thread,
     Unknown,
+}
+
+/// The span of the program's own OpenTelemetry context in which a request began. The default is none.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct OuterSpan([u64; 3]);
+
+impl OuterSpan {
+    pub fn new(trace: u128, span: u64) -> Option<Self> {
+        (trace != 0 && span != 0).then_some(Self([(trace >> 64) as u64, trace as u64, span]))
+    }
+
+    fn of(task: u64) -> Self {
+        HOPS.find(task)
+            .map_or(Self::default(), |hop| Self([0, 1, 2].map(|word| hop[OUTER + word].load(Relaxed))))
+    }
+}
+
+/// That of a task's request, as the W3C's `traceparent` has it.
+#[inline(never)]
+pub(crate) fn traceparent(task: u64) -> Option<[u8; 55]> {
+    let (OuterSpan([high, low, span]), mut text) = (OuterSpan::of(task), [0; _]);
+    (span != 0).then(|| write!(&mut text[..], "00-{high:016x}{low:016x}-{span:016x}-01"))?.ok().map(|()| text)
 }
 
 /// Work that a task starts on.
@@ -155,7 +181,7 @@ fn thread_time() -> u64 {
 
 /// `from` is the request, the parent and when it was sent. With no request, the hop begins one.
 #[inline(never)]
-fn open(source: &dyn Source, task: u64, from: [Option<u64>; 3], work: Work, level: u32) {
+fn open(source: &dyn Source, task: u64, from: [Option<u64>; 3], outer: OuterSpan, work: Work, level: u32) {
     let (id, mut words, mut text) = (NEXT.fetch_add(1, Relaxed), [0; WHAT + WHAT_WORDS], [0; WHAT_WORDS * 8]);
     let length = values::format(&Derived::of(source, &[]), work.what, &mut text).len();
     text[length..].fill(0);
@@ -165,6 +191,7 @@ fn open(source: &dyn Source, task: u64, from: [Option<u64>; 3], work: Work, leve
         .for_each(|(word, bytes)| *word = u64::from_ne_bytes(*bytes));
     [words[REQUEST], words[ID], words[PARENT], words[SENT]] =
         [from[0].unwrap_or(id), id, from[1].unwrap_or(0), from[2].unwrap_or(0)];
+    words[OUTER..WHAT].copy_from_slice(&outer.0);
     words[MANNER] = work.way as u64 | (work.clock as u64) << 8 | u64::from(level) << 16;
     if work.way != Way::Spawn {
         [words[BEGAN], words[PAUSED_BEFORE]] = [sys::now(), paused()];
@@ -183,13 +210,20 @@ fn level_in(task: u64) -> Option<u32> {
 }
 
 /// The function that begins requests has been called. A call within its own is part of the same request.
-pub fn begin(source: &dyn Source, what: Value, clock: Clock) {
+pub fn begin(source: &dyn Source, what: Value, clock: Clock, outer: Option<OuterSpan>) {
     let task = source.task_id();
     match source.level() {
         Some(level) if level_in(task).is_some_and(|outer| outer < level) => {}
         Some(level) => {
             close(source);
-            open(source, task, [None; 3], Work { way: Way::Request, clock, what }, level);
+            open(
+                source,
+                task,
+                [None; 3],
+                outer.unwrap_or_default(),
+                Work { way: Way::Request, clock, what },
+                level,
+            );
         }
         None => lose(),
     }
@@ -204,14 +238,14 @@ pub fn end(source: &dyn Source) {
 
 /// The task is sending work that will be known by this token. If others may send the same token, call it for all.
 pub fn hand_over(task: u64, token: u64) {
-    let [request, hop] = of(task).unwrap_or_default();
-    let joins = |[.., count]: &&[AtomicU64; 4]| {
+    let ([request, hop], OuterSpan([a, b, c])) = (of(task).unwrap_or_default(), OuterSpan::of(task));
+    let joins = |[.., count]: &&[AtomicU64; 7]| {
         count.fetch_update(Relaxed, Relaxed, |count| (count > 0).then(|| count + 1)).is_ok()
     };
     match HANDED.find(token).filter(joins) {
         Some([earlier, ..]) if earlier.load(Relaxed) != request => earlier.store(MIXED, Relaxed),
         Some(_) => {}
-        None if HANDED.add(token, [request, hop, sys::now(), 1]) || request == 0 => {}
+        None if HANDED.add(token, [request, hop, sys::now(), a, b, c, 1]) || request == 0 => {}
         None => lose(),
     }
 }
@@ -226,9 +260,9 @@ pub fn hand_over_to_node(source: &dyn Source, token: Option<u64>, node: Value) {
 /// The task starts on work, if that was handed over under this token. Otherwise it goes on as it was.
 pub fn take(source: &dyn Source, token: u64, work: Work) {
     let Some(entry) = HANDED.find(token) else { return };
-    let ([request, parent, sent, _], is_alone) =
+    let ([request, parent, sent, outer @ .., _], is_alone) =
         (entry.each_ref().map(|word| word.load(Relaxed)), HANDED.entries(token).nth(1).is_none());
-    if entry[3].fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)) == Ok(1) {
+    if entry[6].fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)) == Ok(1) {
         HANDED.remove(token);
     }
     let (is_known, task) = (is_alone && request != MIXED, source.task_id());
@@ -237,7 +271,7 @@ pub fn take(source: &dyn Source, token: u64, work: Work) {
     }
     if is_known && (request != 0 || TAKES_ALL.load(Relaxed)) && level_in(task).is_none() {
         close(source);
-        open(source, task, [request, parent, sent].map(Some), work, 0);
+        open(source, task, [request, parent, sent].map(Some), OuterSpan(outer), work, 0);
     }
 }
 
@@ -246,7 +280,7 @@ pub fn take(source: &dyn Source, token: u64, work: Work) {
 pub fn take_from_node(source: &dyn Source, token: u64, work: Work) {
     if level_in(source.task_id()).is_none() {
         close(source);
-        open(source, source.task_id(), [Some(token), Some(token), None], work, 0);
+        open(source, source.task_id(), [Some(token), Some(token), None], OuterSpan::default(), work, 0);
     }
 }
 
@@ -257,6 +291,7 @@ pub fn spawn(source: &dyn Source, parent: u64, child: u64, what: Value) {
             source,
             child,
             [request, hop, sys::now()].map(Some),
+            OuterSpan::of(parent),
             Work { way: Way::Spawn, clock: Clock::Switches, what },
             0,
         );
@@ -358,7 +393,7 @@ pub(crate) fn sweep(retain_ended: impl FnOnce(&mut Vec<u64>), ended_before: &mut
     ended_before.drain(..).for_each(forget);
     ended_before.extend(HOPS.keys());
     retain_ended(ended_before);
-    let is_stale = |[request, _, sent, _]: [u64; 4]| {
+    let is_stale = |[request, _, sent, ..]: [u64; 7]| {
         sys::now().saturating_sub(sent) > PATIENCE[usize::from(request != 0)]
     };
     HANDED

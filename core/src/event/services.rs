@@ -460,6 +460,8 @@ impl<'a, S: Source> EventContext<'a, S> {
         self.add_field(c"request".as_ptr(), request.into());
         if self.tracer().may_read() & tracetap_abi::raw::TT_RECORDS_HOPS != 0 {
             self.add_field(c"hop".as_ptr(), hop.into());
+            let outer = super::requests::traceparent(self.raw.task);
+            outer.and_then(|text| self.add_field(c"traceparent".as_ptr(), Value::text(&text[..])));
         }
         true
     }

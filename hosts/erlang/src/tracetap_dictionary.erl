@@ -5,7 +5,7 @@
 %% first. If it can prove neither of its ways to do that, every entry is taken to be missing.
 -module(tracetap_dictionary).
 
--export([get/2]).
+-export([get/2, otel_keys/0]).
 
 %% `{dictionary, Key}' came with OTP 26.2, and this is compiled on 25.
 -dialyzer({nowarn_function, [get/2, entry/2]}).
@@ -29,6 +29,15 @@ get(Pid, Keys) ->
             [entry(Pid, Key) || Key <- Keys];
         _ ->
             [undefined || _ <- Keys]
+    end.
+
+-spec otel_keys() -> [atom()].
+otel_keys() ->
+    Value = make_ref(),
+    _ = put(tracetap_sample, Value),
+    case code:which(otel_ctx) =/= non_existing andalso tracetap_nif:find_dictionaries(erlang:system_info(process_limit), tracetap_sample, Value) of
+        true -> ['$__current_otel_ctx', otel_tracer, span_ctx];
+        false -> []
     end.
 
 -spec entry(pid(), atom()) -> term().

@@ -123,3 +123,24 @@ fn a_request_s_id_serves_counters_samplers_and_tail() {
     };
     assert!(held.iter().any(|event| tasks_of(&event["args"]["request"]).len() >= 3), "{run:?}");
 }
+
+#[test]
+fn a_request_goes_with_the_greenlets_that_it_spawns_and_the_program_s_hook_on_switches_is_kept() {
+    let program = "import gevent, greenlet\nswitches = []\ngreenlet.settrace(lambda *_: switches.append(1))\n\
+        def supplier(number): gevent.sleep(0.02 * number)\n\
+        def order(number): gevent.spawn(supplier, number).join()\n\
+        gevent.joinall([gevent.spawn(order, number) for number in range(1, 6)])\nassert len(switches) > 30\n";
+    let scratch = tracetap_tests::Scratch::default();
+    scratch.write("shop.py", program);
+    let command = format!("'{}' shop.py", tracetap_tests::installed("python-3.14/bin/python").display());
+    let run = scratch.tracetap(&["follow", "--json", "-c", &command, "__main__:order"]).ok();
+    let objects = run.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let requests: Vec<_> = objects.filter(|object| object["type"] == "request").collect();
+    assert!(requests.len() == 5 && !run.stderr.contains("ended with"), "{run:?}");
+    for (number, request) in (1..).zip(&requests) {
+        let is_its_wait = |(time, hop, part): (u64, &Value, &str)| {
+            hop["what"] == "supplier" && part == "waiting" && time >= number * 15_000_000
+        };
+        assert!(hops(request).count() == 2 && parts(request).any(is_its_wait), "{request}");
+    }
+}

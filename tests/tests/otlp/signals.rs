@@ -253,3 +253,57 @@ fn a_request_is_one_trace_whose_spans_have_their_true_parents() {
         assert_eq!(ways, ["job", "spawn", "request"]);
     }
 }
+
+/// Each request's spans must be in the trace that it has printed, and its own call under the span that it has printed.
+fn assert_joined(collector: &Collector, printed: &str, spans_each: usize) {
+    let spans = collector.items("traces");
+    let contexts: Vec<_> = printed.lines().filter_map(|line| line.split_once(' ')).collect();
+    assert_eq!((contexts.len(), spans.len()), (5, 5 * spans_each), "{printed}{spans:?}");
+    for (trace, outer) in contexts {
+        let its: Vec<_> = spans.iter().filter(|span| span["trace_id"] == trace).collect();
+        let under: Vec<_> = its.iter().filter(|span| span["parent_span_id"] == outer).collect();
+        assert!(its.len() == spans_each && under.len() == 1, "{trace} {outer}: {spans:?}");
+    }
+}
+
+#[test]
+fn a_request_joins_the_trace_of_python_s_own_sdk() {
+    let collector = Collector::start(json!({}));
+    let program = "import asyncio\nfrom opentelemetry.sdk.trace import TracerProvider\n\
+        def price(): pass\nasync def order(): await asyncio.to_thread(price)\n\
+        async def serve():\n  with TracerProvider().get_tracer('shop').start_as_current_span('serve') as span:\n    \
+        print('%032x %016x' % span.get_span_context()[:2]); await order()\n\
+        async def main(): await asyncio.gather(*[serve() for _ in range(5)])\nasyncio.run(main())\n";
+    collector.scratch.write("shop.py", program);
+    let command = format!("'{}' shop.py", tracetap_tests::installed("python-3.14/bin/python").display());
+    let tracer = format!("python:__main__:price:function-* | {}", collector.forwarder());
+    let run =
+        collector.scratch.tracetap(&["-c", &command, "--request", "__main__:order", "-t", &tracer]).ok();
+    assert_joined(&collector, &run.stdout, 3);
+}
+
+/// The library is in none of the registries that the tests install from, so the program sets the entry as that does.
+#[test]
+fn a_request_joins_the_trace_in_an_erlang_process_s_context() {
+    let program = r#"-module(otel_ctx). -export([main/0, order/0]).
+        order() -> {_, Monitor} = spawn_monitor(fun() -> ok end), receive {'DOWN', Monitor, _, _, _} -> ok end.
+        main() -> [begin
+            [Trace, Span] = [rand:uniform(1 bsl Bits - 1) || Bits <- [128, 64]],
+            io:format("~32.16.0b ~16.16.0b~n", [Trace, Span]),
+            Ids = if N rem 2 =:= 0 -> [Trace, Span]; true -> [Trace, <<"text">>, Span, <<"text">>] end,
+            put('$__current_otel_ctx', #{{otel_tracer, span_ctx} => list_to_tuple([span_ctx | Ids] ++ [1, []])}),
+            ?MODULE:order()
+        end || N <- lists:seq(1, 5)], timer:sleep(100)."#;
+    for otp in tracetap_tests::Otp::ALL {
+        let collector = Collector::start(json!({}));
+        collector.scratch.write("otel_ctx.erl", program);
+        collector.scratch.shell("erlc otel_ctx.erl").ok();
+        let tracer = format!("tracetap:::request-hop | {}", collector.forwarder());
+        let command = otp.command("otel_ctx:main()");
+        let run = collector
+            .scratch
+            .tracetap(&["-c", &command, "--request", "otel_ctx:order/0", "-t", &tracer])
+            .ok();
+        assert_joined(&collector, &run.stdout, 2);
+    }
+}

@@ -164,7 +164,7 @@ impl Events {
         let mut span = Span {
             trace_id: request.trace_id(),
             span_id: if is_remote { self.span_id(request.hop, end_time) } else { hops::span_id(request.hop) },
-            parent_span_id: number("parent").map(hops::span_id).unwrap_or_default(),
+            parent_span_id: number("parent").map_or_else(|| request.outer_span_id(), hops::span_id),
             // A message's values would make each name unlike any other.
             name: if ["call", "cast"].contains(&words[0]) {
                 format!(

@@ -18,6 +18,8 @@ pub struct InRequest {
     pub hop: u64,
     /// It keeps apart two processes that happen on the same numbers.
     salt: u64,
+    /// The program's own trace and span, if the request began in one.
+    outer: Option<(u128, u64)>,
 }
 
 /// Every tracer gets the same from the same numbers.
@@ -34,10 +36,26 @@ pub fn span_id(hop: u64) -> Vec<u8> {
 impl InRequest {
     pub fn of(event: &Event, salt: u64) -> Option<Self> {
         let field = |wanted| event.fields().find(|(name, _)| *name == wanted)?.1.as_int()?.try_into().ok();
-        Some(Self { request: field("request")?, hop: field("hop")?, salt }).filter(|its| its.request != 0)
+        let outer = event.fields().find(|(name, _)| *name == "traceparent").and_then(|(_, text)| {
+            let mut parts = text.as_text()?.split('-').skip(1);
+            Some((
+                u128::from_str_radix(parts.next()?, 16).ok()?,
+                u64::from_str_radix(parts.next()?, 16).ok()?,
+            ))
+        });
+        Some(Self { request: field("request")?, hop: field("hop")?, salt, outer })
+            .filter(|its| its.request != 0)
+    }
+
+    /// The parent of the request's own call.
+    pub fn outer_span_id(self) -> Vec<u8> {
+        self.outer.map_or(Vec::new(), |(_, span)| span.to_be_bytes().into())
     }
 
     pub fn trace_id(self) -> Vec<u8> {
+        if let Some((trace, _)) = self.outer {
+            return trace.to_be_bytes().into();
+        }
         let began_here = self.request >> SERIAL_BITS == self.hop >> SERIAL_BITS;
         [mixed((self.request, began_here.then_some(self.salt))), self.request.to_be_bytes()].concat()
     }

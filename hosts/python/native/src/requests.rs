@@ -1,4 +1,5 @@
 //! How [requests] pass between tasks: as an asyncio task is made, and through the queues of executors' threads.
+//! Greenlets have a hook of their own.
 //!
 //! The tracer has probes on the functions of the standard library that do those things, and on every coroutine, whose
 //! waits tell when its task runs.
@@ -6,10 +7,10 @@
 use crate::functions::{Name, Record};
 use crate::plan::OF_COROUTINES;
 use crate::probes::{ENTRY, Global, RESUME, RETURN, SUSPEND};
-use crate::python::{Frame, Object, Thread};
-use crate::tasks::{Task, asyncio, numbers};
+use crate::python::{Frame, Gil, Object, Thread, View};
+use crate::tasks::{Task, asyncio, greenlets, numbers};
 use tracetap_abi::Value;
-use tracetap_host::requests::{self, Clock, Way, Work};
+use tracetap_host::requests::{self, Clock, OuterSpan, Way, Work};
 use tracetap_host::{Probe, Source, lock};
 
 pub const FLOW: &[&str] = &["python:::function-*", "python:::coroutine-*", "python:::gc-*"];
@@ -69,6 +70,20 @@ fn take_job<'g>(source: &dyn Source, job: Object, function: Option<Object<'g>>) 
     requests::take(source, token(job), Work { way: Way::Job, clock: Clock::Thread, what: Value::text(what) });
 }
 
+/// The span that OpenTelemetry's context has now.
+fn outer_span(gil: Gil) -> Option<OuterSpan> {
+    let runtime = Object::module(gil, b"opentelemetry.context")?.attribute(b"_RUNTIME_CONTEXT")?;
+    let context = runtime.attribute(b"_current_context")?.value_in_context()?;
+    let key = Object::module(gil, b"opentelemetry.trace.propagation")?.attribute(b"_SPAN_KEY")?;
+    let ids = context.get(key.as_text()?.as_ascii()?)?.attribute(b"_context")?;
+    let [trace, span] = [0, 1].map(|index| match ids.item(index)?.view() {
+        View::Int(number) => number.try_into().ok(),
+        View::BigInt(number) => number.as_wide(),
+        _ => None,
+    });
+    OuterSpan::new(trace?, span?.try_into().ok()?)
+}
+
 /// What is to be done before the tracers see a function's event.
 #[inline(never)]
 pub fn before(
@@ -97,9 +112,10 @@ pub fn before(
         let clock = match () {
             () if task.is_async => Clock::Switches,
             () if numbers::is_thread(source.task_id()) => Clock::Thread,
+            () if greenlets::IS_WATCHED.get() => Clock::Switches,
             () => Clock::Unknown,
         };
-        requests::begin(source, Value::text(name.function), clock);
+        requests::begin(source, Value::text(name.function), clock, outer_span(thread.gil()));
     }
     Some(())
 }

@@ -212,6 +212,9 @@ impl Armer {
         if is_asked {
             known_tasks::switch(tracers.iter().any(|tracer| reads_kinds(tracer)));
             probes::arm()?;
+            if tracers.iter().any(|tracer| tracer.follows_requests()) {
+                vm::dictionary::otel::arm()?;
+            }
             declared::arm()?;
             profile::arm()?;
             vm::learn_release()?;

@@ -41,7 +41,8 @@ pub fn enter(function: &'static Function, event: &Event) -> bool {
         function.probes[RETURN].is_always_wanted() || function.probes[EXCEPTION].is_always_wanted();
     deliverable(function, ENTRY, event, || {
         if function.probes[ENTRY].begins_requests() {
-            requests::begin(event, crate::event::lend::function(function), requests::Clock::Switches);
+            let outer = crate::vm::dictionary::otel::current_span(event.traced.task);
+            requests::begin(event, crate::event::lend::function(function), requests::Clock::Switches, outer);
         }
         if is_wanted {
             host::fire(&function.probes[ENTRY], event);

@@ -75,6 +75,8 @@ functions! {
     fn check_selector(text: &str, waits: bool) -> Result<Selector, String> = tracetap_tasks:check;
     /// The members whose children are not members, and those whose children are.
     fn find_members(text: &str) -> (Vec<Option<Immediate>>, Vec<Option<Immediate>>) = tracetap_tasks:find;
+    /// The atoms by which OpenTelemetry keeps a process's span. There are none unless the node has that, and it can be read.
+    fn otel_keys() -> Vec<Immediate> = tracetap_dictionary:otel_keys;
     fn all_tasks() -> Vec<Immediate> = tracetap_tasks:all;
     fn registered_names() -> Vec<(Immediate, Immediate)> = tracetap_tasks:registrations;
     fn task_names(tasks: &[Immediate]) -> Vec<Option<String>> = tracetap_tasks:names;

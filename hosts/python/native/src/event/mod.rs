@@ -95,6 +95,17 @@ fn fire_as<'g>(thread: Thread<'g>, task: u64, level: Level, probe: &'static Prob
     host::fire(probe, &Event { thread, task, level, about, budget: Budget::new() });
 }
 
+/// Lends an event of one of the current thread's tasks, which has no arguments.
+pub fn with_source(thread: Thread, task: u64, work: impl FnOnce(&dyn Source)) {
+    work(&Event {
+        thread,
+        task,
+        level: Level::Given(None),
+        about: EventKind::Values(&[]),
+        budget: Budget::new(),
+    })
+}
+
 /// Fires one of a function's probes.
 #[inline(always)]
 pub fn fire_call<'g>(gil: Gil<'g>, probed: &Probed, shape: usize, about: EventKind<'g>) {

@@ -1,6 +1,6 @@
 //! What the hooks on calls and lines share.
 
-use super::tool;
+use super::{switches, tool};
 use crate::event::{self, CallEvent, EventKind};
 use crate::functions::Record;
 use crate::plan::Probed;
@@ -30,6 +30,12 @@ pub fn on_event<'g>(code: Code<'g>, shape: usize, step: impl FnOnce() -> CallEve
         return false;
     };
     if probed.count(shape) {
+        if shape == ENTRY
+            && host::requests::is_on()
+            && probed.probe(ENTRY).is_some_and(|its| its.begins_requests())
+        {
+            switches::watch(gil);
+        }
         event::fire_call(gil, probed, shape, EventKind::Call(record, step()));
     } else {
         host::charge(event::hook_cost());

@@ -11,6 +11,7 @@ pub mod instances;
 pub mod memory;
 mod monitoring;
 pub mod per_thread;
+mod switches;
 pub mod tool;
 
 use crate::python::Gil;

@@ -1,15 +1,36 @@
 //! Which greenlet a thread is running. The one that it began with is the thread itself.
 
 use super::numbers;
-use crate::python::{Frame, FrameCopy, Gil, Object, Owned};
+use crate::python::{Budget, Frame, FrameCopy, Gil, Object, Owned};
+use std::cell::Cell;
+
+thread_local!(
+    /// The host hears of this thread's switches.
+    pub static IS_WATCHED: Cell<bool> = const { Cell::new(false) }
+);
+
+/// One of the module's functions, unless the program has replaced it.
+pub fn function<'g>(gil: Gil<'g>, name: &[u8]) -> Option<Object<'g>> {
+    Object::module(gil, b"greenlet._greenlet")?.attribute(name).filter(|function| function.is_builtin())
+}
+
+/// A property that its class or a base defines in C.
+pub fn property<'g>(greenlet: Object<'g>, name: &[u8]) -> Option<Owned<'g>> {
+    let mut getters =
+        greenlet.class().lineage().filter_map(|class| class.namespace()?.get(name, &Budget::new()));
+    getters.find_map(|getter| getter.get_from(greenlet))
+}
 
 pub fn running(gil: Gil) -> Option<u64> {
-    let module = Object::module(gil, b"greenlet._greenlet")?;
-    let current = module.attribute(b"getcurrent").filter(|function| function.is_builtin())?.call(&[]).ok()?;
-    numbers::find(gil, current.raw().addr()).or_else(|| {
-        let parent = module.attribute(b"greenlet")?.attribute(b"parent")?.get_from(*current)?;
-        let name = || Some(current.attribute(b"name")?.own());
-        (!parent.is(Object::none(gil))).then(|| numbers::of_object(*current, || "Greenlet", name))?
+    number(*function(gil, b"getcurrent")?.call(&[]).ok()?)
+}
+
+pub fn number(greenlet: Object) -> Option<u64> {
+    let gil = greenlet.gil();
+    numbers::find(gil, greenlet.raw().addr()).or_else(|| {
+        let parent = class(gil)?.attribute(b"parent")?.get_from(greenlet)?;
+        let name = || Some(greenlet.attribute(b"name")?.own());
+        (!parent.is(Object::none(gil))).then(|| numbers::of_object(greenlet, || "Greenlet", name))?
     })
 }
 

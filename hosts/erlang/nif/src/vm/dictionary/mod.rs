@@ -8,6 +8,7 @@
 
 #![allow(unsafe_code, reason = "it reads the VM's own structures")]
 
+pub mod otel;
 mod peek;
 mod signal;
 

@@ -2,7 +2,7 @@
 //! that process runs on.
 //!
 //! All is read through the [kernel](memory), so a heap that moves meanwhile can cause no fault. Nothing that
-//! is read is used as a term. It only decides whether `process_info` is asked for the entry.
+//! is read of such a process is used as a term. It only decides whether `process_info` is asked for the entry.
 
 use super::MAX_SIZE;
 use crate::enif::{Immediate, Term, atoms};
@@ -34,16 +34,21 @@ pub fn locate([limit, key, value]: [Term; 3]) -> Immediate {
 /// `tracetap_nif:has_small_entry(Pid, Key)`, where the key is an atom.
 pub fn has_small_entry([pid, key]: [Term; 2]) -> Immediate {
     let (pid, key) = (pid.raw() as u64, key.raw() as u64);
-    let value = || match memory::word(processes::address(pid)? + DICTIONARY_WORD.get()? * 8)? {
-        0 => Some(None),
-        dictionary => look_up(dictionary, key),
-    };
+    let value = || entry(pid, key);
     let measure = || {
         let before = value()?;
         let is_small = before.map_or(Some(false), is_small)?;
         (value()? == before).then_some(is_small)
     };
     if (0..TRIES).find_map(|_| measure()) == Some(true) { atoms::r#true() } else { atoms::r#false() }
+}
+
+/// As [`look_up`], in a process's dictionary.
+pub(super) fn entry(pid: u64, key: u64) -> Option<Option<u64>> {
+    match memory::word(processes::address(pid)? + DICTIONARY_WORD.get()? * 8)? {
+        0 => Some(None),
+        dictionary => look_up(dictionary, key),
+    }
 }
 
 const LIST: u64 = 1;
