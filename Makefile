@@ -2,7 +2,8 @@
 
 SHELL := bash
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tracetap
-RELEASE := $(or $(CARGO_TARGET_DIR),target)$(addprefix /,$(CARGO_BUILD_TARGET))/release
+PROFILE := release
+RELEASE := $(or $(CARGO_TARGET_DIR),target)$(addprefix /,$(CARGO_BUILD_TARGET))/$(PROFILE)
 LIB := $(RELEASE)/lib
 APP := $(LIB)/tracetap
 STOCK := erlang calls counter file forwarder print process redact sampler script tail
@@ -22,7 +23,7 @@ NEED := scripts/need
 
 CARGO_BUILD := cargo build --release --locked --workspace --exclude tracetap-benches --exclude tracetap-tests
 
-.PHONY: build native erlang-host demo fixtures test test-real soak lint bench-files bench clean
+.PHONY: build native erlang-host demo show-demo fixtures test test-real soak lint bench-files bench clean
 
 build: erlang-host $(RELEASE)/big_binaries.so
 
@@ -48,9 +49,12 @@ $(RELEASE)/big_binaries.so: examples/big_binaries/big_binaries.c abi/include/tra
 	$(CC) $(CFLAGS) -shared -o $@ $<
 
 # Only what it shows, since it is the first thing that anyone builds.
-demo: STOCK := erlang counter file sampler
-demo: CARGO_BUILD = cargo build --release --locked -p tracetap $(addprefix -p tracetap-,$(STOCK))
-demo: native $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
+demo:
+	@$(MAKE) --no-print-directory show-demo PROFILE=demo
+
+show-demo: STOCK := erlang counter file sampler
+show-demo: CARGO_BUILD = cargo build --profile $(PROFILE) --locked -p tracetap $(addprefix -p tracetap-,$(STOCK))
+show-demo: native $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
 	@scripts/need demo
 	scripts/demo $(RELEASE)
 

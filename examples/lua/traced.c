@@ -3,7 +3,16 @@
 //     cc -shared -fPIC -O2 -o traced.so traced.c $(pkg-config --cflags lua5.4) $(pkg-config --cflags --libs tracetap)
 //     tracetap -c 'lua5.4 -l traced shop.lua' -t 'lua:shop::function-entry | counter'
 //
-// A task is a coroutine. It serves one Lua state in a process.
+// A task is a coroutine, and a table is a map. It serves one Lua state in a process.
+//
+// The probes are `lua:FILE:FUNCTION:function-entry`, `-return` and `-exception`. An entry's `args` has the named
+// parameters. A return has the first result, or none for a tail call. An exception fires at the next event after an
+// error has unwound the call, or when its unfinished coroutine is collected.
+//
+// As an example, it has limits:
+// - Its hook stays set, so every call is slower even while nothing is traced. `debug.sethook` replaces it.
+// - A function is named by its first line of source, or else `lineN`. Those that start on one line share probes.
+// - Lua runs no hook within a finalizer. `-l` lists only the functions that a tracer has met.
 
 #define _GNU_SOURCE
 #include <ctype.h>

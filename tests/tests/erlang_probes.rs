@@ -147,7 +147,7 @@ fn the_manual_s_table_is_what_the_command_lists() {
     let run = Scratch::default().tracetap(&["--json", "-lZ", "-c", &erl("ok"), "-t", probes]).ok();
     let listed = run.stdout.lines().map(|line| serde_json::from_str(line).unwrap());
     let rows: std::collections::BTreeSet<_> = listed.filter_map(|probe| row(&probe)).collect();
-    let table: String = rows.into_iter().collect();
+    let table: String = rows.into_iter().filter(|row| !row.contains("| unavailable")).collect();
 
     let path = root().join("docs/erlang-probes.md");
     let page = fs::read_to_string(&path).unwrap();

@@ -13,6 +13,20 @@
 //! | `task-state` and `wall-N` | [`states`] |
 //! | `tasks=` | [`selector`] |
 //! | Memory that another thread may free | [`memory`] |
+//!
+//! # Adding a host
+//!
+//! `hosts/perl/native` is the one to read first.
+//!
+//! 1. Make a `cdylib` in `hosts/NAME`, with a `build.mk` and a `need.sh`.
+//! 2. Implement `Host`, and `install` it. It introduces the probes that may match a description, arms those that
+//!    are wanted, and says which tasks have ended.
+//! 3. For each event, call `fire` with a `Source`. Its `Values` read the VM's data in place, and must run none of
+//!    the program's code.
+//! 4. Call `program_ends` before the VM exits, and `revive` in the child of a `fork` that is to be traced.
+//! 5. In `cli/client/src/inject`, say how `-c` loads it and how `-p` wakes it.
+//! 6. Compare its counts with the language's own profiler, run the language's own tests with every probe on, and
+//!    add it to the benchmark beside an empty hook.
 
 pub mod counts;
 pub mod declared;

@@ -12,9 +12,12 @@ use std::process::ExitCode;
 use tracetap_tests::{Scratch, built, root};
 
 fn the_demo_traces_the_compiler_with_three_tracers() {
-    let run = Scratch::default()
-        .shell(&format!("'{}' '{}'", root().join("scripts/demo").display(), built("").display()))
-        .ok();
+    // `make demo` builds no other host.
+    let (scratch, built) = (Scratch::default(), built("").display().to_string());
+    let parts = format!(
+        "mkdir -p lib && cp '{built}/tracetap' '{built}/big_binaries.so' . && ln -s '{built}/lib/tracetap' lib"
+    );
+    let run = scratch.shell(&format!("{parts} && '{}' .", root().join("scripts/demo").display())).ok();
     for part in ["erlang:lists:foldl/3:function-entry", "weight=1000", "|@"] {
         assert!(run.stdout.contains(part), "{run:?}");
     }

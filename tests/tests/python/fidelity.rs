@@ -1,5 +1,8 @@
 //! Python's own test suite, traced. Only Debian packs it, so every version runs that of 3.11; a test that
 //! a later version fails must then fail when traced too.
+//!
+//! Each function's entries equal cProfile's calls, but that cProfile counts each resumption of a coroutine, has one
+//! name for every dataclass's `__init__`, and on 3.11 sees only one thread.
 
 use crate::vm::{Python, quoted};
 use serde_json::Value;

@@ -29,7 +29,9 @@ impl Purpose {
 /// Sets the environment of a -c command. It may be a wrapper, so every language is made ready.
 pub fn prepare(command: &mut Command, purpose: &Purpose) -> Result<()> {
     erlang::prepare(command, purpose)?;
-    python::prepare(command)?;
+    if purpose.may_concern_python() || crate::parts::python().is_ok() {
+        python::prepare(command)?;
+    }
     perl::prepare(command, purpose)
 }
 

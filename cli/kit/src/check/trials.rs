@@ -1,4 +1,19 @@
 //! The trials, and the backend as each has it in its own process.
+//!
+//! | Trial | The backend is | It fails on |
+//! |---|---|---|
+//! | Every one | | A crash, a panic, a failure, or `--timeout` (10s) with no progress |
+//! | version | Loaded | Another ABI version, or a table that lacks something |
+//! | life cycle | Attached with events and with none, offered probes late, destroyed unstarted, and attached twice at once | Wanting none of the events |
+//! | borrowed values | Made to give back each event, value, text and option as its callback returns | Any later use of one |
+//! | stack | Given each event on a painted stack | Taking more than it has asked for |
+//! | options | Created with each option empty, huge, negative, odd and missing, in a temporary folder | An option with no description, or a refusal with no reason |
+//! | odd values | Given 35 odd values in each argument of each probe and within each, and calls that nest deeply or end unseen | |
+//! | many threads, detach under load | Called by eight threads at once, and detached meanwhile | |
+//! | leaks | Attached again and again | Growth in memory from `malloc`, open files or threads |
+//! | allocation | Given the same events again and again | Allocating for most of them |
+//! | locks | Frozen at random points on one thread, while another fires | Holding the other up |
+//! | cost | Timed over the events that it takes, beside a backend that does nothing | |
 
 use super::Check;
 use super::borrowing;

@@ -3,6 +3,15 @@
 //! Each task has a *call stack*. The time from one of its call events to the next belongs to its
 //! open calls. Where the events do not say which those were, the time goes to `[untimed calls]` under
 //! the calls that are certain, or to nothing if none is.
+//!
+//! | Case | What is done |
+//! |---|---|
+//! | A call is open at the end | It is timed up to its recording's last event. If it may have ended unseen, only up to its task's last call or return: after drops, or in Erlang without `process-exit` and `function-exception`. |
+//! | A call began before the trace | It is left out, and its callees show as outermost. |
+//! | A call ended unseen, as by an exception that was not traced | It is timed up to its task's last call or return. The time from then until the next is `[untimed calls]`, within its caller. |
+//! | Erlang gave up a return | The call is counted, and the rest of its caller's time is `[untimed calls]`. This needs the argument `depth`, so not `args=none`. |
+//! | The file dropped events, or is damaged | The calls that were open then are timed only until then. Their later callees show as outermost. |
+//! | Only a function's entries, or only its returns, are traced | It is counted, and its time is its caller's own. |
 
 use super::slot;
 use super::tree::FunctionId;

@@ -1,4 +1,11 @@
 //! A profile: a tree of stacks, each with what was spent while it was the whole stack.
+//!
+//! | Limit | Past it |
+//! |---|---|
+//! | 1,048,576 calls open at once | A call is counted, and its time is `[untimed calls]`. |
+//! | 524,288 stacks | A new stack keeps only its innermost function, under `[other stacks]`. Self times stay right. |
+//! | 200,000 functions | A new one is `[other functions]`. |
+//! | 65,536 tasks of one recording, in the summary | The quieter half is forgotten, and the note says how many events a row may lack. |
 
 use foldhash::HashMap;
 use std::collections::BTreeMap;

@@ -1,6 +1,9 @@
 //! Brings the clocks of several nodes together, by the rule that no message arrives before it is sent.
 //!
 //! The VM reports a send to another node after making it, so a few sends of a busy node seem to break the rule.
+//!
+//! The quickest messages each way are taken to be equally quick. Messages with a reference, such as those of
+//! `gen_server:call`, correct any error; the others, up to 10 ms.
 
 use std::collections::BTreeMap;
 

@@ -21,6 +21,18 @@
 //! | [`api`] | What `tracetap.erl` and remote clients ask for |
 //! | [`callbacks`] | What the VM calls for each event |
 //! | [`host`], [`entry`] | What the core calls, and what the VM loads |
+//!
+//! A trace session for each tracer would cost the VM's whole price for each, and two on one process's collections
+//! crash OTP 29. Calls are *meta* traced, so no process needs a flag for them. Most other probes need flags, which
+//! are set one process at a time, since `all` stops the VM meanwhile.
+//!
+//! Questions that wait for the program's own processes go to the server's helpers, the readers, so that it is
+//! always free to disarm. If it is killed, or the node restarts, its tracers stop, and the armer has the kernel's
+//! supervisor run `tracetap_cleanup`, whose code the NIF keeps.
+//!
+//! Calls take one of two routes, which are armed alike. On the public one the VM calls the NIF as any tracer. On
+//! the direct one the JIT calls `callbacks/direct.rs` in place of the VM's own tracing, once `arm/proof.rs` has
+//! learnt and checked all that needs.
 
 mod api;
 mod arm;

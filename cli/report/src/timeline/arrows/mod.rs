@@ -3,6 +3,17 @@
 //! A message has no identity in the VM. What is known is its contents, its way, and that one task's
 //! messages to another keep their order. So the sends and arrivals of identical messages on one way are
 //! gathered, and paired in order only if nothing suggests that one of them is missing.
+//!
+//! A message is *unsure*, and has no arrow, if:
+//!
+//! - A sampler or a script comes before `file`, or events were lost within a second of it.
+//! - Several tasks of one node sent identical messages to another node.
+//! - Identical messages were sent more or less often than they arrived, or ran through both the start and the end
+//!   of the recording.
+//! - It has no reference, went to a name on another node, and only some tasks were chosen.
+//! - It seems to arrive over 10 ms before it is sent; or over a second, if it has a reference or a clock was
+//!   corrected.
+//! - 400,000 later sends and arrivals came within a second of it, or 100,000 are like it.
 
 use super::Slice;
 use super::clocks::Clocks;

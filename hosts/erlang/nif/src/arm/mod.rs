@@ -195,7 +195,7 @@ impl Armer {
         };
         match self.server {
             Some(server) if is_fatal => self.abandon(server, &why.to_string()),
-            Some(server) if server.is_alive() && !is_asked => {
+            Some(server) if server.is_alive() && !is_asked && !host::is_ending() => {
                 host::warn_all(&format!("{why}; events may be missing"));
             }
             _ => {}
@@ -272,6 +272,7 @@ impl Armer {
             tracers.iter().for_each(|tracer| self.public.warn(tracer, &functions));
             Calls::plan(tracers, &functions, Route::Public { is_safe, can_read }, self.structs.is_watching)
         };
+        loads::watch(plan.watches_loads);
         if !plan.sees_on_load_end() {
             on_load::close();
         }

@@ -2,8 +2,8 @@
 //! VM is armed for more than the plan says, until the armer has trimmed it.
 
 use crate::vm::wakeup::ARMER;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 /// How many changes have begun, and how many have ended.
 struct Loads {
@@ -13,6 +13,13 @@ struct Loads {
 
 static LOADS: Loads = Loads { begun: AtomicU64::new(0), ended: AtomicU64::new(0) };
 
+static IS_WATCHED: AtomicBool = AtomicBool::new(false);
+
+/// Says whether the armer is to look at new code at once.
+pub fn watch(is_watched: bool) {
+    IS_WATCHED.store(is_watched, SeqCst);
+}
+
 /// Runs on the event path, as does `end`.
 pub fn begin() {
     LOADS.begun.fetch_add(1, SeqCst);
@@ -21,7 +28,9 @@ pub fn begin() {
 pub fn end() {
     // It may have begun before `forget`.
     let _ = LOADS.ended.fetch_update(SeqCst, SeqCst, |ended| (ended < begun()).then_some(ended + 1));
-    ARMER.replan();
+    if IS_WATCHED.load(SeqCst) {
+        ARMER.replan();
+    }
 }
 
 #[inline]

@@ -1,5 +1,21 @@
 //! The VM's probes, but for those of calls. The [table] says what each is. Some come from the VM's
 //! trace events, some from [taps] on functions, and some from a [process of ours](system).
+//!
+//! # Adding a probe
+//!
+//! 1. Add a row to `table.rs`: its name, its arguments, the `Need`s that are to be armed for it, and its
+//!    `Fidelity`. That is `Exact`, `Derived(note)` or `Unavailable(note)`, and the note appears in the manual.
+//! 2. Fire it, with its arguments in the row's order. `lend::term` and `lend::local_task` make values of terms.
+//!    Leave out an event that names one of tracetap's own processes (`server::is_own`).
+//!    - If it comes from one of the VM's trace events, do so where `on_event` in `mod.rs` leads.
+//!    - If it comes from calls of some function, it has no `Need`. Add a row to `TAPS` in `taps.rs`, and a handler
+//!      such as `signal_exit` in `processes.rs`. The event's `message` is the list of arguments. A tap fires even
+//!      if the call then fails, so check those.
+//! 3. Test its count and each argument with `seen:during/3`, in a function `..._test` of
+//!    `tests/erlang/KIND_probes_tests.erl`. `KIND` is `message`, `port`, or for all else `process`. Run `make
+//!    fixtures`, and then `cargo test --workspace --test erlang_probes KIND_probes_tests`.
+//! 4. `UPDATE_DOCS=1 cargo test --workspace --test erlang_probes the_manual_s_table` rewrites the table in
+//!    `docs/erlang-probes.md`. Add a line under New in the changelog.
 
 mod arming;
 pub mod asking;

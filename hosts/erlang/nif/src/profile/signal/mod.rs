@@ -4,6 +4,10 @@
 //! It reads the VM's private memory. So it only ever reads, and only [through the kernel](memory); it
 //! [finds](layout) each offset anew; and it is used only once it has sampled a known chain of calls
 //! [rightly](proof).
+//!
+//! The proof is made each time that sampling starts, and takes a few milliseconds of one scheduler, or some tens
+//! with the timer. The handler notes which function lies at each address while the process is still in it, so code
+//! that is loaded over purged code never lends it a name.
 
 mod capture;
 mod clock;
