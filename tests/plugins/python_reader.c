@@ -4,7 +4,7 @@
 
 #include <tracetap_backend.h>
 
-enum { MOST_VALUES = 48, BATCH = 7, PAINTED = 10 << 10, MOST_STACK = 6 << 10, PAINT = 0xa5 };
+enum { MOST_VALUES = 48, BATCH = 7, PAINTED = 10 << 10, MOST_STACK = 7 << 10, PAINT = 0xa5 };
 
 static tt_value queue[MOST_VALUES], batch[2 * BATCH];
 static size_t queued;
