@@ -34,8 +34,9 @@ pub use crate::sys::fork::on_fork;
 pub use crate::sys::library::keep_own_file;
 pub use crate::sys::stack::with_ample_stack;
 pub use crate::sys::{
-    Isolated, PerProcess, Process, c, chance, cpu_clock, cpu_time, is_forked, is_runnable, isolated, lock,
-    memory, now, pin, process_cpu_time, sleep, spawn, spawn_isolated, thread_has_ended, thread_id, wall_time,
+    Isolated, Lazy, PerProcess, Process, c, chance, cpu_clock, cpu_time, is_forked, is_runnable, isolated,
+    lock, memory, now, pin, process_cpu_time, sleep, spawn, spawn_isolated, thread_has_ended, thread_id,
+    wall_time,
 };
 pub use crate::tracer::core_probes::profiles;
 pub use crate::tracer::host::{Discovery, FilterRequest, Host, Survey};

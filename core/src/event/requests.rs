@@ -14,8 +14,8 @@ use super::values;
 use super::words::WordMap;
 use crate::model::probe::{Family, Location, Probe, Shape};
 use crate::sys;
+use crate::sys::Lazy;
 use std::io::Write;
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use tracetap_abi::ArgumentType::{Integer, Text};
@@ -64,7 +64,7 @@ static TAKES_ALL: AtomicBool = AtomicBool::new(false);
 /// How often a request could not be followed.
 pub(crate) static LOST: AtomicU64 = AtomicU64::new(0);
 
-pub(crate) static HOP: LazyLock<Family> = LazyLock::new(|| {
+pub(crate) static HOP: Lazy<Family> = Lazy::new(|| {
     let texts = [c"way", c"what", c"name"].map(|name| (name, Text));
     let [id, parent, queued, running, gc, duration] =
         [c"id", c"parent", c"queued", c"running", c"gc", c"duration"].map(|name| (name, Integer));

@@ -6,12 +6,12 @@ use super::state::TracerState;
 use crate::backend::stage::BackendCall;
 use crate::model::probe::Probe;
 use crate::model::probe::ProbeId;
+use crate::sys::Lazy;
 use crate::sys::PerProcess;
 use crate::sys::lock;
 use arc_swap::ArcSwap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::LazyLock;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 
@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicU64;
 pub(crate) const MAX_TRACERS: usize = 256;
 
 /// The latest routes. They are replaced whole, and each thread keeps a [cache](super::route_cache) of them.
-pub(crate) static ROUTES: LazyLock<ArcSwap<Routes>> = LazyLock::new(ArcSwap::default);
+pub(crate) static ROUTES: Lazy<ArcSwap<Routes>> = Lazy::new(ArcSwap::default);
 
 pub(crate) static GENERATION: Generation = Generation(AtomicU64::new(0));
 

@@ -20,6 +20,7 @@ use crate::model::record;
 use crate::model::record::RecordKind;
 use crate::model::summary::Loss;
 use crate::model::summary::Stopped;
+use crate::sys::Lazy;
 use std::ffi::CStr;
 use std::ffi::c_char;
 use std::ffi::c_void;
@@ -28,7 +29,6 @@ use std::panic::AssertUnwindSafe;
 use std::panic::catch_unwind;
 use std::ptr;
 use std::slice;
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use tracetap_abi::Naming;
 use tracetap_abi::Value;
@@ -41,7 +41,7 @@ use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Reader, Role};
 
 /// The probe of the events lent to `collect`, `task_end` and `finish`. Nobody can select it.
-pub static UPKEEP: LazyLock<Family> = LazyLock::new(|| {
+pub static UPKEEP: Lazy<Family> = Lazy::new(|| {
     let mut shape = Shape::new("tracetap", "upkeep", &[]);
     shape.by_name_only = true;
     Probe::family(Location::default(), &[shape.leak()])

@@ -15,11 +15,11 @@ use crate::sys;
 use crate::sys::stack::Bounds;
 use crate::sys::stack::SpareStack;
 use crate::sys::stack::with_ample_stack;
+use once_cell::race::OnceRef;
 use std::cell::Cell;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::AtomicU32;
@@ -36,7 +36,7 @@ pub const TIMEOUT: u32 = 5000;
 
 /// The records form a list that only grows. One whose thread has ended serves the next new thread,
 /// lanes and all, so a program that churns through threads uses no more than it has at once.
-static FIRST: OnceLock<&'static Thread> = OnceLock::new();
+static FIRST: OnceRef<'static, Thread> = OnceRef::new();
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
@@ -57,7 +57,7 @@ pub struct Thread {
     pub scratch: UnsafeCell<Scratch>,
     pub meter: Meter,
     taken: AtomicBool,
-    next: OnceLock<&'static Thread>,
+    next: OnceRef<'static, Thread>,
 }
 
 // SAFETY: the cells are used only by the thread that has `taken` the record.
@@ -96,7 +96,7 @@ pub fn is_in_event(id: u32) -> bool {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Thread> {
-    std::iter::successors(FIRST.get().copied(), |thread| thread.next.get().copied())
+    std::iter::successors(FIRST.get(), |thread| thread.next.get())
 }
 
 impl Thread {
@@ -162,12 +162,12 @@ impl Thread {
             (&raw mut (*record).scratch).write(UnsafeCell::default());
             (&raw mut (*record).meter).write(Meter::new());
             (&raw mut (*record).taken).write(AtomicBool::new(true));
-            (&raw mut (*record).next).write(OnceLock::new());
+            (&raw mut (*record).next).write(OnceRef::new());
             &*record
         };
         let mut link = &FIRST;
-        while link.set(thread).is_err() {
-            link = &link.wait().next;
+        while let Some(earlier) = link.set(thread).err().and_then(|()| link.get()) {
+            link = &earlier.next;
         }
         thread
     }

@@ -5,6 +5,7 @@
 //! can read symbols only from a file.
 
 use crate::sys::Isolated;
+use crate::sys::Lazy;
 use crate::sys::PerProcess;
 use crate::sys::lock;
 use arc_swap::ArcSwap;
@@ -22,7 +23,6 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 use std::sync::Mutex;
 use tracetap_abi::raw::tt_backend;
 use tracetap_abi::threads::Guarded;
@@ -37,7 +37,7 @@ type HeldFiles = Isolated<Vec<Guarded<File>>>;
 /// The files of libraries that have no other name. Its thread lasts as long as they do, until the program ends.
 static HELD: PerProcess<Mutex<Option<HeldFiles>>> = PerProcess::new();
 /// The backends that have been loaded from their files, by their hashes. The child of a `fork` has them too.
-static IN_PLACE: LazyLock<ArcSwap<Vec<(u128, Entry)>>> = LazyLock::new(ArcSwap::default);
+static IN_PLACE: Lazy<ArcSwap<Vec<(u128, Entry)>>> = Lazy::new(ArcSwap::default);
 
 /// Loads a backend. `installed` is a file that may be loaded where it is, if it has the same bytes.
 pub fn open(name: &OsStr, image: Vec<u8>, hash: u128, installed: Option<PathBuf>) -> Result<Entry, String> {

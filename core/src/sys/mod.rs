@@ -18,7 +18,7 @@ use std::sync::Mutex;
 use std::sync::MutexGuard;
 use std::sync::PoisonError;
 
-pub use fork::{PerProcess, is_forked};
+pub use fork::{Lazy, PerProcess, is_forked};
 pub use isolated::Isolated;
 pub use process::{
     Process, abandon, can_allocate, has_memory, host_name, interrupt, is_privileged, on_exit, pin,

@@ -2,13 +2,13 @@
 //! results would die with them.
 
 use crate::sys;
+use once_cell::race::OnceBox;
 use rustix::thread::Timespec;
 use rustix::thread::futex;
 use std::ffi::c_int;
 use std::mem;
 use std::process;
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
@@ -22,7 +22,7 @@ static WATCHED: AtomicU32 = AtomicU32::new(0);
 /// The process that has had the signal, or 0.
 static SIGNALLED: AtomicU32 = AtomicU32::new(0);
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
-static HOOKS: OnceLock<Hooks> = OnceLock::new();
+static HOOKS: OnceBox<Hooks> = OnceBox::new();
 
 pub const INTERRUPT: c_int = libc::SIGINT;
 pub const TERMINATE: c_int = libc::SIGTERM;
@@ -83,7 +83,7 @@ fn await_signal() {
     {
         let _ = futex::wait(&SIGNALLED, futex::Flags::PRIVATE, signalled, None);
     }
-    if sys::spawn("tracetap-end", HOOKS.wait().finish).is_ok() {
+    if HOOKS.get().is_some_and(|hooks| sys::spawn("tracetap-end", hooks.finish).is_ok()) {
         sys::sleep(MAX_DELAY);
     }
     die_if_signalled();
@@ -92,7 +92,7 @@ fn await_signal() {
 /// If the signal would end the program at once, lets the tracers' results leave first. The program still
 /// dies of the signal, and a handler that it sets later replaces this one.
 pub fn finish_before(signal: c_int, hooks: Hooks) {
-    let _ = HOOKS.set(hooks);
+    HOOKS.get_or_init(|| Box::new(hooks));
     let (ours, mut action) = (on_signal as *const () as usize, action(signal));
     let is_unhandled = |action: &libc::sigaction| [libc::SIG_DFL, ours].contains(&action.sa_sigaction);
     // The first process of a container is not ended by a signal that it does not handle.

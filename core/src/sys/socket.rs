@@ -3,6 +3,8 @@
 //! Where the kernel will not isolate a thread, the socket is among the program's descriptors. The child of a
 //! `fork` then closes it, or the other end would not learn of this program's death for as long as any child lived.
 
+use super::fork::Lazy;
+use std::ffi::c_int;
 use std::fs;
 use std::hash::BuildHasher;
 use std::hash::RandomState;
@@ -15,7 +17,6 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::SocketAddr;
 use std::os::unix::net::UnixListener;
 use std::os::unix::net::UnixStream;
-use std::sync::Once;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use tracetap_abi::threads::Guarded;
@@ -43,13 +44,17 @@ extern "C" fn in_child() {
     }
 }
 
+fn watch_forks() -> c_int {
+    // SAFETY: the library that holds the handler is never unloaded, and running it twice does no harm.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) }
+}
+
 impl<S: AsRawFd + From<OwnedFd> + Into<OwnedFd>> Socket<S> {
     pub fn new(socket: S) -> io::Result<Self> {
-        static ONCE: Once = Once::new();
+        static WATCHES_FORKS: Lazy<c_int> = Lazy::new(watch_forks);
         let socket = Guarded::new(socket)?;
         if let Some(ours) = socket.shared().map(mark) {
-            // SAFETY: the library that holds the handler is never unloaded.
-            ONCE.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+            let _ = *WATCHES_FORKS;
             SHARED.iter().any(|place| place.compare_exchange(0, ours, SeqCst, SeqCst).is_ok());
         }
         Ok(Self(socket))

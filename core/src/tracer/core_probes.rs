@@ -13,12 +13,11 @@ use crate::model::probe::Location;
 use crate::model::probe::Probe;
 use crate::model::probe::Shape;
 use crate::model::text::Bounded;
-use crate::sys::lock;
+use crate::sys::Lazy;
 use crate::tracer::host;
+use arc_swap::ArcSwap;
 use std::cell::Cell;
 use std::fmt;
-use std::sync::LazyLock;
-use std::sync::Mutex;
 use std::time::Duration;
 use tracetap_abi::{ArgumentType, Value};
 
@@ -40,18 +39,18 @@ fn make(provider: &'static str, name: &'static str) -> Family {
     Probe::family(Location::default(), &[shape.leak()])
 }
 
-pub static BEGIN: LazyLock<Family> = LazyLock::new(|| make("dtrace", "BEGIN"));
-pub static END: LazyLock<Family> = LazyLock::new(|| make("dtrace", "END"));
+pub static BEGIN: Lazy<Family> = Lazy::new(|| make("dtrace", "BEGIN"));
+pub static END: Lazy<Family> = Lazy::new(|| make("dtrace", "END"));
 /// Only a backend knows of its own errors, so the core never fires this one.
-static ERROR: LazyLock<Family> = LazyLock::new(|| make("dtrace", "ERROR"));
+static ERROR: Lazy<Family> = Lazy::new(|| make("dtrace", "ERROR"));
 /// Each `tick-N` and `profile-N` that has been named.
-static TIMED: Mutex<Vec<Family>> = Mutex::new(Vec::new());
+static TIMED: Lazy<ArcSwap<Vec<Family>>> = Lazy::new(ArcSwap::default);
 
 /// Those that exist so far.
 pub fn all() -> Vec<Family> {
     [*BEGIN, *END, *ERROR, *crate::event::requests::HOP]
         .into_iter()
-        .chain(lock(&TIMED).iter().copied())
+        .chain(TIMED.load().iter().copied())
         .collect()
 }
 
@@ -83,10 +82,14 @@ pub fn discover(description: &Description) -> Result<bool> {
             }
             Some(_) => {}
         }
-        let mut timed = lock(&TIMED);
-        if timed.iter().all(|family| family[0].shape.name != name) {
-            timed.push(make("profile", name.to_owned().leak()));
-        }
+        TIMED.rcu(|timed| {
+            let is_new = timed.iter().all(|family| family[0].shape.name != name);
+            timed
+                .iter()
+                .copied()
+                .chain(is_new.then(|| make("profile", name.to_owned().leak())))
+                .collect::<Vec<_>>()
+        });
     }
     Ok(all().iter().any(|family| description.matches(&family[0])))
 }

@@ -101,7 +101,10 @@ prepare(Build, Kit) ->
         _ when Stale =/= [] -> stale;
         true -> tracetap_server:ensure_started();
         false when Kit =:= none -> send_kit;
-        false -> unpack(Folder, Build, Kit)
+        false ->
+            %% The kit has come through `rex', which is often idle, and would hold its megabytes for good.
+            _ = [garbage_collect(Rex) || Rex <- [whereis(rex)], is_pid(Rex), Rex =/= self()],
+            unpack(Folder, Build, Kit)
     end.
 
 -spec guests() -> [{module(), string()}].

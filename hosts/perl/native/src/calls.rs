@@ -9,7 +9,8 @@ use crate::subs::{self, MAX_SUBS, Sub};
 use std::collections::HashMap;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
+use tracetap_host::Lazy;
 use tracetap_host::counts::HookCount;
 use tracetap_host::{self as host, Probe, ProbeId, TracerState};
 
@@ -53,7 +54,7 @@ pub struct Counts {
 }
 
 pub fn counts() -> MutexGuard<'static, Counts> {
-    static COUNTS: LazyLock<Mutex<Counts>> = LazyLock::new(Mutex::default);
+    static COUNTS: Lazy<Mutex<Counts>> = Lazy::new(Mutex::default);
     host::lock(&COUNTS)
 }
 

@@ -8,7 +8,8 @@ use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
+use tracetap_host::Lazy;
 use tracetap_host::{lock, thread_id};
 
 /// The bits of an interpreter's attention, as the shim has them.
@@ -31,7 +32,7 @@ pub struct Interpreters {
 /// Like the host's other locks, it is never held together with another, while the core is called, or while Perl
 /// code runs.
 pub fn registry() -> MutexGuard<'static, Interpreters> {
-    static INTERPRETERS: LazyLock<Mutex<Interpreters>> = LazyLock::new(Mutex::default);
+    static INTERPRETERS: Lazy<Mutex<Interpreters>> = Lazy::new(Mutex::default);
     lock(&INTERPRETERS)
 }
 

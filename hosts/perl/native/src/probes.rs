@@ -1,9 +1,9 @@
 //! The Perl probes. Their names and the order of their arguments are those of perl's own DTrace
 //! provider, so that its scripts fit; tracetap's further arguments come after.
 
-use std::sync::LazyLock;
 use tracetap_abi::ArgumentType::{Any, Integer, Text};
 use tracetap_abi::Role;
+use tracetap_host::Lazy;
 use tracetap_host::{Description, Family, Fidelity, Location, Probe, Shape};
 
 pub const PROVIDER: &str = "perl";
@@ -12,7 +12,7 @@ pub const PROVIDER: &str = "perl";
 pub const ENTRY: usize = 0;
 pub const RETURN: usize = 1;
 
-pub static SUB_SHAPES: LazyLock<[&Shape; 2]> = LazyLock::new(|| {
+pub static SUB_SHAPES: Lazy<[&Shape; 2]> = Lazy::new(|| {
     let shape = |name, role, more: &[_]| {
         let common = [(c"sub", Text), (c"file", Text), (c"line", Integer), (c"package", Text)];
         Shape::new(PROVIDER, name, &[&common, more].concat()).with_role(role).leak()
@@ -59,8 +59,8 @@ impl Global {
     }
 }
 
-pub static GLOBALS: LazyLock<[Family; 4]> =
-    LazyLock::new(|| Global::ALL.map(|mark| Probe::family(Location::default(), &[mark.shape().leak()])));
+pub static GLOBALS: Lazy<[Family; 4]> =
+    Lazy::new(|| Global::ALL.map(|mark| Probe::family(Location::default(), &[mark.shape().leak()])));
 
 /// Whether it matches the probes of some sub that there might be.
 pub fn is_of_subs(description: &Description) -> bool {

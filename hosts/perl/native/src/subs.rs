@@ -9,9 +9,10 @@ use crate::interpreters::{Request, registry};
 use crate::probes::{SUB_SHAPES, is_of_subs};
 use crate::shim::{Name, Perl};
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 use tracetap_host as host;
+use tracetap_host::Lazy;
 use tracetap_host::{Description, Family, Location, Probe};
 
 /// Probes are never freed, and a program may make up names for ever. Those past this many are `OTHER`.
@@ -40,7 +41,7 @@ pub struct Subs {
 }
 
 pub fn subs() -> MutexGuard<'static, Subs> {
-    static SUBS: LazyLock<Mutex<Subs>> = LazyLock::new(Mutex::default);
+    static SUBS: Lazy<Mutex<Subs>> = Lazy::new(Mutex::default);
     host::lock(&SUBS)
 }
 

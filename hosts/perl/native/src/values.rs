@@ -4,16 +4,16 @@
 use crate::hash::{Entries, Entry, TIMEOUT};
 use crate::shim::{Scalar, Sv, Text, Type};
 use std::fmt::{self, Write};
-use std::sync::LazyLock;
 use std::{ptr, slice};
 use tracetap_abi::raw::tt_value;
 use tracetap_abi::{Kind, Value};
+use tracetap_host::Lazy;
 use tracetap_host::Page;
 use tracetap_host::notation::Notation;
 use tracetap_host::text::{Bounded, CUT};
 
 pub const NOTATION: &str = "[\t]\t(\t)\t)\t{\t}\t, \t => \t\"\t\t1\t0\tundef";
-static WORDS: LazyLock<Notation> = LazyLock::new(|| Notation::parse(NOTATION).expect("it has every word"));
+static WORDS: Lazy<Notation> = Lazy::new(|| Notation::parse(NOTATION).expect("it has every word"));
 
 /// How deep a value is written. It also ends a circle of references.
 const DEPTH: usize = 8;

@@ -7,13 +7,15 @@
 #![allow(unsafe_code, reason = "the boundary with the C library")]
 
 use crate::jobs::{self, Turn};
+use crate::plan::OF_COROUTINES;
 use crate::python::builtin::{Outcome, none};
 use crate::python::{Gil, Object, Thread};
 use crate::python::{free_host_lock, is_finalizing, sys};
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{MutexGuard, OnceLock};
 use std::time::Duration;
 use std::{mem, panic, ptr};
 use tracetap_host as host;
@@ -27,6 +29,8 @@ static IS_REVIVAL_DUE: AtomicBool = AtomicBool::new(false);
 thread_local! {
     static IS_PYTHON_TOLD: Cell<bool> = const { Cell::new(false) };
     static TURN: Cell<Option<Turn>> = const { Cell::new(None) };
+    /// Keepers take this lock, and the child's own thread will.
+    static COROUTINES: Cell<Option<MutexGuard<'static, BTreeSet<host::ProbeId>>>> = const { Cell::new(None) };
     static IS_IN_OS_FORK: Cell<bool> = const { Cell::new(false) };
     /// The signals that are blocked until `os.fork` returns.
     static HELD: Cell<Option<libc::sigset_t>> = const { Cell::new(None) };
@@ -36,9 +40,10 @@ thread_local! {
 pub fn install() {
     extern "C" fn before() {
         let _ = panic::catch_unwind(|| TURN.try_with(|turn| turn.set(await_job())));
+        let _ = COROUTINES.try_with(|held| held.set(Some(host::lock(&OF_COROUTINES))));
     }
     extern "C" fn after() {
-        let _ = TURN.try_with(Cell::take);
+        let _ = (COROUTINES.try_with(Cell::take), TURN.try_with(Cell::take));
     }
     extern "C" fn after_in_child() {
         extern "C" fn pending(_: *mut c_void) -> c_int {

@@ -3,9 +3,9 @@
 
 use crate::python::layout::{is_free_threaded, layout};
 use std::ffi::CStr;
-use std::sync::LazyLock;
 use tracetap_abi::ArgumentType::{Any, Integer, Text};
 use tracetap_abi::{ArgumentType, Role};
+use tracetap_host::Lazy;
 use tracetap_host::{Description, Family, Fidelity, Location, Probe, Shape};
 
 pub const PROVIDER: &str = "python";
@@ -51,7 +51,7 @@ pub fn line_shape(name: &'static str) -> Shape {
     call_shape(name, Role::Instant, &[(c"locals", Any)], SHARED_LINES)
 }
 
-pub static CALL_SHAPES: LazyLock<[&Shape; 5]> = LazyLock::new(|| {
+pub static CALL_SHAPES: Lazy<[&Shape; 5]> = Lazy::new(|| {
     let [entry, exit] = entry_and_return();
     let [suspend, resume] =
         ["coroutine-suspend", "coroutine-resume"].map(|name| call_shape(name, Role::Instant, &[], SHARED));
@@ -59,7 +59,7 @@ pub static CALL_SHAPES: LazyLock<[&Shape; 5]> = LazyLock::new(|| {
 });
 
 /// Those of a function in C.
-pub static C_SHAPES: LazyLock<[&Shape; 2]> = LazyLock::new(|| {
+pub static C_SHAPES: Lazy<[&Shape; 2]> = Lazy::new(|| {
     entry_and_return().map(|mut shape| {
         shape.fidelity = Fidelity::Derived(
             "a function in C shows only its first argument and no value, and only when Python code calls it",
@@ -130,7 +130,7 @@ impl Global {
 }
 
 /// In the order of [`Global`].
-pub static GLOBAL: LazyLock<[Family; 12]> = LazyLock::new(|| {
+pub static GLOBAL: Lazy<[Family; 12]> = Lazy::new(|| {
     let instance = |name| {
         let mut shape = Shape::new(PROVIDER, name, &[(c"class", Text), (c"file", Text)]);
         shape.fidelity = if layout().minor < 13 {

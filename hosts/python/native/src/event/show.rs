@@ -5,7 +5,7 @@ use crate::python::sys::flags;
 use crate::python::{Budget, Dict, FieldName, MAX_NAME, Object, Set, Text, View, standard};
 use std::fmt;
 use std::fmt::Write;
-use std::sync::LazyLock;
+use tracetap_host::Lazy;
 use tracetap_host::notation::{Collection, Notation};
 use tracetap_host::text::{Bounded, CUT, write_escaped};
 
@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 32;
 const MAX_INSTANCE_DEPTH: usize = 2;
 const MAX_FIELDS: usize = 64;
 
-static NOTATION: LazyLock<Notation> = LazyLock::new(|| Notation::parse(WORDS).expect("it has every word"));
+static NOTATION: Lazy<Notation> = Lazy::new(|| Notation::parse(WORDS).expect("it has every word"));
 
 /// A collection whose opening bracket has been written.
 #[derive(Clone, Copy)]

@@ -6,9 +6,10 @@ use super::sys::Raw;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, OnceLock};
+use tracetap_host::Lazy;
 
 /// The kernel's number for the thread of ours that last asked for the lock.
 pub(super) static LAST_TAKER: AtomicU64 = AtomicU64::new(0);
@@ -97,8 +98,8 @@ impl Gil<'_> {
 /// Whether the interpreter is being taken apart.
 pub fn is_finalizing() -> bool {
     // SAFETY: that is its type, and it needs no lock.
-    static ASK: LazyLock<Option<extern "C" fn() -> c_int>> =
-        LazyLock::new(|| unsafe { sys::find(&[c"Py_IsFinalizing", c"_Py_IsFinalizing"]) });
+    static ASK: Lazy<Option<extern "C" fn() -> c_int>> =
+        Lazy::new(|| unsafe { sys::find(&[c"Py_IsFinalizing", c"_Py_IsFinalizing"]) });
     ASK.is_some_and(|ask| ask() != 0)
 }
 
