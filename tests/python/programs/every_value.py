@@ -79,7 +79,7 @@ being_sorted = [2, 1]
 being_sorted.sort(key=lambda number: offer(being_sorted, 1) or number)
 sys.setrecursionlimit(200_000)
 deep(100_000)
-asyncio.run(in_task())
+asyncio.run(in_task(), debug=False)
 
 name = "f" * 10**7
 take.__code__ = take.__code__.replace(co_qualname=name, co_filename=name)
