@@ -104,8 +104,10 @@ fn an_elixir_release_is_upgraded_and_restarted_the_same() {
         // The answer may or may not leave before the node goes down.
         trial.spawn(Command::new(&till).args(["rpc", "System.restart()"])).finish();
         await_start(trial, 2);
-        trial.await_loss();
-        wait_until("nothing of tracetap's is armed", || ask(trial, "Till.traced_functions()") == "0\n");
+        // Under -c, tracing goes on.
+        if trial.await_loss() {
+            wait_until("nothing of tracetap's is armed", || ask(trial, "Till.traced_functions()") == "0\n");
+        }
         trial.attach(&["--node", "till@localhost"]);
         answers += &ask(trial, "Till.sell(500)");
         trial.measure(pid);

@@ -54,7 +54,7 @@ fn uvicorn_serves_the_same_on_each_event_loop() {
 #[test]
 #[ignore = "make test-real"]
 fn uwsgi_serves_the_same_with_and_without_threads() {
-    for workers in ["--lazy-apps", "", "--py-call-fork-hooks --threads 4"] {
+    for workers in ["--lazy-apps", "", "--py-call-osafterfork --threads 4"] {
         println!("{workers}");
         compare(BOTH, TRACERS, without_numbers, |trial| {
             let uwsgi = format!(

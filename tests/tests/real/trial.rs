@@ -153,11 +153,9 @@ impl Trial {
         }
     }
 
-    /// Waits until the attached client, if there is one, has said that its node has gone.
-    pub fn await_loss(&mut self) {
-        if let Some(mut client) = self.client.take() {
-            client.finish().says(1, "stopped: lost");
-        }
+    /// Waits until the attached client, if there is one, has said that its node has gone. False if there is none.
+    pub fn await_loss(&mut self) -> bool {
+        self.client.take().map(|mut client| client.finish().says(1, "stopped: lost")).is_some()
     }
 
     /// Notes the peak memory of a process and of each of its descendants.
