@@ -17,7 +17,7 @@ python: $(PYTHON_FILES:hosts/python/%=$(PYTHON_LIB)/%) | native
 $(PYTHON_LIB)/%: hosts/python/%
 	@install -D -m 644 $< $@
 
-# auditwheel gives the tag only to a wheel that has earned it.
+# auditwheel gives a wheel the tag that it has earned. It cannot be asked for another processor's by name.
 wheel: dist-build
 	$(call wheel,$(DIST_BUILD)/release,x86_64,$(DIST))
 	$(call wheel,$(DIST_BUILD)/$(ARM)/release,aarch64,$(DIST)/arm64)
@@ -25,8 +25,7 @@ wheel: dist-build
 define wheel
 	rm -rf $(DIST_BUILD)/wheel
 	TRACETAP_BUILT=$(1) _PYTHON_HOST_PLATFORM=linux-$(2) $(PYTHON_TOOLS)/python -m hatchling build -t wheel -d $(DIST_BUILD)/wheel
-	PATH='$(PYTHON_TOOLS)':$$PATH auditwheel repair --plat manylinux_$(subst .,_,$(GLIBC))_$(2) --only-plat \
-	  -w $(3) $(DIST_BUILD)/wheel/*.whl
+	PATH='$(PYTHON_TOOLS)':$$PATH auditwheel repair --only-plat -w $(3) $(DIST_BUILD)/wheel/*.whl
 endef
 
 python-lint:
