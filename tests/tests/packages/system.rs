@@ -144,7 +144,7 @@ fn trace_on_arm(user: &User) {
     let run = user.shell(&format!(
         r#"export ERL_EPMD_PORT={} TRACETAP_COOKIE=arm PATH=$PWD/moved/bin:$PATH
         {emulated} erl -sname app@localhost -setcookie arm -start_epmd false -noinput -kernel inet_dist_use_interface '{{127,0,0,1}}' \
-            -eval 'timer:apply_interval(10, calendar, is_leap_year, [4]), file:write_file("up", erlang:system_info(system_architecture))' &
+            -eval 'timer:apply_interval(10, calendar, is_leap_year, [4]), file:write_file("up", erlang:system_info(system_architecture)), timer:sleep(infinity)' &
         until [ -s up ]; do sleep 0.2; done; cat up; echo
         tracetap --node app --max-overhead off --max-events 5 -qn 'erlang:calendar:is_leap_year:function-entry {{ @ = sum(args.args[0]); }}'
         tracetap dump --node app"#,
