@@ -44,6 +44,9 @@ struct tt_event;
 // Likewise: if there are requests it is to be offered `request-hop`, and events are to have the field `hop`.
 #define TT_RECORDS_HOPS 256
 
+// Likewise: it asks where requests began; see `tt_origins`.
+#define TT_READS_ORIGINS 512
+
 // The backend only counts the probe's events, and reads nothing that could tell one from another.
 // So one event, on the keeper, may stand for `times` of them.
 #define TT_ONLY_COUNTS 1
@@ -654,6 +657,27 @@ typedef struct tt_mailboxes {
   // `TT_MAY_BE_DERIVED`, since what is sent is always the host's own event.
   bool (*deliver)(const struct tt_event *event, uint64_t task);
 } tt_mailboxes;
+
+// Where a request began.
+typedef struct tt_origin {
+  // Its id there.
+  uint64_t request;
+  // The id of that node's OS process.
+  uint64_t pid;
+  // The trace that the program's own OpenTelemetry context named, with its upper half first. Zeros if there was none.
+  uint64_t trace[2];
+} tt_origin;
+
+// What `tt_setup.extension` returns for `tracetap.origins`. It lasts for ever.
+//
+// Nothing is added to the program's messages, so a call from another node is a request of its own here. While both
+// nodes have a backend that has set `TT_READS_ORIGINS`, the caller's says a moment later whose it was.
+typedef struct tt_origins {
+  // `sizeof(tt_origins)`.
+  uint32_t size;
+  // Not on the event path: false if nothing has been said of this request, or that has been forgotten.
+  bool (*find)(uint64_t request, struct tt_origin *origin);
+} tt_origins;
 
 // A 128-bit number, in two's complement where it is signed. Its layout never changes.
 typedef struct tt_wide {

@@ -41,6 +41,7 @@ pub use sdk::export;
 pub use sdk::frame::Frame;
 pub use sdk::hold::Held;
 pub use sdk::mailboxes::Mailbox;
+pub use sdk::origins::{Origin, Origins};
 pub use sdk::path::ArgumentPath;
 pub use sdk::percentiles::Percentiles;
 pub use sdk::presenter::{Presenter, View};

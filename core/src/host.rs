@@ -6,9 +6,9 @@ pub use crate::event::cursor::{Page, advance};
 pub use crate::event::dispatch::{fire, fire_at, try_count};
 pub use crate::event::drops::{count_drop, count_drop_where};
 pub use crate::event::meter::charge;
-pub use crate::event::requests;
 pub use crate::event::route::Demand;
 pub use crate::event::words::WordMap;
+pub use crate::event::{origins, requests};
 
 pub use crate::event::handles::FIRST_CORE_HANDLE;
 pub use crate::event::source::{Filter, Source, Values};

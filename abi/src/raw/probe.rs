@@ -92,6 +92,8 @@ pub const TT_READS_GROUPS: u32 = 64;
 pub const TT_READS_HOPS: u32 = 128;
 /// Likewise: if there are requests it is to be offered `request-hop`, and events are to have the field `hop`.
 pub const TT_RECORDS_HOPS: u32 = 256;
+/// Likewise: it asks where requests began; see `tt_origins`.
+pub const TT_READS_ORIGINS: u32 = 512;
 
 /// The backend only counts the probe's events, and reads nothing that could tell one from another.
 /// So one event, on the keeper, may stand for `times` of them.

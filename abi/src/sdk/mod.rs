@@ -11,6 +11,7 @@ pub mod export;
 pub mod frame;
 pub mod hold;
 pub mod mailboxes;
+pub mod origins;
 mod panics;
 pub mod path;
 pub mod percentiles;

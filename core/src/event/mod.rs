@@ -30,6 +30,7 @@ pub mod lane;
 pub mod meter;
 pub mod names;
 pub mod notation;
+pub mod origins;
 pub mod patches;
 pub mod protocol;
 pub mod requests;

@@ -9,6 +9,7 @@
 
 use super::derive::Derived;
 use super::dispatch::fire;
+use super::origins;
 use super::source::Source;
 use super::values;
 use super::words::WordMap;
@@ -250,11 +251,16 @@ pub fn hand_over(task: u64, token: u64) {
     }
 }
 
-/// The task is sending work to another node. With no token, that node cannot tell whose it is.
-pub fn hand_over_to_node(source: &dyn Source, token: Option<u64>, node: Value) {
-    if let Some([_, hop]) = of(source.task_id()) {
-        fire(&HOP[0], &Derived::of(source, &[token.into(), hop.into(), "remote".into(), node]));
+/// The task is sending work to another node, which has this name, and this number for the host. With no token, that node
+/// cannot tell whose it is.
+pub fn hand_over_to_node(source: &dyn Source, token: Option<u64>, name: Value, node: u64) {
+    let Some([request, hop]) = of(source.task_id()) else { return };
+    let OuterSpan([trace @ .., _]) = OuterSpan::of(source.task_id());
+    let began_here = request >> SERIAL_BITS == hop >> SERIAL_BITS;
+    if token.is_some_and(|token| !origins::note(token, node, request, began_here, trace)) {
+        lose();
     }
+    fire(&HOP[0], &Derived::of(source, &[token.into(), hop.into(), "remote".into(), name]));
 }
 
 /// The task starts on work, if that was handed over under this token. Otherwise it goes on as it was.
@@ -392,6 +398,7 @@ pub(crate) fn sweep(retain_ended: impl FnOnce(&mut Vec<u64>), ended_before: &mut
     // A task's last events may come after it has ceased to count as alive.
     ended_before.drain(..).for_each(forget);
     ended_before.extend(HOPS.keys());
+    origins::renew(ended_before.iter().filter_map(|task| Some(of(*task)?[0])));
     retain_ended(ended_before);
     let is_stale = |[request, _, sent, ..]: [u64; 7]| {
         sys::now().saturating_sub(sent) > PATIENCE[usize::from(request != 0)]

@@ -1,4 +1,4 @@
-//! The core's tables for `tracetap.hold`, `tracetap.edit` and `tracetap.emit`, and what those do in `create`.
+//! The core's tables for `tracetap.hold`, `tracetap.edit`, `tracetap.emit` and `tracetap.origins`, and what those do in `create`.
 
 #![allow(unsafe_code, reason = "the boundary with backends")]
 
@@ -15,7 +15,7 @@ use std::ffi::{c_char, c_void};
 use std::ptr;
 use std::sync::Mutex;
 use tracetap_abi::ArgumentType;
-use tracetap_abi::raw::{tt_edit, tt_emit, tt_hold, tt_setup};
+use tracetap_abi::raw::{tt_edit, tt_emit, tt_hold, tt_origin, tt_origins, tt_setup};
 
 const MAX_PROBES: usize = 256;
 
@@ -41,6 +41,8 @@ static EDIT: tt_edit = tt_edit {
 
 static EMIT: tt_emit = tt_emit { size: size_of::<tt_emit>() as u32, declare, emit: services::emit };
 
+static ORIGINS: tt_origins = tt_origins { size: size_of::<tt_origins>() as u32, find: find_origin };
+
 /// A probe is never freed, so each is made once: by its provider, its name and those of its arguments.
 static DECLARED: PerProcess<Mutex<BTreeMap<Vec<String>, &'static Probe>>> = PerProcess::new();
 
@@ -52,6 +54,7 @@ pub unsafe extern "C" fn find(name: *const c_char) -> *const c_void {
         "tracetap.hold" => ptr::from_ref(&HOLD).cast(),
         "tracetap.edit" => ptr::from_ref(&EDIT).cast(),
         "tracetap.emit" => ptr::from_ref(&EMIT).cast(),
+        "tracetap.origins" => ptr::from_ref(&ORIGINS).cast(),
         name => host::current().extension(name),
     }
 }
@@ -66,6 +69,11 @@ unsafe extern "C" fn by_request(setup: *mut tt_setup) {
     let lent = unsafe { SetupContext::of(setup) };
     lent.created.derives.holds_by_request = true;
     lent.created.reads |= tracetap_abi::raw::TT_READS_HOPS;
+}
+
+unsafe extern "C" fn find_origin(request: u64, out: *mut tt_origin) -> bool {
+    // SAFETY: a backend lends room for an origin.
+    crate::event::origins::find(request).map(|origin| unsafe { out.write(origin) }).is_some()
 }
 
 unsafe extern "C" fn open_edit(setup: *mut tt_setup) {

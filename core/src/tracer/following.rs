@@ -1,10 +1,12 @@
 //! A tracer's part in following [requests]: turning that on and off, and tidying up.
 
 use super::host;
+use crate::event::origins;
 use crate::event::requests::{self, HOP};
 use crate::event::state::TracerState;
 use crate::model::error::{Result, refuse};
 use std::sync::Arc;
+use tracetap_abi::raw::TT_READS_ORIGINS;
 
 impl TracerState {
     /// Whether the host must tell of the work that tasks hand over.
@@ -38,6 +40,8 @@ pub fn refresh(tracers: &[Arc<TracerState>]) {
         following().next().is_some(),
         following().any(|tracer| tracer.settings.request.is_none()),
     );
+    let replays = tracers.iter().filter(|tracer| tracer.is_replay);
+    origins::switch(following().chain(replays).any(|tracer| tracer.may_read() & TT_READS_ORIGINS != 0));
 }
 
 /// What a keeper has to do for it, now and then.
@@ -55,6 +59,9 @@ impl Upkeep {
     pub fn run(&mut self, tracer: &TracerState) {
         if !tracer.follows_requests() {
             return;
+        }
+        for (node, notes) in origins::take_unsent() {
+            host::current().send_notes(node, &notes);
         }
         let (lost, now) = (requests::LOST.load(std::sync::atomic::Ordering::Relaxed), crate::sys::now());
         tracer.miss(crate::model::summary::Loss::Request, lost - self.lost.replace(lost).unwrap_or(lost));

@@ -2,6 +2,7 @@
 //! values. A process has one.
 
 use crate::backend::loader::INSTALLED_FOLDER;
+use crate::event::origins::Note;
 use crate::event::source::Filter;
 use crate::event::state::TracerState;
 use crate::model::description::Description;
@@ -82,6 +83,9 @@ pub trait Host: Send + Sync {
     fn carries_requests(&self, _probe: &Probe) -> bool {
         false
     }
+
+    /// Has the host in another node [learn](crate::event::origins::learn) these. It must not block.
+    fn send_notes(&self, _node: u64, _notes: &[Note]) {}
 
     /// The module and the function, as fields of a description, that a user means by a name.
     fn place(&self, name: &str) -> Result<[String; 2]> {

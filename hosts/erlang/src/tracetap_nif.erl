@@ -3,7 +3,7 @@
 -module(tracetap_nif).
 
 -export([call/1, request/1, serve/2, progress/1, keep_cleanup/1, hide/1, prover/1, answer/2, fail/2, printed/1]).
--export([remote/1]).
+-export([remote/1, learn_origins/1]).
 %% For reading terms and dictionaries.
 -export([prove_layout/1, prove_signal/2, ask_entries/2, take_entries/1, find_dictionaries/3, has_small_entry/2]).
 -export([find_task_parts/3]).
@@ -71,6 +71,10 @@ serve(_, _) -> erlang:nif_error(not_loaded).
 %% @doc Says how much work the server has done.
 -spec progress(Reductions :: non_neg_integer()) -> ok.
 progress(_) -> erlang:nif_error(not_loaded).
+
+%% @doc Tells the library whose requests another node's calls were.
+-spec learn_origins(Notes :: binary()) -> ok.
+learn_origins(_) -> erlang:nif_error(not_loaded).
 
 %% @doc Has the library keep the code of `tracetap_cleanup'.
 -spec keep_cleanup(binary()) -> ok.

@@ -133,6 +133,13 @@ handle({print, Tracer, Text}, #state{tracers = Tracers} = State) when is_map_key
 handle({io_reply, Tracer, _}, State) ->
     ok = tracetap_nif:printed(Tracer),
     State;
+%% A hidden node may be a C program, which would take the message for its own.
+handle({origins, Node, Notes}, State) ->
+    _ = lists:member(Node, nodes()) andalso erlang:send({?MODULE, Node}, {origins, Notes}, [noconnect, nosuspend]),
+    State;
+handle({origins, Notes}, State) ->
+    ok = tracetap_nif:learn_origins(Notes),
+    State;
 handle(quit, State) ->
     ok = init:stop(),
     State;

@@ -6,6 +6,7 @@
 pub mod chunk;
 pub mod event;
 pub mod reader;
+pub mod request;
 pub mod stack;
 pub mod value;
 

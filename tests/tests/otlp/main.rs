@@ -2,5 +2,9 @@
 
 mod collector;
 mod delivery;
+#[allow(unused, reason = "it serves other tests too")]
+#[path = "../attaching/machine.rs"]
+mod machine;
+mod nodes;
 mod permanent;
 mod signals;

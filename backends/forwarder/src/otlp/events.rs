@@ -4,7 +4,7 @@
 //! different threads' buffers, so the first waits for the other. An end that waits in vain makes a span all
 //! the same; an entry that does becomes a log record, as any other event is.
 
-use super::hops::{self, InRequest};
+use super::hops::{self, InRequest, Visitors};
 use super::lineage::{self, CallAncestry};
 use super::outbox::Outbox;
 use super::proto::{self, Any, AnyValue, KeyValue, LogRecord, Span, Status};
@@ -12,7 +12,8 @@ use super::settings::Signal;
 use super::values::{any, attribute, text};
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, RandomState};
-use tracetap_abi::{Probe, Role};
+use std::time::Duration;
+use tracetap_abi::{Origins, Probe, Role};
 use tracetap_format::event::{self, Event};
 
 /// The bytes that entries, and that ends, may take as they wait; and what each takes beside its event.
@@ -20,6 +21,8 @@ const ROOM: usize = 2 << 20;
 const OVERHEAD: usize = 80;
 /// Every thread's buffer is collected well within these nanoseconds.
 const LATENESS: u64 = 2_000_000_000;
+/// How long the end waits for other nodes, which are ending too, to say whose their last calls were.
+const LAST_NOTES: Duration = Duration::from_millis(300);
 
 /// Encoded events, by their call's start and task.
 #[derive(Default)]
@@ -58,6 +61,8 @@ pub struct Events {
     probes: HashMap<u32, Probe>,
     entries: Waiting,
     ends: Waiting,
+    visitors: Visitors,
+    origins: Origins,
     /// The latest time of any event so far.
     newest: u64,
     start_time: u64,
@@ -68,9 +73,9 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(start_time: u64, start_wall_time: u64, pid: u64) -> Self {
-        let (probes, entries, ends, salt) = Default::default();
-        Self { probes, entries, ends, newest: 0, start_time, start_wall_time, salt, pid }
+    pub fn new(start_time: u64, start_wall_time: u64, pid: u64, origins: Origins) -> Self {
+        let (probes, entries, ends, visitors, salt) = Default::default();
+        Self { probes, entries, ends, visitors, origins, newest: 0, start_time, start_wall_time, salt, pid }
     }
 
     /// The list grows only at its end.
@@ -80,43 +85,62 @@ impl Events {
     }
 
     /// Takes the events that lie end to end in these bytes.
-    pub fn take(&mut self, mut rest: &[u8], outbox: &mut Outbox) {
-        let mut unread = rest;
-        while let Some(event) = Event::read(&mut rest) {
-            let encoded = &unread[..unread.len() - rest.len()];
-            (unread, self.newest) = (rest, self.newest.max(event.time));
-            if self.hop(&event, outbox).is_some() {
-                continue;
-            }
-            let Some(CallAncestry { task, call: call @ 1.., .. }) = CallAncestry::of(&event) else {
-                self.log(&event, outbox);
-                continue;
-            };
-            let is_entry = self.is_entry(&event);
-            let (own, others) = if is_entry {
-                (&mut self.entries, &mut self.ends)
-            } else {
-                (&mut self.ends, &mut self.entries)
-            };
-            match others.take((call, task)).as_deref().and_then(read) {
-                Some(end) if is_entry => self.span(Some(&event), &end, outbox),
-                Some(entry) => self.span(Some(&entry), &event, outbox),
-                None => {
-                    let turned_out = own.add((call, task), encoded);
-                    self.send_alone(&turned_out, outbox);
-                }
+    pub fn take(&mut self, events: &[u8], outbox: &mut Outbox) {
+        for (event, encoded) in each(events) {
+            self.newest = self.newest.max(event.time);
+            if !self.request(&event).is_some_and(|request| self.visitors.keep(request, event.time, encoded)) {
+                self.pair(&event, encoded, outbox);
+            } else if self.visitors.is_full() {
+                self.release_visitors(self.newest, outbox);
             }
         }
     }
 
-    /// Gives up on the entries that should have come by now. `idle_at` is a time by which all had been taken.
+    fn request(&self, event: &Event) -> Option<InRequest> {
+        InRequest::of(event, self.pid, self.origins)
+    }
+
+    fn release_visitors(&mut self, now: u64, outbox: &mut Outbox) {
+        for events in self.visitors.release(now, self.origins) {
+            each(&events).for_each(|(event, encoded)| self.pair(&event, encoded, outbox));
+        }
+    }
+
+    /// Sends an event, or has it wait for the other one of its call.
+    fn pair(&mut self, event: &Event, encoded: &[u8], outbox: &mut Outbox) {
+        if self.hop(event, outbox).is_some() {
+            return;
+        }
+        let Some(CallAncestry { task, call: call @ 1.., .. }) = CallAncestry::of(event) else {
+            return self.log(event, outbox);
+        };
+        let is_entry = self.is_entry(event);
+        let (own, others) =
+            if is_entry { (&mut self.entries, &mut self.ends) } else { (&mut self.ends, &mut self.entries) };
+        match others.take((call, task)).as_deref().and_then(read) {
+            Some(end) if is_entry => self.span(Some(event), &end, outbox),
+            Some(entry) => self.span(Some(&entry), event, outbox),
+            None => {
+                let turned_out = own.add((call, task), encoded);
+                self.send_alone(&turned_out, outbox);
+            }
+        }
+    }
+
+    /// Gives up on the notes and entries that should have come by now. `idle_at` is a time by which all had been taken.
     pub fn expire(&mut self, idle_at: Option<u64>, outbox: &mut Outbox) {
-        let ends = self.ends.take_before(self.newest.max(idle_at.unwrap_or(0)).saturating_sub(LATENESS));
+        let now = self.newest.max(idle_at.unwrap_or(0));
+        self.release_visitors(now, outbox);
+        let ends = self.ends.take_before(now.saturating_sub(LATENESS));
         self.send_alone(&ends, outbox);
     }
 
     /// No more events will come.
     pub fn finish(&mut self, outbox: &mut Outbox) {
+        if !self.visitors.is_empty() {
+            std::thread::sleep(LAST_NOTES);
+            self.release_visitors(u64::MAX, outbox);
+        }
         let all = [self.entries.take_before(u64::MAX), self.ends.take_before(u64::MAX)];
         all.iter().for_each(|events| self.send_alone(events, outbox));
     }
@@ -144,7 +168,7 @@ impl Events {
         call: u64,
     ) -> [Vec<u8>; 2] {
         let halves = [false, true].map(|half| self.salt.hash_one((half, task, root)).max(1).to_be_bytes());
-        match InRequest::of(event, self.pid) {
+        match self.request(event) {
             Some(request) if call == 0 => [request.trace_id(), hops::span_id(request.hop)],
             Some(request) => [request.trace_id(), self.span_id(task, call)],
             None if root == 0 => Default::default(),
@@ -155,16 +179,18 @@ impl Events {
     /// Makes the span of a hop. `None` if the event is no hop.
     fn hop(&self, event: &Event, outbox: &mut Outbox) -> Option<()> {
         let probe = self.probes.get(&event.probe).filter(|probe| probe.full_name() == hops::PROBE)?;
-        let request = InRequest::of(event, self.pid)?;
+        let request = self.request(event)?;
         let argument = |name| { event.arguments }.nth(probe.argument_index(name)?);
         let number = |name| u64::try_from(argument(name)?.as_int()?).ok();
         let words =
             ["way", "what"].map(|name| argument(name).and_then(|text| text.as_text()).unwrap_or_default());
         let (end_time, is_remote) = (self.start_wall_time + event.time, words[0] == "remote");
-        let mut span = Span {
+        let span = Span {
             trace_id: request.trace_id(),
-            span_id: if is_remote { self.span_id(request.hop, end_time) } else { hops::span_id(request.hop) },
-            parent_span_id: number("parent").map_or_else(|| request.outer_span_id(), hops::span_id),
+            // That of a call to another node is its token, which is the parent of the first hop there.
+            span_id: if is_remote { number("id") } else { Some(request.hop) }
+                .map_or_else(|| self.span_id(request.hop, end_time), hops::span_id),
+            parent_span_id: request.parent_span_id(number("parent")),
             // A message's values would make each name unlike any other.
             name: if ["call", "cast"].contains(&words[0]) {
                 format!(
@@ -182,9 +208,6 @@ impl Events {
             attributes: self.attributes(&[Some(event)]),
             ..Span::default()
         };
-        if let Some(token) = number("id").filter(|_| is_remote) {
-            outbox.add(Signal::Traces, &InRequest::link(&mut span, token), 1, 0);
-        }
         outbox.add(Signal::Traces, &span, 1, 1);
         Some(())
     }
@@ -230,7 +253,6 @@ impl Events {
             trace_id,
             span_id: self.span_id(lineage.task, lineage.call),
             parent_span_id,
-            links: Vec::new(),
             name: [probe.module(), probe.function()].join(":"),
             kind: proto::SPAN_KIND_INTERNAL,
             start_time: self.start_wall_time + start,
@@ -263,4 +285,12 @@ impl Events {
 
 fn read(mut encoded: &[u8]) -> Option<Event<'_>> {
     Event::read(&mut encoded)
+}
+
+/// The events that lie end to end in these bytes, each with its own.
+fn each(mut rest: &[u8]) -> impl Iterator<Item = (Event<'_>, &[u8])> {
+    std::iter::from_fn(move || {
+        let unread = rest;
+        Event::read(&mut rest).map(|event| (event, &unread[..unread.len() - rest.len()]))
+    })
 }

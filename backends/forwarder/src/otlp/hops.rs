@@ -1,78 +1,125 @@
 //! A request as one trace, whose spans are its hops and the traced calls within them.
 //!
-//! Nothing is added to the program's messages, so a node that is called cannot learn the caller's trace. It has one of its
-//! own, named after a token that both can work out, and the caller links the two.
+//! A node that is called learns only later whose request the call was, so its events [wait](Visitors) for that. If it never
+//! learns, the call is a trace of its own.
 
-use super::proto::{Link, Span};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use tracetap_abi::{Origin, Origins};
 use tracetap_format::event::Event;
+use tracetap_format::request::RequestFields;
 
 pub const PROBE: &str = "tracetap:::request-hop";
-/// Above these bits, the numbers that one process gives out are alike.
-const SERIAL_BITS: u32 = 32;
 
 /// Where an event is in a request.
 #[derive(Clone, Copy)]
 pub struct InRequest {
     request: u64,
     pub hop: u64,
-    /// It keeps apart two processes that happen on the same numbers.
-    salt: u64,
-    /// The program's own trace and span, if the request began in one.
-    outer: Option<(u128, u64)>,
+    /// `None` if it began on another node, which has not said so.
+    origin: Option<Origin>,
+    /// The program's own span, if the request began here in one.
+    outer_span: Option<u64>,
 }
 
 /// Every tracer gets the same from the same numbers.
-fn mixed(numbers: impl Hash) -> [u8; 8] {
+fn mixed(numbers: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     numbers.hash(&mut hasher);
-    hasher.finish().max(1).to_be_bytes()
+    hasher.finish().max(1)
 }
 
 pub fn span_id(hop: u64) -> Vec<u8> {
-    mixed(hop).into()
+    mixed(hop).to_be_bytes().into()
 }
 
 impl InRequest {
-    pub fn of(event: &Event, salt: u64) -> Option<Self> {
-        let field = |wanted| event.fields().find(|(name, _)| *name == wanted)?.1.as_int()?.try_into().ok();
-        let outer = event.fields().find(|(name, _)| *name == "traceparent").and_then(|(_, text)| {
-            let mut parts = text.as_text()?.split('-').skip(1);
-            Some((
-                u128::from_str_radix(parts.next()?, 16).ok()?,
-                u64::from_str_radix(parts.next()?, 16).ok()?,
-            ))
-        });
-        Some(Self { request: field("request")?, hop: field("hop")?, salt, outer })
-            .filter(|its| its.request != 0)
+    /// `pid` keeps apart two processes that happen on the same numbers.
+    pub fn of(event: &Event, pid: u64, origins: Origins) -> Option<Self> {
+        let fields @ RequestFields { request, hop, outer } = RequestFields::read(event.fields())?;
+        let origin = fields.origin(pid).or_else(|| origins.find(request));
+        Some(Self { request, hop, origin, outer_span: outer.map(|(_, span)| span) })
     }
 
-    /// The parent of the request's own call.
-    pub fn outer_span_id(self) -> Vec<u8> {
-        self.outer.map_or(Vec::new(), |(_, span)| span.to_be_bytes().into())
+    /// The span above a hop that has this parent. Empty if there is none in its trace.
+    pub fn parent_span_id(self, parent: Option<u64>) -> Vec<u8> {
+        match parent {
+            Some(token) if token == self.request && self.origin.is_none() => Vec::new(),
+            Some(hop) => span_id(hop),
+            None => self.outer_span.map_or(Vec::new(), |span| span.to_be_bytes().into()),
+        }
     }
 
     pub fn trace_id(self) -> Vec<u8> {
-        if let Some((trace, _)) = self.outer {
-            return trace.to_be_bytes().into();
-        }
-        let began_here = self.request >> SERIAL_BITS == self.hop >> SERIAL_BITS;
-        [mixed((self.request, began_here.then_some(self.salt))), self.request.to_be_bytes()].concat()
+        let halves = match self.origin.unwrap_or(Origin { request: self.request, ..Origin::default() }) {
+            Origin { request, pid, trace: [0, 0] } => [false, true].map(|half| mixed((half, request, pid))),
+            Origin { trace, .. } => trace,
+        };
+        halves.map(u64::to_be_bytes).concat()
+    }
+}
+
+/// The encoded events of the requests whose origins are not yet known.
+#[derive(Default)]
+pub struct Visitors {
+    /// By request: the time of its first event, and all of them end to end.
+    events: BTreeMap<u64, (u64, Vec<u8>)>,
+    bytes: usize,
+}
+
+impl Visitors {
+    /// Enough for a note that has had to wait for another. In nanoseconds.
+    const PATIENCE: u64 = 2_000_000_000;
+    const ROOM: usize = 8 << 20;
+    /// What a request takes beside its events.
+    const OVERHEAD: usize = 80;
+
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty()
     }
 
-    /// Links the span of a call to another node with the trace that is made there, and gives that trace's root.
-    pub fn link(span: &mut Span, token: u64) -> Span {
-        let trace_id = [mixed((token, None::<u64>)), token.to_be_bytes()].concat();
-        let link_to =
-            |span: &Span| vec![Link { trace_id: span.trace_id.clone(), span_id: span.span_id.clone() }];
-        let there = Span {
-            trace_id,
-            span_id: span_id(token),
-            parent_span_id: Vec::new(),
-            links: link_to(span),
-            ..span.clone()
-        };
-        span.links = link_to(&there);
-        there
+    /// Keeps the event, if it must wait.
+    pub fn keep(&mut self, request: InRequest, time: u64, encoded: &[u8]) -> bool {
+        if request.origin.is_none() {
+            let (_, events) = self.events.entry(request.request).or_insert((time, Vec::new()));
+            self.bytes -= Self::size(events);
+            events.extend(encoded);
+            self.bytes += Self::size(events);
+        }
+        request.origin.is_none()
+    }
+
+    fn size(events: &Vec<u8>) -> usize {
+        if events.is_empty() { 0 } else { Self::OVERHEAD + events.capacity() }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes > Self::ROOM
+    }
+
+    /// Those that need wait no longer at this time. If it is full, the older half go too.
+    pub fn release(&mut self, now: u64, origins: Origins) -> Vec<Vec<u8>> {
+        let was_full = self.is_full();
+        let mut released = self.take(|request, since| {
+            now.saturating_sub(since) > Self::PATIENCE || origins.find(request).is_some()
+        });
+        if was_full && self.bytes > Self::ROOM / 2 {
+            let mut times: Vec<_> = self.events.values().map(|(since, _)| *since).collect();
+            let median = *times.select_nth_unstable(self.events.len() / 2).1;
+            released.extend(self.take(|_, since| since <= median));
+        }
+        released
+    }
+
+    fn take(&mut self, goes: impl Fn(u64, u64) -> bool) -> Vec<Vec<u8>> {
+        let mut gone = Vec::new();
+        self.events.retain(|request, (since, events)| {
+            if goes(*request, *since) {
+                self.bytes -= Self::size(events);
+                gone.push(std::mem::take(events));
+            }
+            !events.is_empty()
+        });
+        gone
     }
 }

@@ -22,7 +22,7 @@ use settings::{Settings, Signal};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
-use tracetap_abi::{Event, OptionInfo, Results, RowFate, Setup};
+use tracetap_abi::{Event, OptionInfo, Origins, Results, RowFate, Setup};
 use tracetap_secrets::Names;
 
 pub const HEADERS: OptionInfo = OptionInfo::new(c"headers", c"OTLP: KEY=VALUE,... for each request");
@@ -125,13 +125,13 @@ pub fn open(setup: &mut Setup, redacts: bool) -> tracetap_abi::Result<Option<Ope
         points,
         rejected,
     });
-    let start = setup.start_wall_time();
+    let (start, origins) = (setup.start_wall_time(), Origins::open(setup)?);
     let exporter = Exporter {
         place: place.clone(),
         endpoints,
         ended: Some(ended),
         outbox: Outbox::new(resource, setup.pipeline()),
-        events: Events::new(setup.start_time(), start, setup.pid().into()),
+        events: Events::new(setup.start_time(), start, setup.pid().into(), origins),
         last_closing: Instant::now(),
         ledger: ledger.clone(),
         prefix,

@@ -126,18 +126,8 @@ pub struct Span {
     pub end_time: u64,
     #[prost(message, repeated, tag = "9")]
     pub attributes: Vec<KeyValue>,
-    #[prost(message, repeated, tag = "13")]
-    pub links: Vec<Link>,
     #[prost(message, optional, tag = "15")]
     pub status: Option<Status>,
-}
-
-#[derive(Clone, Message)]
-pub struct Link {
-    #[prost(bytes, tag = "1")]
-    pub trace_id: Vec<u8>,
-    #[prost(bytes, tag = "2")]
-    pub span_id: Vec<u8>,
 }
 
 #[derive(Clone, Message)]

@@ -31,12 +31,13 @@ use tracetap_client::output::say;
 use tracetap_client::request;
 use tracetap_client::show::Style;
 use tracetap_core::Stopped;
-use tracetap_core::host::ReplayThread;
+use tracetap_core::host::{ReplayThread, origins};
 use tracetap_core::model::description::Description;
 use tracetap_core::model::description::Field;
 use tracetap_core::model::pipeline::Pipeline;
 use tracetap_core::model::summary;
 use tracetap_core::model::text::counted;
+use tracetap_format::request::RequestFields;
 
 /// Tracers are read this often, in recorded time, and whenever they have something to say.
 const READING_PERIOD: u64 = 250_000_000;
@@ -79,6 +80,16 @@ fn covers(recorded: &Description, wanted: &Description) -> bool {
     covers(&recorded.module, &wanted.module)
         && covers(&recorded.function, &wanted.function)
         && covers(&recorded.name, &wanted.name)
+}
+
+/// If the event is a call to another node: what that node would have been told of it.
+fn note_of(event: &Event) -> Option<origins::Note> {
+    (event.probe.name == "tracetap:::request-hop" && event.get("way")?.as_text()? == "remote")
+        .then_some(())?;
+    let fields = RequestFields::read(event.fields())?;
+    let origin =
+        fields.origin(event.recording.header.pid.into()).or_else(|| origins::find(fields.request))?;
+    Some((event.get("id")?.as_int()?.try_into().ok()?, origin))
 }
 
 impl Replayer {
@@ -231,6 +242,7 @@ impl Writer for Replayer {
 
     fn event(&mut self, out: &mut Out, event: &Event) -> Result<()> {
         self.advance(out, event.time)?;
+        note_of(event).into_iter().for_each(|note| origins::learn([note]));
         let Some(place) = self.target_of(event.recording) else {
             self.strays += u64::from(self.stopping.is_none());
             return Ok(());

@@ -133,6 +133,10 @@ impl Host for Erlang {
         Some(&[])
     }
 
+    fn send_notes(&self, node: u64, notes: &[host::origins::Note]) {
+        erlang::send_notes(Immediate::of_task(node), notes);
+    }
+
     fn samples(&self) -> bool {
         true
     }

@@ -4,14 +4,14 @@
 //! its reference, and a cast by its receiver and its contents.
 
 use super::tags;
-use crate::enif::{Immediate, Term, Traced, Type, external_format};
+use crate::enif::{Immediate, Term, Traced, Type, atoms, external_format};
 use crate::event::lend;
 use crate::event::source::{Event, EventKind};
 use crate::vm::server;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use tracetap_abi::Value;
+use tracetap_abi::{Origin, Value};
 use tracetap_host::requests::{self, Clock, Way, Work};
-use tracetap_host::scatter;
+use tracetap_host::{origins, scatter};
 
 fn source<'e>(traced: &Traced<'e>) -> Event<'e> {
     Event::new(*traced, EventKind::Other(&|_| Value::NONE))
@@ -49,8 +49,9 @@ pub fn send(call: &Traced) -> Option<()> {
         (Some(pid), false) => requests::hand_over(task, cast_token(pid, first)),
         (None, _) => {
             let node = receiver.element(1).or_else(|| external_format::node(receiver))?;
+            let atom = (node.type_of() == Type::Atom).then(|| node.promised_immediate())?;
             let token = parts(first).filter(|_| is_call).and_then(|[_, reference]| shared_token(reference));
-            requests::hand_over_to_node(&source(call), token, lend::term(node));
+            requests::hand_over_to_node(&source(call), token, lend::term(node), atom.bits());
         }
     }
     Some(())
@@ -89,6 +90,16 @@ pub fn serve_event(call: &Traced) -> Option<()> {
         Some([label, from]) if label.is(tags::call()) => take(call, Some(from), contents),
         _ => sort.is(tags::cast()).then(|| take(call, None, contents))?,
     }
+}
+
+/// `tracetap_nif:learn_origins(Notes)`.
+pub fn learn_origins([notes]: [Term; 1]) -> Immediate {
+    let (words, _) = notes.as_bytes().unwrap_or_default().as_chunks();
+    origins::learn(words.as_chunks::<5>().0.iter().map(|note| {
+        let [token, request, pid, trace @ ..] = note.map(u64::from_be_bytes);
+        (token, Origin { request, pid, trace })
+    }));
+    atoms::ok()
 }
 
 /// A server is back in its loop.

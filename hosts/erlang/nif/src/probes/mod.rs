@@ -51,7 +51,8 @@ use table::Id;
 use tracetap_abi::Value;
 use tracetap_host as host;
 
-pub const NIFS: &[Nif] = &[nif!(c"observed", 2, system::observed)];
+pub const NIFS: &[Nif] =
+    &[nif!(c"observed", 2, system::observed), nif!(c"learn_origins", 1, flow::learn_origins)];
 
 crate::enif::atoms::atoms! {
     mod tags: send send_to_non_existing_process receive clock_service timeout tracetap_nif queued burst

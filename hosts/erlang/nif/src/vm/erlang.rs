@@ -9,6 +9,7 @@ use crate::enif::owned::Owned;
 use crate::enif::{Env, Immediate, Term};
 use crate::vm::terms::ToTerm;
 use tracetap_host::Error;
+use tracetap_host::origins::Note;
 
 /// A module, whether all of its functions could be listed, and those: each a name, an arity, and one of the atoms
 /// `local`, `exported`, `bif` and `nif`.
@@ -152,6 +153,16 @@ pub fn detach_on_exit(tracer: u64, owners: [Term; 2]) {
     server::tell(|env| {
         env.tuple([env.name("watch"), env.unsigned(tracer), env.list(owners.map(|pid| env.copy(pid)))])
     });
+}
+
+/// Has the server pass these on to `tracetap_nif:learn_origins/1` in another node, in parts that keep no scheduler there for long.
+pub fn send_notes(node: Immediate, notes: &[Note]) {
+    for part in notes.chunks(1000) {
+        let words =
+            part.iter().flat_map(|(token, its)| [*token, its.request, its.pid, its.trace[0], its.trace[1]]);
+        let bytes: Vec<_> = words.flat_map(u64::to_be_bytes).collect();
+        server::tell(|env| env.tuple([env.name("origins"), env.lend(node), env.binary(&bytes)]));
+    }
 }
 
 /// Ends the node in an orderly way.
