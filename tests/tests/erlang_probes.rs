@@ -39,6 +39,35 @@ macro_rules! suites {
 
 suites!(message_probes_tests, process_probes_tests, port_probes_tests, user_probes_tests);
 
+/// Each version is loaded into another of the VM's tables of code, and over what has been purged.
+#[test]
+fn a_spawned_fun_goes_by_the_name_that_the_vm_has_for_it() {
+    let program = r#"-module(spawner). -export([main/0, funs/1]).
+        main() -> [begin
+            Code = io_lib:format("v~b(X) -> [fun() -> ok end, fun() -> X end, fun() -> {X, self()} end].", [N]),
+            ok = file:write_file("m.erl", ["-module(m). -compile([export_all, nowarn_export_all]). ", Code]),
+            {ok, m, Beam} = compile:file(m, [binary]), code:purge(m), {module, m} = code:load_binary(m, "", Beam),
+            [start(Fun) || Fun <- apply(m, list_to_atom([$v, $0 + N]), [N]) ++ ?MODULE:funs(N)]
+        end || N <- lists:seq(1, 5)].
+        funs(N) -> [fun erlang:self/0, fun() -> N end].
+        start(Fun) ->
+            [{_, Module}, {_, Name}] = [erlang:fun_info(Fun, Item) || Item <- [module, name]],
+            [receive {'DOWN', Monitor, _, _, _} -> io:format("~w:~w/0~n", [Module, Name]) end
+             || {_, Monitor} <- [spawn_monitor(Fun), proc_lib:spawn_opt(Fun, [monitor])]]."#;
+    for otp in Otp::ALL {
+        let scratch = Scratch::default();
+        scratch.write("spawner.erl", program);
+        scratch.shell("erlc spawner.erl").ok();
+        let run = scratch.trace(&otp.command("spawner:main()"), &["erlang:::process-spawn"]).ok();
+        let expected: Vec<_> = run.stdout.lines().filter(|line| !line.starts_with('{')).collect();
+        let events = run.json("event", 1);
+        let seen = events.iter().map(|event| event["args"]["mfa"].as_str().unwrap());
+        let its =
+            seen.filter(|mfa| ["m:", "spawner:", "erlang:self"].iter().any(|start| mfa.starts_with(start)));
+        assert!(expected.len() == 50 && its.eq(expected), "{run:?}");
+    }
+}
+
 fn scripts() -> PathBuf {
     let mut libraries = fs::read_dir(system_otp().join("lib")).unwrap().map(|entry| entry.unwrap().path());
     let tools = libraries.find(|path| path.to_string_lossy().contains("/runtime_tools-"));

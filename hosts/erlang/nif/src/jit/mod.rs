@@ -1,5 +1,5 @@
-//! The private memory of the x86-64 JIT, for the profiler and for the direct route. Nothing here is used until
-//! one of those has proved it in this very VM.
+//! The private memory of the x86-64 JIT, for the profiler and for the direct route. Nothing here is written or
+//! followed, but through the kernel, until one of those has proved it in this very VM.
 
 #![allow(unsafe_code, reason = "the boundary with the VM's private memory")]
 

@@ -4,6 +4,7 @@ use super::tags;
 use crate::enif::{Immediate, Term, Traced, Type};
 use crate::event::show;
 use crate::functions::frame::write_mfa;
+use crate::jit::x86::{Head, Name};
 use crate::vm::known_tasks;
 use tracetap_abi::Naming;
 use tracetap_host::text::Bounded;
@@ -11,8 +12,11 @@ use tracetap_host::{WordMap, memory};
 
 /// As `tracetap_tasks` cuts one.
 const LONGEST_NAME: usize = 60;
+/// How long a fun's code can be.
+const SEARCH_PAGES: u32 = 64;
 
-/// The module and the name of each fun that has been spawned, by the address of the VM's entry for it.
+/// The module and the name of each fun that has been spawned, by the address of the VM's entry for it. Zeros if they
+/// cannot be found.
 static FUNS: WordMap<2, 3> = WordMap::new();
 
 /// What a process is to run: `{Module, Name, Arguments or Arity}`; and the name that OTP will give it.
@@ -21,20 +25,40 @@ pub struct Start<'e> {
     name: Option<Term<'e>>,
 }
 
-/// `{Module, Name, 0}`. A fun's second word leads to the VM's entry, and that to its code, which has its name before it.
-/// Each step is read through the kernel, and the module must be the one that the VM writes for the fun.
-#[inline(never)]
+/// `{Module, Name, 0}`.
 fn function_of(fun: Term) -> Option<Term> {
     let (env, entry) = (fun.env, fun.fun_entry()?);
-    let find = || {
-        let text = &mut [0; 1024];
-        let (module, _) = fun.written(text).strip_prefix("#Fun<")?.rsplit_once('.')?.0.rsplit_once('.')?;
-        let module = env.any_atom(module.as_bytes(), true)?.raw() as u64;
-        let [its, name, _] = memory::words(memory::word(entry)?.wrapping_sub(24))?;
-        (its == module && name & 0x3f == 0xb).then(|| (FUNS.add(entry, [module, name]), [module, name]).1)
-    };
-    let [module, name] = FUNS.read(entry).or_else(find)?.map(|atom| env.lend(Immediate::of_task(atom)));
+    let atoms = FUNS.read(entry).unwrap_or_else(|| {
+        let found = find_function(fun, entry).unwrap_or_default();
+        FUNS.add(entry, found);
+        found
+    });
+    let [module, name] = (atoms[0] != 0).then_some(atoms)?.map(|atom| env.lend(Immediate::of_task(atom)));
     Some(env.tuple([module, name, env.unsigned(0)]))
+}
+
+/// The VM writes `fun Module:Name/0` for an export, and for any other fun no more than the module.
+#[inline(never)]
+fn find_function(fun: Term, entry: u64) -> Option<[u64; 2]> {
+    let buffer = &mut [0; 1024];
+    let text = fun.written(buffer);
+    let atom = |text: &str| Some(fun.env.any_atom(text.trim_matches('\'').as_bytes(), true)?.raw() as u64);
+    if let Some(export) = text.strip_prefix("fun ") {
+        let (module, name) = export.rsplit_once('/')?.0.split_once(':')?;
+        return Some([atom(module)?, atom(name)?]);
+    }
+    let module = atom(text.strip_prefix("#Fun<")?.rsplit_once('.')?.0.rsplit_once('.')?.0)?;
+    // An entry has an address for each of the VM's three tables of code, not all of which need have it.
+    let names = memory::words::<3>(entry)?.into_iter().filter_map(function_at);
+    let mut own = names.filter(|name| u64::from(name.module) == module).map(|name| name.function);
+    let name = own.next()?;
+    own.all(|other| other == name).then_some([module, name.into()])
+}
+
+/// A function has its name before it. A fun that has captured values is entered by a stub at its function's end.
+#[inline(never)]
+fn function_at(address: u64) -> Option<Name> {
+    Name::at(address.wrapping_sub(24)).or_else(|| Some(Head::below(address, &mut { SEARCH_PAGES })?.name))
 }
 
 /// Code may have been purged, and an entry be another fun's.
