@@ -1,6 +1,7 @@
 //! The probes of the Erlang VM and of its programs, and the D scripts that OTP ships.
 
 use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 use tracetap_tests::{Otp, Scratch, built, erl, root};
@@ -157,8 +158,8 @@ fn elixir_declares_and_fires_a_probe() {
     assert!(run.stdout.contains("cannot declare {:item, :string}: an argument is"), "{run:#?}");
 }
 
-/// A row of the manual's table, or none for the numbered probes after the first.
-fn row(probe: &Value) -> Option<String> {
+/// A probe's name and its other cells in the manual's table, or none for the numbered probes after the first.
+fn row(probe: &Value) -> Option<(String, String)> {
     let name = probe["probe"].as_str()?.strip_prefix("erlang:")?.rsplit(':').next()?;
     let name = match name.strip_prefix("user_trace-n") {
         Some(number) => (number == "0").then_some("user_trace-n0` to `user_trace-n950")?,
@@ -166,7 +167,7 @@ fn row(probe: &Value) -> Option<String> {
     };
     let arguments: Vec<_> = probe["args"].as_array()?.iter().filter_map(|it| it["name"].as_str()).collect();
     let note = probe["note"].as_str().map_or(String::new(), |note| format!(": {note}"));
-    Some(format!("| `{name}` | {} | {}{note} |\n", arguments.join(", "), probe["fidelity"].as_str()?))
+    Some((format!("`{name}`"), format!("{} | {}{note}", arguments.join(", "), probe["fidelity"].as_str()?)))
 }
 
 /// With `UPDATE_DOCS=1` it writes the table instead.
@@ -175,7 +176,14 @@ fn the_manual_s_table_is_what_the_command_lists() {
     let probes = "erlang:::, erlang:lists::local-function-entry, erlang:lists:seq:global-function-entry";
     let run = Scratch::default().tracetap(&["--json", "-lZ", "-c", &erl("ok"), "-t", probes]).ok();
     let listed = run.stdout.lines().map(|line| serde_json::from_str(line).unwrap());
-    let rows: std::collections::BTreeSet<_> = listed.filter_map(|probe| row(&probe)).collect();
+    let mut alike = BTreeMap::<_, BTreeSet<_>>::new();
+    for (name, cells) in listed.filter_map(|probe| row(&probe)) {
+        alike.entry(cells).or_default().insert(name);
+    }
+    let rows: BTreeSet<_> = alike
+        .into_iter()
+        .map(|(cells, names)| format!("| {} | {cells} |\n", Vec::from_iter(names).join(", ")))
+        .collect();
     let table: String = rows.into_iter().filter(|row| !row.contains("| unavailable")).collect();
 
     let path = root().join("docs/erlang-probes.md");
