@@ -15,7 +15,7 @@ case $1 in
     [ -d "$(rustc --print target-libdir --target aarch64-unknown-linux-gnu)" ] || rustup target add aarch64-unknown-linux-gnu
     ;;
   arm)
-    install_missing qemu-user
+    install_missing qemu-user libc6-dev-arm64-cross
     # Debian's own programs for Arm, which are unpacked apart from the system's.
     arm=${cache:?}/arm64
     if [ ! -d "$arm/usr" ]; then

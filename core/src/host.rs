@@ -1,7 +1,7 @@
 //! What a host may use of the core. Hosts reach it through the crate `tracetap-host`, and cannot name any other
 //! part.
 
-pub use crate::control;
+pub use super::control;
 pub use crate::event::cursor::{Page, advance};
 pub use crate::event::dispatch::{fire, fire_at, try_count};
 pub use crate::event::drops::{count_drop, count_drop_where};
