@@ -123,7 +123,13 @@ impl Soak {
         wait_until("every client and tracer has gone", || !self.target.is_visited());
         // A guest host leaves half a second later.
         thread::sleep(time.min(Duration::from_secs(3)));
-        self.target.holdings()
+        let mut held = self.target.holdings();
+        // A node keeps segments that it has freed for some seconds more. What has leaked never goes.
+        for _ in 0..time.as_secs().min(8) {
+            thread::sleep(Duration::from_secs(1));
+            held.kilobytes = held.kilobytes.min(self.target.holdings().kilobytes);
+        }
+        held
     }
 }
 
