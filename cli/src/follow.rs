@@ -81,7 +81,7 @@ fn kind_of(hop: &Hop) -> String {
 impl Totals {
     fn add(&mut self, request: &Request) {
         self.count += 1;
-        for hop in request.hops.iter().filter(|hop| hop.is_awaited) {
+        for hop in request.hops.iter().filter(|hop| hop.is_awaited && !hop.is_lost()) {
             let kind = Some(kind_of(hop))
                 .filter(|kind| self.parts.len() < MAX_KINDS || self.parts.contains_key(kind));
             let sums = self.parts.entry(kind.unwrap_or("[others]".into())).or_default();
@@ -142,15 +142,8 @@ impl Shown<'_> {
         let title =
             format!("request {}, {}", self.slow.count + self.others.count, time(request.duration() as f64));
         let line = |hop: &Hop| {
-            let what = match hop.way.as_str() {
-                "request" => spelling.translated(&hop.what),
-                "remote" => format!("not followed to {}", hop.what),
-                way => format!(
-                    "{way} {}{}",
-                    spelling.translated(&hop.what),
-                    if hop.is_awaited { "" } else { " (not waited for)" }
-                ),
-            };
+            let what = spelling.translated(&hop.what);
+            let what = if hop.way == "request" { what } else { hop.title(&what) };
             let name = if hop.name.is_empty() {
                 String::new()
             } else {

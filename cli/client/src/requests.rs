@@ -51,6 +51,18 @@ impl Hop {
         self.way == "remote"
     }
 
+    fn is_call(&self) -> bool {
+        self.way == "call" || self.is_lost()
+    }
+
+    /// What it was and how it came, given its `what` as the user would write that.
+    pub fn title(&self, what: &str) -> String {
+        match self.way.as_str() {
+            "remote" => format!("not followed to {}", self.what),
+            way => format!("{way} {what}{}", if self.is_awaited { "" } else { " (not waited for)" }),
+        }
+    }
+
     /// Takes the hop, and all that is under it, to have ended by this time. A server may go on after it has answered.
     fn clip(tree: &mut [Self], end: u64) {
         let share = end.saturating_sub(tree[0].times[0]) as f64 / tree[0].span().max(1) as f64;
@@ -166,11 +178,11 @@ fn grow(mut hop: Hop, children: &mut HashMap<u64, Vec<Hop>>) -> Vec<Hop> {
         .and_then(|id| children.remove(&id))
         .unwrap_or_default();
     // A call lasts until its caller's next, however long its server goes on.
-    own.sort_by_key(|child| std::cmp::Reverse(child.times[if child.way == "call" { 0 } else { 2 }]));
+    own.sort_by_key(|child| std::cmp::Reverse(child.times[if child.is_call() { 0 } else { 2 }]));
     let (mut until, mut trees) = (hop.times[2], Vec::new());
     for child in own {
         let is_waited_for = match child.way.as_str() {
-            "call" => child.times[0] < until,
+            _ if child.is_call() => child.times[0] < until,
             "spawn" | "job" => child.times[2] <= until + child.span() / 20 && child.times[0] < until,
             _ => false,
         };

@@ -10,6 +10,13 @@ fn choose(page: &mut Page, text: &str) {
     page.eval(&format!("choose({})", json!(text)));
 }
 
+/// Opens one of the slowest requests, and gives its table.
+fn hops_of(page: &mut Page, place: u32) -> String {
+    choose(page, "Requests");
+    choose(page, &format!("{place}. request troubled:init/2"));
+    page.shown("table")
+}
+
 /// The functions of a range have the times that `--from` and `--to` give.
 fn check_ranges(page: &mut Page, scratch: &Scratch) {
     let [first, last] = ["first", "last"]
@@ -63,9 +70,9 @@ fn a_request_is_one_thing_and_rows_lead_to_exactly_what_they_count() {
     };
     assert!(all.windows(2).filter(is_alone).all(|pair| !detail(&pair[1], "no arrow").is_empty()));
 
-    choose(&mut page, "1. request troubled:init/2");
-    let hops = page.shown("table");
-    assert!(hops.contains("call {price,") && hops.contains("on db@localhost"), "{hops}");
+    // The slowest may be from a moment at which only one of the nodes was recording.
+    let hops = (1..=5).map(|place| hops_of(&mut page, place)).find(|hops| hops.contains("on db@localhost"));
+    assert!(hops.as_ref().is_some_and(|hops| hops.contains("call {price,")), "{hops:?}");
     let tasks = page.eval("drawn().then(({ view }) => view.matchedTracks.size)").as_u64().unwrap();
     assert!((4..10).contains(&tasks), "{tasks}");
     ["Escape", "0"].into_iter().for_each(|key| page.press(key));
@@ -103,6 +110,12 @@ fn a_request_is_one_thing_and_rows_lead_to_exactly_what_they_count() {
         page.eval("document.querySelector('aside').getBoundingClientRect().bottom <= innerHeight + 1"),
         true
     );
+    page.close_untroubled();
+
+    scratch.shell("tracetap report web*.tap -o alone.html").ok();
+    let mut page = Page::report(&scratch.path("alone.html"));
+    let hops = (1..=5).map(|place| hops_of(&mut page, place)).find(|hops| hops.contains("db@localhost"));
+    assert!(hops.as_ref().is_some_and(|hops| hops.contains("not followed to db@localhost ·")), "{hops:?}");
     page.close_untroubled();
 }
 

@@ -152,8 +152,8 @@ fn profile(profile: Option<&Profile>, shown: impl Fn(usize, u64) -> i64) -> Valu
 }
 
 fn request(request: &Request) -> Value {
-    let hop = |Hop { id, depth, way, what, name, task, place, parts, is_awaited, .. }: &Hop| {
-        let texts = [format!("{way} {what}"), format!("{name} {task} on {place}")];
+    let hop = |hop @ Hop { id, depth, what, name, task, place, parts, is_awaited, .. }: &Hop| {
+        let texts = [hop.title(what), format!("{name} {task} on {place}")];
         let [what, task] = texts.map(|text| printable(text.trim(), &[]).into_owned());
         json!({"id": id, "depth": depth, "what": what, "task": task, "parts": parts, "isAwaited": is_awaited})
     };

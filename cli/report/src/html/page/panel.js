@@ -153,8 +153,8 @@ export class Panel {
     const { controls, trace } = this;
     controls.show(title, trace.ofRequest(request));
     controls.fit();
-    const row = ({ id, depth, what, task, parts, isAwaited }) => ({
-      name: `${"\u2003".repeat(depth)}${what}${isAwaited ? "" : " (not waited for)"} · ${task}`,
+    const row = ({ id, depth, what, task, parts }) => ({
+      name: `${"\u2003".repeat(depth)}${what} · ${task}`,
       values: parts,
       open: () => controls.select(trace.hop(id)),
     });
