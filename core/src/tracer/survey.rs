@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 const REST: u32 = 24;
 /// How many tasks `wall-N` looks at in a second. Where there are more, it chooses among them by chance.
 const WALL_TASKS: f64 = 1000.0;
+/// The rate of `wall-N` is not judged before this.
+const SETTLING: Duration = Duration::from_secs(2);
 /// It notices this soon that its tracer has stopped.
 const NAP: Duration = Duration::from_millis(100);
 
@@ -80,9 +82,20 @@ fn sample(tracer: &TracerState, probe: &'static Probe) {
     let Some(period) = core_probes::period(probe.shape.name) else { return };
     let (most, mut last, mut work) =
         ((WALL_TASKS * period.as_secs_f64()).ceil() as usize, Instant::now(), Duration::ZERO);
+    let (start, mut looks, mut has_warned) = (last, 0.0, false);
     while rest(tracer, period.saturating_sub(work).max(REST * work).mul_f64(0.5 + sys::chance())) {
         let weight = std::mem::replace(&mut last, Instant::now()).elapsed().div_duration_f64(period);
         // One slow answer is mostly waiting, and must not leave the next second unsampled.
         work = look(&Survey { tracer, probe, most, weight }).min(work.max(period / REST) * 2);
+        looks += 1.0;
+        let time = start.elapsed();
+        if !has_warned && time > SETTLING.max(period * 4) && looks < time.div_duration_f64(period) / 2.0 {
+            has_warned = true;
+            tracer.warn(&format!(
+                "{} looks only {:.1} times a second, to keep its cost down, so each count is an estimate from fewer samples",
+                probe.shape.name,
+                looks / time.as_secs_f64()
+            ));
+        }
     }
 }

@@ -92,32 +92,21 @@ fn a_wall_clock_profile_has_all_of_the_time_of_sleeping_calling_and_computing() 
     let machine = Machine::new();
     let mut node = machine.node("app");
     node.eval(&format!("code:add_path({:?}), troubled:start_split()", tracetap_tests::built("fixtures")));
-    let run = machine
-        .tracetap(&[
-            "profile",
-            "--wall",
-            "--hz",
-            "199",
-            "--node",
-            "app",
-            "--tasks",
-            "split",
-            "--duration",
-            "4s",
-        ])
-        .ok();
-    let samples = |part: &str| {
-        let lines = run.stdout.lines().filter(|line| line.contains(part));
+    let profile = |flags: &[&str]| {
+        machine.tracetap(&[&["profile", "--wall", "--node", "app", "--tasks", "split"], flags].concat()).ok()
+    };
+    let samples = |folded: &str, part: &str| {
+        let lines = folded.lines().filter(|line| line.contains(part));
         lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>()
     };
     // How near the shares are depends on the machine, and is the benchmark's to say.
+    let folded = profile(&["--hz", "199", "--max-events", "150"]).stdout;
     let [sleeping, calling, computing] =
-        ["sleeping", "calling", "computing"].map(|part| samples(&format!("troubled:{part}")));
-    assert!(
-        sleeping > calling && computing > 0.0 && (samples("") / (4.0 * 199.0) - 1.0).abs() < 0.3,
-        "{}",
-        run.stdout
-    );
+        ["sleeping", "calling", "computing"].map(|part| samples(&folded, &format!("troubled:{part}")));
+    assert!(sleeping > computing && calling > 0.0 && computing > 0.0, "{folded}");
+    // No machine looks this often.
+    let run = profile(&["--hz", "5000", "--duration", "4s"]).says(0, "wall-5000 looks only");
+    assert!((samples(&run.stdout, "") / (4.0 * 5000.0) - 1.0).abs() < 0.3, "{}", run.stdout);
 }
 
 #[test]
