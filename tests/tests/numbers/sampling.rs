@@ -120,10 +120,11 @@ fn a_replay_makes_no_estimate_that_its_stride_could_bias() {
 
 #[test]
 fn a_profile_has_the_time_of_short_threads() {
-    let script = "import threading, time\n\
+    let script = "import sys, threading, time\n\
         def spin():\n    end = time.thread_time() + 0.0005\n    while time.thread_time() < end: pass\n\
         def request(): spin()\ndef chores(): spin()\n\
-        for _ in range(2000):\n    thread = threading.Thread(target=request); thread.start(); thread.join(); chores()\n";
+        for _ in range(2000):\n    thread = threading.Thread(target=request); thread.start(); thread.join(); chores()\n\
+        print(time.thread_time(), file=sys.stderr)\n";
     let run = trace_python(script, &["profile-499 | counter by=stack"]);
     let samples = |name: &str| {
         let rows = run
@@ -133,5 +134,25 @@ fn a_profile_has_the_time_of_short_threads() {
         rows.map(|row| row["count"].as_f64().unwrap()).sum::<f64>()
     };
     // On a busy machine the sampler is late more often for one thread than for another.
-    assert_near(&[samples("request")], &[samples("chores")], 0.6);
+    assert_near(&[samples("request")], &[499.0], 0.6);
+    let main: f64 = run.stderr.lines().find_map(|line| line.parse().ok()).unwrap();
+    assert_near(&[samples("<module>")], &[499.0 * main], 0.25);
+}
+
+/// Such a thread is on the interpreter's list only during each call.
+#[test]
+fn a_thread_of_c_s_that_calls_python_again_and_again_has_its_time_once() {
+    let scratch = Scratch::default();
+    scratch.write(
+        "again.c",
+        "#include <pthread.h>\n#include <unistd.h>\n\
+         static void *again(void *call) { for (int n = 0; n < 6; n++) { ((void (*)(void))call)(); usleep(100000); } return 0; }\n\
+         void run(void *call) { pthread_t thread; pthread_create(&thread, 0, again, call); pthread_join(thread, 0); }\n",
+    );
+    scratch.shell("cc -shared -fPIC -o again.so again.c").ok();
+    let script = "import ctypes, time\n\
+        def spin():\n    end = time.thread_time() + 0.2\n    while time.thread_time() < end: pass\n\
+        ctypes.CDLL('./again.so').run(ctypes.CFUNCTYPE(None)(spin))\n";
+    let run = scratch.trace(&python(&scratch, 13, script), &["profile-499 | counter"]).ok();
+    assert_near(&members(&run, "count", 1, "count"), &[499.0 * 1.2], 0.25);
 }

@@ -31,6 +31,11 @@ impl Ended {
         self.counted.insert(thread, earned);
     }
 
+    /// What is accounted for of a thread that is not among Python's now.
+    pub fn counted(&self, thread: u64) -> u64 {
+        self.counted.get(&thread).copied().unwrap_or(0)
+    }
+
     /// The other threads have no samples, so whatever they have used is accounted for.
     pub fn look(&mut self, all: &[u64], is_python_s: impl Fn(u64) -> bool) {
         let living: HashMap<_, _> =

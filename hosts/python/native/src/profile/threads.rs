@@ -25,7 +25,7 @@ pub struct Thread {
     used: u64,
     /// What its account has been given. While it is young, that may be more or less than it has used.
     earned: u64,
-    /// It has started since the first look.
+    /// It has joined the list since the first look.
     is_new: bool,
     pub account: Account,
 }
@@ -95,18 +95,19 @@ impl Threads {
         }
         let (mut known, mut is_whole) = (mem::take(&mut self.all), true);
         for ThreadState { address: state, native_id, .. } in states {
-            match known.iter().position(|thread| thread.native_id == native_id) {
-                Some(place) => self.all.push(Thread { state, ..known.swap_remove(place) }),
-                None if native_id == 0 => is_whole = false,
-                None if self.all.iter().any(|thread| thread.native_id == native_id) => is_whole = false,
-                None => self.all.extend(cpu_time(native_id).map(|used| Thread {
-                    state,
-                    native_id,
-                    used: if self.last_tick.is_some() { 0 } else { used },
-                    earned: if self.last_tick.is_some() { 0 } else { used },
-                    is_new: self.last_tick.is_some(),
-                    account: Account::default(),
-                })),
+            if let Some(place) = known.iter().position(|thread| thread.native_id == native_id) {
+                self.all.push(Thread { state, ..known.swap_remove(place) });
+            } else if native_id == 0 {
+                is_whole = false;
+            } else if let Some(creator) = self.all.iter_mut().find(|thread| thread.native_id == native_id) {
+                // Until then it may have its creator's, whose own state is the older.
+                (creator.state, is_whole) = (state, false);
+            } else if let Ok(used) = cpu_time(native_id) {
+                // It may be an old one: C's threads come and go, and one that ends can cut a reading of the list short.
+                let is_new = self.last_tick.is_some();
+                let earned = if is_new { self.ended.counted(native_id) } else { used };
+                let (used, account) = (used.min(earned), Account::default());
+                self.all.push(Thread { state, native_id, used, earned, is_new, account });
             }
         }
         (self.first, self.listed) = (first, is_whole.then(Instant::now));
