@@ -50,12 +50,12 @@ $(RELEASE)/big_binaries.so: examples/big_binaries/big_binaries.c abi/include/tra
 
 # Only what it shows, since it is the first thing that anyone builds.
 demo:
-	@$(MAKE) --no-print-directory show-demo PROFILE=demo
+	@scripts/need demo
+	@$(MAKE) --no-print-directory -j $$(nproc) show-demo PROFILE=demo
 
 show-demo: STOCK := erlang counter file sampler
 show-demo: CARGO_BUILD = cargo build --profile $(PROFILE) --locked -p tracetap $(addprefix -p tracetap-,$(STOCK))
 show-demo: native $(APP)/ebin/tracetap.app $(RELEASE)/big_binaries.so
-	@scripts/need demo
 	scripts/demo $(RELEASE)
 
 fixtures: build $(TEST_BEAMS) $(TEST_NIFS) $(TEST_PLUGINS)
