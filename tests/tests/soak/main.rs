@@ -71,13 +71,14 @@ impl Soak {
         }
     }
 
-    /// A tracer of the counted calls, once it has started.
+    /// A tracer of the counted calls, once it has started in the program itself, and not only in a child.
     fn witness(&mut self) -> Running {
         let counter =
             self.random.choice(["counter", "counter by=task", "sampler every=1 | counter"]).unwrap();
         let pipeline = format!("{} | {counter}", self.probes.counted);
         let mut witness = self.start(&["-t", &pipeline, "-t", "BEGIN | print"]);
-        wait_until("it starts", || witness.await_output("").contains("BEGIN") || witness.has_ended());
+        let begun = |line: &str| line.contains("BEGIN") && self.target.has_sent(line);
+        wait_until("it starts", || witness.await_output("").lines().any(begun) || witness.has_ended());
         witness
     }
 

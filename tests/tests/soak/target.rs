@@ -121,6 +121,12 @@ impl Target {
         answer.strip_prefix("done ").unwrap_or_else(|| panic!("it has printed: {answer}")).parse().unwrap()
     }
 
+    /// Whether a whole line of JSON names this process, or none.
+    pub fn has_sent(&self, line: &str) -> bool {
+        let event = serde_json::from_str::<serde_json::Value>(line);
+        event.is_ok_and(|event| event["pid"].as_u64().is_none_or(|pid| pid == u64::from(self.child.id())))
+    }
+
     fn read(&self, name: &str) -> String {
         fs::read_to_string(format!("/proc/{}/{name}", self.child.id())).unwrap()
     }
