@@ -102,6 +102,20 @@ fn children_are_traced_however_they_end(perl: &str) {
     assert!(!run.stderr.contains("abruptly"), "{run:?}");
 }
 
+/// The program ends as soon as its probe is off, while the slow backend still has `END` in hand.
+fn an_abrupt_end_waits_for_a_tracer_that_is_stopping(perl: &str) {
+    let pipeline = format!("shop:::sold, END | '{}'", built("fixtures/slow.so").display());
+    for end in ["POSIX::_exit(0)", "exec q(true)"] {
+        let command = format!(
+            "{perl} -e 'use POSIX (); use Devel::Tracetap shop => {{ sold => [] }}; \
+             1 while $shop::sold; select undef, undef, undef, 0.0005; {end}'"
+        );
+        let arguments = ["--json", "-Z", "--duration", "300ms", "-c", &command, "-t", &pipeline];
+        let summary = Scratch::default().tracetap(&arguments).ok().summary(1);
+        assert!(summary["stopped"] == "duration" && summary["offered"] == 1, "{summary}");
+    }
+}
+
 fn it_is_an_ordinary_distribution(perl: &str) {
     let scratch = Scratch::default();
     let prefix = tempfile::tempdir().unwrap();
@@ -119,6 +133,7 @@ on_each_perl!(
     a_program_traces_itself,
     files_phases_and_ops_are_seen,
     children_are_traced_however_they_end,
+    an_abrupt_end_waits_for_a_tracer_that_is_stopping,
     it_is_an_ordinary_distribution
 );
 

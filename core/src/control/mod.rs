@@ -24,7 +24,7 @@ pub(crate) use follow::announce_exit;
 pub use follow::has_followers;
 pub use listen::{listen, reach};
 pub use protocol::{Command, PROTOCOL, RELEASE, Report, messages, send};
-pub use serve::{Disconnect, Start, serve, serve_followers, serve_starter, starter};
+pub use serve::{Disconnect, Start, is_serving, serve, serve_followers, serve_starter, starter};
 
 /// Tells a started program where its client listens.
 pub const SOCKET_VARIABLE: &str = "TRACETAP_CLIENT";

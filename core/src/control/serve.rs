@@ -24,7 +24,7 @@ use crossbeam_channel::Sender;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::time::Instant;
 
@@ -34,6 +34,13 @@ const STARTER_SECONDS: u32 = 10;
 
 /// It has given up on that, and they have yet to be told.
 static HAS_RUN_UNTRACED: sys::PerProcess<AtomicBool> = sys::PerProcess::new();
+
+static CLIENTS: sys::PerProcess<AtomicUsize> = sys::PerProcess::new();
+
+/// Whether any client is connected. Its last results may be on their way after its tracers have gone.
+pub fn is_serving() -> bool {
+    CLIENTS.load(Relaxed) > 0
+}
 
 /// What is to become of a program that waits for its client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +122,8 @@ pub fn serve(
     warnings: &[String],
     start: impl FnOnce(Start),
 ) -> io::Result<Disconnect> {
+    CLIENTS.fetch_add(1, Relaxed);
+    host::current().clients_changed();
     let (reports, warnings) = (connection.reports.clone(), warnings.to_vec());
     let mut session = ClientSession {
         reports,
@@ -152,6 +161,8 @@ pub fn serve(
     let ending = connection.close();
     session.handle(Command::Stop(Stopped::Detached));
     drop(session);
+    CLIENTS.fetch_sub(1, Relaxed);
+    host::current().clients_changed();
     if let Some(start) = start {
         start(Start::Abandon);
     }

@@ -155,6 +155,9 @@ pub trait Host: Send + Sync {
     /// What is wanted has changed: start arming and disarming. It must not block.
     fn rearm(&self) {}
 
+    /// A client has come or gone; see [`is_serving`](crate::control::is_serving). It must not block.
+    fn clients_changed(&self) {}
+
     /// Waits until the VM is armed as wanted.
     fn settle(&self) -> Result {
         Ok(())

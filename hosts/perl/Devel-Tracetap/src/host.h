@@ -5,12 +5,12 @@
 
 /* Why an interpreter's run loop must look at its ops. Zero while it is dormant. */
 enum {
-    TT_TRACED = 1, /* there is some tracer */
+    TT_TRACED = 1, /* there is some tracer or client */
     TT_CALLS = 2,
     TT_LOADS = 4,
     TT_OPS = 8,
     TT_REQUEST = 16, /* call `attend` before the next op */
-    TT_CORO = 32    /* there is some tracer, and Coro has been loaded */
+    TT_CORO = 32    /* as TT_TRACED, and Coro has been loaded */
 };
 
 enum { TT_OP_ENTRY, TT_LOADING_FILE, TT_LOADED_FILE };

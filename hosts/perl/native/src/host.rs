@@ -55,12 +55,14 @@ pub fn rearm() {
     static TURN: PerProcess<Mutex<()>> = PerProcess::new();
     let _turn = lock(&TURN);
     let tracers = host::running_tracers();
+    // `_exit` and `exec` are watched for until the last results have left, which is after a tracer has stopped.
+    let is_traced = !host::tracers().is_empty() || host::control::is_serving();
     let wanted = [
-        (TRACED, !tracers.is_empty()),
+        (TRACED, is_traced),
         (CALLS, tracers.iter().any(|tracer| wants_calls(tracer))),
         (LOADS, Global::LoadingFile.probe().is_wanted() || Global::LoadedFile.probe().is_wanted()),
         (OPS, Global::OpEntry.probe().is_wanted()),
-        (CORO, !tracers.is_empty() && registry().coroutines.is_some()),
+        (CORO, is_traced && registry().coroutines.is_some()),
     ];
     let attention = wanted.iter().filter(|(_, is_wanted)| *is_wanted).fold(0, |all, (bit, _)| all | bit);
     (shim().watch_callbacks)(attention & CALLS != 0);
@@ -175,6 +177,10 @@ impl Host for Perl {
     }
 
     fn rearm(&self) {
+        rearm();
+    }
+
+    fn clients_changed(&self) {
         rearm();
     }
 
