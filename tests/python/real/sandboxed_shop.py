@@ -10,6 +10,11 @@ from pathlib import Path
 SOCKET = "shop.sock"
 
 
+def is_listening() -> bool:
+    with socket.socket(socket.AF_UNIX) as client:
+        return client.connect_ex(SOCKET) == 0
+
+
 def get(path: str) -> bytes:
     with socket.socket(socket.AF_UNIX) as client:
         client.connect(SOCKET)
@@ -26,10 +31,12 @@ def kilobytes(process: Path) -> int:
 with subprocess.Popen(
     [sys.executable, "-m", "gunicorn", "-w2", f"-bunix:{SOCKET}", "wsgi_shop:app"]
 ) as server:
-    while not Path(SOCKET).exists():
-        time.sleep(0.01)
-    for number in range(200):
-        print(get(f"/order/{number}"))
-    Path(sys.argv[1]).write_text(f"{max(map(kilobytes, Path('/proc').glob('[0-9]*')))}\n")
-    server.terminate()
+    try:
+        while server.poll() is None and not is_listening():
+            time.sleep(0.01)
+        for number in range(200):
+            print(get(f"/order/{number}"))
+        Path(sys.argv[1]).write_text(f"{max(map(kilobytes, Path('/proc').glob('[0-9]*')))}\n")
+    finally:
+        server.terminate()
 sys.exit(server.returncode)

@@ -32,7 +32,8 @@ fn agrees(server: &str, clients: usize, function: &str) {
     thread::sleep(std::time::Duration::from_secs(1));
 
     let request = |_| {
-        let (start, answer) = (Instant::now(), get(port, "/quote"));
+        // A uvicorn worker that retires closes the connections whose requests it has yet to read, traced or not.
+        let (start, answer) = (Instant::now(), get(port, "/quote").or_else(|| get(port, "/quote")));
         assert!(
             answer.as_ref().is_some_and(|it| it.contains(" 200 ")),
             "{answer:?}\n{}",
