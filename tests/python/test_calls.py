@@ -3,6 +3,7 @@
 import _thread
 import asyncio
 import contextlib
+import ctypes
 import sys
 import threading
 import unittest
@@ -206,6 +207,16 @@ class Tasks(unittest.TestCase):
             for _ in range(3):
                 done.acquire()
         self.assertEqual(counts, dict.fromkeys(ids, 10_000))
+
+    def test_a_thread_that_c_code_starts_is_traced_from_its_first_call(self):
+        libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+        run = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(leaf)
+        for _ in range(2):
+            with counting(LEAF) as counts:
+                for _ in range(20):
+                    self.assertEqual(libc.pthread_create(ctypes.byref(thread), None, run, None), 0)
+                    libc.pthread_join(thread, None)
+            self.assertEqual(counts.total(), 20)
 
     def test_a_task_is_the_asyncio_task_in_each_threads_loop(self):
         async def work(times):

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "CPython calls these")]
 
+mod arenas;
 pub mod audit;
 pub mod c_calls;
 mod calls;

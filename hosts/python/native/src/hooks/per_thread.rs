@@ -2,14 +2,14 @@
 //! one tool. Ours takes only a hook that is free, gives way to whoever else wants it, and says so.
 
 use super::audit::{self, Need};
-use super::{calls, hook};
+use super::{arenas, calls, hook};
 use crate::event::CallEvent;
 use crate::probes::{self, ENTRY, LINE, RESUME, RETURN, SUSPEND};
 use crate::python::builtin::Diverted;
 use crate::python::layout::{THREAD_PROFILE_HOOK, THREAD_TRACE_HOOK};
 use crate::python::sys::{self, Raw};
 use crate::python::unwinding::Unwinding;
-use crate::python::{Frame, Gil, Object, Thread};
+use crate::python::{Frame, Gil, Object, Thread, is_finalizing};
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -95,35 +95,47 @@ extern "C-unwind" fn start_thread<const WHICH: usize>(a: Raw, b: *const Raw, c: 
     result
 }
 
+/// Hooks the running thread, in case C code has started it.
+fn on_arena(gil: Gil) {
+    if let Some(thread) = Thread::running(gil).filter(|_| !is_finalizing()) {
+        HOOKS.iter().filter(|hook| hook.is_wanted.load(Relaxed)).for_each(|hook| _ = hook.apply_to(thread));
+    }
+}
+
 impl Hook {
-    /// Sets it or clears it in every thread. It is written directly, since `PyEval_SetProfile` serves
-    /// one thread only, and runs the program's audit hooks. `None` if the threads cannot be listed now.
+    /// Sets it or clears it in every thread. `None` if the threads cannot be listed now.
     fn apply(&self, gil: Gil) -> Option<()> {
-        let (ours, is_wanted) = (self.callback as usize, self.is_wanted.load(Relaxed));
         for thread in Thread::all(gil)? {
-            // SAFETY: the field is that, and leaving the tracing state makes a thread look at its hooks.
-            unsafe {
-                let place = thread.raw().byte_add(self.offset).cast::<usize>();
-                match (*place, is_wanted) {
-                    (0, true) => *place = ours,
-                    (present, false) if present == ours => *place = 0,
-                    (present, true) if present != ours => {
-                        probes::warn_of_calls(self.shapes, self.warning);
-                        continue;
-                    }
-                    _ => continue,
-                }
-                sys::PyThreadState_EnterTracing(thread.raw());
-                sys::PyThreadState_LeaveTracing(thread.raw());
+            if !self.apply_to(thread) {
+                probes::warn_of_calls(self.shapes, self.warning);
             }
         }
         Some(())
     }
+
+    /// False if it is wanted, and another tool has it. It is written directly, since `PyEval_SetProfile` serves
+    /// one thread only, and runs the program's audit hooks.
+    fn apply_to(&self, thread: Thread) -> bool {
+        let (ours, is_wanted) = (self.callback as usize, self.is_wanted.load(Relaxed));
+        // SAFETY: the field is that, and leaving the tracing state makes a thread look at its hooks.
+        unsafe {
+            let place = thread.raw().byte_add(self.offset).cast::<usize>();
+            match (*place, is_wanted) {
+                (0, true) => *place = ours,
+                (present, false) if present == ours => *place = 0,
+                (present, _) => return !is_wanted || present == ours,
+            }
+            sys::PyThreadState_EnterTracing(thread.raw());
+            sys::PyThreadState_LeaveTracing(thread.raw());
+        }
+        true
+    }
 }
 
-/// True if it is to be repeated, for the hooks that come free and the threads that C starts.
+/// True if it is to be repeated, for the hooks that come free.
 pub fn arm(gil: Gil, calls: bool, lines: bool) -> bool {
     audit::arm(gil, Need::Threads, calls || lines);
+    arenas::arm(gil, (calls || lines).then_some(on_arena));
     if calls || lines {
         let starter = |name: &[u8]| Object::module(gil, b"_thread")?.attribute(name);
         starter(b"start_new_thread").inspect(|function| START_THREAD[0].divert(*function, start_thread::<0>));
