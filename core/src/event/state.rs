@@ -171,11 +171,16 @@ impl TracerState {
     /// Closes the gate. The first reason stands. It may be called on the event path.
     #[cold]
     pub fn stop(&self, why: Stopped) {
+        self.close(why);
+        self.keeper.unpark();
+    }
+
+    /// The same, but its keeper is not woken.
+    pub(crate) fn close(&self, why: Stopped) {
         if self.gate.close() {
             GENERATION.advance();
             let _ = self.stopped.set(why);
         }
-        self.keeper.unpark();
     }
 
     /// Stops the tracer because of one of its backends, which is not called again.

@@ -100,6 +100,8 @@ pub fn program_ends() {
     ENDING.fetch_add(1, Relaxed);
     host::current().flush();
     let tracers = registry::tracers();
+    // Disarming may go wrong in a VM that is half shut down, and would fail any tracer that had yet to stop.
+    tracers.iter().for_each(|tracer| tracer.close(Stopped::TargetExit));
     tracers.iter().for_each(|tracer| tracer.stop(Stopped::TargetExit));
     // Long enough for a backend that is stuck to be given up on, and named.
     let deadline = Instant::now() + crate::backend::monitor::TIMEOUT + Duration::from_secs(2);
