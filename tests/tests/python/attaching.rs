@@ -177,3 +177,19 @@ fn a_python_that_holds_its_lock_is_profiled_from_outside_and_keeps_no_other_back
     assert_eq!(run.says(1, &format!("process {stuck}")).counts(1).len(), 1);
     scratch.tracetap(&["-p", &stuck, "-t", pipeline]).says(1, "has held the interpreter lock");
 }
+
+/// Each call keeps the lock for a second, and lets one client in, so the last has a longer wait than any one may be.
+#[test]
+fn clients_that_queue_for_a_slow_python_are_all_served() {
+    let scratch = Scratch::default();
+    let program = "import ctypes, os, time\ndef serve(): time.sleep(0.01)\nprint(os.getpid(), flush=True)\n\
+                   for _ in range(8): ctypes.PyDLL(None).sleep(1)\nwhile True: serve()";
+    scratch.write("slow.py", program);
+    let (boot, python) = (quoted(built("lib/python/boot").display()), Python::OLDEST.command("slow.py"));
+    let running = scratch.start_shell(&format!("exec env PYTHONPATH={boot} {python}"));
+    let (pid, pipeline) = (running.await_output("\n"), "python:__main__:serve:function-entry | counter");
+    let attach = |_| scratch.start(&["--json", "-p", pid.trim(), "--max-events", "5", "-t", pipeline]);
+    for mut client in (0..10).map(attach).collect::<Vec<_>>() {
+        assert_eq!(client.finish().ok().counts(1), [5]);
+    }
+}

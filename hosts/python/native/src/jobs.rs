@@ -8,14 +8,14 @@
 
 use crate::python::{Gil, is_finalizing};
 use std::cell::Cell;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant};
 use tracetap_host::{self as host, Error, PerProcess, lock};
 
-/// How long a job is waited for: by whoever asked for it, and by a program that is ending.
+/// How long the job in hand is waited for: by whoever has asked for one, and by a program that is ending.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How long an idle thread that holds the lock lets go of it for.
@@ -30,6 +30,9 @@ static TURN: PerProcess<Mutex<()>> = PerProcess::new();
 
 /// A job has been given up on, and is still waiting. No other is asked for meanwhile, since each leaves a thread.
 static IS_STUCK: PerProcess<AtomicBool> = PerProcess::new();
+
+/// When a job was last done, by [`host::now`].
+static LAST_DONE: AtomicU64 = AtomicU64::new(0);
 
 /// Why the host could not be installed.
 static FAULT: OnceLock<String> = OnceLock::new();
@@ -52,7 +55,12 @@ fn run<T>(_turn: Turn, job: impl FnOnce(Gil) -> Result<T, Error>) -> Result<T, E
     match FAULT.get() {
         Some(fault) => Err(fault.clone().into()),
         None if IS_CLOSED.load(SeqCst) || is_finalizing() => Err(ENDING.into()),
-        None => Gil::take(|gil| (job(gil), IS_STUCK.store(false, SeqCst)).0),
+        None => Gil::take(|gil| {
+            let result = job(gil);
+            LAST_DONE.store(host::now(), SeqCst);
+            IS_STUCK.store(false, SeqCst);
+            result
+        }),
     }
 }
 
@@ -82,7 +90,7 @@ pub fn await_turn(patience: Duration) -> Option<Turn> {
     }
 }
 
-/// Does a job under the interpreter lock, which the caller must not hold.
+/// Does a job under the interpreter lock, which the caller must not hold. It waits for as long as others get done.
 pub fn ask<T: Send + 'static>(
     job: impl FnOnce(Gil) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
@@ -97,13 +105,21 @@ pub fn ask<T: Send + 'static>(
     }
     let (answer, answered) = mpsc::channel();
     let _ = host::spawn("tracetap-arm", move || answer.send(take_turn(job)));
-    answered.recv_timeout(TIMEOUT).unwrap_or_else(|error| {
-        IS_STUCK.store(error == RecvTimeoutError::Timeout, SeqCst);
-        Err(match error {
-            RecvTimeoutError::Timeout => held().into(),
-            RecvTimeoutError::Disconnected => "cannot run a thread to reach the interpreter".into(),
-        })
-    })
+    let mut patience = TIMEOUT;
+    while !patience.is_zero() {
+        match answered.recv_timeout(patience) {
+            Ok(result) => return result,
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err("cannot run a thread to reach the interpreter".into());
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                let last = LAST_DONE.load(SeqCst);
+                patience = TIMEOUT.saturating_sub(Duration::from_nanos(host::now() - last));
+            }
+        }
+    }
+    IS_STUCK.store(true, SeqCst);
+    Err(held().into())
 }
 
 /// Waits for the job in hand, and refuses any more.
