@@ -4,6 +4,7 @@ import _thread
 import asyncio
 import contextlib
 import ctypes
+import itertools
 import sys
 import threading
 import unittest
@@ -207,6 +208,18 @@ class Tasks(unittest.TestCase):
             for _ in range(3):
                 done.acquire()
         self.assertEqual(counts, dict.fromkeys(ids, 10_000))
+
+    def test_a_thread_that_only_resumes_a_generator_is_traced(self):
+        done = threading.Semaphore(0)
+
+        def steps():
+            yield  # It is entered at its start, and again after this.
+
+        with counting(f"python:{__name__}:*steps:function-entry") as counts:
+            for _ in range(20):
+                _thread.start_new_thread(list, (itertools.chain(steps(), iter(done.release, None)),))
+                done.acquire()
+        self.assertEqual(counts.total(), 2 * 20)
 
     def test_a_thread_that_c_code_starts_is_traced_from_its_first_call(self):
         libc, thread = ctypes.CDLL(None), ctypes.c_ulong()

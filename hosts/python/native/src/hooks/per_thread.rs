@@ -83,7 +83,8 @@ extern "C" fn on_line(_: Raw, frame: Raw, event: c_int, _: Raw) -> c_int {
     0
 }
 
-/// The new thread's state exists when this returns, and it cannot have run, since the lock is ours.
+/// The new thread's state exists when this returns, and it cannot have run, since the lock is ours. [`on_arena`] would
+/// be late for one that begins in a generator, whose frame needs no arena.
 extern "C-unwind" fn start_thread<const WHICH: usize>(a: Raw, b: *const Raw, c: usize, d: Raw) -> Raw {
     let result = START_THREAD[WHICH].original()(a, b, c, d);
     // SAFETY: CPython holds the lock.
