@@ -102,7 +102,7 @@ pub fn program_ends() {
     let tracers = registry::tracers();
     // Disarming may go wrong in a VM that is half shut down, and would fail any tracer that had yet to stop.
     tracers.iter().for_each(|tracer| tracer.close(Stopped::TargetExit));
-    tracers.iter().for_each(|tracer| tracer.stop(Stopped::TargetExit));
+    tracers.iter().for_each(|tracer| tracer.keeper.unpark());
     // Long enough for a backend that is stuck to be given up on, and named.
     let deadline = Instant::now() + crate::backend::monitor::TIMEOUT + Duration::from_secs(2);
     tracers.iter().for_each(|tracer| tracer.await_results(deadline));

@@ -33,7 +33,8 @@ fn agrees(server: &str, clients: usize, function: &str) {
 
     let request = |_| {
         // A uvicorn worker that retires closes the connections whose requests it has yet to read, traced or not.
-        let (start, answer) = (Instant::now(), get(port, "/quote").or_else(|| get(port, "/quote")));
+        let tries = if server.contains("-m uvicorn") { 2 } else { 1 };
+        let (start, answer) = (Instant::now(), (0..tries).find_map(|_| get(port, "/quote")));
         assert!(
             answer.as_ref().is_some_and(|it| it.contains(" 200 ")),
             "{answer:?}\n{}",
