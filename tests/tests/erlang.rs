@@ -27,3 +27,18 @@ fn the_direct_route_is_the_same_with_frame_pointers() {
         tracetap_tests::Scratch::default().shell(&script).ok();
     }
 }
+
+#[test]
+fn processes_that_start_the_host_at_once_load_each_module_once() {
+    let script = r#"
+        Start = fun(N) when N < 8 -> ok = tracetap:listen(); (N) -> timer:sleep(N), code:ensure_loaded(tracetap_nif) end,
+        Monitors = [element(2, spawn_monitor(fun() -> Start(N) end)) || N <- lists:seq(0, 60)],
+        [normal = receive {_, Monitor, _, _, Reason} -> Reason end || Monitor <- Monitors],
+        io:write([Module || {Module, _} <- code:all_loaded(), erlang:check_old_code(Module)])"#;
+    for otp in tracetap_tests::Otp::ALL {
+        let (libraries, command) = (tracetap_tests::built("lib"), otp.command(script));
+        let run = tracetap_tests::Scratch::default()
+            .shell(&format!("ERL_LIBS='{}' {command}", libraries.display()));
+        assert_eq!(run.ok().stdout, "[]");
+    }
+}

@@ -11,6 +11,8 @@
 
 %% In milliseconds: how long a server that is starting may stand still.
 -define(PATIENCE, 10_000).
+%% The server's name while it loads modules. Only one may: a second load leaves old code, and a third logs an error.
+-define(STARTING, tracetap_starting).
 
 -record(state, {
     pulse :: pid(),
@@ -21,9 +23,15 @@
 
 -spec ensure_started() -> ok | {error, binary()}.
 ensure_started() ->
-    case whereis(?MODULE) of
-        undefined -> await_start(spawn_opt(?MODULE, init, [self()], [monitor, {priority, high}]), none);
-        _ -> ok
+    case {whereis(?MODULE), whereis(?STARTING)} of
+        {undefined, undefined} ->
+            await_start(spawn_opt(?MODULE, init, [self()], [monitor, {priority, high}]), none);
+        {undefined, Server} ->
+            Monitor = monitor(process, Server),
+            Server ! {starter, self()},
+            await_start({Server, Monitor}, none);
+        _ ->
+            ok
     end.
 
 -spec await_start({pid(), reference()}, Reductions :: term()) -> ok | {error, binary()}.
@@ -53,29 +61,41 @@ await_start({Server, Monitor}, Before) ->
 folder() ->
     filename:dirname(code:which(?MODULE)).
 
--spec init(pid()) -> ok.
+-spec init(pid()) -> no_return().
 init(Starter) ->
     true = group_leader(whereis(init), self()),
-    %% Loading them later would be work that a tracer could see.
+    take_name(?STARTING),
+    ok = load(),
+    true = unregister(?STARTING),
+    take_name(?MODULE),
+    ok = tracetap_layout:prove(),
+    Pulse = tracetap_hidden:start(?MODULE, pulse, [self()]),
+    ok = tracetap_nif:serve(node(), Pulse),
+    ok = tracetap_vm:open(),
+    Starter ! {started, self()},
+    loop(#state{pulse = Pulse}).
+
+%% Gives way to another that was quicker.
+-spec take_name(atom()) -> true.
+take_name(Name) ->
+    try
+        register(Name, self())
+    catch
+        error:badarg -> exit(normal)
+    end.
+
+%% Loading them later would be work that a tracer could see.
+-spec load() -> ok.
+load() ->
     Files = filelib:wildcard("tracetap*.beam", folder()),
-    Names = [filename:basename(File, ".beam") || File <- Files] -- ["tracetap_cleanup"],
+    %% If the program can load the library's module too, the code server must be left to do that once.
+    OnDemand = ["tracetap_nif" || code:get_mode() =:= interactive, lists:member(folder(), code:get_path())],
+    Names = [filename:basename(File, ".beam") || File <- Files] -- ["tracetap_cleanup" | OnDemand],
     _ = [code:load_abs(filename:join(folder(), Name)) || Name <- Names, not erlang:module_loaded(list_to_atom(Name))],
     {module, _} = code:ensure_loaded(tracetap_nif),
     %% A guest has no such file, and its relay has given the library the code.
     _ = [tracetap_nif:keep_cleanup(Beam) || {ok, Beam, _} <- [erl_prim_loader:get_file(filename:join(folder(), "tracetap_cleanup.beam"))]],
-    ok = tracetap_vm:prepare(),
-    try register(?MODULE, self()) of
-        true ->
-            ok = tracetap_layout:prove(),
-            Pulse = tracetap_hidden:start(?MODULE, pulse, [self()]),
-            ok = tracetap_nif:serve(node(), Pulse),
-            ok = tracetap_vm:open(),
-            Starter ! {started, self()},
-            loop(#state{pulse = Pulse})
-    catch
-        %% Another was quicker.
-        error:badarg -> ok
-    end.
+    tracetap_vm:prepare().
 
 %% @doc A helper that tells the library how much work the server has done, so that the library can wait
 %% for a long answer on a large node, and give up on a server that is stuck.
@@ -113,6 +133,9 @@ handle({ask, Number, Question}, State) ->
     Next;
 handle({tracetap_readers, Message}, #state{readers = Readers} = State) ->
     State#state{readers = tracetap_readers:handle(Message, Readers)};
+handle({starter, Starter}, State) ->
+    Starter ! {started, self()},
+    State;
 handle({guest_of, Relay}, State) ->
     _ = monitor(process, Relay, [{tag, relay}]),
     State;
